@@ -1,0 +1,1 @@
+"""The Densio service: streams and jobs over HTTP and WebSocket."""

@@ -1,0 +1,12 @@
+from .batch import Fit as Fit
+from .batch import TransitionFit as TransitionFit
+from .batch import fit as fit
+from .batch import fit_transition as fit_transition
+from .distribution import Distribution as Distribution
+from .online.adaptive import Adaptive as Adaptive
+from .online.markov import Markov as Markov
+from .online.model import Chain as Chain
+from .online.model import NoReadingsError as NoReadingsError
+from .online.model import OnlineModel as OnlineModel
+from .separation import Separation as Separation
+from .separation import separate as separate

@@ -1,0 +1,51 @@
+"""The one place that decides how numba compiles and caches.
+
+numba notices a change to a kernel's own file, but not to a callee's in another. So each folder of
+source gets a cache named by the hash of all its files, and a kernel calls only kernels of its own
+folder. `fastmath` stays off: it lets NaN checks vanish.
+"""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call. Arithmetic runs in the order written, so results repeat to the bit."""
+    return _compile(function)
+
+
+def inlined(function: Function) -> Function:
+    """Like `kernel`, for a small step of a hot loop: its body is pasted into its callers."""
+    return _compile(function, inline="always")
+
+
+def vectorised(function: Function) -> Function:
+    """Like `kernel`, but sums may be reordered for SIMD, so the last bits vary by processor."""
+    return _compile(function, fastmath={"reassoc", "contract"})
+
+
+def _compile(function: Function, **options: object) -> Function:
+    dispatcher = numba.njit(function, error_model="numpy", **options)
+    chosen_by_user = numba.config.CACHE_DIR
+    root = Path(chosen_by_user or platformdirs.user_cache_dir("densio"))
+    numba.config.CACHE_DIR = str(root / _fingerprint(Path(inspect.getfile(function)).parent))
+    with contextlib.suppress(RuntimeError):  # No folder is writable: compile in every process.
+        dispatcher.enable_caching()
+    numba.config.CACHE_DIR = chosen_by_user
+    return cast(Function, dispatcher)
+
+
+@functools.cache
+def _fingerprint(folder: Path) -> str:
+    sources = [Path(__file__), *sorted(folder.glob("*.py"))]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]

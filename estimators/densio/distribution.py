@@ -1,0 +1,142 @@
+"""The one type that every estimator answers with."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from densio.arrays import Floats
+from densio.density import Density, mixture_moments
+
+
+class Distribution:
+    """A probability law: point masses (`atoms`), and a density that carries the remaining mass.
+
+    Methods have scipy.stats' names, take points of any shape in any order, and answer in the same
+    shape. `pdf` is the density alone and `pmf` the atoms alone, so ∫pdf + Σpmf = 1. A law over
+    labels has only `atoms`, `pmf` and `rvs`.
+
+    >>> from densio.density import Histogram
+    >>> rain = Distribution(Histogram(np.array([0.0, 8.0]), np.ones(1)), atoms={0.0: 0.75})
+    >>> rain.cdf([-1, 0, 4]).tolist(), rain.mean()
+    ([0.0, 0.75, 0.875], 1.0)
+    """
+
+    def __init__(
+        self, density: Density | None = None, atoms: Mapping[Any, float] | None = None
+    ) -> None:
+        """Without a density, the atoms' masses are scaled to add up to 1."""
+        present = sorted((value, mass) for value, mass in (atoms or {}).items() if mass > 0)
+        if density is None and not present:
+            raise ValueError("A distribution needs a density or at least one atom.")
+        total = math.fsum(mass for _, mass in present)
+        self._density = density if total < 1 else None
+        scale = total if self._density is None else 1.0
+        self.atoms: dict[Any, float] = {value: float(mass / scale) for value, mass in present}
+        self.is_numeric = not (present and isinstance(present[0][0], str))
+        self.continuous_mass = 0.0 if self._density is None else 1 - total
+        self._values = np.array(list(self.atoms), dtype=float if self.is_numeric else object)
+        self._masses = np.array(list(self.atoms.values()), dtype=float)
+        self._below = np.concatenate(([0.0], np.cumsum(self._masses)))
+
+    def pdf(self, x: ArrayLike) -> Floats:
+        """The density of the continuous part."""
+        return self._at(x, lambda points: self._continuous("pdf", points))
+
+    def logpdf(self, x: ArrayLike) -> Floats:
+        density = self._density
+        if density is None:
+            return self._at(x, lambda points: np.full(len(points), -np.inf))
+        return self._at(x, lambda points: math.log(self.continuous_mass) + density.logpdf(points))
+
+    def pmf(self, x: ArrayLike) -> Floats:
+        """The mass at exactly these numbers or labels."""
+        points = np.asarray(x, dtype=object)
+        masses = np.array([self.atoms.get(point, 0.0) for point in points.flat], dtype=float)
+        return masses.reshape(points.shape)[()]
+
+    def cdf(self, x: ArrayLike) -> Floats:
+        """P(X ≤ x)."""
+        return self._at(x, lambda points: self._cumulative("cdf", self._below, points))
+
+    def sf(self, x: ArrayLike) -> Floats:
+        """P(X > x)."""
+        above = np.concatenate((np.cumsum(self._masses[::-1])[::-1], [0.0]))
+        return self._at(x, lambda points: self._cumulative("sf", above, points))
+
+    def ppf(self, q: ArrayLike) -> Floats:
+        """The least x with cdf(x) ≥ q; NaN for a level outside [0, 1]."""
+        levels = np.asarray(q, dtype=float)
+        return self._at(np.where((levels >= 0) & (levels <= 1), levels, np.nan), self._quantiles)
+
+    def rvs(
+        self,
+        size: int | tuple[int, ...] | None = None,
+        random_state: int | np.random.Generator | None = None,
+    ) -> NDArray[Any]:
+        """Random draws."""
+        rng = np.random.default_rng(random_state)
+        if self.is_numeric:
+            return self.ppf(rng.random(size))
+        return rng.choice(self._values, size, p=self._masses)
+
+    def mean(self) -> float:
+        return self._moments()[0]
+
+    def std(self) -> float:
+        return self._moments()[1]
+
+    def __repr__(self) -> str:
+        name = type(self).__name__
+        if not self.is_numeric:
+            return f"{name}(atoms={self.atoms})"
+        return f"{name}(mean={self.mean():.6g}, std={self.std():.6g}, {len(self.atoms)} atoms)"
+
+    def _at(self, x: ArrayLike, function: Callable[[Floats], Floats]) -> Floats:
+        """Apply a function of flat arrays to points of any shape, passing NaN through."""
+        self._require_numbers()
+        points = np.array(x, dtype=float, order="C")
+        known = ~np.isnan(points)
+        points[known] = function(points[known])
+        return points[()]
+
+    def _continuous(self, method: str, points: Floats) -> Floats:
+        if self._density is None:
+            return np.zeros(len(points))
+        values: Floats = getattr(self._density, method)(points)
+        return self.continuous_mass * values
+
+    def _cumulative(self, method: str, atom_sums: Floats, points: Floats) -> Floats:
+        atom_mass = atom_sums[np.searchsorted(self._values, points, side="right")]
+        total = atom_sums.max() + self.continuous_mass  # 1 but for rounding
+        share: Floats = (atom_mass + self._continuous(method, points)) / total
+        return np.clip(share, 0, 1)
+
+    def _quantiles(self, levels: Floats) -> Floats:
+        if self._density is not None and not self.atoms:
+            return self._density.ppf(levels)
+        # The first atom by which the cdf reaches the level, and the atom before it, bound x.
+        index = np.searchsorted(self._cumulative("cdf", self._below, self._values), levels)
+        if self._density is None:
+            return self._values[index]
+        bounds = np.concatenate(([-np.inf], self._values, [np.inf]))
+        inner = (levels - self._below[index]) / self.continuous_mass
+        between = np.where(inner > 1, np.inf, self._density.ppf(np.clip(inner, 0, 1)))
+        beyond_last_atom = index == len(self._values)
+        between[beyond_last_atom] = self._density.ppf(np.clip(inner[beyond_last_atom], 0, 1))
+        return np.clip(between, bounds[index], bounds[index + 1])
+
+    def _moments(self) -> tuple[float, float]:
+        self._require_numbers()
+        mean, std = (0.0, 0.0) if self._density is None else self._density.moments()
+        return mixture_moments(
+            np.append(self._masses, self.continuous_mass),
+            np.append(self._values, mean),
+            np.append(np.zeros(len(self._values)), std),
+        )
+
+    def _require_numbers(self) -> None:
+        if not self.is_numeric:
+            raise TypeError("Labels have no order or size: use atoms, pmf or rvs.")

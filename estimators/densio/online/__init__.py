@@ -1,0 +1,1 @@
+"""Models that learn from one reading at a time."""

@@ -1,0 +1,116 @@
+"""What every online model answers, and the checks that they share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from numpy.typing import ArrayLike, NDArray
+
+from densio.arrays import Floats
+from densio.distribution import Distribution
+
+WARM_UP = 32
+"""Readings that a model learns before it scores any."""
+
+MAX_STEPS = 10_000
+"""The farthest forecast."""
+
+Arrays = Mapping[str, NDArray[Any]]
+Readings = ArrayLike | Sequence[float | str | None]
+
+
+class NoReadingsError(ValueError):
+    """A distribution was asked of a model that has learned nothing."""
+
+
+@dataclass(frozen=True)
+class Chain:
+    """A model's states and how it moves between them."""
+
+    states: list[Any]
+    probabilities: Floats
+    """The paper's P(k)."""
+    occupancy: Floats
+    """The share of readings in each state."""
+    matrix: Floats
+    """matrix[i, j] = P(next is j | now i)."""
+    counts: Floats
+    """Transitions seen. Under forgetting, the newest weighs 1."""
+
+
+class OnlineModel(ABC):
+    """A model whose state is a deterministic fold of its readings, however they are batched.
+
+    Asking it for a distribution never changes it.
+    """
+
+    VERSION: ClassVar[int]
+    """Rises when the meaning of `arrays` changes."""
+
+    frozen = False
+    """While true, `update` scores readings and follows them, but learns nothing."""
+
+    @property
+    @abstractmethod
+    def count(self) -> int:
+        """Readings learned."""
+
+    @property
+    def warming_up(self) -> bool:
+        return self.count < WARM_UP
+
+    @abstractmethod
+    def update(self, values: Readings) -> Floats:
+        """Learn readings in order, and return each one's two-sided tail probability.
+
+        The tail is under the forecast made before the reading, and NaN in warm-up. NaN or None is
+        a missing reading: it is not learned, and no transition is counted across it. A reading
+        that the model cannot take raises ValueError before any is learned.
+        """
+
+    def current(self) -> Distribution:
+        """The law of what the stream produces now."""
+        self._require_readings()
+        return self._current()
+
+    def forecast(self, steps: int = 1) -> Distribution:
+        """The law of the reading that many steps ahead."""
+        if not 1 <= steps <= MAX_STEPS or steps != int(steps):
+            raise ValueError(f"steps must be a whole number from 1 to {MAX_STEPS}, not {steps}.")
+        self._require_readings()
+        return self._forecast(int(steps))
+
+    @abstractmethod
+    def chain(self) -> Chain:
+        """The states, their probabilities and the transition matrix."""
+
+    @abstractmethod
+    def arrays(self) -> Arrays:
+        """A copy of all that has been learned, as named arrays of plain dtypes."""
+
+    @abstractmethod
+    def restore(self, arrays: Arrays) -> None:
+        """Take over the `arrays` of a model that was built with the same arguments.
+
+        Raises ValueError for arrays that no such model could hold: they may come from a user's
+        file, and compiled code does not check its indices.
+        """
+
+    @abstractmethod
+    def _current(self) -> Distribution: ...
+
+    @abstractmethod
+    def _forecast(self, steps: int) -> Distribution: ...
+
+    def _require_readings(self) -> None:
+        if not self.count:
+            raise NoReadingsError("The model has no readings yet: call update first.")
+
+
+def require_layout(arrays: Arrays, like: Arrays) -> None:
+    """Raise ValueError unless `arrays` has each name in `like`, with the same shape and dtype."""
+    for name, expected in like.items():
+        found = arrays.get(name)
+        if found is None or (found.shape, found.dtype) != (expected.shape, expected.dtype):
+            raise ValueError(f"Array {name!r} must be {expected.dtype} of shape {expected.shape}.")
