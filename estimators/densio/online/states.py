@@ -1,0 +1,187 @@
+"""The three kinds of state that a Markov model counts: numbers, bins and labels."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from densio.arrays import Floats, Ints, as_floats
+from densio.compiled import kernel
+from densio.density import Histogram
+from densio.distribution import Distribution
+from densio.online.model import Arrays, Readings, require_layout
+from densio.online.recursion import MISSING
+
+MAX_STATES = 256
+"""A reading costs the square of the number of states, in time and in memory."""
+
+
+class StateSpace(ABC):
+    """Turns readings into state indices, and probabilities of states into a distribution."""
+
+    names: list[Any]
+    ordered = True
+
+    @abstractmethod
+    def index(self, values: Readings, learn: bool) -> Ints:
+        """Each reading's state, or MISSING. Raises ValueError, unchanged, if one has no state."""
+
+    def law(self, probabilities: Floats) -> Distribution:
+        return Distribution(atoms=dict(zip(self.names, probabilities.tolist(), strict=True)))
+
+    def arrays(self) -> Arrays:
+        """What the space itself has learned."""
+        return {}
+
+    def restored(self, arrays: Arrays) -> "StateSpace":
+        return self
+
+
+class Numbers(StateSpace):
+    """A fixed set of numbers, in rising order."""
+
+    def __init__(self, states: Sequence[float]) -> None:
+        self._points = np.sort(as_floats(states))
+        _require_rising(self._points, "states must be distinct, finite numbers.")
+        self.names = [_plain(point) for point in self._points.tolist()]
+
+    def index(self, values: Readings, learn: bool) -> Ints:
+        return _locate_all(values, self._points, exact=True)
+
+
+class Bins(StateSpace):
+    """Bins (a, b] between edges, and two open ends that reach to the extremes seen."""
+
+    def __init__(self, edges: Iterable[float]) -> None:
+        self._edges = as_floats(list(edges))
+        _require_rising(self._edges, "edges must be finite and rise strictly.")
+        self._extremes = self._edges[[0, -1]]
+        bounds = [-np.inf, *map(_plain, self._edges.tolist())]
+        self.names = [f"({low}, {high}]" for low, high in pairwise(bounds)]
+        self.names.append(f"({bounds[-1]}, inf)")
+
+    def index(self, values: Readings, learn: bool) -> Ints:
+        values = _as_readings(values)
+        states = _locate_all(values, self._edges, exact=False)
+        if learn:
+            _widen(self._extremes, values)
+        return states
+
+    def law(self, probabilities: Floats) -> Distribution:
+        edges = np.concatenate((self._extremes[:1], self._edges, self._extremes[1:]))
+        wide = edges[1:] > edges[:-1]
+        # The low end has no width while all its readings lie on the first edge itself.
+        atoms = {} if wide[0] else {float(edges[0]): float(probabilities[0])}
+        if not probabilities[wide].any():
+            return Distribution(atoms=atoms)
+        return Distribution(Histogram(np.unique(edges), probabilities[wide]), atoms)
+
+    def arrays(self) -> Arrays:
+        return {"extremes": self._extremes.copy()}
+
+    def restored(self, arrays: Arrays) -> "Bins":
+        require_layout(arrays, like=self.arrays())
+        if not np.isfinite(arrays["extremes"]).all():
+            raise ValueError("Array 'extremes' must be finite.")
+        bins = Bins(self._edges)
+        _widen(bins._extremes, as_floats(arrays["extremes"]))
+        return bins
+
+
+class Labels(StateSpace):
+    """Texts without an order: a fixed set, or one that grows as new labels come."""
+
+    ordered = False
+
+    def __init__(self, states: Sequence[str], *, grows: bool) -> None:
+        self._grows = grows
+        self._indices = {str(label): index for index, label in enumerate(states)}
+        if len(self._indices) < len(states):
+            raise ValueError("states must be distinct.")
+        self.names = list(self._indices)
+
+    def index(self, values: Readings, learn: bool) -> Ints:
+        readings = np.atleast_1d(np.asarray(values, dtype=object))
+        if readings.ndim > 1:
+            raise ValueError(f"Readings must be a flat sequence, not of shape {readings.shape}.")
+        labels = [None if label != label else label for label in readings.tolist()]  # NaN
+        self._add([x for x in dict.fromkeys(labels) if x is not None and x not in self._indices])
+        return np.array([self._indices.get(label, MISSING) for label in labels], dtype=np.int64)
+
+    def _add(self, labels: list[Any]) -> None:
+        for label in labels:
+            if not self._grows:
+                raise ValueError(f"{label!r} is not one of the declared states.")
+            if not isinstance(label, str):
+                raise ValueError(f"{label!r} is not a label. For numbers, give states or edges.")
+        if len(self.names) + len(labels) > MAX_STATES:
+            raise ValueError(f"A model holds at most {MAX_STATES} labels.")
+        for label in map(str, labels):
+            self._indices[label] = len(self.names)
+            self.names.append(label)
+
+    def arrays(self) -> Arrays:
+        return {"labels": np.array(self.names, dtype=str)} if self._grows else {}
+
+    def restored(self, arrays: Arrays) -> "Labels":
+        if not self._grows:
+            return self
+        labels = arrays.get("labels", np.zeros(0))
+        if labels.dtype.kind != "U" or labels.ndim != 1 or len(labels) > MAX_STATES:
+            raise ValueError(f"Array 'labels' must list at most {MAX_STATES} texts.")
+        return Labels(labels.tolist(), grows=True)
+
+
+def _plain(number: float) -> float:
+    """3.0 as 3, so that whole states print as users wrote them."""
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
+
+
+def _require_rising(points: Floats, complaint: str) -> None:
+    if points.ndim != 1 or not len(points):
+        raise ValueError("states and edges must be flat sequences that are not empty.")
+    if not (np.isfinite(points).all() and (points[1:] > points[:-1]).all()):
+        raise ValueError(complaint)
+
+
+def _as_readings(values: Any) -> Floats:
+    readings = as_floats(values)
+    if readings.ndim > 1:
+        raise ValueError(f"Readings must be a flat sequence, not of shape {readings.shape}.")
+    return readings
+
+
+def _locate_all(values: Readings, points: Floats, exact: bool) -> Ints:
+    readings = _as_readings(values)
+    states = np.empty(len(readings), dtype=np.int64)
+    located = _locate(readings, points, exact, states)
+    if located < len(readings):
+        fault = "not one of the declared states" if exact else "not finite"
+        raise ValueError(f"Reading {located} is {readings[located]}, which is {fault}.")
+    return states
+
+
+@kernel
+def _locate(values: Floats, points: Floats, exact: bool, states: Ints) -> int:
+    """Write into `states` how many points lie below each value, up to one that has no state."""
+    for k, value in enumerate(values):
+        below = 0
+        for i in range(len(points)):  # So few that counting beats a search's missed branches.
+            below += points[i] < value
+        if np.isnan(value):
+            below = MISSING
+        elif np.isinf(value) or (exact and points[min(below, len(points) - 1)] != value):
+            return k
+        states[k] = below
+    return len(values)
+
+
+@kernel
+def _widen(extremes: Floats, values: Floats) -> None:
+    for value in values:
+        if value < extremes[0]:
+            extremes[0] = value
+        if value > extremes[1]:
+            extremes[1] = value

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from densio import Distribution
+from densio.density import Histogram
+
+EDGES, WEIGHTS = np.array([-2.0, 0, 1, 3, 7]), np.array([1.0, 0, 5, 2])
+atom_sets = st.dictionaries(st.integers(-5, 9), st.floats(0.01, 0.2), max_size=4)
+
+
+def test_a_histogram_agrees_with_scipy():
+    ours = Distribution(Histogram(EDGES, WEIGHTS))
+    theirs = stats.rv_histogram((WEIGHTS, EDGES), density=False)
+    x, q = np.random.default_rng(0).uniform(-4, 9, (5, 40)), np.linspace(0.01, 0.99, 50)
+    for method, points in ("pdf", x), ("logpdf", x), ("cdf", x), ("sf", x), ("ppf", q):
+        np.testing.assert_allclose(getattr(ours, method)(points), getattr(theirs, method)(points))
+    assert (ours.mean(), ours.std()) == pytest.approx((theirs.mean(), theirs.std()))
+
+
+@given(atom_sets, st.booleans())
+def test_ppf_is_the_least_point_at_which_the_cdf_reaches_the_level(atoms, has_density):
+    law = Distribution(Histogram(EDGES, WEIGHTS) if has_density or not atoms else None, atoms)
+    q = np.random.default_rng(0).random(300)
+    assert np.all(law.cdf(law.ppf(q)) >= q - 1e-12)
+    assert np.all(law.cdf(law.ppf(q) - 1e-6) < q)
+    np.testing.assert_allclose(law.cdf(q * 20 - 8) + law.sf(q * 20 - 8), 1)
+
+
+@given(atom_sets)
+def test_draws_have_the_stated_moments(atoms):
+    law = Distribution(Histogram(EDGES, WEIGHTS), atoms)
+    draws = law.rvs(40_000, random_state=0)
+    assert (draws.mean(), draws.std()) == pytest.approx((law.mean(), law.std()), abs=0.08)
+
+
+@pytest.mark.parametrize("unit", [1e-300, 2e307])
+def test_extreme_units_neither_overflow_nor_vanish(unit):
+    plain, scaled = (Distribution(Histogram(EDGES * u, WEIGHTS)) for u in (1, unit))
+    assert scaled.std() / unit == pytest.approx(plain.std())
+    assert scaled.ppf(0.9) / unit == pytest.approx(plain.ppf(0.9))
+    assert scaled.cdf(2 * unit) == pytest.approx(plain.cdf(2))
+
+
+def test_scalars_give_scalars_and_nan_passes_through():
+    law = Distribution(atoms={1: 1, 2: 3})
+    assert isinstance(law.cdf(1), float)
+    assert (law.cdf(1), law.pmf(2), law.pdf(2)) == (0.25, 0.75, 0)
+    assert law.ppf([0, 1]).tolist() == [1, 2]
+    assert np.isnan([law.cdf(np.nan), law.ppf(1.5)]).all()
+
+
+def test_labels_have_only_atoms():
+    law = Distribution(atoms={"on": 1, "off": 0})
+    assert (law.atoms, law.pmf("off"), law.rvs(2).tolist()) == ({"on": 1}, 0, ["on", "on"])
+    with pytest.raises(TypeError, match="no order"):
+        law.mean()

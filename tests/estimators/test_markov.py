@@ -1,0 +1,189 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import densio
+
+TRUE_MATRIX = np.array([[0.7, 0.2, 0.1], [0.3, 0.3, 0.4], [0.05, 0.45, 0.5]])
+
+
+def as_printed(readings, size, half_life=None):
+    """Eqs. 22 to 25 in the paper's own orientation: a[i, j] = P(now i | before j)."""
+    m, visits, p = np.zeros((size, size)), np.zeros(size), np.full(size, 1 / size)
+    for k, now in enumerate(readings):
+        kept = 2 ** (-1 / half_life) if half_life else k / (k + 1)
+        zeta = np.zeros((size, size))
+        if k:
+            zeta[now, readings[k - 1]] = 3.7  # c, which cancels
+        m = kept * m + (1 - kept) * zeta
+        visits = kept * visits + (1 - kept) * np.eye(size)[now]
+        columns = [m[:, j] if m[:, j].any() else visits for j in range(size)]
+        a = np.column_stack([column / column.sum() for column in columns])
+        p = a @ p
+    return a, p
+
+
+def walk(n, rng):
+    states = [0]
+    for u in rng.random(n - 1):
+        states.append(int(np.searchsorted(TRUE_MATRIX[states[-1]].cumsum(), u)))
+    return states
+
+
+def total_variation(p, q):
+    return np.abs(p - q).sum() / 2
+
+
+@given(st.lists(st.integers(0, 5), min_size=1, max_size=250), st.sampled_from([None, 1.5, 40]))
+def test_matches_the_equations(readings, half_life):
+    model = densio.Markov(states=range(6), half_life=half_life)
+    model.update(readings)
+    a, p = as_printed(readings, 6, half_life)
+    np.testing.assert_allclose(model.chain().matrix, a.T, atol=1e-12)
+    np.testing.assert_allclose(model.chain().probabilities, p, atol=1e-12)
+
+
+def test_section_6_mean_square_error_falls_as_one_over_k():
+    stationary = np.linalg.matrix_power(TRUE_MATRIX, 200)[0]
+    errors = {200: [], 5000: []}
+    for seed in range(30):
+        readings = walk(5000, np.random.default_rng(seed))
+        for k, found in errors.items():
+            model = densio.Markov(states=range(3))
+            model.update(readings[:k])
+            chain = model.chain()
+            m_error = chain.counts / (k - 1) - stationary[:, None] * TRUE_MATRIX
+            found.append([np.sum(m_error**2), np.sum((chain.probabilities - stationary) ** 2)])
+    ratios = np.mean(errors[200], axis=0) / np.mean(errors[5000], axis=0)
+    assert np.all((ratios > 25 / 2) & (ratios < 25 * 2))
+
+
+@pytest.mark.parametrize(("k", "expected"), [(200, 0.079), (1000, 0.035)])
+def test_example_2(k, expected):
+    truth = np.mean([stats.poisson(rate).pmf(range(21)) for rate in (2, 3, 4)], axis=0)
+    np.testing.assert_allclose(truth[:4], [0.0678, 0.1644, 0.2137, 0.2000], atol=1e-4)
+    rng, errors = np.random.default_rng(0), []
+    for _ in range(200):
+        model = densio.Markov(states=range(21))
+        model.update(rng.poisson(rng.integers(2, 5, k)))
+        errors.append(total_variation(model.chain().probabilities, truth))
+    assert np.mean(errors) == pytest.approx(expected, rel=0.08)
+
+
+def test_section_7():
+    rng, n = np.random.default_rng(0), 100_000
+    a = rng.triangular(0, 0.5, 1, n)
+    b = 2 * np.sin(np.arcsin(rng.random(n)) / 3)  # inverts the cdf of 3/2 (1 - x²)
+    drive, output = b * rng.normal(size=n) + rng.random(n), np.zeros(n)
+    for k in range(1, n):
+        output[k] = a[k] * output[k - 1] + drive[k]
+    assert (output.mean(), output.var()) == pytest.approx((1.00, 0.458), abs=0.01)
+    model = densio.Markov(edges=range(-5, 6))
+    model.update(output)
+    chain = model.chain()
+    assert chain.states[5:9] == ["(-1, 0]", "(0, 1]", "(1, 2]", "(2, 3]"]
+    np.testing.assert_allclose(chain.probabilities[5:9], [0.054, 0.461, 0.411, 0.066], atol=0.006)
+
+
+def test_forgetting_follows_a_change_that_the_plain_rule_misses():
+    rng = np.random.default_rng(0)
+    readings = np.r_[rng.poisson(3, 3000), rng.poisson(10, 1000)]
+
+    def error(half_life):
+        model = densio.Markov(states=range(30), half_life=half_life)
+        model.update(readings)
+        return total_variation(model.current().pmf(range(30)), stats.poisson(10).pmf(range(30)))
+
+    assert error(None) > 0.5
+    assert error(150) < 0.12
+
+
+def test_on_a_cycle_probabilities_rotate_and_the_pdf_is_steady():
+    model = densio.Markov(states=range(3))
+    model.update(np.arange(900) % 3)
+    before = model.chain().probabilities
+    model.update(0)
+    np.testing.assert_allclose(model.chain().probabilities, np.roll(before, 1))
+    np.testing.assert_allclose(model.current().pmf(range(3)), 1 / 3, atol=0.01)
+    assert [model.forecast(steps).atoms for steps in (1, 2, 300)] == [{1: 1}, {2: 1}, {0: 1}]
+
+
+def test_no_transition_is_counted_across_a_gap_and_the_pdf_still_crosses_it():
+    model = densio.Markov()
+    model.update(["idle"] * 50 + [None] + ["running"] * 500)
+    assert model.chain().counts.tolist() == [[49, 0], [0, 499]]
+    assert model.current().atoms["running"] > 0.95
+
+
+@pytest.mark.parametrize("gap", [[], [None]])
+def test_tails_are_those_of_the_forecast(gap):
+    model = densio.Markov(states=range(3))
+    readings = walk(120, np.random.default_rng(4))
+    model.update(readings[:100])
+    for reading in readings[100:]:
+        model.update(gap)
+        law = model.forecast()
+        expected = min(1, 2 * law.cdf(reading), 2 * law.sf(reading - 1))
+        assert model.update(reading)[0] == pytest.approx(expected)
+
+
+def test_a_label_is_as_surprising_as_it_is_rare():
+    model = densio.Markov()
+    model.update(["ok"] * 9 + (["warn"] + ["ok"] * 10) * 10)
+    assert model.update(["warn", "ok", "ok", "fire"]) == pytest.approx([10 / 108, 1, 1, 0])
+
+
+@given(st.lists(st.sampled_from([*"abcdefghijk", None]), max_size=120))
+def test_new_labels_change_no_bit_however_they_are_batched(labels):
+    whole, stepwise = densio.Markov(half_life=9), densio.Markov(half_life=9)
+    whole.update(labels)
+    for label in labels:
+        stepwise.update([label])
+        saved, stepwise = stepwise.arrays(), densio.Markov(half_life=9)
+        stepwise.restore(saved)
+    np.testing.assert_equal(stepwise.arrays(), whole.arrays())
+
+
+def test_labels_have_a_limit():
+    model = densio.Markov()
+    model.update([f"label {n}" for n in range(256)])
+    with pytest.raises(ValueError, match="at most 256"):
+        model.update(["label 0", "one more"])
+    assert model.count == 256
+
+
+def test_bins_are_closed_on_the_right_and_open_ends_reach_the_extremes():
+    model = densio.Markov(edges=[0, 1])
+    model.update(0)
+    assert model.current().atoms == {0: 1}
+    model.update([1, -4, 0.5, 9, 0.5, -1, 3])
+    assert model.chain().occupancy.tolist() == [3 / 8, 3 / 8, 2 / 8]
+    assert model.current().ppf([0, 1]).tolist() == [-4, 9]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ({"states": [1], "edges": [1]}, "not both"),
+        ({"states": []}, "not none"),
+        ({"states": [1, "a"]}, "mix"),
+        ({"states": [1, 1]}, "distinct"),
+        ({"states": ["a", "a"]}, "distinct"),
+        ({"states": range(10**12)}, "at most 256"),
+        ({"edges": range(256)}, "at most 256"),
+        ({"edges": [2, 1]}, "rise"),
+        ({"edges": [0, np.inf]}, "finite"),
+        ({"half_life": 0}, "half_life"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        densio.Markov(**arguments)
+
+
+def test_restore_refuses_a_state_index_out_of_range():
+    model = densio.Markov(states=range(3))
+    with pytest.raises(ValueError, match="contradict"):
+        model.restore({**model.arrays(), "last": np.array([3])})
