@@ -29,6 +29,11 @@ def inlined(function: Function) -> Function:
     return _compile(function, inline="always")
 
 
+def leaf(function: Function) -> Function:
+    """Like `inlined`, for a step that allocates nothing: it skips reference counts on arrays."""
+    return _compile(function, forceinline=True, _nrt=False)
+
+
 def vectorised(function: Function) -> Function:
     """Like `kernel`, but sums may be reordered for SIMD, so the last bits vary by processor."""
     return _compile(function, fastmath={"reassoc", "contract"})

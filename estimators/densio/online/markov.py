@@ -11,7 +11,7 @@ from densio.arrays import Floats
 from densio.distribution import Distribution
 from densio.online import recursion
 from densio.online.model import Arrays, Chain, OnlineModel, Readings, require_layout
-from densio.online.recursion import AVERAGE, EXITS, PROBABILITIES, SCALARS, VECTORS, VISITS
+from densio.online.recursion import AVERAGE, BLOCK, EXITS, PROBABILITIES, SCALARS, VECTORS, VISITS
 from densio.online.states import MAX_STATES, Bins, Labels, Numbers, StateSpace
 
 
@@ -44,13 +44,10 @@ class Markov(OnlineModel):
             raise ValueError(f"half_life must be at least 1 reading, not {half_life}.")
         self._half_life = math.inf if half_life is None else float(half_life)
         self._space = _state_space(states, edges)
-        size = len(self._space.names)
-        if size > MAX_STATES:
+        if len(self._space.names) > MAX_STATES:
             raise ValueError(f"A model has at most {MAX_STATES} states.")
         self._scalars = np.array([(0, 0, 0, 1.0)], dtype=SCALARS)
-        self._counts = np.zeros((size, size))
-        self._vectors = np.zeros((len(VECTORS), size))
-        self._vectors[PROBABILITIES] = 1 / max(size, 1)
+        self._lay_out(np.zeros((len(VECTORS), 0)), np.zeros((0, 0)))
 
     @property
     def count(self) -> int:
@@ -64,11 +61,26 @@ class Markov(OnlineModel):
     def update(self, values: Readings) -> Floats:
         learn = not self.frozen
         states = self._space.index(values, learn)
-        if added := len(self._space.names) - len(self._counts):
-            self._counts = np.pad(self._counts, (0, added))
-            self._vectors = np.pad(self._vectors, ((0, 0), (0, added)))
-        memory = self._scalars, self._vectors, self._counts
+        if len(self._space.names) > len(self._padded_counts):
+            self._lay_out(self._padded_vectors, self._padded_counts)
+        memory = self._scalars, self._padded_vectors, self._padded_counts
         return recursion.fold(*memory, states, self._half_life, self._space.ordered, learn)
+
+    def _lay_out(self, vectors: Floats, counts: Floats) -> None:
+        """Copy the tables into padded ones with room for all states."""
+        padded, known = math.ceil(len(self._space.names) / BLOCK) * BLOCK, len(counts)
+        self._padded_vectors = np.zeros((len(VECTORS), padded))
+        self._padded_counts = np.zeros((padded, padded))
+        self._padded_vectors[:, :known] = vectors
+        self._padded_counts[:known, :known] = counts
+
+    @property
+    def _vectors(self) -> Floats:
+        return self._padded_vectors[:, : len(self._space.names)]
+
+    @property
+    def _counts(self) -> Floats:
+        return self._padded_counts[: len(self._space.names), : len(self._space.names)]
 
     def chain(self) -> Chain:
         return Chain(
@@ -123,8 +135,7 @@ class Markov(OnlineModel):
         self._space = space
         for name in scalars:
             self._scalars[name] = arrays[name]
-        self._vectors = np.array([arrays[name] for name in VECTORS])
-        self._counts = np.array(arrays["counts"], order="C")
+        self._lay_out(np.array([arrays[name] for name in VECTORS]), arrays["counts"])
 
 
 def _state_space(states: Iterable[Any] | None, edges: Iterable[float] | None) -> StateSpace:

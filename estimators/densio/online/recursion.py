@@ -16,11 +16,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densio.arrays import Floats, Ints
-from densio.compiled import inlined, kernel
+from densio.compiled import kernel, leaf
 from densio.online.model import WARM_UP
 
 MISSING = -1
 """The state index of a missing reading."""
+
+BLOCK = 8
+"""Tables are padded with unused states to a multiple of this, so that loops fill SIMD registers."""
 
 # The rows of `vectors`; each has one entry a state.
 VECTORS = ("probabilities", "average", "visits", "exits", "gap_exits", "gap_entries")
@@ -60,7 +63,7 @@ def fold(
     growth = 2 ** (1 / half_life)
     least_rate = 1 / min(AVERAGED_STEPS, max(half_life, 1.0))
     tails = np.full(len(states), np.nan)
-    flow = np.empty(len(counts))
+    shares, flow = np.empty(len(counts)), np.empty(len(counts))
     for k, state in enumerate(states):
         if state == MISSING:
             now["in_gap"] = 1
@@ -78,31 +81,33 @@ def fold(
                 _scale_down(vectors, counts, now["weight"])
                 now["weight"] = 1.0
             _count(now, vectors, counts, state)
-            _propagate(vectors, counts, flow, max(2 / (now["count"] + 1), least_rate))
+            _propagate(vectors, counts, shares, flow)
+            _settle(vectors, flow, rate=max(2 / (now["count"] + 1), least_rate))
         now["last"], now["in_gap"] = state, 0
     return tails
 
 
-@inlined
+@leaf
 def _tail(table: Floats, row: int, state: int, ordered: bool) -> float:
     """Twice the lesser side, ties included; for labels, the mass of all that are no likelier."""
     own = table[row, state]
-    total = below = rarer = above = 0.0
+    inside = outside = 0.0
+    if ordered:
+        for j in range(table.shape[1]):
+            inside += table[row, j] * (j < state)
+            outside += table[row, j] * (j > state)
+        return min(2 * (min(inside, outside) + own) / (inside + own + outside), 1.0)
     for j in range(table.shape[1]):
-        mass = table[row, j]
-        total += mass
-        below += mass if j <= state else 0.0
-        above += mass if j >= state else 0.0
-        rarer += mass if mass <= own else 0.0
-    return min((2 * min(below, above) if ordered else rarer) / total, 1.0)
+        inside += table[row, j] * (table[row, j] <= own)
+        outside += table[row, j] * (table[row, j] > own)
+    return inside / (inside + outside)
 
 
-@inlined
+@leaf
 def _count(now: np.void, vectors: Floats, counts: Floats, state: int) -> None:
     """Eq. 24."""
     last, weight = now["last"], now["weight"]
     if now["count"] == 0:
-        vectors[PROBABILITIES, :] = 0
         vectors[PROBABILITIES, state] = 1
     elif now["in_gap"]:
         vectors[GAP_EXITS, last] += weight
@@ -114,43 +119,51 @@ def _count(now: np.void, vectors: Floats, counts: Floats, state: int) -> None:
     now["count"] += 1
 
 
-@inlined
-def _propagate(vectors: Floats, counts: Floats, flow: Floats, rate: float) -> None:
-    """Eqs. 22 and 23, and the running average of P(k)."""
-    size = len(flow)
-    into_gaps = never_left = 0.0
-    for j in range(size):
-        flow[j] = 0.0
+@leaf
+def _propagate(vectors: Floats, counts: Floats, shares: Floats, flow: Floats) -> None:
+    """Eqs. 22 and 23: flow = P(k) A(k)."""
+    size, open_cases = len(flow), 0
     for i in range(size):
-        mass = vectors[PROBABILITIES, i]
-        exits = vectors[EXITS, i] + vectors[GAP_EXITS, i]
-        if exits == 0:
-            never_left += mass
-            continue
-        share = mass / exits
-        into_gaps += share * vectors[GAP_EXITS, i]
+        mass, exits = vectors[PROBABILITIES, i], vectors[EXITS, i] + vectors[GAP_EXITS, i]
+        shares[i] = mass / exits if exits > 0 else 0.0
+        open_cases += (mass > 0) & ((exits == 0) | (vectors[GAP_EXITS, i] > 0))
+        flow[i] = 0.0
+    for block in range(size // BLOCK):
         for j in range(size):
-            flow[j] += share * counts[i, j]
-    _spread(flow, never_left, vectors, VISITS)
-    _spread(flow, into_gaps, vectors, GAP_ENTRIES)
-    for j in range(size):
-        average = vectors[AVERAGE, j] + rate * (flow[j] - vectors[AVERAGE, j])
+            total = flow[j]
+            for offset in range(BLOCK):
+                i = np.uint64(BLOCK * block + offset)  # Unsigned: no test for a negative index.
+                total += shares[i] * counts[i, j]
+            flow[j] = total
+    if open_cases:
+        _add_open_cases(vectors, shares, flow)
+
+
+@leaf
+def _add_open_cases(vectors: Floats, shares: Floats, flow: Floats) -> None:
+    """Add the flow out of states that were never left, and through gaps."""
+    never_left = into_gaps = visits = entries = 0.0
+    for i in range(len(flow)):
+        never_left += vectors[PROBABILITIES, i] * (shares[i] == 0)
+        into_gaps += shares[i] * vectors[GAP_EXITS, i]
+        visits += vectors[VISITS, i]
+        entries += vectors[GAP_ENTRIES, i]
+    per_visit, per_entry = never_left / visits, into_gaps / max(entries, NEGLIGIBLE)
+    for j in range(len(flow)):
+        flow[j] += per_visit * vectors[VISITS, j] + per_entry * vectors[GAP_ENTRIES, j]
+
+
+@leaf
+def _settle(vectors: Floats, flow: Floats, rate: float) -> None:
+    """Make `flow` the new P(k), and take it into the running average."""
+    for j in range(len(flow)):
         vectors[PROBABILITIES, j] = flow[j] if flow[j] > NEGLIGIBLE else 0.0
+    for j in range(len(flow)):
+        average = vectors[AVERAGE, j] + rate * (flow[j] - vectors[AVERAGE, j])
         vectors[AVERAGE, j] = average if average > NEGLIGIBLE else 0.0
 
 
-@inlined
-def _spread(flow: Floats, mass: float, vectors: Floats, row: int) -> None:
-    """Add `mass` to `flow`, in proportion to one of the vectors."""
-    if mass > 0:
-        total = 0.0
-        for j in range(len(flow)):
-            total += vectors[row, j]
-        for j in range(len(flow)):
-            flow[j] += mass * (vectors[row, j] / total if total > 0 else 0.0)
-
-
-@kernel
+@leaf
 def _scale_down(vectors: Floats, counts: Floats, weight: float) -> None:
     for table in counts, vectors[VISITS:]:
         for i in range(table.shape[0]):
