@@ -1,0 +1,128 @@
+"""The law of an expert's errors: a scale that follows the noise, and a counted shape.
+
+The scale is a learned blend of running means of |error|, from fast to slow. The shape is a
+histogram of error / scale, with bins that widen towards the tails.
+"""
+
+import math
+
+import numpy as np
+from scipy.special import stdtr
+
+from densio.compiled import kernel, leaf
+from densio.online.adaptive.numeric import NEGLIGIBLE, Record, count_below, record
+
+BINS = 64
+EDGES = 0.5 * np.sinh(0.25 * (np.arange(BINS + 1) - BINS // 2))
+"""An eighth of a scale apart at the centre, reaching to 745 scales."""
+
+PRIOR = np.diff(stdtr(3, EDGES)) / (2 * stdtr(3, EDGES[-1]) - 1)
+"""Student's t with 3 degrees of freedom."""
+
+PRIOR_WEIGHT = 20.0
+HALF_LIFE = 1000.0
+BLUR = 0.15
+"""The share of a count that goes to each neighbouring bin."""
+
+UNCOUNTED = 10
+"""So many bins at each end hold only the prior: one far error must not inflate the variance."""
+
+RATES = (0.4, 0.08, 0.008)
+BLEND_RATE = 0.02
+LEAST_BLEND = 0.01
+OUTLIER = 6.0
+"""An error counts towards the scale as at most this many scales."""
+
+QUIET = 0.1
+QUIET_RUN = 7
+LOUD_RUN = 4
+"""The scale starts afresh after a run of errors under QUIET scales, or a run of outliers."""
+
+ERRORS = record(
+    ("centre", np.float64),  # of the next reading
+    ("scale", np.float64),
+    ("seen", np.float64),  # errors since the scale started
+    ("quiet_run", np.float64),
+    ("loud_run", np.float64),
+    ("means", np.float64, len(RATES)),
+    ("blend", np.float64, len(RATES)),
+    ("counts", np.float32, BINS),
+    ("cdf", np.float64, BINS + 1),  # at EDGES, as of the last `tabulate`
+)
+
+
+@leaf
+def bin_of(z: float) -> int:
+    return count_below(EDGES[1:], BINS - 1, z)
+
+
+@leaf
+def _cdf(errors: Record, z: float, b: int) -> float:
+    share = min(max((z - EDGES[b]) / (EDGES[b + 1] - EDGES[b]), 0.0), 1.0)
+    return float(errors.cdf[b] + share * (errors.cdf[b + 1] - errors.cdf[b]))
+
+
+@leaf
+def cell(
+    errors: Record, value: float, half_width: float, widening: float, dither: float
+) -> tuple[float, float, int]:
+    """The forecast mass below and within value ± half_width, and the bin of a point in there."""
+    per_scale = 1 / (errors.scale * widening)
+    low = (value - errors.centre - half_width) * per_scale
+    high = (value - errors.centre + half_width) * per_scale
+    first = last = chosen = bin_of(low)
+    if high > EDGES[first + 1]:
+        last, chosen = bin_of(high), bin_of(low + dither * (high - low))
+    below = _cdf(errors, low, first)
+    return below, max(_cdf(errors, high, last) - below, 0.0), chosen
+
+
+@leaf
+def count(errors: Record, b: int, weight: float) -> None:
+    errors.counts[min(max(b, UNCOUNTED), BINS - 1 - UNCOUNTED)] += weight
+
+
+@kernel
+def tabulate(errors: Record, elapsed: int) -> None:
+    """Fade the counts for so many readings, and turn them into the cdf."""
+    counts, keep, total = errors.counts, 1 - elapsed * math.log(2) / HALF_LIFE, 0.0
+    for b in range(BINS):
+        blurred = BLUR * (counts[max(b - 1, 0)] + counts[min(b + 1, BINS - 1)])
+        total += (1 - 2 * BLUR) * counts[b] + blurred + PRIOR_WEIGHT * PRIOR[b]
+        errors.cdf[b + 1] = total
+    for b in range(BINS):
+        errors.cdf[b + 1] /= total
+        counts[b] = counts[b] * keep + NEGLIGIBLE
+
+
+@leaf
+def restart(errors: Record, scale: float) -> None:
+    errors.scale, errors.seen, errors.quiet_run, errors.loud_run = scale, 1, 0, 0
+    for k in range(len(RATES)):
+        errors.means[k] = scale
+
+
+@leaf
+def rescale(errors: Record, size: float, weight: float, floor: float) -> None:
+    """Learn from an error of this size. `weight` is the belief that it was not a mere repeat."""
+    per_scale = 1 / errors.scale
+    ratio = size * per_scale
+    errors.quiet_run = errors.quiet_run + weight if ratio < QUIET else 0.0
+    errors.loud_run = errors.loud_run + 1 if ratio > OUTLIER else 0.0
+    if errors.loud_run >= LOUD_RUN or errors.quiet_run >= QUIET_RUN:
+        restart(errors, max(size, floor) if ratio > 1 else max(errors.means[0], floor))
+        return
+    errors.seen += weight
+    size, pull = min(size, OUTLIER * errors.scale), BLEND_RATE * weight * (min(ratio, OUTLIER) - 1)
+    total = scale = 0.0
+    for k in range(len(RATES)):
+        # The gradient of the Laplace log-likelihood, applied as a factor.
+        gradient = min(errors.means[k] * per_scale - 1, 3.0)
+        errors.blend[k] = max(errors.blend[k] * (1 + pull * gradient), LEAST_BLEND)
+        errors.means[k] += weight * max(RATES[k], 1 / errors.seen) * (size - errors.means[k])
+        total += errors.blend[k]
+        scale += errors.blend[k] * errors.means[k]
+    per_total = 1 / total
+    for k in range(len(RATES)):
+        errors.blend[k] *= per_total
+    errors.scale = max(scale * per_total, floor)

@@ -1,0 +1,84 @@
+"""The readings that the model remembers, their range, and the lattice that they lie on."""
+
+import numpy as np
+
+from densio.arrays import Floats
+from densio.compiled import kernel, leaf
+from densio.online.adaptive.numeric import GOLDEN, ROUNDING, Record, record
+
+RECENT = 1024
+"""The newest readings are all kept."""
+
+ARCHIVED, THINNING = 256, 8
+"""Of the readings before those, one in THINNING is kept: in all, over two days of minutes."""
+
+PRINTING_ERROR = 0.02
+"""How far from a lattice point, in steps, a reading may lie for having lost digits as text."""
+
+MOVES_FOR_LATTICE = 4
+"""Without a tie, this many moves must fit a lattice before it is believed."""
+
+HISTORY = record(
+    ("stored", np.int64),  # readings ever appended
+    ("step", np.float64),  # of the lattice; 0 if there is none
+    ("lowest", np.float64),
+    ("highest", np.float64),
+    ("values", np.float64, RECENT),
+    ("skipped", np.uint8, RECENT),  # how many readings were missing just before each
+    ("archive", np.float64, ARCHIVED),
+)
+
+
+@leaf
+def append(history: Record, value: float, skipped: int) -> None:
+    slot, evicted = history.stored % RECENT, history.stored - RECENT
+    if evicted >= 0:
+        group = evicted // THINNING
+        # A fixed place in each group would see only one phase of a short cycle.
+        if evicted % THINNING <= int(group * GOLDEN * THINNING) % THINNING:
+            history.archive[group % ARCHIVED] = history.values[slot]
+    history.values[slot], history.skipped[slot] = value, min(skipped, 255)
+    history.lowest = min(history.lowest, value) if history.stored else value
+    history.highest = max(history.highest, value) if history.stored else value
+    history.stored += 1
+
+
+@kernel
+def in_order(ring: Floats, written: int) -> Floats:
+    """The contents of a ring that has been written to so often, oldest first."""
+    ordered = np.empty(min(written, len(ring)), ring.dtype)
+    oldest = written % len(ring) if written > len(ring) else 0
+    older, newer = ring[oldest : len(ordered)], ordered[len(ordered) - oldest :]
+    for i in range(len(older)):
+        ordered[i] = older[i]
+    for i in range(oldest):
+        newer[i] = ring[i]
+    return ordered
+
+
+@leaf
+def off_lattice(move: float, step: float, tolerance: float) -> bool:
+    return bool(abs(move - step * np.rint(move / step)) > tolerance)
+
+
+@kernel
+def lattice_step(values: Floats) -> float:
+    """The step of which all moves between these values are multiples, or 0."""
+    step, noise, moves = np.inf, 0.0, 0
+    for i in range(1, len(values)):
+        move, rounding = abs(values[i] - values[i - 1]), ROUNDING * abs(values[i])
+        if move > rounding:
+            moves += 1
+            if move < step:
+                step, noise = move, rounding
+    tied = moves < len(values) - 1
+    if moves < (1 if tied else MOVES_FOR_LATTICE):
+        return 0.0
+    for i in range(1, len(values)):
+        move = abs(values[i] - values[i - 1])
+        # With no tie to vouch for rounding, the fit must be exact: a noisy ramp is no lattice.
+        tolerance = PRINTING_ERROR * step if tied else 0.0
+        tolerance += ROUNDING * abs(values[i]) + noise * min(move / step, 100)
+        if off_lattice(move, step, tolerance):
+            return 0.0
+    return step

@@ -1,0 +1,204 @@
+"""The level expert: the paper's Markov chain, on states that place themselves.
+
+A state is an interval between quantiles of the recent readings, or a point where many are tied.
+With n(i, j) the counted transitions and n(j) the visits,
+
+    P(next is j | now i) ∝ n(i, j) + a · (n(i-1, j) + n(i+1, j)) + b · n(j) / Σ n
+
+The two loans a and b are learned: b grows large on independent readings and small on a cycle.
+"""
+
+import math
+
+import numpy as np
+
+from densio.arrays import Floats, Ints
+from densio.compiled import kernel, leaf
+from densio.online.adaptive.numeric import GOLDEN, ROUNDING, Record, count_below, record, sort
+
+MAX_STATES = 32
+QUANTILES = 24
+"""Cuts between states. They lie closer together in the tails."""
+
+SAMPLE = 128
+"""Quantiles come from this many readings, since sorting all would cost more than learning them."""
+
+TIED_SHARE = 0.03
+"""A value that holds this share of the readings gets a state of its own."""
+
+HALF_LIFE = 1000.0
+LOAN_RATE = 0.1
+"""The step size of the gradient ascent on log a and log b."""
+
+NEIGHBOUR_LOANS = (0.01, 1.0)
+MARGINAL_LOANS = (0.05, 3000.0)
+"""The ranges of a and b."""
+
+UNKNOWN = -1
+"""The state after a missing reading."""
+
+LEVELS = record(
+    ("size", np.int64),
+    ("state", np.int64),  # of the newest reading
+    ("strays", np.int64),  # readings that no state covered, since the states were placed
+    ("gain", np.float64),  # the weight of the newest count; it grows, so that old ones fade
+    ("neighbour_loan", np.float64),
+    ("marginal_loan", np.float64),
+    ("lows", np.float64, MAX_STATES),
+    ("highs", np.float64, MAX_STATES),  # equal to the low for a point
+    # Sums along each row, so that a cdf is one look-up: [i, j] counts moves from i to below j.
+    ("transitions", np.float32, (MAX_STATES, MAX_STATES + 1)),
+    ("visits", np.float32, MAX_STATES + 1),
+)
+
+
+@leaf
+def locate(levels: Record, value: float) -> int:
+    """The first state that reaches up to the value, or the last."""
+    return min(count_below(levels.highs, levels.size, value), levels.size - 1)
+
+
+@leaf
+def _sources(levels: Record, start: int, stop: int) -> tuple[float, float, float]:
+    """The formula's three terms, summed over the next states start <= j < stop."""
+    now, table, visits = levels.state, levels.transitions, levels.visits
+    share = (visits[stop] - visits[start]) / visits[levels.size]
+    marginal = levels.marginal_loan * levels.gain * share
+    if now == UNKNOWN:
+        return 0.0, 0.0, marginal
+    under, over = max(now - 1, 0), min(now + 1, levels.size - 1)
+    near = (table[under, stop] - table[under, start]) + (table[over, stop] - table[over, start])
+    return table[now, stop] - table[now, start], levels.neighbour_loan * near, marginal
+
+
+@leaf
+def _weight(levels: Record, start: int, stop: int) -> float:
+    own, near, marginal = _sources(levels, start, stop)
+    return own + near + marginal
+
+
+@leaf
+def cell(levels: Record, state: int, value: float, half_width: float) -> tuple[float, float]:
+    """The forecast mass below and within value ± half_width, for a value located in `state`."""
+    low, high = levels.lows[state], levels.highs[state]
+    if low == high:
+        start, stop = 1.0 * (value - low > half_width), 1.0 * (value - low >= -half_width)
+    else:
+        start = min(max((value - low - half_width) / (high - low), 0.0), 1.0)
+        stop = min(max((value - low + half_width) / (high - low), 0.0), 1.0)
+    total, mass = _weight(levels, 0, levels.size), _weight(levels, state, state + 1)
+    return (_weight(levels, 0, state) + start * mass) / total, (stop - start) * mass / total
+
+
+@leaf
+def learn(levels: Record, state: int) -> None:
+    """Count a move to `state`, and borrow more from whichever source foresaw it."""
+    own, near, marginal = _sources(levels, state, state + 1)
+    all_own, all_near, all_marginal = _sources(levels, 0, levels.size)
+    hit, total = own + near + marginal, all_own + all_near + all_marginal
+    if hit > 0:
+        loan = levels.neighbour_loan * (1 + LOAN_RATE * (near / hit - all_near / total))
+        levels.neighbour_loan = min(max(loan, NEIGHBOUR_LOANS[0]), NEIGHBOUR_LOANS[1])
+        loan = levels.marginal_loan * (1 + LOAN_RATE * (marginal / hit - all_marginal / total))
+        levels.marginal_loan = min(max(loan, MARGINAL_LOANS[0]), MARGINAL_LOANS[1])
+    levels.gain *= 1 + math.log(2) / HALF_LIFE
+    gain, row = np.float32(levels.gain), levels.transitions[max(levels.state, 0)]
+    moved = gain if levels.state != UNKNOWN else np.float32(0)
+    for j in range(1, MAX_STATES + 1 + (levels.size >> 8)):
+        levels.visits[j] += gain if j > state else np.float32(0)
+        row[j] += moved if j > state else np.float32(0)
+
+
+@kernel
+def place(levels: Record, values: Floats, skipped: Ints, step: float, pad: float) -> None:
+    """Choose the states for these readings, and count their transitions afresh."""
+    cuts = _cuts(values, step)
+    bins = np.empty(len(values), np.uint8)
+    lows, highs, members = np.empty(MAX_STATES), np.empty(MAX_STATES), np.empty(MAX_STATES)
+    for b in range(MAX_STATES):
+        lows[b], highs[b], members[b] = np.inf, -np.inf, 0
+    for t in range(len(values)):
+        b = bins[t] = count_below(cuts, MAX_STATES, values[t])
+        lows[b], highs[b] = min(lows[b], values[t]), max(highs[b], values[t])
+        members[b] += 1
+    state_of, size = np.empty(MAX_STATES, np.uint8), 0
+    for b in range(MAX_STATES):  # Drop the empty bins.
+        state_of[b] = size
+        lows[size], highs[size], members[size] = lows[b], highs[b], members[b]
+        size += members[b] > 0
+    levels.size, levels.strays = size, 0
+    _cover(levels, lows, highs, members, step, pad)
+    for t in range(len(values)):
+        bins[t] = state_of[bins[t]]
+    _recount(levels, bins, skipped)
+
+
+@leaf
+def _tie_margin(value: float, step: float) -> float:
+    return max(step / 2, ROUNDING * abs(value), 5e-324)
+
+
+@kernel
+def _cuts(values: Floats, step: float) -> Floats:
+    """Upper ends of bins: quantiles, with a cut on either side of each heavy tie."""
+    size = min(SAMPLE, len(values))
+    sample, spacing = np.empty(size), len(values) / size
+    for i in range(size):
+        sample[i] = values[min(int((i + (i * GOLDEN) % 1) * spacing), len(values) - 1)]
+    if size == len(values):
+        for i in range(size):
+            sample[i] = values[i]
+    sort(sample)
+    cuts, made, run = np.empty(MAX_STATES), 0, max(int(TIED_SHARE * size), 1)
+    for k in range(QUANTILES + 1):
+        rank = int((size - 1) * (1 - math.cos(math.pi * k / QUANTILES)) / 2 + 0.5)
+        value = sample[rank]
+        first = count_below(sample, size, value)
+        tied = first + run < size and sample[first + run] == value
+        for side in range(-1 if tied else 1, 2, 2):
+            cut = value + side * _tie_margin(value, step)
+            if made < MAX_STATES - 1 and (made == 0 or cut > cuts[made - 1]):
+                cuts[made] = cut
+                made += 1
+    for k in range(made, MAX_STATES):
+        cuts[k] = np.inf
+    return cuts
+
+
+@leaf
+def _cover(
+    levels: Record, lows: Floats, highs: Floats, members: Floats, step: float, pad: float
+) -> None:
+    """Widen each state from the readings that it holds, but leave real gaps between states."""
+    for i in range(levels.size):
+        low, high = lows[i], highs[i]
+        if high - low <= _tie_margin(high, step) and (members[i] > 1 or step > 0):
+            levels.lows[i] = levels.highs[i] = high
+            continue
+        spacing = (high - low) / members[i] if members[i] > 1 else pad
+        reach = step / 2 if step > 0 else 4 * spacing
+        floor = highs[i - 1] / 2 + low / 2 if i > 0 else low - max(step / 2, spacing)
+        ceiling = (
+            high / 2 + lows[i + 1] / 2 if i + 1 < levels.size else high + max(step / 2, spacing)
+        )
+        levels.lows[i], levels.highs[i] = max(low - reach, floor), min(high + reach, ceiling)
+
+
+@leaf
+def _recount(levels: Record, states: Ints, skipped: Ints) -> None:
+    table, visits, gain = levels.transitions, levels.visits, 1.0
+    for j in range(MAX_STATES + 1):
+        visits[j] = 0
+    for i in range(MAX_STATES):
+        for j in range(MAX_STATES + 1):
+            table[i, j] = 0
+    for t in range(len(states)):
+        gain *= 1 + math.log(2) / HALF_LIFE
+        visits[states[t] + 1] += gain
+        if t > 0 and not skipped[t]:
+            table[states[t - 1], states[t] + 1] += gain
+    for j in range(MAX_STATES):
+        visits[j + 1] += visits[j]
+        for i in range(levels.size):
+            table[i, j + 1] += table[i, j]
+    levels.gain, levels.state = gain, states[-1]

@@ -1,0 +1,57 @@
+"""Small helpers that the compiled parts share."""
+
+from typing import Any
+
+import numpy as np
+
+from densio.arrays import Floats
+from densio.compiled import kernel, leaf
+
+Record = Any
+"""A numpy record. Compiled code reads and writes its fields as attributes."""
+
+LARGEST = 1e303
+"""Readings are clipped to this size, so that a forecast's far tails cannot overflow."""
+
+SMALLEST = 1e-303
+"""No scale is smaller, so that its reciprocal is finite."""
+
+ROUNDING = 2.0**-51
+"""Two units in the last place, relative to a number's size."""
+
+NEGLIGIBLE = 1e-30
+"""Added to decaying weights to keep them off the subnormals, where arithmetic is slow."""
+
+GOLDEN = 0.6180339887498949
+"""Its multiples, modulo 1, spread evenly and keep time with no cycle."""
+
+
+def record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
+    return np.dtype(list(fields), align=True)
+
+
+@leaf
+def clip(value: float, limit: float) -> float:
+    return min(max(value, -limit), limit)
+
+
+@leaf
+def count_below(rising: Floats, size: int, value: float) -> int:
+    """How many of `rising[:size]` are below `value`: a binary search that never branches on it."""
+    start = 0
+    while size > 1:
+        half = size >> 1
+        start += half * (rising[np.uint64(start + half - 1)] < value)
+        size -= half
+    return start + int(rising[np.uint64(start)] < value)
+
+
+@kernel
+def sort(values: Floats) -> None:
+    """Insertion sort in place: quick on short or nearly sorted arrays, and quick to compile."""
+    for i in range(1, len(values)):
+        value, j = values[i], i
+        while j > 0 and values[np.uint64(j - 1)] > value:
+            values[np.uint64(j)] = values[np.uint64(j - 1)]
+            j -= 1
+        values[j] = value

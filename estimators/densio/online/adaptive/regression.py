@@ -1,0 +1,78 @@
+"""A forgetting, outlier-resistant linear regression of the next move on the recent path."""
+
+import math
+
+import numpy as np
+
+from densio.arrays import Floats
+from densio.compiled import kernel, leaf
+from densio.online.adaptive.numeric import NEGLIGIBLE, Record, clip, record
+
+FEATURES = 24
+HALF_LIFE = 700.0
+RIDGE = 10.0
+HUBER = 1.5
+"""An error beyond this many scales pulls no harder for being larger."""
+
+LEVERAGE = 0.001
+"""Weighs down readings whose features are huge against the noise."""
+
+REGRESSION = record(
+    ("size", np.int64),  # features in use
+    ("features", np.float64, FEATURES),
+    ("coefficients", np.float64, FEATURES),
+    ("scaled", np.float32, FEATURES),
+    ("cross", np.float64, FEATURES),
+    ("gram", np.float64, (FEATURES, FEATURES)),
+)
+
+
+@leaf
+def predict(regression: Record) -> float:
+    move = 0.0
+    for i in range(regression.size):
+        move += regression.coefficients[i] * regression.features[i]
+    return move
+
+
+@leaf
+def learn(regression: Record, move: float, error: float, scale: float, weight: float) -> None:
+    """Add one row to the normal equations. The features are overwritten."""
+    features, size, energy = regression.features, regression.size, 0.0
+    for i in range(size):
+        features[i] = clip(features[i] / scale, 1e9)
+    for i in range(size):
+        energy += features[i] * features[i]
+    weight /= max(1.0, abs(error) / scale / HUBER) + LEVERAGE * energy
+    target = weight * clip(move / scale, 1e9)
+    for i in range(size):
+        weighted = weight * features[i]
+        regression.cross[i] += target * features[i]
+        for j in range(size):
+            regression.gram[i, j] += weighted * features[j]
+
+
+@kernel
+def solve(regression: Record, elapsed: int) -> None:
+    """Fade the sums for so many readings, and solve (gram + ridge) β = cross by Cholesky."""
+    size, gram, beta = regression.size, regression.gram, regression.coefficients
+    keep = 1 - elapsed * math.log(2) / HALF_LIFE
+    factor = np.empty((size, size))
+    for i in range(size):
+        regression.cross[i] = regression.cross[i] * keep + NEGLIGIBLE
+        for j in range(size):
+            gram[i, j] = gram[i, j] * keep + NEGLIGIBLE
+    for i in range(size):
+        for j in range(i + 1):
+            rest = gram[i, j] + RIDGE * (i == j)
+            for k in range(j):
+                rest -= factor[i, k] * factor[j, k]
+            factor[i, j] = 1 / math.sqrt(max(rest, RIDGE)) if i == j else rest * factor[j, j]
+        rest = regression.cross[i]
+        for k in range(i):
+            rest -= factor[i, k] * beta[k]
+        beta[i] = rest * factor[i, i]
+    for i in range(size - 1, -1, -1):
+        beta[i] *= factor[i, i]
+        for k in range(i):
+            beta[k] -= factor[i, k] * beta[i]

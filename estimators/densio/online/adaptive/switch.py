@@ -1,0 +1,73 @@
+"""The hidden switch: a Markov chain over which expert draws the next reading.
+
+Its belief is filtered as in any hidden Markov model, and its transition matrix is counted like
+the paper's, with the posterior of each pair of experts in place of a count of 1.
+"""
+
+import math
+
+import numpy as np
+
+from densio.compiled import leaf
+from densio.online.adaptive.numeric import NEGLIGIBLE, Record, record
+
+REPEAT, LEVEL, RESIDUAL, STEP = range(4)
+EXPERTS = 4
+
+HALF_LIFE = 50.0
+PRIOR_MOVE = 0.1
+PRIOR_STAY = 0.4
+"""Counts added to every transition, and once more to staying."""
+
+SWITCH = record(
+    ("belief", np.float64, EXPERTS),  # in who drew the newest reading
+    ("weights", np.float64, EXPERTS),  # the same for the next reading
+    ("counts", np.float64, (EXPERTS, EXPERTS)),
+    ("joint", np.float64, (EXPERTS, EXPERTS)),  # P(newest by i, next by j)
+)
+
+PerExpert = tuple[float, float, float, float]
+
+
+@leaf
+def predict(switch: Record, allowed: PerExpert) -> None:
+    """Set the weights for the next reading. An expert whose `allowed` is 0 gets none."""
+    for j in range(EXPERTS):
+        switch.weights[j] = 0.0
+    for i in range(EXPERTS):
+        total = 0.0
+        for j in range(EXPERTS):
+            prior = PRIOR_MOVE + PRIOR_STAY * (i == j)
+            switch.joint[i, j] = allowed[j] * (switch.counts[i, j] + prior)
+            total += switch.joint[i, j]
+        share = switch.belief[i] / total
+        for j in range(EXPERTS):
+            switch.joint[i, j] *= share
+            switch.weights[j] += switch.joint[i, j]
+
+
+@leaf
+def mix(switch: Record, values: PerExpert) -> float:
+    total = 0.0
+    for j in range(EXPERTS):
+        total += switch.weights[j] * values[j]
+    return total
+
+
+@leaf
+def learn(switch: Record, likelihoods: PerExpert) -> None:
+    per_evidence = 1 / (mix(switch, likelihoods) + NEGLIGIBLE)
+    for j in range(EXPERTS):
+        ratio = (likelihoods[j] + NEGLIGIBLE) * per_evidence
+        switch.belief[j] = switch.weights[j] * ratio
+        for i in range(EXPERTS):
+            faded = switch.counts[i, j] * (1 - math.log(2) / HALF_LIFE) + NEGLIGIBLE
+            switch.counts[i, j] = faded + switch.joint[i, j] * ratio
+
+
+@leaf
+def coast(switch: Record) -> None:
+    """Move on without evidence, towards the experts' long-run shares."""
+    total = mix(switch, (1.0, 1.0, 1.0, 1.0))
+    for j in range(EXPERTS):
+        switch.belief[j] = switch.weights[j] / total
