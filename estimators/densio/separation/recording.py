@@ -1,0 +1,124 @@
+"""Check a recording, and find the rows and channels that hold data."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from densio.arrays import Bools, Floats, Ints
+
+MAX_CHANNELS = 256
+MAX_VALUES = 2**27
+ROWS_PER_CHANNEL = 10  # With fewer, chance alone makes outputs look independent.
+FILL_VALUE = -9999.0  # What loggers write when they have no reading.
+LONGEST_LIST = 12  # A note names no more channels than this.
+
+
+class Recording(NamedTuple):
+    values: Floats  # the complete rows of the channels that are used
+    rows: Ints  # their places in the input
+    channels: Ints
+    fill_channels: list[int]  # where FILL_VALUE stands for a gap
+    notes: list[str]
+
+
+def check_shape(rows: int, channels: int) -> None:
+    """Raise ValueError unless a recording of this shape can be separated.
+
+    >>> check_shape(4, 5000)
+    Traceback (most recent call last):
+    ValueError: 4 rows of 5,000 channels look transposed: give one row for each sample.
+    """
+    if rows == 0 or channels == 0:
+        raise ValueError("The recording is empty.")
+    shape = f"{rows:,} rows of {channels:,} channels"
+    if channels > rows:
+        raise ValueError(f"{shape} look transposed: give one row for each sample.")
+    if channels < 2:
+        raise ValueError("Separation needs at least 2 channels, but there is only 1.")
+    if channels > MAX_CHANNELS:
+        raise ValueError(f"{shape} are over the limit of {MAX_CHANNELS} channels.")
+    if rows * channels > MAX_VALUES:
+        raise ValueError(f"{shape} are over the limit of {MAX_VALUES:,} values.")
+    if rows < ROWS_PER_CHANNEL * channels:
+        raise ValueError(f"{shape} are too few: give at least {ROWS_PER_CHANNEL * channels:,}.")
+
+
+def as_table(values: ArrayLike, check_size: bool = False) -> Floats:
+    """A float64 matrix. Its size is checked before an array is converted or copied."""
+    try:
+        table = np.asarray(values)
+    except ValueError as error:
+        raise ValueError("The rows must all have the same length.") from error
+    if table.ndim != 2:
+        raise ValueError(f"Give a table with one row for each sample, not shape {table.shape}.")
+    if check_size:
+        check_shape(*table.shape)
+    if table.dtype.kind not in "biufO":
+        raise ValueError(f"The values must be real numbers, not {table.dtype.name}.")
+    try:
+        if isinstance(values, np.ma.MaskedArray):
+            return np.where(np.ma.getmaskarray(values), np.nan, table.astype(np.float64))
+        return table.astype(np.float64, copy=False)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"The values must be real numbers: {error}.") from error
+
+
+def tidy(table: Floats) -> Recording:
+    """Leave out the channels that are mostly gaps, and then the rows with a gap."""
+    rows, channels = np.arange(len(table)), np.arange(table.shape[1])
+    if table.min() > FILL_VALUE and table.max() < np.inf:  # NaN fails both.
+        return Recording(table, rows, channels, [], [])
+    gaps, notes = ~np.isfinite(table), []
+    filled = _fill_values(table)
+    if fill_channels := np.flatnonzero(filled.any(axis=0)).tolist():
+        gaps |= filled
+        where = named("channel", fill_channels)
+        notes.append(f"The value {FILL_VALUE:.0f} in {where} was taken for a gap.")
+    if not gaps.any():
+        return Recording(table, rows, channels, fill_channels, notes)
+
+    gaps_by_channel = gaps[~gaps.all(axis=1)].sum(axis=0)
+    dead = gaps_by_channel > (~gaps.all(axis=1)).sum() / 2
+    if dead.any():
+        notes.append(f"Left out {named('channel', channels[dead])}: mostly gaps.")
+    complete = ~gaps[:, ~dead].any(axis=1) & ~dead.all()
+    rows, channels = rows[complete], channels[~dead]
+    if len(rows) < ROWS_PER_CHANNEL * max(len(channels), 1):
+        raise ValueError(
+            f"Only {len(rows):,} of {len(table):,} rows have no gap, which is too few. "
+            f"Channel {gaps_by_channel.argmax()} has the most gaps."
+        )
+    if not complete.all():
+        notes.append(f"Left out {counted(len(table) - len(rows), 'row')} with gaps.")
+    return Recording(table[np.ix_(rows, channels)], rows, channels, fill_channels, notes)
+
+
+def _fill_values(table: Floats) -> Bools:
+    """Where the fill value stands, in channels whose real readings come nowhere near it."""
+    filled: Bools = table == FILL_VALUE
+    for channel in np.flatnonzero(filled.any(axis=0)):
+        column = table[:, channel]
+        readings = column[np.isfinite(column) & ~filled[:, channel]]
+        if len(readings):
+            low, middle = np.quantile(readings, [0.01, 0.5])
+            filled[:, channel] &= low - (middle - low) > FILL_VALUE
+    return filled
+
+
+def named(noun: str, indices: Iterable[int]) -> str:
+    """
+    >>> named("channel", [3]), named("source", [0, 1, 4])
+    ('channel 3', 'sources 0, 1 and 4')
+    """
+    names = [str(index) for index in indices]
+    if len(names) > LONGEST_LIST:
+        names[LONGEST_LIST - 1 :] = [f"{len(names) - LONGEST_LIST + 1} more"]
+    if len(names) == 1:
+        return f"{noun} {names[0]}"
+    return f"{noun}s {', '.join(names[:-1])} and {names[-1]}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

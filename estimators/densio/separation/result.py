@@ -1,0 +1,179 @@
+"""What a separation found, and how to apply it to other rows."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import densio
+from densio.arrays import Floats, Ints
+from densio.separation.recording import FILL_VALUE, as_table
+from densio.separation.signals import blocks
+from densio.separation.warps import Warp, warp_columns
+
+if TYPE_CHECKING:
+    from densio.batch import Fit
+
+FORMAT = 1  # Raise it when the stored form changes, and keep reading the earlier ones.
+
+
+@dataclass(eq=False, repr=False)
+class Separation:
+    """Independent sources, and the maps between them and the channels.
+
+    sources = (X − mean) @ unmixing.T and X ≈ sources @ mixing.T + mean. After a post-nonlinear
+    separation, X stands for the channels as straightened by `warps`.
+
+    Attributes:
+        sources: One row for each input row, strongest source first. Over the rows that were used,
+            each has mean 0 and variance 1. A row with a gap is all NaN.
+        mixing: Channels × sources.
+        unmixing: Sources × channels. A channel that was left out has a column of zeros.
+        mean: Of each channel, over the rows that were used.
+        converged: Whether the solver's last step was small against the sampling error.
+        iterations: How many steps the solver took.
+        dependence: The mutual information of the most dependent pair of sources, in nats.
+        notes: What was done about untidy input, and what to beware of.
+        spike_rows: The rows that were left out as faults. Their sources show the fault.
+        fill_channels: The channels in which −9999 means a gap.
+        warps: For each channel, the function that undoes its distortion; None if linear.
+    """
+
+    mixing: Floats
+    unmixing: Floats
+    mean: Floats
+    converged: bool
+    iterations: int
+    dependence: float
+    notes: list[str]
+    fill_channels: list[int] = field(default_factory=list)
+    warps: list[Warp] | None = None
+    sources: Floats = field(default_factory=lambda: np.empty((0, 0)))
+    spike_rows: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+
+    @cached_property
+    def densities(self) -> "list[Fit]":
+        """The density of each source, fitted on first use to the rows that were used."""
+        if len(self.sources) == 0:
+            raise ValueError("A stored separation has no sources: fit the result of transform.")
+        used = ~np.isnan(self.sources[:, 0])
+        used[self.spike_rows] = False
+        return [densio.fit(source[used]) for source in self.sources.T]
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """The sources of these rows of channels. A row with a gap gives a row of NaN."""
+        table = _with_columns(X, len(self.mean), "channels")
+        sources = np.empty((len(table), len(self.unmixing)))
+        with np.errstate(invalid="ignore", over="ignore"):
+            for block in blocks(table):
+                self._unmix(table[block], sources[block])
+        return sources
+
+    def inverse_transform(self, S: ArrayLike) -> Floats:
+        """The channels that these rows of sources make. Zero a column to remove that source."""
+        sources = _with_columns(S, len(self.unmixing), "sources")
+        with np.errstate(invalid="ignore", over="ignore"):
+            table = sources @ self.mixing.T
+            table += self.mean
+            if self.warps is not None:
+                table = warp_columns(table, [warp.inverse() for warp in self.warps])
+        return table
+
+    def summary(self) -> dict[str, Any]:
+        """The matrices and the diagnostics, in the types of strict JSON."""
+        return {
+            "model": "linear" if self.warps is None else "post-nonlinear",
+            "mixing": self.mixing.tolist(),
+            "unmixing": self.unmixing.tolist(),
+            "mean": self.mean.tolist(),
+            "converged": self.converged,
+            "iterations": self.iterations,
+            "dependence": self.dependence,
+            "notes": list(self.notes),
+        }
+
+    def to_json(self) -> str:
+        """All that `transform` and `inverse_transform` need; not the sources."""
+        stored = {"format": FORMAT, **self.summary(), "fill_channels": self.fill_channels}
+        if self.warps is not None:
+            stored["warps"] = [
+                {"readings": readings.tolist(), "values": values.tolist()}
+                for readings, values in self.warps
+            ]
+        return json.dumps(stored, allow_nan=False)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        """Open what `to_json` wrote, in this release or an earlier one."""
+        try:
+            stored = json.loads(text)
+            if stored["format"] != FORMAT:
+                raise ValueError(f"it has format {stored['format']!r}, and {FORMAT} is the newest")
+            return cls._from_stored(stored)
+        except KeyError as error:
+            raise ValueError(f"Cannot open this separation: it lacks {error}.") from error
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ValueError(f"Cannot open this separation: {error}.") from error
+
+    def __repr__(self) -> str:
+        channels, sources = self.mixing.shape
+        return f"Separation({sources} sources from {channels} channels, converged={self.converged})"
+
+    @classmethod
+    def _from_stored(cls, stored: dict[str, Any]) -> Self:
+        mixing, unmixing = _finite(stored["mixing"], 2), _finite(stored["unmixing"], 2)
+        mean, fill_channels = _finite(stored["mean"], 1), list(map(int, stored["fill_channels"]))
+        if mixing.shape != unmixing.T.shape or len(mixing) != len(mean):
+            raise ValueError("the shapes of mixing, unmixing and mean disagree")
+        if not set(fill_channels) <= set(range(len(mean))):
+            raise ValueError("fill_channels names a channel that does not exist")
+        warps = None
+        if stored["model"] != "linear":
+            warps = [_stored_warp(warp) for warp in stored["warps"]]
+            if len(warps) != len(mean):
+                raise ValueError("it needs one warp for each channel")
+        return cls(
+            mixing=mixing,
+            unmixing=unmixing,
+            mean=mean,
+            converged=bool(stored["converged"]),
+            iterations=int(stored["iterations"]),
+            dependence=float(_finite(stored["dependence"], 0)),
+            notes=list(map(str, stored["notes"])),
+            fill_channels=fill_channels,
+            warps=warps,
+        )
+
+    def _unmix(self, rows: Floats, sources: Floats) -> None:
+        centred = (rows if self.warps is None else warp_columns(rows, self.warps)) - self.mean
+        for channel in self.fill_channels:
+            centred[rows[:, channel] == FILL_VALUE, channel] = np.nan
+        np.matmul(centred, self.unmixing.T, out=sources)
+        if not np.isfinite(sources.sum()):
+            centred[:, ~self.unmixing.any(axis=0)] = 0  # A gap in an unused channel is no loss.
+            np.matmul(centred, self.unmixing.T, out=sources)
+            sources[~np.isfinite(sources).all(axis=1)] = np.nan
+
+
+def _with_columns(values: ArrayLike, columns: int, meaning: str) -> Floats:
+    table = as_table(values)
+    if table.shape[1] != columns:
+        raise ValueError(f"Each row needs {columns} {meaning}, but these have {table.shape[1]}.")
+    return table
+
+
+def _finite(values: Any, dimensions: int) -> Floats:
+    array = np.array(values, dtype=np.float64)
+    if array.ndim != dimensions or array.size == 0 or not np.isfinite(array).all():
+        raise ValueError("an array has the wrong shape, or a value that is not a finite number")
+    return array
+
+
+def _stored_warp(stored: dict[str, Any]) -> Warp:
+    knots = _finite([stored["readings"], stored["values"]], 2)
+    if knots.shape[1] < 2 or (np.diff(knots) <= 0).any():
+        raise ValueError("a warp does not rise")
+    return Warp(*knots)

@@ -1,0 +1,54 @@
+"""The solvers' layout of data: one signal a row, in single precision."""
+
+import functools
+
+import numpy as np
+from numpy.typing import NDArray
+
+from densio.arrays import Floats, Ints
+
+Signals = NDArray[np.float32]
+
+BLOCK_VALUES = 2**16  # Temporary arrays of this size stay in the processor's cache.
+LARGEST = 1e15  # Its square still fits single precision.
+
+
+def combine(matrix: Floats, signals: Signals, out: Signals | None = None) -> Signals:
+    """matrix @ signals, without promoting the signals to double precision."""
+    product: Signals = np.matmul(matrix.astype(np.float32), signals, out=out)
+    return product
+
+
+def mean_products(left: Signals, right: Signals) -> Floats:
+    """E[leftᵢ rightⱼ] for all i and j."""
+    return np.divide(left @ right.T, left.shape[1], dtype=np.float64)
+
+
+def project(rows: Floats, centre: Floats, matrix: Floats) -> Signals:
+    """matrix @ (rows − centre)ᵀ, worked out in double precision a block at a time."""
+    signals = np.empty((len(matrix), len(rows)), np.float32)
+    for block in blocks(rows):
+        exact = matrix @ (rows[block] - centre).T
+        exact.clip(-LARGEST, LARGEST, out=signals[:, block])
+    return signals
+
+
+def blocks(rows: Floats) -> list[slice]:
+    size = max(BLOCK_VALUES // rows.shape[1], 1024)
+    return [slice(start, start + size) for start in range(0, len(rows), size)]
+
+
+def thin(signals: Signals, most: int) -> Signals:
+    """At most so many samples, from all over the recording."""
+    count = signals.shape[1]
+    return signals if count <= most else signals.take(spread_indices(count, most), axis=1)
+
+
+@functools.lru_cache(maxsize=8)
+def spread_indices(count: int, wanted: int) -> Ints:
+    """One index from each of `wanted` equal stretches; always the same ones.
+
+    A fixed stride would lock on to a periodic source and see only a few of its values.
+    """
+    bounds = np.arange(wanted + 1) * count // wanted
+    return np.random.default_rng(0).integers(bounds[:-1], bounds[1:])
