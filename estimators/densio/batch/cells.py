@@ -1,0 +1,68 @@
+"""The sample reduced to counts in adaptive cells. After this, no cost depends on its size."""
+
+from typing import NamedTuple
+
+from densio.arrays import Floats
+
+from .engine.partition import partition
+from .sample import Bounds, Sample
+
+CELLS_BY_COUNT, CELLS_BY_WIDTH = 40, 20
+"""No cell holds more than this fraction of a small sample, or spans more of its range. A large
+sample resolves more, so the first number grows with the fourth root of the size past 2,000."""
+
+FEWEST_TO_SPLIT = 6.0
+
+NEAR = 0.1
+"""Cells reach out to a bound that lies within this share of the range from the sample."""
+
+
+class Cells(NamedTuple):
+    edges: Floats
+    counts: Floats
+    beyond: tuple[float, float]
+    """The counts below the first edge and above the last."""
+    bounds: Bounds
+    size: float
+
+    @property
+    def free_ends(self) -> int:
+        """How many of the two ends are not known bounds."""
+        return int(self.edges[0] > self.bounds[0]) + int(self.edges[-1] < self.bounds[1])
+
+
+def make_cells(sample: Sample, bounds: Bounds) -> Cells:
+    """Cut two or more distinct values into cells.
+
+    The extremes of continuous data become the outer edges, and count as lying beyond them: on
+    average, one value's worth of the law does. Rounded extremes get half a step of room instead.
+    """
+    values, below, size = sample.values, sample.below, sample.size
+    reach = NEAR * (values[-1] - values[0])
+    low, under = _end(values[:4], sample.weights[:4], bounds[0], reach, len(sample))
+    high, over = _end(-values[:-5:-1], sample.weights[:-5:-1], -bounds[1], reach, len(sample))
+    high = -high
+    first, stop = int(under > 0), len(sample) - int(over > 0)
+    fullest = max(size / (CELLS_BY_COUNT * max(1, size / 2000) ** 0.25), FEWEST_TO_SPLIT)
+    edges, counts = partition(
+        values[first:stop],
+        below[first : stop + 1],
+        low,
+        high,
+        (high - low) / CELLS_BY_WIDTH,
+        fullest,
+    )
+    return Cells(edges, counts, (under, over), bounds, size)
+
+
+def _end(
+    lowest: Floats, weights: Floats, bound: float, reach: float, distinct: int
+) -> tuple[float, float]:
+    """The lower edge and the count beyond it, from the few lowest values."""
+    values = lowest.tolist()
+    if values[0] - bound <= reach:
+        return bound, 0.0
+    if distinct >= 8 and weights[0] < 2:
+        return values[0], float(weights[0])
+    step = min(b - a for a, b in zip(values, values[1:], strict=False))
+    return max(values[0] - step / 2, bound), 0.0

@@ -1,0 +1,96 @@
+"""Fit a density to a sample that has no point masses."""
+
+import math
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from .architecture import train_network
+from .averaging import average, make_part, weigh
+from .axes import Axis
+from .blend import Part
+from .cells import make_cells
+from .islands import Island, find_islands
+from .models import Grid, grow_kernels
+from .options import Options, Progress, section
+from .sample import Bounds, Sample
+from .search import PARAMETER_COST, explore, plain_axis
+from .shapes import Kernels
+
+FEWEST = 8
+"""Fewer values than this say nothing of a shape, and get one normal kernel."""
+
+STRAY_WIDTH = 1 / 6
+"""The width of a lone outlier's kernel, as a share of its distance from the rest."""
+
+
+class Estimate(NamedTuple):
+    parts: list[Part]
+    converged: bool
+    charge: float
+    """What `search.merit` took off the log-likelihood for the models' freedom."""
+
+
+def fit_density(sample: Sample, bounds: Bounds, options: Options, progress: Progress) -> Estimate:
+    """The sample has two or more distinct values."""
+    if options.kernels is not None and options.kernels > len(sample):
+        raise ValueError(
+            f"kernels={options.kernels} is more than the {len(sample)} distinct values to fit."
+        )
+    if not options.is_automatic:
+        return _fit_given_size(sample, bounds, options, progress)
+    estimates, done = [], 0.0
+    for island in find_islands(sample):
+        mass = island.sample.size / sample.size
+        report = section(progress, done, done + mass)
+        estimates.append(_fit_island(island, mass, bounds, options, report))
+        done += mass
+    return Estimate(
+        [part for estimate in estimates for part in estimate.parts],
+        all(estimate.converged for estimate in estimates),
+        sum(estimate.charge for estimate in estimates),
+    )
+
+
+def _fit_island(
+    island: Island, mass: float, bounds: Bounds, options: Options, progress: Progress
+) -> Estimate:
+    sample = island.sample
+    if min(len(sample), sample.size) < FEWEST:
+        return Estimate([_one_kernel(island, mass, bounds)], True, 3 * PARAMETER_COST)
+    cells = make_cells(sample, bounds)
+    rated = explore(sample, cells, options.method, progress)
+    merit, best = max(rated, key=lambda entry: entry.merit)
+    return Estimate(average(weigh(rated), cells, mass), best.converged, best.likelihood - merit)
+
+
+def _fit_given_size(
+    sample: Sample, bounds: Bounds, options: Options, progress: Progress
+) -> Estimate:
+    """One model of exactly the size asked for, on the plain axis."""
+    cells = make_cells(sample, bounds)
+    grid = Grid.closed(cells, plain_axis(sample, cells))
+    if options.kernels is None:
+        network, converged = train_network(sample, cells, grid, options, progress)
+        freedoms = network.direct.size + network.outer.size + network.inner.size
+        return Estimate(
+            [make_part(grid, network, cells, 1.0)], converged, PARAMETER_COST * freedoms
+        )
+    for model in islice(grow_kernels(grid.opened(cells), tries=4), options.kernels):
+        progress(len(model.kinds) / options.kernels)
+    parts = average([(1.0, model)], cells, 1.0)
+    return Estimate(parts, model.converged, PARAMETER_COST * len(model.theta))
+
+
+def _one_kernel(island: Island, mass: float, bounds: Bounds) -> Part:
+    """A normal law, widened because its mean and variance are themselves uncertain."""
+    sample = island.sample
+    if len(sample) == 1:
+        mean, std = float(sample.values[0]), STRAY_WIDTH * island.isolation / max(sample.size, 1)
+    else:
+        mean, std = sample.moments()
+        std *= math.sqrt((sample.size + 1) / max(sample.size - 1, 1))
+    std = max(std, 1024 * math.ulp(mean), 1e-305)  # Floats must be dense enough to trace the bell.
+    bell = Kernels(np.ones(1), np.zeros(1), np.ones(1))
+    return Part.open(Axis("line", mean, mean + std), bell, mass, bounds)

@@ -1,0 +1,179 @@
+"""Where a model's next unit should go: a score test over a catalogue of candidates."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from densio.arrays import Floats
+from densio.compiled import vectorised
+
+from .algebra import factorise
+from .ascent import FAR
+from .masses import BUMP, CENTRE, KERNEL, LOG_WIDTH, PER_UNIT, SIZE, STEP, activation, normal
+
+Profiles = NDArray[np.float32]
+KIND = 3
+"""A candidate is a unit's three parameters and then its kind."""
+
+VARIANCE_FLOOR = 0.05
+"""Added to each cell's variance, so that one stray value does not outweigh all else."""
+
+LARGEST_NEW_SHARE = 0.15
+"""The most of the sample that a new kernel starts with."""
+
+
+@vectorised
+def catalogue(nodes: Floats, is_mixture: bool) -> tuple[Floats, Profiles]:
+    """Candidates on half-overlapping runs of 2, 4, 8, … cells, and each one's value by cell."""
+    cells = len(nodes) // 2
+    first, last = int(nodes[0] <= -FAR), cells - int(nodes[cells] >= FAR)
+    candidates, found, half = np.zeros((4 * cells + 64, PER_UNIT + 1)), 0, 1
+    while half <= last - first:
+        for middle in range(first, last + half, half):
+            low, high = nodes[max(middle - half, first)], nodes[min(middle + half, last)]
+            span = max(high - low, 1e-100)
+            row = candidates[found]
+            row[CENTRE], row[LOG_WIDTH] = (
+                (low + high) / 2,
+                math.log(span / (4 if is_mixture else 3)),
+            )
+            row[KIND] = KERNEL if is_mixture else BUMP
+            found += 1
+            if not is_mixture and first < middle < last:
+                row = candidates[found]
+                row[CENTRE], row[LOG_WIDTH], row[KIND] = nodes[middle], math.log(span / 8), STEP
+                found += 1
+        half *= 2
+
+    profiles, below = np.empty((found, cells), np.float32), np.empty(cells + 1)
+    midpoints = nodes[cells + 1 :]
+    for r in range(found):
+        centre, sharpness = candidates[r, CENTRE], math.exp(-candidates[r, LOG_WIDTH])
+        kind, profile = int(candidates[r, KIND]), profiles[r]
+        # The small constants keep products of profiles clear of slow subnormal numbers.
+        if is_mixture:
+            for i in range(cells + 1):
+                below[i] = normal((nodes[i] - centre) * sharpness)[1]
+            for i in range(cells):
+                profile[i] = below[i + 1] - below[i] + 1e-9
+        else:
+            for i in range(cells):
+                profile[i] = activation((midpoints[i] - centre) * sharpness, kind)[0] + 1e-9
+    return candidates[:found], profiles
+
+
+@vectorised
+def shortlist(
+    candidates: Floats,
+    profiles: Profiles,
+    counts: Floats,
+    masses: Floats,
+    jacobian: Floats,
+    ridge: float,
+    wanted: int,
+) -> Floats:
+    """The candidates that promise most, no two alike.
+
+    A candidate promises (gᵀr)² / 2gᵀg, where r is the standardised residual and g is the part of
+    the candidate's effect that the present parameters cannot imitate.
+    """
+    is_mixture, cells = candidates[0, KIND] == KERNEL, len(counts)
+    weights, squared_lift, total = np.empty(cells), np.empty(cells, np.float32), 0.0
+    for i in range(cells):
+        variance = (masses[i] + counts[i]) / 2 if is_mixture else masses[i]
+        weights[i] = 1 / math.sqrt(variance + VARIANCE_FLOOR)
+        total += counts[i]
+    directions = _orthonormal_directions(counts, masses, jacobian, weights)
+    lifted = np.empty(directions.shape, np.float32)
+    for i in range(cells):
+        weights[i] *= 1.0 if is_mixture else masses[i]
+        squared_lift[i] = weights[i] * weights[i] + 1e-12
+    for p in range(len(directions)):
+        for i in range(cells):
+            lifted[p, i] = directions[p, i] * weights[i] + 1e-15
+    along = np.dot(profiles, lifted.T)
+
+    promises, sizes = np.empty(len(profiles)), np.empty(len(profiles))
+    for r in range(len(profiles)):
+        length, profile = np.float32(0), profiles[r]
+        for i in range(cells):
+            length += profile[i] * profile[i] * squared_lift[i]
+        novelty, push = 1.0 * length, along[r, len(jacobian)]
+        for p in range(len(jacobian)):
+            novelty -= along[r, p] * along[r, p]
+        sizes[r] = push / (max(novelty, 0.0) + 1e-4 * length + ridge)
+        promises[r] = 0.0 if is_mixture and push < 0 else push * sizes[r] / 2
+
+    chosen = np.zeros((wanted, PER_UNIT + 1))
+    for row in chosen:
+        best = _take_best(promises, candidates)
+        for column in range(PER_UNIT + 1):
+            row[column] = candidates[best, column]
+        if is_mixture:
+            row[SIZE] = math.log(min(max(sizes[best], 1.0), LARGEST_NEW_SHARE * total))
+    return chosen
+
+
+@vectorised
+def _orthonormal_directions(
+    counts: Floats, masses: Floats, jacobian: Floats, weights: Floats
+) -> Floats:
+    """An orthonormal basis of the weighted Jacobian's rows, then the residual that they leave."""
+    size, cells = jacobian.shape
+    rows = np.empty((size + 1, cells))
+    for p in range(size + 1):
+        for i in range(cells):
+            rows[p, i] = (jacobian[p, i] if p < size else counts[i] - masses[i]) * weights[i]
+    factor = np.dot(rows, rows.T)
+    for p in range(size):
+        factor[p, p] += 1e-3
+    factorise(factor)
+    for p in range(size + 1):
+        row = rows[p]
+        for q in range(p):
+            overlap, earlier = factor[p, q], rows[q]
+            for i in range(cells):
+                row[i] -= overlap * earlier[i]
+        shrink = 1 / factor[p, p] if p < size else 1.0
+        for i in range(cells):
+            row[i] *= shrink
+    return rows
+
+
+@vectorised
+def _take_best(promises: Floats, candidates: Floats) -> int:
+    """Find the most promising candidate; strike out all of about its place and width."""
+    best = 0
+    for r in range(len(promises)):
+        if promises[r] > promises[best]:
+            best = r
+    centre, log_width = candidates[best, CENTRE], candidates[best, LOG_WIDTH]
+    reach = 2 * math.exp(log_width)
+    for r in range(len(promises)):
+        is_near = abs(candidates[r, CENTRE] - centre) < reach
+        if is_near and abs(candidates[r, LOG_WIDTH] - log_width) < 1.1:
+            promises[r] = -1.0
+    return best
+
+
+@vectorised
+def split_worst_kernel(theta: Floats, counts: Floats, masses: Floats, jacobian: Floats) -> Floats:
+    """Replace the kernel that owns the most misfit by two, keeping its mass, mean and variance."""
+    worst, most = 0, -np.inf
+    for k in range(0, len(theta), PER_UNIT):
+        misfit, owned = 0.0, 1.0
+        for i in range(len(counts)):
+            share, variance = jacobian[k, i] / masses[i], (masses[i] + counts[i]) / 2
+            misfit += share * ((counts[i] - masses[i]) ** 2 / (variance + VARIANCE_FLOOR) - 1)
+            owned += share
+        if misfit / math.sqrt(owned) > most:
+            worst, most = k, misfit / math.sqrt(owned)
+    grown = np.empty(len(theta) + PER_UNIT)
+    for p in range(len(theta)):
+        grown[p] = theta[p]
+    for k, offset in ((worst, -0.6), (len(theta), 0.6)):
+        grown[k + SIZE] = theta[worst + SIZE] + math.log(0.5)
+        grown[k + CENTRE] = theta[worst + CENTRE] + offset * math.exp(theta[worst + LOG_WIDTH])
+        grown[k + LOG_WIDTH] = theta[worst + LOG_WIDTH] + math.log(0.8)
+    return grown

@@ -1,0 +1,132 @@
+"""Cut a sorted sample into cells, finer wherever the density changes.
+
+`values` are distinct and rise; `below[i]` is the weight of all values before `values[i]`.
+"""
+
+import numpy as np
+
+from densio.arrays import Floats
+from densio.compiled import kernel
+
+MOST_CELLS = 1024
+
+UNEVEN = 16.0
+"""The χ² over a cell's four quarters that splits it. Chance exceeds it once in a thousand."""
+
+HALVING_DEPTH = 16
+"""Past this depth a cell is cut at its middle value, which copes with any number of decades."""
+
+JUMP_RATIO, JUMP_CHI_SQUARE, JUMP_PASSES = 1.6, 14.0, 5
+"""Neighbours whose densities differ this much, this surely, are halved, up to this often."""
+
+
+@kernel
+def partition(
+    values: Floats, below: Floats, low: float, high: float, widest: float, fullest: float
+) -> tuple[Floats, Floats]:
+    """The edges and counts of cells on [low, high].
+
+    Cells are halved, a level at a time, while they are too wide, too full or visibly uneven, and
+    then on both sides of each jump.
+    """
+    edges, ranks = np.empty(2), np.empty(2)
+    edges[0], edges[1], ranks[0], ranks[1] = low, high, below[0], below[len(values)]
+    is_settled, depth, passes = np.zeros(1, np.bool_), 0, 0
+    while passes <= JUMP_PASSES and len(edges) <= MOST_CELLS // 2:
+        new_edges, new_ranks = np.empty(2 * len(edges)), np.empty(2 * len(edges))
+        new_settled, cells = np.zeros(2 * len(edges), np.bool_), 0
+        for i in range(len(edges) - 1):
+            a, b, count = edges[i], edges[i + 1], ranks[i + 1] - ranks[i]
+            new_edges[cells], new_ranks[cells] = a, ranks[i]
+            if passes:
+                wanted = _is_jump(edges, ranks, i) or _is_jump(edges, ranks, i + 1)
+            else:
+                wanted = not is_settled[i] and (
+                    b - a > widest
+                    or count > fullest
+                    or _chi_square(values, below, a, b, ranks[i], count) > UNEVEN
+                )
+            if wanted:
+                target = (a + b) / 2
+                if depth > HALVING_DEPTH and count > fullest:
+                    target = values[(_search(values, a) + _search(values, b)) // 2]
+                cut, index = _nearest_cut(values, target)
+                wanted = a < cut < b
+                if wanted:
+                    cells += 1
+                    new_edges[cells], new_ranks[cells] = cut, below[index]
+            new_settled[cells] = not wanted
+            cells += 1
+        new_edges[cells], new_ranks[cells] = high, ranks[len(ranks) - 1]
+        if cells + 1 == len(edges):
+            passes = JUMP_PASSES + 1 if passes else 1
+        elif passes:
+            passes += 1
+        edges, ranks, is_settled = new_edges[: cells + 1], new_ranks[: cells + 1], new_settled
+        depth += 1
+    counts = np.empty(len(edges) - 1)
+    for i in range(len(counts)):
+        counts[i] = ranks[i + 1] - ranks[i]
+    return edges, counts
+
+
+@kernel
+def _search(values: Floats, x: float) -> int:
+    """How many values are below x."""
+    low, high = 0, len(values)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if values[middle] < x else (low, middle)
+    return low
+
+
+@kernel
+def _nearest_cut(values: Floats, target: float) -> tuple[float, int]:
+    """The nearest place for an edge, and how many values are below it.
+
+    Each value owns half the way to its nearer neighbour, on both sides. So rounded data is cut
+    midway between two steps, and its rounding cannot be mistaken for spikes.
+    """
+    i, last = _search(values, target), len(values) - 1
+    gap = values[i] - values[i - 1] if 0 < i <= last else np.inf
+    if i > 0:
+        before = values[i - 1] - values[i - 2] if i > 1 else np.inf
+        target = max(target, values[i - 1] + min(gap, before) / 2)
+    if i <= last:
+        after = values[i + 1] - values[i] if i < last else np.inf
+        target = min(target, values[i] - min(gap, after) / 2)
+    if 0 < i <= last and gap < 1.5 * min(before, after):
+        target = values[i - 1] + gap / 2  # The same bits from wherever in the gap it is sought.
+    return target, i
+
+
+@kernel
+def _chi_square(
+    values: Floats, below: Floats, low: float, high: float, rank: float, count: float
+) -> float:
+    """Pearson's statistic for a uniform law, over the quarters of a cell."""
+    if count < 6:
+        return 0.0
+    total, previous, counted = 0.0, low, 0.0
+    for quarter in range(1, 5):
+        cut, reached = high, count
+        if quarter < 4:
+            cut, index = _nearest_cut(values, low + (high - low) * quarter / 4)
+            reached = below[index] - rank
+        if previous < cut <= high:
+            expected = count * ((cut - previous) / (high - low))
+            total += (reached - counted - expected) ** 2 / (expected + 1e-9)
+            previous, counted = cut, reached
+    return total
+
+
+@kernel
+def _is_jump(edges: Floats, ranks: Floats, i: int) -> bool:
+    """Whether the density jumps at edge i."""
+    if i == 0 or i == len(edges) - 1:
+        return False
+    share = (edges[i] - edges[i - 1]) / (edges[i + 1] - edges[i - 1])
+    left, right = (ranks[i] - ranks[i - 1]) * (1 - share), (ranks[i + 1] - ranks[i]) * share
+    variance = (ranks[i + 1] - ranks[i - 1]) * share * (1 - share)
+    is_large = max(left, right) > JUMP_RATIO * min(left, right)
+    return bool(is_large and (left - right) ** 2 > JUMP_CHI_SQUARE * variance)

@@ -1,0 +1,95 @@
+"""`densio.fit`: from numbers to atoms and a density."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import ties
+from .continuous import fit_density
+from .options import Method, Options, Progress, Training, read_bounds, read_options, section
+from .pmf import fit_pmf
+from .result import Fit, Record
+from .sample import Bounds, Reading, read_sample
+
+
+def fit(
+    x: ArrayLike,
+    method: Method = "auto",
+    *,
+    kernels: int | None = None,
+    degree: int | None = None,
+    hidden: int | None = None,
+    training: Training = "likelihood",
+    weights: ArrayLike | None = None,
+    bounds: Sequence[float | None] | None = None,
+    discrete: bool | None = None,
+    progress: Progress | None = None,
+) -> Fit:
+    """Estimate the law of a univariate sample by maximum likelihood, with nothing to tune.
+
+    Args:
+        x: The sample. NaN and None are missing: left out, and counted.
+        method: "kernel" is Σⱼ αⱼ N(x; zⱼ, βⱼ²), with weights, shifts and widths all learned.
+            "mlp" is exp(Σᵢ δᵢ xⁱ + Σₕ vₕ σ(Σᵢ wₕᵢ xⁱ)), normalised. "auto" averages the two.
+        kernels: Exactly this many kernels, from 1 to 64.
+        degree: The network's highest power of x, from 1 to 8.
+        hidden: Exactly this many hidden units, from 0 to 32.
+        training: "histogram" trains the network on a histogram's heights by least squares.
+        weights: One for each value. Whole numbers are counts; other weights are relative.
+        bounds: (low, high) that the law cannot pass. Either may be None.
+        discrete: True for atoms only, False for a density only. By default the ties decide.
+        progress: Called with the share done, from 0 to 1. It may raise to stop the fit.
+
+    Raises:
+        ValueError: The sample is empty, not real or not finite, or an option is wrong.
+
+    The cost is one sort of the sample, and then does not depend on its size.
+
+    >>> rng = np.random.default_rng(0)
+    >>> rain = fit(np.where(rng.random(5000) < 0.7, 0, rng.exponential(4, 5000)))
+    >>> round(rain.atoms[0], 1), round(float(rain.ppf(0.9)))
+    (0.7, 4)
+    """
+    options = read_options(method, kernels, degree, hidden, training)
+    if discrete not in (None, True, False):
+        raise ValueError(f"discrete must be True, False or None, not {discrete!r}.")
+    reading = read_sample(x, weights)
+    limits = read_bounds(bounds, *reading.sample.values[[0, -1]].tolist())
+    report = section(progress, 0, 1)
+    report(0)
+    fitted = fit_reading(reading, limits, options, discrete, report)[0]
+    report(1)
+    return fitted
+
+
+def fit_reading(
+    reading: Reading, bounds: Bounds, options: Options, discrete: bool | None, progress: Progress
+) -> tuple[Fit, float]:
+    """The fit, and the charge on its log-likelihood for the freedom that it took."""
+    sample = reading.sample
+    if discrete is False and len(sample) == 1:
+        raise ValueError("discrete=False needs two different values: one has no spread.")
+    atoms, rest = ({}, sample) if discrete is not None else ties.split_atoms(sample)
+    step = ties.lattice_step(rest) if rest.has_ties or discrete else None
+    if ties.is_discrete(rest, step) if discrete is None else discrete:
+        step, parts = ties.lattice_step(sample), []
+        atoms, converged, charge = fit_pmf(sample, step, bounds, options, progress)
+    else:
+        parts, converged, charge = fit_density(
+            ties.discount_repeats(rest, step), bounds, options, progress
+        )
+        charge += len(atoms)
+    low, high = (bound if math.isfinite(bound) else None for bound in bounds)
+    record = Record(
+        method=options.method,
+        count=reading.present,
+        missing=reading.missing,
+        converged=converged,
+        bounds=(low, high),
+        step=step,
+        atoms=list(atoms.items()),
+        parts=parts,
+    )
+    return Fit(record, sample.thinned(keep=np.fromiter(atoms, float))), charge

@@ -1,0 +1,73 @@
+"""Split a sample at its empty stretches, so that each group gets a scale and edges of its own.
+
+Otherwise one far outlier would squeeze all other values into a point, and a density that drops to
+zero between two groups would ring.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from densio.arrays import Floats
+
+from .sample import Sample
+
+COAST = 8
+"""How many values on each side of a gap tell how wide a gap to expect there."""
+
+STRAIT = 3.0
+"""A gap splits the sample if it is this many times as wide as each coast."""
+
+STRAY = 4.0
+"""Fewer values than a coast split off only across this many times the span of the main body."""
+
+NARROWEST = 0.02
+"""The least share of the range that a gap must take. Narrower ones arise by chance."""
+
+MOST_ISLANDS = 16
+
+
+class Island(NamedTuple):
+    sample: Sample
+    isolation: float
+    """The distance to the nearest value outside it."""
+
+
+def find_islands(sample: Sample) -> list[Island]:
+    values = sample.values
+    cuts, pending = [0, len(values)], [(0, len(values))]
+    while pending and len(cuts) <= MOST_ISLANDS:
+        start, stop = pending.pop(0)
+        if (cut := _widest_strait(values[start:stop])) is not None:
+            cuts.append(start + cut)
+            pending += [(start, start + cut), (start + cut, stop)]
+    if len(cuts) == 2:
+        return [Island(sample, np.inf)]
+    cuts.sort()
+    gaps = [np.inf, *(float(values[cut] - values[cut - 1]) for cut in cuts[1:-1]), np.inf]
+    return [
+        Island(sample[cuts[i] : cuts[i + 1]], min(gaps[i], gaps[i + 1]))
+        for i in range(len(cuts) - 1)
+    ]
+
+
+def _widest_strait(values: Floats) -> int | None:
+    """The index of the first value past the widest gap that splits the sample."""
+    count = len(values)
+    if count < COAST:
+        return None
+    gaps = values[1:] - values[:-1]
+    wide = np.flatnonzero(gaps > NARROWEST * (values[-1] - values[0])).tolist()
+    trim = min(COAST, count // 4)
+    body = values[-1 - trim] - values[trim]
+    for last in sorted(wide, key=gaps.__getitem__, reverse=True):
+        if COAST <= last + 1 <= count - COAST:
+            coasts = (
+                values[last] - values[last + 1 - COAST],
+                values[last + COAST] - values[last + 1],
+            )
+            if gaps[last] > STRAIT * max(coasts):
+                return int(last + 1)
+        if gaps[last] > STRAY * body:
+            return int(last + 1)
+    return None

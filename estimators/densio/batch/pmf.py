@@ -1,0 +1,78 @@
+"""Fit a discrete law: a smooth density over the values' positions, corrected by the counts."""
+
+import numpy as np
+from scipy import special
+
+from densio.arrays import Floats
+
+from .blend import Blend
+from .continuous import fit_density
+from .options import Options, Progress
+from .sample import UNBOUNDED, Bounds, Sample
+
+LONGEST_LATTICE = 10_000
+"""Past this many steps from end to end, only the values that were seen get mass."""
+
+FEWEST_TO_SMOOTH = 4
+NEGLIGIBLE_MASS = 1e-9
+
+CONCENTRATIONS = np.geomspace(1e-2, 1e3, 21)
+"""How many samples of this size the smooth law may be worth."""
+
+
+def fit_pmf(
+    sample: Sample, step: float | None, bounds: Bounds, options: Options, progress: Progress
+) -> tuple[dict[float, float], bool, float]:
+    """The masses, whether the smooth fit converged, and its charge (see `Estimate`)."""
+    if len(sample) == 1 or (len(sample) < FEWEST_TO_SMOOTH and options.is_automatic):
+        shares = (sample.weights / sample.size).tolist()
+        return dict(zip(sample.values.tolist(), shares, strict=True)), True, len(sample) - 1.0
+    support, seen = _support(sample, step, bounds)
+    # The first and last positions reach half a step outwards.
+    edges = np.arange(len(support) + 1) - 0.5
+    positions = Sample(seen.astype(float), sample.counts, sample.weights)
+    ends = (-0.5, len(support) - 0.5) if step is not None else UNBOUNDED
+    estimate = fit_density(positions, ends, options, progress)
+    smooth = np.diff(Blend(estimate.parts, ends).cdf(edges))
+    counts = np.zeros(len(support))
+    counts[seen] = sample.weights
+    masses = _shrink(counts, np.maximum(smooth / smooth.sum(), 1e-100))
+    kept = (masses > NEGLIGIBLE_MASS) | (counts > 0)
+    atoms = dict(zip(support[kept].tolist(), masses[kept].tolist(), strict=True))
+    return atoms, estimate.converged, estimate.charge
+
+
+def _support(sample: Sample, step: float | None, bounds: Bounds) -> tuple[Floats, np.ndarray]:
+    """The values that may get mass, and the positions among them of those that were seen.
+
+    A lattice is filled in. It also goes on past an end where the counts have thinned out.
+    """
+    values = sample.values
+    if step is None or values[-1] - values[0] > LONGEST_LATTICE * step:
+        return values, np.arange(len(values))
+    seen = np.concatenate(([0], np.cumsum(np.maximum(np.round(np.diff(values) / step), 1))))
+    step = (values[-1] - values[0]) / seen[-1]
+    is_thin = sample.counts[[0, -1]] <= max(3, 0.02 * sample.counts.sum())
+    under, over = is_thin * seen[-1]
+    positions = np.arange(-under, seen[-1] + over + 1)
+    support = values[0] + step * positions
+    support[(seen + under).astype(int)] = values
+    are_counts = values[0] >= 0 and step == 1 and values[0].is_integer()
+    is_allowed = (support >= max(bounds[0], 0 if are_counts else -np.inf)) & (support <= bounds[1])
+    support = support[is_allowed]
+    return support, support.searchsorted(values)
+
+
+def _shrink(counts: Floats, smooth: Floats) -> Floats:
+    """(counts + a · smooth) / (n + a), averaged over a by its Dirichlet-multinomial evidence.
+
+    A smooth law keeps its fit, and an irregular one keeps its counts.
+    """
+    size, seen = counts.sum(), counts > 0
+    worths = size * CONCENTRATIONS
+    priors = worths[:, None] * smooth[seen]
+    evidence = (special.gammaln(priors + counts[seen]) - special.gammaln(priors)).sum(axis=1)
+    evidence += special.gammaln(worths) - special.gammaln(worths + size)
+    trust = special.softmax(evidence) @ (size / (size + worths))
+    masses: Floats = trust * counts / size + (1 - trust) * smooth
+    return masses
