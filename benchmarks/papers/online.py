@@ -1,0 +1,134 @@
+"""The DBN paper's sections 5 and 7: state probabilities learned one reading at a time."""
+
+import numpy as np
+from scipy import stats
+
+import densio
+
+from .example import Claim, Example, panels
+
+SEEDS, READINGS, STATES = 40, 1000, np.arange(21)
+EDGES = np.arange(-5, 6)
+
+
+def trajectory(model, readings):
+    """P(k) after each reading."""
+    rows = []
+    for reading in readings:
+        model.update([reading])
+        rows.append(model.chain().probabilities)
+    return np.array(rows)
+
+
+def total_variation(estimates, truth):
+    return np.abs(estimates - truth).sum(axis=-1) / 2
+
+
+def random_mean():
+    truth = np.mean([stats.poisson.pmf(STATES, mean) for mean in (2, 3, 4)], axis=0)
+    runs, steady_runs, after_change = [], [], {None: [], 100: []}
+    for seed in range(SEEDS):
+        rng = np.random.default_rng(seed)
+        readings = rng.poisson(rng.integers(2, 5, READINGS)).clip(max=20)
+        runs.append(trajectory(densio.Markov(STATES), readings))
+        steady_runs.append(trajectory(densio.Markov(STATES), rng.poisson(3, READINGS).clip(max=20)))
+        changing = rng.poisson(np.repeat([3, 10], READINGS)).clip(max=20)
+        for half_life, errors in after_change.items():
+            model = densio.Markov(STATES, half_life=half_life)
+            model.update(changing)
+            errors.append(
+                total_variation(model.chain().probabilities, stats.poisson.pmf(STATES, 10))
+            )
+    error = total_variation(np.array(runs), truth).mean(axis=0)
+    moves, steady_moves = (
+        total_variation(np.diff(each, axis=1), 0) for each in (runs, steady_runs)
+    )
+    early, late, steady = moves[:, :200].mean(), moves[:, 200:].mean(), steady_moves[:, 200:].mean()
+    stuck, forgetting = (np.mean(errors) for errors in after_change.values())
+
+    figure, (paths, decay) = panels(2)
+    for state in range(9):
+        (line,) = paths.plot(runs[0][:, state], linewidth=0.8)
+        paths.axhline(truth[state], color=line.get_color(), linestyle=":")
+    paths.set(title="P(0) … P(8), truth dotted (Fig. 10)", xlabel="k", ylim=(0, 0.4))
+    decay.loglog(np.arange(1, READINGS + 1), error)
+    decay.set(title="Total variation from the truth", xlabel="k")
+    claims = [
+        Claim(
+            "Large swings for 200 readings, then small ones about a steady level",
+            "shown in a plot",
+            f"P(k) moves {early:.4f} a reading, then {late:.4f}; it is {error[199]:.3f} from the "
+            f"truth at k = 200 and {error[-1]:.3f} at k = 1000 (total variation, {SEEDS} seeds)",
+            late < early / 3 and error[-1] < error[199],
+        ),
+        Claim(
+            "The late swings are caused by nonstationarity",
+            "inferred from the plot",
+            f"stationary Poisson(3) moves {steady:.4f} a reading against {late:.4f}",
+            steady < late / 2,
+        ),
+        Claim(
+            "The estimator follows a nonstationary signal",
+            "its title and abstract",
+            f"1,000 readings after Poisson(3) becomes Poisson(10) it is {stuck:.2f} from the new "
+            f"law; with half_life=100, which the paper lacks, {forgetting:.2f}",
+            stuck < 0.2,
+        ),
+    ]
+    return Example("DBN Example II: Poisson counts with a mean of 2, 3 or 4", claims, figure)
+
+
+def simulate(length, rng):
+    """Eq. 44. The printed density of a is negative above ½, so it is read as a triangle."""
+    a = rng.triangular(0, 0.5, 1, length)
+    b = 2 * np.sin(np.arcsin(rng.random(length)) / 3)  # The inverse cdf of 3(1 − x²)/2.
+    drive, output = b * rng.normal(size=length) + rng.random(length), [0.0]
+    for gain, push in zip(a.tolist(), drive.tolist(), strict=True):
+        output.append(gain * output[-1] + push)
+    return np.array(output[1:])
+
+
+def random_system():
+    long_run = simulate(1_000_000, np.random.default_rng(SEEDS))
+    truth = np.bincount(EDGES.searchsorted(long_run), minlength=len(EDGES) + 1) / len(long_run)
+    series = [simulate(READINGS, np.random.default_rng(seed)) for seed in range(SEEDS)]
+    runs = np.array([trajectory(densio.Markov(edges=EDGES), readings) for readings in series])
+    error = np.log(np.linalg.norm(runs - truth, axis=-1)).mean(axis=0)
+    longer = densio.Markov(edges=EDGES)
+    longer.update(simulate(100 * READINGS, np.random.default_rng(SEEDS + 1)))
+    late_error = np.log(np.linalg.norm(longer.chain().probabilities - truth))
+
+    figure, (data, paths, decay) = panels(3)
+    data.plot(series[0], linewidth=0.6)
+    data.set(title="The output (Fig. 11)", xlabel="k")
+    for state in range(5, 9):
+        label = f"({EDGES[state - 1]}, {EDGES[state]}]"
+        (line,) = paths.plot(runs[0, :, state], linewidth=0.8, label=label)
+        paths.axhline(truth[state], color=line.get_color(), linestyle=":")
+    paths.set(title="State probabilities, truth dotted (Fig. 12)", xlabel="k")
+    paths.legend()
+    decay.plot(error)
+    decay.set(title="log ‖P(k) − truth‖ (as Fig. 13)", xlabel="k")
+    claims = [
+        Claim(
+            "The logarithmic error falls steadily (eq. 47)",
+            "shown in a plot, against a Dirichlet-process estimator",
+            f"against the true law: {error[9]:.1f}, {error[99]:.1f} and {error[-1]:.1f} at "
+            f"k = 10, 100 and 1000 ({SEEDS} seeds)",
+            error[9] > error[99] > error[-1],
+        ),
+        Claim(
+            "The probabilities do not settle, because the system is nonstationary",
+            "said of most curves in Fig. 12",
+            f"they settle: the log error is {late_error:.1f} at k = 100,000. The law has mean "
+            f"{long_run.mean():.2f} and variance {long_run.var():.3f}",
+            late_error > error[-1] - 1,
+        ),
+        Claim(
+            "The estimate approaches that of the Dirichlet-process method",
+            "Fig. 13",
+            "not run: the paper gives none of that method's settings",
+            None,
+        ),
+    ]
+    return Example("DBN section 7: a first-order system with random coefficients", claims, figure)
