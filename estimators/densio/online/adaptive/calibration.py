@@ -1,4 +1,9 @@
-"""Recalibration: G(F(x)) is served, where G is the counted law of the mixture's own cdf values."""
+"""Recalibration: the model serves G(F(x)), where F is the mixture's cdf.
+
+G is the law of F's values at the readings, counted as a histogram. Each bin also keeps a debt:
+its hits so far, less those that G promised. Adding the debt to the count pays it off, so intervals
+hold their stated share of readings even where the mixture is wrong or keeps changing.
+"""
 
 import math
 
@@ -7,17 +12,25 @@ import numpy as np
 from densio.compiled import kernel, leaf
 from densio.online.adaptive.numeric import NEGLIGIBLE, Record, count_below, record
 
-_LOWER_EDGES = np.array([0, 0.001, 0.005, 0.02, 0.05, 0.12, 0.25])
+_LOWER_EDGES = np.array([0, 0.005, 0.02, 0.05, 0.12, 0.25])
 EDGES = np.concatenate((_LOWER_EDGES, [0.5], 1 - _LOWER_EDGES[::-1]))
 BINS = len(EDGES) - 1
 
-HALF_LIFE = 1000.0
-PRIOR_WEIGHT = 100.0
+HALF_LIFE = 2000.0
+PRIOR_WEIGHT = 60.0
 """Readings' worth of belief that the mixture is calibrated as it is."""
 
+MOST_CREDIT = 0.75
+"""A negative debt cancels at most this share of a bin's count."""
+
+LEAST_COUNT = 1.0
+"""No tail is taken for empty because nothing has fallen there yet."""
+
 CALIBRATION = record(
+    ("hits", np.float64, BINS),  # since the last `tabulate`
     ("counts", np.float64, BINS),
-    ("cdf", np.float64, BINS + 1),  # at EDGES, as of the last `tabulate`
+    ("debts", np.float64, BINS),
+    ("cdf", np.float64, BINS + 1),  # G at EDGES
 )
 
 
@@ -35,16 +48,28 @@ def apply(calibration: Record, u: float) -> float:
 
 @leaf
 def count(calibration: Record, u: float) -> None:
-    calibration.counts[_bin_of(u)] += 1
+    calibration.hits[_bin_of(u)] += 1
 
 
 @kernel
-def tabulate(calibration: Record, elapsed: int) -> None:
-    """Fade the counts for so many readings, and turn them into G."""
-    counts, keep, total = calibration.counts, 1 - elapsed * math.log(2) / HALF_LIFE, 0.0
+def tabulate(calibration: Record) -> None:
+    """Take in the hits since the last call, and set G."""
+    hits, counts, debts, cdf = (
+        calibration.hits,
+        calibration.counts,
+        calibration.debts,
+        calibration.cdf,
+    )
+    readings = below = total = 0.0
     for b in range(BINS):
-        total += counts[b] + PRIOR_WEIGHT * (EDGES[b + 1] - EDGES[b])
-        calibration.cdf[b + 1] = total
-        counts[b] = counts[b] * keep + NEGLIGIBLE
+        readings += hits[b]
+    keep = 1 - readings * math.log(2) / HALF_LIFE
     for b in range(BINS):
-        calibration.cdf[b + 1] /= total
+        mass, below, width = cdf[b + 1] - below, cdf[b + 1], EDGES[b + 1] - EDGES[b]
+        counts[b] = keep * counts[b] + hits[b] + NEGLIGIBLE
+        usual = counts[b] + PRIOR_WEIGHT * width
+        debts[b] = max(debts[b] + hits[b] - mass * readings, -MOST_CREDIT * usual)
+        total += max(usual + debts[b], LEAST_COUNT)
+        cdf[b + 1], hits[b] = total, 0.0
+    for b in range(BINS):
+        cdf[b + 1] /= total

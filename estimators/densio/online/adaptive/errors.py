@@ -19,21 +19,21 @@ EDGES = 0.5 * np.sinh(0.25 * (np.arange(BINS + 1) - BINS // 2))
 PRIOR = np.diff(stdtr(3, EDGES)) / (2 * stdtr(3, EDGES[-1]) - 1)
 """Student's t with 3 degrees of freedom."""
 
-PRIOR_WEIGHT = 20.0
+PRIOR_WEIGHT = 10.0
 HALF_LIFE = 1000.0
 BLUR = 0.15
 """The share of a count that goes to each neighbouring bin."""
 
-UNCOUNTED = 10
+UNCOUNTED = 13
 """So many bins at each end hold only the prior: one far error must not inflate the variance."""
 
-RATES = (0.4, 0.08, 0.008)
+RATES = (0.5, 0.06, 0.008)
 BLEND_RATE = 0.02
 LEAST_BLEND = 0.01
 OUTLIER = 6.0
 """An error counts towards the scale as at most this many scales."""
 
-QUIET = 0.1
+QUIET = 0.05
 QUIET_RUN = 7
 LOUD_RUN = 4
 """The scale starts afresh after a run of errors under QUIET scales, or a run of outliers."""
@@ -43,6 +43,7 @@ ERRORS = record(
     ("scale", np.float64),
     ("seen", np.float64),  # errors since the scale started
     ("quiet_run", np.float64),
+    ("quiet_sum", np.float64),  # of the errors in that run
     ("loud_run", np.float64),
     ("means", np.float64, len(RATES)),
     ("blend", np.float64, len(RATES)),
@@ -97,7 +98,8 @@ def tabulate(errors: Record, elapsed: int) -> None:
 
 @leaf
 def restart(errors: Record, scale: float) -> None:
-    errors.scale, errors.seen, errors.quiet_run, errors.loud_run = scale, 1, 0, 0
+    errors.scale, errors.seen = scale, 1
+    errors.quiet_run = errors.quiet_sum = errors.loud_run = 0
     for k in range(len(RATES)):
         errors.means[k] = scale
 
@@ -107,10 +109,12 @@ def rescale(errors: Record, size: float, weight: float, floor: float) -> None:
     """Learn from an error of this size. `weight` is the belief that it was not a mere repeat."""
     per_scale = 1 / errors.scale
     ratio = size * per_scale
-    errors.quiet_run = errors.quiet_run + weight if ratio < QUIET else 0.0
-    errors.loud_run = errors.loud_run + 1 if ratio > OUTLIER else 0.0
+    quiet = ratio < QUIET
+    errors.quiet_run = quiet * (errors.quiet_run + weight)
+    errors.quiet_sum = quiet * (errors.quiet_sum + weight * size)
+    errors.loud_run = (ratio > OUTLIER) * (errors.loud_run + 1)
     if errors.loud_run >= LOUD_RUN or errors.quiet_run >= QUIET_RUN:
-        restart(errors, max(size, floor) if ratio > 1 else max(errors.means[0], floor))
+        restart(errors, max(errors.quiet_sum / errors.quiet_run if quiet else size, floor))
         return
     errors.seen += weight
     size, pull = min(size, OUTLIER * errors.scale), BLEND_RATE * weight * (min(ratio, OUTLIER) - 1)

@@ -56,9 +56,27 @@ def in_order(ring: Floats, written: int) -> Floats:
     return ordered
 
 
+@kernel
+def survey(history: Record, values: Floats) -> None:
+    """Take the range and the lattice from these readings. If they are stuck, keep the lattice."""
+    lowest = highest = values[0]
+    for value in values:
+        lowest, highest = min(lowest, value), max(highest, value)
+    history.lowest, history.highest = lowest, highest
+    if highest > lowest:
+        history.step = lattice_step(values)
+
+
 @leaf
-def off_lattice(move: float, step: float, tolerance: float) -> bool:
-    return bool(abs(move - step * np.rint(move / step)) > tolerance)
+def breaks_lattice(history: Record, move: float) -> bool:
+    return bool(
+        history.step > 0 and _misfit(move, history.step) > 2 * PRINTING_ERROR * history.step
+    )
+
+
+@leaf
+def _misfit(move: float, step: float) -> float:
+    return float(abs(move - step * np.rint(move / step)))
 
 
 @kernel
@@ -77,8 +95,7 @@ def lattice_step(values: Floats) -> float:
     for i in range(1, len(values)):
         move = abs(values[i] - values[i - 1])
         # With no tie to vouch for rounding, the fit must be exact: a noisy ramp is no lattice.
-        tolerance = PRINTING_ERROR * step if tied else 0.0
-        tolerance += ROUNDING * abs(values[i]) + noise * min(move / step, 100)
-        if off_lattice(move, step, tolerance):
+        rounding = np.inf if tied else ROUNDING * abs(values[i]) + noise * move / step
+        if not _misfit(move, step) <= min(rounding, PRINTING_ERROR * step):
             return 0.0
     return step

@@ -27,12 +27,13 @@ TIED_SHARE = 0.03
 """A value that holds this share of the readings gets a state of its own."""
 
 HALF_LIFE = 1000.0
-LOAN_RATE = 0.1
+LOAN_RATE = 0.2
 """The step size of the gradient ascent on log a and log b."""
 
 NEIGHBOUR_LOANS = (0.01, 1.0)
 MARGINAL_LOANS = (0.05, 3000.0)
-"""The ranges of a and b."""
+FIRST_LOANS = (0.5, 10.0)
+"""The ranges of a and b, and where they start."""
 
 UNKNOWN = -1
 """The state after a missing reading."""
@@ -59,9 +60,9 @@ def locate(levels: Record, value: float) -> int:
 
 
 @leaf
-def _sources(levels: Record, start: int, stop: int) -> tuple[float, float, float]:
+def _sources(levels: Record, now: int, start: int, stop: int) -> tuple[float, float, float]:
     """The formula's three terms, summed over the next states start <= j < stop."""
-    now, table, visits = levels.state, levels.transitions, levels.visits
+    table, visits = levels.transitions, levels.visits
     share = (visits[stop] - visits[start]) / visits[levels.size]
     marginal = levels.marginal_loan * levels.gain * share
     if now == UNKNOWN:
@@ -72,29 +73,41 @@ def _sources(levels: Record, start: int, stop: int) -> tuple[float, float, float
 
 
 @leaf
-def _weight(levels: Record, start: int, stop: int) -> float:
-    own, near, marginal = _sources(levels, start, stop)
+def _weight(levels: Record, now: int, start: int, stop: int) -> float:
+    own, near, marginal = _sources(levels, now, start, stop)
     return own + near + marginal
 
 
 @leaf
-def cell(levels: Record, state: int, value: float, half_width: float) -> tuple[float, float]:
-    """The forecast mass below and within value ± half_width, for a value located in `state`."""
+def cell(levels: Record, state: int, value: float, half_width: float) -> tuple[float, float, float]:
+    """The forecast mass below and within value ± half_width, and in the value's whole `state`."""
     low, high = levels.lows[state], levels.highs[state]
     if low == high:
         start, stop = 1.0 * (value - low > half_width), 1.0 * (value - low >= -half_width)
     else:
         start = min(max((value - low - half_width) / (high - low), 0.0), 1.0)
         stop = min(max((value - low + half_width) / (high - low), 0.0), 1.0)
-    total, mass = _weight(levels, 0, levels.size), _weight(levels, state, state + 1)
-    return (_weight(levels, 0, state) + start * mass) / total, (stop - start) * mass / total
+    per_total = 1 / _weight(levels, levels.state, 0, levels.size)
+    below, mass = (
+        per_total * _weight(levels, levels.state, 0, state),
+        per_total * _weight(levels, levels.state, state, state + 1),
+    )
+    return below + start * mass, (stop - start) * mass, mass
+
+
+@kernel
+def matrix(levels: Record, rows: Floats) -> None:
+    """Fill in rows[i, j] = P(next is j | now i)."""
+    for i in range(levels.size):
+        for j in range(levels.size):
+            rows[i, j] = _weight(levels, i, j, j + 1) / _weight(levels, i, 0, levels.size)
 
 
 @leaf
 def learn(levels: Record, state: int) -> None:
     """Count a move to `state`, and borrow more from whichever source foresaw it."""
-    own, near, marginal = _sources(levels, state, state + 1)
-    all_own, all_near, all_marginal = _sources(levels, 0, levels.size)
+    own, near, marginal = _sources(levels, levels.state, state, state + 1)
+    all_own, all_near, all_marginal = _sources(levels, levels.state, 0, levels.size)
     hit, total = own + near + marginal, all_own + all_near + all_marginal
     if hit > 0:
         loan = levels.neighbour_loan * (1 + LOAN_RATE * (near / hit - all_near / total))
@@ -104,7 +117,7 @@ def learn(levels: Record, state: int) -> None:
     levels.gain *= 1 + math.log(2) / HALF_LIFE
     gain, row = np.float32(levels.gain), levels.transitions[max(levels.state, 0)]
     moved = gain if levels.state != UNKNOWN else np.float32(0)
-    for j in range(1, MAX_STATES + 1 + (levels.size >> 8)):
+    for j in range(1, levels.size + 1):
         levels.visits[j] += gain if j > state else np.float32(0)
         row[j] += moved if j > state else np.float32(0)
 

@@ -1,36 +1,50 @@
 """The Python face of the switching network."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from densio.arrays import Floats, as_floats
-from densio.density import Histogram
+from densio.compiled import kernel
 from densio.distribution import Distribution
-from densio.online.adaptive import history, network
-from densio.online.model import Arrays, Chain, OnlineModel, Readings, require_layout
+from densio.online.adaptive import current, horizon, levels, network, one_step, state
+from densio.online.model import Arrays, Chain, OnlineModel, Readings
 
-_BLANK = network.blank()
-
-
-def _fields(state, prefix=""):
-    found = {}
-    for name in state.dtype.names:
-        part = state[name]
-        found |= _fields(part, f"{prefix}{name}_") if part.dtype.names else {prefix + name: part}
-    return found
+SETTLING_STEPS = 64
+"""`chain` gives P(k) after so many steps from the occupancy."""
 
 
 class Adaptive(OnlineModel):
-    """Learns a stream of numbers of any range, scale and law."""
+    """Learns a stream of numbers of any unit, range and law, with nothing to tune.
+
+    The forecast is a mixture of four experts, Σₑ P(e | past) Pₑ(x | past), where a hidden Markov
+    switch gives the weights; docs/adaptive.md explains it. A reading costs constant time, and the
+    model takes 36 KB.
+
+    Readings on a lattice are served as atoms if they spread over few steps, and are otherwise
+    taken to be rounded. `discrete=True` asks for atoms only, and `False` for a density only.
+
+    >>> model = Adaptive()
+    >>> _ = model.update([0, 1] * 200)
+    >>> model.current().atoms
+    {0.0: 0.5, 1.0: 0.5}
+    >>> float(model.forecast().ppf(0.5)), float(model.forecast(steps=2).ppf(0.5))
+    (0.0, 1.0)
+    >>> (model.update([0, 7]) < 0.01).tolist()
+    [False, True]
+    """
 
     VERSION = 1
 
     def __init__(self, *, discrete: bool | None = None) -> None:
-        self._discrete = discrete
-        self._state = _BLANK.copy()
+        if not (discrete is None or isinstance(discrete, bool | np.bool_)):
+            raise ValueError(f"discrete must be True, False or None, not {discrete!r}.")
+        self._discrete = None if discrete is None else bool(discrete)
+        self._state = state.blank()
 
     @property
     def count(self) -> int:
-        return int(self._state["count"][0])
+        return int(self._state["count"].item())
 
     def update(self, values: Readings) -> Floats:
         readings = as_floats(values)
@@ -42,33 +56,53 @@ class Adaptive(OnlineModel):
             raise ValueError(f"Reading {infinite} is {readings[infinite]}, which is not finite.")
         return tails
 
-    def chain(self) -> Chain:
-        levels = self._state["levels"][0]
-        size = levels["size"]
-        counts = np.diff(levels["transitions"][:size, : size + 1].astype(float)) / levels["gain"]
-        visits = np.diff(levels["visits"][: size + 1].astype(float))
-        occupancy = visits / visits.sum()
-        matrix = counts + occupancy
-        bounds = zip(levels["lows"][:size].tolist(), levels["highs"].tolist(), strict=False)
-        states = [low if low == high else f"({low}, {high}]" for low, high in bounds]
-        return Chain(states, occupancy, occupancy, matrix / matrix.sum(axis=1)[:, None], counts)
-
     def _current(self) -> Distribution:
-        past = self._state["history"][0]
-        values = history.in_order(past["values"], past["stored"])[-256:]
-        points, counts = np.unique(values, return_counts=True)
-        if len(points) <= max(len(values) // 4, 1):
-            return Distribution(atoms=dict(zip(points.tolist(), counts.tolist(), strict=True)))
-        edges = np.unique(np.quantile(points, np.linspace(0, 1, 13)))
-        return Distribution(Histogram(edges, np.ones(len(edges) - 1)))
+        return current.law(self._state, self._discrete)
 
     def _forecast(self, steps: int) -> Distribution:
-        return self._current()
+        far = horizon.forecast(self._state, steps, self._discrete) if steps > 1 else None
+        return far or one_step.forecast(self._state, self._discrete)
+
+    def chain(self) -> Chain:
+        """The level expert's chain. A state is a number or an interval, and they move with time."""
+        table = self._state["levels"][0]
+        size = table["size"]
+        matrix = np.empty((size, size))
+        _fill_matrix(self._state, matrix)
+        matrix /= matrix.sum(axis=1, keepdims=True)
+        visits = np.diff(table["visits"][: size + 1].astype(float))
+        occupancy = visits / visits.sum()
+        return Chain(
+            states=_names(table["lows"][:size].tolist(), table["highs"][:size].tolist()),
+            probabilities=occupancy @ np.linalg.matrix_power(matrix, SETTLING_STEPS),
+            occupancy=occupancy,
+            matrix=matrix,
+            counts=np.diff(table["transitions"][:size, : size + 1].astype(float)) / table["gain"],
+        )
 
     def arrays(self) -> Arrays:
-        return {name: field.copy() for name, field in _fields(self._state).items()}
+        return state.to_arrays(self._state)
 
     def restore(self, arrays: Arrays) -> None:
-        require_layout(arrays, like=_fields(self._state))
-        for name, field in _fields(self._state).items():
-            field[...] = arrays[name]
+        self._state = state.from_arrays(arrays)
+
+
+@kernel
+def _fill_matrix(record: state.State, matrix: Floats) -> None:
+    levels.matrix(record[0].levels, matrix)
+
+
+def _names(lows: list[float], highs: list[float]) -> list[float | str]:
+    """Points as numbers, and intervals in the fewest digits that keep all bounds apart."""
+    bounds = sorted({*lows, *highs})
+    for digits in range(4, 18):
+        text = {bound: f"{bound:.{digits}g}" for bound in bounds}
+        if all(
+            abs(float(text[b]) - b) + abs(float(text[a]) - a) < (b - a) / 4
+            for a, b in pairwise(bounds)
+        ):
+            break
+    return [
+        low if low == high else f"({text[low]}, {text[high]}]"
+        for low, high in zip(lows, highs, strict=True)
+    ]

@@ -1,6 +1,22 @@
-"""The switching network."""
+"""The switching dynamic Bayesian network, and the life of one reading in it.
+
+A hidden switch picks which of four experts draws the next reading:
+
+    REPEAT    the newest reading again
+    LEVEL     the paper's Markov chain on self-placing states            levels.py
+    RESIDUAL  a regression's forecast, plus an error of learned law      regression.py, errors.py
+    STEP      the newest reading, plus an error of learned law           errors.py
+
+The forecast is the experts' mixture (switch.py), recalibrated (calibration.py). Each reading is
+scored under that forecast, then learned, then followed to set up the next one. Costlier work is
+spread out: tables are refreshed every few dozen readings, and the lattice, the states and the
+period are reviewed every few hundred.
+
+All state is one record of fixed size, and only this module decides when its parts change.
+"""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,44 +29,60 @@ from densio.online.adaptive import (
     history,
     levels,
     path,
+    period,
+    regimes,
     regression,
     season,
     switch,
 )
-from densio.online.adaptive.numeric import GOLDEN, LARGEST, ROUNDING, SMALLEST, Record, clip, record
-from densio.online.adaptive.switch import LEVEL, REPEAT, RESIDUAL, STEP
+from densio.online.adaptive.numeric import GOLDEN, LARGEST, ROUNDING, SMALLEST, Record, clip
+from densio.online.adaptive.switch import RESIDUAL, STEP
 from densio.online.model import WARM_UP
 
 WILD = 20.0
-SCREENED_FROM = 8
+"""A reading this many ranges away is set aside, unless another such came lately."""
+
+UNKNOWN_RANGE = 1e6
+"""A constant has no range, so this many times its size (or 1) stands in for one."""
+
 TIE_MEMORY = 256
-TABULATE_EVERY = 32
+"""REPEAT takes part for so many readings after a tie. Continuous streams thus have no atom."""
+
+POINT = 1e-7
+"""Off a lattice, a reading stands for this many scales on either side."""
+
+COARSEST = 0.1
+"""The switch compares experts on a cell this many scales wide, so near-ties do not sway it."""
+
+LEAST_SHARE = 0.05
+"""An expert learns this share of a reading even if another drew it."""
+
+LEAST_SCALE = 0.1
+"""In lattice steps."""
+
+COLLAPSE = 200.0
+"""The path starts afresh when the noise has fallen this far below the stride."""
+
+ANCHORING = 0.05
+"""A stream with this much pull to its means keeps them when frozen: they are its baseline."""
+
+TABULATE_EVERY = 48
 REVIEW_EVERY = 512
 MANY_STRAYS = 16
-SOONEST = 64
-POINT = 1e-6
-LEAST_SHARE = 0.05
-STRIDE_RATE = 0.02
-FLOOR = 0.25
+"""So many readings outside the states bring on an early review, and another soon after."""
 
-NETWORK = record(
-    ("count", np.int64),
-    ("skipped", np.int64),
-    ("wild_credit", np.int64),
-    ("tie_credit", np.int64),
-    ("tabulated", np.int64),
-    ("reviewed", np.int64),
-    ("stride", np.float64),
-    ("switch", switch.SWITCH),
-    ("path", path.PATH),
-    ("residual", errors.ERRORS),
-    ("step", errors.ERRORS),
-    ("calibration", calibration.CALIBRATION),
-    ("regression", regression.REGRESSION),
-    ("levels", levels.LEVELS),
-    ("season", season.SEASON),
-    ("history", history.HISTORY),
-)
+SOONEST = 64
+
+
+class Cell(NamedTuple):
+    """Where a reading fell in the forecast."""
+
+    below: float
+    within: float
+    likelihoods: switch.PerExpert
+    state: int
+    residual_bin: int
+    step_bin: int
 
 
 @kernel
@@ -66,199 +98,195 @@ def fold(state: NDArray[np.void], values: Floats, learn: bool, tails: Floats) ->
 
 @kernel
 def take(net: Record, value: float, learn: bool) -> float:
-    if math.isnan(value):
-        _skip(net)
-        return math.nan
-    value, warm = clip(value, LARGEST), net.count >= WARM_UP
-    wild = _is_lone_wild(net, value)
-    net.count += learn
-    if net.stride == 0:
-        tail = 1.0 * (value == net.path.last)
-        if learn and not wild:
-            _start(net, value)
-    else:
-        tail = _score(net, value, learn and not wild)
-    if wild:
-        _skip(net)
-    elif learn or net.stride > 0:
-        _follow(net, value, learn)
+    """Take one reading, and return its two-sided tail probability with ties included."""
+    tail, warm, usable = math.nan, net.count >= WARM_UP, not math.isnan(value)
+    if usable:
+        value = clip(value, LARGEST)
+        usable = not _is_lone_wild(net, value)
+        net.count += learn
+        if net.path.stride > 0:
+            cell = _locate(net, value)
+            lower = calibration.apply(net.calibration, cell.below + cell.within)
+            upper = 1 - calibration.apply(net.calibration, cell.below)
+            tail = max(min(2 * lower, 2 * upper, 1.0), 0.0)
+            if usable and learn:
+                _learn(net, value, cell)
+            net.levels.state = cell.state
+        else:
+            tail = 1.0 * (value == net.newest)
+            usable &= learn
+            if usable:
+                _begin(net, value)
+    if net.count:
+        _follow(net, value, usable, learn)
     return tail if warm else math.nan
 
 
 @leaf
 def _is_lone_wild(net: Record, value: float) -> bool:
-    span = max(net.history.highest - net.history.lowest, net.stride)
+    past = net.history
+    span = max(past.highest - past.lowest, net.path.stride)
     if span == 0:
-        span = 1e6 * max(abs(net.path.last), 1.0)
-    wild = net.history.stored >= SCREENED_FROM and abs(value - net.path.last) / WILD > span
-    lone = wild and net.wild_credit == 0
-    net.wild_credit = history.RECENT if wild else max(net.wild_credit - 1, 0)
+        span = UNKNOWN_RANGE * max(abs(net.newest), 1.0)
+    elif past.stored < WARM_UP:  # A few readings may lie close together by chance.
+        span *= (WARM_UP / past.stored) ** 2
+    distance = abs(value - net.newest)
+    net.wild_memory = max(net.wild_memory - 1, 0)
+    if distance <= WILD * span or past.stored == 0:
+        return False
+    lone = net.wild_memory == 0 or distance > WILD * net.wild_distance
+    net.wild_memory, net.wild_distance = history.RECENT, distance
     return bool(lone)
 
 
 @leaf
-def _start(net: Record, value: float) -> None:
+def _begin(net: Record, value: float) -> None:
+    """The stream has been constant so far. Its first move gives the first guess of every scale."""
     if net.history.stored == 0:
-        path.start(net.path, value)
-    elif value != net.path.last:
-        net.stride = max(abs(value - net.path.last), SMALLEST)
-        errors.restart(net.residual, net.stride)
-        errors.restart(net.step, net.stride)
-        net.reviewed = net.tabulated = 0
+        path.restart(net.path, value, 0.0)
+    elif value != net.newest:
+        net.path.stride = max(abs(value - net.newest), SMALLEST)
+        errors.restart(net.residual, net.path.stride)
+        errors.restart(net.step, net.path.stride)
+        net.patience = 0
 
 
 @leaf
-def widening(net: Record) -> float:
-    if net.skipped == 0:
-        return 1.0
-    spread = (net.history.highest - net.history.lowest) / 8
-    return float(max(min(math.sqrt(1 + net.skipped), spread / net.residual.scale), 1.0))
+def _is_tied(net: Record, value: float) -> bool:
+    return bool(abs(value - net.newest) <= net.history.step / 2)
 
 
 @leaf
-def _score(net: Record, value: float, learn: bool) -> float:
-    half_width = net.history.step / 2 if net.history.step > 0 else POINT * net.residual.scale
-    dither, wider, move = (net.count * GOLDEN) % 1, widening(net), value - net.path.last
-    state = levels.locate(net.levels, value - net.history.step / 4)
-    level_below, level_within = levels.cell(net.levels, state, value, half_width)
-    residual_below, residual_within, residual_bin = errors.cell(
-        net.residual, value, half_width, wider, dither
+def _dither(net: Record) -> float:
+    """Where in its cell to count a reading, so that the counts of a lattice are not spikes."""
+    return float(net.count * GOLDEN - math.floor(net.count * GOLDEN))
+
+
+@leaf
+def _locate(net: Record, value: float) -> Cell:
+    step, scale, tied = net.history.step, net.residual.scale, _is_tied(net, value)
+    half, wider, dither = step / 2 if step else POINT * scale, net.widening, _dither(net)
+    state = levels.locate(net.levels, value - step / 4)
+    level_below, level, state_mass = levels.cell(net.levels, state, value, half)
+    residual_below, residual, residual_bin = errors.cell(net.residual, value, half, wider, dither)
+    step_below, stepped, step_bin = errors.cell(net.step, value, half, wider, dither)
+    passed = 1.0 * (value > net.newest and not tied)
+    coarser = max(COARSEST * scale / (2 * half), 1.0)
+    return Cell(
+        switch.mix(net.switch, (passed, level_below, residual_below, step_below)),
+        switch.mix(net.switch, (1.0 * tied, level, residual, stepped)),
+        (
+            1.0 * tied,
+            min(coarser * level, state_mass),
+            min(coarser * residual, 1.0),
+            min(coarser * stepped, 1.0),
+        ),
+        state,
+        residual_bin,
+        step_bin,
     )
-    step_below, step_within, step_bin = errors.cell(net.step, value, half_width, wider, dither)
-    tied = abs(move) <= net.history.step / 2
-    likelihoods = (1.0 * tied, level_within, residual_within, step_within)
-    below = switch.mix(
-        net.switch, (1.0 * (move > 0 and not tied), level_below, residual_below, step_below)
-    )
-    within = switch.mix(net.switch, likelihoods)
-    lower = calibration.apply(net.calibration, below + within)
-    upper = 1 - calibration.apply(net.calibration, below)
-    if learn:
-        calibration.count(net.calibration, below + dither * within)
-        switch.learn(net.switch, likelihoods)
-        levels.learn(net.levels, state)
-        net.levels.strays += level_within == 0
-        belief, error = net.switch.belief, value - net.residual.centre
-        errors.count(net.residual, residual_bin, LEAST_SHARE + (1 - LEAST_SHARE) * belief[RESIDUAL])
-        errors.count(net.step, step_bin, LEAST_SHARE + (1 - LEAST_SHARE) * belief[STEP])
-        limit = path.REACH * net.stride
-        regression.learn(
-            net.regression,
-            clip(move, limit),
-            clip(move, limit) - (net.residual.centre - net.path.last),
-            net.residual.scale * wider,
-            1.0,
-        )
-        floor = max(FLOOR * net.history.step, ROUNDING * abs(value), SMALLEST)
-        fresh = max(1 - belief[REPEAT], 0.0) if net.switch.weights[REPEAT] > 0 or not tied else 0.0
-        errors.rescale(net.residual, abs(error) / wider, fresh, floor)
-        errors.rescale(net.step, abs(move) / wider, fresh, floor)
-        season.listen(net.season, (value - net.path.means[0]) / net.stride)
-        if not tied:
-            net.stride += max(STRIDE_RATE, 1 / net.step.seen) * (min(abs(move), limit) - net.stride)
-            net.stride = max(net.stride, net.step.scale / 10)
+
+
+@leaf
+def _learn(net: Record, value: float, cell: Cell) -> None:
+    calibration.count(net.calibration, cell.below + _dither(net) * cell.within)
+    switch.learn(net.switch, cell.likelihoods)
+    levels.learn(net.levels, cell.state)
+    net.levels.strays += cell.likelihoods[switch.LEVEL] == 0
+    belief, tied = net.switch.belief, _is_tied(net, value)
+    errors.count(net.residual, cell.residual_bin, max(belief[RESIDUAL], LEAST_SHARE))
+    errors.count(net.step, cell.step_bin, max(belief[STEP], LEAST_SHARE))
+
+    move, error = value - net.path.last, value - net.residual.centre
+    limited = clip(move, path.REACH * net.path.stride)
+    regression.learn(net.regression, limited, error + limited - move, net.residual.scale)
+    period.listen(net.period, value, (value - net.path.means[0]) / net.path.stride)
+
+    # A stuck sensor says nothing about the size of its noise.
+    weight = belief[RESIDUAL] + belief[STEP] if tied else 1.0
+    least = max(LEAST_SCALE * net.history.step, ROUNDING * abs(value), SMALLEST)
+    errors.rescale(net.residual, abs(error) / net.widening, weight, least)
+    errors.rescale(net.step, abs(move) / net.widening, weight, least)
+    if net.step.seen == 1 and net.path.stride > COLLAPSE * net.step.scale:
+        path.restart(net.path, value, net.step.scale)
+        net.patience = min(net.patience, SOONEST)
+    elif not tied:
+        path.measure(net.path, move, net.step.scale / 10)
+
+
+@kernel
+def _follow(net: Record, value: float, usable: bool, learn: bool) -> None:
+    """Move on by one reading, and set up the forecast of the next."""
+    coefficients, learned = net.regression.coefficients, usable and learn
+    anchored = not learn and path.pull(coefficients, path.MEANS) > ANCHORING
+    if usable:
+        net.widening = 1.0
+    else:  # The forecast stands in for the reading, which keeps trends and cycles going.
+        value, net.levels.state = net.residual.centre, levels.UNKNOWN
+        _widen(net)
+        if learn:
+            period.listen(net.period, value, 0.0)
+    season.advance(net.season, value, learned, anchored)
+    path.follow(net.path, value, value - net.residual.centre, net.residual.scale, anchored)
+    if learned:
+        _remember(net, value)
     else:
         switch.coast(net.switch)
-    net.levels.state = state
-    return max(min(2 * min(lower, upper), 1.0), 0.0)
+        net.unlearned += 1
+    if usable:
+        net.newest = value
 
-
-@kernel
-def _follow(net: Record, value: float, learn: bool) -> None:
-    move = value - net.path.last
-    season.advance(net.season, value, learn)
-    path.follow(net.path, value, net.stride, value - net.residual.centre, net.residual.scale)
-    if learn:
-        tied = abs(move) <= net.history.step / 2 and net.history.stored > 0
-        net.tie_credit = TIE_MEMORY if tied else max(net.tie_credit - 1, 0)
-        history.append(net.history, value, net.skipped)
-        stored, step = net.history.stored, net.history.step
-        broken = step > 0 and net.skipped == 0 and history.off_lattice(move, step, step / 4)
-        waited = stored - net.reviewed
-        if (
-            broken
-            or waited > min(stored // 5, REVIEW_EVERY - 1)
-            or (waited >= SOONEST and net.levels.strays >= MANY_STRAYS)
-        ):
-            _review(net)
-        if stored - net.tabulated > min(stored // 16, TABULATE_EVERY - 1):
-            _tabulate(net)
-    net.skipped = 0
-    _prepare(net)
-
-
-@kernel
-def _skip(net: Record) -> None:
-    if net.count == 0:
-        return
-    net.skipped += 1
-    net.levels.state = levels.UNKNOWN
-    if net.stride > 0:
-        season.advance(net.season, 0.0, False)
-        season.listen(net.season, 0.0)
-        _prepare(net)
+    features, limit = net.regression.features, path.REACH * net.path.stride
+    path.describe(net.path, features)
+    if net.season.period:
+        season.describe(net.season, value, limit, features[path.FEATURES :])
+    net.residual.centre = clip(value + regression.predict(net.regression), LARGEST)
+    net.step.centre = value
+    switch.predict(net.switch, net.tie_memory > 0)
 
 
 @leaf
-def _prepare(net: Record) -> None:
-    features = net.regression.features
-    path.describe(net.path, net.stride, features)
-    if net.season.period:
-        season.describe(
-            net.season, path.REACH * net.stride, net.path.last, features[path.FEATURES :]
-        )
-    net.residual.centre = clip(net.path.last + regression.predict(net.regression), LARGEST)
-    net.step.centre = net.path.last
-    switch.predict(net.switch, (1.0 * (net.tie_credit > 0), 1.0, 1.0, 1.0))
+def _widen(net: Record) -> None:
+    """A missing reading's error carries into the next, as far as the stream's moves persist."""
+    if net.path.stride > 0:
+        persistence = min(abs(1 - path.pull(net.regression.coefficients, 0)), 1.0)
+        widest = (net.history.highest - net.history.lowest) / 8 / net.residual.scale
+        net.widening = max(min(math.sqrt(net.widening**2 + persistence**2), widest), 1.0)
 
 
 @kernel
-def _tabulate(net: Record) -> None:
-    elapsed = min(net.history.stored - net.tabulated, TABULATE_EVERY)
-    net.tabulated = net.history.stored
-    errors.tabulate(net.residual, elapsed)
-    errors.tabulate(net.step, elapsed)
-    calibration.tabulate(net.calibration, elapsed)
-    regression.solve(net.regression, elapsed)
+def _remember(net: Record, value: float) -> None:
+    past = net.history
+    tied = past.stored > 0 and _is_tied(net, value)
+    net.tie_memory = TIE_MEMORY if tied else max(net.tie_memory - 1, 0)
+    history.append(past, value, net.unlearned)
+    net.unlearned = 0
+    net.unreviewed += 1
+    net.untabulated += 1
+    if net.levels.strays >= MANY_STRAYS or history.breaks_lattice(past, value - net.newest):
+        net.patience = min(net.patience, SOONEST if net.levels.strays >= MANY_STRAYS else 0)
+    if net.unreviewed > net.patience:
+        _review(net)
+    if net.untabulated >= min(past.stored // 16, TABULATE_EVERY):
+        errors.tabulate(net.residual, net.untabulated)
+        errors.tabulate(net.step, net.untabulated)
+        calibration.tabulate(net.calibration)
+        regression.solve(net.regression, net.untabulated)
+        net.untabulated = 0
 
 
 @kernel
 def _review(net: Record) -> None:
+    """Derive the range, the lattice, the states and the period anew from the present regime."""
     past = net.history
     values = history.in_order(past.values, past.stored)
-    skipped = history.in_order(past.skipped, past.stored)
-    past.lowest = past.highest = values[0]
-    for value in values:
-        past.lowest, past.highest = min(past.lowest, value), max(past.highest, value)
-    if past.highest > past.lowest:
-        past.step = history.lattice_step(values)
-    levels.place(net.levels, values, skipped, past.step, net.stride / 8)
-    season.review(
-        net.season,
-        values,
-        skipped,
-        past.stored,
-        min(past.stored - net.reviewed, REVIEW_EVERY),
-        past.highest - past.lowest,
-    )
-    net.regression.size = regression.FEATURES if net.season.period else path.FEATURES
-    net.reviewed = past.stored
-
-
-@kernel
-def mixture_cdf(net: Record, value: float) -> float:
-    """P(next reading <= value), before recalibration."""
-    wider = widening(net)
-    below, within = levels.cell(net.levels, levels.locate(net.levels, value), value, 0.0)
-    residual = errors.cell(net.residual, value, 0.0, wider, 0.0)[0]
-    step = errors.cell(net.step, value, 0.0, wider, 0.0)[0]
-    return switch.mix(net.switch, (1.0 * (value >= net.path.last), below + within, residual, step))
-
-
-def blank() -> NDArray[np.void]:
-    state = np.zeros(1, NETWORK)
-    state["switch"]["belief"] = 1 / switch.EXPERTS
-    state["levels"]["neighbour_loan"], state["levels"]["marginal_loan"] = 0.5, 10
-    state["residual"]["blend"] = state["step"]["blend"] = 1 / len(errors.RATES)
-    state["regression"]["size"] = path.FEATURES
-    return state
+    start = regimes.start(values)
+    values, skipped = values[start:], history.in_order(past.skipped, past.stored)[start:]
+    history.survey(past, values)
+    levels.place(net.levels, values, skipped, past.step, net.path.stride / 8)
+    span, chosen = past.highest - past.lowest, period.choose(net.period, net.season.period)
+    if chosen and (chosen != net.season.period or season.outgrown(net.season, values[-1], span)):
+        season.adopt(net.season, chosen, values, skipped, span)
+        net.regression.size = path.FEATURES + season.FEATURES
+    net.unreviewed = 0
+    net.patience = min(2 * net.patience + 1, len(values) // 4 * 2, REVIEW_EVERY)

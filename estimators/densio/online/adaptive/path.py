@@ -1,33 +1,53 @@
-"""Where the stream has just been: the regression's features."""
+"""Where the stream has just been, as features for the regression.
+
+Each feature is a difference from the newest reading, so a forecast follows any offset. They are
+limited to a multiple of the stride, the mean size of a move, so that one far reading does not
+sway forecasts for long.
+"""
 
 import numpy as np
 
 from densio.arrays import Floats
 from densio.compiled import leaf
-from densio.online.adaptive.numeric import Record, clip, record
+from densio.online.adaptive.numeric import SMALLEST, Record, clip, record
 
-LAGS = 10
+LAGS = 11
 RATES = (0.3, 0.06, 0.01)
-DRIFT_RATE = 0.02
-FEATURES = LAGS + len(RATES) + 3
-REACH = 20.0
+"""Of the running means."""
+
+TYPICAL_RATE = 0.1
+"""The typical level is a running mean that moves at most this many strides at a time."""
+
+MEANS, TYPICAL, EXCESS = LAGS, LAGS + len(RATES), LAGS + len(RATES) + 1
+FEATURES = EXCESS + 1
+"""The layout of the features: the lags come first."""
+
+STRIDE_RATE = 0.02
+REACH = 60.0
+"""The limit on a move or a lag, in strides."""
+
+MEANS_REACH = 300.0
+"""The same for a running mean, which on a ramp trails by 1 / rate strides."""
+
 SPIKE = 3.0
-KEEP_EXCESS = 0.5
+"""An error's excess over this many scales is a feature: spikes may pass where small moves last."""
 
 PATH = record(
-    ("length", np.int64),
+    ("length", np.int64),  # readings since the path started
+    ("moves", np.int64),  # those of them that differed from the one before
     ("last", np.float64),
-    ("drift", np.float64),
+    ("stride", np.float64),  # 0 until the stream first moves
+    ("typical", np.float64),
     ("excess", np.float64),
-    ("excess2", np.float64),
     ("lags", np.float64, LAGS),
     ("means", np.float64, len(RATES)),
 )
 
 
 @leaf
-def start(path: Record, value: float) -> None:
-    path.last = value
+def restart(path: Record, value: float, stride: float) -> None:
+    path.length, path.moves, path.stride, path.excess = 1, 1, stride, 0.0
+    path.last = path.typical = value
     for k in range(LAGS):
         path.lags[k] = value
     for k in range(len(RATES)):
@@ -35,30 +55,45 @@ def start(path: Record, value: float) -> None:
 
 
 @leaf
-def follow(path: Record, value: float, stride: float, error: float, scale: float) -> None:
-    path.length += 1
-    limit, least_rate = REACH * stride, 1 / path.length
-    for k in range(LAGS - 1, 0, -1):
-        path.lags[k] = path.lags[k - 1]
-    path.lags[0] = path.last
-    move = clip(value - path.last, limit)
-    path.drift += max(DRIFT_RATE, least_rate) * (move - path.drift)
-    path.drift = clip(path.drift, limit)
-    for k in range(len(RATES)):
-        gap = path.means[k] - path.last - move
-        path.means[k] = value + (1 - max(RATES[k], least_rate)) * clip(gap, 5 * limit)
-    path.excess2 = path.excess
-    path.excess = clip(error - clip(error, SPIKE * scale), limit)
-    path.last = value
+def measure(path: Record, move: float, least: float) -> None:
+    """Take a move into the stride."""
+    path.moves += 1
+    rate, size = max(STRIDE_RATE, 1 / path.moves), min(abs(move), REACH * path.stride)
+    path.stride = max(path.stride + rate * (size - path.stride), least, SMALLEST)
 
 
 @leaf
-def describe(path: Record, stride: float, features: Floats) -> None:
-    limit = REACH * stride
-    for k in range(LAGS):
-        features[k] = clip(path.lags[k] - path.last, limit)
+def follow(path: Record, value: float, error: float, scale: float, anchored: bool) -> None:
+    """Move on to `value`. While `anchored`, the means stay where they are."""
+    for k in range(LAGS - 1, 0, -1):
+        path.lags[k] = path.lags[k - 1]
+    path.lags[0], path.last = path.last, value
+    path.excess = clip(error - clip(error, SPIKE * scale), REACH * path.stride)
+    if anchored:
+        return
+    path.length += 1
+    least_rate = 1 / path.length
     for k in range(len(RATES)):
-        features[LAGS + k] = path.means[k] - path.last
-    features[FEATURES - 3] = path.drift
-    features[FEATURES - 2] = path.excess
-    features[FEATURES - 1] = path.excess2
+        gap = clip(path.means[k] - value, MEANS_REACH * path.stride)
+        path.means[k] = value + (1 - max(RATES[k], least_rate)) * gap
+    gap = clip(path.typical - value, REACH * path.stride)
+    path.typical = value + gap - max(TYPICAL_RATE, least_rate) * clip(gap, path.stride)
+
+
+@leaf
+def describe(path: Record, features: Floats) -> None:
+    for k in range(LAGS):
+        features[k] = clip(path.lags[k] - path.last, REACH * path.stride)
+    for k in range(len(RATES)):
+        features[MEANS + k] = path.means[k] - path.last
+    features[TYPICAL] = path.typical - path.last
+    features[EXCESS] = path.excess
+
+
+@leaf
+def pull(coefficients: Floats, first: int) -> float:
+    """How far a forecast returns from the newest reading to the levels in features[first:]."""
+    total = 0.0
+    for k in range(first, EXCESS):
+        total += coefficients[k]
+    return total

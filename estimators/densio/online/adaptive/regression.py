@@ -9,19 +9,18 @@ from densio.compiled import kernel, leaf
 from densio.online.adaptive.numeric import NEGLIGIBLE, Record, clip, record
 
 FEATURES = 24
-HALF_LIFE = 700.0
+HALF_LIFE = 500.0
 RIDGE = 10.0
 HUBER = 1.5
 """An error beyond this many scales pulls no harder for being larger."""
 
-LEVERAGE = 0.001
+LEVERAGE = 0.0002
 """Weighs down readings whose features are huge against the noise."""
 
 REGRESSION = record(
     ("size", np.int64),  # features in use
     ("features", np.float64, FEATURES),
     ("coefficients", np.float64, FEATURES),
-    ("scaled", np.float32, FEATURES),
     ("cross", np.float64, FEATURES),
     ("gram", np.float64, (FEATURES, FEATURES)),
 )
@@ -36,15 +35,15 @@ def predict(regression: Record) -> float:
 
 
 @leaf
-def learn(regression: Record, move: float, error: float, scale: float, weight: float) -> None:
+def learn(regression: Record, move: float, error: float, scale: float) -> None:
     """Add one row to the normal equations. The features are overwritten."""
-    features, size, energy = regression.features, regression.size, 0.0
+    features, size, energy, per_scale = regression.features, regression.size, 0.0, 1 / scale
     for i in range(size):
-        features[i] = clip(features[i] / scale, 1e9)
+        features[i] = clip(features[i] * per_scale, 1e9)
     for i in range(size):
         energy += features[i] * features[i]
-    weight /= max(1.0, abs(error) / scale / HUBER) + LEVERAGE * energy
-    target = weight * clip(move / scale, 1e9)
+    weight = 1 / (max(1.0, abs(error) * per_scale / HUBER) + LEVERAGE * energy)
+    target = weight * clip(move * per_scale, 1e9)
     for i in range(size):
         weighted = weight * features[i]
         regression.cross[i] += target * features[i]

@@ -1,103 +1,118 @@
-"""The stream's cycle: its period, and the typical reading at each phase."""
+"""The profile of a cycle: a running mean of the readings at each phase.
+
+The regression sees how the profile rises and falls around the next phase, and learns how much of
+that to believe. So a period that turns out to be false does little harm.
+"""
 
 import numpy as np
 
 from densio.arrays import Floats, Ints
 from densio.compiled import kernel, leaf
-from densio.online.adaptive.history import RECENT
-from densio.online.adaptive.numeric import Record, clip, record
+from densio.online.adaptive.numeric import SMALLEST, Record, clip, record
+from densio.online.adaptive.path import RATES
+from densio.online.adaptive.period import LONGEST
 
-LONGEST = 1536
-SHORTEST = 5
-PROFILE_RATE = 0.2
-GATE = 1.0
-WAVE_CLIP = 3.0
-ACF_KEEP = 0.9998
-SIGNIFICANT = 4.5
-SWITCH_MARGIN = 1.1
-RATES = (0.3, 0.06, 0.01)
+FEATURES = 8
+PROFILE_RATE = 0.3
+"""The weight of the newest cycle."""
+
+RANGE = 1e3
+"""The profile is single precision, in units of the stream's range, and good for this many."""
+
+REWOUND_CYCLES = 8
+"""Each cycle that is taken out of the profile again multiplies its rounding error."""
 
 SEASON = record(
-    ("period", np.int64),
+    ("period", np.int64),  # 0 if there is no cycle
     ("phase", np.int64),  # of the next reading
-    ("age", np.int64),
-    ("head", np.int64),
+    ("age", np.int64),  # readings in the profile
     ("origin", np.float64),
     ("unit", np.float64),
-    ("behind", np.float64, 3),
-    ("means", np.float64, 3),
-    ("wave", np.int8, 2 * LONGEST),
-    ("acf", np.float32, LONGEST),
+    # The profile at the latest phases and its running means, from before those readings joined it.
+    ("behind", np.float64, 2),
+    ("means", np.float64, len(RATES)),
     ("profile", np.float32, LONGEST),
 )
 
 
 @leaf
-def listen(season: Record, z: float) -> None:
-    head = season.head = season.head - 1 if season.head else LONGEST - 1
-    z = clip(z, WAVE_CLIP)
-    season.wave[head] = season.wave[head + LONGEST] = np.int8(np.rint(z * 127 / WAVE_CLIP))
-    if abs(z) > GATE:
-        wave, factor = season.wave[head:], np.float32(z)
-        for lag in range(LONGEST):
-            season.acf[lag] += factor * np.float32(wave[lag])
+def _rate(period: int, age: int) -> float:
+    """The weight of a reading that joins so many: in the first cycles, that of a plain mean."""
+    return (
+        PROFILE_RATE if age * PROFILE_RATE > period else max(PROFILE_RATE, 1 / (1 + age // period))
+    )
 
 
 @leaf
-def advance(season: Record, value: float, learn: bool) -> None:
-    if season.period:
-        expected = season.profile[season.phase]
-        if learn:
-            season.age += 1
-            rate = max(PROFILE_RATE, 1 / (1 + (season.age - 1) // season.period))
-            season.profile[season.phase] += rate * (
-                clip((value - season.origin) / season.unit, 1e6) - expected
-            )
-        season.behind[2], season.behind[1], season.behind[0] = (
-            season.behind[1],
-            season.behind[0],
-            expected,
-        )
-        for k in range(3):
+def _in_units(season: Record, value: float) -> float:
+    return clip((value - season.origin) / season.unit, RANGE)
+
+
+@leaf
+def advance(season: Record, value: float, learn: bool, anchored: bool) -> None:
+    """Move to the next phase. While `anchored`, the means stay where they are."""
+    if season.period == 0:
+        return
+    expected = season.profile[season.phase]
+    if learn:
+        surprise = _in_units(season, value) - expected
+        season.profile[season.phase] += _rate(season.period, season.age) * surprise
+        season.age += 1
+    season.behind[1], season.behind[0] = season.behind[0], expected
+    if not anchored:
+        for k in range(len(RATES)):
             season.means[k] += RATES[k] * (expected - season.means[k])
-        season.phase = season.phase + 1 if season.phase + 1 < season.period else 0
+    season.phase = _after(season, season.phase)
 
 
 @leaf
-def describe(season: Record, limit: float, last: float, features: Floats) -> None:
-    unit, now = season.unit, season.behind[0]
+def _after(season: Record, phase: int) -> int:
+    return phase + 1 if phase + 1 < season.period else 0
+
+
+@leaf
+def describe(season: Record, last: float, limit: float, features: Floats) -> None:
+    unit, now, second = season.unit, season.behind[0], _after(season, season.phase)
     ahead = season.profile[season.phase]
-    after = season.profile[(season.phase + 1) % season.period]
-    later = season.profile[(season.phase + 2) % season.period]
-    features[0] = clip(unit * (ahead - now), limit)
-    features[1] = clip(unit * (after - ahead), limit)
-    features[2] = clip(unit * (later - ahead), limit)
-    features[3] = clip(unit * (season.behind[1] - now), limit)
-    features[4] = clip(unit * (season.means[0] - now), limit)
-    features[5] = clip(unit * (season.means[1] - now), limit)
-    features[6] = clip(unit * (season.behind[2] - now), limit)
-    features[7] = clip(season.origin + unit * ahead - last, limit)
+    features[0] = clip(season.origin + unit * ahead - last, limit)
+    features[1] = clip(unit * (ahead - now), limit)
+    features[2] = clip(unit * (season.profile[second] - ahead), limit)
+    features[3] = clip(unit * (season.profile[_after(season, second)] - ahead), limit)
+    features[4] = clip(unit * (season.behind[1] - now), limit)
+    for k in range(len(RATES)):
+        features[5 + k] = clip(unit * (season.means[k] - now), limit)
+
+
+@leaf
+def outgrown(season: Record, last: float, span: float) -> bool:
+    """Whether the stream has left the level or the scale that the profile can hold."""
+    return bool(abs(_in_units(season, last)) == RANGE or 0 < span < season.unit / RANGE)
 
 
 @kernel
-def review(
-    season: Record, values: Floats, skipped: Ints, seen: int, elapsed: int, span: float
-) -> None:
-    acf, best = season.acf, SHORTEST
-    top = min(LONGEST, seen)
-    for lag in range(SHORTEST, top):
-        if acf[lag] > acf[best]:
-            best = lag
-    if acf[best] > SIGNIFICANT * acf[0] / np.sqrt(min(seen, 2 / (1 - ACF_KEEP))) and (
-        season.period == 0 or acf[best] > SWITCH_MARGIN * acf[season.period]
-    ):
-        season.period, season.phase, season.age = best, 0, 0
-        season.origin, season.unit = values[-1], max(span, 1e-300)
-        for p in range(best):
-            season.profile[p] = 0
-        for t in range(len(values)):
-            season.phase = (season.phase + skipped[t]) % best
-            advance(season, values[t], True)
-    keep = np.float32(ACF_KEEP**elapsed)
-    for lag in range(LONGEST):
-        acf[lag] *= keep
+def adopt(season: Record, period: int, values: Floats, skipped: Ints, span: float) -> None:
+    """Start a profile of this period from the recent readings."""
+    season.period, season.phase, season.age = period, 0, 0
+    season.origin, season.unit = values[-1], max(span, SMALLEST)
+    for phase in range(period):
+        season.profile[phase] = 0
+    for t in range(len(values)):
+        season.phase = (season.phase + skipped[t]) % period
+        advance(season, values[t], period > 0, period == 0)
+
+
+@kernel
+def expectations(season: Record, values: Floats, phases: Ints) -> Floats:
+    """What the profile expected of each of the newest readings, before it had seen that one."""
+    profile, expected = np.empty(season.period), np.empty(len(values))
+    for phase in range(season.period):
+        profile[phase] = season.profile[phase]
+    for t in range(len(values) - 1, max(len(values) - REWOUND_CYCLES * season.period, 0) - 1, -1):
+        rate = _rate(season.period, max(season.age - len(values) + t, 0))
+        rest = profile[phases[t]] - rate * _in_units(season, values[t])
+        profile[phases[t]] = clip(rest / (1 - rate), RANGE) if rate < 1 else 0.0
+    for t in range(len(values)):
+        rate = _rate(season.period, max(season.age - len(values) + t, 0))
+        expected[t] = season.origin + season.unit * profile[phases[t]]
+        profile[phases[t]] += rate * (_in_units(season, values[t]) - profile[phases[t]])
+    return expected

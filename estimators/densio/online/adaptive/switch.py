@@ -13,10 +13,12 @@ from densio.online.adaptive.numeric import NEGLIGIBLE, Record, record
 
 REPEAT, LEVEL, RESIDUAL, STEP = range(4)
 EXPERTS = 4
+ENABLED = (1.0, 1.0, 1.0, 1.0)
+"""The ablation benchmark sets these to 0 in turn."""
 
-HALF_LIFE = 50.0
+HALF_LIFE = 40.0
 PRIOR_MOVE = 0.1
-PRIOR_STAY = 0.4
+PRIOR_STAY = 0.1
 """Counts added to every transition, and once more to staying."""
 
 SWITCH = record(
@@ -30,8 +32,9 @@ PerExpert = tuple[float, float, float, float]
 
 
 @leaf
-def predict(switch: Record, allowed: PerExpert) -> None:
-    """Set the weights for the next reading. An expert whose `allowed` is 0 gets none."""
+def predict(switch: Record, may_repeat: bool) -> None:
+    """Set the weights for the next reading."""
+    allowed = (ENABLED[REPEAT] * may_repeat, ENABLED[LEVEL], ENABLED[RESIDUAL], ENABLED[STEP])
     for j in range(EXPERTS):
         switch.weights[j] = 0.0
     for i in range(EXPERTS):

@@ -1,0 +1,111 @@
+"""Turns a forecast into atoms, for a stream of counts or other discrete values."""
+
+import numpy as np
+
+from densio.arrays import Floats
+from densio.compiled import kernel, leaf
+from densio.online.adaptive.numeric import count_below
+
+DISCRETE_SPREAD = 8.0
+"""A law on a lattice is discrete if its spread is under this many steps; otherwise rounded."""
+
+QUARTILES_PER_SD = 1.349
+
+DENSE = 1e-4
+"""Every lattice point with this much mass is an atom. Thinner tails get one atom a bin."""
+
+FAINT = 1e-6
+"""A tail with less mass joins the last atom."""
+
+WALL_VISITS = 8
+"""An extreme that the stream has come back to so often, and never passed, is taken for a bound."""
+
+NEAR = 512
+"""Atoms within so many steps of the newest reading are matched to the values that were sent."""
+
+
+@leaf
+def _interpolate(value: float, knots: Floats, heights: Floats) -> float:
+    k = count_below(knots, len(knots), value)
+    if k == 0 or k == len(knots):
+        return float(heights[min(k, len(knots) - 1)])
+    share = (value - knots[k - 1]) / (knots[k] - knots[k - 1])
+    return float(heights[k - 1] + share * (heights[k] - heights[k - 1]))
+
+
+@kernel
+def is_coarse(edges: Floats, cdf: Floats, step: float) -> bool:
+    """Whether the law with this cdf is narrow enough on its lattice to be called discrete."""
+    spread = _interpolate(0.75, cdf, edges) - _interpolate(0.25, cdf, edges)
+    return spread < QUARTILES_PER_SD * DISCRETE_SPREAD * step
+
+
+@kernel
+def walls(seen: Floats) -> tuple[float, float]:
+    """The bounds that the readings keep to, such as the 0 of a count; infinite if none."""
+    lowest = highest = seen[0]
+    for t in range(len(seen)):
+        lowest, highest = min(lowest, seen[t]), max(highest, seen[t])
+    falls = rises = 0
+    for t in range(len(seen) - 1):
+        falls += (seen[t + 1] == lowest) & (seen[t] != lowest)
+        rises += (seen[t + 1] == highest) & (seen[t] != highest)
+    return lowest if falls >= WALL_VISITS else -np.inf, highest if rises >= WALL_VISITS else np.inf
+
+
+@kernel
+def snap(values: Floats, seen: Floats, anchor: float, step: float) -> None:
+    """Move values to the lattice, in the very digits that were sent: 0.3, not 0.1 + 0.2."""
+    sent = np.empty(2 * NEAR + 1)
+    for k in range(len(sent)):
+        sent[k] = np.nan
+    for t in range(len(seen)):
+        steps = np.rint((seen[t] - anchor) / step)
+        if abs(steps) <= NEAR:
+            sent[int(steps) + NEAR] = seen[t]
+    sent[NEAR] = anchor
+    for k in range(len(values)):
+        steps = np.rint((values[k] - anchor) / step)
+        if abs(steps) <= NEAR and not np.isnan(sent[int(steps) + NEAR]):
+            values[k] = sent[int(steps) + NEAR]
+        elif abs(steps) < 2.0**53:
+            values[k] = anchor + steps * step
+
+
+def gather(
+    edges: Floats, cdf: Floats, seen: Floats, anchor: float, step: float
+) -> tuple[Floats, Floats]:
+    """Atoms and their masses. Each takes the mass that is nearer to it than to any other."""
+    points = seen
+    if step:
+        points = _candidates(edges, cdf, step)
+        snap(points, seen, anchor, step)
+        low, high = walls(seen)
+        points = np.minimum(np.maximum(points, low), high)
+    points = np.unique(points)
+    return points, _masses(points, edges, cdf)
+
+
+@kernel
+def _candidates(edges: Floats, cdf: Floats, step: float) -> Floats:
+    points, size = np.empty(len(edges) + int(2 / DENSE)), 0
+    for k in range(len(edges) - 1):
+        if cdf[k + 1] > FAINT and cdf[k] < 1 - FAINT and cdf[k + 1] > cdf[k]:
+            points[size] = edges[k] / 2 + edges[k + 1] / 2
+            size += 1
+            width = edges[k + 1] - edges[k]
+            if 0 < width * DENSE < (cdf[k + 1] - cdf[k]) * step:
+                for i in range(min(int(width / step) + 2, len(points) - len(edges) - size)):
+                    points[size] = min(edges[k] + i * step, edges[k + 1])
+                    size += 1
+    return points[:size]
+
+
+@kernel
+def _masses(points: Floats, edges: Floats, cdf: Floats) -> Floats:
+    masses, reached = np.empty(len(points)), 0.0
+    for k in range(len(points) - 1):
+        below = _interpolate(points[k] / 2 + points[k + 1] / 2, edges, cdf)
+        masses[k], reached = below - reached, below
+    masses[-1] = 1 - reached
+    return masses

@@ -1,0 +1,122 @@
+"""The network's forecast of the next reading, as a `Distribution`.
+
+Every expert's cdf is linear between its own knots, and so is the recalibration. The forecast is
+therefore exactly a histogram on all those knots, plus atoms for REPEAT and for point states.
+"""
+
+import numpy as np
+
+from densio.arrays import Floats
+from densio.compiled import kernel, leaf
+from densio.density import Histogram
+from densio.distribution import Distribution
+from densio.online.adaptive import calibration, errors, lattice, levels, switch
+from densio.online.adaptive.numeric import Record, count_below
+from densio.online.adaptive.state import State
+
+STUCK = 0.1
+"""On a rounded stream, a lighter atom is taken for a chance tie and spread over its cell."""
+
+SPREAD = 0.1
+"""Where there is no lattice, `discrete=False` spreads an atom over this many scales."""
+
+
+def forecast(state: State, discrete: bool | None) -> Distribution:
+    net = state[0]
+    if net["path"]["stride"] == 0:
+        return Distribution(atoms={float(net["newest"]): 1.0})
+    step, newest = float(net["history"]["step"]), float(net["newest"])
+    seen = net["history"]["values"][: net["history"]["stored"]]
+    knots = np.unique(_knots(state))
+    edges, cdf = _cdf(state, knots)
+    if discrete or (discrete is None and step and lattice.is_coarse(edges, cdf, step)):
+        points, masses = lattice.gather(edges, cdf, seen, newest, step)
+        return Distribution(atoms=dict(zip(points.tolist(), masses.tolist(), strict=True)))
+    return _with_density(
+        edges, cdf, step or SPREAD * net["residual"]["scale"], bool(step), discrete
+    )
+
+
+def _with_density(
+    edges: Floats, cdf: Floats, width: float, rounded: bool, discrete: bool | None
+) -> Distribution:
+    """Split a cdf whose jumps are repeated edges into atoms and a histogram."""
+    masses, jumps = cdf[1:] - cdf[:-1], edges[1:] == edges[:-1]
+    if not jumps.any():
+        return Distribution(Histogram(edges, masses))
+    points, heights = edges[1:][jumps], masses[jumps]
+    kept = heights > (np.inf if discrete is False else STUCK * rounded)
+    atoms = dict(zip(points[kept].tolist(), heights[kept].tolist(), strict=True))
+    edges, masses = edges[np.append(True, ~jumps)], masses[~jumps]
+    if not kept.all():
+        edges, masses = _add_boxes(edges, masses, points[~kept], heights[~kept], width)
+    return Distribution(Histogram(edges, masses) if masses.any() else None, atoms)
+
+
+def _add_boxes(
+    edges: Floats, masses: Floats, centres: Floats, weights: Floats, width: float
+) -> tuple[Floats, Floats]:
+    """A histogram plus uniform boxes."""
+    half = np.maximum(width / 2, np.spacing(np.abs(centres)))
+    finer = np.unique(np.concatenate((edges, centres - half, centres + half)))
+    cdf = np.clip(finer[:, None] - centres, -half, half) / (2 * half) @ weights
+    if masses.any():
+        cdf += masses.sum() * Histogram(edges, masses).cdf(finer)
+    return finer, np.maximum(np.diff(cdf), 0)
+
+
+@kernel
+def _knots(state: State) -> Floats:
+    net, edges = state[0], len(errors.EDGES)
+    knots = np.empty(2 * edges + 2 * net.levels.size + 1)
+    for k in range(edges):
+        z = net.widening * errors.EDGES[k]
+        knots[k] = net.residual.centre + z * net.residual.scale
+        knots[edges + k] = net.step.centre + z * net.step.scale
+    for k in range(net.levels.size):
+        knots[2 * (edges + k)], knots[2 * (edges + k) + 1] = net.levels.lows[k], net.levels.highs[k]
+    knots[-1] = net.newest
+    return knots
+
+
+@leaf
+def _mixture(net: Record, value: float) -> tuple[float, float]:
+    """The mixture's mass below a value, and at exactly that value."""
+    state = levels.locate(net.levels, value)
+    level_below, level_at, _ = levels.cell(net.levels, state, value, 0.0)
+    residual = errors.cell(net.residual, value, 0.0, net.widening, 0.0)[0]
+    step = errors.cell(net.step, value, 0.0, net.widening, 0.0)[0]
+    below = switch.mix(net.switch, (1.0 * (value > net.newest), level_below, residual, step))
+    return below, switch.mix(net.switch, (1.0 * (value == net.newest), level_at, 0.0, 0.0))
+
+
+@kernel
+def _cdf(state: State, knots: Floats) -> tuple[Floats, Floats]:
+    """The forecast's cdf as a broken line. At an atom, the edge is repeated."""
+    net, room = state[0], 2 * len(knots) + calibration.BINS
+    edges, cdf, size, reached = np.empty(room), np.empty(room), 0, 0.0
+    for k, knot in enumerate(knots):
+        below, at = _mixture(net, knot)
+        below = max(below, reached)
+        # G bends at its own edges. Find where the mixture crossed them since the last knot.
+        for b in range(count_below(calibration.EDGES, calibration.BINS, reached), calibration.BINS):
+            if k == 0 or not calibration.EDGES[b] < below:
+                break
+            bend = knots[k - 1] + (knot - knots[k - 1]) * (
+                (calibration.EDGES[b] - reached) / (below - reached)
+            )
+            if edges[size - 1] < bend < knot:
+                edges[size], cdf[size] = bend, calibration.EDGES[b]
+                size += 1
+        # The end knots close the law, even if the scale is finer than the numbers there.
+        below = below if k else 0.0
+        reached = below + at if k < len(knots) - 1 else max(below + at, 1.0)
+        edges[size], cdf[size] = knot, below
+        size += 1
+        if at > 0 or len(knots) == 1:
+            edges[size] = knot
+            size += 1
+        cdf[size - 1] = reached
+    for k in range(size):
+        cdf[k] = max(calibration.apply(net.calibration, cdf[k]), cdf[k - 1] if k else 0.0)
+    return edges[:size], cdf[:size]

@@ -1,0 +1,54 @@
+"""Finds a break so plain that the readings before it say nothing about those after.
+
+Such a break is a leap, unlike the stream's other moves, to where it has not been; or a calm such
+as it has not known. Subtler changes are weighed in `changes.py`.
+"""
+
+from densio.arrays import Floats
+from densio.compiled import kernel, leaf
+
+SHORTEST = 8
+"""A regime has at least this many readings."""
+
+ABRUPT = 10.0
+"""It is entered by a move this many times the size of its own mean move."""
+
+UNPRECEDENTED = 0.02
+"""The share of earlier readings or moves that may resemble a leap."""
+
+CALM, RARELY_CALM = 3.0, 0.08
+"""A calm is new if under RARELY_CALM of the earlier moves were within CALM times its own."""
+
+CANDIDATES = 3
+"""So many abrupt moves are examined, newest first."""
+
+
+@kernel
+def start(values: Floats) -> int:
+    """The index at which the newest regime began: 0 if there was no break."""
+    low = high = values[-1]
+    travelled, examined = 0.0, 0
+    for t in range(len(values) - 1, 0, -1):
+        low, high = min(low, values[t]), max(high, values[t])
+        move, moves = abs(values[t] - values[t - 1]), len(values) - 1 - t
+        if moves + 1 >= SHORTEST and move * moves > ABRUPT * travelled:
+            if _is_new(values[:t], low, high, move, travelled / moves):
+                return t
+            examined += 1
+            if examined == CANDIDATES:
+                break
+        travelled += move
+    return 0
+
+
+@leaf
+def _is_new(earlier: Floats, low: float, high: float, leap: float, mean_move: float) -> bool:
+    near = int(low - leap / 4 <= earlier[0] <= high + leap / 4)
+    leaps = calm = 0
+    for t in range(len(earlier) - 1):
+        value, move = earlier[t + 1], abs(earlier[t + 1] - earlier[t])
+        near += (low - leap / 4 <= value) & (value <= high + leap / 4)
+        leaps += move > leap / 4
+        calm += move <= CALM * mean_move
+    new_level = max(near, leaps) < UNPRECEDENTED * len(earlier)
+    return new_level or (len(earlier) >= SHORTEST and calm < RARELY_CALM * len(earlier))

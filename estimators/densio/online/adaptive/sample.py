@@ -1,0 +1,135 @@
+"""The law of a weighted sample of readings: atoms, a density, or both."""
+
+import math
+
+import numpy as np
+
+from densio.arrays import Bools, Floats, Ints
+from densio.compiled import kernel
+from densio.distribution import Distribution
+from densio.online.adaptive import smoothing
+from densio.online.adaptive.lattice import DISCRETE_SPREAD, QUARTILES_PER_SD
+
+FEW_VALUES, FEW_SINGLES = 32, 0.05
+"""Off a lattice, a sample is discrete if it has this few values and hardly any came only once."""
+
+LEAST_TIES, TOWERING, HEAVY = 4, 4.0, 0.15
+"""An atom has so many ties, and TOWERING times those of its neighbours or a HEAVY mass."""
+
+KERNEL_VARIANCE = 0.4
+"""The share of a discrete law's variance that its smoothed form takes from the kernel."""
+
+FITTED = 3.0
+"""The degrees of freedom that the smoothed form takes from the counts."""
+
+
+def law(
+    values: Floats,
+    order: Ints,
+    weights: Floats,
+    dependence: float,
+    step: float,
+    discrete: bool | None,
+) -> Distribution:
+    """`order` sorts the values, `step` is their lattice's or 0, and a value may weigh 0.
+
+    `dependence` many of the values are worth one independent draw.
+    """
+    points, masses, ties, size = _tally(values, order, weights)
+    size = max(size / dependence, 1.0)
+    if discrete is None:
+        atomic = _find_atoms(points, masses, ties, step)
+    else:
+        atomic = np.full(len(points), discrete)
+    spread = ~atomic & (ties > 0)
+    if np.count_nonzero(spread) < (1 if step and discrete is False else 2):
+        if step and ties.max() > 1:
+            _smooth_counts(points, masses, size)
+        return Distribution(atoms=dict(zip(points.tolist(), masses.tolist(), strict=True)))
+    rest = masses[spread]
+    share = rest.sum()
+    density = smoothing.density(points[spread], rest / share, max(size * share, 2.0), step)
+    atoms = zip(points[atomic].tolist(), masses[atomic].tolist(), strict=True)
+    return Distribution(density, dict(atoms))
+
+
+@kernel
+def _tally(values: Floats, order: Ints, weights: Floats) -> tuple[Floats, Floats, Floats, float]:
+    """The distinct values, their masses, how often each came, and the effective sample size."""
+    points, masses, ties = np.empty(len(order)), np.empty(len(order)), np.empty(len(order))
+    size, total, squares = 0, 0.0, 0.0
+    for t in order:
+        if size == 0 or values[t] != points[size - 1]:
+            points[size], masses[size], ties[size] = values[t], 0.0, 0.0
+            size += 1
+        masses[size - 1] += weights[t]
+        ties[size - 1] += weights[t] > 0
+        total, squares = total + weights[t], squares + weights[t] ** 2
+    for k in range(size):
+        masses[k] /= total
+    return points[:size], masses[:size], ties[:size], total**2 / squares
+
+
+@kernel
+def _find_atoms(points: Floats, masses: Floats, ties: Floats, step: float) -> Bools:
+    """Tell point masses from the ties that rounding makes."""
+    atomic, last = np.empty(len(points), np.bool_), len(points) - 1
+    rest = singles = distinct = 0.0
+    for k in range(len(points)):
+        atomic[k] = False
+        if ties[k] >= LEAST_TIES:
+            below, above = ties[max(k - 1, 0)] * (k > 0), ties[min(k + 1, last)] * (k < last)
+            atomic[k] = masses[k] >= HEAVY or ties[k] >= TOWERING * (max(below, above) + 1)
+        rest += masses[k] * (not atomic[k])
+        singles += masses[k] * (ties[k] == 1)
+        distinct += ties[k] > 0
+    # Judge what is left: a dry day is an atom, but that does not make rainfall discrete.
+    low, high, reached = 0.0, 0.0, 0.0
+    for k in range(len(points)):
+        if not atomic[k] and ties[k]:
+            low = points[k] if reached <= rest / 4 else low
+            high = points[k] if reached <= rest * 3 / 4 else high
+            reached += masses[k]
+    coarse = high - low < QUARTILES_PER_SD * DISCRETE_SPREAD * step
+    if (
+        coarse
+        or (distinct <= FEW_VALUES and singles <= min(FEW_SINGLES, rest / 2))
+        or (step > 0 and rest < FEW_SINGLES)
+    ):
+        for k in range(len(points)):
+            atomic[k] = True
+    return atomic
+
+
+@kernel
+def _smooth_counts(points: Floats, masses: Floats, size: float) -> None:
+    """Shrink the masses towards a smooth law on the same points, as far as chance explains the gap.
+
+    The smooth law is a kernel estimate, drawn in so that it keeps the sample's variance. The
+    James-Stein weight is the χ² that chance would give, over the χ² found.
+    """
+    mean = variance = total = 0.0
+    span = points[-1] - points[0]
+    for k in range(len(points)):
+        mean += masses[k] * (points[k] - points[0]) / span
+    for k in range(len(points)):
+        variance += masses[k] * ((points[k] - points[0]) / span - mean) ** 2
+    if not variance > 0:
+        return
+    per_width = 1 / math.sqrt(7 * KERNEL_VARIANCE * variance)  # A biweight's variance is 1/7.
+    smooth, pull = np.empty(len(points)), math.sqrt(1 - KERNEL_VARIANCE)
+    for k in range(len(points)):
+        smooth[k], at = 0.0, (points[k] - points[0]) / span - mean
+        for i in range(len(points)):
+            centre = pull * ((points[i] - points[0]) / span - mean)
+            smooth[k] += masses[i] * smoothing.biweight((at - centre) * per_width)
+        total += smooth[k]
+    chance = found = 0.0
+    for k in range(len(points)):
+        smooth[k] /= total
+        usual = max(smooth[k], 1 / size)
+        chance += min(smooth[k] * size, 1.0)
+        found += size * (masses[k] - smooth[k]) ** 2 / usual
+    trust = min(max(chance - FITTED, 0.0) / found, 1.0) if found > 0 else 0.0
+    for k in range(len(points)):
+        masses[k] += trust * (smooth[k] - masses[k])

@@ -1,0 +1,169 @@
+"""A smooth density for a weighted sample, in a few dozen microseconds.
+
+The sample is reduced to cells, and each cell gets a biweight kernel. As in Abramson's rule, a
+kernel's width goes with the square root of the sample's spacing there. One common factor is
+chosen by leave-one-out likelihood. Kernels are reflected at the sample's ends, so a sharp edge
+stays sharp and a positive quantity stays positive.
+"""
+
+import math
+
+import numpy as np
+
+from densio.arrays import Floats
+from densio.compiled import kernel, leaf, vectorised
+from densio.online.adaptive.numeric import LARGEST, ROUNDING, SMALLEST
+from densio.online.adaptive.polygon import Polygon
+
+CELLS = 40
+"""About so many, lighter towards the tails."""
+
+GAP = 10.0
+"""A cell also ends at a gap this many times its mean spacing."""
+
+PILOT_MASS = 0.15
+"""The spacing at a cell is the distance within which this much of the sample lies."""
+
+FACTORS = np.array([5.6, 4.0, 2.8, 2.0, 1.4, 1.0, 0.7, 0.5, 0.35])
+TOLERANCE = 0.7
+"""A narrower kernel is taken only if it gains this much log-likelihood."""
+
+KNOTS_PER_WIDTH = 8
+MOST_KNOTS = 2048
+FARTHEST = 1e100
+"""In units of the sample's spread. Farther values are moved in, so that squares are finite."""
+
+
+def density(values: Floats, masses: Floats, size: float, step: float) -> Polygon:
+    """`values` rise strictly, `masses` add up to 1, and they are worth `size` independent draws.
+
+    No kernel is so narrow that rounding to `step` would show.
+    """
+    return Polygon(*_smooth(values, masses, size, step))
+
+
+@kernel
+def _smooth(
+    values: Floats, masses: Floats, size: float, step: float
+) -> tuple[float, float, Floats, Floats]:
+    origin = values[len(values) // 2]
+    spread = values[(3 * len(values)) // 4] - values[len(values) // 4]
+    step = max(step, 2 * ROUNDING * abs(origin))
+    unit = max(spread, step, SMALLEST)
+    points = np.empty(len(values))
+    for k in range(len(values)):
+        points[k] = min(max((values[k] - origin) / unit, -FARTHEST), FARTHEST)
+    centres, weights, least = _cells(points, masses, step / unit)
+    spacings = _spacings(centres, weights, least, max(PILOT_MASS, 1.5 / size))
+    # The ends lie as far beyond the extremes as those lie beyond their neighbours.
+    inner, margin = min(2, len(points) - 1), step / unit / 2
+    low = points[0] - max((points[inner] - points[0]) / 2, margin)
+    high = points[-1] + max((points[-1] - points[-1 - inner]) / 2, margin)
+    widths = _widths(centres, weights, spacings, least, size, low, high)
+    knots = _knots(centres, widths, max(low, -2 * LARGEST / unit), min(high, 2 * LARGEST / unit))
+    return origin, unit, knots, _heights(knots, centres, weights, widths, low, high)
+
+
+@kernel
+def _cells(points: Floats, masses: Floats, step: float) -> tuple[Floats, Floats, Floats]:
+    """Each cell's mean, its mass, and the narrowest kernel that would hide its extent."""
+    centres, weights, least = np.empty(len(points)), np.empty(len(points)), np.empty(len(points))
+    size, first, below, mass, moment = 0, 0, 0.0, 0.0, 0.0
+    for k in range(len(points)):
+        mass, moment = mass + masses[k], moment + masses[k] * (points[k] - points[first])
+        extent, middle = points[k] - points[first], below + mass / 2
+        full = (CELLS * mass / math.pi) ** 2 >= middle * (1 - middle)
+        gap = points[k + 1] - points[k] if k + 1 < len(points) else np.inf
+        spacing = extent / (k - first) if k - first > 2 else points[k] - points[max(k - 3, 0)]
+        if full or gap > GAP * spacing:
+            centres[size], weights[size] = points[first] + moment / mass, mass
+            least[size] = max(1.5 * extent, 2 * step, 64 * ROUNDING * abs(centres[size]), 1e-100)
+            size, first, below, mass, moment = size + 1, k + 1, below + mass, 0.0, 0.0
+    return centres[:size], weights[:size], least[:size]
+
+
+@kernel
+def _spacings(centres: Floats, weights: Floats, least: Floats, mass: float) -> Floats:
+    """The geometric mean of each cell's own spacing and the typical one."""
+    spacings, typical, last = np.empty(len(centres)), 0.0, len(centres) - 1
+    for i in range(len(centres)):
+        left, right, held, reach = i, i, weights[i], least[i] / 3
+        while (held < mass or left == right) and right - left < last:
+            down = centres[i] - centres[left - 1] if left > 0 else np.inf
+            up = centres[right + 1] - centres[i] if right < last else np.inf
+            left, right = left - (down < up), right + (down >= up)
+            held += weights[left if down < up else right]
+            reach = max(reach, min(down, up))
+        spacings[i] = reach * mass / held if held > mass else reach
+        typical += weights[i] * math.log(spacings[i])
+    for i in range(len(centres)):
+        spacings[i] = math.sqrt(spacings[i] * math.exp(typical))
+    return spacings
+
+
+@leaf
+def biweight(distance: float) -> float:
+    return 15 / 16 * max(1 - distance * distance, 0.0) ** 2
+
+
+@vectorised
+def _heights(
+    at: Floats, centres: Floats, weights: Floats, widths: Floats, low: float, high: float
+) -> Floats:
+    heights = np.empty(len(at))
+    for k in range(len(at)):
+        heights[k] = 0.0
+    for i in range(len(centres)):
+        per_width, height = 1 / widths[i], weights[i] / widths[i]
+        for centre in centres[i], 2 * low - centres[i], 2 * high - centres[i]:
+            if low - widths[i] < centre < high + widths[i]:
+                for k in range(len(at)):
+                    heights[k] += height * biweight((at[k] - centre) * per_width)
+    return heights
+
+
+@kernel
+def _widths(
+    centres: Floats,
+    weights: Floats,
+    spacings: Floats,
+    least: Floats,
+    size: float,
+    low: float,
+    high: float,
+) -> Floats:
+    widths, best, most = np.empty(len(centres)), FACTORS[0], -np.inf
+    for factor in FACTORS:
+        for i in range(len(centres)):
+            widths[i] = max(factor * spacings[i], least[i])
+        heights, score = _heights(centres, centres, weights, widths, low, high), 0.0
+        for i in range(len(centres)):
+            own = min(1 / size, weights[i]) * biweight(0.0) / widths[i]
+            # The floor keeps one lone reading from widening every kernel.
+            score += (
+                size
+                * weights[i]
+                * math.log(max(heights[i] - own, 0.1 / size / spacings[i] / FACTORS[0]))
+            )
+        if score > most + TOLERANCE:
+            best, most = factor, score
+        elif score < most - 3:
+            break
+    for i in range(len(centres)):
+        widths[i] = max(best * spacings[i], least[i])
+    return widths
+
+
+@kernel
+def _knots(centres: Floats, widths: Floats, low: float, high: float) -> Floats:
+    """Steps across the kernels, each a fraction of the narrowest one there. Gaps take one step."""
+    knots, size, at = np.empty(MOST_KNOTS + 1), 0, low
+    while at < high and size < MOST_KNOTS:
+        knots[size], following = at, high
+        for i in range(len(centres)):
+            start = centres[i] - widths[i]
+            inside = at + widths[i] / KNOTS_PER_WIDTH if at < centres[i] + widths[i] else high
+            following = min(following, start if at < start else inside)
+        size, at = size + 1, following
+    knots[size] = high
+    return knots[: size + 1]
