@@ -10,6 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 from densio.arrays import Floats
 from densio.density import Density, mixture_moments
 
+UNDRAWN = 1e-4
+"""The mass of each tail that `grid` leaves out."""
+
+STEEPEST = 16
+"""An even `grid` will do if no step of it holds more than this many times the mean mass."""
+
 
 class Distribution:
     """A probability law: point masses (`atoms`), and a density that carries the remaining mass.
@@ -87,6 +93,22 @@ class Distribution:
 
     def std(self) -> float:
         return self._moments()[1]
+
+    def grid(self, points: int = 200) -> Floats:
+        """Rising points at which to draw the law: across the density, or else at the atoms.
+
+        They are evenly spaced, unless that would step over a narrow peak.
+        """
+        self._require_numbers()
+        if self._density is None:
+            return self._values.copy()
+        low, high = self._density.ppf(np.array([UNDRAWN, 1 - UNDRAWN]))
+        even = 2 * np.linspace(low / 2, high / 2, points)
+        if np.diff(self._density.cdf(even)).max(initial=0) <= STEEPEST / points:
+            return even
+        by_mass = self._density.ppf(np.linspace(UNDRAWN, 1 - UNDRAWN, points // 2 + 2)[1:-1])
+        by_width = 2 * np.linspace(low / 2, high / 2, points - len(by_mass))
+        return np.sort(np.concatenate((by_mass, by_width)))
 
     def __repr__(self) -> str:
         name = type(self).__name__

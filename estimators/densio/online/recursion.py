@@ -132,8 +132,8 @@ def _propagate(vectors: Floats, counts: Floats, shares: Floats, flow: Floats) ->
         for j in range(size):
             total = flow[j]
             for offset in range(BLOCK):
-                i = np.uint64(BLOCK * block + offset)  # Unsigned: no test for a negative index.
-                total += shares[i] * counts[i, j]
+                row = np.uint64(BLOCK * block + offset)  # Unsigned: no test for a negative index.
+                total += shares[row] * counts[row, j]
             flow[j] = total
     if open_cases:
         _add_open_cases(vectors, shares, flow)

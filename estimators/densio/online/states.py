@@ -97,7 +97,7 @@ class Labels(StateSpace):
 
     def __init__(self, states: Sequence[str], *, grows: bool) -> None:
         self._grows = grows
-        self._indices = {str(label): index for index, label in enumerate(states)}
+        self._indices: dict[Any, int] = {str(label): index for index, label in enumerate(states)}
         if len(self._indices) < len(states):
             raise ValueError("states must be distinct.")
         self.names = list(self._indices)

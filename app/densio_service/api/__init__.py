@@ -1,0 +1,1 @@
+"""The HTTP and WebSocket doors. Each request passes `gate`, then reaches one thin route."""

@@ -1,0 +1,75 @@
+"""Puts the routes together."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+from importlib.metadata import version
+
+from fastapi import APIRouter, FastAPI, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.requests import HTTPConnection
+from fastapi.responses import RedirectResponse
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+
+from densio_service.api import openapi, sockets, streams
+from densio_service.api.gate import STATIC_DOCS, Gate, problem_response
+from densio_service.api.service import Service, TheService
+from densio_service.errors import Problem, internal_error, invalid
+
+router = APIRouter(tags=["service"])
+
+
+@router.get("/healthz", summary="200 while the server can take writes, else 503")
+async def health(service: TheService) -> dict[str, str]:
+    if service.engine.fault:
+        raise Problem(503, service.engine.fault)
+    return {"status": "ok"}
+
+
+@router.get("/", include_in_schema=False)
+async def home() -> RedirectResponse:
+    return RedirectResponse("/docs")
+
+
+def create_app(service: Service) -> Gate:
+    """The ASGI app of a service that has recovered its state. Its lifespan closes the storage."""
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with closing(service.storage):
+            async with service.engine.running():
+                yield
+
+    framework = FastAPIOffline(
+        title="Densio",
+        version=version("densio"),
+        description=openapi.DESCRIPTION,
+        redoc_url=None,
+        static_url=STATIC_DOCS,
+        swagger_ui_parameters={"validatorUrl": None},
+        redirect_slashes=False,
+        lifespan=lifespan,
+    )
+    framework.state.service = service
+    for routes in streams.router, sockets.router, router:
+        framework.include_router(routes)
+    for kind in Problem, RequestValidationError, HTTPException, Exception:
+        framework.add_exception_handler(kind, _answer_error)
+    openapi.complete(framework.openapi())
+    return Gate(service, framework)
+
+
+async def _answer_error(connection: HTTPConnection, error: Exception) -> Response:
+    match error:
+        case Problem():
+            problem = error
+        case RequestValidationError():
+            problem = invalid(error.errors())
+        case HTTPException(status_code=404):
+            hint = "See /docs. A slash in a stream's name is written %2F."
+            problem = Problem(404, f"There is no such route. {hint}")
+        case HTTPException():
+            problem = Problem(error.status_code, f"{error.detail}. See /docs.")
+        case _:
+            problem = internal_error()
+    return problem_response(problem)

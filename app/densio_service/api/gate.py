@@ -1,0 +1,119 @@
+"""The outermost ASGI app: checks access, bounds the body, and picks the route."""
+
+import asyncio
+import logging
+
+import msgspec
+from starlette.requests import ClientDisconnect
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from densio_service import limits
+from densio_service.api import plain
+from densio_service.api.access import Role
+from densio_service.api.parameters import decode_name, read_options
+from densio_service.api.service import Service
+from densio_service.errors import Problem, internal_error
+
+logger = logging.getLogger(__name__)
+
+STATIC_DOCS = "/docs/static"
+PUBLIC_PATHS = (b"/docs", b"/openapi.json")
+JSON = (b"content-type", b"application/json")
+CURL_DEFAULT = (b"content-type", b"application/x-www-form-urlencoded")
+
+
+class Gate:
+    def __init__(self, service: Service, framework: ASGIApp) -> None:
+        self._service, self._framework = service, framework
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._framework(scope, receive, send)
+        try:
+            if scope["type"] == "http":
+                await self._serve(scope, receive, send)
+            else:
+                scope["role"] = self._service.access.role(dict(scope["headers"]))
+                await self._framework(_routed_on_raw_path(scope), receive, send)
+        except Problem as problem:
+            await problem_response(problem)(scope, receive, send)
+        except ClientDisconnect:
+            pass
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        method, path, headers = scope["method"], scope["raw_path"], dict(scope["headers"])
+        if path != b"/healthz":
+            self._service.access.role(headers).require(_role_needed(method, path))
+        body = b"" if method == "GET" else await self._read_body(headers, receive)
+        route, segment = plain.match(method, path)
+        if route is None:
+            await self._hand_over(scope, body, receive, send)
+            return
+        name = decode_name(segment) if segment else ""
+        options = read_options(route.options, scope["query_string"])
+        try:
+            reply = await route.handle(self._service, name, options, headers, body)
+        except Problem:
+            raise
+        except Exception:
+            logger.exception("%s %s failed.", method, route.path)
+            raise internal_error() from None
+        length = (b"content-length", b"%d" % len(reply))
+        await send({"type": "http.response.start", "status": 200, "headers": (JSON, length)})
+        await send({"type": "http.response.body", "body": reply})
+
+    async def _read_body(self, headers: plain.Headers, receive: Receive) -> bytes:
+        if headers.get(b"content-encoding", b"identity") != b"identity":
+            raise Problem(415, "Compressed bodies are not taken. Send it without Content-Encoding.")
+        limit = self._service.settings.max_body_bytes
+        chunks, size = [], 0
+        if int(headers.get(b"content-length", 0)) <= limit:
+            message = await receive()
+            while message["type"] == "http.request":
+                chunks.append(message["body"])
+                size += len(message["body"])
+                if size > limit:
+                    break
+                if not message["more_body"]:
+                    return b"".join(chunks)
+                message = await _soon(receive)
+            else:
+                raise ClientDisconnect
+        raise Problem(413, f"A body has at most {limit:,} bytes (--max-body-bytes): split it.")
+
+    async def _hand_over(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
+        """Let FastAPI serve the request, with the body that was already read."""
+        unread: list[Message] = [{"type": "http.request", "body": body, "more_body": False}]
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        scope["headers"] = [JSON if pair == CURL_DEFAULT else pair for pair in scope["headers"]]
+        await self._framework(_routed_on_raw_path(scope), replay, send)
+
+
+async def _soon(receive: Receive) -> Message:
+    try:
+        async with asyncio.timeout(limits.SECONDS_STALLED):
+            return await receive()
+    except TimeoutError:
+        raise Problem(408, f"The body paused for {limits.SECONDS_STALLED} seconds.") from None
+
+
+def _role_needed(method: str, path: bytes) -> Role:
+    if method not in ("GET", "HEAD"):
+        return Role.WRITER
+    is_public = path in PUBLIC_PATHS or path.startswith(f"{STATIC_DOCS}/".encode())
+    return Role.STRANGER if is_public else Role.READER
+
+
+def _routed_on_raw_path(scope: Scope) -> Scope:
+    """Decoded, `a%2Fpdf` would be the pdf of stream `a`."""
+    scope["path"] = scope["raw_path"].decode("ascii")
+    return scope
+
+
+def problem_response(problem: Problem) -> Response:
+    body = msgspec.json.encode(problem.document())
+    return Response(body, problem.status, problem.headers(), "application/problem+json")

@@ -1,0 +1,93 @@
+"""Completes FastAPI's OpenAPI document with the plain routes, errors and tokens."""
+
+from typing import Any
+
+from pydantic import BaseModel, TypeAdapter
+
+from densio_service.api.parameters import NAME_DESCRIPTION
+from densio_service.api.plain import ROUTES, PlainRoute
+
+Json = dict[str, Any]
+
+DESCRIPTION = """
+Post readings to a name; get their pdf, state probabilities and a forecast.
+
+Two WebSockets, which OpenAPI cannot describe, take the same writes and push the same views:
+`/v1/streams/{name}/ws` for one stream, and `/v1/ws` for many.
+"""
+
+NAME = {
+    "name": "name",
+    "in": "path",
+    "required": True,
+    "description": NAME_DESCRIPTION,
+    "schema": {"type": "string", "examples": ["boiler"]},
+}
+IDEMPOTENCY_KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "description": "Makes it safe to retry readings that have no times.",
+    "schema": {"type": "string"},
+}
+
+
+class Problem(BaseModel):
+    """An error (RFC 9457). `detail` names the cause and the remedy."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+
+
+def complete(document: Json) -> None:
+    components = document["components"]
+    schemas = components["schemas"]
+    paths: Json = {}
+    for route in ROUTES:
+        paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schemas)
+    for path, operations in document["paths"].items():
+        paths.setdefault(path, {}).update(operations)
+    error = {
+        "description": "Refused",
+        "content": {"application/problem+json": {"schema": _schema(TypeAdapter(Problem), schemas)}},
+    }
+    for operations in paths.values():
+        for operation in operations.values():
+            operation["responses"].pop("422", None)  # FastAPI's own shape, which is never sent
+            operation["responses"]["default"] = error
+    del schemas["HTTPValidationError"], schemas["ValidationError"]
+    components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    document |= {"paths": paths, "security": [{"token": []}, {}]}
+
+
+def _operation(route: PlainRoute, schemas: Json) -> Json:
+    parameters: list[Json] = [NAME] if "{name}" in route.path else []
+    for name, schema in route.options.model_json_schema()["properties"].items():
+        description = schema.pop("description")
+        parameters.append(
+            {"name": name, "in": "query", "description": description, "schema": schema}
+        )
+    reply = {"application/json": {"schema": _schema(TypeAdapter(route.reply), schemas)}}
+    operation: Json = {
+        "tags": ["readings"],
+        "summary": route.summary,
+        "parameters": parameters,
+        "responses": {"200": {"description": "Done", "content": reply}},
+    }
+    if route.bodies:
+        parameters.append(IDEMPOTENCY_KEY)
+        binary = {"type": "string", "format": "binary"}
+        content = {
+            media_type: {"schema": _schema(adapter, schemas) if adapter else binary}
+            for media_type, adapter in route.bodies.items()
+        }
+        operation["requestBody"] = {"required": True, "content": content}
+    return operation
+
+
+def _schema(adapter: TypeAdapter[Any], schemas: Json) -> Json:
+    """The type's schema. What it refers to is added to `schemas`."""
+    schema = adapter.json_schema(ref_template="#/components/schemas/{model}")
+    schemas.update(schema.pop("$defs", {}))
+    return schema

@@ -1,0 +1,103 @@
+"""The hot routes. They skip FastAPI, whose handling costs several times what a write does."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import msgspec
+from pydantic import BaseModel, TypeAdapter
+
+from densio_service.api.laws import Where
+from densio_service.api.parameters import Options
+from densio_service.api.service import Service
+from densio_service.api.views import Ahead, States, StreamLaw, Transitions, View
+from densio_service.api.writes import BatchOptions, WriteOptions, Written, write_many, write_one
+from densio_service.formats import float64, json
+
+Headers = Mapping[bytes, bytes]
+Handler = Callable[[Service, str, Any, Headers, bytes], Awaitable[bytes]]
+"""(service, stream's name, options, headers, body) to the JSON of a 200."""
+
+NOWHERE = Where()
+
+
+@dataclass(frozen=True)
+class PlainRoute:
+    """A handler, with the models that parse its input and describe it in OpenAPI."""
+
+    method: str
+    path: str
+    summary: str
+    handle: Handler
+    options: type[Options]
+    reply: type[BaseModel]
+    bodies: Mapping[str, TypeAdapter[Any] | None] = field(default_factory=dict)
+
+
+async def _observe(
+    service: Service, name: str, options: BatchOptions, headers: Headers, body: bytes
+) -> bytes:
+    if headers.get(b"content-type", b"").lower().startswith(b"application/octet-stream"):
+        batch = float64.read_batch(body, options.timed, options.precision)
+    else:
+        batch = json.to_one_batch(json.parse(json.READINGS, body), options.precision)
+    reply = write_one(service.engine, name, batch, _key(headers), options.scores)
+    return msgspec.json.encode(await reply())
+
+
+async def _observe_many(
+    service: Service, _: str, options: WriteOptions, headers: Headers, body: bytes
+) -> bytes:
+    shares = json.to_shares(json.parse(json.ROWS, body), options.precision)
+    reply = write_many(service.engine, shares, _key(headers), options.scores)
+    return msgspec.json.encode(await reply())
+
+
+def _key(headers: Headers) -> str | None:
+    key = headers.get(b"idempotency-key")
+    return None if key is None else key.decode("latin-1")
+
+
+async def _poll(view: View, service: Service, name: str, options: Options, *_: object) -> bytes:
+    return service.views.render(name, view, options if isinstance(options, Where) else NOWHERE)
+
+
+def _polled(view: View, summary: str, options: type[Options], reply: type[BaseModel]) -> PlainRoute:
+    path = f"/v1/streams/{{name}}/{view}"
+    return PlainRoute("GET", path, summary, partial(_poll, view), options, reply)
+
+
+ROUTES = [
+    PlainRoute(
+        "POST",
+        "/v1/streams/{name}/observations",
+        "Write readings to a stream, creating it if it is new",
+        _observe,
+        BatchOptions,
+        Written,
+        {"application/json": json.READINGS, float64.MEDIA_TYPE: None},
+    ),
+    PlainRoute(
+        "POST",
+        "/v1/observations",
+        "Write readings to many streams",
+        _observe_many,
+        WriteOptions,
+        Written,
+        {"application/json": json.ROWS},
+    ),
+    _polled("pdf", "The law of the stream's readings now", Where, StreamLaw),
+    _polled("forecast", "The law of a later reading", Ahead, StreamLaw),
+    _polled("states", "The probability of each state", Options, States),
+    _polled("transitions", "The transition matrix", Options, Transitions),
+]
+_BY_ADDRESS = {(route.method, route.path.encode()): route for route in ROUTES}
+
+
+def match(method: str, path: bytes) -> tuple[PlainRoute | None, bytes]:
+    """The route for a raw path, if it is a plain one, and the stream's name in it, encoded."""
+    if not path.startswith(b"/v1/streams/"):
+        return _BY_ADDRESS.get((method, path)), b""
+    name, _, resource = path.removeprefix(b"/v1/streams/").partition(b"/")
+    return _BY_ADDRESS.get((method, b"/v1/streams/{name}/" + resource)) if name else None, name

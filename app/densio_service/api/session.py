@@ -1,0 +1,172 @@
+"""One open WebSocket: who it is, replies in the order of its messages, and its subscriptions."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+import msgspec
+from fastapi import WebSocket, WebSocketDisconnect
+from pydantic import TypeAdapter
+
+from densio_service.api.access import Role
+from densio_service.api.service import Service
+from densio_service.api.writes import PendingReply, Reply
+from densio_service.errors import Problem, internal_error
+from densio_service.formats.json import parse
+from densio_service.hub import Subscription
+
+logger = logging.getLogger(__name__)
+
+UNANSWERED = 256
+"""Messages that are read ahead of their replies. Reading waits beyond this."""
+
+SECONDS_TO_AUTHENTICATE = 10
+POLICY_VIOLATION, TRY_AGAIN_LATER = 1008, 1013
+
+Frame = str | bytes
+MessageId = str | int | None
+
+
+@dataclass
+class Envelope:
+    """What any JSON message may carry beside its content."""
+
+    type: str = "observe"
+    id: MessageId = None
+    token: str = ""
+
+    @property
+    def key(self) -> str | None:
+        return None if self.id is None else str(self.id)
+
+
+Handler = Callable[[Envelope, Frame], PendingReply | Reply]
+ENVELOPE = TypeAdapter(Envelope)
+
+
+class Session:
+    def __init__(self, service: Service, socket: WebSocket) -> None:
+        self._service, self._socket = service, socket
+        self.role: Role = socket.scope["role"]
+        self._replies = asyncio.Queue[tuple[MessageId, PendingReply | Reply | Problem]](UNANSWERED)
+        self._outbox = asyncio.Queue[Subscription]()
+        self._subscriptions: dict[Hashable, Subscription] = {}
+
+    def subscribe(
+        self, key: Hashable, topic: Hashable, rate: float, render: Callable[[], str | None]
+    ) -> None:
+        """Push what `render` gives, now and when the topic changes. Replaces an equal key."""
+        self.unsubscribe(key)
+        subscription = Subscription(topic, 1 / rate, render, self._outbox)
+        self._service.hub.add(subscription)
+        self._subscriptions[key] = subscription
+
+    def unsubscribe(self, key: Hashable) -> None:
+        if subscription := self._subscriptions.pop(key, None):
+            self._service.hub.remove(subscription)
+
+    async def run(self, handle: Handler, begin: Callable[[], None] = lambda: None) -> None:
+        """Serve the socket until it closes. `begin` runs once the client may read."""
+        service = self._service
+        if service.open_sockets >= service.settings.max_sockets:
+            limit = service.settings.max_sockets
+            raise Problem(503, f"The limit is {limit:,} open sockets (--max-sockets).")
+        service.open_sockets += 1
+        try:
+            await self._socket.accept()
+            if await self._admit(begin):
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(self._keep_replying())
+                    tasks.create_task(self._keep_pushing())
+                    await self._keep_reading(handle)
+        except* WebSocketDisconnect:
+            pass
+        finally:
+            service.open_sockets -= 1
+            for key in list(self._subscriptions):
+                self.unsubscribe(key)
+
+    async def _admit(self, begin: Callable[[], None]) -> bool:
+        try:
+            if self.role is Role.STRANGER:
+                await self._authenticate()
+            begin()
+        except Problem as problem:
+            await self._send(_error(problem))
+            await self._socket.close(TRY_AGAIN_LATER if problem.status == 429 else POLICY_VIOLATION)
+            return False
+        return True
+
+    async def _authenticate(self) -> None:
+        """A browser cannot set headers, so its token comes in the first message."""
+        try:
+            async with asyncio.timeout(SECONDS_TO_AUTHENTICATE):
+                token = _open(await self._receive()).token
+        except (TimeoutError, Problem):
+            token = ""
+        self.role = self._service.access.role_of(token.encode())
+        if self.role is Role.STRANGER:
+            raise Problem(401, 'Send {"type": "auth", "token": …} first, with a valid token.')
+        await self._send({"type": "authenticated"})
+
+    async def _keep_reading(self, handle: Handler) -> None:
+        while True:
+            frame, envelope = await self._receive(), Envelope()
+            reply: PendingReply | Reply | Problem
+            try:
+                envelope = _open(frame)
+                is_greeting = envelope.type == "auth"  # from a client that needed none
+                reply = {"type": "authenticated"} if is_greeting else handle(envelope, frame)
+            except Problem as problem:
+                reply = problem
+            await self._replies.put((envelope.id, reply))
+
+    async def _keep_replying(self) -> None:
+        while True:
+            message_id, reply = await self._replies.get()
+            try:
+                message = {"type": "ack"} | await reply() if callable(reply) else reply
+            except Problem as problem:
+                message = problem
+            if isinstance(message, Problem):
+                message = _error(message)
+            await self._send(message if message_id is None else message | {"id": message_id})
+
+    async def _keep_pushing(self) -> None:
+        while True:
+            subscription = await self._outbox.get()
+            try:
+                text = subscription.take()
+            except Exception:
+                logger.exception("A push about %r failed.", subscription.topic)
+                text = msgspec.json.encode(_error(internal_error())).decode()
+            if text is not None:
+                await self._send_text(text)
+            await asyncio.sleep(0)  # A socket with many subscriptions must not hog the loop.
+
+    async def _receive(self) -> Frame:
+        message = await self._socket.receive()
+        if message["type"] == "websocket.disconnect":
+            raise WebSocketDisconnect
+        frame: Frame = message["bytes"] if message.get("text") is None else message["text"]
+        return frame
+
+    async def _send(self, message: Reply) -> None:
+        await self._send_text(msgspec.json.encode(message).decode())
+
+    async def _send_text(self, text: str) -> None:
+        try:
+            await self._socket.send_text(text)
+        except RuntimeError:  # Starlette's and uvicorn's word for a socket that has just closed.
+            raise WebSocketDisconnect from None
+
+
+def _open(frame: Frame) -> Envelope:
+    if isinstance(frame, bytes):
+        return Envelope()
+    return parse(ENVELOPE, frame)
+
+
+def _error(problem: Problem) -> Reply:
+    return problem.document() | {"type": "error"}

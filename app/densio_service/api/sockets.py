@@ -1,0 +1,147 @@
+"""The WebSocket routes, and the messages that they take."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import msgspec
+from fastapi import APIRouter, WebSocket
+from pydantic import Field, TypeAdapter, field_validator
+
+from densio_service import limits
+from densio_service.api.access import Role
+from densio_service.api.parameters import StreamName, read_options
+from densio_service.api.service import Service, TheService
+from densio_service.api.session import Envelope, Frame, MessageId, Session
+from densio_service.api.views import Ahead, View
+from densio_service.api.writes import (
+    BatchOptions,
+    PendingReply,
+    Reply,
+    WriteOptions,
+    write_many,
+    write_one,
+)
+from densio_service.errors import Problem
+from densio_service.formats import float64, json
+from densio_service.readings import checked_name
+
+router = APIRouter(prefix="/v1")
+
+
+class Watch(Ahead):
+    view: View = "pdf"
+    rate: float = Field(10, ge=0, le=limits.PUSH_RATE)  # pushes a second; 0 for none
+
+    def where(self) -> Ahead:
+        """Without what does not change the message, so that subscribers share its rendering."""
+        return Ahead.model_construct(**{name: getattr(self, name) for name in Ahead.model_fields})
+
+
+class StreamSocketOptions(Watch, BatchOptions):
+    pass
+
+
+class Subscribe(Watch):
+    type: Literal["subscribe", "unsubscribe"]
+    id: MessageId = None
+    stream: str
+
+    @field_validator("stream")
+    @classmethod
+    def _check(cls, name: str) -> str:
+        return checked_name(name)
+
+
+class Observe(json.Readings, total=False):
+    type: Literal["observe"]
+    id: MessageId
+
+
+class ObserveAny(Observe, total=False):
+    stream: str
+    observations: json.Rows
+
+
+OBSERVE, OBSERVE_ANY, SUBSCRIBE = (
+    TypeAdapter(Observe),
+    TypeAdapter(ObserveAny),
+    TypeAdapter(Subscribe),
+)
+
+
+@router.websocket("/streams/{name}/ws")
+async def stream_socket(service: TheService, socket: WebSocket, name: StreamName) -> None:
+    session = Session(service, socket)
+    options = read_options(StreamSocketOptions, socket.scope["query_string"])
+
+    def handle(envelope: Envelope, frame: Frame) -> PendingReply:
+        session.role.require(Role.WRITER)
+        if isinstance(frame, bytes):
+            batch = float64.read_batch(frame, options.timed, options.precision)
+        else:
+            batch = json.to_one_batch(json.parse(OBSERVE, frame), options.precision)
+        return write_one(service.engine, name, batch, envelope.key, options.scores)
+
+    await session.run(handle, begin=lambda: _watch(service, session, name, options))
+
+
+@router.websocket("/ws")
+async def fleet_socket(service: TheService, socket: WebSocket) -> None:
+    session = Session(service, socket)
+    options = read_options(WriteOptions, socket.scope["query_string"])
+
+    def handle(envelope: Envelope, frame: Frame) -> PendingReply | Reply:
+        if isinstance(frame, bytes):
+            raise Problem(422, "This socket takes JSON text. Send bytes to a stream's own socket.")
+        if envelope.type == "observe":
+            session.role.require(Role.WRITER)
+            return _observe(service, json.parse(OBSERVE_ANY, frame), envelope.key, options)
+        if envelope.type not in ("subscribe", "unsubscribe"):
+            raise Problem(422, "type: Expected 'observe', 'subscribe' or 'unsubscribe'.")
+        message = json.parse(SUBSCRIBE, frame)
+        if message.type == "subscribe":
+            _watch(service, session, message.stream, message)
+        else:
+            session.unsubscribe((message.stream, message.view))
+        return {"type": f"{message.type}d", "stream": message.stream, "view": message.view}
+
+    await session.run(handle)
+
+
+def _observe(
+    service: Service, message: ObserveAny, key: str | None, options: WriteOptions
+) -> PendingReply:
+    content = message.keys() - {"type", "id"}
+    if content == {"observations"}:
+        shares = json.to_shares(message["observations"], options.precision)
+        return write_many(service.engine, shares, key, options.scores)
+    if "stream" not in content or "observations" in content:
+        raise Problem(422, 'Send either "stream" and its readings, or "observations".')
+    batch = json.to_one_batch(message, options.precision)
+    return write_one(service.engine, checked_name(message["stream"]), batch, key, options.scores)
+
+
+def _watch(service: Service, session: Session, name: str, watch: Watch) -> None:
+    key = name, watch.view
+    if watch.rate:
+        session.subscribe(key, name, watch.rate, _changes(service, name, watch.view, watch.where()))
+    else:
+        session.unsubscribe(key)
+
+
+def _changes(service: Service, name: str, view: View, where: Ahead) -> Callable[[], str | None]:
+    """A function that gives the view if it has changed, or says once that it is gone."""
+    last: int | None = None
+
+    def render() -> str | None:
+        nonlocal last
+        before = last
+        try:
+            text = service.views.render(name, view, where)
+            last = hash(text)
+        except Problem as problem:
+            gone = "deleted" if problem.status == 404 else "reset"
+            text, last = msgspec.json.encode({"type": gone, "stream": name}), None
+        return None if last == before else text.decode()
+
+    return render

@@ -1,0 +1,82 @@
+"""What can be polled or pushed of a stream, as JSON that is rendered once for each state."""
+
+from collections import OrderedDict
+from typing import Any, Literal
+
+import msgspec
+from pydantic import BaseModel, Field
+
+from densio.online.model import MAX_STEPS
+from densio_service.api.laws import Law, Where, describe
+from densio_service.errors import Problem
+from densio_service.streams.fleet import Fleet
+from densio_service.streams.stream import Stream
+
+View = Literal["pdf", "forecast", "states", "transitions"]
+
+CACHED_VIEWS, LARGEST_CACHED = 4096, 20_000
+
+
+class Ahead(Where):
+    steps: int = Field(1, ge=1, le=MAX_STEPS, description="How many readings ahead to forecast.")
+
+
+class OfStream(BaseModel):
+    type: View
+    stream: str
+    count: int = Field(description="Readings learned.")
+    warming_up: bool
+
+
+class StreamLaw(Law, OfStream):
+    """A stream's distribution: a density plus point masses. Over labels it has only `atoms`."""
+
+
+class States(OfStream):
+    states: list[float | str]
+    probabilities: list[float] = Field(description="The paper's P(k).")
+    occupancy: list[float] = Field(description="The share of readings in each state.")
+
+
+class Transitions(OfStream):
+    states: list[float | str]
+    matrix: list[list[float]] = Field(description="matrix[i][j] = P(next is j | now i)")
+    counts: list[list[float]]
+
+
+class Views:
+    def __init__(self, streams: Fleet) -> None:
+        self._streams = streams
+        self._cache: OrderedDict[tuple[str, View, Where], tuple[int, bytes]] = OrderedDict()
+
+    def render(self, name: str, view: View, where: Where) -> bytes:
+        stream, key = self._streams[name], (name, view, where)
+        cached = self._cache.get(key)
+        if cached and cached[0] == stream.sequence:
+            return cached[1]
+        model = stream.model
+        heading = {
+            "type": view,
+            "stream": name,
+            "count": model.count,
+            "warming_up": model.warming_up,
+        }
+        text = msgspec.json.encode(heading | _content(stream, view, where))
+        if len(text) <= LARGEST_CACHED:
+            self._cache[key] = stream.sequence, text
+            if len(self._cache) > CACHED_VIEWS:
+                self._cache.popitem(last=False)
+        return text
+
+
+def _content(stream: Stream, view: View, where: Where) -> dict[str, Any]:
+    model = stream.model
+    if view in ("states", "transitions"):
+        chain = model.chain()
+        tables = ("probabilities", "occupancy") if view == "states" else ("matrix", "counts")
+        return {"states": chain.states} | {name: getattr(chain, name).tolist() for name in tables}
+    if not model.count:
+        raise Problem(409, "The stream has learned no readings yet. Post one first.")
+    if view == "forecast" and isinstance(where, Ahead):
+        return {"steps": where.steps} | describe(model.forecast(where.steps), where)
+    return describe(model.current(), where)

@@ -1,0 +1,52 @@
+"""Errors that are meant to be read: by a client, or by whoever starts the server."""
+
+from collections.abc import Iterable, Mapping
+from http import HTTPStatus
+from typing import Any
+
+RETRY_AFTER_SECONDS = 5
+
+
+class Problem(Exception):
+    """A refused request. `detail` names the cause and the remedy."""
+
+    def __init__(self, status: int, detail: str, **extra: object) -> None:
+        super().__init__(detail)
+        self.status, self.detail, self.extra = status, detail, extra
+
+    def document(self) -> dict[str, object]:
+        """The RFC 9457 body."""
+        title = HTTPStatus(self.status).phrase
+        standard = {"type": "about:blank", "title": title, "status": self.status}
+        return standard | {"detail": self.detail} | self.extra
+
+    def headers(self) -> dict[str, str]:
+        if self.status == HTTPStatus.UNAUTHORIZED:
+            return {"www-authenticate": "Bearer"}
+        if self.status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE):
+            return {"retry-after": str(RETRY_AFTER_SECONDS)}
+        return {}
+
+
+class StartupError(Exception):
+    """The server cannot start, and has changed nothing."""
+
+
+def internal_error() -> Problem:
+    return Problem(500, "The server failed on this request. Its log has the cause.")
+
+
+def invalid(errors: Iterable[Mapping[str, Any]]) -> Problem:
+    """A 422 that names each field that pydantic refused."""
+    return Problem(422, describe(errors))
+
+
+def describe(errors: Iterable[Mapping[str, Any]], most: int = 5) -> str:
+    sentences: dict[str, None] = {}
+    for error in errors:
+        field = ".".join(str(part)[:50] for part in error["loc"])
+        cause = error["msg"].removeprefix("Value error, ").rstrip(".")
+        sentences[f"{field}: {cause}." if field else f"{cause}."] = None
+        if len(sentences) == most:
+            break
+    return " ".join(sentences)

@@ -1,0 +1,67 @@
+"""What a single value or time means, however it was spelled."""
+
+import math
+from array import array
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+import numpy as np
+
+from densio.arrays import Floats
+from densio_service.readings import UNREADABLE_TIME, Batch
+
+Cell = float | str | None
+Precision = Literal["s", "ms", "us", "ns"]
+
+PER_SECOND: dict[Precision, float] = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+MISSING_WORDS = frozenset({"", "na", "n/a", "nan", "null", "unknown", "unavailable"})
+
+
+def read_value(cell: Cell) -> float | str:
+    """A number, NaN for a missing reading, or a label."""
+    if not isinstance(cell, str):
+        return math.nan if cell is None else cell
+    text = cell.strip()
+    if text.lower() in MISSING_WORDS:
+        return math.nan
+    try:
+        return text if "_" in text else float(text)  # Python alone reads "1_2" as twelve.
+    except ValueError:
+        return text
+
+
+def read_time(cell: Cell, precision: Precision) -> float:
+    """Unix seconds, or NaN for no time. A date without an offset is in UTC."""
+    stamp = read_value(cell)
+    if not isinstance(stamp, str):
+        return stamp / PER_SECOND[precision]
+    try:
+        moment = datetime.fromisoformat(stamp.upper())
+    except ValueError:
+        return UNREADABLE_TIME
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def to_batch(values: Sequence[Cell], times: Sequence[Cell] | None, precision: Precision) -> Batch:
+    labels = {}
+    numbers = _if_all_numbers(values)
+    if numbers is None:
+        read = [read_value(cell) for cell in values]
+        labels = {position: x for position, x in enumerate(read) if isinstance(x, str)}
+        numbers = np.array([math.nan if isinstance(x, str) else x for x in read])
+    return Batch(numbers, None if times is None else _to_seconds(times, precision), labels)
+
+
+def _to_seconds(times: Sequence[Cell], precision: Precision) -> Floats:
+    stamps = _if_all_numbers(times)
+    if stamps is None:
+        return np.array([read_time(cell, precision) for cell in times])
+    return stamps if precision == "s" else stamps / PER_SECOND[precision]
+
+
+def _if_all_numbers(cells: Sequence[Any]) -> Floats | None:
+    try:
+        return np.frombuffer(array("d", cells))
+    except TypeError:
+        return None

@@ -1,0 +1,21 @@
+"""Readings as raw little-endian float64."""
+
+import numpy as np
+
+from densio_service.errors import Problem
+from densio_service.formats.cells import PER_SECOND, Precision
+from densio_service.readings import Batch, check_length
+
+MEDIA_TYPE = "application/octet-stream"
+
+
+def read_batch(body: bytes, timed: bool, precision: Precision) -> Batch:
+    """Values one after another or, if `timed`, pairs of time and value."""
+    size = 16 if timed else 8
+    if len(body) % size:
+        raise Problem(422, f"The body has {len(body)} bytes, but each reading takes {size}.")
+    check_length(len(body) // size)
+    numbers = np.frombuffer(body, dtype="<f8")
+    if timed:
+        return Batch(numbers[1::2].astype(float), numbers[::2] / PER_SECOND[precision])
+    return Batch(numbers.astype(float))

@@ -1,0 +1,122 @@
+"""Readings as JSON."""
+
+from collections import defaultdict
+from typing import Annotated, NamedTuple, NotRequired, TypeVar
+
+from pydantic import (
+    Field,
+    GetPydanticSchema,
+    TypeAdapter,
+    ValidationError,
+    with_config,
+)
+from pydantic_core import core_schema
+from typing_extensions import TypedDict
+
+from densio_service.errors import Problem, invalid
+from densio_service.formats.cells import Cell, Precision, to_batch
+from densio_service.readings import Batch, check_length
+
+Parsed = TypeVar("Parsed")
+
+FAIL_FAST = Field(fail_fast=True)
+"""Stop at a list's first bad item, rather than describe a million of them."""
+
+_NUMBER, _TEXT = core_schema.float_schema(strict=True), core_schema.str_schema(strict=True)
+_BOOLEAN_AS_LABEL = core_schema.no_info_after_validator_function(
+    lambda truth: "true" if truth else "false", core_schema.bool_schema(strict=True)
+)
+
+
+def _one_of(expected: str, *choices: core_schema.CoreSchema) -> GetPydanticSchema:
+    """A nullable union that fails with one plain message instead of one for each choice."""
+    union = core_schema.union_schema(
+        list(choices),
+        mode="left_to_right",
+        custom_error_type="cell",
+        custom_error_message=f"Expected {expected}",
+    )
+    return GetPydanticSchema(lambda *_: core_schema.nullable_schema(union))
+
+
+Value = Annotated[Cell, _one_of("a number, a label or null", _NUMBER, _TEXT, _BOOLEAN_AS_LABEL)]
+Time = Annotated[Cell, _one_of("an RFC 3339 time or a Unix time", _NUMBER, _TEXT)]
+
+
+@with_config(
+    extra="forbid",
+    json_schema_extra={
+        "examples": [
+            {"value": 21.5},
+            {"values": [21.5, None, 21.7], "times": [1767225600, 1767225610, 1767225620]},
+            {"value": "idle", "time": "2026-01-01T00:00:00Z"},
+        ]
+    },
+)
+class Readings(TypedDict, total=False):
+    """One `value` or a list of `values`. Without times, readings get their time of arrival."""
+
+    value: Value
+    time: Time
+    values: Annotated[list[Value], FAIL_FAST]
+    times: Annotated[list[Time], FAIL_FAST] | None
+
+
+@with_config(
+    extra="forbid", json_schema_extra={"examples": [{"stream": "boiler/temp", "value": 21.5}]}
+)
+class Row(TypedDict):
+    """One reading of one stream."""
+
+    stream: str
+    value: Value
+    time: NotRequired[Time]
+
+
+Rows = Annotated[list[Row], FAIL_FAST]
+READINGS, ROWS = TypeAdapter(Readings), TypeAdapter[list[Row]](Rows)
+
+
+class Share(NamedTuple):
+    """The readings of a write that go to one stream, and where in the write each stood."""
+
+    stream: str
+    batch: Batch
+    positions: list[int]
+
+
+def parse(adapter: TypeAdapter[Parsed], text: bytes | str) -> Parsed:
+    try:
+        parsed: Parsed = adapter.validator.validate_json(text)
+    except ValidationError as error:
+        raise invalid(error.errors(include_input=False)) from None
+    return parsed
+
+
+def to_one_batch(readings: Readings, precision: Precision) -> Batch:
+    if "value" in readings and "values" not in readings and "times" not in readings:
+        time = readings.get("time")
+        return to_batch([readings["value"]], None if time is None else [time], precision)
+    if "values" not in readings or "value" in readings or "time" in readings:
+        raise Problem(422, 'Send either "value" (and "time") or "values" (and "times").')
+    values, times = readings["values"], readings.get("times")
+    check_length(len(values))
+    if times is not None and len(times) != len(values):
+        raise Problem(422, f"times: There are {len(times)} times for {len(values)} values.")
+    return to_batch(values, times, precision)
+
+
+def to_shares(rows: list[Row], precision: Precision) -> list[Share]:
+    check_length(len(rows))
+    positions_of = defaultdict(list)
+    for position, row in enumerate(rows):
+        positions_of[row["stream"]].append(position)
+    shares = []
+    for stream, positions in positions_of.items():
+        values = [rows[position]["value"] for position in positions]
+        times = [rows[position].get("time") for position in positions]
+        timed = times.count(None) < len(times)
+        shares.append(
+            Share(stream, to_batch(values, times if timed else None, precision), positions)
+        )
+    return shares

@@ -1,0 +1,59 @@
+"""Tells subscribers that something changed, no more often than each one wants.
+
+Nothing is queued but the fact of a change, once for each subscription. What is sent is rendered
+when the subscriber is ready for it, so a slow one just skips states.
+"""
+
+import asyncio
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+from densio_service.errors import Problem
+
+
+@dataclass(eq=False, slots=True)
+class Subscription:
+    topic: Hashable
+    interval: float
+    render: Callable[[], str | None]
+    """The message to send now, if there is one."""
+    outbox: "asyncio.Queue[Subscription]"
+    active: bool = True
+    pending: bool = False
+    not_before: float = 0.0
+
+    def wake(self) -> None:
+        if not self.pending:
+            self.pending = True
+            loop = asyncio.get_running_loop()
+            loop.call_later(max(self.not_before - loop.time(), 0), self.outbox.put_nowait, self)
+
+    def take(self) -> str | None:
+        """Called when the subscription comes out of its outbox."""
+        self.pending = False
+        self.not_before = asyncio.get_running_loop().time() + self.interval
+        return self.render() if self.active else None
+
+
+class Hub:
+    def __init__(self, limit: int) -> None:
+        self._limit, self._count = limit, 0
+        self._by_topic: dict[Hashable, set[Subscription]] = {}
+
+    def add(self, subscription: Subscription) -> None:
+        if self._count >= self._limit:
+            raise Problem(429, f"The limit is {self._limit:,} subscriptions (--max-subscriptions).")
+        self._by_topic.setdefault(subscription.topic, set()).add(subscription)
+        self._count += 1
+        subscription.wake()
+
+    def remove(self, subscription: Subscription) -> None:
+        subscription.active = False
+        self._count -= 1
+        self._by_topic[subscription.topic].remove(subscription)
+        if not self._by_topic[subscription.topic]:
+            del self._by_topic[subscription.topic]
+
+    def notify(self, topic: Hashable) -> None:
+        for subscription in self._by_topic.get(topic, ()):
+            subscription.wake()

@@ -1,0 +1,28 @@
+"""Fixed limits on what clients send. Those that depend on the machine are in `settings`."""
+
+NAME_LENGTH = 200
+"""Characters in a stream's name, a label or an idempotency key."""
+
+BATCH_LENGTH = 1_000_000
+"""Readings in one write."""
+
+KEEP = 100_000
+"""Recent readings that a stream may be asked to remember."""
+
+KEYS = 1024
+"""Idempotency keys that a stream remembers."""
+
+POINTS = 10_000
+"""Points or quantile levels at which a distribution is evaluated at once."""
+
+PAGE = 10_000
+"""Streams on one page of the list."""
+
+PUSH_RATE = 100
+"""Pushes a second for one subscription."""
+
+SECONDS_AHEAD = 86_400
+"""How far a reading's time may lie in the future."""
+
+SECONDS_STALLED = 30
+"""How long a sender may pause in the middle of a body."""

@@ -1,0 +1,1 @@
+"""The life of a reading: logged by `engine`, then screened and learned by its `stream`."""

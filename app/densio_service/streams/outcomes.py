@@ -1,0 +1,72 @@
+"""What can become of a reading, and how a writer is told."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from densio.arrays import Floats
+from densio.online.states import MAX_STATES
+from densio_service import limits
+from densio_service.formats.cells import PER_SECOND
+from densio_service.readings import Batch
+
+Outcomes = NDArray[np.uint8]
+
+# Plain integers, because compiled code uses them. The first two enter the stream; from REJECTED
+# on, each is a reason for rejection.
+ACCEPTED, MISSING, DUPLICATE, STALE, REJECTED = range(5)
+NOT_FINITE, NOT_A_STATE, NOT_A_NUMBER, NOT_A_LABEL, BAD_LABEL, TOO_MANY_LABELS = range(4, 10)
+BAD_TIME, FUTURE_TIME = range(10, 12)
+
+REASONS = {
+    NOT_FINITE: "The value is infinite.",
+    NOT_A_STATE: "{value} is not one of the stream's declared states.",
+    NOT_A_NUMBER: "{value} is a label, but this stream takes numbers.",
+    NOT_A_LABEL: "{value} is a number, but this stream takes labels. To mix them, declare states.",
+    BAD_LABEL: f"A label must be at most {limits.NAME_LENGTH} printable characters.",
+    TOO_MANY_LABELS: f"{{value}} would be a new label, but the limit is {MAX_STATES}.",
+    BAD_TIME: "The time is neither RFC 3339 (2026-01-31T12:00:00Z) nor a Unix time.",
+    FUTURE_TIME: "The time is more than a day ahead. {advice}",
+}
+
+REASONS_GIVEN = 10
+"""A reply explains this many rejections at most."""
+
+
+class Tally(NamedTuple):
+    accepted: int = 0
+    missing: int = 0
+    duplicate: int = 0
+    stale: int = 0
+    rejected: int = 0
+
+
+@dataclass(slots=True)
+class Receipt:
+    """What one write did to one stream."""
+
+    tally: Tally
+    count: int
+    rejections: dict[int, str]
+    """The first reasons, by position in the batch."""
+    tails: Floats | None = None
+    """By position in the batch, if they were asked for."""
+
+
+def explain(outcomes: Outcomes, batch: Batch, arrival: float) -> dict[int, str]:
+    reasons = {}
+    for position in np.flatnonzero(outcomes >= REJECTED)[:REASONS_GIVEN].tolist():
+        label = batch.labels.get(position)
+        value = repr(label[:50]) if label else f"{batch.values[position]:.15g}"
+        advice = "" if batch.times is None else _advise(float(batch.times[position]), arrival)
+        reasons[position] = REASONS[outcomes[position]].format(value=value, advice=advice)
+    return reasons
+
+
+def _advise(time: float, now: float) -> str:
+    for precision, per_second in PER_SECOND.items():
+        if per_second > 1 and now / 100 < time / per_second < now + limits.SECONDS_AHEAD:
+            return f"If its unit is {precision}, add ?precision={precision}."
+    return "Check the sender's clock."

@@ -1,0 +1,188 @@
+"""A stream's recent readings, and the rules of time that they decide.
+
+A reading with the same sender-given time and value as a remembered one is a duplicate. One at or
+before the newest forgotten time is stale, since it could be a duplicate and there is no telling.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from densio.arrays import Floats, Ints
+from densio.compiled import kernel
+from densio.online.model import Arrays, require_layout
+from densio_service.limits import SECONDS_AHEAD
+from densio_service.streams.outcomes import (
+    ACCEPTED,
+    BAD_TIME,
+    DUPLICATE,
+    FUTURE_TIME,
+    MISSING,
+    NOT_A_STATE,
+    NOT_FINITE,
+    REJECTED,
+    STALE,
+    Outcomes,
+    Tally,
+)
+
+READING = np.dtype(
+    [
+        ("time", np.float64),
+        ("value", np.float64),
+        ("lead", np.float32),  # seconds by which the time was ahead of arrival; NaN if not given
+    ]
+)
+EARLIEST_TIME = -62_135_596_800.0  # the year 1
+NO_TIMES = np.empty(0)
+
+
+class Recent:
+    """A ring of the last `keep` readings, missing ones included, in the order learned."""
+
+    __slots__ = ("_horizon", "_newest", "_ring", "_taken")
+
+    def __init__(self, keep: int) -> None:
+        self._ring = np.empty(keep, dtype=READING)
+        self._taken = 0
+        self._newest = -np.inf  # of the times given by senders
+        self._horizon = -np.inf  # the newest time forgotten
+
+    def admit(
+        self,
+        values: Floats,
+        times: Floats | None,
+        arrival: float,
+        states: Floats,
+        outcomes: Outcomes,
+    ) -> tuple[Ints, Tally]:
+        """Judge a batch, and remember what is new. Returns the positions of that, in time order.
+
+        `outcomes` comes with the rejections known so far, and is completed. `states`, unless it
+        is empty, lists the only values allowed.
+        """
+        times = NO_TIMES if times is None else times
+        order = np.empty(len(values), dtype=np.int64)
+        earliest, in_order = _judge(values, times, arrival, self._horizon, states, outcomes, order)
+        if earliest <= self._newest:
+            self._mark_duplicates(values, times, earliest, outcomes)
+        if not in_order:
+            order = np.argsort(np.where(np.isnan(times), arrival, times), kind="stable")
+        state = self._taken, self._newest, self._horizon
+        state, counts = _remember(self._ring, *state, values, times, arrival, outcomes, order)
+        self._taken, self._newest, self._horizon = state
+        tally = Tally._make(counts)
+        return order[: tally.accepted + tally.missing], tally
+
+    def _mark_duplicates(
+        self, values: Floats, times: Floats, earliest: float, outcomes: Outcomes
+    ) -> None:
+        held = self._ring[: self._taken]
+        held = held[(held["time"] >= earliest) & ~np.isnan(held["lead"])]
+        repeated = np.isin(_pairs(times, values), _pairs(held["time"], held["value"]))
+        outcomes[repeated & (outcomes < REJECTED)] = DUPLICATE
+
+    def readings(self) -> NDArray[np.void]:
+        """A copy, oldest first."""
+        split = self._taken % len(self._ring)
+        return np.concatenate((self._ring[split : self._taken], self._ring[:split]))
+
+    def arrays(self) -> Arrays:
+        readings = self.readings()
+        columns = {name: readings[name].copy() for name in READING.names or ()}
+        return columns | {"newest": np.array([self._newest]), "horizon": np.array([self._horizon])}
+
+    @classmethod
+    def restored(cls, keep: int, arrays: Arrays) -> "Recent":
+        """Rebuild from `arrays`, forgetting the oldest readings if `keep` is now smaller."""
+        recent = cls(keep)
+        readings = np.empty(np.size(arrays.get("time", ())), dtype=READING)
+        columns = {name: readings[name] for name in READING.names or ()}
+        require_layout(arrays, like=columns | {"newest": np.zeros(1), "horizon": np.zeros(1)})
+        for name in columns:
+            readings[name] = arrays[name]
+        if not np.isfinite(readings["time"]).all() or np.isinf(readings["value"]).any():
+            raise ValueError("Recent times and values must be finite.")
+        forgotten, kept = readings[:-keep], readings[-keep:]
+        capped = forgotten["time"] - np.nan_to_num(forgotten["lead"])
+        recent._horizon = float(capped.max(initial=arrays["horizon"][0]))
+        recent._newest = float(arrays["newest"][0])
+        recent._ring[: len(kept)], recent._taken = kept, len(kept)
+        return recent
+
+
+def _pairs(times: Floats, values: Floats) -> NDArray[np.complex128]:
+    """(time, value) as one sortable number, in which two missing values are equal."""
+    pairs = times.astype(np.complex128)
+    pairs.imag = np.where(np.isnan(values), np.inf, values)
+    return pairs
+
+
+@kernel
+def _judge(
+    values: Floats,
+    times: Floats,
+    arrival: float,
+    horizon: float,
+    states: Floats,
+    outcomes: Outcomes,
+    order: Ints,
+) -> tuple[float, bool]:
+    """Decide all but duplicates. Returns the earliest time given, and whether times are sorted."""
+    earliest, previous, in_order = np.inf, -np.inf, True
+    for i, value in enumerate(values):
+        order[i] = i
+        if outcomes[i] != ACCEPTED:
+            continue
+        time = times[i] if len(times) else np.nan  # NaN fails every comparison below.
+        declared = len(states) == 0 or np.isnan(value)
+        for state in states:
+            declared |= value == state
+        if np.isinf(value):
+            outcomes[i] = NOT_FINITE
+        elif not declared:
+            outcomes[i] = NOT_A_STATE
+        elif time < EARLIEST_TIME:
+            outcomes[i] = BAD_TIME
+        elif time > arrival + SECONDS_AHEAD:
+            outcomes[i] = FUTURE_TIME
+        else:
+            outcomes[i] = STALE if time <= horizon else MISSING if np.isnan(value) else ACCEPTED
+            earliest = time if time < earliest else earliest
+            time = arrival if np.isnan(time) else time
+            in_order &= time >= previous
+            previous = time
+    return earliest, in_order
+
+
+@kernel
+def _remember(
+    ring: NDArray[np.void],
+    taken: int,
+    newest: float,
+    horizon: float,
+    values: Floats,
+    times: Floats,
+    arrival: float,
+    outcomes: Outcomes,
+    order: Ints,
+) -> tuple[tuple[int, float, float], tuple[int, int, int, int, int]]:
+    """Put the new readings in the ring, and move their positions to the front of `order`."""
+    counts = np.zeros(REJECTED + 1, dtype=np.int64)
+    slot, new = taken % len(ring), 0
+    for i in order:
+        counts[min(outcomes[i], REJECTED)] += 1
+        if outcomes[i] > MISSING:
+            continue
+        reading = ring[slot]
+        if taken + new >= len(ring):
+            # Capped at its arrival, so that a sender's fast clock makes no later reading stale.
+            horizon = max(
+                horizon, reading["time"] - (reading["lead"] if reading["lead"] > 0 else 0)
+            )
+        reading["time"], reading["value"], reading["lead"] = arrival, values[i], np.nan
+        if len(times) and not np.isnan(times[i]):
+            reading["time"], reading["lead"] = times[i], max(times[i] - arrival, 0.0)
+            newest = max(newest, times[i])
+        order[new] = i
+        slot, new = (slot + 1 if slot + 1 < len(ring) else 0), new + 1
+    return (taken + new, newest, horizon), (counts[0], counts[1], counts[2], counts[3], counts[4])

@@ -1,0 +1,174 @@
+"""One stream: a deterministic fold of the commands addressed to it. No I/O, no clock."""
+
+from operator import add
+
+import numpy as np
+
+import densio
+from densio.arrays import Floats, Ints
+from densio.online.model import WARM_UP
+from densio_service.errors import Problem
+from densio_service.readings import Batch
+from densio_service.streams.declaration import Declaration
+from densio_service.streams.keys import SEAL_BYTES, Seals
+from densio_service.streams.labels import Vocabulary
+from densio_service.streams.outcomes import NOT_A_NUMBER, Receipt, Tally, explain
+from densio_service.streams.recent import Recent
+from densio_service.streams.records import SNAPSHOT_FORMAT, Snapshot, Write, pack, unpack
+
+ANY_NUMBER = np.empty(0)
+
+
+class Stream:
+    def __init__(self, declaration: Declaration, created: float, model: str | None = None) -> None:
+        self.declaration = declaration
+        self.created = self.updated = created
+        self.sequence = 0  # of the last log entry that touched it
+        self.totals = Tally()
+        self.seals = Seals()
+        self._begin(declaration.model or model or "adaptive")
+
+    def _begin(self, model: str) -> None:
+        """Start with an empty model of this kind."""
+        declaration = self.declaration
+        self.model_name, self.model = model, declaration.build(model)
+        self.model.frozen = bool(declaration.frozen)
+        self._recent = Recent(declaration.readings_kept)
+        self._strays = 0  # readings of the other kind, numbers or labels, in a row
+        self._states, self._vocabulary = ANY_NUMBER, None
+        if isinstance(self.model, densio.Markov) and declaration.edges is None:
+            states = self.model.states
+            if states and not isinstance(states[0], str):
+                self._states = np.array(states, dtype=float)
+            else:
+                self._vocabulary = Vocabulary(declared=bool(states))
+                self._vocabulary.add(states)
+
+    @property
+    def takes_labels(self) -> bool:
+        return self._vocabulary is not None
+
+    def write(self, command: Write, arrival: float) -> Receipt:
+        batch, seal = command.batch, command.seal
+        tails = np.full(len(batch.values), np.nan) if command.scores else None
+        rejections: dict[int, str] = {}
+        if seal and self.seals.holds(seal):
+            tally = Tally(duplicate=len(batch.values))
+        else:
+            if batch.labels or self._strays or self._vocabulary is not None:
+                self._reconsider_kind(batch)
+            tally, rejections = self._take(batch, arrival, tails)
+            if seal and (tally.accepted or tally.missing):
+                self.seals.add(seal)
+        self.totals = Tally._make(map(add, self.totals, tally))
+        self.updated = arrival
+        return Receipt(tally, self.model.count, rejections, tails)
+
+    def _take(
+        self, batch: Batch, arrival: float, tails: Floats | None
+    ) -> tuple[Tally, dict[int, str]]:
+        """Screen the readings, and learn those that pass."""
+        values, outcomes = batch.values, np.zeros(len(batch.values), dtype=np.uint8)
+        if self._vocabulary is not None:
+            values = self._vocabulary.encode(batch, outcomes)
+        elif batch.labels:
+            outcomes[list(batch.labels)] = NOT_A_NUMBER
+        order, tally = self._recent.admit(values, batch.times, arrival, self._states, outcomes)
+        scores = self._learn(batch, values, order)
+        if tails is not None:
+            tails[order] = scores
+        return tally, explain(outcomes, batch, arrival) if tally.rejected else {}
+
+    def _learn(self, batch: Batch, values: Floats, order: Ints) -> Floats:
+        if self._vocabulary is None:
+            return self.model.update(values[order])
+        known = zip(self._vocabulary.decode(values[order]), order.tolist(), strict=True)
+        scores = self.model.update([label or batch.labels.get(at) for label, at in known])
+        self._catch_up_vocabulary()
+        return scores
+
+    def _catch_up_vocabulary(self) -> None:
+        if self._vocabulary is not None and isinstance(self.model, densio.Markov):
+            self._vocabulary.add(self.model.states[len(self._vocabulary) :])
+
+    def _reconsider_kind(self, batch: Batch) -> None:
+        """Let an undeclared stream change between numbers and labels while little is at stake.
+
+        Sensors boot with "ERR", so in warm-up numbers displace labels at once. Otherwise it takes
+        a long run of the other kind, and a stream that is still warming up or has only ever said
+        one word. What the stream had learned then counts as rejected.
+        """
+        model, labels = self.model, self._vocabulary
+        one_word = labels is not None and len(labels) <= 1
+        if self.declaration.model or model.frozen or not (model.warming_up or one_word):
+            return
+        numbers = batch.values[np.isfinite(batch.values)]
+        if not (len(numbers) or batch.labels):
+            return
+        suggests_labels = len(set(batch.labels.values())) > len(np.unique(numbers))
+        if suggests_labels == self.takes_labels:
+            self._strays = 0
+            return
+        self._strays += len(batch.labels) if suggests_labels else len(numbers)
+        at_once = model.count == 0 or (model.warming_up and not suggests_labels)
+        if at_once or self._strays >= WARM_UP:
+            dropped = self.totals.accepted + self.totals.rejected
+            self.totals = self.totals._replace(accepted=0, rejected=dropped)
+            self._begin("markov" if suggests_labels else "adaptive")
+
+    def declare(self, new: Declaration) -> None:
+        """Take on what `new` adds. Raises a Problem if it contradicts the stream."""
+        has, wants = self.declaration.of_model(), new.of_model()
+        is_blank = not has and not self.totals.accepted
+        has = has or {"model": self.model_name}
+        if wants and wants != has and not is_blank:
+            raise Problem(
+                409,
+                "The stream already has another model (see `declared`). Delete it first, or use"
+                " another name.",
+                declared=has,
+            )
+        self.declaration = Declaration.model_validate(self.declaration.given() | new.given())
+        if new.model and is_blank:
+            self._begin(new.model)
+        self.model.frozen = bool(self.declaration.frozen)
+        if new.keep:
+            self._recent = Recent.restored(new.keep, self._recent.arrays())
+
+    def recent(self) -> tuple[Floats, Floats | list[str | None]]:
+        """The times and the values of the remembered readings, in the order learned."""
+        readings = self._recent.readings()
+        times, values = readings["time"].copy(), readings["value"].copy()
+        return times, values if self._vocabulary is None else self._vocabulary.decode(values)
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(
+            format=SNAPSHOT_FORMAT,
+            declaration=self.declaration.given(),
+            model=self.model_name,
+            model_version=self.model.VERSION,
+            arrays=pack(self.model.arrays()),
+            recent=pack(self._recent.arrays()),
+            seals=bytes(self.seals),
+            totals=self.totals,
+            strays=self._strays,
+            created=self.created,
+            updated=self.updated,
+        )
+
+    @classmethod
+    def restored(cls, snapshot: Snapshot) -> "Stream":
+        """Raises ValueError for a snapshot that is damaged or from a newer Densio."""
+        declaration = Declaration.model_validate(snapshot.declaration)
+        if snapshot.model not in ("adaptive", "markov") or len(snapshot.seals) % SEAL_BYTES:
+            raise ValueError("It names an unknown model, or its keys are damaged.")
+        stream = cls(declaration, snapshot.created, snapshot.model)
+        if snapshot.model_version != stream.model.VERSION:
+            raise ValueError(f"Its model has version {snapshot.model_version}. Upgrade Densio.")
+        stream.model.restore(unpack(snapshot.arrays))
+        stream._catch_up_vocabulary()
+        stream._recent = Recent.restored(declaration.readings_kept, unpack(snapshot.recent))
+        stream._strays = snapshot.strays
+        stream.seals.add(snapshot.seals)
+        stream.totals, stream.updated = Tally(*snapshot.totals), snapshot.updated
+        return stream

@@ -1,0 +1,60 @@
+"""A real server in its own process, for tests and benchmarks."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+from websockets.sync.client import connect
+
+DENSIO = str(Path(sys.executable).with_name("densio"))
+
+
+def environment(**settings):
+    inherited = {name: text for name, text in os.environ.items() if not name.startswith("DENSIO_")}
+    return inherited | {f"DENSIO_{name.upper()}": str(value) for name, value in settings.items()}
+
+
+class Server:
+    def __init__(self, folder, **settings):
+        self.folder, self.settings = Path(folder), settings
+        self.log = self.folder.with_suffix(".log")
+        self.port = 0
+        self.start()
+
+    def start(self):
+        """Start on the same folder and port as before, and wait until it serves."""
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(
+                [DENSIO, "serve", "--port", str(self.port), "--data-dir", self.folder],
+                env=environment(**self.settings),
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+            )
+        with self.process.stdout as output:
+            line = next((line for line in output if line.startswith("Serving on")), None)
+        assert line, f"Exit code {self.process.wait()}: {self.log.read_text()[-2000:]}"
+        self.url = line.split()[-1]
+        self.port = httpx.URL(self.url).port
+        self.http = httpx.Client(base_url=self.url, timeout=180, trust_env=False)
+
+    def stop(self, how=signal.SIGTERM):
+        self.http.close()
+        self.process.send_signal(how)
+        self.process.wait(60)
+
+    def restart(self, how=signal.SIGTERM):
+        self.stop(how)
+        self.start()
+
+    def socket(self, path, **options):
+        return connect(self.url.replace("http", "ws", 1) + path, proxy=None, **options)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop()

@@ -1,0 +1,159 @@
+"""Real kills, a really full file system, and data that must not be touched."""
+
+import itertools
+import signal
+import sqlite3
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import httpx
+import msgspec
+import numpy as np
+import psutil
+import pytest
+
+import densio
+from densio_service.streams.records import pack
+from tests.server import DENSIO, environment
+
+WRITERS = {
+    "timed": ({}, lambda: densio.Adaptive()),
+    "keyed": ({}, lambda: densio.Adaptive()),
+    "binned": (
+        {"edges": [-1, 0, 1], "half_life": 50},
+        lambda: densio.Markov(edges=[-1, 0, 1], half_life=50),
+    ),
+    "labelled": ({}, lambda: densio.Markov()),
+}
+
+
+def served_arrays(http, name):
+    return http.get(f"/v1/streams/{name}/export").json()["arrays"]
+
+
+def library_arrays(model):
+    return msgspec.json.decode(msgspec.json.encode(pack(model.arrays())))
+
+
+def write_until(stop, url, name):
+    """Send batches, resending only one that got no answer. Returns all that was sent."""
+    rng, sent = np.random.default_rng(list(name.encode())), []
+    with httpx.Client(base_url=url, trust_env=False, timeout=60) as http:
+        while not stop.is_set():
+            numbers = rng.normal(size=rng.integers(1, 20))
+            values = [f"level {x:.0f}" for x in numbers] if name == "labelled" else numbers.tolist()
+            body, headers = {"values": values}, {"idempotency-key": str(len(sent))}
+            if name != "keyed":
+                body["times"], headers = list(range(len(sent), len(sent) + len(values))), {}
+            for _ in range(6000):
+                try:
+                    reply = http.post(
+                        f"/v1/streams/{name}/observations", json=body, headers=headers
+                    )
+                    break
+                except httpx.TransportError:
+                    time.sleep(0.02)
+            sent += values
+            assert reply.json()["count"] == len(sent)
+    return sent
+
+
+def refusal_to_start(folder):
+    command = [DENSIO, "serve", "--port", "0", "--data-dir", folder]
+    result = subprocess.run(command, env=environment(), capture_output=True, text=True, timeout=120)
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1), result.stderr
+    return result.stderr
+
+
+def edit(server, statement):
+    with closing(sqlite3.connect(server.folder / "densio.db")) as db, db:
+        return db.execute(statement).fetchall()
+
+
+@pytest.mark.parametrize(("fsync", "kills"), [(False, 6), (True, 2)])
+def test_kills_under_concurrent_writes_lose_and_double_nothing(start, fsync, kills):
+    server, stop = start(snapshot_every=1, fsync=fsync), threading.Event()
+    for name, (declaration, _) in WRITERS.items():
+        server.http.put(f"/v1/streams/{name}", json=declaration)
+    with ThreadPoolExecutor() as pool:
+        writers = {name: pool.submit(write_until, stop, server.url, name) for name in WRITERS}
+        try:
+            for pause in np.random.default_rng(0).uniform(0.3, 0.9, kills):
+                time.sleep(pause)
+                server.restart(signal.SIGKILL)
+        finally:
+            stop.set()
+    server.restart(signal.SIGKILL)
+    for name, (_, build) in WRITERS.items():
+        unbroken = build()
+        unbroken.update(writers[name].result())
+        assert unbroken.count > 100
+        assert served_arrays(server.http, name) == library_arrays(unbroken)
+    server.stop(signal.SIGKILL)
+    assert edit(server, "SELECT sequence FROM trimmed") > [(0,)]
+
+
+def test_every_kind_of_change_survives_a_kill_and_a_stop(start):
+    server = start()
+
+    def everything():
+        names = [summary["name"] for summary in server.http.get("/v1/streams").json()["streams"]]
+        return {name: server.http.get(f"/v1/streams/{name}/export").content for name in names}
+
+    for name in "abcd":
+        server.http.post(f"/v1/streams/{name}/observations", json={"values": [1, None, 2.5]})
+    server.restart()
+    server.http.delete("/v1/streams/a")
+    server.http.post("/v1/streams/b/reset")
+    server.http.put("/v1/streams/c", json={"frozen": True, "keep": 2})
+    server.http.post("/v1/streams/e/import", content=everything()["d"])
+    before = everything()
+    assert sorted(before) == [*"bcde"]
+    for how in signal.SIGKILL, signal.SIGINT:
+        server.restart(how)
+        assert everything() == before
+    server.stop()
+    assert edit(server, "SELECT count(*) FROM log") == [(0,)]
+    assert server.log.read_text() == ""
+
+
+@pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="needs Linux's prlimit")
+def test_a_full_disk_gives_503_and_memory_stays_with_the_log(start):
+    server = start()
+    http, process = server.http, psutil.Process(server.process.pid)
+    process.rlimit(psutil.RLIMIT_FSIZE, (300_000, psutil.RLIM_INFINITY))
+    write = {"url": "/v1/streams/s/observations", "json": {"values": list(range(1000))}}
+    accepted = next(n for n in itertools.count() if not http.post(**write).is_success) * 1000
+    refused = http.post(**write)
+    assert (refused.status_code, refused.headers["retry-after"]) == (503, "5")
+    assert http.get("/healthz").status_code == 503
+    assert http.get("/v1/streams/s/pdf").json()["count"] == accepted > 0
+    process.rlimit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY,) * 2)
+    assert any(time.sleep(0.1) or http.get("/healthz").is_success for _ in range(300))
+    assert http.post(**write).json()["count"] == accepted + 1000
+    before = served_arrays(http, "s")
+    server.restart(signal.SIGKILL)
+    assert served_arrays(server.http, "s") == before
+
+
+def test_a_second_server_refuses_the_folder(server):
+    assert "Another server" in refusal_to_start(server.folder)
+
+
+def test_a_newer_format_is_refused_untouched_and_damage_is_named(start):
+    server = start()
+    server.http.post("/v1/streams/boiler/observations", json={"value": 1})
+    server.restart()
+    server.http.post("/v1/streams/boiler/observations", json={"value": 2})
+    server.stop(signal.SIGKILL)
+    edit(server, "UPDATE log SET entry = zeroblob(9)")
+    assert "log entry 2 is damaged" in refusal_to_start(server.folder)
+    edit(server, "UPDATE snapshots SET state = zeroblob(9)")
+    assert "'boiler' is damaged" in refusal_to_start(server.folder)
+    edit(server, "PRAGMA user_version = 2")
+    files = {path: path.read_bytes() for path in server.folder.rglob("*") if path.is_file()}
+    assert "newer" in refusal_to_start(server.folder)
+    assert {path: path.read_bytes() for path in server.folder.rglob("*") if path.is_file()} == files

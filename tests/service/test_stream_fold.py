@@ -1,0 +1,57 @@
+"""The screening kernels against the rules written out plainly, with restarts anywhere."""
+
+import math
+from collections import Counter
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import densio
+from densio_service.readings import Batch
+from densio_service.streams.declaration import Declaration
+from densio_service.streams.outcomes import Tally
+from densio_service.streams.records import Write, decode_snapshot, encode
+from densio_service.streams.stream import Stream
+
+KEEP, STATES = 4, [0, 1, 2]
+readings = st.tuples(st.sampled_from([*STATES, 9, None]), st.none() | st.integers(90, 125))
+
+
+class PlainStream:
+    def __init__(self):
+        self.held, self.horizon, self.learned = [], -math.inf, []
+
+    def write(self, batch, arrival):
+        outcomes = [self.judge(*reading) for reading in batch]
+        new = [r for r, o in zip(batch, outcomes, strict=True) if o in ("accepted", "missing")]
+        for value, time in sorted(new, key=lambda reading: reading[1] or arrival):
+            self.learned.append(value)
+            self.held.append((value, time, min(time or arrival, arrival)))
+            if len(self.held) > KEEP:
+                self.horizon = max(self.horizon, self.held.pop(0)[2])
+        return Tally(**Counter(outcomes))
+
+    def judge(self, value, time):
+        if value not in (*STATES, None):
+            return "rejected"
+        if time and any((value, time) == held[:2] for held in self.held):
+            return "duplicate"
+        if time and time <= self.horizon:
+            return "stale"
+        return "missing" if value is None else "accepted"
+
+
+@settings(max_examples=300)
+@given(st.lists(st.tuples(st.lists(readings, max_size=7), st.booleans()), max_size=12))
+def test_screening_follows_the_rules(writes):
+    stream, plain = Stream(Declaration(states=STATES, keep=KEEP), created=0.0), PlainStream()
+    for arrival, (batch, restart) in enumerate(writes, start=105):
+        values, times = np.array(batch, dtype=float).reshape(-1, 2).T.copy()
+        receipt = stream.write(Write("s", Batch(values, times)), float(arrival))
+        assert receipt.tally == plain.write(batch, arrival)
+        if restart:
+            stream = Stream.restored(decode_snapshot(encode(stream.snapshot())))
+    model = densio.Markov(STATES)
+    model.update(plain.learned)
+    np.testing.assert_equal(stream.model.arrays(), model.arrays())
