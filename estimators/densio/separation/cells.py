@@ -15,7 +15,7 @@ from densio.compiled import kernel, vectorised
 from densio.separation.signals import Signals
 
 WARP = 2.0  # In standard deviations. Half of the bins lie within this distance of the mean.
-SPANS = 48  # No cell with samples spans more than one in so many of the bins.
+SPANS = 32  # No cell spans more than one in so many of the bins.
 
 Bins = NDArray[np.uint16]
 
@@ -26,52 +26,59 @@ class Grid(NamedTuple):
     ranks: Ints  # a cell ends when the count of samples passes one of these
 
 
+class Cells(NamedTuple):
+    nodes: Floats  # the edges of the cells
+    first_bins: Ints  # the same, as indices of the grid's edges
+    masses: Floats  # the share of the samples in each cell
+    node_masses: Floats  # the same, split between a cell's two nodes so as to keep its mean
+    samples: int
+
+
 @functools.lru_cache(maxsize=16)
 def make_grid(samples: int, bins: int, cells: int) -> Grid:
-    u = np.linspace(-1, 1, 2 * bins + 1) * (1 - 0.25 / bins)
+    u = np.linspace(-1, 1, 2 * bins + 1) * (1 - 0.25 / bins)  # Short of ±1, which is infinity.
     points = WARP * u / (1 - np.abs(u))
-    levels = np.sin(np.linspace(0, np.pi / 2, cells + 1)[1:]) ** 2
-    ranks = np.unique(np.append(np.round(levels * samples), [1, samples + 1]))
+    inner = np.ceil(samples * np.sin(np.linspace(0, np.pi / 2, cells + 1)[1:]) ** 2)
+    outer = 3 ** np.arange(np.log(inner[0]) // np.log(3))
+    ranks = np.unique(np.concatenate((inner, outer, samples - outer, [samples + 1])))
     return Grid(points[::2].copy(), points[1::2].copy(), ranks.astype(np.int64))
 
 
 @vectorised
 def assign_bins(signal: Signals, bins: int, assigned: Bins) -> None:
     half, stretch = np.float32(bins / 2), np.float32(bins / 2 / (1 - 0.25 / bins))
+    last = np.float32(bins - 1)
     for t in range(len(signal)):
         position = half + stretch * signal[t] / (np.float32(WARP) + abs(signal[t]))
-        assigned[t] = min(max(np.int32(position), np.int32(0)), np.int32(bins - 1))
+        position = position if position > 0 else np.float32(0)  # NaN too stays in bounds.
+        assigned[t] = np.int32(position if position < last else last)
 
 
 @kernel
-def make_cells(assigned: Bins, grid: Grid) -> tuple[Ints, Floats, Floats]:
-    """The nodes between cells (as indices of `grid.edges`), and the mass in cells and at nodes.
-
-    A sample's mass is shared between the two nodes of its cell, the nearer one getting more.
-    """
-    bins, share = len(grid.centres), 1 / len(assigned)
-    counts = np.zeros(bins, np.int32)
-    for index in assigned:
-        counts[index] += 1
+def make_cells(assigned: Bins, grid: Grid) -> Cells:
+    samples = len(assigned)
+    counts = np.zeros(len(grid.centres), np.int32)
+    for t in range(samples):
+        counts[assigned[t]] += 1
     most = 2 * (len(grid.ranks) + SPANS + 2)
-    nodes, cell_mass, node_mass = np.empty(most, np.int64), np.zeros(most), np.zeros(most)
-    start = 0
+    first_bins, nodes = np.empty(most, np.int64), np.empty(most)
+    masses, node_masses = np.empty(most), np.zeros(most)
+    start = cell = seen = rank = 0
     while counts[start] == 0:
         start += 1
-    nodes[0] = start
-    cells = seen = rank = 0
-    while seen < len(assigned):
+    first_bins[0], nodes[0] = start, grid.edges[start]
+    while seen < samples:
         stop, count, total = _next_cell(counts, grid.centres, start, grid.ranks[rank] - seen)
-        left, right = grid.edges[start], grid.edges[stop]
-        to_right = (total - count * left) / (right - left)
-        cell_mass[cells] = count * share
-        node_mass[cells] += (count - to_right) * share
-        node_mass[cells + 1] = to_right * share
-        cells, seen, start = cells + 1, seen + count, stop
-        nodes[cells] = stop
+        first_bins[cell + 1], nodes[cell + 1] = stop, grid.edges[stop]
+        to_right = (total - count * nodes[cell]) / (nodes[cell + 1] - nodes[cell])
+        masses[cell] = count / samples
+        node_masses[cell] += (count - to_right) / samples
+        node_masses[cell + 1] = to_right / samples
+        cell, seen, start = cell + 1, seen + count, stop
         while grid.ranks[rank] <= seen:
             rank += 1
-    return nodes[: cells + 1], cell_mass[:cells], node_mass[: cells + 1]
+    ends = cell + 1
+    return Cells(nodes[:ends], first_bins[:ends], masses[:cell], node_masses[:ends], samples)
 
 
 @kernel
@@ -82,7 +89,7 @@ def _next_cell(
     count, total = 0, 0.0
     limit = min(start + len(counts) // SPANS + 1, len(counts))
     for index in range(start, limit):
-        here = counts[np.uint64(index)]
+        here = counts[np.uint64(index)]  # Unsigned indices are not checked for wrapping round.
         if count + here >= wanted:
             if here >= 2 * wanted + 4 and index > start:  # A crowded bin is a cell of its own.
                 return index, count, total
@@ -93,13 +100,17 @@ def _next_cell(
 
 
 @vectorised
-def interpolate(signal: Signals, assigned: Bins, grid: Grid, nodes: Ints, values: Floats) -> None:
-    """Replace each sample by the broken line through `values` at the nodes."""
+def tabulate(cells: Cells, starts: Floats, slopes: Floats, grid: Grid) -> Signals:
+    """A function that is straight within each cell, at the centres of the fine bins."""
     table = np.empty(len(grid.centres), np.float32)
-    for cell in range(len(nodes) - 1):
-        left, right = grid.edges[nodes[cell]], grid.edges[nodes[cell + 1]]
-        slope = (values[cell + 1] - values[cell]) / (right - left)
-        for index in range(np.uint64(nodes[cell]), np.uint64(nodes[cell + 1])):
-            table[index] = values[cell] + slope * (grid.centres[index] - left)
-    for t in range(len(signal)):
-        signal[t] = table[assigned[t]]
+    for cell in range(len(cells.masses)):
+        left, start, slope = cells.nodes[cell], starts[cell], slopes[cell]
+        for index in range(cells.first_bins[cell], cells.first_bins[cell + 1]):
+            table[np.uint64(index)] = start + slope * (grid.centres[np.uint64(index)] - left)
+    return table
+
+
+@kernel
+def look_up(table: Signals, assigned: Bins, out: Signals) -> None:
+    for t in range(len(out)):
+        out[t] = table[assigned[t]]

@@ -3,18 +3,22 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from densio.arrays import Floats, Ints
-from densio.compiled import kernel
+from densio.compiled import kernel, vectorised
 from densio.separation.signals import Signals
 
-CUTS = (-1.1, -0.5, 0.0, 0.5, 1.1)  # They part a signal of unit variance into classes.
+# They part a signal into classes, in units of its mean size. None is near 0 or ±1, where sparse and
+# binary sources have their point masses.
+CUTS = (-1.3, -0.6, 0.15, 0.75, 1.45)
 CLASSES = len(CUTS) + 1
 FREEDOM = len(CUTS) ** 2
+STUCK = 6.0  # A pair that is this many deviations above chance is clearly not separated.
 
 
 class Dependence(NamedTuple):
-    """For each pair i > j, the G statistic of its table of classes: 2n × mutual information.
+    """Once for each pair, the G statistic of its table of classes: 2n × mutual information.
 
     For independent outputs it is χ² with FREEDOM degrees of freedom.
     """
@@ -22,32 +26,46 @@ class Dependence(NamedTuple):
     statistic: Floats
     samples: int
 
+    def among(self, outputs: Ints) -> "Dependence":
+        return Dependence(self.statistic.take(outputs, 0).take(outputs, 1), self.samples)
+
     def pairs(self, deviations: float) -> Ints:
         """The pairs that are this far above chance, worst first, and at most two per output."""
-        flat = self.statistic.ravel()
-        found = np.flatnonzero(flat > FREEDOM + deviations * (2 * FREEDOM) ** 0.5)
-        found = found[np.argsort(-flat[found])][: 2 * len(self.statistic)]
-        return np.column_stack(np.divmod(found, len(self.statistic)))
+        pairs = np.array((self.statistic > FREEDOM + deviations * (2 * FREEDOM) ** 0.5).nonzero())
+        worst_first = (-self.statistic[pairs[0], pairs[1]]).argsort()
+        return pairs.T.take(worst_first[: 2 * len(self.statistic)], axis=0)
 
     def largest(self) -> float:
         """The mutual information of the most dependent pair, in nats, less what chance gives."""
         return max(float(self.statistic.max()) - FREEDOM, 0.0) / (2 * self.samples)
 
 
-def measure_dependence(signals: Signals) -> Dependence:
-    return Dependence(_g_statistics(signals), signals.shape[1])
+def measure_dependence(outputs: Signals) -> Dependence:
+    return Dependence(_g_statistics(_classify(outputs)), outputs.shape[1])
+
+
+@vectorised
+def _classify(outputs: Signals) -> NDArray[np.uint8]:
+    count, samples = outputs.shape
+    classes = np.empty((count, samples), np.uint8)
+    for i in range(count):
+        total = np.float32(0)
+        for t in range(samples):
+            total += abs(outputs[i, t])
+        gain = np.float32(samples) / total
+        for t in range(samples):
+            above = 0
+            for cut in CUTS:
+                above += outputs[i, t] * gain > np.float32(cut)
+            classes[i, t] = above
+    return classes
 
 
 @kernel
-def _g_statistics(signals: Signals) -> Floats:
-    count, samples = signals.shape
-    classes = np.zeros((count, samples), np.uint8)
-    totals = np.zeros((count, CLASSES))
-    statistic = np.zeros((count, count))
+def _g_statistics(classes: NDArray[np.uint8]) -> Floats:
+    count, samples = classes.shape
+    totals, statistic = np.zeros((count, CLASSES), np.int32), np.zeros((count, count))
     for i in range(count):
-        for cut in CUTS:
-            for t in range(samples):
-                classes[i, t] += signals[i, t] > np.float32(cut)
         for t in range(samples):
             totals[i, classes[i, t]] += 1
         for j in range(i):
@@ -57,6 +75,6 @@ def _g_statistics(signals: Signals) -> Floats:
             for a in range(CLASSES):
                 for b in range(CLASSES):
                     if table[a, b]:
-                        expected = totals[i, a] * totals[j, b] / samples
+                        expected = totals[i, a] / samples * totals[j, b]
                         statistic[i, j] += 2 * table[a, b] * np.log(table[a, b] / expected)
     return statistic

@@ -1,41 +1,28 @@
-"""Separate complete rows that are linear mixtures: search, set spikes aside, then solve."""
+"""Separate complete rows that are linear mixtures: start, solve, and check the answer."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from densio.arrays import Bools, Floats, Ints
-from densio.separation import newton
-from densio.separation.dependence import Dependence, measure_dependence
-from densio.separation.scores import replace_by_scores
-from densio.separation.search import search, turn_pairs
-from densio.separation.signals import Signals, combine, project, spread_indices, thin
-from densio.separation.spikes import find_spikes
-from densio.separation.whitening import whiten
+from densio.separation import newton, steepest
+from densio.separation.dependence import STUCK, Dependence, measure_dependence
+from densio.separation.search import turn_pairs
+from densio.separation.signals import Signals, combine, thin
+from densio.separation.solution import Progress, Solution, stage
+from densio.separation.start import find_start, sample_size
 
-Progress = Callable[[float], None]
-
-SEARCH_ROWS, SEARCH_ROWS_PER_CHANNEL = 4000, 250  # The search looks at the larger of these.
-ROUNDS = 3  # Large spikes hide smaller ones, so the search is repeated without them.
-STUCK = 6.0  # A pair this many deviations above chance in dependence may be a local minimum.
-SEARCH_SHARE = 0.2  # Of the progress.
-
-
-class Start(NamedTuple):
-    """outputs = unmixing @ (rows[used] − mean)ᵀ are centred and roughly separated."""
-
-    mean: Floats
-    unmixing: Floats
-    outputs: Signals
-    used: Ints
-    rank: int
-    steps: int
+NEAR_GAUSSIAN = 2.0  # No output with more Fisher information than this is taken for Gaussian.
+# The solver turns Gaussian outputs to look as little so as they can; the more, the further.
+CHANCE_EVIDENCE, EVIDENCE_PER_GAUSSIAN = 30.0, 5.0
+MEMORY_ROWS = 20_000
+START_SHARE = 0.2  # Of the progress.
 
 
 class Unmixed(NamedTuple):
     mean: Floats
     unmixing: Floats
+    mixing: Floats
     used: Ints  # the rows that are not spikes
     rank: int  # how many directions the channels span
     gaussian: Bools  # for each output
@@ -45,51 +32,46 @@ class Unmixed(NamedTuple):
 
 
 def unmix(rows: Floats, sources: int | None, solver: str, progress: Progress) -> Unmixed:
-    enough = max(SEARCH_ROWS, SEARCH_ROWS_PER_CHANNEL * rows.shape[1])
-    start = _start(rows, sources, enough)
-    progress(SEARCH_SHARE)
-
-    def solving(share: float) -> None:
-        progress(SEARCH_SHARE + (1 - SEARCH_SHARE) * share)
-
-    unmixing, converged, steps = newton.solve(start.outputs, enough // 2, solving)
-    sample = thin(start.outputs, enough)
-    outputs = combine(unmixing, sample)
+    start = find_start(rows, sources)
+    progress(START_SHARE)
+    size, solving = sample_size(rows.shape[1]), stage(progress, START_SHARE, 1)
+    sample = thin(start.outputs, size)
+    if solver == "newton":
+        solution = newton.solve(start.outputs, size // 2, solving)
+    else:
+        solution = steepest.descend(start.outputs, np.eye(len(sample)), solving)
+    outputs = combine(solution.unmixing, sample)
     dependence = measure_dependence(outputs)
-    if turn_pairs(outputs, unmixing, dependence.pairs(STUCK)):
-        unmixing, converged, more = newton.descend(start.outputs, unmixing)
-        outputs, steps = combine(unmixing, sample), steps + more
-        dependence = measure_dependence(outputs)
-    gaussian = replace_by_scores(outputs, coarse=True).evidence < 15 + 2.5 * len(outputs)
+    if turn_pairs(outputs, solution.unmixing, dependence.pairs(STUCK)):
+        descend = newton.descend if solver == "newton" else steepest.descend
+        again = descend(start.outputs, solution.unmixing)
+        solution = again._replace(iterations=solution.iterations + again.iterations)
+        dependence = measure_dependence(combine(solution.unmixing, sample))
+    unmixing, span = solution.unmixing @ start.unmixing, start.whitening.inverse
     return Unmixed(
         mean=start.mean,
-        unmixing=unmixing @ start.unmixing,
+        unmixing=unmixing,
+        mixing=span @ np.linalg.inv(unmixing @ span),
         used=start.used,
-        rank=start.rank,
-        gaussian=gaussian,
+        rank=len(start.whitening.variances),
+        gaussian=_look_gaussian(solution, start.outputs),
         dependence=dependence,
-        converged=converged,
-        iterations=start.steps + steps,
+        converged=solution.converged,
+        iterations=start.steps + solution.iterations,
     )
 
 
-def _start(rows: Floats, sources: int | None, enough: int) -> Start:
-    used, steps = np.arange(len(rows)), 0
-    for rounds_left in reversed(range(ROUNDS)):
-        white = whiten(rows if len(rows) <= enough else rows[spread_indices(len(rows), enough)], sources)
-        rotation, more = search(white.signals)
-        unmixing, steps = rotation @ white.matrix, steps + more
-        outputs = project(rows, white.centre, unmixing)
-        ordinary = combine(rotation, white.signals)
-        if white.pulled.any():
-            ordinary = ordinary[:, ~white.pulled]
-        spikes = find_spikes(outputs, ordinary, unmixing)
-        if len(spikes) == 0:
-            break
-        used, outputs = np.delete(used, spikes), np.delete(outputs, spikes, axis=1)
-        rows = np.delete(rows, spikes, axis=0)
-        if not white.pulled.any() or not rounds_left:
-            break
-    outputs = np.ascontiguousarray(outputs)
-    outputs -= outputs.mean(axis=1, keepdims=True)
-    return Start(rows.mean(axis=0), unmixing, outputs, used, white.rank, steps)
+def _look_gaussian(solution: Solution, signals: Signals) -> Bools:
+    """The largest set of outputs that are no further from Gaussian than chance would take them."""
+    near = solution.scores.fisher < NEAR_GAUSSIAN
+    evidence = np.where(near, solution.scores.evidence, np.inf)
+    if near.sum() > 1:
+        # Slowly varying noise has fewer independent samples than rows. Here a product of three
+        # factors, the simplest that is 0 for a Gaussian, stands for the hidden units.
+        outputs = combine(solution.unmixing[near], signals[:, :MEMORY_ROWS])
+        memory = np.abs(np.vecdot(outputs[:, 1:], outputs[:, :-1]) / np.vecdot(outputs, outputs))
+        evidence[near] *= (1 - memory**3) / (1 + memory**3)
+    limits = CHANCE_EVIDENCE + EVIDENCE_PER_GAUSSIAN * np.arange(len(near))
+    within = limits[np.sort(evidence) < limits]
+    gaussian: Bools = evidence < (within[-1] if len(within) else 0)
+    return gaussian

@@ -1,90 +1,168 @@
-"""The fast solver: Newton's method on the mutual information, with scores learned as it goes."""
+"""The fast solver: Newton's method on the mutual information, with scores learned as it goes.
 
-from collections.abc import Callable
+At a minimum, Gᵢⱼ = E[ψᵢ(yᵢ) yⱼ] is 0 for all i ≠ j. A step W ← (I − E) W lowers it by about
+Hᵢⱼ Eᵢⱼ + Eⱼᵢ, where Hᵢⱼ = E[ψᵢ′ yⱼ²]. So each pair of outputs has a 2 × 2 system of its own.
+
+A score is never learned in finer detail than its output's last step. Otherwise it would fit the
+very leak that is to be removed, as when two mixed binary sources make four sharp peaks.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
 
 from densio.arrays import Floats
-from densio.compiled import kernel
-from densio.separation.scores import replace_by_scores
+from densio.compiled import kernel, vectorised
+from densio.separation.scores import NOT_WANTED, Scores, fine_scores
 from densio.separation.signals import Signals, combine, mean_products, thin
+from densio.separation.solution import Progress, Solution, unit_variance, unwatched
 
-MAX_STEPS = 60
-TOLERANCE = 0.15  # Stop when the steps are this small against the sampling error.
+MAX_STEPS = 80
+TOLERANCE = 0.25  # Stop when the steps are this small against their sampling error.
 ROUGH_TOLERANCE = 0.7  # The same for a subsample, whose answer is only a start.
-THINNING = 5  # A long recording is first solved on one sample in so many.
-LEAST_CURVATURE = 0.02  # Two Gaussian outputs have none, and would take endless steps.
+LEAST_ERROR = 1e-3  # A smaller sampling variance than this ÷ n is not chased.
+THINNING = 5  # A long recording is first solved on one sample in so many,
+UNSEEN = 0.02  # unless some output has only this share of its variance there.
+
+FIRST_BLUR, LEAST_BLUR = 0.1, 5e-4  # In standard deviations.
+SHARPENING = 5.0  # The blur falls by no more than this factor a step,
+SHARP = 0.1  # and no longer holds a score back once blur² × E[ψ′] is below this.
+
+CAP, LEAST_CAP = 2.0, 0.1  # yⱼ is capped at this multiple of its extent, but no lower than that.
+SPARSE = 0.15  # An output is sparse if E[|y|]² ÷ E[y²] is below this; a Gaussian has 0.64.
+SLACK = 2.0  # A measured Hᵢⱼ counts only as far as it is beyond this factor from the expected.
+
+LEAST_DETERMINANT = 0.02  # That of two Gaussian outputs is 0, which would make endless steps.
 LONGEST_STEP = 0.25
-DAMP, RECOVER = 0.6, 1.3  # What a step's gain is multiplied by when it turns back, and when not.
+DAMP = 0.6  # A step's gain is multiplied by this when it turns back,
+HURRY, CREEPING, MOST_GAIN = 1.5, 0.6, 8.0  # and by HURRY when it stays above CREEPING × the last.
 
 
-class Solution(NamedTuple):
-    unmixing: Floats
-    converged: bool
-    iterations: int
+class Course(NamedTuple):
+    """What the solver carries from one step to the next, and updates in place."""
+
+    last_step: Floats  # before the gain
+    gain: Floats
+    blur: Floats
 
 
-def solve(signals: Signals, enough: int, progress: Callable[[float], None]) -> Solution:
+def solve(signals: Signals, fewest: int, progress: Progress) -> Solution:
     """Finish separating centred signals that are roughly separated already."""
     sizes = [signals.shape[1]]
-    while sizes[0] // THINNING >= enough:
+    while sizes[0] // THINNING >= fewest:
         sizes.insert(0, sizes[0] // THINNING)
-    unmixing, total = np.eye(len(signals)), 0
+    unmixing, blur, total = np.eye(len(signals)), np.full(len(signals), FIRST_BLUR), 0
     for size in sizes[:-1]:
         part = thin(signals, size)
         part -= part.mean(axis=1, keepdims=True)
-        unmixing, _, steps = descend(part, unmixing, ROUGH_TOLERANCE)
-        total += steps
-    unmixing, converged, steps = descend(signals, unmixing, TOLERANCE, progress)
-    return Solution(unmixing, converged, total + steps)
+        if (np.vecdot(part, part) * sizes[-1] / size > UNSEEN * np.vecdot(signals, signals)).all():
+            rough = descend(part, unmixing, blur, ROUGH_TOLERANCE)
+            unmixing, total = rough.unmixing, total + rough.iterations
+    solution = descend(signals, unmixing, blur, TOLERANCE, progress)
+    return solution._replace(iterations=total + solution.iterations)
 
 
 def descend(
     signals: Signals,
     unmixing: Floats,
+    blur: Floats | None = None,
     tolerance: float = TOLERANCE,
-    progress: Callable[[float], None] = lambda share: None,
+    progress: Progress = unwatched,
 ) -> Solution:
-    """Take steps W ← (I − E) W, keeping the outputs at unit variance."""
+    """Take Newton steps from `unmixing`, keeping the outputs at unit variance."""
     count, samples = signals.shape
     covariance = mean_products(signals, signals)
     unmixing = unit_variance(unmixing, covariance)
-    scores = np.empty_like(signals)
-    step, gain = np.zeros((count, count)), np.ones((count, count))
-    for iteration in range(1, MAX_STEPS + 1):
-        fisher = replace_by_scores(combine(unmixing, signals, out=scores)).fisher
-        gradient = mean_products(scores, signals) @ unmixing.T
-        size = _newton_step(gradient, fisher, gain, step) * samples
+    blur = np.full(count, FIRST_BLUR) if blur is None else blur
+    course = Course(np.zeros((count, count)), np.ones((count, count)), blur)
+    outputs, scores, rises = np.empty_like(signals), np.empty_like(signals), NOT_WANTED
+    iterations, converged = 0, False
+    while not converged and iterations < MAX_STEPS:
+        combine(unmixing, signals, out=outputs)
+        learned = fine_scores(outputs, blur, scores, rises)
+        held, sparse = _cap(outputs, learned.extent)
+        gradient, curvature = mean_products(scores, outputs), learned.fisher[:, None] * held
+        if rises is not NOT_WANTED:
+            curvature *= _coincidence(rises, outputs)
+        elif sparse:
+            rises = np.empty_like(signals)
+        sharp = _is_sharp(blur, learned)
+        step, size = _next_step(gradient, curvature, course)
         unmixing = unit_variance(unmixing - step @ unmixing, covariance)
-        if size <= tolerance**2:
-            return Solution(unmixing, True, iteration)
-        progress(iteration / (iteration + 4))
-    return Solution(unmixing, False, MAX_STEPS)
+        iterations, converged = iterations + 1, sharp and size * samples <= tolerance**2
+        progress(iterations / (iterations + 4))
+    return Solution(unmixing, learned, converged, iterations)
 
 
-def unit_variance(unmixing: Floats, covariance: Floats) -> Floats:
-    variances = np.vecdot(unmixing @ covariance, unmixing)
-    scaled: Floats = unmixing / np.sqrt(variances)[:, None]
-    return scaled
+@vectorised
+def _cap(outputs: Signals, extent: Floats) -> tuple[Floats, bool]:
+    """Cap the outputs in place, so that the top few peaks of a heavy tail do not decide all.
+
+    The gradient stays 0 at independence. Returns each E[y × capped y], and whether any is sparse.
+    """
+    count, samples = outputs.shape
+    held, sparse = np.empty(count), False
+    for j in range(count):
+        cap = np.float32(max(CAP * extent[j], LEAST_CAP))
+        products = sizes = np.float32(0)
+        for t in range(samples):
+            y = outputs[j, t]
+            outputs[j, t] = capped = min(max(y, -cap), cap)
+            products += y * capped
+            sizes += abs(y)
+        held[j] = products / samples
+        sparse |= (sizes / samples) ** 2 < SPARSE
+    return held, sparse
+
+
+def _coincidence(rises: Signals, capped: Signals) -> Floats:
+    """E[ψᵢ′ yⱼ²] over E[ψᵢ′] E[yⱼ²], which is 1 at independence. `capped` is overwritten.
+
+    A sparse output's few peaks leak to where ψᵢ is flat, and then it is far less.
+    """
+    squares = np.square(capped, out=capped)
+    ratio = mean_products(rises, squares) / squares.mean(axis=1)
+    coincidence: Floats = np.clip(1, ratio / SLACK, ratio * SLACK)
+    return coincidence
 
 
 @kernel
-def _newton_step(gradient: Floats, fisher: Floats, gain: Floats, step: Floats) -> float:
-    """Update `step` and `gain`. Returns the mean of step² ÷ its variance for a single sample.
+def _is_sharp(blur: Floats, learned: Scores) -> bool:
+    for i in range(len(blur)):  # noqa: SIM110 (numba has no generator expressions)
+        if blur[i] > LEAST_BLUR and blur[i] ** 2 * learned.fisher[i] > SHARP:
+            return False
+    return True
 
-    Near independence the Hessian falls into a 2 × 2 block for each pair. With Gᵢⱼ = E[ψᵢ yⱼ] and
-    Jᵢ = E[ψᵢ′], the step is Eᵢⱼ = (Jⱼ Gᵢⱼ − Gⱼᵢ) / (Jᵢ Jⱼ − 1), and its sampling variance is
-    Jⱼ / (Jᵢ Jⱼ − 1) / n, the Cramér-Rao bound.
+
+@kernel
+def _next_step(gradient: Floats, curvature: Floats, course: Course) -> tuple[Floats, float]:
+    """The step E, and the mean of Eᵢⱼ² ÷ (n × its sampling variance).
+
+    That variance is Hⱼᵢ / (Hᵢⱼ Hⱼᵢ − 1) / n, the Cramér-Rao bound.
     """
-    count, size = len(fisher), 0.0
+    count, size = len(gradient), 0.0
+    step = np.zeros((count, count))
     for i in range(count):
+        moved = 0.0
         for j in range(count):
             if i != j:
-                curvature = max(fisher[i] * fisher[j] - 1, LEAST_CURVATURE)
-                full = (fisher[j] * gradient[i, j] - gradient[j, i]) / curvature
-                turned_back = full * step[i, j] < 0
-                gain[i, j] = min(gain[i, j] * (DAMP if turned_back else RECOVER), 1.0)
-                step[i, j] = min(max(gain[i, j] * full, -LONGEST_STEP), LONGEST_STEP)
-                size += step[i, j] ** 2 / (fisher[j] / curvature + 1e-3)
-    return size / max(count * (count - 1), 1)
+                own, other = max(curvature[i, j], 1.0), max(curvature[j, i], 1.0)
+                determinant = max(own * other - 1, LEAST_DETERMINANT)
+                full = (other * gradient[i, j] - gradient[j, i]) / determinant
+                gain = _next_gain(course.gain[i, j], full, course.last_step[i, j])
+                course.gain[i, j], course.last_step[i, j] = gain, full
+                step[i, j] = min(max(gain * full, -LONGEST_STEP), LONGEST_STEP)
+                size += step[i, j] ** 2 / (other / determinant + LEAST_ERROR)
+                moved += step[i, j] ** 2
+        blur = max(np.sqrt(moved), course.blur[i] / SHARPENING, LEAST_BLUR)
+        course.blur[i] = min(blur, LONGEST_STEP)
+    return step, size / max(count * (count - 1), 1)
+
+
+@kernel
+def _next_gain(gain: float, step: float, last_step: float) -> float:
+    if step * last_step < 0:
+        return min(DAMP * gain, 1.0)
+    if step * last_step > CREEPING * last_step**2:
+        return min(HURRY * gain, MOST_GAIN)
+    return gain

@@ -1,13 +1,21 @@
 """The steps of a separation, from a user's table to the result."""
 
+from numbers import Integral
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from densio.separation.linear import Progress, unmix
-from densio.separation.recording import as_table, tidy
+from densio.arrays import Bools, Floats, Ints
+from densio.separation.linear import Unmixed, unmix
+from densio.separation.notes import describe
+from densio.separation.recording import Recording, as_table, tidy
 from densio.separation.result import Separation
+from densio.separation.solution import Progress, stage, unwatched
+
+SOLVERS = ("newton", "steepest")
+MIXINGS = ("linear", "post-nonlinear")
+FAINT = 0.02  # Gaussian outputs with less than this share of any other's power are sensor noise.
 
 
 def separate(
@@ -18,24 +26,103 @@ def separate(
     mixing: Literal["linear", "post-nonlinear"] = "linear",
     progress: Progress | None = None,
 ) -> Separation:
-    """Find the independent sources that were mixed into the columns of X."""
-    if solver != "newton" or mixing != "linear":
-        raise ValueError("Only solver='newton' with mixing='linear' is available.")
+    """Find the independent sources that were mixed into the columns of X.
+
+    It minimises the mutual information of the outputs y = W (x − mean), that is
+    Σᵢ H(yᵢ) − log |det W|, and learns each output's density on the way.
+
+    Args:
+        X: One row for each sample and one column for each channel. NaN is a gap.
+        sources: How many to keep. By default, all but copies and faint sensor noise.
+        solver: "newton" is fast. "steepest" is the paper's eq. 16, on the MLP of `densio.fit`.
+        mixing: "post-nonlinear" also undoes a monotonic distortion in each channel.
+        progress: Called now and then with the share of the work that is done, from 0 to 1.
+
+    >>> rng = np.random.default_rng(0)
+    >>> hum, noise = np.sin(np.arange(2000) / 7), rng.laplace(size=2000)
+    >>> found = separate(np.column_stack([3 * hum + noise, 2 * hum - noise]))
+    >>> round(float(np.corrcoef(found.sources[:, 0], hum)[0, 1]), 4)
+    1.0
+    """
     table = as_table(X, check_size=True)
+    _check_options(table.shape[1], sources, solver, mixing)
+    progress = progress or unwatched
     recording = tidy(table)
-    found = unmix(recording.values, sources, solver, progress or (lambda share: None))
-    unmixing = np.zeros((len(found.unmixing), table.shape[1]))
-    mean = np.zeros(table.shape[1])
-    unmixing[:, recording.channels], mean[recording.channels] = found.unmixing, found.mean
+    found = unmix(recording.values, sources, solver, stage(progress, 0, 0.95))
+    if sources is not None and sources > found.rank:
+        raise ValueError(f"Cannot find {sources} sources: the channels hold only {found.rank}.")
+    kept, signs = _arrange(found, sources)
+    result = _assemble(table, recording, found, kept, signs)
+    result.notes = recording.notes + describe(recording, found, kept, sources)
+    progress(1.0)
+    return result
+
+
+def _check_options(channels: int, sources: object, solver: str, mixing: str) -> None:
+    if solver not in SOLVERS:
+        raise ValueError(f"The solver must be one of {SOLVERS}, not {solver!r}.")
+    if mixing not in MIXINGS:
+        raise ValueError(f"The mixing must be one of {MIXINGS}, not {mixing!r}.")
+    if sources is None:
+        return
+    if isinstance(sources, bool) or not isinstance(sources, Integral):
+        raise ValueError(f"The number of sources must be a whole number, not {sources!r}.")
+    if not 1 <= int(sources) <= channels:
+        raise ValueError(f"{channels} channels can give 1 to {channels} sources, not {sources}.")
+
+
+def _arrange(found: Unmixed, sources: int | None) -> tuple[Ints, Floats]:
+    """Which outputs to keep, strongest first, and the sign that each gets.
+
+    An output's power is the sum of its shares of the channels' variances, so units do not matter.
+    Its sign makes it rise with the channel of which it has the largest share.
+    """
+    deviations = np.maximum(np.hypot.reduce(found.mixing, axis=1), 1e-308)
+    loadings = found.mixing / deviations[:, None]
+    power = np.vecdot(loadings.T, loadings.T)
+    kept = (-power).argsort(kind="stable")
+    if sources is not None:
+        chosen = np.argsort(found.gaussian[kept], kind="stable")[:sources]
+        kept = kept[np.sort(chosen)]
+    elif found.gaussian.any():
+        kept = kept[: _count_above_noise(power[kept], found.gaussian[kept])]
+    return kept, np.sign(loadings[np.abs(loadings).argmax(axis=0)[kept], kept])
+
+
+def _count_above_noise(power: Floats, gaussian: Bools) -> int:
+    for count in range(1, len(power)):
+        if power[count] < FAINT * power[count - 1] and gaussian[count:].all():
+            return count
+    return len(power)
+
+
+def _assemble(
+    table: Floats, recording: Recording, found: Unmixed, kept: Ints, signs: Floats
+) -> Separation:
+    """The result in terms of all the input's rows and channels."""
+    channels = table.shape[1]
+    mixing, unmixing = np.zeros((channels, len(kept))), np.zeros((len(kept), channels))
+    mean = np.zeros(channels)
+    mean[recording.channels] = found.mean
+    mixing[recording.channels] = found.mixing[:, kept] * signs
+    unmixing[:, recording.channels] = found.unmixing[kept] * signs[:, None]
     result = Separation(
-        mixing=np.linalg.pinv(unmixing)[:, :sources],
-        unmixing=unmixing[:sources],
+        mixing=mixing,
+        unmixing=unmixing,
         mean=mean,
         converged=found.converged,
         iterations=found.iterations,
-        dependence=found.dependence.largest(),
-        notes=recording.notes,
+        dependence=found.dependence.among(kept).largest(),
+        notes=[],
         fill_channels=recording.fill_channels,
     )
-    result.sources = result.transform(table)
+    result.sources = used = result.transform(table)
+    if len(found.used) < len(table):
+        used = used[recording.rows[found.used]]
+        result.spike_rows = np.delete(recording.rows, found.used)
+    # The solvers work in single precision, which leaves the variances a little off 1.
+    deviations = np.sqrt((used.T @ used).diagonal() / len(used))
+    result.sources /= deviations
+    result.unmixing /= deviations[:, None]
+    result.mixing *= deviations
     return result

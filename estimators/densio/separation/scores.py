@@ -1,119 +1,106 @@
-"""Learn each output's score ψ = −p′/p (eq. 15)."""
+"""Learn every output's score, and evaluate it at every sample."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from densio.arrays import Floats
-from densio.compiled import kernel, vectorised
-from densio.separation.cells import Grid, assign_bins, interpolate, make_cells, make_grid
+from densio.compiled import kernel
+from densio.separation.cells import (
+    Cells,
+    Grid,
+    assign_bins,
+    look_up,
+    make_cells,
+    make_grid,
+    tabulate,
+)
+from densio.separation.network import fit_score
 from densio.separation.signals import Signals
 
-P = np.array([0.7, 1.0, 1.5, 9])
+FEWEST_BINS, MOST_BINS = 512, 16384
+FEWEST_CELLS, MOST_LEVELS = 24, 5
+COARSE_BINS, COARSE_CELLS = 96, 8
+COARSE_BLUR = 0.25  # In standard deviations. Finer detail would make more local minima.
+OUTER_SAMPLES = 8
+NOT_WANTED = np.empty((0, 0), np.float32)
 
 
 class Scores(NamedTuple):
-    fisher: Floats
-    evidence: Floats
+    """What was learned about each output."""
+
+    fisher: Floats  # E[ψ′], which is 1 for a Gaussian and more for any other law
+    evidence: Floats  # against being Gaussian: about χ² with 7 degrees of freedom if it is
+    extent: Floats  # how far from 0 it reaches, but for its OUTER_SAMPLES on each side
 
 
-def replace_by_scores(signals: Signals, coarse: bool = False) -> Scores:
-    count, samples = signals.shape
-    if coarse:
-        grid, layers = make_grid(samples, 192, 12), 1
-    else:
-        layers = max(1, int(np.log2(samples / (count + 4)) / 2 + 0.5))
-        layers = min(layers, 5)
-        grid = make_grid(samples, min(max(samples, 1024), 16384), 4 << layers)
-    return Scores(*_score_each(signals, grid, layers, P))
+def fine_scores(
+    outputs: Signals, blur: Floats, scores: Signals, rises: Signals = NOT_WANTED
+) -> Scores:
+    """Fill `scores` with ψ, as sharp as the number of samples and each output's `blur` allow.
+
+    Outputs must have mean 0 and variance 1. `rises` gets max(ψ′, 0) over its mean.
+    """
+    count, samples = outputs.shape
+    # The solver could bend an output to fit any feature that rests on fewer samples than about
+    # half the number of outputs. The outermost unit of L levels rests on 0.6 n / 4ᴸ.
+    features = samples / (count / 2 + 1)
+    levels = min(max(round(math.log(features, 4)), 1), MOST_LEVELS)
+    bins = min(max(int(4 * features), FEWEST_BINS), MOST_BINS)
+    grid = make_grid(samples, bins, max(2 << levels, FEWEST_CELLS))
+    return Scores(*_score_each(outputs, grid, levels, blur, scores, rises))
+
+
+def coarse_scores(outputs: Signals) -> Scores:
+    """Replace outputs that are still mixed by their scores, learned with three broad units."""
+    grid = make_grid(outputs.shape[1], COARSE_BINS, COARSE_CELLS)
+    blur = np.full(len(outputs), COARSE_BLUR)
+    return Scores(*_score_each(outputs, grid, 1, blur, outputs, NOT_WANTED))
 
 
 @kernel
-def _score_each(signals: Signals, grid: Grid, layers: int, P) -> tuple[Floats, Floats]:
-    count, samples = signals.shape
-    fisher, evidence = np.empty(count), np.empty(count)
+def _score_each(
+    outputs: Signals, grid: Grid, levels: int, blur: Floats, scores: Signals, rises: Signals
+) -> tuple[Floats, Floats, Floats]:
+    count, samples = outputs.shape
+    fisher, evidence, extent = np.empty(count), np.empty(count), np.empty(count)
     assigned = np.empty(samples, np.uint16)
     for i in range(count):
-        assign_bins(signals[i], len(grid.centres), assigned)
-        nodes, cell_mass, node_mass = make_cells(assigned, grid)
-        x = np.empty(len(nodes))
-        for k in range(len(nodes)):
-            x[k] = grid.edges[nodes[k]]
-        score, fisher[i], evidence[i] = fit_score(x, cell_mass, node_mass, samples, layers, P)
-        interpolate(signals[i], assigned, grid, nodes, score)
-    return fisher, evidence
+        assign_bins(outputs[i], len(grid.centres), assigned)
+        cells = make_cells(assigned, grid)
+        score, fisher[i], evidence[i] = fit_score(cells, levels, blur[i])
+        extent[i], slopes = _extent(cells), _slopes(cells, score)
+        look_up(tabulate(cells, score, slopes, grid), assigned, scores[i])
+        if len(rises):
+            flat = np.zeros(len(slopes))
+            look_up(tabulate(cells, _rises(cells, slopes), flat, grid), assigned, rises[i])
+    return fisher, evidence, extent
 
 
-@vectorised
-def fit_score(x, cell_mass, w, samples, layers, P):
-    B = len(x)
-    R = 2 << layers
-    q = np.empty(R + 1)
-    c, below = 0, 0.0
-    for k in range(R + 1):
-        p = np.sin(np.pi / 2 * k / R) ** 2
-        while c < B - 2 and below + cell_mass[c] < p:
-            below += cell_mass[c]
-            c += 1
-        q[k] = x[c] + (x[c + 1] - x[c]) * min((p - below) / (cell_mass[c] + 1e-300), 1.0)
-    g, stiff = np.zeros(B), np.empty(B - 1)
-    for b in range(B - 1):
-        d = cell_mass[b] / (x[b + 1] - x[b])
-        g[b] -= d
-        g[b + 1] += d
-        stiff[b] = d / (x[b + 1] - x[b]) / samples
-    U = np.empty((R + 1, B))
-    z, v = np.zeros(R + 1), np.zeros(R + 1)
-    for b in range(B):
-        U[0, b], U[1, b] = 1.0, x[b]
-    K = 2
-    for layer in range(layers):
-        step = R >> (layer + 2)
-        for k in range(step, R, step if layer == 0 else 2 * step):
-            lo, hi = max(k - step, (step + 1) // 2), min(k + step, R - (step + 1) // 2)
-            width = P[0] * (q[hi] - q[lo]) / max(hi - lo, 1) * step
-            if hi <= lo or step == 1:
-                width = P[0] * min((q[k + 1] - q[k - 1]) / 2, 2 * min(q[k + 1] - q[k], q[k] - q[k - 1]))
-            r = 0.5 / (width + 1e-9)
-            for b in range(B):
-                t = min(max((x[b] - q[k]) * r, -3.0), 3.0)
-                U[K, b] = t * (27 + t * t) / (27 + 9 * t * t)
-            K += 1
-    for k in range(K):
-        for j in range(k):
-            s = 0.0
-            for b in range(B):
-                s += U[k, b] * U[j, b] * w[b]
-            for b in range(B):
-                U[k, b] -= s * U[j, b]
-        s = 1e-9 if k > 1 else 1e-30
-        for b in range(B):
-            s += U[k, b] * U[k, b] * w[b]
-        s = 1 / np.sqrt(s)
-        a = 0.0
-        for b in range(B):
-            U[k, b] *= s
-            a += U[k, b] * g[b]
-        z[k] = a
-        a = 1e-30
-        for b in range(B - 1):
-            a += (U[k, b + 1] - U[k, b]) ** 2 * stiff[b]
-        v[k] = a
-    psi = np.zeros(B)
-    for b in range(B):
-        psi[b] = z[1] * U[1, b]
-    J, evidence = 1.0, 0.0
-    for layer in range(layers):
-        lo, hi = (2 if layer == 0 else (2 << layer) + 1), (4 << layer) + 1
-        T = 0.0
-        for k in range(lo, hi):
-            T += z[k] ** 2 / v[k]
-        if layer < 2:
-            evidence += T
-        block = max(1 - (P[1] if layer == 0 else P[2]) * (hi - lo) / (T + 1e-30), 0.2 if layer == 0 else 0.0)
-        for k in range(lo, hi):
-            s = max(block, 1 - P[3] * v[k] / (z[k] ** 2 + 1e-30))
-            J += s * z[k] ** 2
-            for b in range(B):
-                psi[b] += s * z[k] * U[k, b]
-    return psi, J, evidence
+@kernel
+def _slopes(cells: Cells, score: Floats) -> Floats:
+    slopes = np.empty(len(cells.masses))
+    for cell in range(len(slopes)):
+        slopes[cell] = (score[cell + 1] - score[cell]) / (cells.nodes[cell + 1] - cells.nodes[cell])
+    return slopes
+
+
+@kernel
+def _rises(cells: Cells, slopes: Floats) -> Floats:
+    rises, mean = np.empty(len(slopes)), 0.0
+    for cell in range(len(slopes)):
+        mean += cells.masses[cell] * max(slopes[cell], 0.0)
+    for cell in range(len(slopes)):
+        rises[cell] = max(slopes[cell], 0.0) / mean
+    return rises
+
+
+@kernel
+def _extent(cells: Cells) -> float:
+    outer, below, extent = min(OUTER_SAMPLES / cells.samples, 0.25), 0.0, 0.0
+    for cell in range(len(cells.masses)):
+        below += cells.masses[cell]
+        if outer < below < 1 - outer:
+            extent = max(extent, abs(cells.nodes[cell + 1]))
+    return extent

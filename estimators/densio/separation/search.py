@@ -5,7 +5,7 @@ import numpy as np
 from densio.arrays import Floats, Ints
 from densio.compiled import kernel, vectorised
 from densio.separation.dependence import measure_dependence
-from densio.separation.scores import replace_by_scores
+from densio.separation.scores import coarse_scores
 from densio.separation.signals import Signals, combine, mean_products
 
 MAX_STEPS = 30
@@ -36,7 +36,7 @@ def _settle(white: Signals, rotation: Floats) -> tuple[Floats, int]:
     while steps < MAX_STEPS:
         steps += 1
         scores = combine(rotation, white)
-        fisher = replace_by_scores(scores, coarse=True).fisher
+        fisher = coarse_scores(scores).fisher
         turn = mean_products(scores, white) @ -rotation.T
         turn.flat[:: len(turn) + 1] = fisher - 0.999
         left, _, right = np.linalg.svd(turn)

@@ -1,7 +1,11 @@
 """Tell faults from the peaks of spiky sources, once the signals are roughly separated.
 
-Independent sources peak one at a time, so a true peak lies along one output while the others stay
-ordinary. A fault moves many outputs at once, or lies along a single channel.
+A sample is suspect if it is far out for the outputs' own tails. It is cleared in either of two ways:
+
+- It lies along one output while the others stay ordinary, as independent sources peak one by one.
+- It is reached and left gradually, like a heartbeat, which may move several outputs at once.
+
+Whatever a fault in a single channel explains as well is a fault.
 """
 
 import numpy as np
@@ -12,14 +16,18 @@ from densio.separation.signals import Signals
 from densio.separation.whitening import channel_surprises
 
 SHOULDER, TAIL = 0.1, 0.02  # The shares of samples beyond the two quantiles that gauge a tail.
-REACH = 4.0  # A fence lies this many times their distance beyond the outer one.
+REACH = 4.0  # A fence lies this many times their distance beyond the outer one,
+LEAST_REACH = 0.2  # and at least this many standard deviations.
 GAUSSIAN_FENCE = 5.1  # Where that puts the fence of a standard normal law.
-FAR_MARGIN = 3.5  # A row is suspect this far outside the usual radius √outputs,
-ORDINARY_MARGIN = 2.0  # and the rest of a true peak stays within this margin.
-QUORUM = 3  # So many peaks along one line make a source, however large they are.
-MAJORITY = 0.6  # An output is spiky if this share of its suspects are true peaks.
-MILD = 2.5  # Rows within this multiple of the far radius may be chance,
-CHANCE = 0.002  # if they are no more than this share of the rows.
+FAR_MARGIN = 3.5  # A sample is also suspect this far outside the usual radius, √outputs.
+ORDINARY_MARGIN = 2.0  # Less its peak, a true sample is within this margin.
+QUORUM = 3  # So many peaks along one line make a source, however high they are,
+WIDEST_SLANT = 0.2  # if that line is within this angle of an output.
+MAJORITY = 0.6  # An output is spiky only if this share of its suspects are true peaks.
+GRADUAL = 0.25  # The samples beside a gradual run have come this share of the way.
+UNEXPLAINED = 0.2  # A channel explains a sample if it leaves less than this share of its square.
+MILD = 2.5  # Suspects within this multiple of the far radius may be chance,
+CHANCE = 0.002  # if they are no more than this share of the samples.
 
 
 def find_spikes(outputs: Signals, ordinary: Signals, unmixing: Floats) -> Ints:
@@ -27,30 +35,37 @@ def find_spikes(outputs: Signals, ordinary: Signals, unmixing: Floats) -> Ints:
     low, high = _fences(ordinary)
     scale = np.maximum(np.maximum(high, -low) / GAUSSIAN_FENCE, 1.0)
     far = len(outputs) ** 0.5 + FAR_MARGIN
-    suspects = np.flatnonzero(_is_suspect(outputs, low, high, scale, far))
+    suspects = _is_suspect(outputs, low, high, scale, far).nonzero()[0]
     if len(suspects) == 0:
         return suspects
     points = outputs[:, suspects] / scale[:, None]
-    mild = np.square(points).sum(axis=0) < (MILD * far) ** 2
-    by_chance = CHANCE * outputs.shape[1] + 1
+    squares = np.vecdot(points.T, points.T)
+    mild, by_chance = squares < (MILD * far) ** 2, CHANCE * outputs.shape[1] + 1
     if len(suspects) <= by_chance and mild.all():
         return suspects[:0]
-    faults = ~_is_peak(points, mild, unmixing / scale[:, None])
+
+    along_channel = np.abs(channel_surprises(unmixing / scale[:, None], points)).max(axis=0)
+    off_channel = squares - along_channel**2
+    gradual = _is_gradual(outputs, scale, suspects)
+    in_channel = off_channel < np.minimum(_ordinary_square(len(outputs)), UNEXPLAINED * squares)
+    faults = ~gradual
+    if in_channel[gradual].sum() > MAJORITY * gradual.sum():  # They do more than pass by its axis.
+        faults |= in_channel
+    faults[faults] = ~_is_peak(points[:, faults], off_channel[faults], mild[faults])
     if faults.sum() <= by_chance:
         faults &= ~mild
     return suspects[faults]
 
 
 def _fences(ordinary: Signals) -> tuple[Floats, Floats]:
-    """Limits that each output rarely passes, near for a bounded law and far for a heavy tail."""
+    """Limits that each output rarely passes: near for a bounded law, and far for a heavy tail."""
     count = ordinary.shape[1]
     tail, shoulder = int(TAIL * count), int(SHOULDER * count)
-    quantiles = np.sort(ordinary, axis=1)[:, [tail, shoulder, -1 - shoulder, -1 - tail]]
+    quantiles = np.sort(ordinary, axis=1).take([tail, shoulder, -1 - shoulder, -1 - tail], axis=1)
     lowest, low, high, highest = quantiles.T.astype(np.float64)
-    least = 0.05
     return (
-        lowest - REACH * np.maximum(low - lowest, least),
-        highest + REACH * np.maximum(highest - high, least),
+        lowest - np.maximum(REACH * (low - lowest), LEAST_REACH),
+        highest + np.maximum(REACH * (highest - high), LEAST_REACH),
     )
 
 
@@ -66,34 +81,52 @@ def _is_suspect(outputs: Signals, low: Floats, high: Floats, scale: Floats, far:
     return squares > far * far
 
 
-def _is_peak(points: Floats, mild: Bools, unmixing: Floats) -> Bools:
-    """Which of the suspect points are peaks of a source."""
-    along_channel = np.square(channel_surprises(unmixing, points)).max(axis=0)
-    off_channel = np.square(points).sum(axis=0) - along_channel
+def _ordinary_square(outputs: int) -> float:
+    return float(np.sqrt(outputs - 1) + ORDINARY_MARGIN) ** 2
+
+
+def _is_gradual(outputs: Signals, scale: Floats, suspects: Ints) -> Bools:
+    """Whether each suspect's run of consecutive suspects is approached from both sides."""
+    starts = np.diff(suspects, prepend=-2) > 1
+    firsts, lasts = suspects[starts], suspects[np.roll(starts, -1)]
+    come = np.zeros(len(firsts))
+    for edge, beside in (firsts, firsts - 1), (lasts, lasts + 1):
+        inner = outputs[:, edge].T / scale
+        outer = outputs.take(beside, axis=1, mode="wrap").T / scale
+        come += np.vecdot(inner, outer) / np.vecdot(inner, inner) / 2
+    gradual = come > GRADUAL
+    if gradual.sum() < max(QUORUM, GRADUAL * len(come)):  # Ordinary neighbours, by chance.
+        return np.zeros(len(suspects), bool)
+    return gradual[np.cumsum(starts) - 1]
+
+
+def _is_peak(points: Floats, off_channel: Floats, mild: Bools) -> Bools:
+    """Which points are peaks of one source. `off_channel` is the square that no channel explains."""
     leader = np.abs(points).argmax(axis=0)
-    ordinary = ((len(points) - 1) ** 0.5 + ORDINARY_MARGIN) ** 2
     is_peak = np.zeros(len(leader), bool)
     for output in np.unique(leader):
         members = np.flatnonzero(leader == output)
         group, heights = points[:, members], points[output, members]
         # The separation is still rough, so high peaks miss the axis; but they share a line.
         line = _shared_line(group / heights, heights)
+        if len(members) < QUORUM or line @ line > 1 + WIDEST_SLANT**2:
+            line = np.eye(len(points))[output]
         off_line = np.square(group - np.outer(line, heights)).sum(axis=0)
-        fits = off_line < ordinary
+        fits = off_line < _ordinary_square(len(points))
         if fits.sum() < QUORUM:
             fits &= mild[members]
-        if fits.mean() >= MAJORITY and off_line[fits].sum() < off_channel[members][fits].sum():
+        # A fitted line gains a χ² on a fixed one by chance, with a degree of freedom per output.
+        gain = (off_channel[members] - off_line)[fits].sum()
+        if fits.mean() >= MAJORITY and gain > len(points) + 4 * len(points) ** 0.5:
             is_peak[members] = fits
     return is_peak
 
 
 def _shared_line(slopes: Floats, heights: Floats) -> Floats:
-    """The median slopes, weighted by height."""
+    """The median of each row of slopes, weighted by height."""
     order = np.argsort(slopes, axis=1)
     below = np.cumsum(np.abs(heights)[order], axis=1)
     middle = (below < below[:, -1:] / 2).sum(axis=1)
     outputs = np.arange(len(slopes))
     line: Floats = slopes[outputs, order[outputs, middle]]
-    if len(heights) < QUORUM or np.square(line).sum() > 1.1:
-        return (line == 1).astype(float)
     return line

@@ -5,15 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from densio.arrays import Bools, Floats
+from densio.compiled import kernel, vectorised
 from densio.separation.signals import Signals
 
 NULL_VARIANCE = 1e-13  # Directions this much weaker than the strongest are rounding error.
 CONSTANT_SPREAD = 1e-14  # So is a spread this small, relative to the channel's level.
 CLEAR_DROP = 4.0  # A fall in variance by this factor parts the sources from the sensors' noise.
-FAR = 6.0  # A row is far if a channel is this many deviations from what the others predict.
-TOLERATED_EXCESS = 0.1  # Far rows may add this share to the variance of one direction.
+FAR, NEAR = 6.0, 3.5  # In standard deviations. A row beyond FAR is pulled in to NEAR,
+TOLERATED_EXCESS = 0.1  # unless all such rows add less than this to the variance.
 GROSS = 20.0  # Rows are first pulled to within this many robust spreads of each channel's median.
-PASSES = 6
+PASSES = 3
 
 
 class Whitening(NamedTuple):
@@ -21,12 +22,13 @@ class Whitening(NamedTuple):
 
     centre: Floats
     matrix: Floats
+    inverse: Floats  # from signals back to channels
+    variances: Floats  # of all principal components of the standardised channels, largest first
     signals: Signals
     pulled: Bools
-    rank: int
 
 
-def whiten(rows: Floats, sources: int | None = None) -> Whitening:
+def whiten(rows: Floats, sources: int | None = None, passes: int = PASSES) -> Whitening:
     """Whiten the rows, after pulling far ones towards the centre.
 
     A far row may be a fault or the peak of a spiky source, and only the separation can tell which.
@@ -34,22 +36,21 @@ def whiten(rows: Floats, sources: int | None = None) -> Whitening:
     Given a number of `sources`, weaker directions are dropped if they stand clearly apart.
     """
     channels = np.array(rows.T, order="C")
-    pulled = np.zeros(len(rows), bool)
-    for attempt in range(PASSES):
-        centre, matrix, variances, signals = _principal_components(channels)
-        distance = np.abs(channel_surprises(matrix, signals)).max(axis=0)
-        far = distance > FAR
-        excess = np.square(distance[far]).sum() / len(rows)
-        if excess < TOLERATED_EXCESS or attempt == PASSES - 1:
+    white = _principal_components(channels, np.zeros(len(rows), bool))
+    for attempt in range(passes):
+        distance = _distances(white.signals, channel_surprises(white.matrix, white.signals))
+        far = distance[distance > FAR]
+        if far @ far < TOLERATED_EXCESS * len(rows):
             break
-        shrink = np.where(far, FAR / 2 / np.maximum(distance, FAR), 1.0)
-        if attempt == 0:
-            centre, shrink = _gross_shrinkage(channels, shrink)
-        moved = shrink < 1
-        channels[:, moved] = centre[:, None] + (channels[:, moved] - centre[:, None]) * shrink[moved]
-        pulled |= moved
-    keep = _directions_to_keep(variances, sources)
-    return Whitening(centre, matrix[:keep], signals[:keep], pulled, len(variances))
+        shrink = np.where(distance > FAR, NEAR / np.maximum(distance, FAR), 1.0)
+        centre = white.centre[:, None]
+        if attempt == 0 and far.max() ** 2 > len(rows) / len(channels) / GROSS:
+            centre, gross = _gross_shrinkage(channels)
+            shrink = np.minimum(shrink, gross)
+        _pull_in(channels, centre, shrink)
+        white.pulled[shrink < 1] = True
+        white = _principal_components(channels, white.pulled)
+    return white if sources is None else _without_noise(white, sources)
 
 
 def channel_surprises(matrix: Floats, signals: Signals) -> Signals:
@@ -57,43 +58,93 @@ def channel_surprises(matrix: Floats, signals: Signals) -> Signals:
 
     A fault in channel c moves white signals along column c of the matrix that made them.
     """
-    axes = matrix / np.maximum(np.hypot.reduce(matrix, axis=0), np.finfo(float).tiny)
+    axes = matrix / np.maximum(np.hypot.reduce(matrix, axis=0), 1e-308)
     surprises: Signals = axes.T.astype(signals.dtype) @ signals
     return surprises
 
 
-def _principal_components(channels: Floats) -> tuple[Floats, Floats, Floats, Signals]:
-    """The mean, whitening matrix, variances and white signals, from the channels' correlations."""
-    count = channels.shape[1]
-    centre = channels.sum(axis=1) / count
-    centred = channels - centre[:, None]
-    reach = np.abs(centred).max(axis=1)
-    varies = reach > CONSTANT_SPREAD * np.abs(centre)
-    if not varies.any():
+def _principal_components(channels: Floats, pulled: Bools) -> Whitening:
+    centre, spread, standard = _standardise(channels)
+    variances, axes = np.linalg.eigh(standard @ standard.T)
+    if variances[-1] == 0:
         raise ValueError("Every channel is constant, so there is nothing to separate.")
-    gain = varies / np.where(varies, reach, 1)  # Squares of the raw values could overflow.
-    centred *= gain[:, None]
-    covariance = centred @ centred.T / count
-    standardise = varies / np.sqrt(covariance.diagonal() + ~varies)
-    variances, axes = np.linalg.eigh(covariance * standardise * standardise[:, None])
-    real = np.flatnonzero(variances > NULL_VARIANCE * variances[-1])[::-1]
-    matrix = (axes[:, real] / np.sqrt(variances[real])).T * standardise
-    return centre, matrix * gain, variances[real], (matrix @ centred).astype(np.float32)
+    null = variances.searchsorted(NULL_VARIANCE * variances[-1])
+    variances, axes = variances[null:][::-1] / len(pulled), axes[:, null:][:, ::-1]
+    deviations = np.sqrt(variances)
+    matrix = (axes / deviations).T
+    return Whitening(
+        centre=centre,
+        matrix=matrix / np.where(spread, spread, np.inf),
+        inverse=spread[:, None] * axes * deviations,
+        variances=variances,
+        signals=(matrix @ standard).astype(np.float32),
+        pulled=pulled,
+    )
 
 
-def _gross_shrinkage(channels: Floats, shrink: Floats) -> tuple[Floats, Floats]:
-    """The median, and shrinkage enough for rows so wild that they set the variance themselves."""
-    count = channels.shape[1]
-    median = np.sort(channels, axis=1)[:, count // 2]
-    deviations = np.abs(channels - median[:, None])
-    spread = np.sort(deviations, axis=1)[:, count * 9 // 10]
-    distance = (deviations / np.where(spread > 0, spread, np.inf)[:, None]).max(axis=0)
-    return median, np.minimum(shrink, GROSS / np.maximum(distance, GROSS))
+@vectorised
+def _standardise(channels: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each channel's mean, standard deviation and z-scores. A constant one gets zeros."""
+    count, samples = channels.shape
+    centre, spread, standard = np.empty(count), np.zeros(count), np.zeros((count, samples))
+    for c in range(count):
+        x, offset, size = channels[c], 0.0, 0.0
+        for t in range(samples):
+            offset += x[t] - x[0]
+            size += abs(x[t] - x[0])
+        centre[c] = mean = x[0] + offset / samples
+        if size / samples > CONSTANT_SPREAD * abs(mean):
+            squares, gain = 0.0, samples / size  # Squares of the raw values could overflow.
+            for t in range(samples):
+                standard[c, t] = (x[t] - mean) * gain
+            for t in range(samples):
+                squares += standard[c, t] ** 2
+            deviation = np.sqrt(squares / samples)
+            spread[c] = deviation / gain
+            for t in range(samples):
+                standard[c, t] *= 1 / deviation
+    return centre, spread, standard
 
 
-def _directions_to_keep(variances: Floats, sources: int | None) -> int:
-    if sources is not None:
-        for keep in range(sources, len(variances)):
-            if variances[keep - 1] > CLEAR_DROP * variances[keep]:
-                return keep
-    return len(variances)
+@kernel
+def _distances(signals: Signals, surprises: Signals) -> Signals:
+    """Each sample's largest surprise, or how far it is outside the usual radius if that is more."""
+    count, samples = signals.shape
+    distance = np.zeros(samples, np.float32)
+    for i in range(count):
+        for t in range(samples):
+            distance[t] += signals[i, t] * signals[i, t]
+    for t in range(samples):
+        distance[t] = np.sqrt(distance[t]) - np.float32(np.sqrt(count) - 1)
+    for c in range(len(surprises)):
+        for t in range(samples):
+            distance[t] = max(distance[t], abs(surprises[c, t]))
+    return distance
+
+
+def _pull_in(channels: Floats, centre: Floats, shrink: Floats) -> None:
+    """Shrinking a peak also silences the other sources, so an ordinary row lends them back."""
+    moved, ordinary = np.flatnonzero(shrink < 1), np.flatnonzero(shrink == 1)
+    lenders = ordinary[np.arange(len(moved)) * len(ordinary) // len(moved)]
+    lent = (channels[:, lenders] - centre) * np.sqrt(1 - shrink[moved] ** 2)
+    channels[:, moved] = centre + lent + (channels[:, moved] - centre) * shrink[moved]
+
+
+def _gross_shrinkage(channels: Floats) -> tuple[Floats, Floats]:
+    """The medians, and shrinkage enough for rows so wild that they set the variance themselves."""
+    few = channels[:, :: max(channels.shape[1] // 199, 1)]
+    median = np.sort(few, axis=1)[:, few.shape[1] // 2, None]
+    spread = np.sort(np.abs(few - median), axis=1)[:, few.shape[1] * 9 // 10, None]
+    distance = (np.abs(channels - median) / np.where(spread, spread, np.inf)).max(axis=0)
+    return median, GROSS / np.maximum(distance, GROSS)
+
+
+def _without_noise(white: Whitening, sources: int) -> Whitening:
+    for keep in range(sources, len(white.variances)):
+        if white.variances[keep - 1] > CLEAR_DROP * white.variances[keep]:
+            return white._replace(
+                matrix=white.matrix[:keep],
+                inverse=white.inverse[:, :keep],
+                signals=white.signals[:keep],
+            )
+    return white

@@ -1,0 +1,130 @@
+"""Learn a score ψ = −p′/p (eq. 15) as a network with one hidden layer.
+
+    ψ(y) = θ₀ + θ₁ y + Σₖ θₖ σ((y − cₖ) / sₖ)
+
+is the score of the density exp(−∫ψ). The hidden units are not trained: they sit at quantiles, in
+levels that halve in width. So the output weights follow from score matching: for any φ,
+E[φ ψ] = E[φ′], and if the units are made orthonormal, each weight is just the mean of φ′.
+Weights are shrunk as far as they may be noise, and a level is refined only where it found something.
+
+Functions of y are held as their values at the nodes between cells, and are straight in between.
+"""
+
+import numpy as np
+
+from densio.arrays import Floats
+from densio.compiled import kernel, vectorised
+from densio.separation.cells import Cells
+
+WIDTH = 0.6  # Of a unit, relative to the distance from its neighbours.
+FIRST_NOISE, FINER_NOISE = 0.7, 1.7  # How many times its expected noise a level is shrunk by.
+LEAST_SHARE = 0.2  # The first level keeps this much, so that a weak source is still followed.
+STANDS_OUT = 9.0  # A weight whose t² is above this is kept even if its level is not.
+PROMISING = 2.5  # A unit whose t² is above this gets finer neighbours.
+FULL_LEVELS = 2  # So many levels are tried everywhere.
+BLUR_RIDGE = 0.05
+RIDGE = 1e-9  # Silences a unit that the earlier ones already span.
+
+
+@kernel
+def fit_score(cells: Cells, levels: int, blur: float) -> tuple[Floats, float, float]:
+    """The score at the nodes, the Fisher information E[ψ′], and the Σt² of the full levels."""
+    places = 2 << levels
+    quantiles = _quantiles(cells, places)
+    units, score = np.empty((places + 1, len(cells.nodes))), np.zeros(len(cells.nodes))
+    weights, t_squared = np.empty(places + 1), np.empty(places + 1)
+    for node in range(len(score)):
+        units[0, node], units[1, node] = 1.0, cells.nodes[node]
+    _add(score, _orthonormalise(units, 1, RIDGE, cells)[0], units[1])
+    fisher, evidence, count = 1.0, 0.0, 2
+    promising = np.zeros(places + 1, np.bool_)
+    for level in range(levels):
+        first, gap = count, places >> (level + 2)
+        for place in range(gap, places, 2 * gap if level else gap):
+            if level < FULL_LEVELS or promising[place]:
+                width = max(WIDTH * _spacing(quantiles, place, gap), blur)
+                _sigmoid(cells.nodes, quantiles[place], width, units[count])
+                ridge = RIDGE + BLUR_RIDGE * gap / places * (blur / width) ** 4
+                weights[count], t_squared[count] = _orthonormalise(units, count, ridge, cells)
+                for near in range(max(place - gap, 0), min(place + gap, places)):
+                    promising[near] = t_squared[count] > PROMISING
+                count += 1
+        total = t_squared[first:count].sum()
+        evidence += total if level < FULL_LEVELS else 0.0
+        for k in range(first, count):
+            share = _share_kept(t_squared[k], total / (count - first), level)
+            _add(score, share * weights[k], units[k])
+            fisher += share * weights[k] ** 2
+    return score, fisher, evidence
+
+
+@kernel
+def _quantiles(cells: Cells, places: int) -> Floats:
+    """At the levels sin²(πk / 2 places), which crowd at both ends, where a bounded law stops."""
+    quantiles, cell, below = np.empty(places + 1), 0, 0.0
+    for k in range(places + 1):
+        level = np.sin(np.pi / 2 * k / places) ** 2
+        while cell < len(cells.masses) - 1 and below + cells.masses[cell] < level:
+            below += cells.masses[cell]
+            cell += 1
+        share = min((level - below) / cells.masses[cell], 1.0)
+        quantiles[k] = cells.nodes[cell] + share * (cells.nodes[cell + 1] - cells.nodes[cell])
+    return quantiles
+
+
+@kernel
+def _spacing(quantiles: Floats, place: int, gap: int) -> float:
+    """The distance to the neighbouring units. An outermost one must not heed a lone far sample."""
+    left = quantiles[place] - quantiles[place - gap]
+    right = quantiles[place + gap] - quantiles[place]
+    if place == gap:
+        left = min(left, 2 * right)
+    if place + gap == len(quantiles) - 1:
+        right = min(right, 2 * left)
+    return float(left + right) / 2
+
+
+@vectorised
+def _sigmoid(y: Floats, centre: float, width: float, out: Floats) -> None:
+    """The logistic function, scaled to ±1, by a rational formula that needs no exponential."""
+    gain = 0.5 / width
+    for node in range(len(y)):
+        z = min(max((y[node] - centre) * gain, -3.0), 3.0)
+        out[node] = z * (27 + z * z) / (27 + 9 * z * z)
+
+
+@vectorised
+def _orthonormalise(units: Floats, k: int, ridge: float, cells: Cells) -> tuple[float, float]:
+    """Make unit k orthonormal to those before it. Returns its weight E[φ′] and the t² of that."""
+    unit, nodes = units[k], len(cells.nodes)
+    for earlier in range(k):
+        overlap = 0.0
+        for node in range(nodes):
+            overlap += unit[node] * units[earlier, node] * cells.node_masses[node]
+        for node in range(nodes):
+            unit[node] -= overlap * units[earlier, node]
+    norm = ridge
+    for node in range(nodes):
+        norm += unit[node] * unit[node] * cells.node_masses[node]
+    gain = 1 / np.sqrt(norm)
+    for node in range(nodes):
+        unit[node] *= gain
+    mean, mean_square = 0.0, RIDGE
+    for cell in range(nodes - 1):
+        slope = (unit[cell + 1] - unit[cell]) / (cells.nodes[cell + 1] - cells.nodes[cell])
+        mean += cells.masses[cell] * slope
+        mean_square += cells.masses[cell] * slope * slope
+    return mean, cells.samples * mean * mean / mean_square
+
+
+@kernel
+def _share_kept(own: float, level_mean: float, level: int) -> float:
+    """James-Stein shrinkage, by the t² of the whole level or of this unit, whichever keeps more."""
+    noise, least = (FIRST_NOISE, LEAST_SHARE) if level == 0 else (FINER_NOISE, 0.0)
+    return max(least, 1 - noise / (level_mean + RIDGE), 1 - STANDS_OUT / (own + RIDGE))
+
+
+@vectorised
+def _add(total: Floats, weight: float, unit: Floats) -> None:
+    for node in range(len(total)):
+        total[node] += weight * unit[node]

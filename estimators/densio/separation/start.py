@@ -1,0 +1,132 @@
+"""Get from complete rows to outputs that are roughly separated and free of faults."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from densio.arrays import Floats, Ints
+from densio.separation import newton
+from densio.separation.dependence import STUCK, measure_dependence
+from densio.separation.search import search
+from densio.separation.signals import Signals, blocks, combine, mean_products, project, spread_indices
+from densio.separation.spikes import QUORUM, find_spikes
+from densio.separation.whitening import Whitening, whiten
+
+SAMPLE_ROWS, SAMPLE_ROWS_PER_CHANNEL = 3000, 200  # The search sees the larger of these.
+RARE_SHARE = 0.02  # Rare rows may be added to the sample up to this share of it.
+OFF_SPAN = 1e-4  # A row this many deviations outside the sample's span shows a new direction.
+ROUNDS = 4  # Large faults hide smaller ones, so the search is repeated without them.
+
+
+class Start(NamedTuple):
+    """outputs = unmixing @ (rows[used] − mean)ᵀ"""
+
+    mean: Floats
+    unmixing: Floats
+    outputs: Signals
+    used: Ints
+    whitening: Whitening
+    steps: int
+
+
+class Verdict(NamedTuple):
+    unmixing: Floats
+    outputs: Signals
+    spikes: Ints
+
+
+def sample_size(channels: int) -> int:
+    return max(SAMPLE_ROWS, SAMPLE_ROWS_PER_CHANNEL * channels)
+
+
+def find_start(rows: Floats, sources: int | None) -> Start:
+    used, steps = np.arange(len(rows)), 0
+    for rounds_left in reversed(range(ROUNDS)):
+        start, spikes = _search_once(rows, sources)
+        steps += start.steps
+        if len(spikes) == 0 or not rounds_left:
+            break
+        used, rows = np.delete(used, spikes), np.delete(rows, spikes, axis=0)
+    outputs = start.outputs
+    outputs -= outputs.sum(axis=1, keepdims=True) / len(rows)
+    mean, unmixing = np.full(len(rows), 1 / len(rows)) @ rows, start.unmixing
+    if start.whitening.pulled.any():
+        correction = _without_leaks(mean_products(outputs, outputs))
+        outputs, unmixing = combine(correction, outputs), correction @ unmixing
+    return Start(mean, unmixing, outputs, used, start.whitening, steps)
+
+
+def _without_leaks(covariance: Floats) -> Floats:
+    """Regress each output on those of greater variance.
+
+    An output whose peaks were pulled in is larger than the search saw, and so is its leak.
+    """
+    order = np.argsort(-covariance.diagonal())
+    factor = np.linalg.cholesky(covariance[np.ix_(order, order)] * (1 + 1e-4 * np.eye(len(order))))
+    return np.linalg.inv(factor)[:, np.argsort(order)]
+
+
+def _search_once(rows: Floats, sources: int | None) -> tuple[Start, Ints]:
+    """Search a sample of the rows, and find the spikes among all of them."""
+    size = sample_size(rows.shape[1])
+    if len(rows) <= 1.5 * size:
+        return _search_sample(rows, rows, sources)
+    picked = spread_indices(len(rows), size)
+    start, spikes = _search_sample(rows, rows[picked], sources)
+    # A source that peaks only a few times may be missing from the sample.
+    rare = np.concatenate((spikes, _off_span(rows, start.whitening)))
+    if 0 < len(rare) < RARE_SHARE * len(rows):
+        rare = rare[spread_indices(len(rare), min(len(rare), int(RARE_SHARE * size)))]
+        return _search_sample(rows, rows[np.union1d(picked, rare)], sources)
+    return start, spikes
+
+
+def _search_sample(rows: Floats, sample: Floats, sources: int | None) -> tuple[Start, Ints]:
+    white = whiten(sample, sources)
+    rotation, steps = search(white.signals)
+    best = _judge(rows, white, rotation)
+    # Before any row is given up, see whether better directions explain it.
+    if len(best.spikes):
+        refined = newton.descend(white.signals, rotation, tolerance=newton.ROUGH_TOLERANCE)
+        best = _judge(rows, white, refined.unmixing)
+    if len(best.spikes) >= QUORUM and (trusting := _trust_peaks(sample, white)) is not None:
+        other = _judge(rows, white, trusting)
+        if len(other.spikes) <= len(best.spikes) - QUORUM:
+            best = other
+    return Start(white.centre, best.unmixing, best.outputs, np.arange(0), white, steps), best.spikes
+
+
+def _trust_peaks(sample: Floats, white: Whitening) -> Floats | None:
+    """Directions found with the far rows at full height, if they also separate the other rows.
+
+    A source that is Gaussian but for a few peaks can be found in no other way.
+    """
+    plain = whiten(sample, len(white.matrix), passes=0)
+    if not white.pulled.any() or len(plain.matrix) != len(white.matrix):
+        return None
+    directions: Floats = search(plain.signals)[0] @ plain.matrix @ white.inverse
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    ordinary = combine(directions, white.signals.compress(~white.pulled, axis=1))
+    return None if len(measure_dependence(ordinary).pairs(STUCK)) else directions
+
+
+def _judge(rows: Floats, white: Whitening, directions: Floats) -> Verdict:
+    unmixing = directions @ white.matrix
+    outputs = project(rows, white.centre, unmixing)
+    ordinary = combine(directions, white.signals)
+    if white.pulled.any():
+        ordinary = ordinary.compress(~white.pulled, axis=1)
+    return Verdict(unmixing, outputs, find_spikes(outputs, ordinary, unmixing))
+
+
+def _off_span(rows: Floats, white: Whitening) -> Ints:
+    """The rows that the sample's directions cannot make, if it has fewer than the channels."""
+    if not len(white.matrix) == len(white.variances) < rows.shape[1]:
+        return np.arange(0)
+    allowed = OFF_SPAN * np.hypot.reduce(white.inverse, axis=1)
+    outside = np.empty(len(rows), bool)
+    for block in blocks(rows):
+        centred = rows[block] - white.centre
+        residual = centred - centred @ white.matrix.T @ white.inverse.T
+        outside[block] = (np.abs(residual) > allowed).any(axis=1)
+    return np.flatnonzero(outside)

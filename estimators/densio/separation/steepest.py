@@ -1,0 +1,63 @@
+"""The paper's own solver: steepest descent on the mutual information, with MLP densities.
+
+    ∂I/∂B = E[ψ(y) xᵀ] − B⁻ᵀ    (eq. 14)
+    B ← B − μ ∂I/∂B             (eq. 16)
+
+Here x is white, and μ adapts, since no one constant suits both smooth and sharp-edged laws.
+"""
+
+import numpy as np
+
+import densio
+from densio.arrays import Floats
+from densio.separation.scores import fine_scores
+from densio.separation.signals import Signals, combine, mean_products
+from densio.separation.solution import Progress, Solution, unit_variance, unwatched
+
+Size = tuple[int | None, int | None]  # The network's degree and hidden units.
+
+AUTOMATIC: Size = (None, None)
+MAX_STEPS = 300
+FIRST_RATE = 0.3
+FASTER, SLOWER = 1.3, 0.5  # What μ is multiplied by when the gradient holds its course, and when not.
+LONGEST_STEP = 0.2
+TOLERANCE = 0.02  # Stop when no element of B moves by more than this ÷ √n,
+CALM_STEPS = 3  # so many times in a row.
+
+
+def descend(signals: Signals, unmixing: Floats, progress: Progress = unwatched, size: Size = AUTOMATIC) -> Solution:
+    """Separate centred signals, starting from the outputs `unmixing @ signals` made white."""
+    count, samples = signals.shape
+    first = combine(unmixing, signals)
+    variances, axes = np.linalg.eigh(mean_products(first, first))
+    whitening = axes / np.sqrt(variances) @ axes.T @ unmixing
+    white, identity = whitening @ signals, np.eye(count)
+    matrix, last_gradient, rate = identity, np.zeros((count, count)), FIRST_RATE
+    steps = calm = 0
+    while calm < CALM_STEPS and steps < MAX_STEPS:
+        gradient = information_gradient(matrix, white, size)
+        rate *= FASTER if np.vdot(gradient, last_gradient) >= 0 else SLOWER
+        rate = min(rate, LONGEST_STEP / max(np.abs(gradient).max(), 1e-12))
+        matrix = unit_variance(matrix - rate * gradient, identity)
+        calm = calm + 1 if rate * np.abs(gradient).max() < TOLERANCE / samples**0.5 else 0
+        last_gradient, steps = gradient, steps + 1
+        progress(steps / (steps + 20))
+    unmixing = unit_variance(matrix @ whitening, mean_products(signals, signals))
+    outputs = combine(unmixing, signals)
+    learned = fine_scores(outputs, np.full(count, samples**-0.5), outputs)
+    return Solution(unmixing, learned, calm == CALM_STEPS, steps)
+
+
+def information_gradient(matrix: Floats, white: Floats, size: Size = AUTOMATIC) -> Floats:
+    """Eq. 14, with a network fitted to each output."""
+    scores = np.array([_score(output, size) for output in matrix @ white])
+    gradient: Floats = scores @ white.T / white.shape[1] - np.linalg.inv(matrix).T
+    return gradient
+
+
+def _score(output: Floats, size: Size) -> Floats:
+    """A true score has E[ψ y] = 1. Restoring that keeps the gradient from changing y's scale."""
+    degree, hidden = size
+    score = densio.fit(output, "mlp", degree=degree, hidden=hidden, discrete=False).score(output)
+    corrected: Floats = score + (1 - score @ output / len(output)) * output
+    return corrected
