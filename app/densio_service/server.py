@@ -12,6 +12,7 @@ import uvicorn
 
 from densio_service.api.app import create_app
 from densio_service.api.service import Service
+from densio_service.api.transport import GatheringProtocol
 from densio_service.readings import Batch
 from densio_service.settings import Settings
 from densio_service.storage.sqlite import SqliteStorage
@@ -42,6 +43,7 @@ def serve(settings: Settings) -> None:
         create_app(service),
         host=settings.host,
         port=settings.port,
+        http=GatheringProtocol,
         lifespan="on",
         log_level="warning",  # Below it, uvicorn logs URLs, where a careless client puts tokens.
         access_log=False,

@@ -1,0 +1,98 @@
+"""Server CPU per write, with default settings, against FastAPI + River in memory."""
+
+import itertools
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import psutil
+
+from benchmarks.load import microseconds_each, request, send
+from tests.server import Server
+
+ROUNDS = 3
+rng = np.random.default_rng(0)
+clock = itertools.count(1_700_000_000)
+
+
+@contextmanager
+def peer():
+    """On the same uvicorn, event loop and parser as Densio, and also without an access log."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    command = [sys.executable, "-m", "uvicorn", "benchmarks.peer_service:app", "--port", str(port)]
+    with subprocess.Popen([*command, "--no-access-log", "--log-level", "warning"]) as process:
+        try:
+            while process.poll() is None and not psutil.Process(process.pid).net_connections():
+                time.sleep(0.1)
+            yield SimpleNamespace(port=port, process=process)
+        finally:
+            process.terminate()
+
+
+def writes(prefix, streams, count, body):
+    paths = [f"/v1/streams/{prefix}{n}/observations" for n in range(streams)]
+    return [request("POST", paths[n % streams], body()) for n in range(count)]
+
+
+def one():
+    return {"value": rng.normal()}
+
+
+def one_timed():
+    return {"value": rng.normal(), "time": next(clock)}
+
+
+def thousand():
+    return {"values": rng.normal(size=1000).tolist()}
+
+
+def thousand_counts():
+    return {"values": rng.poisson(8, 1000).clip(max=20).tolist()}
+
+
+CASES = {  # prefix, streams, requests a round, body
+    "one reading, 32 streams": ("few", 32, 60_000, one),
+    "one reading, 2,000 streams": ("many", 2000, 60_000, one),
+    "one timed reading, 2,000 streams": ("timed", 2000, 60_000, one_timed),
+    "one reading, Markov": ("markov", 32, 60_000, lambda: {"value": int(rng.integers(21))}),
+    "1,000 readings": ("few", 32, 1500, thousand),
+    "1,000 readings, Markov": ("markov", 32, 1500, thousand_counts),
+}
+
+
+def main():
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Server(Path(folder, "data")) as ours,
+        peer() as theirs,
+    ):
+        for n in range(32):
+            ours.http.put(f"/v1/streams/markov{n}", json={"states": list(range(21))})
+        empty = psutil.Process(ours.process.pid).memory_info().rss
+        for server in ours, theirs:
+            send(server.port, writes("many", 2000, 4000, thousand))
+        full = psutil.Process(ours.process.pid).memory_info().rss
+        print(f"Resident memory: {(full - empty) / 2000 / 1000:.0f} KB a warm stream")
+        print(f"{'Server CPU a request, µs':34} {'Densio':>7} {'peer':>7} {'ratio':>6}")
+        for name, case in CASES.items():
+            rounds = []
+            for _ in range(ROUNDS):
+                requests = writes(*case)
+                rounds.append([microseconds_each(server, requests) for server in (ours, theirs)])
+            mine, peers = np.mean(rounds, axis=0)
+            print(f"{name:34} {mine:7.1f} {peers:7.1f} {mine / peers:6.2f}")
+        polls = [request("GET", f"/v1/streams/few{n % 32}/pdf") for n in range(20_000)]
+        print(f"{'poll an unchanged pdf':34} {microseconds_each(ours, polls):7.1f}")
+        pairs = itertools.chain(*zip(writes("few", 32, 3000, one), polls, strict=False))
+        print(f"{'write, then poll its pdf':34} {2 * microseconds_each(ours, list(pairs), 1):7.1f}")
+
+
+if __name__ == "__main__":
+    main()
