@@ -21,7 +21,7 @@ from .engine.masses import BUMP, CENTRE, LOG_WIDTH, SIZE
 from .models import UNIT_PRIOR, Grid, Model, grow_network, polynomial, spread_network
 from .options import Options, Progress
 from .sample import Sample
-from .search import PATIENCE, merit
+from .search import PATIENCE, rate
 from .shapes import Networks
 
 NODES, WEIGHTS = legendre.leggauss(4)
@@ -67,7 +67,7 @@ def _starts(cells: Cells, grid: Grid, degree: int, hidden: int | None) -> list[M
     for model in islice(grow_network(grown[0], tries=4, bumps=degree > 1), hidden):
         grown.append(model)
         if hidden is None:
-            best = max(range(len(grown)), key=lambda size: merit(grown[size], cells))
+            best = max(range(len(grown)), key=lambda size: rate(grown[size], cells).merit)
             if len(grown) - best > PATIENCE + 1:
                 del grown[best + 1 :]
                 break

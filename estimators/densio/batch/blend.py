@@ -61,14 +61,14 @@ class Part:
         size: float,
     ) -> "Part":
         """Each tail continues the density, and holds what lies beyond the extreme of a sample of
-        this size on average, 1 / (size + 1). It is never longer than the body."""
+        this size on average, 1 / (size + 1). It is at most a quarter as long as the body."""
         ends = np.array(body)
         u = axis(ends)
         area, span = shape.area(*u.tolist()), body[1] - body[0]
         heights = (shape.height(u) / area * axis.slope(ends)).tolist()
         total, tails = 1.0, []
         for height, room in zip(heights, (body[0] - bounds[0], bounds[1] - body[1]), strict=True):
-            tails.append(1 / max(height * max(size - 1, 1), 1 / span))
+            tails.append(1 / max(height * max(size - 1, 1), 4 / span))
             total -= height * tails[-1] * math.expm1(-room / tails[-1])
         return cls(axis, shape, mass, mass / total / area, body, (tails[0], tails[1]))
 

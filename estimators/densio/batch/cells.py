@@ -7,9 +7,9 @@ from densio.arrays import Floats
 from .engine.partition import partition
 from .sample import Bounds, Sample
 
-CELLS_BY_COUNT, CELLS_BY_WIDTH = 40, 20
+CELLS_BY_COUNT, CELLS_BY_WIDTH = 44, 28
 """No cell holds more than this fraction of a small sample, or spans more of its range. A large
-sample resolves more, so the first number grows with the fourth root of the size past 2,000."""
+sample resolves more, so the first number grows slowly with the size past 2,000."""
 
 FEWEST_TO_SPLIT = 6.0
 
@@ -43,7 +43,7 @@ def make_cells(sample: Sample, bounds: Bounds) -> Cells:
     high, over = _end(-values[:-5:-1], sample.weights[:-5:-1], -bounds[1], reach, len(sample))
     high = -high
     first, stop = int(under > 0), len(sample) - int(over > 0)
-    fullest = max(size / (CELLS_BY_COUNT * max(1, size / 2000) ** 0.25), FEWEST_TO_SPLIT)
+    fullest = max(size / (CELLS_BY_COUNT * max(1, size / 2000) ** 0.15), FEWEST_TO_SPLIT)
     edges, counts = partition(
         values[first:stop],
         below[first : stop + 1],

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .architecture import train_network
-from .averaging import average, make_part, weigh
+from .averaging import average, make_part
 from .axes import Axis
 from .blend import Part
 from .cells import make_cells
@@ -15,7 +15,8 @@ from .islands import Island, find_islands
 from .models import Grid, grow_kernels
 from .options import Options, Progress, section
 from .sample import Bounds, Sample
-from .search import PARAMETER_COST, explore, plain_axis
+from .search import Rated, explore
+from .survey import plain_axis
 from .shapes import Kernels
 
 FEWEST = 8
@@ -29,7 +30,7 @@ class Estimate(NamedTuple):
     parts: list[Part]
     converged: bool
     charge: float
-    """What `search.merit` took off the log-likelihood for the models' freedom."""
+    """Nats off the log-likelihood for the freedom taken beyond a normal law."""
 
 
 def fit_density(sample: Sample, bounds: Bounds, options: Options, progress: Progress) -> Estimate:
@@ -58,11 +59,11 @@ def _fit_island(
 ) -> Estimate:
     sample = island.sample
     if min(len(sample), sample.size) < FEWEST:
-        return Estimate([_one_kernel(island, mass, bounds)], True, 3 * PARAMETER_COST)
+        return Estimate([_one_kernel(island, mass, bounds)], True, 0.0)
     cells = make_cells(sample, bounds)
     rated = explore(sample, cells, options.method, progress)
     merit, best = max(rated, key=lambda entry: entry.merit)
-    return Estimate(average(weigh(rated), cells, mass), best.converged, best.likelihood - merit)
+    return Estimate(average(rated, cells, mass), best.converged, best.likelihood - merit)
 
 
 def _fit_given_size(
@@ -74,13 +75,11 @@ def _fit_given_size(
     if options.kernels is None:
         network, converged = train_network(sample, cells, grid, options, progress)
         freedoms = network.direct.size + network.outer.size + network.inner.size
-        return Estimate(
-            [make_part(grid, network, cells, 1.0)], converged, PARAMETER_COST * freedoms
-        )
+        return Estimate([make_part(grid, network, cells, 1.0)], converged, freedoms - 3)
     for model in islice(grow_kernels(grid.opened(cells), tries=4), options.kernels):
         progress(len(model.kinds) / options.kernels)
-    parts = average([(1.0, model)], cells, 1.0)
-    return Estimate(parts, model.converged, PARAMETER_COST * len(model.theta))
+    parts = average([Rated(0.0, model)], cells, 1.0)
+    return Estimate(parts, model.converged, len(model.theta) - 3)
 
 
 def _one_kernel(island: Island, mass: float, bounds: Bounds) -> Part:

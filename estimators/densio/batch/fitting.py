@@ -77,6 +77,8 @@ def fit_reading(
         step, parts = ties.lattice_step(sample), []
         atoms, converged, charge = fit_pmf(sample, step, bounds, options, progress)
     else:
+        if step is not None and (levelled := ties.level_heaps(sample, atoms, bounds)):
+            atoms, rest = {}, levelled
         parts, converged, charge = fit_density(
             ties.discount_repeats(rest, step), bounds, options, progress
         )

@@ -15,11 +15,9 @@ from .sample import Sample
 COAST = 8
 """How many values on each side of a gap tell how wide a gap to expect there."""
 
-STRAIT = 3.0
-"""A gap splits the sample if it is this many times as wide as each coast."""
-
-STRAY = 4.0
-"""Fewer values than a coast split off only across this many times the span of the main body."""
+RISK = 4.0**-7
+"""A gap splits the sample if evenly scattered values would leave so wide a one this rarely. With a
+full coast that takes three times the coast's span, and with a shorter coast more."""
 
 NARROWEST = 0.02
 """The least share of the range that a gap must take. Narrower ones arise by chance."""
@@ -53,21 +51,15 @@ def find_islands(sample: Sample) -> list[Island]:
 
 def _widest_strait(values: Floats) -> int | None:
     """The index of the first value past the widest gap that splits the sample."""
-    count = len(values)
-    if count < COAST:
+    if len(values) < 4:
         return None
     gaps = values[1:] - values[:-1]
     wide = np.flatnonzero(gaps > NARROWEST * (values[-1] - values[0])).tolist()
-    trim = min(COAST, count // 4)
-    body = values[-1 - trim] - values[trim]
     for last in sorted(wide, key=gaps.__getitem__, reverse=True):
-        if COAST <= last + 1 <= count - COAST:
-            coasts = (
-                values[last] - values[last + 1 - COAST],
-                values[last + COAST] - values[last + 1],
-            )
-            if gaps[last] > STRAIT * max(coasts):
-                return int(last + 1)
-        if gaps[last] > STRAY * body:
+        coasts = values[max(last + 1 - COAST, 0) : last + 1], values[last + 1 : last + 1 + COAST]
+        # The longer coast decides, or both: a few outliers may be scattered among themselves.
+        length = max(map(len, coasts))
+        span = max(coast[-1] - coast[0] for coast in coasts if len(coast) == length)
+        if length > 2 and (span / (span + gaps[last])) ** (length - 1) < RISK:
             return int(last + 1)
     return None

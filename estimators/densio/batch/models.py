@@ -12,25 +12,35 @@ from .axes import Axis
 from .cells import Cells
 from .engine.ascent import FAR, climb
 from .engine.growth import KIND, catalogue, shortlist, split_worst_kernel
-from .engine.masses import BUMP, KERNEL, PER_UNIT, STEP
+from .engine.masses import BUMP, KERNEL, LOG_WIDTH, PER_UNIT, SIZE, STEP
 
-KERNEL_PRIOR = np.array([0.1, 0.1, 1.0])
-"""Prior precisions of a kernel's log weight, centre and log width."""
+KERNEL_PRIOR = np.array([0.5, 0.1, 3.0])
+"""Prior precisions of a kernel's log weight, centre and log width. The first and last are about
+their means over the kernels, and worth one or two values."""
 
-UNIT_PRIOR = np.array([0.01, 0.1, 0.01])
+TIED_PRIOR = np.array([0.5, 0.1, 1e6])
+
+UNIT_PRIOR = np.array([0.01, 0.1, 0.05])
 """Prior precisions of a hidden unit's output weight, centre and log width."""
 
 DIRECT_PRIOR = 1e-4
+"""The polynomial's coefficients are as good as free."""
 
-TRIES, TRIAL_STEPS, FULL_STEPS = 2, 4, 40
-"""So many candidate units each get a few steps of ascent, and the best of them gets the rest."""
+TRIAL_STEPS, FULL_STEPS = 3, 60
+"""Rival starts each get a few steps of ascent, and the best of them gets the rest."""
 
-LAYER_UNITS = 16
-LAYER_SPREADS = (0.03, 0.1, 0.25, 0.6, 1.5, 4.0)
-"""Prior standard deviations of a fixed layer's output weights, from nearly a parabola upwards."""
+LAYER_UNITS, LAYER_SCALES = 24, (1.0, 2.5)
+"""A fixed layer has a row of up to so many narrow bumps, and a row of wider ones."""
+
+SMOOTHNESS = 3
+"""A bump's prior height grows with this power of its width."""
+
+LAYER_SPREADS = (0.01, 0.03, 0.09, 0.27, 0.8, 2.5)
+"""Prior standard deviations of the narrow bumps' weights, from nearly a parabola upwards."""
 
 NO_UNITS = np.empty(0, np.int64)
 NO_BASIS = np.empty((0, 0))
+NO_LAYER = np.empty((0, 2))
 
 
 class Grid(NamedTuple):
@@ -75,6 +85,7 @@ class Model(NamedTuple):
     prior: float
     occam: float
     converged: bool
+    is_tied: bool = False
 
     @property
     def is_mixture(self) -> bool:
@@ -86,10 +97,7 @@ class Model(NamedTuple):
         return self.theta[len(self.theta) - PER_UNIT * len(self.kinds) :].reshape(-1, PER_UNIT)
 
 
-NO_LAYER = np.empty((0, 2))
-
-
-def grow_kernels(grid: Grid, tries: int = 0) -> Iterator[Model]:
+def grow_kernels(grid: Grid, tries: int = 1) -> Iterator[Model]:
     """Mixtures of 1, 2, 3, … kernels."""
     kinds, precision = np.array([KERNEL]), KERNEL_PRIOR
     start = np.array([math.log(grid.counts.sum()), 0.0, 0.0])
@@ -98,12 +106,25 @@ def grow_kernels(grid: Grid, tries: int = 0) -> Iterator[Model]:
     candidates, profiles = catalogue(grid.nodes, True)
     while True:
         state = grid.counts, model.masses, model.jacobian
-        kinds, precision = np.append(kinds, KERNEL), np.concatenate((precision, KERNEL_PRIOR))
-        units = shortlist(candidates, profiles, *state, 1e-12, tries or TRIES)
+        kinds, precision = (
+            np.full(len(kinds) + 1, KERNEL),
+            np.concatenate((precision, KERNEL_PRIOR)),
+        )
+        units = shortlist(candidates, profiles, *state, 1e-12, tries)
         starts = [np.concatenate((model.theta, unit[:KIND])) for unit in units]
         starts.append(split_worst_kernel(model.theta, *state))
         model = _best(grid, NO_BASIS, precision, [(start, kinds) for start in starts])
         yield model
+
+
+def tie_widths(model: Model) -> Model:
+    """The mixture with one width for all its kernels."""
+    start = model.units.copy()
+    counts = np.exp(start[:, SIZE])
+    start[:, LOG_WIDTH] = start[:, LOG_WIDTH] @ counts / counts.sum()
+    precision = np.concatenate([TIED_PRIOR] * len(start))
+    tied = _best(model.grid, NO_BASIS, precision, [(start.ravel(), model.kinds)])
+    return tied._replace(is_tied=True)
 
 
 def polynomial(grid: Grid, degree: int) -> Model:
@@ -116,7 +137,7 @@ def polynomial(grid: Grid, degree: int) -> Model:
     return _best(grid, _powers(grid, degree), precision, [(start, NO_UNITS)])
 
 
-def grow_network(model: Model, tries: int = 0, bumps: bool = True) -> Iterator[Model]:
+def grow_network(model: Model, tries: int = 1, bumps: bool = True) -> Iterator[Model]:
     """Networks of 1, 2, 3, … hidden units, grown from one that has none."""
     grid, precision = model.grid, np.full(len(model.theta), DIRECT_PRIOR)
     basis = _powers(grid, len(model.theta) - 1)
@@ -127,8 +148,8 @@ def grow_network(model: Model, tries: int = 0, bumps: bool = True) -> Iterator[M
     while True:
         state = grid.counts, model.masses, model.jacobian
         starts = [
-            (np.concatenate((model.theta, unit[:KIND])), np.append(model.kinds, int(unit[KIND])))
-            for unit in shortlist(candidates, profiles, *state, UNIT_PRIOR[0], tries or TRIES)
+            (np.concatenate((model.theta, unit[:KIND])), np.array([*model.kinds, int(unit[KIND])]))
+            for unit in shortlist(candidates, profiles, *state, UNIT_PRIOR[0], tries)
         ]
         precision = np.concatenate((precision, UNIT_PRIOR))
         model = _best(grid, basis, precision, starts)
@@ -157,26 +178,30 @@ def spread_network(bare: Model, hidden: int, bumps: bool) -> Model:
     return _best(grid, _powers(grid, len(bare.theta) - 1), precision, [start])
 
 
-def loosen_layer(parabola: Model, width: float) -> Iterator[Model]:
+def loosen_layer(parabola: Model) -> Iterator[Model]:
     """Networks with a fixed layer of evenly spaced bumps, under ever weaker priors.
 
     Many small corrections suit a smooth law better than a few free units do.
     """
     grid = parabola.grid
     low, high = grid.edges[0], grid.edges[-1]
-    units = min(LAYER_UNITS, math.ceil(1.25 * (high - low) / width) + 1)
-    spacing = (high - low) / (units - 1)
-    layer = np.empty((units, 2))
-    layer[:, 0], layer[:, 1] = low + spacing * np.arange(units), max(width, 1.25 * spacing)
+    width = 1.5 * grid.counts.sum() ** -0.1  # A larger sample resolves finer detail.
+    width = max(width, 1.25 * (high - low) / (LAYER_UNITS - 1))
+    rows = []
+    for scale in LAYER_SCALES:
+        gaps = math.ceil(1.25 * (high - low) / (scale * width))
+        rows += [(low + (high - low) * i / gaps, scale * width) for i in range(gaps + 1)]
+    layer, units = np.array(rows), len(rows)
     bumps = 1 - np.tanh(((grid.nodes - layer[:, :1]) / layer[:, 1:]) ** 2 / 2)
     basis = np.concatenate((_powers(grid, 2), bumps))
     theta = np.concatenate((parabola.theta, np.zeros(units)))
     precision = np.full(len(theta), DIRECT_PRIOR)
     for spread in LAYER_SPREADS:
-        precision[3:] = spread**-2
+        precision[3:] = (spread * (layer[:, 1] / width) ** SMOOTHNESS) ** -2
         summit = climb(theta, NO_UNITS, precision, basis, grid.nodes, grid.counts, FULL_STEPS)
-        theta = summit[0]
-        yield Model(grid, NO_UNITS, layer, *summit)
+        model = Model(grid, NO_UNITS, layer, *summit)
+        theta = model.theta
+        yield model._replace(occam=model.occam - parabola.occam - model.prior)
 
 
 def _best(grid: Grid, basis: Floats, precision: Floats, starts: list[tuple[Floats, Ints]]) -> Model:

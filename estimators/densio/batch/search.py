@@ -1,27 +1,58 @@
-"""The automatic fit: grow models of both families on several axes, and rate each one."""
+"""The automatic fit: grow models of both families on several axes, and rate each one.
+
+A model's merit is its log-likelihood less charges, in nats, that play the part of a log prior.
+Their form follows the Laplace approximation of the evidence. Their sizes were fitted to minimise
+the squared error of the averaged density over 49 test laws, at three sample sizes.
+"""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import NamedTuple
 
-from .axes import Axis
+from .axes import Warp
 from .cells import Cells
 from .engine.masses import LOG_WIDTH
-from .models import Grid, Model, grow_kernels, grow_network, loosen_layer, polynomial
+from .models import Grid, Model, grow_kernels, grow_network, loosen_layer, polynomial, tie_widths
+from .options import Method, Progress
 from .sample import Sample
+from .survey import plain_axis, survey
 
-PARAMETER_COST = 1.3
-NARROWNESS_COST = 0.3
-EDGE_COST = 1.0
-WARP_COST = 2.5
-NETWORK_COST = 2.0
-LAYER_COST = 0.0
-PATIENCE, SLACK, HOPE = 2, 6.0, 3.0
-MOST_UNITS = 32
-LAYER_WIDTHS = (0.5, 1.2)
-SKEWED, HEAVY = 1.25, 4.5
+PARAMETER_COST = 0.25
+"""Times log n: half of Schwarz's charge, since a missed feature costs more than a spare one."""
+
+KERNEL_NARROWNESS, UNIT_NARROWNESS = 0.12, 0.25
+"""Times log n · log(1 / width). A narrow unit could sit in many places, and one will fit noise."""
+
+EDGE_COST = 3.2
+"""For each end at which a model stops at the sample's extreme, unless that is a known bound."""
+
+WARP_COSTS: dict[Warp, float] = {
+    "line": 0.0,
+    "log": -2.2,
+    "mirrored log": -2.2,
+    "logit": -1.6,
+    "asinh": 2.0,
+}
+"""A pole explains why the sample ends where it does, which earns back part of the edges' cost."""
+
+PLAIN_BONUS = 6.0
+"""For each term that a bare network has fewer than a normal law: exponential, then uniform."""
+
+TIE_BONUS, MOST_TIED = 2.0, 4
+"""A promising mixture of up to so many kernels is also tried with one width for all."""
+
+LAYER_BONUS, LAYER_COST = 2.3, 1.25
+"""A fixed layer is charged this multiple of its Occam factor, less the bonus."""
+
+MOST_UNITS = 40
+
+PATIENCE, PLUNGE = 2, 2.0
+"""A path ends after so many models without a gain. One that loses `PLUNGE` nats counts twice."""
+
+HOPE, SLACK = 2.0, 5.5
+"""It also ends if `HOPE` more gains like its last would leave it `SLACK` nats behind the leader."""
 
 
 class Rated(NamedTuple):
@@ -29,46 +60,23 @@ class Rated(NamedTuple):
     model: Model
 
 
-def merit(model: Model, cells: Cells) -> float:
-    """The log-likelihood, less a charge for each freedom that the model took."""
-    charge = WARP_COST * (model.grid.axis.warp != "line")
-    charge += 0 if model.grid.is_open else EDGE_COST * cells.free_ends
-    charge += 0 if model.is_mixture else NETWORK_COST
-    if len(model.layer):
-        charge += (
-            model.occam
-            - 3 * math.log(cells.size / 1e-4) / 2
-            - model.prior
-            + 3 * PARAMETER_COST
-            + LAYER_COST
-        )
-    else:
-        narrowness = -sum(min(width, 0) for width in model.units[:, LOG_WIDTH].tolist())
-        charge += PARAMETER_COST * len(model.theta)
-        charge += NARROWNESS_COST * math.log(cells.size) * narrowness
-    value = model.likelihood - charge
-    return value if math.isfinite(value) else -math.inf
-
-
 @dataclass
 class Path:
-    """Models of growing freedom, and how their merit has gone so far."""
+    """How the merit of models of growing freedom has gone so far."""
 
     best: float = -math.inf
     last: float = -math.inf
     hope: float = math.inf
     stale: int = 0
 
-    def record(self, value: float) -> None:
-        self.stale = 0 if value > self.best else self.stale + 1
-        self.best = max(self.best, value)
-        self.hope = max(self.best, value + HOPE * max(value - self.last, 0))
-        self.last = value
+    def record(self, merit: float, plunge: float = PLUNGE) -> None:
+        self.stale = 0 if merit > self.best else self.stale + 1 + (merit < self.best - plunge)
+        self.best = max(self.best, merit)
+        self.hope = max(self.best, merit + HOPE * max(merit - self.last, 0))
+        self.last = merit
 
 
-def explore(
-    sample: Sample, cells: Cells, method: str, progress: Callable[[float], None]
-) -> list[Rated]:
+def explore(sample: Sample, cells: Cells, method: Method, progress: Progress) -> list[Rated]:
     """Grow all paths in step, dropping each when it stalls or can no longer catch the leader."""
     paths = [(models, Path()) for models in _paths(sample, cells, method)]
     rated, lead, rounds = [], -math.inf, 0
@@ -77,25 +85,40 @@ def explore(
             if (model := next(models, None)) is None:
                 path.stale = PATIENCE
                 continue
-            rated.append(Rated(merit(model, cells), model))
+            rated.append(rate(model, cells))
             path.record(rated[-1].merit)
             lead = max(lead, path.best)
         paths = [
-            (models, path)
-            for models, path in paths
-            if path.stale < PATIENCE and path.hope > lead - SLACK
+            (m, path) for m, path in paths if path.stale < PATIENCE and path.hope > lead - SLACK
         ]
         rounds += 1
-        progress(rounds / (rounds + 4))
-    return rated
+        progress(rounds / (rounds + 4))  # The number of rounds is not known ahead.
+    return rated + [
+        rate(tie_widths(model), cells)
+        for merit, model in rated
+        if model.grid.is_open and 1 < len(model.kinds) <= MOST_TIED and merit > lead - SLACK
+    ]
 
 
-def plain_axis(sample: Sample, cells: Cells) -> Axis:
-    (median,) = sample.quantiles(0.5)
-    return Axis("line", median, median + float(cells.edges[-1] - cells.edges[0]))
+def rate(model: Model, cells: Cells) -> Rated:
+    """The three parameters of a normal law are free, since nearly every model has them."""
+    log_size, grid, extra = math.log(cells.size), model.grid, len(model.theta) - 3
+    charge = WARP_COSTS[grid.axis.warp] + (0 if grid.is_open else EDGE_COST * cells.free_ends)
+    if len(model.layer):
+        charge += LAYER_COST * model.occam - LAYER_BONUS
+    elif extra < 0:
+        charge += PLAIN_BONUS * extra
+    else:
+        if model.is_tied:
+            extra, charge = extra - (len(model.kinds) - 1), charge - TIE_BONUS
+        narrowness = -sum(width for width in model.units[:, LOG_WIDTH].tolist() if width < 0)
+        narrowness *= KERNEL_NARROWNESS if model.is_mixture else UNIT_NARROWNESS
+        charge += log_size * (PARAMETER_COST * extra + narrowness)
+    merit = model.likelihood - charge
+    return Rated(merit if math.isfinite(merit) else -math.inf, model)
 
 
-def _paths(sample: Sample, cells: Cells, method: str) -> Iterator[Iterator[Model]]:
+def _paths(sample: Sample, cells: Cells, method: Method) -> Iterator[Iterator[Model]]:
     most = max(1, min(MOST_UNITS, len(cells.counts) // 3))
     is_abrupt, warps = survey(sample, cells)
     plain = Grid.closed(cells, plain_axis(sample, cells))
@@ -109,31 +132,4 @@ def _paths(sample: Sample, cells: Cells, method: str) -> Iterator[Iterator[Model
         for grid in grids:
             parabola = polynomial(grid, 2)
             yield islice(chain([parabola], grow_network(parabola)), most)
-            for width in LAYER_WIDTHS:
-                yield loosen_layer(parabola, width)
-
-
-def survey(sample: Sample, cells: Cells) -> tuple[bool, list[Axis]]:
-    """Whether the law seems to end abruptly, and the warps worth trying."""
-    low, high, size = float(cells.edges[0]), float(cells.edges[-1]), cells.size
-    level = min(max(4, math.sqrt(size) / 2) / size + 0.5 / size, 0.2)
-    near = min(3.5 / size, level)
-    lower = sample.quantiles(near, level, 2 * level, 0.25, 0.5)
-    upper = sample.quantiles(1 - near, 1 - level, 1 - 2 * level, 0.75)
-    median, quartile_span = lower[4], upper[3] - lower[3]
-    crowds_low = lower[1] - low < 2.5 * (lower[2] - lower[1])
-    crowds_high = high - upper[1] < 2.5 * (upper[1] - upper[2])
-    floor = low - max(lower[0] - low, 4 * math.ulp(low), 1e-300)
-    ceiling = high + max(high - upper[0], 4 * math.ulp(high), 1e-300)
-    down, up = median - lower[1], upper[1] - median
-
-    warps = []
-    if up > SKEWED * down > 0:
-        warps.append(Axis("log", min(floor, median - down * (up / (up - down))), ceiling))
-    if down > SKEWED * up > 0:
-        warps.append(Axis("mirrored log", floor, max(ceiling, median + up * (down / (down - up)))))
-    if crowds_low and crowds_high:
-        warps.append(Axis("logit", floor, ceiling))
-    if up + down > HEAVY * quartile_span > 0:
-        warps.append(Axis("asinh", median, median + quartile_span))
-    return crowds_low or crowds_high, warps
+            yield loosen_layer(parabola)

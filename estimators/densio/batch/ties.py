@@ -8,7 +8,7 @@ from scipy import special
 
 from densio.arrays import Floats
 
-from .sample import Sample, effective
+from .sample import Bounds, Sample, effective
 
 DISCRETE_SPREAD = 8.0
 """A lattice law is discrete if its standard deviation is under this many steps; else rounded."""
@@ -21,6 +21,7 @@ ATOM_RATIO, ATOM_RISK = 3.0, 1e-3
 the sample with at most this probability."""
 
 MOST_ATOMS = 1024
+FEWEST_HEAPS = 5
 
 
 def lattice_step(sample: Sample) -> float | None:
@@ -50,8 +51,7 @@ def is_discrete(sample: Sample, step: float | None) -> bool:
     if step is None:
         singles = np.count_nonzero(sample.counts == 1)
         return bool(len(sample) <= MOST_LEVELS and singles <= 0.2 * sample.counts.sum())
-    low, high = sample.quantiles(0.05, 0.95)
-    return (high - low) / 3.29 < DISCRETE_SPREAD * step  # 90% of a normal law spans 3.29σ.
+    return _spread(sample) < DISCRETE_SPREAD * step
 
 
 def split_atoms(sample: Sample) -> tuple[dict[float, float], Sample]:
@@ -81,6 +81,26 @@ def split_atoms(sample: Sample) -> tuple[dict[float, float], Sample]:
     return dict(zip(sample.values[atoms].tolist(), masses.tolist(), strict=True)), rest
 
 
+def level_heaps(sample: Sample, atoms: dict[float, float], bounds: Bounds) -> Sample | None:
+    """If the atoms of rounded data are only a coarser rounding of part of it, round it all so.
+
+    People write down 120 more often than 119, and instruments are replaced by finer ones.
+    """
+    if len(atoms) < FEWEST_HEAPS:
+        return None
+    heaps, ones = np.array(list(atoms)), np.ones(len(atoms))
+    step = lattice_step(Sample(heaps, ones, ones))
+    if step is None or np.median(np.diff(heaps)) > 2.5 * step or _spread(sample) < 2 * step:
+        return None
+    # A value halfway between two heaps gives half its weight to each.
+    positions = np.round((sample.values - heaps[0]) / step + [[-1e-6], [1e-6]]).ravel()
+    values, group = np.unique(np.clip(heaps[0] + step * positions, *bounds), return_inverse=True)
+    counts, weights = (
+        np.bincount(group, np.tile(w / 2, 2)) for w in (sample.counts, sample.weights)
+    )
+    return Sample(values, np.ceil(counts), weights) if len(values) > 1 else None
+
+
 def discount_repeats(sample: Sample, step: float | None) -> Sample:
     """Ties that rounding does not explain are copies (a held reading, a resample), not evidence."""
     if step is not None or not sample.has_ties:
@@ -92,6 +112,12 @@ def discount_repeats(sample: Sample, step: float | None) -> Sample:
     if sample.counts[1:-1] @ is_even > 0.4 * sample.counts.sum():
         return sample
     return Sample(sample.values, np.broadcast_to(1.0, len(sample)), effective(sample.weights))
+
+
+def _spread(sample: Sample) -> float:
+    """A standard deviation that outliers do not move: 90% of a normal law spans 3.29 of them."""
+    low, high = sample.quantiles(0.05, 0.95)
+    return (high - low) / 3.29
 
 
 def _neighbours(counts: Floats, centres: np.ndarray, wanted: int) -> Floats:

@@ -21,12 +21,15 @@ from .islands import COAST, find_islands
 from .options import Options, Progress, read_size, section
 from .result import Fit
 from .sample import UNBOUNDED, Sample, read_numbers, read_sample
-from .search import PARAMETER_COST, Path, plain_axis, survey
+from .search import Path
+from .survey import plain_axis, survey
 
 MOST_KERNELS = 24
 
 SEARCH_PAIRS, POLISH_PAIRS = 10_000, 200_000
 """Sizes are compared on at most so many pairs, and the winners trained on so many."""
+
+PARAMETER_COST = 1.3
 
 MOST_STATES = 12
 """A discrete law with more atoms than this is modelled as a smooth law of their ranks."""

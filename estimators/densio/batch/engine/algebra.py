@@ -33,6 +33,16 @@ def mills_ratio(z: float) -> float:
 
 
 @vectorised
+def search(values: Floats, x: float) -> int:
+    """How many of the rising values are below x. numba's `searchsorted` is slow to compile."""
+    low, high = 0, len(values)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if values[middle] < x else (low, middle)
+    return low
+
+
+@vectorised
 def factorise(matrix: Floats) -> None:
     """Overwrite the lower triangle with its Cholesky factor; a singular pivot is raised a little."""
     for j in range(len(matrix)):

@@ -12,7 +12,7 @@ import numpy as np
 from densio.arrays import Floats, Ints
 from densio.compiled import vectorised
 
-from .algebra import factorise, solve
+from .algebra import factorise, search, solve
 from .masses import CENTRE, LOG_WIDTH, PER_UNIT, SIZE, kernel_masses, network_masses
 
 TOLERANCE = 0.02
@@ -181,8 +181,6 @@ def _least_log_width(centre: float, first: int, nodes: Floats) -> float:
     low, high = 0, len(nodes) // 2
     low += nodes[low] <= -FAR
     high -= nodes[high] >= FAR
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if nodes[middle] < centre else (low, middle)
-    floor = (nodes[high] - nodes[low]) * (UNIT_FLOOR if first else KERNEL_FLOOR)
-    return math.log(max(floor, 1e-12 * abs(centre), 1e-100))
+    cell = min(max(search(nodes[:high], centre) - 1, low), high - 1)
+    floor = (nodes[cell + 1] - nodes[cell]) * (UNIT_FLOOR if first else KERNEL_FLOOR)
+    return math.log(max(floor, 1e-8 * abs(centre), 1e-100))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from densio.arrays import Floats
 from densio.compiled import vectorised
 
-from .algebra import factorise
+from .algebra import factorise, search
 from .ascent import FAR
 from .masses import BUMP, CENTRE, KERNEL, LOG_WIDTH, PER_UNIT, SIZE, STEP, activation, normal
 
@@ -21,6 +21,9 @@ VARIANCE_FLOOR = 0.05
 
 LARGEST_NEW_SHARE = 0.15
 """The most of the sample that a new kernel starts with."""
+
+LARGEST_PRODUCT = 2**18
+"""Multiplications in one matrix product. For more, BLAS wakes threads that cost more than they save."""
 
 
 @vectorised
@@ -47,19 +50,25 @@ def catalogue(nodes: Floats, is_mixture: bool) -> tuple[Floats, Profiles]:
         half *= 2
 
     profiles, below = np.empty((found, cells), np.float32), np.empty(cells + 1)
-    midpoints = nodes[cells + 1 :]
     for r in range(found):
-        centre, sharpness = candidates[r, CENTRE], math.exp(-candidates[r, LOG_WIDTH])
-        kind, profile = int(candidates[r, KIND]), profiles[r]
+        centre, width = candidates[r, CENTRE], math.exp(candidates[r, LOG_WIDTH])
+        kind, sharpness = int(candidates[r, KIND]), 1 / width
+        reach = width * (8 if kind == STEP else 5 if kind == KERNEL else 3.5)
+        start = max(search(nodes[:cells], centre - reach) - 1, 0)
+        stop = search(nodes[:cells], centre + reach)
+        profiles[r, :stop].fill(0)
+        profiles[r, stop:].fill(kind == STEP)
+        profile, edges = profiles[r, start:stop], nodes[start : stop + 1]
         # The small constants keep products of profiles clear of slow subnormal numbers.
         if is_mixture:
-            for i in range(cells + 1):
-                below[i] = normal((nodes[i] - centre) * sharpness)[1]
-            for i in range(cells):
+            for i in range(len(edges)):
+                below[i] = normal((edges[i] - centre) * sharpness)[1]
+            for i in range(len(profile)):
                 profile[i] = below[i + 1] - below[i] + 1e-9
         else:
-            for i in range(cells):
-                profile[i] = activation((midpoints[i] - centre) * sharpness, kind)[0] + 1e-9
+            for i in range(len(profile)):
+                t = ((edges[i] + edges[i + 1]) / 2 - centre) * sharpness
+                profile[i] = activation(t, kind)[0] + 1e-9
     return candidates[:found], profiles
 
 
@@ -92,18 +101,20 @@ def shortlist(
     for p in range(len(directions)):
         for i in range(cells):
             lifted[p, i] = directions[p, i] * weights[i] + 1e-15
-    along = np.dot(profiles, lifted.T)
 
     promises, sizes = np.empty(len(profiles)), np.empty(len(profiles))
-    for r in range(len(profiles)):
-        length, profile = np.float32(0), profiles[r]
-        for i in range(cells):
-            length += profile[i] * profile[i] * squared_lift[i]
-        novelty, push = 1.0 * length, along[r, len(jacobian)]
-        for p in range(len(jacobian)):
-            novelty -= along[r, p] * along[r, p]
-        sizes[r] = push / (max(novelty, 0.0) + 1e-4 * length + ridge)
-        promises[r] = 0.0 if is_mixture and push < 0 else push * sizes[r] / 2
+    block = max(LARGEST_PRODUCT // lifted.size, 16)
+    for first in range(0, len(profiles), block):
+        along = np.dot(lifted, profiles[first : first + block].T)
+        for r in range(first, first + along.shape[1]):
+            length, profile = np.float32(0), profiles[r]
+            for i in range(cells):
+                length += profile[i] * profile[i] * squared_lift[i]
+            novelty, push = 1.0 * length, along[len(jacobian), r - first]
+            for p in range(len(jacobian)):
+                novelty -= along[p, r - first] * along[p, r - first]
+            sizes[r] = push / (max(novelty, 0.0) + 1e-4 * length + ridge)
+            promises[r] = 0.0 if is_mixture and push < 0 else push * sizes[r] / 2
 
     chosen = np.zeros((wanted, PER_UNIT + 1))
     for row in chosen:

@@ -8,6 +8,8 @@ import numpy as np
 from densio.arrays import Floats
 from densio.compiled import kernel
 
+from .algebra import search
+
 MOST_CELLS = 1024
 
 UNEVEN = 16.0
@@ -49,7 +51,7 @@ def partition(
             if wanted:
                 target = (a + b) / 2
                 if depth > HALVING_DEPTH and count > fullest:
-                    target = values[(_search(values, a) + _search(values, b)) // 2]
+                    target = values[(search(values, a) + search(values, b)) // 2]
                 cut, index = _nearest_cut(values, target)
                 wanted = a < cut < b
                 if wanted:
@@ -71,32 +73,25 @@ def partition(
 
 
 @kernel
-def _search(values: Floats, x: float) -> int:
-    """How many values are below x."""
-    low, high = 0, len(values)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if values[middle] < x else (low, middle)
-    return low
-
-
-@kernel
 def _nearest_cut(values: Floats, target: float) -> tuple[float, int]:
     """The nearest place for an edge, and how many values are below it.
 
-    Each value owns half the way to its nearer neighbour, on both sides. So rounded data is cut
-    midway between two steps, and its rounding cannot be mistaken for spikes.
+    A gap like one next to it is cut in the middle, and a wider one anywhere but within half a step
+    of its ends. So no edge passes through a rounded value's share of the axis, and rounding cannot
+    be mistaken for spikes.
     """
-    i, last = _search(values, target), len(values) - 1
-    gap = values[i] - values[i - 1] if 0 < i <= last else np.inf
-    if i > 0:
-        before = values[i - 1] - values[i - 2] if i > 1 else np.inf
-        target = max(target, values[i - 1] + min(gap, before) / 2)
-    if i <= last:
-        after = values[i + 1] - values[i] if i < last else np.inf
-        target = min(target, values[i] - min(gap, after) / 2)
-    if 0 < i <= last and gap < 1.5 * min(before, after):
-        target = values[i - 1] + gap / 2  # The same bits from wherever in the gap it is sought.
+    i, last = search(values, target), len(values) - 1
+    if i == 0 or i > last:
+        end, inner = (0, min(1, last)) if i == 0 else (last, max(last - 1, 0))
+        limit = values[end] + (values[end] - values[inner]) / 2
+        return min(target, limit) if i == 0 else max(target, limit), i
+    gap = values[i] - values[i - 1]
+    before = values[i - 1] - values[i - 2] if i > 1 else 0.0
+    after = values[i + 1] - values[i] if i < last else 0.0
+    if gap < 1.5 * max(before, after) or last == 1:
+        return values[i - 1] + gap / 2, i
+    before, after = before or after, after or before
+    target = min(max(target, values[i - 1] + before / 2), values[i] - after / 2)
     return target, i
 
 
