@@ -33,7 +33,8 @@ class Dependence(NamedTuple):
         """The pairs that are this far above chance, worst first, and at most two per output."""
         pairs = np.array((self.statistic > FREEDOM + deviations * (2 * FREEDOM) ** 0.5).nonzero())
         worst_first = (-self.statistic[pairs[0], pairs[1]]).argsort()
-        return pairs.T.take(worst_first[: 2 * len(self.statistic)], axis=0)
+        worst: Ints = pairs.T.take(worst_first[: 2 * len(self.statistic)], axis=0)
+        return worst
 
     def largest(self) -> float:
         """The mutual information of the most dependent pair, in nats, less what chance gives."""

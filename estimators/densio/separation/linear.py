@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from densio.arrays import Bools, Floats, Ints
+from densio.batch.options import Progress, section
 from densio.separation import newton, steepest
 from densio.separation.dependence import STUCK, Dependence, measure_dependence
 from densio.separation.search import turn_pairs
 from densio.separation.signals import Signals, combine, thin
-from densio.separation.solution import Progress, Solution, stage
+from densio.separation.solution import Solution
 from densio.separation.start import find_start, sample_size
 
 NEAR_GAUSSIAN = 2.0  # No output with more Fisher information than this is taken for Gaussian.
@@ -31,10 +32,12 @@ class Unmixed(NamedTuple):
     iterations: int
 
 
-def unmix(rows: Floats, sources: int | None, solver: str, progress: Progress) -> Unmixed:
+def unmix(
+    rows: Floats, sources: int | None, solver: str, progress: Progress | None = None
+) -> Unmixed:
     start = find_start(rows, sources)
-    progress(START_SHARE)
-    size, solving = sample_size(rows.shape[1]), stage(progress, START_SHARE, 1)
+    size, solving = sample_size(rows.shape[1]), section(progress, START_SHARE, 1)
+    solving(0)
     sample = thin(start.outputs, size)
     if solver == "newton":
         solution = newton.solve(start.outputs, size // 2, solving)

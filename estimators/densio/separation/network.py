@@ -5,7 +5,7 @@
 is the score of the density exp(−∫ψ). The hidden units are not trained: they sit at quantiles, in
 levels that halve in width. So the output weights follow from score matching: for any φ,
 E[φ ψ] = E[φ′], and if the units are made orthonormal, each weight is just the mean of φ′.
-Weights are shrunk as far as they may be noise, and a level is refined only where it found something.
+Weights are shrunk as far as they may be noise, and a level is refined only where it found detail.
 
 Functions of y are held as their values at the nodes between cells, and are straight in between.
 """

@@ -12,10 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from densio.arrays import Floats
+from densio.batch.options import Progress
 from densio.compiled import kernel, vectorised
 from densio.separation.scores import NOT_WANTED, Scores, fine_scores
 from densio.separation.signals import Signals, combine, mean_products, thin
-from densio.separation.solution import Progress, Solution, unit_variance, unwatched
+from densio.separation.solution import Solution, decorrelate, unit_variance
 
 MAX_STEPS = 80
 TOLERANCE = 0.25  # Stop when the steps are this small against their sampling error.
@@ -34,6 +35,7 @@ SLACK = 2.0  # A measured Hᵢⱼ counts only as far as it is beyond this factor
 
 LEAST_DETERMINANT = 0.02  # That of two Gaussian outputs is 0, which would make endless steps.
 LONGEST_STEP = 0.25
+ALIKE = 0.9  # Outputs that correlate more than this are parted again.
 DAMP = 0.6  # A step's gain is multiplied by this when it turns back,
 HURRY, CREEPING, MOST_GAIN = 1.5, 0.6, 8.0  # and by HURRY when it stays above CREEPING × the last.
 
@@ -67,7 +69,7 @@ def descend(
     unmixing: Floats,
     blur: Floats | None = None,
     tolerance: float = TOLERANCE,
-    progress: Progress = unwatched,
+    progress: Progress | None = None,
 ) -> Solution:
     """Take Newton steps from `unmixing`, keeping the outputs at unit variance."""
     count, samples = signals.shape
@@ -89,9 +91,18 @@ def descend(
         sharp = _is_sharp(blur, learned)
         step, size = _next_step(gradient, curvature, course)
         unmixing = unit_variance(unmixing - step @ unmixing, covariance)
+        if iterations > 1 and _alike(unmixing, covariance):
+            unmixing, blur[:], sharp = decorrelate(unmixing, covariance), FIRST_BLUR, False
         iterations, converged = iterations + 1, sharp and size * samples <= tolerance**2
-        progress(iterations / (iterations + 4))
+        if progress:
+            progress(iterations / (iterations + 4))
     return Solution(unmixing, learned, converged, iterations)
+
+
+def _alike(unmixing: Floats, covariance: Floats) -> bool:
+    """Whether two outputs are closing in on the same source."""
+    correlations = np.abs(unmixing @ covariance @ unmixing.T)
+    return bool(np.count_nonzero(correlations > ALIKE) > len(unmixing))
 
 
 @vectorised
@@ -128,7 +139,7 @@ def _coincidence(rises: Signals, capped: Signals) -> Floats:
 
 @kernel
 def _is_sharp(blur: Floats, learned: Scores) -> bool:
-    for i in range(len(blur)):  # noqa: SIM110 (numba has no generator expressions)
+    for i in range(len(blur)):
         if blur[i] > LEAST_BLUR and blur[i] ** 2 * learned.fisher[i] > SHARP:
             return False
     return True

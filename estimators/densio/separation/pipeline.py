@@ -6,16 +6,19 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from densio.arrays import Bools, Floats, Ints
+from densio.arrays import Floats, Ints
+from densio.batch.options import Progress, section
+from densio.separation.arrangement import arrange
 from densio.separation.linear import Unmixed, unmix
+from densio.separation.nonlinear import find_warps
 from densio.separation.notes import describe
 from densio.separation.recording import Recording, as_table, tidy
 from densio.separation.result import Separation
-from densio.separation.solution import Progress, stage, unwatched
+from densio.separation.warps import STRAIGHT, Warp, warp_columns
 
 SOLVERS = ("newton", "steepest")
 MIXINGS = ("linear", "post-nonlinear")
-FAINT = 0.02  # Gaussian outputs with less than this share of any other's power are sensor noise.
+WARPS_SHARE, SOLVED_SHARE = 0.8, 0.95  # Of the progress.
 
 
 def separate(
@@ -46,13 +49,27 @@ def separate(
     """
     table = as_table(X, check_size=True)
     _check_options(table.shape[1], sources, solver, mixing)
-    progress = progress or unwatched
+    progress = section(progress, 0, 1)
     recording = tidy(table)
-    found = unmix(recording.values, sources, solver, stage(progress, 0, 0.95))
+    rows, warps, wanted, first = recording.values, None, sources, 0.0
+    if mixing == "post-nonlinear":
+        first = WARPS_SHARE
+        straightening = find_warps(rows, sources, section(progress, 0, first))
+        warps, wanted = straightening.warps, sources or straightening.sources
+        if warps is None:
+            recording.notes.append("No distortion was found, so the mixing was taken for linear.")
+        else:
+            rows = warp_columns(rows, warps)
+        if not straightening.converged:
+            recording.notes.append("The estimate of the distortion had not converged.")
+    found = unmix(rows, wanted, solver, section(progress, first, SOLVED_SHARE))
     if sources is not None and sources > found.rank:
         raise ValueError(f"Cannot find {sources} sources: the channels hold only {found.rank}.")
-    kept, signs = _arrange(found, sources)
-    result = _assemble(table, recording, found, kept, signs)
+    kept, signs = arrange(found, wanted)
+    if wanted is None and len(kept) < found.rank:  # Without the noise, the answer is cleaner.
+        found = unmix(rows, len(kept), solver)
+        kept, signs = arrange(found, len(kept))
+    result = _assemble(table, recording, warps, found, kept, signs)
     result.notes = recording.notes + describe(recording, found, kept, sources)
     progress(1.0)
     return result
@@ -71,33 +88,13 @@ def _check_options(channels: int, sources: object, solver: str, mixing: str) -> 
         raise ValueError(f"{channels} channels can give 1 to {channels} sources, not {sources}.")
 
 
-def _arrange(found: Unmixed, sources: int | None) -> tuple[Ints, Floats]:
-    """Which outputs to keep, strongest first, and the sign that each gets.
-
-    An output's power is the sum of its shares of the channels' variances, so units do not matter.
-    Its sign makes it rise with the channel of which it has the largest share.
-    """
-    deviations = np.maximum(np.hypot.reduce(found.mixing, axis=1), 1e-308)
-    loadings = found.mixing / deviations[:, None]
-    power = np.vecdot(loadings.T, loadings.T)
-    kept = (-power).argsort(kind="stable")
-    if sources is not None:
-        chosen = np.argsort(found.gaussian[kept], kind="stable")[:sources]
-        kept = kept[np.sort(chosen)]
-    elif found.gaussian.any():
-        kept = kept[: _count_above_noise(power[kept], found.gaussian[kept])]
-    return kept, np.sign(loadings[np.abs(loadings).argmax(axis=0)[kept], kept])
-
-
-def _count_above_noise(power: Floats, gaussian: Bools) -> int:
-    for count in range(1, len(power)):
-        if power[count] < FAINT * power[count - 1] and gaussian[count:].all():
-            return count
-    return len(power)
-
-
 def _assemble(
-    table: Floats, recording: Recording, found: Unmixed, kept: Ints, signs: Floats
+    table: Floats,
+    recording: Recording,
+    warps: list[Warp] | None,
+    found: Unmixed,
+    kept: Ints,
+    signs: Floats,
 ) -> Separation:
     """The result in terms of all the input's rows and channels."""
     channels = table.shape[1]
@@ -106,6 +103,9 @@ def _assemble(
     mean[recording.channels] = found.mean
     mixing[recording.channels] = found.mixing[:, kept] * signs
     unmixing[:, recording.channels] = found.unmixing[kept] * signs[:, None]
+    if warps is not None:
+        learned = dict(zip(recording.channels, warps, strict=True))
+        warps = [learned.get(channel, STRAIGHT) for channel in range(channels)]
     result = Separation(
         mixing=mixing,
         unmixing=unmixing,
@@ -115,6 +115,7 @@ def _assemble(
         dependence=found.dependence.among(kept).largest(),
         notes=[],
         fill_channels=recording.fill_channels,
+        warps=warps,
     )
     result.sources = used = result.transform(table)
     if len(found.used) < len(table):

@@ -1,23 +1,45 @@
 """What a separation found, and how to apply it to other rows."""
 
-import json
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-import densio
 from densio.arrays import Floats, Ints
+from densio.batch import Fit, document, fit
 from densio.separation.recording import FILL_VALUE, as_table
 from densio.separation.signals import blocks
 from densio.separation.warps import Warp, warp_columns
 
-if TYPE_CHECKING:
-    from densio.batch import Fit
+FORMAT = "densio.Separation"
 
-FORMAT = 1  # Raise it when the stored form changes, and keep reading the earlier ones.
+
+class Record(msgspec.Struct, frozen=True):
+    """All that is saved of a separation."""
+
+    mixing: np.ndarray
+    unmixing: np.ndarray
+    mean: np.ndarray
+    converged: bool
+    iterations: int
+    dependence: float
+    notes: list[str]
+    fill_channels: list[int]
+    warps: list[Warp] | None
+
+    def __post_init__(self) -> None:
+        shape = self.mixing.shape
+        if len(shape) != 2 or self.unmixing.shape != shape[::-1] or self.mean.shape != shape[:1]:
+            raise ValueError("the shapes of mixing, unmixing and mean disagree")
+        if not set(self.fill_channels) <= set(range(len(self.mean))):
+            raise ValueError("fill_channels names a channel that does not exist")
+        if self.warps is not None and len(self.warps) != len(self.mean):
+            raise ValueError("it needs one warp for each channel")
+        if not all(warp.rises() for warp in self.warps or []):
+            raise ValueError("a warp does not rise")
 
 
 @dataclass(eq=False, repr=False)
@@ -55,13 +77,13 @@ class Separation:
     spike_rows: Ints = field(default_factory=lambda: np.empty(0, np.int64))
 
     @cached_property
-    def densities(self) -> "list[Fit]":
+    def densities(self) -> list[Fit]:
         """The density of each source, fitted on first use to the rows that were used."""
         if len(self.sources) == 0:
             raise ValueError("A stored separation has no sources: fit the result of transform.")
         used = ~np.isnan(self.sources[:, 0])
         used[self.spike_rows] = False
-        return [densio.fit(source[used]) for source in self.sources.T]
+        return [fit(source[used]) for source in self.sources.T]
 
     def transform(self, X: ArrayLike) -> Floats:
         """The sources of these rows of channels. A row with a gap gives a row of NaN."""
@@ -97,55 +119,17 @@ class Separation:
 
     def to_json(self) -> str:
         """All that `transform` and `inverse_transform` need; not the sources."""
-        stored = {"format": FORMAT, **self.summary(), "fill_channels": self.fill_channels}
-        if self.warps is not None:
-            stored["warps"] = [
-                {"readings": readings.tolist(), "values": values.tolist()}
-                for readings, values in self.warps
-            ]
-        return json.dumps(stored, allow_nan=False)
+        fields = {name: getattr(self, name) for name in Record.__struct_fields__}
+        return document.dump(FORMAT, Record(**fields))
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         """Open what `to_json` wrote, in this release or an earlier one."""
-        try:
-            stored = json.loads(text)
-            if stored["format"] != FORMAT:
-                raise ValueError(f"it has format {stored['format']!r}, and {FORMAT} is the newest")
-            return cls._from_stored(stored)
-        except KeyError as error:
-            raise ValueError(f"Cannot open this separation: it lacks {error}.") from error
-        except (TypeError, ValueError, OverflowError) as error:
-            raise ValueError(f"Cannot open this separation: {error}.") from error
+        return cls(**msgspec.structs.asdict(document.load(FORMAT, text, Record)))
 
     def __repr__(self) -> str:
         channels, sources = self.mixing.shape
         return f"Separation({sources} sources from {channels} channels, converged={self.converged})"
-
-    @classmethod
-    def _from_stored(cls, stored: dict[str, Any]) -> Self:
-        mixing, unmixing = _finite(stored["mixing"], 2), _finite(stored["unmixing"], 2)
-        mean, fill_channels = _finite(stored["mean"], 1), list(map(int, stored["fill_channels"]))
-        if mixing.shape != unmixing.T.shape or len(mixing) != len(mean):
-            raise ValueError("the shapes of mixing, unmixing and mean disagree")
-        if not set(fill_channels) <= set(range(len(mean))):
-            raise ValueError("fill_channels names a channel that does not exist")
-        warps = None
-        if stored["model"] != "linear":
-            warps = [_stored_warp(warp) for warp in stored["warps"]]
-            if len(warps) != len(mean):
-                raise ValueError("it needs one warp for each channel")
-        return cls(
-            mixing=mixing,
-            unmixing=unmixing,
-            mean=mean,
-            converged=bool(stored["converged"]),
-            iterations=int(stored["iterations"]),
-            dependence=float(_finite(stored["dependence"], 0)),
-            notes=list(map(str, stored["notes"])),
-            fill_channels=fill_channels,
-            warps=warps,
-        )
 
     def _unmix(self, rows: Floats, sources: Floats) -> None:
         centred = (rows if self.warps is None else warp_columns(rows, self.warps)) - self.mean
@@ -163,17 +147,3 @@ def _with_columns(values: ArrayLike, columns: int, meaning: str) -> Floats:
     if table.shape[1] != columns:
         raise ValueError(f"Each row needs {columns} {meaning}, but these have {table.shape[1]}.")
     return table
-
-
-def _finite(values: Any, dimensions: int) -> Floats:
-    array = np.array(values, dtype=np.float64)
-    if array.ndim != dimensions or array.size == 0 or not np.isfinite(array).all():
-        raise ValueError("an array has the wrong shape, or a value that is not a finite number")
-    return array
-
-
-def _stored_warp(stored: dict[str, Any]) -> Warp:
-    knots = _finite([stored["readings"], stored["values"]], 2)
-    if knots.shape[1] < 2 or (np.diff(knots) <= 0).any():
-        raise ValueError("a warp does not rise")
-    return Warp(*knots)

@@ -9,7 +9,8 @@ from densio.separation.scores import coarse_scores
 from densio.separation.signals import Signals, combine, mean_products
 
 MAX_STEPS = 30
-SETTLED = 0.995  # The cosine of the largest turn that counts as standing still.
+SETTLED = 0.005  # A turn with 1 − cosine below this counts as standing still,
+PEAKED = 8.0  # but less above this Fisher information: sparse outputs creep.
 SWEEPS = 3
 SUSPICIOUS = 1.5  # Pairs this many deviations above chance in dependence are swept.
 ANGLES = 12  # Tried for each pair, over a quarter turn.
@@ -17,20 +18,20 @@ CLEAR_GAIN = 6.0  # In log-likelihood: a smaller gain from a turn may be chance.
 BINS, WARP = 64, 3.0  # Entropy is taken from a histogram that is even in y / (WARP + |y|).
 
 
-def search(white: Signals) -> tuple[Floats, int]:
+def search(white: Signals, settled: float = SETTLED) -> tuple[Floats, int]:
     """A rotation that roughly separates the signals, and the number of steps taken."""
-    rotation, steps = _settle(white, np.eye(len(white)))
+    rotation, steps = _settle(white, np.eye(len(white)), settled)
     for _ in range(SWEEPS):
         outputs = combine(rotation, white)
         pairs = measure_dependence(outputs).pairs(SUSPICIOUS)
         if not turn_pairs(outputs, rotation, pairs):
             break
-        rotation, more = _settle(white, rotation)
+        rotation, more = _settle(white, rotation, settled)
         steps += more
     return rotation, steps
 
 
-def _settle(white: Signals, rotation: Floats) -> tuple[Floats, int]:
+def _settle(white: Signals, rotation: Floats, settled: float) -> tuple[Floats, int]:
     """The fixed-point iteration w ← E[ψ′] w − E[ψ z], kept orthogonal, on coarse scores."""
     steps = 0
     while steps < MAX_STEPS:
@@ -42,7 +43,7 @@ def _settle(white: Signals, rotation: Floats) -> tuple[Floats, int]:
         left, _, right = np.linalg.svd(turn)
         turn = left @ right
         rotation = turn @ rotation
-        if np.abs(turn.diagonal()).min() > SETTLED:
+        if ((1 - np.abs(turn.diagonal())) * np.maximum(fisher / PEAKED, 1) ** 2).max() < settled:
             break
     return rotation, steps
 

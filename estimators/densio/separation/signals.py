@@ -21,7 +21,8 @@ def combine(matrix: Floats, signals: Signals, out: Signals | None = None) -> Sig
 
 def mean_products(left: Signals, right: Signals) -> Floats:
     """E[leftᵢ rightⱼ] for all i and j."""
-    return np.divide(left @ right.T, left.shape[1], dtype=np.float64)
+    means: Floats = np.divide(left @ right.T, left.shape[1], dtype=np.float64)
+    return means
 
 
 def project(rows: Floats, centre: Floats, matrix: Floats) -> Signals:

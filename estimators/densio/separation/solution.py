@@ -1,6 +1,5 @@
-"""What every solver is given and returns."""
+"""What the solvers return, and the scalings that they share."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from densio.arrays import Floats
 from densio.separation.scores import Scores
 
-Progress = Callable[[float], None]
+RESOLVED = 1e-7  # Single precision cannot measure a smaller share of the variance.
 
 
 class Solution(NamedTuple):
@@ -18,17 +17,15 @@ class Solution(NamedTuple):
     iterations: int
 
 
-def unwatched(share: float) -> None:
-    """The progress of a job that nobody follows."""
-
-
-def stage(progress: Progress, first: float, last: float) -> Progress:
-    """The progress of a step that covers this stretch of the whole."""
-    return lambda share: progress(first + (last - first) * share)
-
-
 def unit_variance(unmixing: Floats, covariance: Floats) -> Floats:
     """Scale each row so that its output has variance 1."""
     variances = np.vecdot(unmixing @ covariance, unmixing)
-    scaled: Floats = unmixing / np.sqrt(variances)[:, None]
+    scaled: Floats = unmixing / np.sqrt(np.abs(variances))[:, None]
     return scaled
+
+
+def decorrelate(unmixing: Floats, covariance: Floats) -> Floats:
+    """The nearest matrix whose outputs are white."""
+    variances, axes = np.linalg.eigh(unmixing @ covariance @ unmixing.T)
+    deviations = np.sqrt(np.maximum(variances, RESOLVED * variances[-1]))
+    return unit_variance(axes / deviations @ axes.T @ unmixing, covariance)

@@ -1,6 +1,6 @@
 """Tell faults from the peaks of spiky sources, once the signals are roughly separated.
 
-A sample is suspect if it is far out for the outputs' own tails. It is cleared in either of two ways:
+A sample is suspect if it is far out for the outputs' own tails. Either of two things clears it:
 
 - It lies along one output while the others stay ordinary, as independent sources peak one by one.
 - It is reached and left gradually, like a heartbeat, which may move several outputs at once.
@@ -25,6 +25,10 @@ QUORUM = 3  # So many peaks along one line make a source, however high they are,
 WIDEST_SLANT = 0.2  # if that line is within this angle of an output.
 MAJORITY = 0.6  # An output is spiky only if this share of its suspects are true peaks.
 GRADUAL = 0.25  # The samples beside a gradual run have come this share of the way.
+COMMON, ABRUPT = (
+    0.25,
+    0.08,
+)  # If this share of the runs are gradual, only those below ABRUPT are not.
 UNEXPLAINED = 0.2  # A channel explains a sample if it leaves less than this share of its square.
 MILD = 2.5  # Suspects within this multiple of the far radius may be chance,
 CHANCE = 0.002  # if they are no more than this share of the samples.
@@ -94,14 +98,14 @@ def _is_gradual(outputs: Signals, scale: Floats, suspects: Ints) -> Bools:
         inner = outputs[:, edge].T / scale
         outer = outputs.take(beside, axis=1, mode="wrap").T / scale
         come += np.vecdot(inner, outer) / np.vecdot(inner, inner) / 2
-    gradual = come > GRADUAL
-    if gradual.sum() < max(QUORUM, GRADUAL * len(come)):  # Ordinary neighbours, by chance.
+    if (come > GRADUAL).sum() < max(QUORUM, COMMON * len(come)):  # Such neighbours are chance.
         return np.zeros(len(suspects), bool)
-    return gradual[np.cumsum(starts) - 1]
+    gradual: Bools = (come > ABRUPT)[np.cumsum(starts) - 1]
+    return gradual
 
 
 def _is_peak(points: Floats, off_channel: Floats, mild: Bools) -> Bools:
-    """Which points are peaks of one source. `off_channel` is the square that no channel explains."""
+    """Which points are peaks of one source. `off_channel` is what no channel explains, squared."""
     leader = np.abs(points).argmax(axis=0)
     is_peak = np.zeros(len(leader), bool)
     for output in np.unique(leader):

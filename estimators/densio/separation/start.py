@@ -7,14 +7,24 @@ import numpy as np
 from densio.arrays import Floats, Ints
 from densio.separation import newton
 from densio.separation.dependence import STUCK, measure_dependence
+from densio.separation.rounding import rounding_deviations
 from densio.separation.search import search
-from densio.separation.signals import Signals, blocks, combine, mean_products, project, spread_indices
+from densio.separation.signals import (
+    Signals,
+    blocks,
+    combine,
+    mean_products,
+    project,
+    spread_indices,
+)
 from densio.separation.spikes import QUORUM, find_spikes
 from densio.separation.whitening import Whitening, whiten
 
 SAMPLE_ROWS, SAMPLE_ROWS_PER_CHANNEL = 3000, 200  # The search sees the larger of these.
 RARE_SHARE = 0.02  # Rare rows may be added to the sample up to this share of it.
 OFF_SPAN = 1e-4  # A row this many deviations outside the sample's span shows a new direction.
+OFF_STEPS = 10.0  # It must also be this many deviations of the channel's rounding outside.
+PATIENT = 1e-4  # The search's tolerance when a few peaks are all that it has to go by.
 ROUNDS = 4  # Large faults hide smaller ones, so the search is repeated without them.
 
 
@@ -77,7 +87,9 @@ def _search_once(rows: Floats, sources: int | None) -> tuple[Start, Ints]:
     rare = np.concatenate((spikes, _off_span(rows, start.whitening)))
     if 0 < len(rare) < RARE_SHARE * len(rows):
         rare = rare[spread_indices(len(rare), min(len(rare), int(RARE_SHARE * size)))]
-        return _search_sample(rows, rows[np.union1d(picked, rare)], sources)
+        richer, unexplained = _search_sample(rows, rows[np.union1d(picked, rare)], sources)
+        if len(unexplained) <= len(spikes) or len(richer.outputs) > len(start.outputs):
+            return richer, unexplained
     return start, spikes
 
 
@@ -88,7 +100,7 @@ def _search_sample(rows: Floats, sample: Floats, sources: int | None) -> tuple[S
     # Before any row is given up, see whether better directions explain it.
     if len(best.spikes):
         refined = newton.descend(white.signals, rotation, tolerance=newton.ROUGH_TOLERANCE)
-        best = _judge(rows, white, refined.unmixing)
+        best = min(_judge(rows, white, refined.unmixing), best, key=lambda one: len(one.spikes))
     if len(best.spikes) >= QUORUM and (trusting := _trust_peaks(sample, white)) is not None:
         other = _judge(rows, white, trusting)
         if len(other.spikes) <= len(best.spikes) - QUORUM:
@@ -104,7 +116,7 @@ def _trust_peaks(sample: Floats, white: Whitening) -> Floats | None:
     plain = whiten(sample, len(white.matrix), passes=0)
     if not white.pulled.any() or len(plain.matrix) != len(white.matrix):
         return None
-    directions: Floats = search(plain.signals)[0] @ plain.matrix @ white.inverse
+    directions: Floats = search(plain.signals, PATIENT)[0] @ plain.matrix @ white.inverse
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     ordinary = combine(directions, white.signals.compress(~white.pulled, axis=1))
     return None if len(measure_dependence(ordinary).pairs(STUCK)) else directions
@@ -124,6 +136,7 @@ def _off_span(rows: Floats, white: Whitening) -> Ints:
     if not len(white.matrix) == len(white.variances) < rows.shape[1]:
         return np.arange(0)
     allowed = OFF_SPAN * np.hypot.reduce(white.inverse, axis=1)
+    allowed = np.maximum(allowed, OFF_STEPS * rounding_deviations(rows))
     outside = np.empty(len(rows), bool)
     for block in blocks(rows):
         centred = rows[block] - white.centre

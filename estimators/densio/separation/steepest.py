@@ -10,27 +10,32 @@ import numpy as np
 
 import densio
 from densio.arrays import Floats
+from densio.batch.options import Progress
 from densio.separation.scores import fine_scores
 from densio.separation.signals import Signals, combine, mean_products
-from densio.separation.solution import Progress, Solution, unit_variance, unwatched
+from densio.separation.solution import Solution, decorrelate, unit_variance
 
 Size = tuple[int | None, int | None]  # The network's degree and hidden units.
 
 AUTOMATIC: Size = (None, None)
 MAX_STEPS = 300
 FIRST_RATE = 0.3
-FASTER, SLOWER = 1.3, 0.5  # What μ is multiplied by when the gradient holds its course, and when not.
+FASTER, SLOWER = (
+    1.3,
+    0.5,
+)  # What μ is multiplied by when the gradient holds its course, and when not.
 LONGEST_STEP = 0.2
 TOLERANCE = 0.02  # Stop when no element of B moves by more than this ÷ √n,
 CALM_STEPS = 3  # so many times in a row.
 
 
-def descend(signals: Signals, unmixing: Floats, progress: Progress = unwatched, size: Size = AUTOMATIC) -> Solution:
+def descend(
+    signals: Signals, unmixing: Floats, progress: Progress | None = None, size: Size = AUTOMATIC
+) -> Solution:
     """Separate centred signals, starting from the outputs `unmixing @ signals` made white."""
     count, samples = signals.shape
-    first = combine(unmixing, signals)
-    variances, axes = np.linalg.eigh(mean_products(first, first))
-    whitening = axes / np.sqrt(variances) @ axes.T @ unmixing
+    covariance = mean_products(signals, signals)
+    whitening = decorrelate(unmixing, covariance)
     white, identity = whitening @ signals, np.eye(count)
     matrix, last_gradient, rate = identity, np.zeros((count, count)), FIRST_RATE
     steps = calm = 0
@@ -41,8 +46,9 @@ def descend(signals: Signals, unmixing: Floats, progress: Progress = unwatched, 
         matrix = unit_variance(matrix - rate * gradient, identity)
         calm = calm + 1 if rate * np.abs(gradient).max() < TOLERANCE / samples**0.5 else 0
         last_gradient, steps = gradient, steps + 1
-        progress(steps / (steps + 20))
-    unmixing = unit_variance(matrix @ whitening, mean_products(signals, signals))
+        if progress:
+            progress(steps / (steps + 20))
+    unmixing = unit_variance(matrix @ whitening, covariance)
     outputs = combine(unmixing, signals)
     learned = fine_scores(outputs, np.full(count, samples**-0.5), outputs)
     return Solution(unmixing, learned, calm == CALM_STEPS, steps)

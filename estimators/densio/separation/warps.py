@@ -4,23 +4,39 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densio.arrays import Floats
+from densio.arrays import Floats, Ints
 
 
 class Warp(NamedTuple):
     """The broken line through (readings, values), continued straight beyond both ends."""
 
-    readings: Floats
-    values: Floats
+    readings: np.ndarray
+    values: np.ndarray
 
     def apply(self, x: Floats) -> Floats:
-        piece = np.clip(np.searchsorted(self.readings, x) - 1, 0, len(self.readings) - 2)
+        piece = self.pieces(x)
         share = (x - self.readings[piece]) / np.diff(self.readings)[piece]
         warped: Floats = self.values[piece] + share * np.diff(self.values)[piece]
         return warped
 
     def inverse(self) -> "Warp":
         return Warp(self.values, self.readings)
+
+    def rises(self) -> bool:
+        """Whether this is a warp at all: two knots or more, each above and beyond the last."""
+        is_line = self.readings.shape == self.values.shape == (max(self.values.size, 2),)
+        return is_line and bool((np.diff(self) > 0).all())
+
+    def pieces(self, x: Floats) -> Ints:
+        """Which straight piece each point is on."""
+        return np.searchsorted(self.readings[1:-1], x)
+
+    def log_slopes(self) -> Floats:
+        slopes: Floats = np.log(np.diff(self.values)) - np.log(np.diff(self.readings))
+        return slopes
+
+
+STRAIGHT = Warp(np.array([0.0, 1.0]), np.array([0.0, 1.0]))
 
 
 def warp_columns(table: Floats, warps: list[Warp]) -> Floats:

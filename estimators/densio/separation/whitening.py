@@ -6,10 +6,12 @@ import numpy as np
 
 from densio.arrays import Bools, Floats
 from densio.compiled import kernel, vectorised
+from densio.separation.rounding import rounding_deviations
 from densio.separation.signals import Signals
 
 NULL_VARIANCE = 1e-13  # Directions this much weaker than the strongest are rounding error.
 CONSTANT_SPREAD = 1e-14  # So is a spread this small, relative to the channel's level.
+WEAK, ROUNDING_SHARE = 1e-3, 0.4  # And one this weak, if the channels' steps explain this share.
 CLEAR_DROP = 4.0  # A fall in variance by this factor parts the sources from the sensors' noise.
 FAR, NEAR = 6.0, 3.5  # In standard deviations. A row beyond FAR is pulled in to NEAR,
 TOLERATED_EXCESS = 0.1  # unless all such rows add less than this to the variance.
@@ -50,10 +52,11 @@ def whiten(rows: Floats, sources: int | None = None, passes: int = PASSES) -> Wh
         _pull_in(channels, centre, shrink)
         white.pulled[shrink < 1] = True
         white = _principal_components(channels, white.pulled)
+    white = _without_rounding(white, rows)
     return white if sources is None else _without_noise(white, sources)
 
 
-def channel_surprises(matrix: Floats, signals: Signals) -> Signals:
+def channel_surprises(matrix: Floats, signals: Signals | Floats) -> Signals:
     """How far each channel is from what the others predict, in standard deviations.
 
     A fault in channel c moves white signals along column c of the matrix that made them.
@@ -139,12 +142,22 @@ def _gross_shrinkage(channels: Floats) -> tuple[Floats, Floats]:
     return median, GROSS / np.maximum(distance, GROSS)
 
 
+def _without_rounding(white: Whitening, rows: Floats) -> Whitening:
+    if white.variances[-1] > WEAK * white.variances[0]:
+        return white
+    rounding = np.square(white.matrix * rounding_deviations(rows)).sum(axis=1)
+    real = (rounding < ROUNDING_SHARE) | (white.variances > WEAK * white.variances[0])
+    return _only(white, real)._replace(variances=white.variances[real])
+
+
 def _without_noise(white: Whitening, sources: int) -> Whitening:
     for keep in range(sources, len(white.variances)):
         if white.variances[keep - 1] > CLEAR_DROP * white.variances[keep]:
-            return white._replace(
-                matrix=white.matrix[:keep],
-                inverse=white.inverse[:, :keep],
-                signals=white.signals[:keep],
-            )
+            return _only(white, np.arange(len(white.variances)) < keep)
     return white
+
+
+def _only(white: Whitening, kept: Bools) -> Whitening:
+    return white._replace(
+        matrix=white.matrix[kept], inverse=white.inverse[:, kept], signals=white.signals[kept]
+    )

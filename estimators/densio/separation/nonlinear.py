@@ -1,0 +1,141 @@
+"""Undo post-nonlinear mixing, xₖ = fₖ((A s)ₖ), where each sensor's fₖ is monotonic and unknown.
+
+Once the channels are straightened, the linear separation applies. A sum of many sources is nearly
+Gaussian, so making each channel Gaussian is a good start; a sum of few needs other starts too.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, special, stats
+
+from densio.arrays import Floats, Ints
+from densio.batch.options import Progress, section
+from densio.separation.dependence import measure_dependence
+from densio.separation.linear import unmix
+from densio.separation.signals import spread_indices
+from densio.separation.straighten import Model, cost, straighten
+from densio.separation.warps import STRAIGHT, Warp, warp_columns
+from densio.separation.whitening import whiten
+
+MAX_SOURCES = 32  # A step costs the fourth power of their number.
+MOST_ROWS, TRIAL_ROWS = 20_000, 4000  # The warps are learned on so many, and the starts tried.
+MOST_STEPS, TRIAL_STEPS = 60, 20
+PIECES_PER_CUBE_ROOT, MOST_PIECES = 4.0, 64  # Of a warp, by the number of rows.
+OUTER_ROWS = 6  # So many lie on each end piece.
+FEW_SOURCES = 4  # Up to this many, a channel may be far from Gaussian.
+BOUNDED_SPREAD = 1.3  # A start with short tails maps normal scores z to Φ(z / this).
+WORTHWHILE = 0.7  # The log-likelihood that a piece must gain, or the mixing is taken for linear.
+MATCHING_PASSES = 20  # Of regression and quantile matching, for each further channel.
+
+
+class Straightening(NamedTuple):
+    warps: list[Warp] | None  # None if the channels are straight already
+    sources: int
+    converged: bool
+
+
+def find_warps(rows: Floats, sources: int | None, progress: Progress) -> Straightening:
+    """Learn warps on one channel for each source, and fit the other channels to those."""
+    rows = _at_most(rows, MOST_ROWS)
+    basis = _basis_channels(rows, sources)
+    if len(basis) > MAX_SOURCES:
+        raise ValueError(
+            f"Post-nonlinear mixing is limited to {MAX_SOURCES} sources, not {len(basis)}."
+        )
+    if len(basis) == 1:  # Any function of a single source is as good as any other.
+        return Straightening(None, 1, True)
+    plain = unmix(rows[:, basis], None, "newton")
+    usable = _without_spikes(rows[:, basis])
+    trial, tried = _at_most(usable, TRIAL_ROWS), []
+    for start in _starts(usable, trial):
+        tried.append(straighten(trial, start, TRIAL_STEPS)[0])
+        progress(len(tried) / (2 * len(tried) + 2))
+    best = min(tried, key=lambda model: cost(trial, model))
+    best, converged = straighten(usable, best, MOST_STEPS, section(progress, 0.5, 1))
+
+    if plain.rank == len(basis):
+        clean = rows[np.ix_(plain.used, basis)]
+        gain = cost(clean, Model([STRAIGHT] * len(basis), plain.unmixing)) - cost(clean, best)
+        if gain < WORTHWHILE * sum(len(warp.readings) for warp in best.warps):
+            return Straightening(None, len(basis), True)
+    learned = dict(zip(basis, best.warps, strict=True))
+    straight = warp_columns(rows[:, basis], best.warps)
+    warps = [learned.get(k) or _matched(x, straight) for k, x in enumerate(rows.T)]
+    return Straightening(warps, len(basis), converged)
+
+
+def _at_most(rows: Floats, most: int) -> Floats:
+    return rows if len(rows) <= most else rows[spread_indices(len(rows), most)]
+
+
+def _basis_channels(rows: Floats, sources: int | None) -> Ints:
+    """As many channels as there are sources, as unlike each other as can be."""
+    normal = special.ndtri((stats.rankdata(rows, axis=0) - 0.5) / len(rows))
+    rank = min(len(whiten(rows).variances), len(whiten(normal).variances))
+    _, pivots = linalg.qr(normal - normal.mean(axis=0), mode="r", pivoting=True)
+    return np.sort(pivots[: min(sources or rank, rank)]).astype(np.int64)
+
+
+def _without_spikes(rows: Floats) -> Floats:
+    warps = [_gaussian_warp(x) for x in rows.T]
+    return rows[unmix(warp_columns(rows, warps), None, "newton").used]
+
+
+def _starts(rows: Floats, trial: Floats) -> Iterator[Model]:
+    gaussian = [_gaussian_warp(x) for x in rows.T]
+    shapes = [gaussian]
+    if few := len(gaussian) <= FEW_SOURCES:
+        shapes.append([Warp(x, special.ndtr(z / BOUNDED_SPREAD)) for x, z in gaussian])
+        shapes.append([Warp(x, x - x[0]) for x, _ in gaussian])
+    for warps in shapes:
+        unmixing = unmix(warp_columns(trial, warps), None, "newton").unmixing
+        if len(unmixing) == len(warps):
+            yield Model(warps, unmixing)
+            if few:
+                yield _turned(trial, Model(warps, unmixing))
+
+
+def _turned(rows: Floats, model: Model) -> Model:
+    """Turn the most dependent pair by 45°: wrong warps can make that the wrong way round."""
+    outputs = model.outputs(rows)
+    centred = (outputs - outputs.mean(axis=1, keepdims=True)).astype(np.float32)
+    statistic = measure_dependence(centred).statistic
+    pair = np.array(np.unravel_index(statistic.argmax(), statistic.shape))
+    unmixing = model.unmixing.copy()
+    unmixing[pair] = np.array([[1, 1], [-1, 1]]) @ unmixing[pair]
+    return Model(model.warps, unmixing)
+
+
+def _normal_knots(samples: int) -> Floats:
+    """The normal scores at which a warp bends: evenly spaced, and then the two extremes."""
+    pieces = min(int(PIECES_PER_CUBE_ROOT * samples ** (1 / 3)), MOST_PIECES)
+    inner, outer = -special.ndtri(np.array([min(OUTER_ROWS, samples / 10), 0.5]) / samples)
+    return np.concatenate(([-outer], np.linspace(-inner, inner, pieces - 1), [outer]))
+
+
+def _gaussian_warp(x: Floats) -> Warp:
+    knots = _normal_knots(len(x))
+    return _rising(_quantiles(x, knots), knots)
+
+
+def _matched(x: Floats, straight: Floats) -> Warp:
+    """The warp that makes one more channel a linear mix of the straightened ones."""
+    knots, design = _normal_knots(len(x)), straight - straight.mean(axis=0)
+    warp, regression = _gaussian_warp(x), np.linalg.pinv(design)
+    for _ in range(MATCHING_PASSES if warp is not STRAIGHT else 0):
+        predicted = design @ (regression @ warp.apply(x))
+        warp = _rising(_quantiles(x, knots), _quantiles(predicted / predicted.std(), knots))
+    return warp
+
+
+def _quantiles(x: Floats, knots: Floats) -> Floats:
+    quantiles: Floats = np.quantile(x, special.ndtr(knots), method="inverted_cdf")
+    return quantiles
+
+
+def _rising(readings: Floats, values: Floats) -> Warp:
+    """The warp through those knots that are above the one before in both coordinates."""
+    keep = np.append(True, (np.diff(readings) > 0) & (np.diff(values) > 0))
+    return Warp(readings[keep], values[keep]) if keep.sum() > 1 else STRAIGHT
