@@ -34,9 +34,12 @@ def _serve(**flags: str) -> None:
 
 
 def _compile() -> None:
+    from densio_service.jobs.tasks import TASKS, rehearse
     from densio_service.server import compile_streams
 
     compile_streams()
+    for kind in TASKS:
+        rehearse(kind)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -52,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     serve.set_defaults(command=_serve)
     for name, field in Settings.model_fields.items():
-        shown = isinstance(field.default, str | int)
+        shown = isinstance(field.default, str | int | float)
         serve.add_argument(
             f"--{name.replace('_', '-')}",
             action="store_true" if field.annotation is bool else "store",

@@ -26,3 +26,12 @@ SECONDS_AHEAD = 86_400
 
 SECONDS_STALLED = 30
 """How long a sender may pause in the middle of a body."""
+
+FINISHED_JOBS = 10_000
+"""Finished jobs that are kept. Beyond this, the oldest expire early."""
+
+JOB_ATTEMPTS = 3
+"""Times that a job is started, if the server keeps dying under it."""
+
+WAIT_SECONDS = 600
+"""How long a request may wait for a job."""

@@ -26,6 +26,11 @@ class Settings(BaseSettings):
     max_body_bytes: int = Field(64 * 2**20, ge=1024, description="Largest body or socket message")
     max_sockets: int = Field(10_000, ge=1, description="Most open WebSockets")
     max_subscriptions: int = Field(100_000, ge=1, description="Most subscriptions, on all sockets")
+    workers: int = Field(2, ge=1, description="Jobs that run at once")
+    max_queued_jobs: int = Field(100, ge=0, description="Most jobs that wait for a worker")
+    job_seconds: float = Field(1800, gt=0, description="How long a job may run")
+    job_expiry_seconds: float = Field(86_400, gt=0, description="How long a finished job is kept")
+    max_upload_bytes: int = Field(2**30 + 2**20, ge=1024, description="Largest file for a job")
 
     @model_validator(mode="after")
     def _require_token(self) -> Self:

@@ -1,6 +1,5 @@
 """The outermost ASGI app: checks access, bounds the body, and picks the route."""
 
-import asyncio
 import logging
 
 import msgspec
@@ -8,9 +7,9 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from densio_service import limits
 from densio_service.api import plain
 from densio_service.api.access import Role
+from densio_service.api.bodies import Headers, read_body
 from densio_service.api.parameters import decode_name, read_options
 from densio_service.api.service import Service
 from densio_service.errors import Problem, internal_error
@@ -19,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 STATIC_DOCS = "/docs/static"
 PUBLIC_PATHS = (b"/docs", b"/openapi.json")
+UPLOAD_PATHS = (b"/v1/fits", b"/v1/separations", b"/v1/jobs/")
 JSON = (b"content-type", b"application/json")
 CURL_DEFAULT = (b"content-type", b"application/x-www-form-urlencoded")
 
@@ -45,11 +45,12 @@ class Gate:
         method, path, headers = scope["method"], scope["raw_path"], dict(scope["headers"])
         if path != b"/healthz":
             self._service.access.role(headers).require(_role_needed(method, path))
-        body = b"" if method == "GET" else await self._read_body(headers, receive)
         route, segment = plain.match(method, path)
         if route is None:
-            await self._hand_over(scope, body, receive, send)
+            await self._hand_over(scope, headers, receive, send)
             return
+        limit = self._service.settings.max_body_bytes
+        body = await read_body(headers, receive, limit) if route.bodies else b""
         name = decode_name(segment) if segment else ""
         options = read_options(route.options, scope["query_string"])
         try:
@@ -63,42 +64,20 @@ class Gate:
         await send({"type": "http.response.start", "status": 200, "headers": (JSON, length)})
         await send({"type": "http.response.body", "body": reply})
 
-    async def _read_body(self, headers: plain.Headers, receive: Receive) -> bytes:
-        if headers.get(b"content-encoding", b"identity") != b"identity":
-            raise Problem(415, "Compressed bodies are not taken. Send it without Content-Encoding.")
-        limit = self._service.settings.max_body_bytes
-        chunks, size = [], 0
-        if int(headers.get(b"content-length", 0)) <= limit:
-            message = await receive()
-            while message["type"] == "http.request":
-                chunks.append(message["body"])
-                size += len(message["body"])
-                if size > limit:
-                    break
-                if not message["more_body"]:
-                    return b"".join(chunks)
-                message = await _soon(receive)
-            else:
-                raise ClientDisconnect
-        raise Problem(413, f"A body has at most {limit:,} bytes (--max-body-bytes): split it.")
-
-    async def _hand_over(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
-        """Let FastAPI serve the request, with the body that was already read."""
-        unread: list[Message] = [{"type": "http.request", "body": body, "more_body": False}]
+    async def _hand_over(
+        self, scope: Scope, headers: Headers, receive: Receive, send: Send
+    ) -> None:
+        """Let FastAPI serve the request. Uploads bound their own bodies, on the way to disk."""
+        unread: list[Message] = []
+        if not (scope["method"] == "POST" and scope["raw_path"].startswith(UPLOAD_PATHS)):
+            body = await read_body(headers, receive, self._service.settings.max_body_bytes)
+            unread.append({"type": "http.request", "body": body, "more_body": False})
 
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
         scope["headers"] = [JSON if pair == CURL_DEFAULT else pair for pair in scope["headers"]]
         await self._framework(_routed_on_raw_path(scope), replay, send)
-
-
-async def _soon(receive: Receive) -> Message:
-    try:
-        async with asyncio.timeout(limits.SECONDS_STALLED):
-            return await receive()
-    except TimeoutError:
-        raise Problem(408, f"The body paused for {limits.SECONDS_STALLED} seconds.") from None
 
 
 def _role_needed(method: str, path: bytes) -> Role:

@@ -1,11 +1,13 @@
 """Completes FastAPI's OpenAPI document with the plain routes, errors and tokens."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
 
 from densio_service.api.parameters import NAME_DESCRIPTION
 from densio_service.api.plain import ROUTES, PlainRoute
+from densio_service.api.uploads import UPLOADS
 
 Json = dict[str, Any]
 
@@ -48,6 +50,8 @@ def complete(document: Json) -> None:
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schemas)
     for path, operations in document["paths"].items():
         paths.setdefault(path, {}).update(operations)
+    for path, bodies in UPLOADS.items():
+        paths[path]["post"]["requestBody"] = _request_body(bodies, schemas)
     error = {
         "description": "Refused",
         "content": {"application/problem+json": {"schema": _schema(TypeAdapter(Problem), schemas)}},
@@ -77,13 +81,17 @@ def _operation(route: PlainRoute, schemas: Json) -> Json:
     }
     if route.bodies:
         parameters.append(IDEMPOTENCY_KEY)
-        binary = {"type": "string", "format": "binary"}
-        content = {
-            media_type: {"schema": _schema(adapter, schemas) if adapter else binary}
-            for media_type, adapter in route.bodies.items()
-        }
-        operation["requestBody"] = {"required": True, "content": content}
+        operation["requestBody"] = _request_body(route.bodies, schemas)
     return operation
+
+
+def _request_body(bodies: Mapping[str, TypeAdapter[Any] | None], schemas: Json) -> Json:
+    binary = {"type": "string", "format": "binary"}
+    content = {
+        media_type: {"schema": _schema(adapter, schemas) if adapter else binary}
+        for media_type, adapter in bodies.items()
+    }
+    return {"required": True, "content": content}
 
 
 def _schema(adapter: TypeAdapter[Any], schemas: Json) -> Json:

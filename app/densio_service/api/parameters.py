@@ -5,18 +5,13 @@ from typing import Annotated, TypeVar, cast
 from urllib.parse import parse_qs, unquote_to_bytes
 
 from fastapi import Depends, Path
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import ValidationError
 
 from densio_service.errors import Problem, invalid
+from densio_service.options import Options
 from densio_service.readings import checked_name
 
 NAME_DESCRIPTION = "Any printable text of up to 200 characters, percent-encoded."
-
-
-class Options(BaseModel):
-    """A query string. A misspelt option is refused, since ignoring it could misread data."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 SomeOptions = TypeVar("SomeOptions", bound=Options)

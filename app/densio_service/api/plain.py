@@ -8,14 +8,14 @@ from typing import Any
 import msgspec
 from pydantic import BaseModel, TypeAdapter
 
-from densio_service.api.laws import Where
-from densio_service.api.parameters import Options
+from densio_service.api.bodies import Headers, is_float64
 from densio_service.api.service import Service
 from densio_service.api.views import Ahead, States, StreamLaw, Transitions, View
 from densio_service.api.writes import BatchOptions, WriteOptions, Written, write_many, write_one
 from densio_service.formats import float64, json
+from densio_service.laws import Where
+from densio_service.options import Options
 
-Headers = Mapping[bytes, bytes]
 Handler = Callable[[Service, str, Any, Headers, bytes], Awaitable[bytes]]
 """(service, stream's name, options, headers, body) to the JSON of a 200."""
 
@@ -38,7 +38,7 @@ class PlainRoute:
 async def _observe(
     service: Service, name: str, options: BatchOptions, headers: Headers, body: bytes
 ) -> bytes:
-    if headers.get(b"content-type", b"").lower().startswith(b"application/octet-stream"):
+    if is_float64(headers):
         batch = float64.read_batch(body, options.timed, options.precision)
     else:
         batch = json.to_one_batch(json.parse(json.READINGS, body), options.precision)

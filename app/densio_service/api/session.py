@@ -56,15 +56,16 @@ class Session:
     def subscribe(
         self, key: Hashable, topic: Hashable, rate: float, render: Callable[[], str | None]
     ) -> None:
-        """Push what `render` gives, now and when the topic changes. Replaces an equal key."""
-        self.unsubscribe(key)
-        subscription = Subscription(topic, 1 / rate, render, self._outbox)
-        self._service.hub.add(subscription)
-        self._subscriptions[key] = subscription
+        """Push what `render` gives, now and when the topic changes.
 
-    def unsubscribe(self, key: Hashable) -> None:
-        if subscription := self._subscriptions.pop(key, None):
-            self._service.hub.remove(subscription)
+        It replaces the subscription with the same key; with a rate of 0, by none.
+        """
+        if earlier := self._subscriptions.pop(key, None):
+            self._service.hub.remove(earlier)
+        if rate:
+            subscription = Subscription(topic, 1 / rate, render, self._outbox)
+            self._service.hub.add(subscription)
+            self._subscriptions[key] = subscription
 
     async def run(self, handle: Handler, begin: Callable[[], None] = lambda: None) -> None:
         """Serve the socket until it closes. `begin` runs once the client may read."""
@@ -84,8 +85,8 @@ class Session:
             pass
         finally:
             service.open_sockets -= 1
-            for key in list(self._subscriptions):
-                self.unsubscribe(key)
+            for subscription in self._subscriptions.values():
+                service.hub.remove(subscription)
 
     async def _admit(self, begin: Callable[[], None]) -> bool:
         try:

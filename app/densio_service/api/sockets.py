@@ -1,14 +1,16 @@
 """The WebSocket routes, and the messages that they take."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 import msgspec
 from fastapi import APIRouter, WebSocket
-from pydantic import Field, TypeAdapter, field_validator
+from pydantic import Field, TypeAdapter
 
 from densio_service import limits
 from densio_service.api.access import Role
+from densio_service.api.jobs import report
 from densio_service.api.parameters import StreamName, read_options
 from densio_service.api.service import Service, TheService
 from densio_service.api.session import Envelope, Frame, MessageId, Session
@@ -23,6 +25,7 @@ from densio_service.api.writes import (
 )
 from densio_service.errors import Problem
 from densio_service.formats import float64, json
+from densio_service.jobs.scheduler import topic
 from densio_service.readings import checked_name
 
 router = APIRouter(prefix="/v1")
@@ -44,12 +47,8 @@ class StreamSocketOptions(Watch, BatchOptions):
 class Subscribe(Watch):
     type: Literal["subscribe", "unsubscribe"]
     id: MessageId = None
-    stream: str
-
-    @field_validator("stream")
-    @classmethod
-    def _check(cls, name: str) -> str:
-        return checked_name(name)
+    stream: str | None = None
+    job: str | None = None
 
 
 class Observe(json.Readings, total=False):
@@ -82,7 +81,7 @@ async def stream_socket(service: TheService, socket: WebSocket, name: StreamName
             batch = json.to_one_batch(json.parse(OBSERVE, frame), options.precision)
         return write_one(service.engine, name, batch, envelope.key, options.scores)
 
-    await session.run(handle, begin=lambda: _watch(service, session, name, options))
+    await session.run(handle, begin=lambda: _watch(service, session, name, options, options.rate))
 
 
 @router.websocket("/ws")
@@ -98,14 +97,30 @@ async def fleet_socket(service: TheService, socket: WebSocket) -> None:
             return _observe(service, json.parse(OBSERVE_ANY, frame), envelope.key, options)
         if envelope.type not in ("subscribe", "unsubscribe"):
             raise Problem(422, "type: Expected 'observe', 'subscribe' or 'unsubscribe'.")
-        message = json.parse(SUBSCRIBE, frame)
-        if message.type == "subscribe":
-            _watch(service, session, message.stream, message)
-        else:
-            session.unsubscribe((message.stream, message.view))
-        return {"type": f"{message.type}d", "stream": message.stream, "view": message.view}
+        return _subscribe(service, session, json.parse(SUBSCRIBE, frame))
 
     await session.run(handle)
+
+
+@router.websocket("/jobs/{job_id}/ws")
+async def job_socket(service: TheService, socket: WebSocket, job_id: str) -> None:
+    session = Session(service, socket)
+
+    def handle(*_: object) -> Reply:
+        raise Problem(422, "This socket only pushes.")
+
+    await session.run(handle, begin=lambda: _watch_job(service, session, job_id, Watch().rate))
+
+
+def _subscribe(service: Service, session: Session, message: Subscribe) -> Reply:
+    rate = message.rate if message.type == "subscribe" else 0
+    if message.stream is not None and message.job is None:
+        _watch(service, session, checked_name(message.stream), message, rate)
+        return {"type": f"{message.type}d", "stream": message.stream, "view": message.view}
+    if message.job is not None and message.stream is None:
+        _watch_job(service, session, message.job, rate)
+        return {"type": f"{message.type}d", "job": message.job}
+    raise Problem(422, 'Name either a "stream" or a "job".')
 
 
 def _observe(
@@ -121,27 +136,33 @@ def _observe(
     return write_one(service.engine, checked_name(message["stream"]), batch, key, options.scores)
 
 
-def _watch(service: Service, session: Session, name: str, watch: Watch) -> None:
-    key = name, watch.view
-    if watch.rate:
-        session.subscribe(key, name, watch.rate, _changes(service, name, watch.view, watch.where()))
-    else:
-        session.unsubscribe(key)
+def _watch(service: Service, session: Session, name: str, watch: Watch, rate: float) -> None:
+    render = partial(service.views.render, name, watch.view, watch.where())
+    session.subscribe((name, watch.view), name, rate, _changes(render, {"stream": name}))
 
 
-def _changes(service: Service, name: str, view: View, where: Ahead) -> Callable[[], str | None]:
-    """A function that gives the view if it has changed, or says once that it is gone."""
+def _watch_job(service: Service, session: Session, job_id: str, rate: float) -> None:
+    def render() -> bytes:
+        return msgspec.json.encode({"type": "job"} | report(service.jobs, job_id))
+
+    if rate:
+        service.jobs.find(job_id)
+    session.subscribe(topic(job_id), topic(job_id), rate, _changes(render, {"job": job_id}))
+
+
+def _changes(render: Callable[[], bytes], subject: dict[str, str]) -> Callable[[], str | None]:
+    """A function that gives the rendering if it has changed, or says once that it is gone."""
     last: int | None = None
 
-    def render() -> str | None:
+    def changed() -> str | None:
         nonlocal last
         before = last
         try:
-            text = service.views.render(name, view, where)
+            text = render()
             last = hash(text)
         except Problem as problem:
-            gone = "deleted" if problem.status == 404 else "reset"
-            text, last = msgspec.json.encode({"type": gone, "stream": name}), None
+            gone = {"type": "deleted" if problem.status == 404 else "reset"}
+            text, last = msgspec.json.encode(gone | subject), None
         return None if last == before else text.decode()
 
-    return render
+    return changed

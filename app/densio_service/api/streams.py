@@ -10,10 +10,11 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from densio_service import limits
-from densio_service.api.parameters import Options, StreamName
+from densio_service.api.parameters import StreamName
 from densio_service.api.service import TheService
 from densio_service.api.writes import Totals
 from densio_service.errors import Problem
+from densio_service.options import Options
 from densio_service.streams.declaration import Declaration
 from densio_service.streams.records import SNAPSHOT_FORMAT, Declare, Delete, Import, Reset, Snapshot
 from densio_service.streams.stream import Stream

@@ -7,8 +7,8 @@ import msgspec
 from pydantic import BaseModel, Field
 
 from densio.online.model import MAX_STEPS
-from densio_service.api.laws import Law, Where, describe
 from densio_service.errors import Problem
+from densio_service.laws import Law, Where, describe
 from densio_service.streams.fleet import Fleet
 from densio_service.streams.stream import Stream
 

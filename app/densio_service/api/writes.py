@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, Field
 
-from densio_service.api.parameters import Options
 from densio_service.errors import Problem
 from densio_service.formats.cells import Precision
 from densio_service.formats.json import Share
+from densio_service.options import Options
 from densio_service.readings import Batch, checked_name
 from densio_service.streams.engine import Engine
 from densio_service.streams.fleet import Result

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from densio.arrays import Floats
 from densio_service.errors import Problem
 from densio_service.formats.cells import PER_SECOND, Precision
 from densio_service.readings import Batch, check_length
@@ -9,13 +10,18 @@ from densio_service.readings import Batch, check_length
 MEDIA_TYPE = "application/octet-stream"
 
 
-def read_batch(body: bytes, timed: bool, precision: Precision) -> Batch:
-    """Values one after another or, if `timed`, pairs of time and value."""
-    size = 16 if timed else 8
+def read_numbers(body: bytes, per_reading: int = 1) -> Floats:
+    size = 8 * per_reading
     if len(body) % size:
         raise Problem(422, f"The body has {len(body)} bytes, but each reading takes {size}.")
-    check_length(len(body) // size)
-    numbers = np.frombuffer(body, dtype="<f8")
+    return np.frombuffer(body, dtype="<f8")
+
+
+def read_batch(body: bytes, timed: bool, precision: Precision) -> Batch:
+    """Values one after another or, if `timed`, pairs of time and value."""
+    per_reading = 2 if timed else 1
+    numbers = read_numbers(body, per_reading)
+    check_length(len(numbers) // per_reading)
     if timed:
         return Batch(numbers[1::2].astype(float), numbers[::2] / PER_SECOND[precision])
     return Batch(numbers.astype(float))

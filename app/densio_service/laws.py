@@ -3,13 +3,12 @@
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, Field
 
 from densio import Distribution
 from densio_service import limits
-from densio_service.api.parameters import Options
+from densio_service.options import CommaSeparated, Options
 
-CommaSeparated = BeforeValidator(lambda text: text.split(",") if isinstance(text, str) else text)
 Few = Field(max_length=limits.POINTS, fail_fast=True)
 Numbers = Annotated[tuple[float, ...], Few, CommaSeparated]
 Levels = Annotated[tuple[Annotated[float, Field(gt=0, lt=1)], ...], Few, CommaSeparated]

@@ -1,0 +1,202 @@
+"""Starting, following and ending jobs."""
+
+import asyncio
+from itertools import islice
+from typing import Annotated, Any
+from urllib.parse import urlencode
+
+import msgspec
+import numpy as np
+from fastapi import APIRouter, Query, Request, Response
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field
+
+from densio_service import limits
+from densio_service.api import uploads
+from densio_service.api.service import Service, TheService
+from densio_service.api.uploads import FitBody, FitOptions, SeparationBody, SeparationOptions
+from densio_service.errors import Problem
+from densio_service.formats.signals import Signals
+from densio_service.jobs.scheduler import Scheduler
+from densio_service.jobs.store import RESULT, TIMES, VALUES, WEIGHTS, Job, Kind, Status
+from densio_service.options import Options
+from densio_service.streams.samples import aligned, recent_numbers
+
+router = APIRouter(prefix="/v1", tags=["jobs"])
+
+
+class Waiting(Options):
+    wait: float = Field(
+        0, ge=0, le=limits.WAIT_SECONDS, description="Seconds to wait for the job to finish."
+    )
+
+
+class FitQuery(FitOptions, Waiting):
+    pass
+
+
+class SeparationQuery(SeparationOptions, Waiting):
+    pass
+
+
+class JobSelection(Options):
+    status: Status | None = None
+    limit: int = Field(100, ge=1, le=limits.PAGE)
+    before: float | None = Field(None, description="Set by `next`.")
+
+
+class JobReport(BaseModel):
+    id: str
+    kind: Kind
+    status: Status
+    progress: float = Field(description="From 0 to 1.")
+    options: dict[str, Any]
+    created: float
+    finished: float | None
+    expires: float | None
+    error: str | None
+    result: dict[str, Any] | None = Field(None, description="Present once the job is done.")
+
+
+class JobPage(BaseModel):
+    jobs: list[JobReport] = Field(description="Newest first, without their results.")
+    next: str | None
+
+
+@router.post("/fits", summary="Fit a density", status_code=202, response_model=JobReport)
+async def start_fit(
+    service: TheService, request: Request, query: Annotated[FitQuery, Query()]
+) -> Response:
+    """With `wait`, it answers 200 and the `result` if the fit is done by then."""
+    service.jobs.require_room()
+    async with uploads.upload(service, request, uploads.FIT) as body:
+        options = _chosen(FitOptions, query, body)
+        kind: Kind = "transition" if options.get("method") == "transition" else "fit"
+        inputs = _fit_inputs(service, body)
+        if kind == "transition":
+            del options["method"]
+            if options.keys() - {"kernels"} or WEIGHTS in inputs:
+                raise Problem(422, "A transition fit takes no weights, and no option but kernels.")
+        job = await service.jobs.submit(kind, options, inputs, None)
+    return await _started(service.jobs, job, query.wait)
+
+
+@router.post(
+    "/separations", summary="Separate mixed signals", status_code=202, response_model=JobReport
+)
+async def start_separation(
+    service: TheService, request: Request, query: Annotated[SeparationQuery, Query()]
+) -> Response:
+    """With `wait`, it answers 200 and the `result` if the separation is done by then."""
+    service.jobs.require_room()
+    async with uploads.upload(service, request, uploads.SEPARATION) as body:
+        values, rate, times = body if isinstance(body, Signals) else _recording(service, body)
+        await asyncio.to_thread(_check_recording, values)
+        inputs = {VALUES: values} if times is None else {VALUES: values, TIMES: times}
+        options = _chosen(SeparationOptions, query, body)
+        job = await service.jobs.submit("separation", options, inputs, rate)
+    return await _started(service.jobs, job, query.wait)
+
+
+@router.get("/jobs", summary="List jobs", response_model=JobPage)
+async def list_jobs(service: TheService, selection: Annotated[JobSelection, Query()]) -> Response:
+    newest_first = sorted(service.jobs.jobs.values(), key=lambda job: -job.created)
+    matches = (
+        job
+        for job in newest_first
+        if selection.status in (None, job.status) and job.created < (selection.before or np.inf)
+    )
+    page, following = list(islice(matches, selection.limit)), None
+    if next(matches, None):
+        query = selection.model_dump(exclude_defaults=True) | {"before": page[-1].created}
+        following = f"/v1/jobs?{urlencode(query)}"
+    return json_response({"jobs": [_status(service.jobs, job) for job in page], "next": following})
+
+
+@router.get("/jobs/{job_id}", summary="A job's status and result", response_model=JobReport)
+async def get_job(service: TheService, job_id: str, query: Annotated[Waiting, Query()]) -> Response:
+    await service.jobs.wait(service.jobs.find(job_id), query.wait)
+    return json_response(report(service.jobs, job_id))
+
+
+@router.delete("/jobs/{job_id}", summary="Cancel a job, or remove one", response_model=JobReport)
+async def delete_job(service: TheService, job_id: str) -> Response:
+    """A job that is queued or running is cancelled: 200. One that has finished is removed: 204."""
+    job = service.jobs.find(job_id)
+    if job.finished:
+        await service.jobs.remove(job)
+        return Response(status_code=204)
+    await service.jobs.cancel(job)
+    return json_response(_status(service.jobs, job))
+
+
+def report(jobs: Scheduler, job_id: str) -> dict[str, Any]:
+    """A `JobReport`, as builtins."""
+    job = jobs.find(job_id)
+    if job.status != "done":
+        return _status(jobs, job)
+    result = msgspec.Raw((jobs.store.folder(job) / RESULT).read_bytes())
+    return _status(jobs, job) | {"result": result}
+
+
+def json_response(content: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(content), status, media_type="application/json")
+
+
+def _status(jobs: Scheduler, job: Job) -> dict[str, Any]:
+    shown = {name: getattr(job, name) for name in JobReport.model_fields if hasattr(job, name)}
+    return shown | {"expires": jobs.expiry(job)}
+
+
+async def _started(jobs: Scheduler, job: Job, wait: float) -> Response:
+    await jobs.wait(job, wait)
+    if job.bad_input:
+        raise Problem(422, str(job.error), id=job.id)
+    response = json_response(report(jobs, job.id), 200 if job.finished else 202)
+    response.headers["location"] = f"/v1/jobs/{job.id}"
+    return response
+
+
+def _chosen(model: type[Options], query: Options, body: Options | Signals) -> dict[str, Any]:
+    """The options that differ from their defaults. The body's win over the query's."""
+    chosen: dict[str, Any] = {}
+    for source in query, body:
+        if isinstance(source, Options):
+            chosen |= source.model_dump(include=set(model.model_fields), exclude_defaults=True)
+    return chosen
+
+
+def _fit_inputs(service: Service, body: FitBody | Signals) -> dict[str, NDArray[Any]]:
+    if isinstance(body, Signals):
+        inputs = {VALUES: np.atleast_1d(body.values.squeeze())}
+    elif body.values is not None and body.stream is None:
+        inputs = {VALUES: uploads.as_numbers(body.values, "values")}
+    elif body.stream is not None and body.values is None:
+        inputs = {VALUES: recent_numbers(service.engine.streams, body.stream)[1]}
+    else:
+        raise Problem(422, 'Send either "values" or "stream".')
+    if isinstance(body, FitBody) and body.weights is not None:
+        inputs[WEIGHTS] = uploads.as_numbers(body.weights, "weights")
+    if inputs[VALUES].ndim != 1 or not len(inputs[VALUES]):
+        shape = inputs[VALUES].shape
+        raise Problem(422, f"A fit takes one column of values, not an array of shape {shape}.")
+    return inputs
+
+
+def _recording(service: Service, body: SeparationBody) -> Signals:
+    if body.values is not None and body.streams is None:
+        return Signals(uploads.as_table(body.values))
+    if body.streams is not None and body.values is None:
+        return aligned([recent_numbers(service.engine.streams, name) for name in body.streams])
+    raise Problem(422, 'Send either "values" or "streams".')
+
+
+def _check_recording(values: NDArray[Any]) -> None:
+    from densio.separation import check_shape  # Slow the first time, hence the thread.
+
+    if values.ndim != 2:
+        raise Problem(422, f"Separation takes rows of channels, not the shape {values.shape}.")
+    try:
+        check_shape(*values.shape)
+    except ValueError as error:
+        raise Problem(422, str(error)) from None

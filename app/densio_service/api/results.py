@@ -1,0 +1,137 @@
+"""Using a finished job. FastAPI runs the plain functions here in threads, off the event loop."""
+
+import asyncio
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import FileResponse, StreamingResponse
+from pydantic import BaseModel, Field
+
+import densio
+from densio_service import limits
+from densio_service.api import uploads
+from densio_service.api.jobs import json_response
+from densio_service.api.service import Service, TheService
+from densio_service.errors import Problem
+from densio_service.formats import signals
+from densio_service.formats.signals import Signals
+from densio_service.jobs.store import MODEL, SOURCES, TIMES, Job, Kind
+from densio_service.laws import Law, Where, describe
+from densio_service.options import Options
+
+router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["results"])
+
+
+class Given(Options):
+    given: float | None = Field(None, description="For a transition fit: the previous value.")
+
+
+class Evaluation(Where, Given):
+    pass
+
+
+class Drawing(Given):
+    n: int = Field(1000, ge=1, le=limits.BATCH_LENGTH)
+    seed: int | None = Field(None, ge=0)
+
+
+class Download(Options):
+    format: signals.Format = "json"
+    rate: int | None = Field(
+        None, ge=1, le=1_000_000, description="For WAV. By default the input's, or 44,100."
+    )
+
+
+class Transformation(Download):
+    inverse: bool = Field(False, description="Rebuild channels from rows of sources.")
+
+
+class FittedLaw(Law):
+    score: list[float] | None = Field(None, description="−p′/p at each x, unless `given` is.")
+
+
+class Draws(BaseModel):
+    values: list[float]
+
+
+@router.get("/pdf", summary="Evaluate a fit", response_model=FittedLaw)
+def evaluate_fit(
+    service: TheService, job_id: str, query: Annotated[Evaluation, Query()]
+) -> Response:
+    law = _fitted_law(service, job_id, query.given)
+    described = describe(law, query)
+    if isinstance(law, densio.Fit) and law.continuous_mass and query.given is None:
+        described["score"] = law.score(described["x"]).tolist()
+    return json_response(described)
+
+
+@router.get("/samples", summary="Draw from a fit", response_model=Draws)
+def sample_fit(service: TheService, job_id: str, query: Annotated[Drawing, Query()]) -> Response:
+    law = _fitted_law(service, job_id, query.given)
+    return json_response({"values": law.rvs(query.n, query.seed).tolist()})
+
+
+@router.get("/model", summary="The fitted model, for the library's `from_json`")
+def download_model(service: TheService, job_id: str) -> FileResponse:
+    _, folder = _done(service, job_id, "fit", "transition", "separation")
+    return FileResponse(folder / MODEL, media_type="application/json")
+
+
+@router.get("/sources", summary="Download separated sources")
+def download_sources(
+    service: TheService, job_id: str, query: Annotated[Download, Query()]
+) -> Response:
+    job, folder = _done(service, job_id, "separation")
+    times = np.load(folder / TIMES) if (folder / TIMES).exists() else None
+    return _download(
+        Signals(np.load(folder / SOURCES, mmap_mode="r"), job.rate, times), query, "source"
+    )
+
+
+@router.post("/transform", summary="Apply a separation to new rows")
+async def transform_rows(
+    service: TheService, job_id: str, request: Request, query: Annotated[Transformation, Query()]
+) -> Response:
+    job, folder = _done(service, job_id, "separation")
+
+    def transform(body: uploads.Table | Signals) -> Signals:
+        rows = body if isinstance(body, Signals) else Signals(uploads.as_table(body.values or []))
+        separation = densio.Separation.from_json((folder / MODEL).read_text(encoding="utf-8"))
+        apply = separation.inverse_transform if query.inverse else separation.transform
+        try:
+            return Signals(np.atleast_2d(apply(rows.values)), rows.rate or job.rate)
+        except ValueError as error:
+            raise Problem(422, str(error)) from None
+
+    async with uploads.upload(service, request, uploads.TABLE) as body:
+        transformed = await asyncio.to_thread(transform, body)
+    return _download(transformed, query, "channel" if query.inverse else "source")
+
+
+def _done(service: Service, job_id: str, *kinds: Kind) -> tuple[Job, Path]:
+    job = service.jobs.find(job_id)
+    if job.kind not in kinds:
+        raise Problem(409, f"This route is for a {kinds[0]}, but the job is a {job.kind}.")
+    if job.status != "done":
+        raise Problem(409, f"The job has no result: its status is {job.status}.")
+    return job, service.jobs.store.folder(job)
+
+
+def _fitted_law(service: Service, job_id: str, given: float | None) -> densio.Distribution:
+    job, folder = _done(service, job_id, "fit", "transition")
+    saved = (folder / MODEL).read_text(encoding="utf-8")
+    if job.kind == "transition":
+        return densio.TransitionFit.from_json(saved).given(given)
+    if given is not None:
+        raise Problem(422, 'given: It needs a fit made with "method": "transition".')
+    return densio.Fit.from_json(saved)
+
+
+def _download(table: Signals, query: Download, name: str) -> Response:
+    return StreamingResponse(
+        signals.write(table._replace(rate=query.rate or table.rate), query.format, name),
+        media_type=signals.MEDIA_TYPES[query.format],
+        headers={"content-disposition": f'attachment; filename="{name}s.{query.format}"'},
+    )

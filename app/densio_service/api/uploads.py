@@ -1,0 +1,133 @@
+"""What a job may be given: JSON, a file, or the names of streams."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import numpy as np
+from fastapi import Request
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter
+
+from densio.arrays import Floats
+from densio_service.api.bodies import copy_body, is_float64, too_large
+from densio_service.api.service import Service
+from densio_service.errors import Problem
+from densio_service.formats import float64, json, signals
+from densio_service.formats.cells import to_batch
+from densio_service.formats.signals import Signals
+from densio_service.options import CommaSeparated, Options
+
+Parsed = TypeVar("Parsed")
+
+Values = Annotated[list[json.Value], json.FAIL_FAST]
+Rows = Annotated[list[Values], json.FAIL_FAST]
+Size = Annotated[int, Field(ge=0, le=10_000)]
+Bound = Annotated[float | None, BeforeValidator(lambda text: None if text == "" else text)]
+
+
+class FitOptions(Options):
+    method: Literal["auto", "kernel", "mlp", "transition"] = "auto"
+    kernels: Size | None = Field(None, description="Exactly this many kernels.")
+    degree: Size | None = Field(None, description="The network's highest power of x.")
+    hidden: Size | None = Field(None, description="Exactly this many hidden units.")
+    training: Literal["likelihood", "histogram"] = "likelihood"
+    bounds: Annotated[tuple[Bound, Bound] | None, CommaSeparated] = Field(
+        None, description="Low and high. Leave one empty or null for no bound on that side."
+    )
+    discrete: bool | None = Field(None, description="Only atoms, or only a density.")
+
+
+class FitBody(FitOptions):
+    """`values`, or the `stream` whose recent readings to fit. Options may be in the query too."""
+
+    model_config = ConfigDict(
+        allow_inf_nan=True,
+        json_schema_extra={
+            "examples": [{"values": [4.1, 3.6, 1.8, 4.5, 2.0, 4.3]}, {"stream": "boiler"}]
+        },
+    )
+
+    values: Values | None = None
+    weights: Values | None = None
+    stream: str | None = None
+
+
+class SeparationOptions(Options):
+    sources: Size | None = Field(None, description="How many sources to look for.")
+    solver: Literal["newton", "steepest"] = "newton"
+    mixing: Literal["linear", "post-nonlinear"] = "linear"
+
+
+class Table(Options):
+    """A row of `values` for each sample."""
+
+    model_config = ConfigDict(allow_inf_nan=True)
+
+    values: Rows | None = None
+
+
+class SeparationBody(SeparationOptions, Table):
+    """A row of `values` for each sample, or the `streams` whose recent readings to separate."""
+
+    model_config = ConfigDict(
+        allow_inf_nan=True, json_schema_extra={"examples": [{"streams": ["left", "right"]}]}
+    )
+
+    streams: Annotated[list[str], Field(min_length=2, max_length=256)] | None = None
+
+
+FIT, SEPARATION, TABLE = TypeAdapter(FitBody), TypeAdapter(SeparationBody), TypeAdapter(Table)
+
+_FILES = dict.fromkeys((signals.MEDIA_TYPES["npy"], signals.MEDIA_TYPES["wav"]))
+UPLOADS: dict[str, dict[str, TypeAdapter[Any] | None]] = {
+    "/v1/fits": {"application/json": FIT, **_FILES, float64.MEDIA_TYPE: None},
+    "/v1/separations": {"application/json": SEPARATION, **_FILES},
+    "/v1/jobs/{job_id}/transform": {"application/json": TABLE, **_FILES},
+}
+
+
+@asynccontextmanager
+async def upload(
+    service: Service, request: Request, adapter: TypeAdapter[Parsed]
+) -> AsyncIterator[Parsed | Signals]:
+    """The body: its JSON, or the numbers of a file, which can be read until the block ends."""
+    headers, settings = dict(request.scope["headers"]), service.settings
+    says_json = b"json" in headers.get(b"content-type", b"")
+
+    def read(path: Path) -> Parsed | Signals:
+        if (file := signals.read_file(path)) is not None:
+            return file
+        if adapter is FIT and is_float64(headers):
+            return Signals(float64.read_numbers(path.read_bytes()))
+        if path.stat().st_size > settings.max_body_bytes:
+            raise too_large(settings.max_body_bytes)
+        if not says_json and not path.read_bytes().lstrip().startswith((b"{", b"[")):
+            raise Problem(415, "The body must be JSON, a .npy file or a WAV file.")
+        return json.parse(adapter, path.read_bytes())
+
+    try:
+        with service.jobs.store.scratch() as folder:
+            path = Path(folder, "upload")
+            with path.open("wb") as file:  # noqa: ASYNC230 (small writes, to the page cache)
+                await copy_body(headers, request.receive, settings.max_upload_bytes, file.write)
+            yield await asyncio.to_thread(read, path)
+    except OSError as error:
+        raise Problem(503, f"The server cannot store the upload: {error.strerror}.") from None
+
+
+def as_numbers(cells: list[json.Value], field: str) -> Floats:
+    batch = to_batch(cells, None, "s")
+    for position, label in batch.labels.items():
+        raise Problem(422, f"{field}: {label[:50]!r}, at position {position}, is not a number.")
+    return batch.values
+
+
+def as_table(rows: list[list[json.Value]]) -> Floats:
+    width = len(rows[0]) if rows else 0
+    for index, row in enumerate(rows):
+        if len(row) != width:
+            raise Problem(422, f"values.{index}: It has {len(row)} values, but row 0 has {width}.")
+    numbers = as_numbers([cell for row in rows for cell in row], "values")
+    return np.reshape(numbers, (len(rows), width))

@@ -1,0 +1,1 @@
+"""Long computations: kept by `store`, ordered by `scheduler`, and run in `worker` processes."""

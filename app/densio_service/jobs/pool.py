@@ -1,0 +1,91 @@
+"""The server's side of its worker processes. Each runs one job at a time, so any can be killed."""
+
+import asyncio
+import os
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+
+import msgspec
+
+from densio_service.jobs import worker
+from densio_service.jobs.worker import Order, Report
+
+ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+class Worker:
+    """A process that is started when needed, and stays for the next job."""
+
+    _process: asyncio.subprocess.Process | None = None
+
+    async def start(self) -> asyncio.subprocess.Process:
+        if self._process is None or self._process.returncode is not None:
+            self._process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-m", worker.__name__),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                env=os.environ | ONE_THREAD,
+                start_new_session=True,  # Ctrl-C is for the server, which then stops its workers.
+            )
+        return self._process
+
+    async def run(
+        self, order: Order, seconds: float, on_progress: Callable[[float], None]
+    ) -> Report:
+        """The job's last report. If cancelled or out of time, it kills the process."""
+        try:
+            process = await self.start()
+            assert process.stdin
+            assert process.stdout
+            process.stdin.write(msgspec.json.encode(order) + b"\n")
+            line = await process.stdout.readline()
+            async with asyncio.timeout(seconds):
+                while line:
+                    report = msgspec.json.decode(line, type=Report)
+                    if report.finished:
+                        return report
+                    on_progress(report.progress)
+                    line = await process.stdout.readline()
+            error = f"The worker died with code {await process.wait()}, perhaps out of memory."
+        except TimeoutError:
+            error = f"The job ran past the time limit of {seconds:g} s (--job-seconds)."
+        except (OSError, RuntimeError, msgspec.DecodeError) as fault:
+            error = f"The worker could not be reached: {fault}"
+        except asyncio.CancelledError:
+            await self.stop()
+            raise
+        await self.stop()
+        return Report(finished=True, error=error)
+
+    async def stop(self) -> None:
+        process, self._process = self._process, None
+        if process is not None:
+            with suppress(ProcessLookupError):
+                process.kill()
+            await process.wait()
+
+
+class Pool:
+    def __init__(self, size: int) -> None:
+        self._workers = [Worker() for _ in range(size)]
+        self._idle = asyncio.LifoQueue[Worker]()  # The one used last is the one that is warm.
+        for each in self._workers:
+            self._idle.put_nowait(each)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        await self._workers[-1].start()
+        try:
+            yield
+        finally:
+            await asyncio.gather(*(each.stop() for each in self._workers))
+
+    @asynccontextmanager
+    async def borrow(self) -> AsyncIterator[Worker]:
+        """Waits its turn for a worker."""
+        borrowed = await self._idle.get()
+        try:
+            yield borrowed
+        finally:
+            self._idle.put_nowait(borrowed)

@@ -1,0 +1,183 @@
+"""The job system, with real workers and real kills."""
+
+import io
+import json
+import signal
+import time
+
+import numpy as np
+import psutil
+import pytest
+
+import densio
+
+SAMPLE = np.random.default_rng(0).gamma(3, size=500)
+
+
+def npy(array):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
+def until(condition):
+    deadline = time.monotonic() + 180
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return found
+
+
+def fit(http, **body):
+    return http.post("/v1/fits?wait=170", json=body or {"values": SAMPLE.tolist()})
+
+
+def submit(http):
+    response = http.post("/v1/fits", json={"values": SAMPLE.tolist()})
+    assert response.status_code == 202
+    return response.headers["location"]
+
+
+def status(http, job):
+    return http.get(job).json()["status"]
+
+
+def stalled_job(server):
+    """A running job that cannot finish, because its worker is paused."""
+    (worker,) = psutil.Process(server.process.pid).children()
+    worker.suspend()
+    job = submit(server.http)
+    until(lambda: status(server.http, job) == "running")
+    return job, worker
+
+
+def is_gone(process):
+    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_fit_returns_in_the_request_and_is_the_librarys(http):
+    response, expected = fit(http), densio.fit(SAMPLE)
+    job = response.json()
+    assert (response.status_code, job["status"], job["progress"]) == (200, "done", 1)
+    assert job["result"]["pdf"] == pytest.approx(expected.pdf(job["result"]["x"]))
+    assert job["result"]["fit"]["count"] == 500
+    path = f"/v1/jobs/{job['id']}"
+    law = http.get(f"{path}/pdf?x=4,1").json()
+    assert law["cdf"] + law["score"] == pytest.approx(
+        [*expected.cdf([4, 1]), *expected.score([4, 1])]
+    )
+    draws = http.get(f"{path}/samples?n=50&seed=1").json()["values"]
+    assert draws == pytest.approx(expected.rvs(50, 1))
+    assert densio.Fit.from_json(http.get(f"{path}/model").text).mean() == pytest.approx(
+        expected.mean()
+    )
+    assert http.get(f"{path}/sources").status_code == 409
+    assert [http.delete(path).status_code for _ in range(2)] == [204, 404]
+
+
+def test_a_fit_takes_streams_files_and_options(http, name, stream):
+    http.post(f"{stream}/observations", json={"values": SAMPLE.tolist()})
+    expected = densio.fit(SAMPLE, method="kernel", kernels=2, bounds=(0, None)).mean()
+    query = "/v1/fits?wait=170&method=kernel&kernels=2&bounds=0,"
+    for response in (
+        fit(http, stream=name, method="kernel", kernels=2, bounds=[0, None]),
+        http.post(query, content=npy(SAMPLE)),
+        http.post(
+            query, content=SAMPLE.tobytes(), headers={"content-type": "application/octet-stream"}
+        ),
+    ):
+        assert response.json()["result"]["mean"] == pytest.approx(expected)
+    weighted = fit(http, values=[0, 1, None], weights=[300, 100, 5]).json()["result"]
+    assert weighted["mean"] == pytest.approx(0.25, abs=0.01)
+
+
+def test_a_transition_fit_answers_for_a_previous_value(http):
+    series = np.sin(np.arange(1500) / 20) + np.random.default_rng(0).normal(0, 0.05, 1500)
+    job = fit(http, values=series.tolist(), method="transition").json()
+    law = http.get(f"/v1/jobs/{job['id']}/pdf?given=0.5").json()
+    assert law["mean"] == pytest.approx(0.5, abs=0.05)
+    assert law["std"] < 0.2 < job["result"]["std"]
+
+
+@pytest.mark.parametrize(
+    ("body", "code", "cause"),
+    [
+        ({"values": []}, 422, "one column"),
+        ({"values": [1, "ERR"]}, 422, "'ERR', at position 1"),
+        ({"values": [1, "inf"]}, 422, "finite"),
+        ({"values": [1, 2], "method": "mlp", "kernels": 2}, 422, "kernels"),
+        ({"values": [1, 2], "method": "transition", "hidden": 2}, 422, "no option but"),
+        ({"method": "auto"}, 422, "either"),
+        ({"stream": "nowhere"}, 404, "nowhere"),
+    ],
+)
+def test_a_bad_fit_names_the_cause(http, body, code, cause):
+    response = fit(http, **body)
+    assert response.status_code == code
+    assert cause in response.json()["detail"]
+
+
+def test_progress_is_pushed_on_both_sockets(start):
+    server = start(workers=1)
+    job, worker = stalled_job(server)
+    with server.socket(f"{job}/ws") as own, server.socket("/v1/ws") as shared:
+        shared.send(json.dumps({"type": "subscribe", "job": job.split("/")[-1], "rate": 100}))
+        assert json.loads(own.recv(timeout=30))["status"] == "running"
+        worker.resume()
+        for socket in own, shared:
+            shares = []
+            while "result" not in (message := json.loads(socket.recv(timeout=170))):
+                shares.append(message.get("progress", 0))
+            assert shares == sorted(shares)
+            assert (message["type"], message["progress"]) == ("job", 1)
+
+
+def test_the_queue_is_bounded_and_cancelling_or_crashing_hits_one_job(start):
+    server = start(workers=1, max_queued_jobs=2)
+    http = server.http
+    running, worker = stalled_job(server)
+    dropped, kept = submit(http), submit(http)
+    full = http.post("/v1/fits", json={"values": [1]})
+    assert (full.status_code, full.headers["retry-after"]) == (429, "5")
+    assert [http.delete(job).json()["status"] for job in (dropped, running)] == ["cancelled"] * 2
+    assert is_gone(worker)
+    assert http.get(f"{kept}?wait=170").json()["status"] == "done"
+
+    crashing, worker = stalled_job(server)
+    after = submit(http)
+    worker.kill()
+    assert http.get(f"{after}?wait=170").json()["status"] == "done"
+    assert "died" in http.get(crashing).json()["error"]
+
+    page = http.get("/v1/jobs?status=done&limit=1").json()
+    listed = page["jobs"] + http.get(page["next"]).json()["jobs"]
+    assert [f"/v1/jobs/{job['id']}" for job in listed] == [after, kept]
+
+
+def test_jobs_survive_kills_reruns_are_capped_and_no_worker_outlives_the_server(start):
+    server = start(workers=1)
+    done = fit(server.http).json()
+    doomed, worker = stalled_job(server)
+    queued = submit(server.http)
+    for attempt in range(3):
+        server.stop(signal.SIGKILL)
+        worker.resume()
+        until(lambda worker=worker: is_gone(worker))
+        server.start()
+        if attempt < 2:
+            worker = until(psutil.Process(server.process.pid).children)[0]
+            worker.suspend()
+            until(lambda: status(server.http, doomed) == "running")
+    assert "3 attempts" in server.http.get(doomed).json()["error"]
+    assert server.http.get(f"{queued}?wait=170").json()["result"] == done["result"]
+    assert server.http.get(f"/v1/jobs/{done['id']}").json() == done
+
+
+def test_a_job_has_a_time_limit_and_expires(start):
+    server = start(job_seconds=0.001, job_expiry_seconds=1, max_upload_bytes=10**7)
+    assert server.http.post("/v1/fits", content=bytes(10**7 + 1)).status_code == 413
+    sample = np.random.default_rng(0).normal(size=10**6)
+    job = server.http.post("/v1/fits?wait=170", content=npy(sample)).json()
+    assert (job["status"], "time limit" in job["error"]) == ("failed", True)
+    until(lambda: server.http.get(f"/v1/jobs/{job['id']}").status_code == 404)
+    until(lambda: not any((server.folder / "jobs").iterdir()))

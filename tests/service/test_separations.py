@@ -1,0 +1,100 @@
+import io
+
+import numpy as np
+import pytest
+from scipy.io import wavfile
+
+from densio_service.streams.samples import aligned
+from tests.service.test_jobs import npy
+
+rng = np.random.default_rng(0)
+SOURCES = np.column_stack([rng.laplace(size=1000), rng.uniform(-2, 2, 1000)])
+MIXED = SOURCES @ np.array([[1.0, 0.6], [0.5, 1.0]])
+START = "/v1/separations?wait=170"
+
+
+def wav(samples, rate=8000):
+    file = io.BytesIO()
+    wavfile.write(file, rate, samples)
+    return file.getvalue()
+
+
+def path_of(response):
+    assert response.status_code == 200, response.text
+    return response.headers["location"]
+
+
+def assert_recovered(found):
+    correlations = np.abs(np.corrcoef(found.T, SOURCES.T)[:2, 2:])
+    assert correlations.max(axis=0).min() > 0.99
+
+
+def test_sources_download_in_every_format(http):
+    job = path_of(http.post(START, content=wav((MIXED * 3000).astype(np.int16))))
+    result = http.get(job).json()["result"]
+    assert (result["converged"], result["rows"], len(result["densities"])) == (True, 1000, 2)
+    sources = np.load(io.BytesIO(http.get(f"{job}/sources?format=npy").content))
+    assert_recovered(sources)
+    assert http.get(f"{job}/sources").json() == {"sources": sources.tolist()}
+    header, *lines = http.get(f"{job}/sources?format=csv").text.splitlines()
+    assert header == "source_0,source_1"
+    np.testing.assert_array_equal(np.loadtxt(lines, delimiter=","), sources)
+    rate, sound = wavfile.read(io.BytesIO(http.get(f"{job}/sources?format=wav").content))
+    assert rate == 8000
+    assert_recovered(sound)
+
+
+def test_a_separation_applies_to_new_rows_and_back(http):
+    rows = [*MIXED.tolist(), [None, 1.0]]
+    job = path_of(http.post(START, json={"values": rows}))
+    assert http.get(f"{job}/sources?format=csv").text.endswith("\n,\n")
+    sources = http.post(f"{job}/transform", content=npy(MIXED[:5])).json()["sources"]
+    np.testing.assert_allclose(sources, http.get(f"{job}/sources").json()["sources"][:5])
+    rebuilt = http.post(f"{job}/transform?inverse=true", json={"values": sources}).json()
+    np.testing.assert_allclose(rebuilt["channels"], MIXED[:5])
+    assert http.post(f"{job}/transform", json={"values": [[1, 2, 3]]}).status_code == 422
+
+
+def test_streams_are_aligned_by_time(http, name):
+    times = 1_700_000_000 + np.arange(1000.0)
+    for column, (lag, skipped) in enumerate([(0, 0), (0.2, 10)]):
+        body = {
+            "values": MIXED[skipped:, column].tolist(),
+            "times": (times[skipped:] + lag).tolist(),
+        }
+        http.post(f"/v1/streams/{name}{column}/observations", json=body)
+    job = path_of(http.post(START, json={"streams": [f"{name}0", f"{name}1"]}))
+    found = http.get(f"{job}/sources").json()
+    assert found["times"] == pytest.approx(times[10:], abs=0.3)
+    assert np.abs(np.corrcoef(np.array(found["sources"]).T, SOURCES[10:].T)[:2, 2:]).max() > 0.99
+
+
+def test_alignment_follows_the_slowest_and_keeps_the_order_of_ties():
+    fast, slow = np.arange(10.0), np.array([0.1, 3.1, 6.1, 30])
+    assert aligned([(fast, fast), (slow, -slow)]).values.tolist() == [
+        [0, -0.1],
+        [3, -3.1],
+        [6, -6.1],
+    ]
+    untimed = [(np.full(3, 5.0), np.arange(3.0)), (np.full(2, 5.01), np.array([7.0, 8]))]
+    assert aligned(untimed).values.tolist() == [[0, 7], [1, 8]]
+
+
+@pytest.mark.parametrize(
+    ("content", "code", "cause"),
+    [
+        (npy(MIXED.T), 422, "transposed"),
+        (npy(MIXED)[:500], 422, ".npy file"),
+        (npy(MIXED.astype(complex)), 422, "real numbers"),
+        (npy(MIXED.astype(object)), 422, ".npy file"),
+        (wav(MIXED[:, 0].astype(np.float32)), 422, "rows of channels"),
+        (b"RIFF1234", 422, "WAV file"),
+        (b'{"values": [[1, 2], [3]]}', 422, "values.1"),
+        (b"\x00\x01", 415, "JSON, a .npy file"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_recording_names_the_cause(http, content, code, cause):
+    response = http.post("/v1/separations", content=content)
+    assert response.status_code == code
+    assert cause in response.json()["detail"]
