@@ -1,0 +1,41 @@
+# Every target creates the environment itself. Options for the server: make run ARGS="--port 9000"
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: run test check bench papers constraints
+
+run: .venv/base
+	$(BIN)/densio serve $(ARGS)
+
+test: .venv/dev
+	$(BIN)/densio compile
+	$(BIN)/pytest $(ARGS)
+
+check: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/bench
+	$(BIN)/python -m benchmarks.$(or $(NAME),service) $(ARGS)
+
+papers: .venv/bench
+	$(BIN)/python -m benchmarks.papers $(ARGS)
+
+# Pins the newest versions that pyproject.toml allows.
+constraints:
+	$(PYTHON) -m venv --clear .venv/pins
+	.venv/pins/bin/python -m pip install --quiet --editable '.[dev,bench]'
+	.venv/pins/bin/python -m pip freeze --exclude-editable > constraints.txt
+	rm -r .venv/pins
+
+.venv/base: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/dev .venv/bench: .venv/base
+	$(INSTALL) --editable '.[$(@F)]'
+	touch $@
