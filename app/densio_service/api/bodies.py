@@ -1,7 +1,8 @@
 """Reading a request's body, within a limit of size and of patience."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+import zlib
+from collections.abc import Callable, Iterator, Mapping
 
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive
@@ -11,6 +12,10 @@ from densio_service.errors import Problem
 from densio_service.formats import float64
 
 Headers = Mapping[bytes, bytes]
+
+GZIP_FRAMING = 16 + zlib.MAX_WBITS
+BYTES_A_STEP = 2**18
+"""Inflating this much holds up other requests for about a millisecond."""
 
 
 def is_float64(headers: Headers) -> bool:
@@ -26,8 +31,8 @@ async def read_body(headers: Headers, receive: Receive, limit: int) -> bytes:
 async def copy_body(
     headers: Headers, receive: Receive, limit: int, write: Callable[[bytes], object]
 ) -> None:
-    if headers.get(b"content-encoding", b"identity") != b"identity":
-        raise Problem(415, "Compressed bodies are not taken. Send it without Content-Encoding.")
+    """Pass on the body, inflated if it is gzipped. `limit` holds both before and after that."""
+    gzip = _Gzip() if b"content-encoding" in headers and _is_gzipped(headers) else None
     if int(headers.get(b"content-length", 0)) > limit:
         raise too_large(limit)
     size, message = 0, await receive()
@@ -35,15 +40,70 @@ async def copy_body(
         size += len(message["body"])
         if size > limit:
             raise too_large(limit)
-        write(message["body"])
+        if gzip is None:
+            write(message["body"])
+        else:
+            await gzip.copy(message, limit, write)
         if not message["more_body"]:
             return
         message = await _soon(receive)
     raise ClientDisconnect
 
 
+async def peek(headers: Headers, receive: Receive, size: int) -> tuple[bytes, Receive]:
+    """The body's first bytes, and a `receive` that starts again from the beginning."""
+    seen = [await receive()]
+    start = seen[0].get("body", b"")
+    while len(start) < size and seen[-1].get("more_body"):
+        seen.append(await _soon(receive))
+        start += seen[-1].get("body", b"")
+
+    async def replay() -> Message:
+        return seen.pop(0) if seen else await receive()
+
+    if _is_gzipped(headers):
+        start = next(_Gzip().inflate(start), b"")
+    return start[:size], replay
+
+
 def too_large(limit: int) -> Problem:
     return Problem(413, f"This body may have at most {limit:,} bytes. Send less at a time.")
+
+
+def _is_gzipped(headers: Headers) -> bool:
+    coding = headers.get(b"content-encoding", b"").lower()
+    if coding not in (b"", b"identity", b"gzip", b"x-gzip"):
+        raise Problem(415, "The only Content-Encoding taken is gzip. Use that, or none.")
+    return coding.endswith(b"gzip")
+
+
+class _Gzip:
+    """Inflates a body step by step, so that a small one cannot fill the memory."""
+
+    def __init__(self) -> None:
+        self._member = zlib.decompressobj(GZIP_FRAMING)
+        self._size = 0
+
+    async def copy(self, message: Message, limit: int, write: Callable[[bytes], object]) -> None:
+        for step, chunk in enumerate(self.inflate(message["body"])):
+            self._size += len(chunk)
+            if self._size > limit:
+                raise too_large(limit)
+            write(chunk)
+            if step:
+                await asyncio.sleep(0)
+        if not (message["more_body"] or self._member.eof):
+            raise Problem(400, "The gzipped body is cut short. Send it again.")
+
+    def inflate(self, data: bytes) -> Iterator[bytes]:
+        while data:
+            if self._member.eof:  # Gzip files may be joined end to end.
+                self._member = zlib.decompressobj(GZIP_FRAMING)
+            try:
+                yield self._member.decompress(data, BYTES_A_STEP)
+            except zlib.error:
+                raise Problem(400, "Content-Encoding says gzip, but the body is not.") from None
+            data = self._member.unused_data or self._member.unconsumed_tail
 
 
 async def _soon(receive: Receive) -> Message:
