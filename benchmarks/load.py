@@ -9,8 +9,9 @@ import uvloop
 CONNECTIONS = 32
 
 
-def request(method, path, body=None):
-    payload = b"" if body is None else json.dumps(body).encode()
+def request(method, path, body=b""):
+    """`body` is sent as JSON, unless it is bytes."""
+    payload = body if isinstance(body, bytes) else json.dumps(body).encode()
     head = (
         f"{method} {path} HTTP/1.1\r\nHost: localhost\r\n"
         f"Content-Type: application/json\r\nContent-Length: {len(payload)}\r\n\r\n"
@@ -19,7 +20,7 @@ def request(method, path, body=None):
 
 
 class Connection(asyncio.Protocol):
-    """Sends the next request whenever a reply is complete. Replies are JSON objects."""
+    """Sends the next request whenever a reply is complete. Replies are JSON objects or 204."""
 
     def __init__(self, requests, done):
         self.requests, self.done, self.reply = requests, done, b""
@@ -30,10 +31,10 @@ class Connection(asyncio.Protocol):
 
     def data_received(self, data):
         self.reply += data
-        if not self.reply.startswith(b"HTTP/1.1 200"):
+        if not self.reply.startswith(b"HTTP/1.1 20"):
             self.done.set_exception(RuntimeError(self.reply.decode()))
             self.transport.close()
-        elif self.reply.endswith(b"}"):
+        elif self.reply.endswith(b"}") or self.reply.startswith(b"HTTP/1.1 204"):
             self.reply = b""
             self.send_next()
 

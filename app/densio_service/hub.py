@@ -5,7 +5,7 @@ when the subscriber is ready for it, so a slow one just skips states.
 """
 
 import asyncio
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 
 from densio_service.errors import Problem
@@ -54,6 +54,7 @@ class Hub:
         if not self._by_topic[subscription.topic]:
             del self._by_topic[subscription.topic]
 
-    def notify(self, topic: Hashable) -> None:
-        for subscription in self._by_topic.get(topic, ()):
-            subscription.wake()
+    def notify(self, topics: Iterable[Hashable]) -> None:
+        for topic in filter(self._by_topic.__contains__, topics):
+            for subscription in self._by_topic[topic]:
+                subscription.wake()

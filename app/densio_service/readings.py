@@ -1,6 +1,11 @@
 """Readings as every format delivers them, and the rule for the names that they go to."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import msgspec
+import numpy as np
 
 from densio.arrays import Floats
 from densio_service import limits
@@ -18,6 +23,47 @@ class Batch(msgspec.Struct, array_like=True):
     """Unix seconds: NaN where the sender gave none, UNREADABLE_TIME where it made no sense."""
     labels: dict[int, str] = {}
     """The readings that are labels, by position."""
+
+
+class Rows(NamedTuple):
+    """Readings of many streams, as columns in the order sent."""
+
+    streams: list[str]
+    values: list[float | str]
+    """Numbers, labels, and NaN for a missing reading."""
+    times: list[float]
+    """As in a `Batch`."""
+
+
+class Share(NamedTuple):
+    """The readings of a write that go to one stream, and where in the write each stood."""
+
+    stream: str
+    batch: Batch
+    positions: list[int]
+
+
+def to_shares(rows: Rows, positions: Iterable[int]) -> list[Share]:
+    """The rows at these positions, gathered by stream."""
+    positions_of = defaultdict(list)
+    for position in positions:
+        positions_of[rows.streams[position]].append(position)
+    return [
+        Share(
+            stream,
+            batch_of([rows.values[at] for at in own], np.array([rows.times[at] for at in own])),
+            own,
+        )
+        for stream, own in positions_of.items()
+    ]
+
+
+def batch_of(values: list[float | str], times: Floats | None) -> Batch:
+    labels = {position: value for position, value in enumerate(values) if isinstance(value, str)}
+    numbers = (
+        [np.nan if isinstance(value, str) else value for value in values] if labels else values
+    )
+    return Batch(np.array(numbers, dtype=float), times, labels)
 
 
 def is_printable(text: str) -> bool:

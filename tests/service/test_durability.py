@@ -75,7 +75,7 @@ def edit(server, statement):
 
 @pytest.mark.parametrize(("fsync", "kills"), [(False, 6), (True, 2)])
 def test_kills_under_concurrent_writes_lose_and_double_nothing(start, fsync, kills):
-    server, stop = start(snapshot_every=1, fsync=fsync), threading.Event()
+    server, stop = start(snapshot_bytes=1, fsync=fsync), threading.Event()
     for name, (declaration, _) in WRITERS.items():
         server.http.put(f"/v1/streams/{name}", json=declaration)
     with ThreadPoolExecutor() as pool:

@@ -11,11 +11,12 @@ import densio
 from densio_service.readings import Batch
 from densio_service.streams.declaration import Declaration
 from densio_service.streams.outcomes import Tally
-from densio_service.streams.records import Write, decode_snapshot, encode
+from densio_service.streams.records import Point, Write, decode_snapshot, encode
 from densio_service.streams.stream import Stream
 
 KEEP, STATES = 4, [0, 1, 2]
 readings = st.tuples(st.sampled_from([*STATES, 9, None]), st.none() | st.integers(90, 125))
+batches = st.lists(readings, min_size=1, max_size=1) | st.lists(readings, max_size=7)
 
 
 class PlainStream:
@@ -43,15 +44,20 @@ class PlainStream:
 
 
 @settings(max_examples=300)
-@given(st.lists(st.tuples(st.lists(readings, max_size=7), st.booleans()), max_size=12))
+@given(st.lists(st.tuples(batches, st.booleans()), max_size=16))
 def test_screening_follows_the_rules(writes):
     stream, plain = Stream(Declaration(states=STATES, keep=KEEP), created=0.0), PlainStream()
     for arrival, (batch, restart) in enumerate(writes, start=105):
         values, times = np.array(batch, dtype=float).reshape(-1, 2).T.copy()
-        receipt = stream.write(Write("s", Batch(values, times)), float(arrival))
-        assert receipt.tally == plain.write(batch, arrival)
+        if len(batch) == 1 and stream.defer(Point("s", values[0], times[0]), float(arrival)):
+            tally = Tally(accepted=1)
+        else:
+            tally = stream.write(Write("s", Batch(values, times)), float(arrival)).tally
+        assert tally == plain.write(batch, arrival)
+        assert stream.count == sum(value is not None for value in plain.learned)
         if restart:
             stream = Stream.restored(decode_snapshot(encode(stream.snapshot())))
     model = densio.Markov(STATES)
     model.update(plain.learned)
+    assert stream.recent()[0].tolist() == [time or capped for _, time, capped in plain.held]
     np.testing.assert_equal(stream.model.arrays(), model.arrays())

@@ -11,7 +11,7 @@ from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from densio_service.api import jobs, openapi, results, sockets, streams
+from densio_service.api import influx, jobs, openapi, results, sockets, streams
 from densio_service.api.gate import STATIC_DOCS, Gate, problem_response
 from densio_service.api.service import Service, TheService
 from densio_service.errors import Problem, internal_error, invalid
@@ -51,7 +51,14 @@ def create_app(service: Service) -> Gate:
         lifespan=lifespan,
     )
     framework.state.service = service
-    for routes in streams.router, jobs.router, results.router, sockets.router, router:
+    for routes in (
+        streams.router,
+        jobs.router,
+        results.router,
+        influx.router,
+        sockets.router,
+        router,
+    ):
         framework.include_router(routes)
     for kind in Problem, RequestValidationError, HTTPException, Exception:
         framework.add_exception_handler(kind, _answer_error)

@@ -20,8 +20,8 @@ from densio_service.api.writes import (
     PendingReply,
     Reply,
     WriteOptions,
-    write_many,
     write_one,
+    write_rows,
 )
 from densio_service.errors import Problem
 from densio_service.formats import float64, json
@@ -128,8 +128,8 @@ def _observe(
 ) -> PendingReply:
     content = message.keys() - {"type", "id"}
     if content == {"observations"}:
-        shares = json.to_shares(message["observations"], options.precision)
-        return write_many(service.engine, shares, key, options.scores)
+        rows = json.to_rows(message["observations"], options.precision)
+        return write_rows(service.engine, rows, key, options.scores)
     if "stream" not in content or "observations" in content:
         raise Problem(422, 'Send either "stream" and its readings, or "observations".')
     batch = json.to_one_batch(message, options.precision)

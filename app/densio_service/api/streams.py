@@ -24,7 +24,7 @@ router = APIRouter(prefix="/v1/streams", tags=["streams"])
 Sort = Literal["name", "count", "updated"]
 RANKS: dict[Sort, Callable[[Stream], float]] = {
     "name": lambda _: 0,
-    "count": lambda stream: -stream.model.count,
+    "count": lambda stream: -stream.count,
     "updated": lambda stream: -stream.updated,
 }
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from densio.arrays import Floats
-from densio_service.readings import UNREADABLE_TIME, Batch
+from densio_service.readings import UNREADABLE_TIME, Batch, batch_of
 
 Cell = float | str | None
 Precision = Literal["s", "ms", "us", "ns"]
@@ -44,13 +44,11 @@ def read_time(cell: Cell, precision: Precision) -> float:
 
 
 def to_batch(values: Sequence[Cell], times: Sequence[Cell] | None, precision: Precision) -> Batch:
-    labels = {}
+    seconds = None if times is None else _to_seconds(times, precision)
     numbers = _if_all_numbers(values)
     if numbers is None:
-        read = [read_value(cell) for cell in values]
-        labels = {position: x for position, x in enumerate(read) if isinstance(x, str)}
-        numbers = np.array([math.nan if isinstance(x, str) else x for x in read])
-    return Batch(numbers, None if times is None else _to_seconds(times, precision), labels)
+        return batch_of([read_value(cell) for cell in values], seconds)
+    return Batch(numbers, seconds)
 
 
 def _to_seconds(times: Sequence[Cell], precision: Precision) -> Floats:

@@ -1,7 +1,6 @@
 """Readings as JSON."""
 
-from collections import defaultdict
-from typing import Annotated, NamedTuple, NotRequired, TypeVar
+from typing import Annotated, NotRequired, TypeVar
 
 from pydantic import (
     Field,
@@ -13,9 +12,10 @@ from pydantic import (
 from pydantic_core import core_schema
 from typing_extensions import TypedDict
 
+from densio_service import readings
 from densio_service.errors import Problem, invalid
-from densio_service.formats.cells import Cell, Precision, to_batch
-from densio_service.readings import Batch, check_length
+from densio_service.formats.cells import Cell, Precision, read_time, read_value, to_batch
+from densio_service.readings import Batch, Share, check_length
 
 Parsed = TypeVar("Parsed")
 
@@ -77,14 +77,6 @@ Rows = Annotated[list[Row], FAIL_FAST]
 READINGS, ROWS = TypeAdapter(Readings), TypeAdapter[list[Row]](Rows)
 
 
-class Share(NamedTuple):
-    """The readings of a write that go to one stream, and where in the write each stood."""
-
-    stream: str
-    batch: Batch
-    positions: list[int]
-
-
 def parse(adapter: TypeAdapter[Parsed], text: bytes | str) -> Parsed:
     try:
         parsed: Parsed = adapter.validator.validate_json(text)
@@ -93,30 +85,26 @@ def parse(adapter: TypeAdapter[Parsed], text: bytes | str) -> Parsed:
     return parsed
 
 
-def to_one_batch(readings: Readings, precision: Precision) -> Batch:
-    if "value" in readings and "values" not in readings and "times" not in readings:
-        time = readings.get("time")
-        return to_batch([readings["value"]], None if time is None else [time], precision)
-    if "values" not in readings or "value" in readings or "time" in readings:
+def to_one_batch(body: Readings, precision: Precision) -> Batch:
+    if "value" in body and "values" not in body and "times" not in body:
+        time = body.get("time")
+        return to_batch([body["value"]], None if time is None else [time], precision)
+    if "values" not in body or "value" in body or "time" in body:
         raise Problem(422, 'Send either "value" (and "time") or "values" (and "times").')
-    values, times = readings["values"], readings.get("times")
+    values, times = body["values"], body.get("times")
     check_length(len(values))
     if times is not None and len(times) != len(values):
         raise Problem(422, f"times: There are {len(times)} times for {len(values)} values.")
     return to_batch(values, times, precision)
 
 
+def to_rows(rows: list[Row], precision: Precision) -> readings.Rows:
+    return readings.Rows(
+        [row["stream"] for row in rows],
+        [read_value(row["value"]) for row in rows],
+        [read_time(row.get("time"), precision) for row in rows],
+    )
+
+
 def to_shares(rows: list[Row], precision: Precision) -> list[Share]:
-    check_length(len(rows))
-    positions_of = defaultdict(list)
-    for position, row in enumerate(rows):
-        positions_of[row["stream"]].append(position)
-    shares = []
-    for stream, positions in positions_of.items():
-        values = [rows[position]["value"] for position in positions]
-        times = [rows[position].get("time") for position in positions]
-        timed = times.count(None) < len(times)
-        shares.append(
-            Share(stream, to_batch(values, times if timed else None, precision), positions)
-        )
-    return shares
+    return readings.to_shares(to_rows(rows, precision), range(len(rows)))

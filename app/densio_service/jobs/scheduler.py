@@ -99,7 +99,7 @@ class Scheduler:
 
     async def remove(self, job: Job) -> None:
         if self.jobs.pop(job.id, None):
-            self._hub.notify(topic(job.id))
+            self._hub.notify([topic(job.id)])
             await asyncio.to_thread(self.store.remove, job)
 
     def _adopt(self, job: Job) -> None:
@@ -130,7 +130,7 @@ class Scheduler:
 
     def _advance(self, job: Job, progress: float) -> None:
         job.progress = progress
-        self._hub.notify(topic(job.id))
+        self._hub.notify([topic(job.id)])
 
     def _conclude(self, job: Job, report: Report) -> None:
         job.progress = max(job.progress, report.progress)
@@ -146,7 +146,7 @@ class Scheduler:
             self.store.save(job)
         except OSError as error:
             logger.error("Cannot record job %s, so a restart will rerun it: %s", job.id, error)
-        self._hub.notify(topic(job.id))
+        self._hub.notify([topic(job.id)])
 
     async def _keep_sweeping(self) -> None:
         while True:

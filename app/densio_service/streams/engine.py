@@ -32,11 +32,8 @@ from densio_service.streams.stream import Stream
 
 logger = logging.getLogger(__name__)
 
-BYTES_A_WRITE = 512
-"""This much logged data takes about as long to replay as one more small write."""
-
-WRITES_A_SNAPSHOT = 50
-"""Snapshots wait for this many writes per changed stream, which keeps their share of CPU small."""
+LOG_BYTES_A_SNAPSHOT = 8192
+"""Snapshots wait for this much log per changed stream, which keeps their share of CPU small."""
 
 SNAPSHOTS_A_TURN = 8
 """Saving this many holds up other requests for a millisecond or two."""
@@ -52,7 +49,7 @@ class Engine:
         self._stopping = False
         self._applied = 0  # the last entry's sequence number
         self._unsaved: set[str] = set()
-        self._logged_writes = 0  # since the last snapshots
+        self._logged_bytes = 0  # since the last snapshots
 
     def submit(self, commands: Sequence[AnyCommand]) -> asyncio.Future[list[Result]]:
         """Queue commands, in order. The future has their results once they are durable."""
@@ -103,11 +100,11 @@ class Engine:
             waiting, self._waiting = self._waiting, []
             if not self._stopping:
                 self._work.clear()
-            results = iter(await self._commit([c for commands, _ in waiting for c in commands]))
+            results, start = await self._commit([c for some, _ in waiting for c in some]), 0
             for commands, future in waiting:
-                answer = [next(results) for _ in commands]
                 if not future.cancelled():
-                    future.set_result(answer)
+                    future.set_result(results[start : start + len(commands)])
+                start += len(commands)
 
     async def _commit(self, commands: list[AnyCommand]) -> list[Result]:
         crowded_out = self._beyond_stream_limit(commands)
@@ -137,15 +134,15 @@ class Engine:
         return set([name for name in dict.fromkeys(creating) if name not in self.streams][room:])
 
     def _apply(self, entry: Entry, sequence: int, size: int) -> list[Result]:
-        results = []
-        for command in entry.commands:
-            results.append(self.streams.apply(command, sequence, entry.arrival))
-            self._unsaved.add(command.stream)
-            self._hub.notify(command.stream)
+        apply, arrival = self.streams.apply, entry.arrival
+        results = [apply(command, sequence, arrival) for command in entry.commands]
+        touched = {command.stream for command in entry.commands}
+        self._unsaved |= touched
+        self._hub.notify(touched)
         self._applied = sequence
-        self._logged_writes += len(entry.commands) + size // BYTES_A_WRITE
-        enough = max(self._settings.snapshot_every, WRITES_A_SNAPSHOT * len(self._unsaved))
-        if self._logged_writes >= enough:
+        self._logged_bytes += size
+        enough = max(self._settings.snapshot_bytes, LOG_BYTES_A_SNAPSHOT * len(self._unsaved))
+        if self._logged_bytes >= enough:
             self._snapshot_due.set()
         return results
 
@@ -173,7 +170,7 @@ class Engine:
 
     async def _take_snapshots(self) -> None:
         covered, names = self._applied, list(self._unsaved)
-        self._logged_writes = 0
+        self._logged_bytes = 0
         for start in range(0, len(names), SNAPSHOTS_A_TURN):
             some = names[start : start + SNAPSHOTS_A_TURN]
             self._unsaved.difference_update(some)

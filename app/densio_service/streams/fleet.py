@@ -5,13 +5,14 @@ import logging
 from densio_service.errors import Problem, internal_error
 from densio_service.streams.declaration import Declaration
 from densio_service.streams.outcomes import Receipt
-from densio_service.streams.records import AnyCommand, Declare, Delete, Import, Reset, Write
+from densio_service.streams.records import AnyCommand, Declare, Delete, Import, Point, Reset, Write
 from densio_service.streams.stream import Stream
 
 logger = logging.getLogger(__name__)
 
-Result = Receipt | Stream | Problem
-"""A write's receipt, the stream that another command made or changed, or a refusal."""
+Result = int | Receipt | Stream | Problem
+"""The stream's count after a point that was simply accepted, any other write's receipt, the stream
+that another command made or changed, or a refusal."""
 
 UNDECLARED = Declaration()
 
@@ -25,6 +26,10 @@ class Fleet(dict[str, Stream]):
     def apply(self, command: AnyCommand, sequence: int, arrival: float) -> Result:
         """Never raises: the command is in the log, and must not stop every later replay."""
         try:
+            stream = self.get(command.stream)
+            if stream and type(command) is Point and stream.defer(command, arrival):
+                stream.sequence = sequence
+                return stream.count
             result = self._apply(command, arrival)
         except Problem as refusal:
             return refusal
@@ -38,6 +43,8 @@ class Fleet(dict[str, Stream]):
     def _apply(self, command: AnyCommand, arrival: float) -> Receipt | Stream:
         name = command.stream
         match command:
+            case Point():
+                return self._apply(command.as_write(), arrival)
             case Write():
                 if name not in self:
                     self[name] = Stream(UNDECLARED, arrival)

@@ -33,18 +33,17 @@ READING = np.dtype(
     ]
 )
 EARLIEST_TIME = -62_135_596_800.0  # the year 1
-NO_TIMES = np.empty(0)
 
 
 class Recent:
     """A ring of the last `keep` readings, missing ones included, in the order learned."""
 
-    __slots__ = ("_horizon", "_newest", "_ring", "_taken")
+    __slots__ = ("_horizon", "_ring", "_taken", "newest")
 
     def __init__(self, keep: int) -> None:
         self._ring = np.empty(keep, dtype=READING)
         self._taken = 0
-        self._newest = -np.inf  # of the times given by senders
+        self.newest = EARLIEST_TIME  # of all times taken
         self._horizon = -np.inf  # the newest time forgotten
 
     def admit(
@@ -60,18 +59,22 @@ class Recent:
         `outcomes` comes with the rejections known so far, and is completed. `states`, unless it
         is empty, lists the only values allowed.
         """
-        times = NO_TIMES if times is None else times
-        order = np.empty(len(values), dtype=np.int64)
-        earliest, in_order = _judge(values, times, arrival, self._horizon, states, outcomes, order)
-        if earliest <= self._newest:
+        times = np.full(len(values), np.nan) if times is None else times
+        earliest, in_order = _judge(values, times, arrival, self._horizon, states, outcomes)
+        if earliest <= self.newest:
             self._mark_duplicates(values, times, earliest, outcomes)
+        order, counts = _sift(outcomes)
         if not in_order:
-            order = np.argsort(np.where(np.isnan(times), arrival, times), kind="stable")
-        state = self._taken, self._newest, self._horizon
-        state, counts = _remember(self._ring, *state, values, times, arrival, outcomes, order)
-        self._taken, self._newest, self._horizon = state
-        tally = Tally._make(counts)
-        return order[: tally.accepted + tally.missing], tally
+            moments = np.where(np.isnan(times), arrival, times)
+            order = order[np.argsort(moments[order], kind="stable")]
+        self.remember(values[order], times[order], np.full(len(order), arrival))
+        return order, Tally._make(counts)
+
+    def remember(self, values: Floats, times: Floats, arrivals: Floats) -> None:
+        """Take readings that are known to be new."""
+        state = self._taken, self.newest, self._horizon
+        self.newest, self._horizon = _remember(self._ring, *state, values, times, arrivals)
+        self._taken += len(values)
 
     def _mark_duplicates(
         self, values: Floats, times: Floats, earliest: float, outcomes: Outcomes
@@ -89,7 +92,7 @@ class Recent:
     def arrays(self) -> Arrays:
         readings = self.readings()
         columns = {name: readings[name].copy() for name in READING.names or ()}
-        return columns | {"newest": np.array([self._newest]), "horizon": np.array([self._horizon])}
+        return columns | {"newest": np.array([self.newest]), "horizon": np.array([self._horizon])}
 
     @classmethod
     def restored(cls, keep: int, arrays: Arrays) -> "Recent":
@@ -105,7 +108,7 @@ class Recent:
         forgotten, kept = readings[:-keep], readings[-keep:]
         capped = forgotten["time"] - np.nan_to_num(forgotten["lead"])
         recent._horizon = float(capped.max(initial=arrays["horizon"][0]))
-        recent._newest = float(arrays["newest"][0])
+        recent.newest = float(arrays["newest"][0])
         recent._ring[: len(kept)], recent._taken = kept, len(kept)
         return recent
 
@@ -125,18 +128,16 @@ def _judge(
     horizon: float,
     states: Floats,
     outcomes: Outcomes,
-    order: Ints,
 ) -> tuple[float, bool]:
     """Decide all but duplicates. Returns the earliest time given, and whether times are sorted."""
     earliest, previous, in_order = np.inf, -np.inf, True
     for i, value in enumerate(values):
-        order[i] = i
         if outcomes[i] != ACCEPTED:
             continue
-        time = times[i] if len(times) else np.nan  # NaN fails every comparison below.
+        time = times[i]  # NaN fails every comparison below.
         declared = len(states) == 0 or np.isnan(value)
-        for state in states:
-            declared |= value == state
+        for j in range(len(states)):
+            declared |= value == states[j]
         if np.isinf(value):
             outcomes[i] = NOT_FINITE
         elif not declared:
@@ -155,6 +156,18 @@ def _judge(
 
 
 @kernel
+def _sift(outcomes: Outcomes) -> tuple[Ints, tuple[int, int, int, int, int]]:
+    """The positions of the readings that enter the stream, and the count of each outcome."""
+    positions, counts = np.empty(len(outcomes), np.int64), np.zeros(REJECTED + 1, np.int64)
+    new = 0
+    for i, outcome in enumerate(outcomes):
+        counts[min(outcome, REJECTED)] += 1
+        positions[new] = i
+        new += outcome <= MISSING
+    return positions[:new], (counts[0], counts[1], counts[2], counts[3], counts[4])
+
+
+@kernel
 def _remember(
     ring: NDArray[np.void],
     taken: int,
@@ -162,27 +175,18 @@ def _remember(
     horizon: float,
     values: Floats,
     times: Floats,
-    arrival: float,
-    outcomes: Outcomes,
-    order: Ints,
-) -> tuple[tuple[int, float, float], tuple[int, int, int, int, int]]:
-    """Put the new readings in the ring, and move their positions to the front of `order`."""
-    counts = np.zeros(REJECTED + 1, dtype=np.int64)
-    slot, new = taken % len(ring), 0
-    for i in order:
-        counts[min(outcomes[i], REJECTED)] += 1
-        if outcomes[i] > MISSING:
-            continue
+    arrivals: Floats,
+) -> tuple[float, float]:
+    slot = taken % len(ring)
+    for i, value in enumerate(values):
         reading = ring[slot]
-        if taken + new >= len(ring):
+        if taken + i >= len(ring):
             # Capped at its arrival, so that a sender's fast clock makes no later reading stale.
-            horizon = max(
-                horizon, reading["time"] - (reading["lead"] if reading["lead"] > 0 else 0)
-            )
-        reading["time"], reading["value"], reading["lead"] = arrival, values[i], np.nan
-        if len(times) and not np.isnan(times[i]):
-            reading["time"], reading["lead"] = times[i], max(times[i] - arrival, 0.0)
-            newest = max(newest, times[i])
-        order[new] = i
-        slot, new = (slot + 1 if slot + 1 < len(ring) else 0), new + 1
-    return (taken + new, newest, horizon), (counts[0], counts[1], counts[2], counts[3], counts[4])
+            lead = reading["lead"] if reading["lead"] > 0 else 0.0
+            horizon = max(horizon, reading["time"] - lead)
+        reading["time"], reading["value"], reading["lead"] = arrivals[i], value, np.nan
+        if not np.isnan(times[i]):
+            reading["time"], reading["lead"] = times[i], max(times[i] - arrivals[i], 0.0)
+        newest = max(newest, reading["time"])
+        slot = slot + 1 if slot + 1 < len(ring) else 0
+    return newest, horizon

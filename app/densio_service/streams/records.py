@@ -49,6 +49,17 @@ class Write(Command):
     scores: bool = False
 
 
+class Point(Command, gc=False):
+    """A write of one number, without a key or scores: the commonest, kept light."""
+
+    value: float
+    time: float
+    """NaN if the sender gave none."""
+
+    def as_write(self) -> Write:
+        return Write(self.stream, Batch(np.array([self.value]), np.array([self.time])))
+
+
 class Declare(Command):
     declaration: dict[str, Any]
 
@@ -66,7 +77,7 @@ class Delete(Command):
     pass
 
 
-AnyCommand = Write | Declare | Import | Reset | Delete
+AnyCommand = Point | Write | Declare | Import | Reset | Delete
 
 
 class Entry(msgspec.Struct, array_like=True):

@@ -1,5 +1,12 @@
-"""One stream: a deterministic fold of the commands addressed to it. No I/O, no clock."""
+"""One stream: a deterministic fold of the commands addressed to it. No I/O, no clock.
 
+A model's state does not depend on how its readings were batched. So single readings that plainly
+pass every rule wait in a short backlog, and are learned together when it is full or when anyone
+looks at the stream: a call into a model costs many times what a reading does.
+"""
+
+import math
+from array import array
 from operator import add
 
 import numpy as np
@@ -8,15 +15,19 @@ import densio
 from densio.arrays import Floats, Ints
 from densio.online.model import WARM_UP
 from densio_service.errors import Problem
+from densio_service.limits import SECONDS_AHEAD
 from densio_service.readings import Batch
 from densio_service.streams.declaration import Declaration
 from densio_service.streams.keys import SEAL_BYTES, Seals
 from densio_service.streams.labels import Vocabulary
 from densio_service.streams.outcomes import NOT_A_NUMBER, Receipt, Tally, explain
 from densio_service.streams.recent import Recent
-from densio_service.streams.records import SNAPSHOT_FORMAT, Snapshot, Write, pack, unpack
+from densio_service.streams.records import SNAPSHOT_FORMAT, Point, Snapshot, Write, pack, unpack
 
 ANY_NUMBER = np.empty(0)
+
+BACKLOG = 64
+"""The most readings that wait to be learned."""
 
 
 class Stream:
@@ -24,31 +35,71 @@ class Stream:
         self.declaration = declaration
         self.created = self.updated = created
         self.sequence = 0  # of the last log entry that touched it
-        self.totals = Tally()
+        self._totals = Tally()
+        self._backlog = array("d")  # value, time and arrival of each reading in it
         self.seals = Seals()
         self._begin(declaration.model or model or "adaptive")
 
     def _begin(self, model: str) -> None:
         """Start with an empty model of this kind."""
         declaration = self.declaration
-        self.model_name, self.model = model, declaration.build(model)
-        self.model.frozen = bool(declaration.frozen)
+        self.model_name, self._model = model, declaration.build(model)
+        self._model.frozen = bool(declaration.frozen)
+        self.count = 0  # readings learned, the backlog included
         self._recent = Recent(declaration.readings_kept)
         self._strays = 0  # readings of the other kind, numbers or labels, in a row
         self._states, self._vocabulary = ANY_NUMBER, None
         if isinstance(self.model, densio.Markov) and declaration.edges is None:
             states = self.model.states
             if states and not isinstance(states[0], str):
-                self._states = np.array(states, dtype=float)
+                self._states, self._state_set = np.array(states, dtype=float), frozenset(states)
             else:
                 self._vocabulary = Vocabulary(declared=bool(states))
                 self._vocabulary.add(states)
 
     @property
+    def model(self) -> densio.OnlineModel:
+        self._learn_backlog()
+        return self._model
+
+    @property
+    def totals(self) -> Tally:
+        self._learn_backlog()
+        return self._totals
+
+    @property
     def takes_labels(self) -> bool:
         return self._vocabulary is not None
 
+    def defer(self, point: Point, arrival: float) -> bool:
+        """Accept a reading into the backlog, unless it needs `write` to judge it."""
+        value, time, recent = point.value, point.time, self._recent
+        if not (
+            (time != time or recent.newest < time <= arrival + SECONDS_AHEAD)
+            and math.isfinite(value)
+            and (self._states is ANY_NUMBER or value in self._state_set)
+            and not (self._strays or self._model.frozen)
+            and self._vocabulary is None
+        ):
+            return False
+        self._backlog.fromlist([value, time, arrival])
+        recent.newest = time if time == time else max(recent.newest, arrival)
+        self.updated = arrival
+        self.count += 1
+        if len(self._backlog) == 3 * BACKLOG:
+            self._learn_backlog()
+        return True
+
+    def _learn_backlog(self) -> None:
+        if self._backlog:
+            values, times, arrivals = np.array(self._backlog).reshape(-1, 3).T.copy()
+            self._backlog = array("d")
+            self._recent.remember(values, times, arrivals)
+            self._model.update(values)
+            self._totals = Tally(self._totals.accepted + len(values), *self._totals[1:])
+
     def write(self, command: Write, arrival: float) -> Receipt:
+        self._learn_backlog()
         batch, seal = command.batch, command.seal
         tails = np.full(len(batch.values), np.nan) if command.scores else None
         rejections: dict[int, str] = {}
@@ -60,9 +111,9 @@ class Stream:
             tally, rejections = self._take(batch, arrival, tails)
             if seal and (tally.accepted or tally.missing):
                 self.seals.add(seal)
-        self.totals = Tally._make(map(add, self.totals, tally))
-        self.updated = arrival
-        return Receipt(tally, self.model.count, rejections, tails)
+        self._totals = Tally._make(map(add, self._totals, tally))
+        self.count, self.updated = self._model.count, arrival
+        return Receipt(tally, self.count, rejections, tails)
 
     def _take(
         self, batch: Batch, arrival: float, tails: Floats | None
@@ -113,11 +164,12 @@ class Stream:
         at_once = model.count == 0 or (model.warming_up and not suggests_labels)
         if at_once or self._strays >= WARM_UP:
             dropped = self.totals.accepted + self.totals.rejected
-            self.totals = self.totals._replace(accepted=0, rejected=dropped)
+            self._totals = self.totals._replace(accepted=0, rejected=dropped)
             self._begin("markov" if suggests_labels else "adaptive")
 
     def declare(self, new: Declaration) -> None:
         """Take on what `new` adds. Raises a Problem if it contradicts the stream."""
+        self._learn_backlog()
         has, wants = self.declaration.of_model(), new.of_model()
         is_blank = not has and not self.totals.accepted
         has = has or {"model": self.model_name}
@@ -137,11 +189,13 @@ class Stream:
 
     def recent(self) -> tuple[Floats, Floats | list[str | None]]:
         """The times and the values of the remembered readings, in the order learned."""
+        self._learn_backlog()
         readings = self._recent.readings()
         times, values = readings["time"].copy(), readings["value"].copy()
         return times, values if self._vocabulary is None else self._vocabulary.decode(values)
 
     def snapshot(self) -> Snapshot:
+        self._learn_backlog()
         return Snapshot(
             format=SNAPSHOT_FORMAT,
             declaration=self.declaration.given(),
@@ -170,5 +224,6 @@ class Stream:
         stream._recent = Recent.restored(declaration.readings_kept, unpack(snapshot.recent))
         stream._strays = snapshot.strays
         stream.seals.add(snapshot.seals)
-        stream.totals, stream.updated = Tally(*snapshot.totals), snapshot.updated
+        stream._totals, stream.updated = Tally(*snapshot.totals), snapshot.updated
+        stream.count = stream.model.count
         return stream

@@ -1,0 +1,130 @@
+"""InfluxDB's line protocol: `measurement,tag=value field=1.5,other="text" 1767225600000000000`.
+
+Each field is a reading of the stream `bucket/measurement,sorted tags/field`.
+"""
+
+import hashlib
+import math
+import re
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import islice
+
+from densio_service import limits
+from densio_service.errors import Problem
+from densio_service.formats.cells import read_value
+from densio_service.readings import Rows, check_length
+
+PER_SECOND = {"ns": 1e9, "n": 1e9, "us": 1e6, "u": 1e6, "µ": 1e6, "ms": 1e3, "s": 1.0}
+PER_SECOND |= {"m": 1 / 60, "h": 1 / 3600}
+
+BOOLEANS = dict.fromkeys(("t", "T", "true", "True", "TRUE"), "true")
+BOOLEANS |= dict.fromkeys(("f", "F", "false", "False", "FALSE"), "false")
+
+LONGEST_KEY = 2048
+"""Characters in a measurement with its tags and a field's key."""
+
+
+def _run_until(stops: str) -> str:
+    """A pattern for text up to one of these characters, which a backslash escapes."""
+    return rf"[^{stops}\\\n]*+(?:\\.[^{stops}\\\n]*+)*+"
+
+
+_KEY = _run_until(" ,=")
+_NUMBER = r"[-+]?+(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?+\d++)?+"
+_STRING = r'"[^"\\]*+(?:\\[\s\S][^"\\]*+)*+"'
+_FIELD = rf"({_KEY})=(?:({_NUMBER})(?:(?<=\d)[iu])?+|({_STRING}|{'|'.join(BOOLEANS)})(?!\w))"
+_MORE_FIELDS = "(?:," + re.sub(r"\((?!\?)", "(?:", _FIELD) + ")*+"
+
+FIELD = re.compile(f",{_FIELD}", re.ASCII)
+LINE = re.compile(
+    rf"""[ \t]*+(?:
+        (?!\#)({_run_until(" ")})[ ]++{_FIELD}({_MORE_FIELDS})(?:[ ]++(-?\d++))?+[ \t\r]*+
+        |\#.*+|\r?+|(.++)
+    )(?:\n|\Z)""",
+    re.VERBOSE | re.ASCII,
+)
+"""A point, a comment, a blank line or, in the last group, a line that is none of these."""
+
+MEASUREMENT = re.compile(_run_until(","))
+TAG = re.compile(rf",({_KEY})=({_run_until(',')})")
+
+
+@dataclass
+class Lines:
+    """The readings of a body, and the way back from a reading to its line."""
+
+    text: str
+    rows: Rows = field(default_factory=lambda: Rows([], [], []))
+    faults: dict[int, str] = field(default_factory=dict)
+    """Why a record could not be read. A record is a line, or several that a string joins."""
+    ends: list[int] = field(default_factory=list)
+    """For each record, the number of readings up to its end."""
+
+    def record_of(self, position: int) -> int:
+        return bisect_right(self.ends, position)
+
+    def locate(self, record: int) -> tuple[int, str]:
+        """The number of the record's line, and its text."""
+        match = next(islice(LINE.finditer(self.text), record, None))
+        return self.text.count("\n", 0, match.start()) + 1, match[0].strip()
+
+
+def parse(body: bytes, bucket: str, precision: str) -> Lines:
+    if precision not in PER_SECOND:
+        raise Problem(400, f"precision: Expected one of {', '.join(PER_SECOND)}.")
+    check_length(max(body.count(b"\n") - 1, body.count(b"=") // 16))
+    lines = Lines(body.decode("utf-8-sig", "surrogateescape"))
+    (streams, values, times), per_second = lines.rows, PER_SECOND[precision]
+    for series, key, number, other, more, stamp, unreadable in LINE.findall(lines.text):
+        try:
+            if series:
+                time = float(stamp) / per_second if stamp else math.nan
+                streams.append(stream_name(bucket, series, key))
+                values.append(float(number) if number else _label(other))
+                times.append(time)
+                for key, number, other in FIELD.findall(more) if more else ():
+                    streams.append(stream_name(bucket, series, key))
+                    values.append(float(number) if number else _label(other))
+                    times.append(time)
+            elif unreadable:
+                raise ValueError("Expected `measurement[,tag=value] field=value [time]`.")
+        except ValueError as fault:
+            lines.faults[len(lines.ends)] = str(fault)
+        lines.ends.append(len(times))
+    return lines
+
+
+def _label(text: str) -> float | str:
+    return BOOLEANS.get(text) or read_value(re.sub(r'\\(["\\])', r"\1", text[1:-1]))
+
+
+@lru_cache(maxsize=2**16)
+def stream_name(bucket: str, series: str, key: str) -> str:
+    """Escapes are dropped where no other series could then have the same name."""
+    if len(series) + len(key) > LONGEST_KEY:
+        raise ValueError(f"A series and a field's key have at most {LONGEST_KEY} characters.")
+    measurement = MEASUREMENT.findall(series)[0]
+    tags = TAG.findall(series, len(measurement))
+    is_whole = len(measurement) + sum(len(tag) + len(value) + 2 for tag, value in tags) == len(
+        series
+    )
+    if not (is_whole and measurement and key and all(tag and value for tag, value in tags)):
+        raise ValueError("A measurement, a tag or a field's key is empty, or a tag lacks its `=`.")
+    if len(dict(tags)) < len(tags):
+        raise ValueError("A tag is given twice.")
+    pairs = (f"{_plain(tag, ' ')}={_plain(value, ' =')}" for tag, value in sorted(tags))
+    head = ",".join((f"{bucket}/{_plain(measurement, ' ')}", *pairs))
+    tail = _plain(key, " =,").replace("/", r"\/")
+    name = f"{head}/{tail}"
+    if not name.isprintable():
+        raise ValueError("Measurements, tags and keys must be printable UTF-8.")
+    if len(name) <= limits.NAME_LENGTH:
+        return name
+    ending = f"~{hashlib.sha256(name.encode()).hexdigest()[:16]}/{tail[:60]}"
+    return head[: limits.NAME_LENGTH - len(ending)] + ending
+
+
+def _plain(text: str, characters: str) -> str:
+    return re.sub(r"\\(.)", lambda pair: pair[1] if pair[1] in characters else pair[0], text)

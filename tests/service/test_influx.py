@@ -1,0 +1,145 @@
+import gzip
+import math
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from influxdb_client import InfluxDBClient, Point
+from influxdb_client.client.write_api import SYNCHRONOUS
+from influxdb_client.rest import ApiException
+
+from densio_service.formats.line_protocol import parse
+
+T = 1_699_999_200  # a whole hour
+
+
+def read(text, precision="s"):
+    lines = parse(text.encode(), "b", precision)
+    assert not lines.faults
+    return dict(zip(lines.rows.streams, lines.rows.values, strict=True))
+
+
+def streams_of(http, bucket):
+    page = http.get("/v1/streams", params={"prefix": f"{bucket}/"}).json()
+    return {each["name"].removeprefix(f"{bucket}/"): each for each in page["streams"]}
+
+
+def test_every_field_type():
+    line = r'm a=-1.5e3,b=7i,c=8u,d=.5,e=t,f=FALSE,g="say \"hi\", x=1 \\",h="21.5" 5'
+    assert list(read(line).values()) == [
+        -1500,
+        7,
+        8,
+        0.5,
+        "true",
+        "false",
+        'say "hi", x=1 \\',
+        21.5,
+    ]
+
+
+def test_names_sort_tags_and_drop_escapes_that_are_not_needed():
+    assert read("m,z=1,a=2 v=1") == read("m,a=2,z=1 v=1") == {"b/m,a=2,z=1/v": 1}
+    assert read(r"my\ pump,id=ns\=3;s\=A\ B flow\ rate=1") == {
+        "b/my pump,id=ns=3;s=A B/flow rate": 1
+    }
+    lookalikes = [r"m,a=1\,b\=2 v=1", "m,a=1,b=2 v=1", "m,a=x/y v=1", "m,a=x y/v=1"]
+    lookalikes += [f"m,a={'x' * 300}{n} v=1" for n in range(2)]
+    names = read("\n".join(lookalikes))
+    assert (len(names), max(map(len, names))) == (6, 200)
+
+
+@pytest.mark.parametrize(
+    ("precision", "stamp"),
+    [
+        ("ns", T * 10**9),
+        ("u", T * 10**6),
+        ("ms", T * 1000),
+        ("s", T),
+        ("m", T // 60),
+        ("h", T // 3600),
+    ],
+)
+def test_every_precision(precision, stamp):
+    assert parse(b"m v=1 %d" % stamp, "b", precision).rows.times == [pytest.approx(T, abs=1e-6)]
+
+
+@pytest.mark.parametrize(
+    "bad",
+    ["m", "m v", "m v=", "m v=1x", "m v=tru", "m v=1,", "m v=1 5x", 'm v="open', "m,a v=1", "m,a= v=1",
+     "m =1", ",a=1 v=1", "m,a=1,a=2 v=1", "m\x01 v=1", "m v=nan"],
+)  # fmt: skip
+def test_a_bad_line_is_located_and_its_neighbours_are_kept(bad):
+    lines = parse(f'# note\r\n\r\nm s="two\nlines"\r\n{bad}\nm v=2\n'.encode(), "b", "s")
+    assert lines.rows.values == ["two\nlines", 2]
+    assert [lines.locate(record) for record in lines.faults] == [(5, bad)]
+
+
+words = st.text('ab ,="é#', min_size=1, max_size=6).filter(lambda text: not text.startswith("#"))
+
+
+@settings(max_examples=200)
+@given(words, words, words, words, st.floats(allow_nan=False, allow_infinity=False))
+def test_what_the_official_client_writes_is_read(measurement, tag, tag_value, key, value):
+    line = Point(measurement).tag(tag, tag_value).field(key, value).time(T, "s").to_line_protocol()
+    ((name, found),) = read(line).items()
+    assert (name.replace("\\", ""), found) == (f"b/{measurement},{tag}={tag_value}/{key}", value)
+
+
+@settings(max_examples=300)
+@given(st.text('m1 ,=\\"\n\rti.-#', max_size=30))
+def test_any_text_gives_readings_or_located_faults(text):
+    lines = parse(text.encode(), "b", "s")
+    assert len({len(column) for column in lines.rows}) == 1
+    assert not any(map(math.isinf, lines.rows.times))
+    assert all(1 <= lines.locate(record)[0] <= text.count("\n") + 1 for record in lines.faults)
+
+
+def test_the_official_client_changes_only_the_url_and_token(start):
+    server = start(token="secret")
+    points = [
+        Point("boiler")
+        .tag("site", "north")
+        .field("heat", n / 2)
+        .field("on", n > 9)
+        .time(T + n, "s")
+        for n in range(50)
+    ]
+    with InfluxDBClient(server.url, "secret", org="any", enable_gzip=True) as client:
+        assert client.ping()
+        assert client.version()
+        writer = client.write_api(SYNCHRONOUS)
+        for _ in range(2):
+            writer.write("plant", record=points)
+        with pytest.raises(ApiException, match="Line 2, 'oops'") as refusal:
+            writer.write("plant", record="boiler,site=north heat=3\noops")
+    assert refusal.value.status == 400
+    server.http.headers["authorization"] = "Token secret"
+    found = streams_of(server.http, "plant")
+    assert {name: (each["kind"], each["count"]) for name, each in found.items()} == {
+        "boiler,site=north/heat": ("numbers", 51),
+        "boiler,site=north/on": ("labels", 50),
+    }
+
+
+def test_telegrafs_v1_conversation(http, name):
+    assert http.post("/query", data={"q": f'CREATE DATABASE "{name}"'}).status_code == 200
+    assert http.get("/query?q=SELECT").status_code == 400
+    assert (http.head("/ping").status_code, http.get("/health").json()["status"]) == (204, "pass")
+    for second in range(70):
+        body = gzip.compress(f"m a={second},b=1i {T + second}\n".encode())
+        response = http.post(
+            f"/write?db={name}&precision=s&consistency=any",
+            content=body,
+            headers={"content-encoding": "gzip"},
+        )
+        assert (response.status_code, response.content) == (204, b"")
+    assert [each["count"] for each in streams_of(http, name).values()] == [70, 70]
+
+
+def test_free_text_is_bounded_and_a_rejected_reading_is_named_by_line(http, name):
+    body = "\n".join(f'log n={n},text="message {n}"' for n in range(300))
+    reply = http.post(f"/write?db={name}", content=body).json()
+    assert (reply["status"], reply["line"], reply["rejected"]) == (400, 257, 44)
+    assert reply["error"].startswith("partial write")
+    assert [each["count"] for each in streams_of(http, name).values()] == [300, 256]
