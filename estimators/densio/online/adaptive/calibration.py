@@ -63,13 +63,16 @@ def tabulate(calibration: Record) -> None:
     readings = below = total = 0.0
     for b in range(BINS):
         readings += hits[b]
+    expected = PRIOR_WEIGHT + readings
+    for b in range(BINS):
+        expected += counts[b]
     keep = 1 - readings * math.log(2) / HALF_LIFE
     for b in range(BINS):
         mass, below, width = cdf[b + 1] - below, cdf[b + 1], EDGES[b + 1] - EDGES[b]
         counts[b] = keep * counts[b] + hits[b] + NEGLIGIBLE
         usual = counts[b] + PRIOR_WEIGHT * width
         debts[b] = max(debts[b] + hits[b] - mass * readings, -MOST_CREDIT * usual)
-        total += max(usual + debts[b], LEAST_COUNT)
+        total += max(usual + debts[b], min(LEAST_COUNT, expected * width))
         cdf[b + 1], hits[b] = total, 0.0
     for b in range(BINS):
         cdf[b + 1] /= total

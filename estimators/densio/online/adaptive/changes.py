@@ -24,7 +24,7 @@ _ANGLES = np.pi * np.outer(np.linspace(0, 1, RANKS + 1), np.arange(1, SCORES + 1
 INTEGRALS = np.sqrt(2) * np.sin(_ANGLES) / (np.pi * np.arange(1, SCORES + 1))
 """Of the scores √2 cos(jπu), from 0 to u. Tied readings get the mean score over their ranks."""
 
-HAZARD = 1e-4
+HAZARD = 3e-5
 """The prior probability of a change at any one reading."""
 
 PRIOR_VARIANCE = 0.5
@@ -41,10 +41,10 @@ FAINT = 0.03
 
 
 @kernel
-def weigh(values: Floats, order: Ints, times: Floats) -> tuple[Floats, float]:
+def weigh(values: Floats, order: Ints) -> tuple[Floats, float]:
     """Weights for readings in time order, and how many of them are worth one independent one.
 
-    `order` sorts the values, and `times` are when they came.
+    `order` sorts the values.
     """
     size = len(values)
     onsets, sums = np.empty(size), np.empty((SCORES, size + 1))
@@ -56,7 +56,7 @@ def weigh(values: Floats, order: Ints, times: Floats) -> tuple[Floats, float]:
         if size - start < 4:
             break
         _cumulate_scores(values, order, start, sums)
-        _measure_dependence(sums, times[start:], inflation)
+        _measure_dependence(sums, size - start, inflation)
         dependence = inflation[min(size - start, 64)]
         unchanged, likeliest = _posterior(sums, inflation, evidence[: size - start])
         for t in range(size):
@@ -132,9 +132,8 @@ def _swing(sums: Floats, size: int, split: int, span: int) -> float:
 
 
 @leaf
-def _measure_dependence(sums: Floats, times: Floats, inflation: Floats) -> None:
+def _measure_dependence(sums: Floats, size: int, inflation: Floats) -> None:
     """Set inflation[r]: the variance of a sum of r scores, over that for independent ones."""
-    size = len(times)
     split, span, variance, growth = _best_split(sums, size), 1, 1.0, 1.0
     inflation[1] = 1.0
     while span < size:

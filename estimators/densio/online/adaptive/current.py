@@ -1,4 +1,8 @@
-"""The law of what the stream produces now: its recent readings, weighed by `changes`."""
+"""The law of what the stream produces now.
+
+It is the smoothed law of the remembered readings, less those from before a break (`regimes`) or a
+likely change (`changes`), those that a steady drift has outdated, and any part of a cycle.
+"""
 
 import math
 
@@ -8,21 +12,30 @@ from densio.arrays import Floats
 from densio.compiled import kernel
 from densio.distribution import Distribution
 from densio.online.adaptive import changes, history, regimes, sample
-from densio.online.adaptive.history import ARCHIVED, RECENT, THINNING
+from densio.online.adaptive.history import RECENT, THINNING
+from densio.online.adaptive.numeric import SMALLEST
 from densio.online.adaptive.state import State
+
+STRETCHES = 8
+STRAIGHTNESS = 6.0
+"""A drift is a line through the means of so many stretches whose slope has this t statistic."""
+
+DRIFT_WINDOW = 3.0
+"""At s deviations a reading, lag and noise balance in a window of (DRIFT_WINDOW / s)^⅔."""
 
 
 def law(state: State, discrete: bool | None) -> Distribution:
-    values, ages, period = _remembered(state)
+    values, ages = regime(state)
     order = values.argsort()
-    weights, dependence = changes.weigh(values, order, ages)
-    step = _adjust(values, ages, weights, dependence, period, state["history"]["step"].item())
+    weights, dependence = changes.weigh(values, order)
+    dependence, step = _trim(state, values, ages, weights, dependence)
+    # Dependence makes a sample lopsided more than ragged, and smoothing cures only the latter.
     return sample.law(values, order, weights, math.sqrt(dependence), step, discrete)
 
 
 @kernel
-def _remembered(state: State) -> tuple[Floats, Floats, int]:
-    """The readings of the present regime, oldest first, how long ago each came, and the period."""
+def regime(state: State) -> tuple[Floats, Floats]:
+    """The readings of the present regime, oldest first, and how many have come since each."""
     past = state[0].history
     recent = history.in_order(past.values, past.stored)
     older = history.in_order(past.archive, (past.stored - len(recent) + THINNING - 1) // THINNING)
@@ -32,21 +45,62 @@ def _remembered(state: State) -> tuple[Floats, Floats, int]:
     for t in range(len(recent)):
         values[len(older) + t], ages[len(older) + t] = recent[t], len(recent) - 1 - t
     start = regimes.start(values)
-    return values[start:], ages[start:], state[0].season.period
+    return values[start:], ages[start:]
 
 
 @kernel
-def _adjust(
-    values: Floats, ages: Floats, weights: Floats, dependence: float, period: int, step: float
-) -> float:
-    """Fit the weights to the archive and the cycle. Return the lattice of the readings in use."""
-    first = 0
+def _trim(
+    state: State, values: Floats, ages: Floats, weights: Floats, dependence: float
+) -> tuple[float, float]:
+    """Fit the weights to a drift, a cycle and the archive. Return the dependence and lattice."""
+    first, period = 0, state[0].season.period
     while weights[first] < 0.5:
         first += 1
-    whole_cycles = (ages[first] + 1) // period * period if period else 0
+    window = _drift_window(values, ages)
+    if window < np.inf:  # The archive's ages are rough, which looks like noise.
+        window = min(window, _drift_window(values[-RECENT:], ages[-RECENT:]))
+    if first > 0:
+        window = min(window, _drift_window(values[first:], ages[first:]))
+    if 0 < period <= min(window, ages[first] + 1):
+        window = min(window, ages[first] + 1, RECENT if period <= RECENT else np.inf)
+        window = window // period * period
     for t in range(len(values)):
-        if 0 < whole_cycles <= ages[t]:
+        if ages[t] >= window:
             weights[t] = 0.0
         elif ages[t] >= RECENT:  # It stands for its dropped neighbours, if they were like it.
             weights[t] *= min(dependence, THINNING)
-    return step if step > 0 and first == 0 else history.lattice_step(values[first:]) or step
+    while first > 0 and weights[first - 1] > 0:
+        first -= 1
+    step = history.lattice_step(values[first:]) if first or not state[0].history.step else 0.0
+    step = step or state[0].history.step
+    return dependence if window > ages[0] + 1 else 1.0, step
+
+
+@kernel
+def _drift_window(values: Floats, ages: Floats) -> float:
+    """How many readings a steady drift leaves valid; infinite if there is none."""
+    length, unit = (ages[0] + 1) / STRETCHES, SMALLEST
+    if length < regimes.SHORTEST:
+        return np.inf
+    for value in values:
+        unit = max(unit, abs(value - values[0]))
+    means, t = np.empty(STRETCHES), 0
+    for k in range(STRETCHES):
+        total = count = 0.0
+        while t < len(values) and ages[t] + 0.5 >= (STRETCHES - 1 - k) * length:
+            total, count, t = total + (values[t] - values[0]) / unit, count + 1, t + 1
+        means[k] = total / count
+    level = slope = misfit = moves = 0.0
+    leverage = STRETCHES * (STRETCHES**2 - 1) / 12
+    for k in range(STRETCHES):
+        level += means[k] / STRETCHES
+        slope += means[k] * (k - (STRETCHES - 1) / 2) / leverage
+    for k in range(STRETCHES):
+        misfit += (means[k] - level - slope * (k - (STRETCHES - 1) / 2)) ** 2 / (STRETCHES - 2)
+    if not slope**2 * leverage > STRAIGHTNESS**2 * misfit:
+        return np.inf
+    for t in range(1, len(values)):
+        moves += abs(values[t] - values[t - 1]) / unit / len(values)
+    # Dependent noise shows in the misfit more than in the moves.
+    noise = max(moves, math.sqrt(misfit * length / THINNING))
+    return max((DRIFT_WINDOW * noise * length / abs(slope)) ** (2 / 3), regimes.SHORTEST)

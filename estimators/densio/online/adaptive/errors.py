@@ -27,22 +27,28 @@ BLUR = 0.15
 UNCOUNTED = 13
 """So many bins at each end hold only the prior: one far error must not inflate the variance."""
 
+SETTLING = 10.0
+"""Errors count fully towards the shape once the scale rests on so many."""
+
 RATES = (0.5, 0.06, 0.008)
 BLEND_RATE = 0.02
 LEAST_BLEND = 0.01
 OUTLIER = 6.0
 """An error counts towards the scale as at most this many scales."""
 
-QUIET = 0.05
-QUIET_RUN = 7
+QUIETER = 5.0
+QUIET_EVIDENCE = 14.0
+"""The scale starts afresh at this log-likelihood ratio for errors so many times smaller."""
+
 LOUD_RUN = 4
-"""The scale starts afresh after a run of errors under QUIET scales, or a run of outliers."""
+"""It also does after so many outliers in a row."""
 
 ERRORS = record(
     ("centre", np.float64),  # of the next reading
     ("scale", np.float64),
     ("seen", np.float64),  # errors since the scale started
-    ("quiet_run", np.float64),
+    ("quiet_evidence", np.float64),  # a CUSUM
+    ("quiet_run", np.float64),  # errors since that was 0
     ("quiet_sum", np.float64),  # of the errors in that run
     ("loud_run", np.float64),
     ("means", np.float64, len(RATES)),
@@ -80,7 +86,9 @@ def cell(
 
 @leaf
 def count(errors: Record, b: int, weight: float) -> None:
-    errors.counts[min(max(b, UNCOUNTED), BINS - 1 - UNCOUNTED)] += weight
+    errors.counts[min(max(b, UNCOUNTED), BINS - 1 - UNCOUNTED)] += weight * min(
+        errors.seen / SETTLING, 1.0
+    )
 
 
 @kernel
@@ -99,7 +107,7 @@ def tabulate(errors: Record, elapsed: int) -> None:
 @leaf
 def restart(errors: Record, scale: float) -> None:
     errors.scale, errors.seen = scale, 1
-    errors.quiet_run = errors.quiet_sum = errors.loud_run = 0
+    errors.quiet_evidence = errors.quiet_run = errors.quiet_sum = errors.loud_run = 0
     for k in range(len(RATES)):
         errors.means[k] = scale
 
@@ -109,11 +117,14 @@ def rescale(errors: Record, size: float, weight: float, floor: float) -> None:
     """Learn from an error of this size. `weight` is the belief that it was not a mere repeat."""
     per_scale = 1 / errors.scale
     ratio = size * per_scale
-    quiet = ratio < QUIET
+    evidence = errors.quiet_evidence + weight * (
+        math.log(QUIETER) - (QUIETER - 1) * min(ratio, 9.0)
+    )
+    quiet, errors.quiet_evidence = evidence > 0, max(evidence, 0.0)
     errors.quiet_run = quiet * (errors.quiet_run + weight)
     errors.quiet_sum = quiet * (errors.quiet_sum + weight * size)
     errors.loud_run = (ratio > OUTLIER) * (errors.loud_run + 1)
-    if errors.loud_run >= LOUD_RUN or errors.quiet_run >= QUIET_RUN:
+    if errors.loud_run >= LOUD_RUN or evidence > QUIET_EVIDENCE:
         restart(errors, max(errors.quiet_sum / errors.quiet_run if quiet else size, floor))
         return
     errors.seen += weight

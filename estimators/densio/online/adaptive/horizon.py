@@ -1,9 +1,12 @@
-"""Forecasts of many steps, from a backtest on the remembered readings.
+"""Forecasts of many steps, from the errors of a backtest.
 
-Iterating the one-step model would compound its faults. Instead a regression for this very horizon
-is run through the history, learning only what it could have known at the time. Each past forecast
-gives an analogue: today's forecast plus that one's error. Analogues weigh more if they are recent
-and if their forecast was like today's. Their law is calibrated because its errors are real ones.
+Iterating the one-step model would compound its faults. Instead, each past forecast for this very
+horizon gives an analogue of the reading to come:
+
+    analogue = today's forecast + its error · today's scale / its scale
+
+Analogues weigh more if they are recent and if their forecast was like today's. Their smoothed law
+is the answer.
 """
 
 import math
@@ -11,201 +14,150 @@ import math
 import numpy as np
 
 from densio.arrays import Floats, Ints
-from densio.compiled import kernel, leaf
 from densio.distribution import Distribution
-from densio.online.adaptive import history, lattice, path, regimes, regression, sample, season
-from densio.online.adaptive.numeric import LARGEST, ROUNDING, SMALLEST, Record, clip
-from densio.online.adaptive.state import State, blank
-
-LEAST_READINGS = 8
-"""With fewer in the present regime there is no backtest."""
+from densio.online.adaptive import backtest, current, history, lattice, regimes, sample
+from densio.online.adaptive.backtest import Backtest
+from densio.online.adaptive.numeric import LARGEST, SMALLEST
+from densio.online.adaptive.state import State
 
 REACH = 4
-"""The backtest looks at most 1 / REACH of the history ahead. Errors are extrapolated from there."""
+"""The backtest looks at most 1 / REACH of the history ahead. Beyond that, it is extrapolated."""
 
-SOLVE_EVERY = 32
-FAST, SLOW = 0.1, 0.02
-"""Rates of the running means of the moves, and of the backtest's errors."""
-
-HALF_LIFE = 700.0
+HALF_LIFE = 500.0
 """Of an analogue's weight."""
 
-LIKENESS = 0.8
+LIKENESS = 1.2
 """An analogue keeps a quarter of its weight if its forecast was so many deviations from today's."""
 
-OVERLAP = 1.0
-"""Errors that overlap are few independent ones, and look too small. This widens them."""
+BLEND_ROUNDS = 6
+STEADY = 0.6
+"""The share of an error's scale that is taken to be constant."""
 
-VOL = 0.5
-TREND = 0.9
-"""If this share of the moves have one sign, they are a trend that goes on beyond the backtest."""
+WORTHWHILE = 0.005
+"""A changing scale must gain this much log-likelihood a reading over a constant one."""
+
+SURPRISE = 3.0
+"""Errors that overlap are few independent ones. One more, this many times larger, is added."""
+
+TIED_SHARE = 0.03
+"""A value that holds this share of the readings is a place that the stream returns to exactly."""
+
+TREND = 0.8
+"""If the moves' mean sign is this large, they are a trend that goes on beyond the backtest."""
+
+LEVELLED = 0.15
+"""Errors that grow by less than this power of the lead have levelled off."""
 
 
 def forecast(state: State, steps: int, discrete: bool | None) -> Distribution | None:
     """The law of the reading so many steps ahead, or None if there is too little to go by."""
-    past, period = state["history"][0], state["season"]["period"].item()
-    values = history.in_order(past["values"], past["stored"])
-    start = regimes.start(values)
-    values, step = values[start:], float(past["step"])
-    if len(values) < LEAST_READINGS or values.min() == values.max():
+    past, newest = state["history"][0], state["newest"].item()
+    values, step = current.regime(state)[0][-history.RECENT :], float(past["step"])
+    if len(values) < regimes.SHORTEST or values.min() == values.max():
         return None
-    skipped = history.in_order(past["skipped"], past["stored"])[start:]
-    times = np.cumsum(skipped + np.int64(1))
-    lead = min(steps, len(values) // REACH)
+    times = history.in_order(past["skipped"], past["stored"])[-len(values) :].cumsum(dtype=np.int64)
+    times += np.arange(len(values))
+    lead, period = min(steps, len(values) // REACH), state["season"]["period"].item()
     if lead < steps and 0 < period <= lead:
         lead -= (lead - steps) % period
-    origins, targets, centres, scales = _backtest(state, values, times, lead, steps)
-    errors = values[targets] - centres[:-1]
+    test = _best_method(state, values, times, lead, steps)
+    centre, errors = test.centres[-1], _rescaled_errors(test)
     if lead < steps:
-        moves = values[targets] - values[origins]
-        if not period and abs(np.sign(moves).mean()) >= 2 * TREND - 1:
-            centres = centres.copy()
-            shift = float(np.median(moves)) * (steps / lead - 1)
-        else:
-            shift = 0.0
-        growth = (steps / lead) ** _roughness(state, values, times, lead, errors)
-    else:
-        shift, growth = 0.0, 1.0
-    widen = growth * (1 + OVERLAP * lead / len(errors) * _persistence(errors))
-    with np.errstate(over="ignore"):
-        analogues = centres[-1] + shift + widen * errors * (scales[-1] / scales[:-1]) ** VOL
-    analogues = np.clip(analogues, -LARGEST, LARGEST)
-    weights = _likeness(centres) * 0.5 ** ((len(values) - targets) / HALF_LIFE)
-    _keep_ties(
-        analogues,
-        values,
-        origins,
-        targets,
-        float(state["newest"].item()),
-        np.abs(errors).mean(),
-        step,
+        growth = _growth(
+            test, _best_method(state, values, times, max(lead // 4, 1), max(lead // 4, 1))
+        )
+        errors = errors * (steps / lead) ** growth
+    weights = _likeness(test.centres) * 0.5 ** ((len(values) - test.targets) / HALF_LIFE)
+    analogues = _with_ties(centre + errors, test, values, newest, step)
+    middle = np.median(errors)
+    if (overlap := _overlap(errors - middle, lead)) > 1:
+        analogues = np.append(analogues, centre + middle + SURPRISE * (errors - middle))
+        weights = np.append(weights, min(overlap / len(errors), 1 / REACH) * weights)
+    analogues = _on_support(analogues, values, step, discrete)
+    return sample.law(analogues, analogues.argsort(), weights, 1.0, step, discrete)
+
+
+def _best_method(state: State, values: Floats, times: Ints, lead: int, steps: int) -> Backtest:
+    """The backtest of the regression, or of a simpler rule if that did as well."""
+    test, period = backtest.run(state, values, times, lead), state["season"]["period"].item()
+    outcomes, count = values[test.targets], len(test.centres)
+    trend = np.median(test.moves) if abs(np.sign(test.moves).mean()) >= TREND else 0.0
+    further = np.append(np.zeros(count - 1), trend * (steps / lead - 1))
+    last = np.append(outcomes - test.moves, state["path"]["last"])
+    rules = [np.full(count, np.median(outcomes)), last + trend + further, test.centres + further]
+    if lead < steps and period > lead:
+        # The regression was fitted for another phase, so the bare profile stands in for it.
+        expected = backtest.expectations(state, values, times)[test.targets]
+        seasonal = np.append(expected, backtest.profile_at(state, steps))
+        rules[-1] = seasonal + np.median(outcomes - expected)
+    centres = min(rules, key=lambda rule: float(np.abs(outcomes - rule[:-1]).mean()))
+    return test._replace(centres=centres, errors=outcomes - centres[:-1])
+
+
+def _rescaled_errors(test: Backtest) -> Floats:
+    """The errors as they would be today. The scale is a blend of the signs, fitted as by EM."""
+    sizes = np.abs(test.errors)
+    sizes = sizes / max(sizes.mean(), SMALLEST) + 1e-3
+    signs = np.vstack((test.signs, np.ones(len(test.centres))))
+    usual = np.maximum(signs[:, :-1].mean(axis=1, keepdims=True), SMALLEST)
+    signs = np.minimum(signs / 1e3, usual) / usual * 1e3
+    blend, past = np.full(len(signs), 1 / len(signs)), signs[:, :-1]
+    for _ in range(BLEND_ROUNDS):
+        inverse = 1 / (blend @ past)
+        blend *= (past @ (sizes * inverse**2)) / (past @ inverse + 1e-9)
+    scales = blend @ signs + STEADY * blend.sum()
+    gain = math.log(sizes.mean() / (sizes / scales[:-1]).mean()) - np.log(scales[:-1]).mean()
+    if gain < WORTHWHILE:
+        return test.errors
+    # An error made in a calm, scaled up to a storm, would be absurd.
+    errors = test.errors * (scales[-1] / scales[:-1])
+    limit = SURPRISE * max(np.abs(test.errors).max(), test.signs[0, -1], SMALLEST)
+    limited: Floats = errors / np.hypot(1, errors / limit)
+    return limited
+
+
+def _growth(test: Backtest, at_a_quarter: Backtest) -> float:
+    """The power of the lead by which errors go on growing: from 0 up to a random walk's ½."""
+    near, far = np.quantile(
+        np.abs([at_a_quarter.errors[-len(test.errors) :], test.errors]), 0.75, 1
     )
+    if not 0 < near < far:
+        return 0.0
+    return min(max(2 * (math.log(far, 4) - math.log(near, 4) - LEVELLED), 0.0), 0.5)
+
+
+def _likeness(centres: Floats) -> Floats:
+    distances = np.abs(centres[:-1] - centres[-1])
+    unit = max(LIKENESS * np.abs(centres - np.median(centres)).mean(), SMALLEST)
+    distances = np.minimum((distances - distances.min()) / 1e3, unit) / unit * 1e3
+    weights: Floats = 1 / (1 + distances**2) ** 2
+    return weights
+
+
+def _overlap(deviations: Floats, lead: int) -> float:
+    """About how many errors in a row are worth one independent one; near 0 if all are."""
+    signs = np.sign(deviations)
+    return lead * max(float(signs[1:] @ signs[:-1]) / len(signs), 0.0)
+
+
+def _with_ties(
+    analogues: Floats, test: Backtest, values: Floats, newest: float, step: float
+) -> Floats:
+    """Keep exact what was exact: a return to a much-visited value, and a reading that stuck."""
+    outcomes, rising = values[test.targets], np.sort(values)
+    ties = rising.searchsorted(outcomes, side="right") - rising.searchsorted(outcomes)
+    visited = ties >= max(TIED_SHARE * len(values), sample.LEAST_TIES)
+    returned = visited & (np.abs(analogues - outcomes) < np.abs(test.errors).mean() / 2)
+    stuck = (test.moves == 0) & ~visited & (step == 0)
+    return np.where(returned, outcomes, np.where(stuck, newest, analogues))
+
+
+def _on_support(analogues: Floats, values: Floats, step: float, discrete: bool | None) -> Floats:
+    """Move the analogues to values that the stream can take."""
+    analogues = np.clip(analogues, -LARGEST, LARGEST)
     if step:
         lattice.snap(analogues, values, values[-1], step)
     elif discrete:
         seen = np.unique(values)
         analogues = seen[np.searchsorted(seen[:-1] / 2 + seen[1:] / 2, analogues)]
-    analogues = np.clip(analogues, *lattice.walls(values))
-    return sample.law(analogues, analogues.argsort(), weights, 1.0, step, discrete)
-
-
-def _persistence(errors: Floats) -> float:
-    signs = np.sign(errors - np.median(errors))
-    return max(float(np.mean(signs[1:] * signs[:-1])), 0.0)
-
-
-def _roughness(state: State, values: Floats, times: Ints, lead: int, errors: Floats) -> float:
-    """The power of the lead by which errors grow: 0 if they have levelled off, ½ for a walk."""
-    _, targets, centres, _ = _backtest(state, values, times, max(lead // 4, 1), max(lead // 4, 1))
-    near, far = np.abs(values[targets] - centres[:-1]).mean(), np.abs(errors).mean()
-    if not 0 < near < far:
-        return 0.0
-    return min(max(2 * (math.log(far / near, 4) - 0.15), 0.0), 0.5)
-
-
-def _likeness(centres: Floats) -> Floats:
-    distances = np.abs(centres[:-1] - centres[-1])
-    deviation = np.abs(centres - np.median(centres)).mean()
-    distances = (distances - distances.min()) / max(LIKENESS * deviation, SMALLEST)
-    return 1 / (1 + np.minimum(distances, 1e3) ** 2) ** 2
-
-
-def _keep_ties(analogues, values, origins, targets, newest, scale, step):
-    points, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-    outcomes = values[targets]
-    heavy = counts[inverse[targets]] >= max(0.03 * len(values), 4)
-    fixed = heavy & (np.abs(analogues - outcomes) < scale / 2)
-    analogues[fixed] = outcomes[fixed]
-    if not step:
-        analogues[~heavy & (outcomes == values[origins])] = newest
-
-
-def _backtest(state, values, times, lead, steps):
-    period = state["season"]["period"].item()
-    expected, ahead = values, 0.0
-    if period:
-        cycle = state["season"][0]
-        phase = cycle["phase"] - 1 - state["unlearned"].item()
-        expected = _expectations(state, values, (phase + times - times[-1]) % period)
-        ahead = cycle["origin"] + cycle["unit"] * float(
-            cycle["profile"][(cycle["phase"] + steps - 1) % period]
-        )
-    targets = np.searchsorted(times, times + lead)
-    origins = np.flatnonzero(targets < len(values))
-    targets = targets[origins]
-    centres, scales = _run(state, blank(), values, expected, targets, ahead)
-    skip = len(targets) // 8
-    return origins[skip:], targets[skip:], centres[skip:], scales[skip:]
-
-
-@kernel
-def _expectations(state: State, values: Floats, phases: Ints) -> Floats:
-    return season.expectations(state[0].season, values, phases)
-
-
-@leaf
-def _describe(
-    trail: Record, ahead: float, behind: float, means: Floats, seasonal: bool, row: Floats
-) -> None:
-    path.describe(trail, row)
-    if seasonal:
-        limit = path.MEANS_REACH * trail.stride
-        row[path.FEATURES] = clip(ahead - trail.last, limit)
-        row[path.FEATURES + 1] = clip(ahead - behind, limit)
-        for k in range(len(path.RATES)):
-            row[path.FEATURES + 2 + k] = clip(ahead - means[k], limit)
-    row[path.EXCESS] = 0.0
-
-
-@kernel
-def _run(
-    state: State, scratch: State, values: Floats, expected: Floats, targets: Ints, ahead: float
-) -> tuple[Floats, Floats]:
-    live, trail, fit = state[0], scratch[0].path, scratch[0].regression
-    seasonal, count = live.season.period > 0, len(targets)
-    fit.size = path.FEATURES + 5 * seasonal
-    rows, centres, scales = (
-        np.empty((count + 1, fit.size)),
-        np.empty(count + 1),
-        np.empty(count + 1),
-    )
-    means, stride = np.empty(len(path.RATES)), SMALLEST
-    for t in range(1, len(values)):
-        stride += abs(values[t] - values[t - 1]) / len(values)
-    for k in range(len(means)):
-        means[k] = expected[0]
-    path.restart(trail, values[0], stride)
-    learned, volatility, scale = 0, stride, 0.0
-    for t in range(len(values)):
-        volatility += FAST * (min(abs(values[t] - trail.last), 10 * stride) - volatility)
-        path.follow(trail, values[t], 0.0, 0.0, t < 0)
-        for k in range(len(means)):
-            means[k] += path.RATES[k] * (expected[t] - means[k])
-        while learned < count and targets[learned] == t:
-            error = values[t] - centres[learned]
-            scale += max(SLOW, 1 / (learned + 1)) * (abs(error) - scale)
-            for i in range(fit.size):
-                fit.features[i] = rows[learned, i]
-            regression.learn(fit, values[t] - values[learned], error, max(scale, stride / 1000))
-            learned += 1
-            if learned % SOLVE_EVERY == 0 or learned & (learned - 1) == 0:
-                regression.solve(fit, min(learned // 2, SOLVE_EVERY))
-        if t < count:
-            _describe(trail, expected[targets[t]], expected[t], means, seasonal, fit.features)
-            for i in range(fit.size):
-                rows[t, i] = fit.features[i]
-            centres[t], scales[t] = (
-                clip(values[t] + regression.predict(fit), LARGEST),
-                volatility + 0.1 * stride,
-            )
-    cycle = live.season
-    for k in range(len(means)):
-        means[k] = cycle.origin + cycle.unit * cycle.means[k]
-    _describe(
-        live.path, ahead, cycle.origin + cycle.unit * cycle.behind[0], means, seasonal, fit.features
-    )
-    centres[count], scales[count] = (
-        clip(live.path.last + regression.predict(fit), LARGEST),
-        volatility + 0.1 * stride,
-    )
-    return centres, scales
+    return np.clip(analogues, *lattice.walls(values))

@@ -20,6 +20,9 @@ FAINT = 1e-6
 WALL_VISITS = 8
 """An extreme that the stream has come back to so often, and never passed, is taken for a bound."""
 
+TIDY_DIGITS = 7
+"""A lattice point that was never sent is rounded to so many digits finer than the step."""
+
 NEAR = 512
 """Atoms within so many steps of the newest reading are matched to the values that were sent."""
 
@@ -35,9 +38,14 @@ def _interpolate(value: float, knots: Floats, heights: Floats) -> float:
 
 @kernel
 def is_coarse(edges: Floats, cdf: Floats, step: float) -> bool:
-    """Whether the law with this cdf is narrow enough on its lattice to be called discrete."""
-    spread = _interpolate(0.75, cdf, edges) - _interpolate(0.25, cdf, edges)
-    return spread < QUARTILES_PER_SD * DISCRETE_SPREAD * step
+    """Whether this cdf, apart from its jumps, is narrow enough on the lattice to be discrete."""
+    spread = np.empty(len(cdf))
+    spread[0] = 0.0
+    for k in range(1, len(cdf)):
+        spread[k] = spread[k - 1] + (cdf[k] - cdf[k - 1]) * (edges[k] > edges[k - 1])
+    low = _interpolate(spread[-1] / 4, spread, edges)
+    high = _interpolate(spread[-1] * 3 / 4, spread, edges)
+    return high - low < QUARTILES_PER_SD * DISCRETE_SPREAD * step
 
 
 @kernel
@@ -53,6 +61,14 @@ def walls(seen: Floats) -> tuple[float, float]:
     return lowest if falls >= WALL_VISITS else -np.inf, highest if rises >= WALL_VISITS else np.inf
 
 
+@leaf
+def _tidy(value: float, tens: float) -> float:
+    """Rounded to a multiple of 1 / tens, where that can be done exactly."""
+    return float(
+        np.rint(value * tens) / tens if 1 <= tens < 1e22 and abs(value * tens) < 1e15 else value
+    )
+
+
 @kernel
 def snap(values: Floats, seen: Floats, anchor: float, step: float) -> None:
     """Move values to the lattice, in the very digits that were sent: 0.3, not 0.1 + 0.2."""
@@ -63,13 +79,13 @@ def snap(values: Floats, seen: Floats, anchor: float, step: float) -> None:
         steps = np.rint((seen[t] - anchor) / step)
         if abs(steps) <= NEAR:
             sent[int(steps) + NEAR] = seen[t]
-    sent[NEAR] = anchor
+    sent[NEAR], tens = anchor, 10.0 ** (TIDY_DIGITS - np.rint(np.log10(step)))
     for k in range(len(values)):
         steps = np.rint((values[k] - anchor) / step)
         if abs(steps) <= NEAR and not np.isnan(sent[int(steps) + NEAR]):
             values[k] = sent[int(steps) + NEAR]
         elif abs(steps) < 2.0**53:
-            values[k] = anchor + steps * step
+            values[k] = _tidy(anchor + steps * step, tens)
 
 
 def gather(

@@ -17,7 +17,7 @@ from densio.compiled import kernel, leaf
 from densio.online.adaptive.numeric import GOLDEN, ROUNDING, Record, count_below, record, sort
 
 MAX_STATES = 32
-QUANTILES = 24
+QUANTILES = 28
 """Cuts between states. They lie closer together in the tails."""
 
 SAMPLE = 128
@@ -26,17 +26,20 @@ SAMPLE = 128
 TIED_SHARE = 0.03
 """A value that holds this share of the readings gets a state of its own."""
 
+SLIVER = 0.008
+"""A bin with a smaller share would be a needle in the density."""
+
 HALF_LIFE = 1000.0
 LOAN_RATE = 0.2
 """The step size of the gradient ascent on log a and log b."""
 
-NEIGHBOUR_LOANS = (0.01, 1.0)
+NEIGHBOUR_LOANS = (0.002, 1.0)
 MARGINAL_LOANS = (0.05, 3000.0)
 FIRST_LOANS = (0.5, 10.0)
 """The ranges of a and b, and where they start."""
 
 UNKNOWN = -1
-"""The state after a missing reading."""
+"""The state after several missing readings."""
 
 LEVELS = record(
     ("size", np.int64),
@@ -104,8 +107,11 @@ def matrix(levels: Record, rows: Floats) -> None:
 
 
 @leaf
-def learn(levels: Record, state: int) -> None:
-    """Count a move to `state`, and borrow more from whichever source foresaw it."""
+def learn(levels: Record, state: int, adjacent: bool) -> None:
+    """Count a move to `state`, and borrow more from whichever source foresaw it.
+
+    Unless the reading is `adjacent` to the one before, only its visit counts.
+    """
     own, near, marginal = _sources(levels, levels.state, state, state + 1)
     all_own, all_near, all_marginal = _sources(levels, levels.state, 0, levels.size)
     hit, total = own + near + marginal, all_own + all_near + all_marginal
@@ -116,7 +122,7 @@ def learn(levels: Record, state: int) -> None:
         levels.marginal_loan = min(max(loan, MARGINAL_LOANS[0]), MARGINAL_LOANS[1])
     levels.gain *= 1 + math.log(2) / HALF_LIFE
     gain, row = np.float32(levels.gain), levels.transitions[max(levels.state, 0)]
-    moved = gain if levels.state != UNKNOWN else np.float32(0)
+    moved = gain if adjacent else np.float32(0)
     for j in range(1, levels.size + 1):
         levels.visits[j] += gain if j > state else np.float32(0)
         row[j] += moved if j > state else np.float32(0)
@@ -134,16 +140,28 @@ def place(levels: Record, values: Floats, skipped: Ints, step: float, pad: float
         b = bins[t] = count_below(cuts, MAX_STATES, values[t])
         lows[b], highs[b] = min(lows[b], values[t]), max(highs[b], values[t])
         members[b] += 1
-    state_of, size = np.empty(MAX_STATES, np.uint8), 0
-    for b in range(MAX_STATES):  # Drop the empty bins.
-        state_of[b] = size
-        lows[size], highs[size], members[size] = lows[b], highs[b], members[b]
-        size += members[b] > 0
+    state_of = np.empty(MAX_STATES, np.uint8)
+    size = _merge(lows, highs, members, state_of, SLIVER * len(values))
     levels.size, levels.strays = size, 0
     _cover(levels, lows, highs, members, step, pad)
     for t in range(len(values)):
         bins[t] = state_of[bins[t]]
     _recount(levels, bins, skipped)
+
+
+@leaf
+def _merge(lows: Floats, highs: Floats, members: Floats, state_of: Ints, sliver: float) -> int:
+    """Drop the empty bins and join slivers to the bin below. Return how many states are left."""
+    size = 0
+    for b in range(MAX_STATES):
+        near = size > 0 and highs[b] - highs[size - 1] < highs[size - 1] - lows[size - 1]
+        if members[b] > 0 and members[b] < sliver and near:
+            highs[size - 1], members[size - 1] = highs[b], members[size - 1] + members[b]
+        elif members[b] > 0:
+            lows[size], highs[size], members[size] = lows[b], highs[b], members[b]
+            size += 1
+        state_of[b] = max(size - 1, 0)
+    return size
 
 
 @leaf

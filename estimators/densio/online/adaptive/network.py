@@ -22,7 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densio.arrays import Floats
-from densio.compiled import kernel, leaf
+from densio.compiled import inlined, kernel, leaf
 from densio.online.adaptive import (
     calibration,
     errors,
@@ -35,8 +35,8 @@ from densio.online.adaptive import (
     season,
     switch,
 )
-from densio.online.adaptive.numeric import GOLDEN, LARGEST, ROUNDING, SMALLEST, Record, clip
-from densio.online.adaptive.switch import RESIDUAL, STEP
+from densio.online.adaptive.numeric import GOLDEN, LARGEST, ROUNDING, SMALLEST, Record, clip, tame
+from densio.online.adaptive.switch import LEVEL, RESIDUAL, STEP
 from densio.online.model import WARM_UP
 
 WILD = 20.0
@@ -47,6 +47,12 @@ UNKNOWN_RANGE = 1e6
 
 TIE_MEMORY = 256
 """REPEAT takes part for so many readings after a tie. Continuous streams thus have no atom."""
+
+LOST = 3
+"""LEVEL sits out after so many readings in a row outside its states."""
+
+GUESSED = 3
+"""LEVEL goes on from the forecast for so many missing readings."""
 
 POINT = 1e-7
 """Off a lattice, a reading stands for this many scales on either side."""
@@ -60,7 +66,10 @@ LEAST_SHARE = 0.05
 LEAST_SCALE = 0.1
 """In lattice steps."""
 
-COLLAPSE = 200.0
+RANGE_IN_SCALES = 8.0
+"""About so for independent readings. No gap widens a forecast beyond the stream's own spread."""
+
+COLLAPSE = 100.0
 """The path starts afresh when the noise has fallen this far below the stride."""
 
 ANCHORING = 0.05
@@ -68,10 +77,11 @@ ANCHORING = 0.05
 
 TABULATE_EVERY = 48
 REVIEW_EVERY = 512
-MANY_STRAYS = 16
-"""So many readings outside the states bring on an early review, and another soon after."""
+"""Both come more often while there are few readings."""
 
-SOONEST = 64
+MANY_STRAYS = 16
+SOONEST = 128
+"""So many readings outside the states bring on a review, though not sooner than this."""
 
 
 class Cell(NamedTuple):
@@ -91,17 +101,23 @@ def fold(state: NDArray[np.void], values: Floats, learn: bool, tails: Floats) ->
     for t in range(len(values)):
         if math.isinf(values[t]):
             return t
+    net = state[0]
     for t in range(len(values)):
-        tails[t] = take(state[0], values[t], learn)
+        tails[t] = _take(net, values[t], learn)
+        if net.unreviewed > net.patience:
+            _review(net)
+        if net.untabulated > min(net.history.stored // 16, TABULATE_EVERY - 1):
+            _tabulate(net)
+        _prepare(net)
     return -1
 
 
-@kernel
-def take(net: Record, value: float, learn: bool) -> float:
-    """Take one reading, and return its two-sided tail probability with ties included."""
+@leaf
+def _take(net: Record, value: float, learn: bool) -> float:
+    """Score, learn and follow one reading. Return its two-sided tail, with ties included."""
     tail, warm, usable = math.nan, net.count >= WARM_UP, not math.isnan(value)
     if usable:
-        value = clip(value, LARGEST)
+        value = tame(value)
         usable = not _is_lone_wild(net, value)
         net.count += learn
         if net.path.stride > 0:
@@ -109,6 +125,7 @@ def take(net: Record, value: float, learn: bool) -> float:
             lower = calibration.apply(net.calibration, cell.below + cell.within)
             upper = 1 - calibration.apply(net.calibration, cell.below)
             tail = max(min(2 * lower, 2 * upper, 1.0), 0.0)
+            net.stray_run = net.stray_run + 1 if cell.likelihoods[LEVEL] == 0 else 0
             if usable and learn:
                 _learn(net, value, cell)
             net.levels.state = cell.state
@@ -118,7 +135,7 @@ def take(net: Record, value: float, learn: bool) -> float:
             if usable:
                 _begin(net, value)
     if net.count:
-        _follow(net, value, usable, learn)
+        _follow(net, value if usable else _stand_in(net, learn), usable, learn)
     return tail if warm else math.nan
 
 
@@ -171,7 +188,7 @@ def _locate(net: Record, value: float) -> Cell:
     residual_below, residual, residual_bin = errors.cell(net.residual, value, half, wider, dither)
     step_below, stepped, step_bin = errors.cell(net.step, value, half, wider, dither)
     passed = 1.0 * (value > net.newest and not tied)
-    coarser = max(COARSEST * scale / (2 * half), 1.0)
+    coarser = min(max(COARSEST * scale / (2 * half), 1.0), 1 / POINT)
     return Cell(
         switch.mix(net.switch, (passed, level_below, residual_below, step_below)),
         switch.mix(net.switch, (1.0 * tied, level, residual, stepped)),
@@ -191,8 +208,8 @@ def _locate(net: Record, value: float) -> Cell:
 def _learn(net: Record, value: float, cell: Cell) -> None:
     calibration.count(net.calibration, cell.below + _dither(net) * cell.within)
     switch.learn(net.switch, cell.likelihoods)
-    levels.learn(net.levels, cell.state)
-    net.levels.strays += cell.likelihoods[switch.LEVEL] == 0
+    levels.learn(net.levels, cell.state, net.unlearned == 0)
+    net.levels.strays += net.stray_run > 0
     belief, tied = net.switch.belief, _is_tied(net, value)
     errors.count(net.residual, cell.residual_bin, max(belief[RESIDUAL], LEAST_SHARE))
     errors.count(net.step, cell.step_bin, max(belief[STEP], LEAST_SHARE))
@@ -209,73 +226,78 @@ def _learn(net: Record, value: float, cell: Cell) -> None:
     errors.rescale(net.step, abs(move) / net.widening, weight, least)
     if net.step.seen == 1 and net.path.stride > COLLAPSE * net.step.scale:
         path.restart(net.path, value, net.step.scale)
-        net.patience = min(net.patience, SOONEST)
+        net.patience = min(net.patience, net.unreviewed + regimes.SHORTEST)
     elif not tied:
         path.measure(net.path, move, net.step.scale / 10)
 
 
-@kernel
-def _follow(net: Record, value: float, usable: bool, learn: bool) -> None:
-    """Move on by one reading, and set up the forecast of the next."""
-    coefficients, learned = net.regression.coefficients, usable and learn
-    anchored = not learn and path.pull(coefficients, path.MEANS) > ANCHORING
-    if usable:
-        net.widening = 1.0
-    else:  # The forecast stands in for the reading, which keeps trends and cycles going.
-        value, net.levels.state = net.residual.centre, levels.UNKNOWN
-        _widen(net)
-        if learn:
-            period.listen(net.period, value, 0.0)
-    season.advance(net.season, value, learned, anchored)
+@leaf
+def _stand_in(net: Record, learn: bool) -> float:
+    """Put the forecast in place of a missing reading, which keeps trends and cycles going."""
+    value = net.residual.centre
+    guess = levels.locate(net.levels, value - net.history.step / 2)
+    net.levels.state = guess if net.unlearned < GUESSED else levels.UNKNOWN
+    if learn:
+        period.listen(net.period, value, 0.0)
+    if net.path.stride > 0:
+        # Its error carries into the next reading, as far as the stream's moves persist.
+        persistence = min(abs(1 - path.pull(net.regression.coefficients, 0)), 1.0)
+        widest = (net.history.highest - net.history.lowest) / RANGE_IN_SCALES / net.residual.scale
+        net.widening = max(min(math.sqrt(net.widening**2 + persistence**2), widest), 1.0)
+    return float(value)
+
+
+@leaf
+def _follow(net: Record, value: float, real: bool, learn: bool) -> None:
+    """Move on by one reading, `real` or stood in for."""
+    anchored = not learn and path.pull(net.regression.coefficients, path.MEANS) > ANCHORING
+    season.advance(net.season, value, real and learn, anchored)
     path.follow(net.path, value, value - net.residual.centre, net.residual.scale, anchored)
-    if learned:
+    if real and learn:
         _remember(net, value)
     else:
         switch.coast(net.switch)
         net.unlearned += 1
-    if usable:
-        net.newest = value
-
-    features, limit = net.regression.features, path.REACH * net.path.stride
-    path.describe(net.path, features)
-    if net.season.period:
-        season.describe(net.season, value, limit, features[path.FEATURES :])
-    net.residual.centre = clip(value + regression.predict(net.regression), LARGEST)
-    net.step.centre = value
-    switch.predict(net.switch, net.tie_memory > 0)
+    if real:
+        net.newest, net.widening = value, 1.0
 
 
 @leaf
-def _widen(net: Record) -> None:
-    """A missing reading's error carries into the next, as far as the stream's moves persist."""
-    if net.path.stride > 0:
-        persistence = min(abs(1 - path.pull(net.regression.coefficients, 0)), 1.0)
-        widest = (net.history.highest - net.history.lowest) / 8 / net.residual.scale
-        net.widening = max(min(math.sqrt(net.widening**2 + persistence**2), widest), 1.0)
-
-
-@kernel
 def _remember(net: Record, value: float) -> None:
-    past = net.history
-    tied = past.stored > 0 and _is_tied(net, value)
+    tied = net.history.stored > 0 and _is_tied(net, value)
     net.tie_memory = TIE_MEMORY if tied else max(net.tie_memory - 1, 0)
-    history.append(past, value, net.unlearned)
+    history.append(net.history, value, net.unlearned)
     net.unlearned = 0
     net.unreviewed += 1
     net.untabulated += 1
-    if net.levels.strays >= MANY_STRAYS or history.breaks_lattice(past, value - net.newest):
-        net.patience = min(net.patience, SOONEST if net.levels.strays >= MANY_STRAYS else 0)
-    if net.unreviewed > net.patience:
-        _review(net)
-    if net.untabulated >= min(past.stored // 16, TABULATE_EVERY):
-        errors.tabulate(net.residual, net.untabulated)
-        errors.tabulate(net.step, net.untabulated)
-        calibration.tabulate(net.calibration)
-        regression.solve(net.regression, net.untabulated)
-        net.untabulated = 0
+    if history.breaks_lattice(net.history, value - net.newest):
+        net.patience = 0
+    elif net.levels.strays >= MANY_STRAYS:
+        net.patience = min(net.patience, SOONEST)
 
 
-@kernel
+@leaf
+def _prepare(net: Record) -> None:
+    """Set up the forecast of the next reading."""
+    features, last = net.regression.features, net.path.last
+    path.describe(net.path, features)
+    if net.season.period:
+        season.describe(net.season, last, path.REACH * net.path.stride, features[path.FEATURES :])
+    net.residual.centre = clip(last + regression.predict(net.regression), LARGEST)
+    net.step.centre = last
+    switch.predict(net.switch, net.tie_memory > 0, net.stray_run < LOST)
+
+
+@inlined
+def _tabulate(net: Record) -> None:
+    errors.tabulate(net.residual, net.untabulated)
+    errors.tabulate(net.step, net.untabulated)
+    calibration.tabulate(net.calibration)
+    regression.solve(net.regression, net.untabulated)
+    net.untabulated = 0
+
+
+@inlined
 def _review(net: Record) -> None:
     """Derive the range, the lattice, the states and the period anew from the present regime."""
     past = net.history
@@ -288,5 +310,5 @@ def _review(net: Record) -> None:
     if chosen and (chosen != net.season.period or season.outgrown(net.season, values[-1], span)):
         season.adopt(net.season, chosen, values, skipped, span)
         net.regression.size = path.FEATURES + season.FEATURES
-    net.unreviewed = 0
-    net.patience = min(2 * net.patience + 1, len(values) // 4 * 2, REVIEW_EVERY)
+    net.unreviewed = net.stray_run = 0
+    net.patience = min(2 * net.patience + 1, len(values) // 2, REVIEW_EVERY)

@@ -16,6 +16,9 @@ LARGEST = 1e303
 SMALLEST = 1e-303
 """No scale is smaller, so that its reciprocal is finite."""
 
+FINEST = 2.0**-940
+"""Adding and subtracting this rounds a reading to about 1e-298, and alters none above 1e-266."""
+
 ROUNDING = 2.0**-51
 """Two units in the last place, relative to a number's size."""
 
@@ -33,6 +36,12 @@ def record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
 @leaf
 def clip(value: float, limit: float) -> float:
     return min(max(value, -limit), limit)
+
+
+@leaf
+def tame(value: float) -> float:
+    """The nearest number with which no later step can overflow."""
+    return clip(value, LARGEST) + FINEST - FINEST
 
 
 @leaf

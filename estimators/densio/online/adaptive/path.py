@@ -32,6 +32,10 @@ MEANS_REACH = 300.0
 SPIKE = 3.0
 """An error's excess over this many scales is a feature: spikes may pass where small moves last."""
 
+SHIFT = 5.0
+SETTLED = 3
+"""The means start afresh after a jump of this many strides that has held for so many readings."""
+
 PATH = record(
     ("length", np.int64),  # readings since the path started
     ("moves", np.int64),  # those of them that differed from the one before
@@ -63,6 +67,15 @@ def measure(path: Record, move: float, least: float) -> None:
 
 
 @leaf
+def _has_shifted(path: Record) -> bool:
+    """Whether the stream jumped from one level to another SETTLED readings ago."""
+    before, after = path.lags[SETTLED - 1], path.lags[SETTLED - 2]
+    jump = abs(after - before)
+    unrest = abs(path.last - after) + abs(before - path.lags[SETTLED]) + abs(path.lags[0] - after)
+    return bool(jump > SHIFT * path.stride and jump > unrest)
+
+
+@leaf
 def follow(path: Record, value: float, error: float, scale: float, anchored: bool) -> None:
     """Move on to `value`. While `anchored`, the means stay where they are."""
     for k in range(LAGS - 1, 0, -1):
@@ -72,6 +85,9 @@ def follow(path: Record, value: float, error: float, scale: float, anchored: boo
     if anchored:
         return
     path.length += 1
+    if _has_shifted(path):
+        path.length, level = SETTLED, (value + path.lags[0] + path.lags[1]) / 3
+        path.typical = path.means[0] = path.means[1] = path.means[2] = level
     least_rate = 1 / path.length
     for k in range(len(RATES)):
         gap = clip(path.means[k] - value, MEANS_REACH * path.stride)

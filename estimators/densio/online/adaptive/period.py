@@ -20,10 +20,10 @@ SHORTEST = 12
 LONGEST = 1472
 """Just over a day of minutes."""
 
-WIGGLE_LIMIT = 7.0
+WIGGLE_LIMIT = 15.0
 """Wiggles are rounded to whole numbers up to this, so that the sums fit 16 bits."""
 
-GAIN = 2.0
+GAIN = 1.1
 """A wiggle of one stride is rounded to this."""
 
 MOST_ENERGY = 12000.0
@@ -38,18 +38,22 @@ SIGNIFICANT = 5.0
 BETTER = 1.15
 """A period gives way only to one whose peak is higher by this factor."""
 
+SHORT = 300
+"""The profile of a period up to this can be rebuilt from memory, so any better lag is taken."""
+
 STRONG = 0.2
 """A peak below this correlation gives way to a smooth cycle."""
 
 BLOCK, BLOCKS = 16, 224
-MISMATCH = 0.25
-"""A smooth cycle differs from itself a period ago by under this share of the mean over lags."""
+MISMATCH = 0.15
+MOST_NOISE = 0.5
+"""A dip comes within MISMATCH of the way down to the noise, and under MOST_NOISE of the mean."""
 
-CALENDAR = np.array([96, 144, 168, 240, 288, 336, 360, 480, 600, 672, 720, 1008, 1440])
+CALENDAR = np.array([96, 144, 168, 240, 288, 336, 360, 480, 600, 672, 720, 1440])
 """Hours, days and weeks at the usual sampling intervals."""
 
-CLOSE = 0.02
-"""The error of a smooth cycle's period. Within it, a calendar period is the better guess."""
+FINEST, ROUGHEST = 0.002, 0.025
+"""The range of a smooth period's relative error. Within it, a calendar period is the better bet."""
 
 PERIOD = record(
     ("clock", np.int64),  # readings heard, missing ones included
@@ -86,45 +90,77 @@ def _add_multiple(sums: Floats, terms: Floats, factor: int) -> None:
 @kernel
 def choose(finder: Record, present: int) -> int:
     """The period to use from now on: `present`, unless another is clearly better. 0 is none."""
-    products, sharp = finder.products, _sharp_period(finder)
-    smooth = _smooth_period(in_order(finder.blocks, finder.clock // BLOCK + 1)[:-1])
-    if smooth and abs(sharp - smooth) > 2 * CLOSE * smooth:
-        # Block means also echo a short cycle, at a multiple of up to BLOCK periods.
-        weak = products[sharp] < STRONG * products[0]
-        if weak or smooth > BLOCK * sharp:
-            return present if abs(present - smooth) < CLOSE / 2 * smooth else smooth
-    better = sharp and (present == 0 or products[sharp] > BETTER * products[present])
-    return sharp if better else present
+    products = finder.products
+    noise = products[0] / math.sqrt(finder.heard + 1)
+    sharp = _sharp_period(products, noise)
+    smooth, error = _smooth_period(in_order(finder.blocks, finder.clock // BLOCK + 1)[:-1])
+    # Block means also echo a short cycle, at a multiple of up to BLOCK periods.
+    distinct = products[sharp] < STRONG * products[0] or smooth > BLOCK * sharp
+    if smooth and distinct and abs(sharp - smooth) > 2 * ROUGHEST * smooth:
+        for usual in CALENDAR:
+            if abs(smooth - usual) <= error:
+                return int(usual)
+        return present if abs(present - smooth) <= error else min(int(smooth + 0.5), LONGEST)
+    if sharp == 0 or present == 0:
+        return sharp or present
+    near = abs(sharp - present) <= SHOULDER
+    bar = products[present] + noise * (present > SHORT) if near else BETTER * products[present]
+    return sharp if products[sharp] > bar else present
 
 
 @leaf
-def _sharp_period(finder: Record) -> int:
-    products, best = finder.products, 0
-    tallest = int(SIGNIFICANT * products[0] / math.sqrt(finder.heard + 1))
+def _sharp_period(products: Floats, noise: float) -> int:
+    """The lag of the tallest peak, or of an earlier one nearly as tall; or 0."""
+    best, tallest, bar = 0, 0.0, SIGNIFICANT * noise
     for lag in range(SHORTEST, LONGEST - SHOULDER):
-        if products[lag] > tallest:
-            shoulders = max((products[lag - SHOULDER] + products[lag + SHOULDER]) // 2, 0)
-            if products[lag] - shoulders > tallest:
-                best, tallest = lag, products[lag] - shoulders
+        if products[lag] > max(tallest, bar / BETTER):
+            height = products[lag] - max(products[lag - SHOULDER] + products[lag + SHOULDER], 0) / 2
+            if height > (tallest if best and lag <= best + SHOULDER else bar):
+                best, tallest, bar = lag, height, BETTER * height
+    for usual in CALENDAR:
+        if abs(best - usual) <= 2 and products[usual] > products[best] - 2 * noise:
+            return int(usual)
     return best
 
 
 @kernel
-def _smooth_period(means: Floats) -> int:
-    """The first deep dip of the mean absolute difference by lag (as in the YIN pitch detector)."""
-    lags = min(LONGEST // BLOCK, 2 * len(means) // 3)
-    before = here = total = 0.0
-    for lag in range(1, lags):
-        after = 0.0
-        for t in range(lag, len(means), 2):
-            after += abs(means[t] - means[np.uint64(t - lag)])
-        after /= (len(means) - lag + 1) // 2
-        if lag > 4 and here <= min(before, after) and here < MISMATCH * total / (lag - 1):
-            vertex = (before - after) / (2 * (max(before, after) - here) + 5e-324)
-            period = BLOCK * (lag - 1 + vertex)
-            for usual in CALENDAR:
-                if abs(period - usual) <= CLOSE * usual:
-                    return int(usual)
-            return int(period + 0.5)
-        before, here, total = here, after, total + after
-    return 0
+def _smooth_period(means: Floats) -> tuple[float, float]:
+    """The first deep dip of the mean absolute difference by lag, and its error; or 0."""
+    gaps = np.empty(min(LONGEST // BLOCK * 5 // 4, 2 * len(means) // 3) + 1)
+    noise, total, dip, usual = np.inf, 0.0, 0, 0.0
+    for lag in range(1, len(gaps)):
+        gap, later = 0.0, means[lag:]
+        for t in range(0, len(later), 2):
+            gap += abs(later[t] - means[t])
+        gap = gaps[lag] = gap / ((len(later) + 1) // 2)
+        noise, total = min(noise, gap), total + gap
+        if dip and gap > min(2 * gaps[dip], usual):
+            return _bottom(gaps[: lag + 1], dip, usual)
+        mean = total / lag
+        deep = gap - noise < MISMATCH * (mean - noise) and gap < MOST_NOISE * mean
+        if lag > 2 and deep and gap < gaps[dip or lag - 1]:
+            dip, usual = lag, mean
+        if lag == LONGEST // BLOCK // 2 and mean < noise / MOST_NOISE / 1.5:
+            break  # A cycle would have begun to show.
+    return 0.0, 0.0
+
+
+@leaf
+def _bottom(gaps: Floats, dip: int, usual: float) -> tuple[float, float]:
+    """Where a dip is deepest, in readings, and the error of that. It ends at the last gap."""
+    rim, depth, moment, lag = min(2 * gaps[dip], usual), 0.0, 0.0, len(gaps) - 2
+    while lag > 1 and gaps[lag] <= rim:
+        depth, moment, lag = (
+            depth + (rim - gaps[lag]),
+            moment + (rim - gaps[lag]) / rim * lag,
+            lag - 1,
+        )
+    floor = gaps[dip]
+    if len(gaps) - lag > 5 and depth > 0:  # Noise has rounded it: take its centre of mass.
+        bottom = moment * (rim / depth)
+    else:  # It is a V.
+        slope = max(gaps[dip - 1], gaps[dip + 1]) - floor
+        shift = (gaps[dip - 1] - gaps[dip + 1]) / (2 * slope) if slope else 0.0
+        bottom, floor = dip + shift, floor - slope * abs(shift)
+    period = BLOCK * bottom
+    return period, period * min(max(floor / usual / 8, FINEST), ROUGHEST)

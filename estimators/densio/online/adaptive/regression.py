@@ -27,22 +27,32 @@ REGRESSION = record(
 
 
 @leaf
+def _dot(left: Floats, right: Floats, size: int) -> float:
+    """In four running sums, which the processor can advance at once."""
+    a = b = c = d = 0.0
+    for quad in range(size // 4):
+        i = np.uint64(4 * quad)
+        a += left[i] * right[i]
+        b += left[i + np.uint64(1)] * right[i + np.uint64(1)]
+        c += left[i + np.uint64(2)] * right[i + np.uint64(2)]
+        d += left[i + np.uint64(3)] * right[i + np.uint64(3)]
+    return (a + b) + (c + d)
+
+
+@leaf
 def predict(regression: Record) -> float:
-    move = 0.0
-    for i in range(regression.size):
-        move += regression.coefficients[i] * regression.features[i]
-    return move
+    return _dot(regression.coefficients, regression.features, regression.size)
 
 
 @leaf
 def learn(regression: Record, move: float, error: float, scale: float) -> None:
     """Add one row to the normal equations. The features are overwritten."""
-    features, size, energy, per_scale = regression.features, regression.size, 0.0, 1 / scale
+    features, size, per_scale = regression.features, regression.size, 1 / scale
     for i in range(size):
         features[i] = clip(features[i] * per_scale, 1e9)
-    for i in range(size):
-        energy += features[i] * features[i]
-    weight = 1 / (max(1.0, abs(error) * per_scale / HUBER) + LEVERAGE * energy)
+    weight = 1 / (
+        max(1.0, abs(error) * per_scale / HUBER) + LEVERAGE * _dot(features, features, size)
+    )
     target = weight * clip(move * per_scale, 1e9)
     for i in range(size):
         weighted = weight * features[i]

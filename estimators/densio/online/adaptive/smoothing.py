@@ -12,7 +12,7 @@ import numpy as np
 
 from densio.arrays import Floats
 from densio.compiled import kernel, leaf, vectorised
-from densio.online.adaptive.numeric import LARGEST, ROUNDING, SMALLEST
+from densio.online.adaptive.numeric import ROUNDING, SMALLEST
 from densio.online.adaptive.polygon import Polygon
 
 CELLS = 40
@@ -21,15 +21,18 @@ CELLS = 40
 GAP = 10.0
 """A cell also ends at a gap this many times its mean spacing."""
 
-PILOT_MASS = 0.15
+PILOT_MASS = 0.25
 """The spacing at a cell is the distance within which this much of the sample lies."""
 
-FACTORS = np.array([5.6, 4.0, 2.8, 2.0, 1.4, 1.0, 0.7, 0.5, 0.35])
-TOLERANCE = 0.7
+FACTORS = np.array([4.0, 2.8, 2.0, 1.4, 1.0, 0.7, 0.5, 0.35, 0.25, 0.18, 0.12])
+TOLERANCE = 1.5
 """A narrower kernel is taken only if it gains this much log-likelihood."""
 
 KNOTS_PER_WIDTH = 8
 MOST_KNOTS = 2048
+TAIL, BEYOND = 5, 0.2
+"""So many knots past each end hold about a third of BEYOND readings' worth of mass."""
+
 FARTHEST = 1e100
 """In units of the sample's spread. Farther values are moved in, so that squares are finite."""
 
@@ -60,8 +63,15 @@ def _smooth(
     low = points[0] - max((points[inner] - points[0]) / 2, margin)
     high = points[-1] + max((points[-1] - points[-1 - inner]) / 2, margin)
     widths = _widths(centres, weights, spacings, least, size, low, high)
-    knots = _knots(centres, widths, max(low, -2 * LARGEST / unit), min(high, 2 * LARGEST / unit))
-    return origin, unit, knots, _heights(knots, centres, weights, widths, low, high)
+    knots = _knots(centres, widths, low, high)
+    heights = _heights(knots, centres, weights, widths, low, high)
+    for k in range(TAIL):
+        # A sample's ends are not the law's: no reading just past them is to be impossible.
+        for end, at, outwards in (0, TAIL - 1 - k, -1), (-1, k - TAIL, 1):
+            reach = 4.0 ** (k - TAIL + 2)
+            knots[at] = (high if end else low) + outwards * reach * widths[end]
+            heights[at] = BEYOND / size / widths[end] / (1 + reach) ** 5
+    return origin, unit, knots, heights
 
 
 @kernel
@@ -156,8 +166,11 @@ def _widths(
 
 @kernel
 def _knots(centres: Floats, widths: Floats, low: float, high: float) -> Floats:
-    """Steps across the kernels, each a fraction of the narrowest one there. Gaps take one step."""
-    knots, size, at = np.empty(MOST_KNOTS + 1), 0, low
+    """Steps across the kernels, each a fraction of the narrowest one there. Gaps take one step.
+
+    Room is left at both ends for the tails.
+    """
+    knots, size, at = np.empty(MOST_KNOTS + 1 + TAIL), TAIL, low
     while at < high and size < MOST_KNOTS:
         knots[size], following = at, high
         for i in range(len(centres)):
@@ -165,5 +178,6 @@ def _knots(centres: Floats, widths: Floats, low: float, high: float) -> Floats:
             inside = at + widths[i] / KNOTS_PER_WIDTH if at < centres[i] + widths[i] else high
             following = min(following, start if at < start else inside)
         size, at = size + 1, following
-    knots[size] = high
-    return knots[: size + 1]
+    for k in range(TAIL + 1):
+        knots[k], knots[size + k] = low, high
+    return knots[: size + 1 + TAIL]

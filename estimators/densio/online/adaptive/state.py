@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from densio.arrays import Floats
 from densio.online.adaptive import (
     calibration,
     errors,
@@ -15,7 +16,7 @@ from densio.online.adaptive import (
     season,
     switch,
 )
-from densio.online.adaptive.numeric import LARGEST, record
+from densio.online.adaptive.numeric import LARGEST, SMALLEST, Record, record
 from densio.online.model import Arrays, require_layout
 
 State = NDArray[np.void]
@@ -27,6 +28,7 @@ NETWORK = record(
     ("untabulated", np.int64),
     ("unreviewed", np.int64),
     ("patience", np.int64),  # readings between reviews
+    ("stray_run", np.int64),  # readings in a row that no state covered
     ("tie_memory", np.int64),
     ("wild_memory", np.int64),
     ("wild_distance", np.float64),
@@ -45,6 +47,38 @@ NETWORK = record(
 )
 
 
+_MANY = 2.0**62
+_READING, _SIZE = (-LARGEST, LARGEST), (0, 100 * LARGEST)
+_RANGES = {
+    "untabulated": (0, network.TABULATE_EVERY),
+    "patience": (0, network.REVIEW_EVERY),
+    "widening": (1, _MANY),
+    "levels_size": (0, levels.MAX_STATES),
+    "levels_state": (levels.UNKNOWN, levels.MAX_STATES),
+    "levels_neighbour_loan": levels.NEIGHBOUR_LOANS,
+    "levels_marginal_loan": levels.MARGINAL_LOANS,
+    "season_period": (0, period.LONGEST),
+    "residual_blend": (errors.LEAST_BLEND / 10, 1),
+    "step_blend": (errors.LEAST_BLEND / 10, 1),
+    **dict.fromkeys(["newest", "residual_centre", "step_centre", "season_origin"], _READING),
+    **dict.fromkeys(["path_last", "path_lags", "history_values", "history_archive"], _READING),
+    **dict.fromkeys(["history_lowest", "history_highest"], _READING),
+    **dict.fromkeys(["wild_distance", "path_stride", "season_unit", "history_step"], _SIZE),
+    **dict.fromkeys(["residual_scale", "residual_means", "residual_quiet_sum"], _SIZE),
+    **dict.fromkeys(["step_scale", "step_means", "step_quiet_sum"], _SIZE),
+    **dict.fromkeys(["levels_lows", "levels_highs"], (-100 * LARGEST, 100 * LARGEST)),
+    **dict.fromkeys(["path_typical", "path_means", "path_excess"], (-100 * LARGEST, 100 * LARGEST)),
+    **dict.fromkeys(["season_behind", "season_means", "season_profile"], (-_MANY, _MANY)),
+}
+"""What an array may hold. Those in neither this nor _SIGNED are counts, from 0 to _MANY."""
+
+_SIGNED = {
+    "calibration_debts",
+    *(f"regression_{name}" for name in ("features", "coefficients", "cross", "gram")),
+    *(f"period_{name}" for name in ("blocks", "products", "wiggles")),
+}
+
+
 def _fields(part: State, prefix: str = "") -> Arrays:
     """Views of the record's fields, named like "levels_size"."""
     found: dict[str, NDArray[np.generic]] = {}
@@ -57,7 +91,7 @@ def _fields(part: State, prefix: str = "") -> Arrays:
 def _blank_bytes() -> NDArray[np.uint8]:
     state = np.zeros(1, NETWORK)
     state["widening"] = 1
-    state["switch"]["belief"] = 1 / switch.EXPERTS
+    state["switch"]["belief"] = state["switch"]["usage"] = 1 / switch.EXPERTS
     state["levels"]["neighbour_loan"], state["levels"]["marginal_loan"] = levels.FIRST_LOANS
     state["residual"]["blend"] = state["step"]["blend"] = 1 / len(errors.RATES)
     state["calibration"]["cdf"] = calibration.EDGES
@@ -80,9 +114,43 @@ def to_arrays(state: State) -> Arrays:
 
 
 def from_arrays(arrays: Arrays) -> State:
+    """Raises ValueError unless compiled code, which checks no index, can safely take them."""
     state = blank()
     fields = _fields(state)
     require_layout(arrays, like=fields)
     for name, field in fields.items():
         field[...] = arrays[name]
+        low, high = _RANGES.get(name, (-np.inf, np.inf) if name in _SIGNED else (0, _MANY))
+        if not (np.isfinite(field).all() and low <= field.min() and field.max() <= high):
+            raise ValueError(f"Array {name!r} must be finite, from {low} to {high}.")
+    for rule, holds in _rules(state[0]).items():
+        if not holds:
+            raise ValueError(f"The arrays contradict each other: {rule}.")
     return state
+
+
+def _rules(net: Record) -> dict[str, bool]:
+    past, table, cycle = net["history"], net["levels"], net["season"]
+    size, started, moving = table["size"], net["count"] > 0, net["path"]["stride"] > 0
+    bounds = np.column_stack((table["lows"], table["highs"]))[:size].ravel()
+    sums = np.vstack((table["transitions"][:size], table["visits"]))[:, : size + 1]
+    laws = net["residual"], net["step"], net["calibration"]
+    return {
+        "a model with readings stores some": started <= past["stored"] <= net["count"],
+        "it has states": (size > 0) == started and table["state"] < max(size, 1),
+        "they are in order": _rises(bounds),
+        "they were visited": not started or (_rises(sums) and sums[-1, -1] > 0 < table["gain"]),
+        "the phase is within the period": cycle["phase"] < max(cycle["period"], 1),
+        "a cycle has a unit": cycle["period"] == 0 or cycle["unit"] > 0,
+        "the regression has the cycle's features": net["regression"]["size"]
+        == path.FEATURES + season.FEATURES * (cycle["period"] > 0),
+        "each cdf rises from 0 to 1": not moving
+        or all(_rises(law["cdf"]) and (law["cdf"][0], law["cdf"][-1]) == (0, 1) for law in laws),
+        "errors have a scale": not moving or all(law["scale"] >= SMALLEST for law in laws[:2]),
+        "the switch's weights add up to 1": not started
+        or all(abs(net["switch"][name].sum() - 1) < 1e-6 for name in ("belief", "weights")),
+    }
+
+
+def _rises(values: Floats) -> bool:
+    return bool((values[..., 1:] >= values[..., :-1]).all())

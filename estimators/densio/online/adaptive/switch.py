@@ -16,14 +16,19 @@ EXPERTS = 4
 ENABLED = (1.0, 1.0, 1.0, 1.0)
 """The ablation benchmark sets these to 0 in turn."""
 
-HALF_LIFE = 40.0
-PRIOR_MOVE = 0.1
-PRIOR_STAY = 0.1
-"""Counts added to every transition, and once more to staying."""
+HALF_LIFE = 30.0
+PRIOR_WEIGHT = 0.6
+"""Counts added to each row, shared out by how much each expert has been used."""
+
+STAY = 0.1
+USAGE_RATE = 0.004
+LEAST_USAGE = 0.02
+"""An expert that has long been of no use still gets this share of the prior."""
 
 SWITCH = record(
     ("belief", np.float64, EXPERTS),  # in who drew the newest reading
     ("weights", np.float64, EXPERTS),  # the same for the next reading
+    ("usage", np.float64, EXPERTS),  # a running mean of the belief
     ("counts", np.float64, (EXPERTS, EXPERTS)),
     ("joint", np.float64, (EXPERTS, EXPERTS)),  # P(newest by i, next by j)
 )
@@ -32,15 +37,15 @@ PerExpert = tuple[float, float, float, float]
 
 
 @leaf
-def predict(switch: Record, may_repeat: bool) -> None:
+def predict(switch: Record, may_repeat: bool, on_a_level: bool) -> None:
     """Set the weights for the next reading."""
-    allowed = (ENABLED[REPEAT] * may_repeat, ENABLED[LEVEL], ENABLED[RESIDUAL], ENABLED[STEP])
+    allowed = (ENABLED[0] * may_repeat, ENABLED[1] * on_a_level, ENABLED[2], ENABLED[3])
     for j in range(EXPERTS):
         switch.weights[j] = 0.0
     for i in range(EXPERTS):
         total = 0.0
         for j in range(EXPERTS):
-            prior = PRIOR_MOVE + PRIOR_STAY * (i == j)
+            prior = PRIOR_WEIGHT * (switch.usage[j] + LEAST_USAGE) + STAY * (i == j)
             switch.joint[i, j] = allowed[j] * (switch.counts[i, j] + prior)
             total += switch.joint[i, j]
         share = switch.belief[i] / total
@@ -63,6 +68,7 @@ def learn(switch: Record, likelihoods: PerExpert) -> None:
     for j in range(EXPERTS):
         ratio = (likelihoods[j] + NEGLIGIBLE) * per_evidence
         switch.belief[j] = switch.weights[j] * ratio
+        switch.usage[j] += USAGE_RATE * (switch.belief[j] - switch.usage[j]) + NEGLIGIBLE
         for i in range(EXPERTS):
             faded = switch.counts[i, j] * (1 - math.log(2) / HALF_LIFE) + NEGLIGIBLE
             switch.counts[i, j] = faded + switch.joint[i, j] * ratio
