@@ -1,0 +1,197 @@
+"""What an operation asks of its client, and when a call that failed is made again."""
+
+import logging
+import os
+import random
+import time
+import uuid
+from collections.abc import Callable, Generator, Iterator, Mapping
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import httpx
+import msgspec
+
+from densio_service.client.errors import DensioError
+from densio_service.errors import Problem
+from densio_service.readings import checked_name
+from densio_service.settings import Settings, is_loopback
+
+logger = logging.getLogger("densio_service.client")
+
+DEFAULT_URL = "http://{host.default}:{port.default}".format_map(Settings.model_fields)
+RETRY_SECONDS, TIMEOUT_SECONDS, CONNECT_SECONDS = 30.0, 60.0, 5.0
+FIRST_PAUSE, LONGEST_PAUSE = 0.1, 2.0
+CHUNK_BYTES = 2**18
+
+BUSY = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
+"""The server did nothing, and may have room later."""
+
+LOST_BY_PROXY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.BAD_GATEWAY, HTTPStatus.GATEWAY_TIMEOUT)
+NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+
+Result = TypeVar("Result")
+Progress = Callable[[float], object]
+"""Takes the share that is done, from 0 to 1."""
+
+
+@dataclass(frozen=True)
+class File:
+    """A body that is read from disk anew for each attempt."""
+
+    path: Path
+    progress: Progress | None = None
+
+    def chunks(self) -> Iterator[bytes]:
+        with self.path.open("rb") as file:
+            size = self.path.stat().st_size
+            while chunk := file.read(min(CHUNK_BYTES, size - file.tell())):  # A log may grow.
+                yield chunk
+                if self.progress:
+                    self.progress(file.tell() / size)
+
+
+@dataclass(frozen=True)
+class Call:
+    method: str
+    path: str
+    query: Mapping[str, Any] = field(default_factory=dict)
+    body: bytes | File | None = None
+    media_type: str = "application/json"
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)
+    """The same on every attempt, so that the server can tell a write that it has seen."""
+    doubt: str | None = None
+    """For a call that does harm if it arrives twice: what to say when its answer is lost."""
+
+
+Steps = Generator[Call | float, httpx.Response, Result]
+"""Yields a call to make, and is sent its response or thrown its failure; or seconds to pause."""
+
+
+class Backoff:
+    """Pauses that double, with jitter so that a fleet does not come back all at once."""
+
+    def __init__(self, patience: float) -> None:
+        self._patience, self._ceiling = patience, FIRST_PAUSE
+        self._deadline: float | None = None
+
+    def pause_after(self, failure: DensioError, at_least: float = 0) -> float:
+        """Raises the failure if patience has run out."""
+        is_first = self._deadline is None
+        self._deadline = self._deadline or time.monotonic() + self._patience
+        left = self._deadline - time.monotonic()
+        if left <= at_least:
+            raise failure
+        if is_first:
+            logger.warning("%s Trying again.", failure)
+        pause = at_least + self._ceiling * random.uniform(0.5, 1)
+        self._ceiling = min(2 * self._ceiling, LONGEST_PAUSE)
+        return min(pause, left)
+
+
+class Api:
+    """Where a server is, and how patient to be with it."""
+
+    def __init__(
+        self, url: str | None, token: str | None, retry_seconds: float, timeout: float
+    ) -> None:
+        self.url = _checked_url(url or os.environ.get("DENSIO_URL") or DEFAULT_URL)
+        self.address = str(self.url.copy_with(userinfo=b""))  # without a password, to be shown
+        token = (os.environ.get("DENSIO_TOKEN", "") if token is None else token).strip()
+        if not token.isprintable():  # httpx would refuse it too, and quote it.
+            raise ValueError("The token holds a line break or another control character.")
+        self.headers = {"authorization": f"Bearer {token}"} if token else {}
+        self.retry_seconds, self.timeout = retry_seconds, timeout
+        self.may_use_proxy = not is_loopback(self.url.host)
+
+    def http_options(self) -> dict[str, Any]:
+        return {
+            "base_url": self.url,
+            "headers": httpx.Headers(self.headers, encoding="utf-8"),
+            "trust_env": self.may_use_proxy,
+        }
+
+    def request_options(self, call: Call) -> dict[str, Any]:
+        """All that httpx needs but the content."""
+        query = {name: _spelled(value) for name, value in call.query.items() if value is not None}
+        headers = {"content-type": call.media_type, "idempotency-key": call.key}
+        # A file is answered once all of it is learned, which takes as long as it takes.
+        read = None if isinstance(call.body, File) else self.timeout
+        return {
+            "method": call.method,
+            "url": call.path,
+            "params": query or None,
+            "headers": None if call.body is None else headers,
+            "timeout": httpx.Timeout(self.timeout, read=read, connect=CONNECT_SECONDS),
+        }
+
+    def json(self, call: Call, shape: type[Result]) -> Steps[Result]:
+        response = yield from self.send(call)
+        try:
+            return msgspec.json.decode(response.content, type=shape)
+        except msgspec.DecodeError:
+            raise DensioError.from_reply(response.status_code, b"") from None
+
+    def send(self, call: Call) -> Steps[httpx.Response]:
+        """Make the call until it succeeds, is refused for good, or patience runs out."""
+        backoff, may_have_arrived = Backoff(self.retry_seconds), False
+        while True:
+            try:
+                response = yield call
+            except httpx.RequestError as error:
+                failure, wait = self.unreachable(error), 0.0
+                may_have_arrived |= not isinstance(error, NEVER_SENT)
+            else:
+                status = response.status_code
+                deleted_before = may_have_arrived and (call.method, status) == ("DELETE", 404)
+                if response.is_success or deleted_before:
+                    return response
+                failure, wait = DensioError.from_reply(status, response.content), _wait(response)
+                if status not in BUSY + LOST_BY_PROXY:
+                    raise failure
+                may_have_arrived |= status in LOST_BY_PROXY
+            if may_have_arrived and call.doubt:
+                raise DensioError(f"{failure} {call.doubt}", failure.status)
+            yield backoff.pause_after(failure, wait)
+
+    def unreachable(self, error: Exception) -> DensioError:
+        cause = str(error).rstrip(".") or type(error).__name__
+        return DensioError(f"No answer from {self.address} ({cause}).")
+
+
+def stream_path(name: str, resource: str = "") -> str:
+    return f"/v1/streams/{quote(stream_name(name), safe='')}{resource and '/' + resource}"
+
+
+def stream_name(name: object) -> str:
+    """Checked here, since a name such as ".." would change the route."""
+    if not isinstance(name, str):
+        raise ValueError(f"A stream's name must be a str, not {type(name).__name__}.")
+    try:
+        return checked_name(name)
+    except Problem as problem:
+        raise ValueError(problem.detail) from None
+
+
+def _checked_url(text: str) -> httpx.URL:
+    try:
+        url = httpx.URL(text)
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
+        raise ValueError(f"The server's URL must look like {DEFAULT_URL}, not {text!r}.")
+    return url
+
+
+def _spelled(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return ["" if item is None else item for item in value]
+    return value
+
+
+def _wait(response: httpx.Response) -> float:
+    seconds = response.headers.get("retry-after", "")
+    return float(seconds) if seconds.isdecimal() else 0.0

@@ -1,0 +1,116 @@
+"""A subscription's side of the conversation on a socket, across reconnections. No I/O."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, Literal
+
+import msgspec
+from websockets.exceptions import InvalidStatus, WebSocketException
+
+from densio_service.client.calls import (
+    BUSY,
+    CONNECT_SECONDS,
+    LOST_BY_PROXY,
+    Api,
+    Backoff,
+    Result,
+    stream_name,
+)
+from densio_service.client.errors import DensioError
+from densio_service.client.laws import LEVELS, POINTS, StreamLaw
+from densio_service.client.streams import Json, to_json
+
+View = Literal["pdf", "forecast", "states", "transitions"]
+
+DISCONNECTIONS = (OSError, WebSocketException)
+
+UNANSWERED = 64
+"""Requests in flight. With no limit, both sides could block on writing while neither reads."""
+
+
+class Feed(Generic[Result]):
+    def __init__(
+        self,
+        api: Api,
+        streams: Iterable[str],
+        options: Json,
+        convert: Callable[[Json], Result | None],
+    ) -> None:
+        self._api, self._convert = api, convert
+        self._requests = [
+            to_json({"type": "subscribe", "stream": stream_name(name)} | options).decode()
+            for name in streams
+        ]
+        if not self._requests:
+            raise ValueError("Name at least one stream to subscribe to.")
+        self._backoff = Backoff(api.retry_seconds)
+        self._asked = self._answered = 0
+        self._last_seen: dict[str, int] = {}
+
+    def connect_options(self) -> dict[str, Any]:
+        url = self._api.url
+        scheme, path = url.scheme.replace("http", "ws"), f"{url.path.rstrip('/')}/v1/ws"
+        return {
+            "uri": str(url.copy_with(scheme=scheme, path=path)),
+            "additional_headers": self._api.headers,
+            "proxy": self._api.may_use_proxy or None,
+            "open_timeout": CONNECT_SECONDS,
+            "close_timeout": 1,
+            "max_size": None,
+        }
+
+    def due(self) -> list[str]:
+        """What to send before the next read."""
+        requests = self._requests[self._asked : self._answered + UNANSWERED]
+        self._asked += len(requests)
+        return requests
+
+    def read(self, frame: str | bytes) -> Result | None:
+        """What a frame has for the subscriber, if anything."""
+        message = msgspec.json.decode(frame)
+        if message["type"] == "error":
+            raise DensioError(message["detail"], message["status"], message)
+        if message["type"] == "subscribed":
+            self._answered += 1
+            self._backoff = Backoff(math.inf)  # The address is right, so outages are waited out.
+            return None
+        # After a reconnection the server repeats how each stream stands.
+        if self._last_seen.get(message["stream"]) == hash(frame):
+            return None
+        self._last_seen[message["stream"]] = hash(frame)
+        return self._convert(message)
+
+    def pause_after(self, error: Exception) -> float:
+        """Seconds until the next connection. Raises a DensioError if there is to be none."""
+        self._asked = self._answered = 0
+        if not isinstance(error, InvalidStatus):
+            return self._backoff.pause_after(self._api.unreachable(error))
+        refusal = DensioError.from_reply(error.response.status_code, error.response.body)
+        if refusal.status not in BUSY + LOST_BY_PROXY:
+            raise refusal from None
+        return self._backoff.pause_after(refusal)
+
+
+def subscribe(
+    api: Api, *streams: str, steps: int | None = None, rate: float = 10, points: int = POINTS
+) -> Feed[StreamLaw]:
+    """Each stream's law now and whenever it changes, at most `rate` times a second.
+
+    With `steps`, it is the forecast. A stream need not exist yet. A lost connection is made anew.
+    """
+    view = {"view": "pdf"} if steps is None else {"view": "forecast", "steps": steps}
+    options = view | {"rate": _checked(rate), "points": points, "q": LEVELS}
+    return Feed(api, streams, options, lambda push: StreamLaw(push) if "pdf" in push else None)
+
+
+def messages(
+    api: Api, /, *streams: str, view: View = "pdf", rate: float = 10, **options: Any
+) -> Feed[Json]:
+    """Like `subscribe`, but the server's own JSON, of any view, with "reset" and "deleted" too."""
+    return Feed(api, streams, options | {"view": view, "rate": _checked(rate)}, lambda push: push)
+
+
+def _checked(rate: float) -> float:
+    if not rate > 0:  # The server takes 0 for no pushes at all.
+        raise ValueError(f"rate must be above 0, not {rate}.")
+    return rate

@@ -1,0 +1,138 @@
+"""From Python, numpy and pandas objects to readings. pandas is never imported here."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from datetime import date
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from densio.arrays import Floats
+from densio_service.formats.cells import Cell, read_time, to_batch
+from densio_service.readings import Batch
+
+Value = float | str | np.generic | None
+Values = Value | Iterable[Any]
+Times = Value | date | Iterable[Any]
+
+
+def to_readings(values: Values, times: Times) -> Batch:
+    """One reading or many. Without `times`, a pandas Series' datetime index gives them."""
+    array = _one_dimensional(values, "values")
+    if array.dtype.kind in "iuf":
+        batch = Batch(array.astype(float))
+    else:
+        batch = to_batch([_value(cell) for cell in array.astype(_cell_type(array))], None, "s")
+    if times is None and _is_pandas(values, "Series"):
+        times = _index_times(values)
+    if times is not None:
+        batch.times = to_seconds(times)
+        if len(batch.times) != len(array):
+            raise ValueError(f"There are {len(batch.times)} times for {len(array)} values.")
+    return batch
+
+
+def to_seconds(times: Times) -> Floats:
+    """Unix seconds, with NaN for no time. A time without a zone is in UTC."""
+    array = _one_dimensional(times, "times")
+    if array.dtype.kind == "M":
+        # Whole microseconds, so that a time is the same float however it was spelled.
+        elapsed = array.astype("M8[us]") - np.datetime64(0, "us")
+        return np.asarray(elapsed / np.timedelta64(1, "s"))
+    if array.dtype.kind in "iuf":
+        return array.astype(float)
+    return np.array([_time(cell) for cell in array.astype(_cell_type(array))], dtype=float)
+
+
+def to_numbers(values: object) -> NDArray[Any]:
+    """A sample or a recording of any shape, with NaN for what is missing."""
+    array = _to_array(values)
+    if array.dtype.kind in "biuf":
+        return array
+    batch = to_readings(array.ravel(), None)
+    for label in batch.labels.values():
+        raise ValueError(f"The values must be numbers, but one is {label[:50]!r}.")
+    return batch.values.reshape(array.shape)
+
+
+def _one_dimensional(data: object, what: str) -> NDArray[Any]:
+    array = np.atleast_1d(_to_array(data))
+    if array.ndim > 1:
+        raise ValueError(
+            f"The {what} must be one or a row of them, not a table of shape {array.shape}."
+            " For a stream per column, use write_many."
+        )
+    return array
+
+
+def _to_array(data: Any) -> NDArray[Any]:
+    if _is_pandas(data, "Series", "Index"):
+        if data.dtype.kind == "M":
+            return np.asarray(data.to_numpy(dtype="M8[us]"))  # Zones become UTC.
+        if data.dtype.kind in "iuf":
+            return np.asarray(data.to_numpy(dtype=float, na_value=np.nan))
+    if isinstance(data, np.ma.MaskedArray):
+        return _to_array(data.tolist())  # Masked cells become None.
+    if hasattr(data, "__array__"):
+        return np.asarray(data)
+    # As objects, since numpy would turn [1, "a"] into text and [True, 2] into numbers.
+    array = np.array(list(data) if isinstance(data, Iterator) else data, dtype=object)
+    return array.astype(float) if set(map(type, array.flat)) <= {float, int} else array
+
+
+def _cell_type(array: NDArray[Any]) -> Any:
+    """Python objects are quickest to walk, but nanoseconds would become plain integers."""
+    return array.dtype if array.dtype.kind in "mM" else object
+
+
+def _index_times(series: Any) -> Any:
+    index = series.index
+    if index.dtype.kind in "iuf" or not len(index):
+        return None
+    if index.inferred_type == "period":
+        return index.to_timestamp()
+    if index.inferred_type not in ("datetime64", "datetime", "date"):
+        raise ValueError(
+            "The index holds neither times nor row numbers. Convert it with pandas.to_datetime,"
+            " pass times=, or drop it with reset_index(drop=True)."
+        )
+    return index
+
+
+def _value(cell: object) -> Cell:
+    if isinstance(cell, str):
+        return str.__str__(cell)
+    if isinstance(cell, bool | np.bool_):
+        return "true" if cell else "false"
+    if isinstance(cell, Real | Decimal) and not isinstance(cell, np.timedelta64):
+        return float(cell)
+    if _is_missing(cell):
+        return None
+    is_time = isinstance(cell, date | np.datetime64)
+    advice = " Pass times as times=, or as the index." if is_time else ""
+    raise ValueError(f"A reading is a number, a label or None, not {type(cell).__name__}.{advice}")
+
+
+def _time(cell: object) -> float:
+    if _is_missing(cell):
+        return np.nan
+    if isinstance(cell, date):
+        return read_time(cell.isoformat(), "s")
+    if isinstance(cell, np.datetime64):
+        return float(to_seconds(cell)[0])
+    if isinstance(cell, str | Real) and not isinstance(cell, bool | np.timedelta64):
+        return read_time(_value(cell), "s")
+    raise ValueError(f"A time is a datetime, ISO text or Unix seconds, not {type(cell).__name__}.")
+
+
+def _is_missing(cell: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return cell is None or (pandas is not None and (cell is pandas.NA or cell is pandas.NaT))
+
+
+def _is_pandas(data: object, *kinds: str) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(data, tuple(getattr(pandas, kind) for kind in kinds))

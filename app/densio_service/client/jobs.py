@@ -1,0 +1,215 @@
+"""Fits and separations on the server."""
+
+import io
+import math
+import os
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+from urllib.parse import quote
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+import densio
+from densio_service import limits
+from densio_service.client.calls import Api, Call, File, Progress, Steps
+from densio_service.client.errors import DensioError
+from densio_service.client.inputs import to_numbers
+from densio_service.client.replies import Job
+from densio_service.client.streams import to_json
+from densio_service.formats.signals import MEDIA_TYPES
+
+if TYPE_CHECKING:  # They load numba, which a client that only writes has no use for.
+    from densio import Fit, Separation, TransitionFit
+
+Data = ArrayLike | os.PathLike[str] | str
+"""Numbers, or the path of a file."""
+
+SECONDS_BETWEEN_REPORTS = 0.25
+DOUBT = "The job may have started all the same, so it was not sent again: look in jobs()."
+
+
+class FitOptions(TypedDict, total=False):
+    """As for `densio.fit`; `stream` fits a stream's recent readings, and `table` reads a file."""
+
+    stream: str
+    table: Mapping[str, Any]
+    kernels: int | None
+    degree: int | None
+    hidden: int | None
+    training: Literal["likelihood", "histogram"]
+    weights: ArrayLike | None
+    bounds: Sequence[float | None] | None
+    discrete: bool | None
+
+
+class TransitionOptions(TypedDict, total=False):
+    stream: str
+    table: Mapping[str, Any]
+    kernels: int | None
+
+
+class SeparationOptions(TypedDict, total=False):
+    """As for `densio.separate`; `streams` takes their recent readings, and `table` reads a file."""
+
+    streams: Sequence[str]
+    table: Mapping[str, Any]
+    sources: int | None
+    solver: Literal["newton", "steepest"]
+    mixing: Literal["linear", "post-nonlinear"]
+
+
+class Page(msgspec.Struct):
+    jobs: list[Job]
+    next: str | None
+
+
+def fit(
+    api: Api,
+    x: Data | None = None,
+    method: Literal["auto", "kernel", "mlp"] = "auto",
+    *,
+    progress: Progress | None = None,
+    **options: Unpack[FitOptions],
+) -> "Steps[Fit]":
+    """`densio.fit` on the server, of numbers, a file or `stream=`."""
+    started = yield from start_fit(api, x, method, **options)
+    return densio.Fit.from_json((yield from _model(api, started.id, progress)))
+
+
+def fit_transition(
+    api: Api,
+    x: Data | None = None,
+    *,
+    progress: Progress | None = None,
+    **options: Unpack[TransitionOptions],
+) -> "Steps[TransitionFit]":
+    """`densio.fit_transition` on the server, of numbers, a file or `stream=`."""
+    started = yield from start_fit(api, x, "transition", **options)
+    return densio.TransitionFit.from_json((yield from _model(api, started.id, progress)))
+
+
+def separate(
+    api: Api,
+    X: Data | None = None,
+    *,
+    progress: Progress | None = None,
+    **options: Unpack[SeparationOptions],
+) -> "Steps[Separation]":
+    """`densio.separate` on the server, of rows of numbers, a file or `streams=`."""
+    started = yield from start_separation(api, X, **options)
+    return (yield from _separation(api, started.id, progress))
+
+
+def start_fit(
+    api: Api,
+    x: Data | None = None,
+    method: Literal["auto", "kernel", "mlp", "transition"] = "auto",
+    **options: Unpack[FitOptions],
+) -> Steps[Job]:
+    """Queue a fit, and return at once."""
+    return (yield from _start(api, "/v1/fits", x, {"method": method, **options}))
+
+
+def start_separation(
+    api: Api, X: Data | None = None, **options: Unpack[SeparationOptions]
+) -> Steps[Job]:
+    """Queue a separation, and return at once."""
+    return (yield from _start(api, "/v1/separations", X, options))
+
+
+def job(api: Api, job_id: str) -> Steps[Job]:
+    """How a job stands."""
+    return (yield from api.json(Call("GET", _path(job_id)), Job))
+
+
+def jobs(api: Api, status: str | None = None) -> Steps[list[Job]]:
+    """All jobs, or those with this status, newest first."""
+    page = yield from api.json(
+        Call("GET", "/v1/jobs", {"status": status, "limit": limits.PAGE}), Page
+    )
+    found = page.jobs
+    while page.next:
+        page = yield from api.json(Call("GET", page.next), Page)
+        found += page.jobs
+    return found
+
+
+def wait(
+    api: Api, job_id: str, *, timeout: float | None = None, progress: Progress | None = None
+) -> Steps[Job]:
+    """Wait until a job is done, through any restart of the server.
+
+    Raises:
+        DensioError: The job failed or was cancelled; the status is 422.
+        TimeoutError: `timeout` seconds have passed. The job goes on.
+    """
+    deadline = math.inf if timeout is None else time.monotonic() + timeout
+    longest = SECONDS_BETWEEN_REPORTS if progress else min(api.timeout / 2, limits.WAIT_SECONDS)
+    while True:
+        seconds = min(max(deadline - time.monotonic(), 0), longest)
+        state = yield from api.json(Call("GET", _path(job_id), {"wait": seconds}), Job)
+        if progress:
+            progress(state.progress)
+        if state.status == "done":
+            return state
+        if state.finished:
+            detail = state.error or f"The job was {state.status}."
+            raise DensioError(detail, 422, msgspec.structs.asdict(state))
+        if time.monotonic() >= deadline:
+            raise TimeoutError(f"Job {job_id} is still {state.status} after {timeout} seconds.")
+
+
+def result(api: Api, job_id: str) -> "Steps[Fit | TransitionFit | Separation]":
+    """Wait until a job is done, and return the library's own object for what it found."""
+    kind = (yield from job(api, job_id)).kind
+    if kind == "separation":
+        return (yield from _separation(api, job_id, None))
+    saved = yield from _model(api, job_id, None)
+    return densio.Fit.from_json(saved) if kind == "fit" else densio.TransitionFit.from_json(saved)
+
+
+def delete_job(api: Api, job_id: str) -> Steps[None]:
+    """Cancel a job that is queued or running, or remove one that has finished."""
+    doubt = "It was not sent again, since that would remove a job that is only to be cancelled."
+    yield from api.send(Call("DELETE", _path(job_id), doubt=doubt))
+
+
+def _start(api: Api, route: str, data: Data | None, options: Mapping[str, Any]) -> Steps[Job]:
+    given = {name: value for name, value in options.items() if value is not None}
+    table = given.pop("table", {})
+    in_json = given.keys() & {"stream", "streams", "weights"}
+    if isinstance(data, str | os.PathLike):
+        if in_json:
+            raise ValueError(f"A file cannot go with {in_json.pop()}=.")
+        call = Call("POST", route, given | table, File(Path(data)), "text/csv", doubt=DOUBT)
+    elif data is None or in_json:
+        values = None if data is None else to_numbers(data)
+        if values is not None and np.isinf(values).any():  # JSON would make them missing.
+            raise ValueError("The values must be finite, or NaN where they are missing.")
+        call = Call("POST", route, body=to_json(given | {"values": values}), doubt=DOUBT)
+    else:
+        np.save(file := io.BytesIO(), to_numbers(data))
+        call = Call("POST", route, given, file.getvalue(), MEDIA_TYPES["npy"], doubt=DOUBT)
+    return (yield from api.json(call, Job))
+
+
+def _model(api: Api, job_id: str, progress: Progress | None) -> Steps[bytes]:
+    yield from wait(api, job_id, progress=progress)
+    return (yield from api.send(Call("GET", f"{_path(job_id)}/model"))).content
+
+
+def _separation(api: Api, job_id: str, progress: Progress | None) -> "Steps[Separation]":
+    separation = densio.Separation.from_json((yield from _model(api, job_id, progress)))
+    sources = yield from api.send(Call("GET", f"{_path(job_id)}/sources", {"format": "npy"}))
+    separation.sources = np.load(io.BytesIO(sources.content))
+    return separation
+
+
+def _path(job_id: str) -> str:
+    if not isinstance(job_id, str) or not job_id.strip("."):
+        raise ValueError(f"Expected a job's id, such as job.id, not {job_id!r}.")
+    return f"/v1/jobs/{quote(job_id, safe='')}"

@@ -1,0 +1,79 @@
+"""Jobs through the client return the library's own objects."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import densio
+from densio_service import Client, DensioError
+
+RNG = np.random.default_rng(0)
+SAMPLE = RNG.gamma(3, size=500)
+MIXED = RNG.laplace(size=(1000, 2)) @ [[1, 0.5], [0.3, 1]]
+
+
+@pytest.fixture
+def client(server):
+    with Client(server.url) as opened:
+        yield opened
+
+
+def test_a_fit_is_the_librarys(client):
+    shares = []
+    values = pd.Series([*SAMPLE, None], dtype="Float64")
+    fit = client.fit(values, "kernel", bounds=(0, None), progress=shares.append)
+    own = densio.fit([*SAMPLE, None], "kernel", bounds=(0, None))
+    assert isinstance(fit, densio.Fit)
+    assert (fit.missing, fit.summary()["bounds"], shares[-1]) == (1, [0, None], 1)
+    np.testing.assert_allclose(fit.pdf(SAMPLE), own.pdf(SAMPLE), rtol=1e-6)
+
+
+def test_a_fit_of_weights_a_stream_or_a_file(client, name, tmp_path):
+    weighted = client.fit([0, 1], weights=np.array([10, 30]), discrete=True)
+    assert weighted.atoms[1] == pytest.approx(0.75, abs=0.02)
+    client.write(name, SAMPLE[:300])
+    assert client.fit(stream=name).count == 300
+    np.save(tmp_path / "sample.npy", SAMPLE)
+    assert client.fit(tmp_path / "sample.npy", kernels=2).summary()["kernels"] == 2
+
+
+def test_a_transition_fit(client):
+    walk = np.sin(np.arange(500) / 5) + np.random.default_rng(1).normal(0, 0.05, 500)
+    fit = client.fit_transition(walk)
+    assert isinstance(fit, densio.TransitionFit)
+    assert fit.given(0.5).mean() == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_separation_has_its_sources(client, name):
+    found = client.separate(pd.DataFrame(MIXED))
+    assert isinstance(found, densio.Separation)
+    np.testing.assert_allclose(found.sources, found.transform(MIXED), atol=1e-9)
+    client.write_many({"l": MIXED[:, 0], "r": MIXED[:, 1]}, np.arange(1000), prefix=name)
+    started = client.start_separation(streams=[f"{name}l", f"{name}r"])
+    np.testing.assert_allclose(client.result(started.id).sources, found.sources, atol=1e-4)
+
+
+def test_bad_input_is_told(client):
+    with pytest.raises(DensioError, match="outside the bounds") as raised:
+        client.fit(SAMPLE, bounds=(None, 1))
+    assert client.job(raised.value.problem["id"]).status == "failed"
+    with pytest.raises(DensioError, match="kernals"):
+        client.fit(SAMPLE, kernals=2)
+    with pytest.raises(ValueError, match="'ERR'"):
+        client.fit([1, "ERR"])
+    with pytest.raises(ValueError, match="finite"):
+        client.fit([1, np.inf], weights=[1, 1])
+
+
+def test_waiting_cancelling_and_removing(start):
+    with Client(start(workers=1).url) as client:
+        first, second = client.start_fit(SAMPLE), client.start_fit(SAMPLE)
+        with pytest.raises(TimeoutError, match="still queued"):
+            client.wait(second.id, timeout=0)
+        client.delete_job(second.id)
+        with pytest.raises(DensioError, match="cancelled"):
+            client.wait(second.id)
+        assert client.result(first.id).count == 500
+        assert [job.status for job in client.jobs()] == ["cancelled", "done"]
+        client.delete_job(first.id)
+        assert client.jobs("done") == []
