@@ -8,15 +8,11 @@ from densio.arrays import Bools, Floats, Ints
 from densio.batch.options import Progress, section
 from densio.separation import newton, steepest
 from densio.separation.dependence import STUCK, Dependence, measure_dependence
-from densio.separation.search import turn_pairs
-from densio.separation.signals import Signals, combine, thin
-from densio.separation.solution import Solution
+from densio.separation.gaussian import look_gaussian
+from densio.separation.signals import combine, thin
 from densio.separation.start import find_start, sample_size
+from densio.separation.sweep import turn_pairs
 
-NEAR_GAUSSIAN = 2.0  # No output with more Fisher information than this is taken for Gaussian.
-# The solver turns Gaussian outputs to look as little so as they can; the more, the further.
-CHANCE_EVIDENCE, EVIDENCE_PER_GAUSSIAN = 30.0, 5.0
-MEMORY_ROWS = 20_000
 START_SHARE = 0.2  # Of the progress.
 
 
@@ -57,24 +53,8 @@ def unmix(
         mixing=span @ np.linalg.inv(unmixing @ span),
         used=start.used,
         rank=len(start.whitening.variances),
-        gaussian=_look_gaussian(solution, start.outputs),
+        gaussian=look_gaussian(solution, start.outputs),
         dependence=dependence,
         converged=solution.converged,
         iterations=start.steps + solution.iterations,
     )
-
-
-def _look_gaussian(solution: Solution, signals: Signals) -> Bools:
-    """The largest set of outputs that are no further from Gaussian than chance would take them."""
-    near = solution.scores.fisher < NEAR_GAUSSIAN
-    evidence = np.where(near, solution.scores.evidence, np.inf)
-    if near.sum() > 1:
-        # Slowly varying noise has fewer independent samples than rows. Here a product of three
-        # factors, the simplest that is 0 for a Gaussian, stands for the hidden units.
-        outputs = combine(solution.unmixing[near], signals[:, :MEMORY_ROWS])
-        memory = np.abs(np.vecdot(outputs[:, 1:], outputs[:, :-1]) / np.vecdot(outputs, outputs))
-        evidence[near] *= (1 - memory**3) / (1 + memory**3)
-    limits = CHANCE_EVIDENCE + EVIDENCE_PER_GAUSSIAN * np.arange(len(near))
-    within = limits[np.sort(evidence) < limits]
-    gaussian: Bools = evidence < (within[-1] if len(within) else 0)
-    return gaussian

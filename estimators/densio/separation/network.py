@@ -7,7 +7,9 @@ levels that halve in width. So the output weights follow from score matching: fo
 E[φ ψ] = E[φ′], and if the units are made orthonormal, each weight is just the mean of φ′.
 Weights are shrunk as far as they may be noise, and a level is refined only where it found detail.
 
-Functions of y are held as their values at the nodes between cells, and are straight in between.
+For y of mean 0 and variance 1, the orthonormal units 1 and y get the weights 0 and 1 whatever the
+law, so only the rest is fitted. Functions of y are held as their values at the nodes between
+cells, and are straight in between.
 """
 
 import numpy as np
@@ -28,14 +30,14 @@ RIDGE = 1e-9  # Silences a unit that the earlier ones already span.
 
 @kernel
 def fit_score(cells: Cells, levels: int, blur: float) -> tuple[Floats, float, float]:
-    """The score at the nodes, the Fisher information E[ψ′], and the Σt² of the full levels."""
+    """ψ(y) − y at the nodes, the Fisher information E[ψ′], and the Σt² of the full levels."""
     places = 2 << levels
     quantiles = _quantiles(cells, places)
     units, score = np.empty((places + 1, len(cells.nodes))), np.zeros(len(cells.nodes))
     weights, t_squared = np.empty(places + 1), np.empty(places + 1)
     for node in range(len(score)):
         units[0, node], units[1, node] = 1.0, cells.nodes[node]
-    _add(score, _orthonormalise(units, 1, RIDGE, cells)[0], units[1])
+    _orthonormalise(units, 1, RIDGE, cells)
     fisher, evidence, count = 1.0, 0.0, 2
     promising = np.zeros(places + 1, np.bool_)
     for level in range(levels):

@@ -25,6 +25,7 @@ MOST_STEPS, TRIAL_STEPS = 60, 20
 PIECES_PER_CUBE_ROOT, MOST_PIECES = 4.0, 64  # Of a warp, by the number of rows.
 OUTER_ROWS = 6  # So many lie on each end piece.
 FEW_SOURCES = 4  # Up to this many, a channel may be far from Gaussian.
+TAIL, WILD = 0.02, 30.0  # A reading is wild this many ranges beyond the range less its tails.
 BOUNDED_SPREAD = 1.3  # A start with short tails maps normal scores z to Φ(z / this).
 WORTHWHILE = 0.7  # The log-likelihood that a piece must gain, or the mixing is taken for linear.
 MATCHING_PASSES = 20  # Of regression and quantile matching, for each further channel.
@@ -52,6 +53,8 @@ def find_warps(rows: Floats, sources: int | None, progress: Progress) -> Straigh
     for start in _starts(usable, trial):
         tried.append(straighten(trial, start, TRIAL_STEPS)[0])
         progress(len(tried) / (2 * len(tried) + 2))
+    if not tried:  # Without their spikes, the channels hold fewer sources.
+        return Straightening(None, len(basis), True)
     best = min(tried, key=lambda model: cost(trial, model))
     best, converged = straighten(usable, best, MOST_STEPS, section(progress, 0.5, 1))
 
@@ -79,6 +82,10 @@ def _basis_channels(rows: Floats, sources: int | None) -> Ints:
 
 
 def _without_spikes(rows: Floats) -> Floats:
+    """Leave out rows that are wild even for a distorted channel, or that no source explains."""
+    low, high = np.quantile(rows, [TAIL, 1 - TAIL], axis=0)
+    reach = np.where(high > low, WILD * (high - low), np.inf)
+    rows = rows[((rows > low - reach) & (rows < high + reach)).all(axis=1)]
     warps = [_gaussian_warp(x) for x in rows.T]
     return rows[unmix(warp_columns(rows, warps), None, "newton").used]
 

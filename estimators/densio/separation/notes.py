@@ -3,6 +3,7 @@
 import numpy as np
 
 from densio.arrays import Ints
+from densio.separation.arrangement import standard_loadings
 from densio.separation.linear import Unmixed
 from densio.separation.recording import Recording, counted, named
 
@@ -41,11 +42,10 @@ def describe(recording: Recording, found: Unmixed, kept: Ints, asked: int | None
 def _redundancy(names: Ints, found: Unmixed) -> list[str]:
     """Why the channels span fewer directions than there are channels."""
     notes = []
-    deviations = np.hypot.reduce(found.mixing, axis=1)
-    varies = deviations > 0
+    varies = found.mixing.any(axis=1)
     if not varies.all():
         notes.append(f"Left out {named('channel', names[~varies])}: constant.")
-    names, loadings = names[varies], found.mixing[varies] / deviations[varies, None]
+    names, loadings = names[varies], standard_loadings(found.mixing[varies])
     original = (np.abs(loadings @ loadings.T) > COPY).argmax(axis=1)
     originals, copies = np.unique(original, return_counts=True)
     for first in originals[copies > 1]:

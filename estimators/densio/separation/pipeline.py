@@ -8,12 +8,13 @@ from numpy.typing import ArrayLike
 
 from densio.arrays import Floats, Ints
 from densio.batch.options import Progress, section
-from densio.separation.arrangement import arrange
+from densio.separation.arrangement import arrange, count_sources
 from densio.separation.linear import Unmixed, unmix
 from densio.separation.nonlinear import find_warps
 from densio.separation.notes import describe
 from densio.separation.recording import Recording, as_table, tidy
 from densio.separation.result import Separation
+from densio.separation.signals import LARGEST
 from densio.separation.warps import STRAIGHT, Warp, warp_columns
 
 SOLVERS = ("newton", "steepest")
@@ -59,16 +60,15 @@ def separate(
         if warps is None:
             recording.notes.append("No distortion was found, so the mixing was taken for linear.")
         else:
-            rows = warp_columns(rows, warps)
+            rows = warp_columns(rows, warps).clip(-LARGEST, LARGEST)
         if not straightening.converged:
             recording.notes.append("The estimate of the distortion had not converged.")
     found = unmix(rows, wanted, solver, section(progress, first, SOLVED_SHARE))
     if sources is not None and sources > found.rank:
         raise ValueError(f"Cannot find {sources} sources: the channels hold only {found.rank}.")
+    if wanted is None and (wanted := count_sources(found)) < found.rank:
+        found = unmix(rows, wanted, solver)  # Without the noise, weak sources are found too.
     kept, signs = arrange(found, wanted)
-    if wanted is None and len(kept) < found.rank:  # Without the noise, the answer is cleaner.
-        found = unmix(rows, len(kept), solver)
-        kept, signs = arrange(found, len(kept))
     result = _assemble(table, recording, warps, found, kept, signs)
     result.notes = recording.notes + describe(recording, found, kept, sources)
     progress(1.0)

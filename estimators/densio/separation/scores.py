@@ -49,11 +49,13 @@ def fine_scores(
     levels = min(max(round(math.log(features, 4)), 1), MOST_LEVELS)
     bins = min(max(int(4 * features), FEWEST_BINS), MOST_BINS)
     grid = make_grid(samples, bins, max(2 << levels, FEWEST_CELLS))
-    return Scores(*_score_each(outputs, grid, levels, blur, scores, rises))
+    learned = Scores(*_score_each(outputs, grid, levels, blur, scores, rises))
+    scores += outputs  # Not through the bins, whose rounding would drown a faint ψ(y) − y.
+    return learned
 
 
 def coarse_scores(outputs: Signals) -> Scores:
-    """Replace outputs that are still mixed by their scores, learned with three broad units."""
+    """Replace outputs that are still mixed by ψ(y) − y, learned with three broad units."""
     grid = make_grid(outputs.shape[1], COARSE_BINS, COARSE_CELLS)
     blur = np.full(len(outputs), COARSE_BLUR)
     return Scores(*_score_each(outputs, grid, 1, blur, outputs, NOT_WANTED))
@@ -90,9 +92,9 @@ def _slopes(cells: Cells, score: Floats) -> Floats:
 def _rises(cells: Cells, slopes: Floats) -> Floats:
     rises, mean = np.empty(len(slopes)), 0.0
     for cell in range(len(slopes)):
-        mean += cells.masses[cell] * max(slopes[cell], 0.0)
+        mean += cells.masses[cell] * max(slopes[cell] + 1, 0.0)
     for cell in range(len(slopes)):
-        rises[cell] = max(slopes[cell], 0.0) / mean
+        rises[cell] = max(slopes[cell] + 1, 0.0) / mean
     return rises
 
 

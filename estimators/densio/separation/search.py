@@ -1,98 +1,75 @@
-"""Find the neighbourhood of the best separation, among rotations of white signals."""
+"""Find the neighbourhood of the best separation, among rotations of white signals.
+
+Each step is the fixed-point iteration w ← E[φ′] w − E[φ z] for every output y = w · z, followed by
+the nearest rotation. Here φ is the output's score less its part along y.
+"""
 
 import numpy as np
 
-from densio.arrays import Floats, Ints
-from densio.compiled import kernel, vectorised
+from densio.arrays import Floats
 from densio.separation.dependence import measure_dependence
+from densio.separation.gaussian import within_chance
 from densio.separation.scores import coarse_scores
 from densio.separation.signals import Signals, combine, mean_products
+from densio.separation.sweep import turn_pairs
 
-MAX_STEPS = 30
+MAX_STEPS = 20
 SETTLED = 0.005  # A turn with 1 − cosine below this counts as standing still,
 PEAKED = 8.0  # but less above this Fisher information: sparse outputs creep.
+MANY_MIXED = 4  # If so many outputs still look Gaussian, they are searched with a fixed score,
+FIXED_SLOPE = 0.5  # which is tanh(this × y).
 SWEEPS = 3
 SUSPICIOUS = 1.5  # Pairs this many deviations above chance in dependence are swept.
-ANGLES = 12  # Tried for each pair, over a quarter turn.
-CLEAR_GAIN = 6.0  # In log-likelihood: a smaller gain from a turn may be chance.
-BINS, WARP = 64, 3.0  # Entropy is taken from a histogram that is even in y / (WARP + |y|).
 
 
 def search(white: Signals, settled: float = SETTLED) -> tuple[Floats, int]:
     """A rotation that roughly separates the signals, and the number of steps taken."""
-    rotation, steps = _settle(white, np.eye(len(white)), settled)
+    rotation, evidence, steps = _settle(white, np.eye(len(white)), settled)
+    if len(white) >= MANY_MIXED and (mixed := within_chance(evidence)).sum() >= MANY_MIXED:
+        turn, more = _settle_on_fixed_score(combine(rotation[mixed], white), settled)
+        rotation[mixed] = turn @ rotation[mixed]
+        rotation, _, further = _settle(white, rotation, settled)
+        steps += more + further
     for _ in range(SWEEPS):
         outputs = combine(rotation, white)
-        pairs = measure_dependence(outputs).pairs(SUSPICIOUS)
-        if not turn_pairs(outputs, rotation, pairs):
+        if not turn_pairs(outputs, rotation, measure_dependence(outputs).pairs(SUSPICIOUS)):
             break
-        rotation, more = _settle(white, rotation, settled)
+        rotation, _, more = _settle(white, rotation, settled)
         steps += more
     return rotation, steps
 
 
-def _settle(white: Signals, rotation: Floats, settled: float) -> tuple[Floats, int]:
-    """The fixed-point iteration w ← E[ψ′] w − E[ψ z], kept orthogonal, on coarse scores."""
-    steps = 0
-    while steps < MAX_STEPS:
-        steps += 1
+def _settle(white: Signals, rotation: Floats, settled: float) -> tuple[Floats, Floats, int]:
+    """Iterate on learned scores. Also returns each output's evidence against being Gaussian."""
+    steps, moved = 0, np.inf
+    while moved > settled and steps < MAX_STEPS:
         scores = combine(rotation, white)
-        fisher = coarse_scores(scores).fisher
-        turn = mean_products(scores, white) @ -rotation.T
-        turn.flat[:: len(turn) + 1] = fisher - 0.999
-        left, _, right = np.linalg.svd(turn)
-        turn = left @ right
-        rotation = turn @ rotation
-        if ((1 - np.abs(turn.diagonal())) * np.maximum(fisher / PEAKED, 1) ** 2).max() < settled:
-            break
+        fisher, evidence, _ = coarse_scores(scores)
+        turn = _turn(mean_products(scores, white) @ rotation.T, fisher - 1)
+        moved = ((1 - np.abs(turn.diagonal())) * np.maximum(fisher / PEAKED, 1) ** 2).max()
+        rotation, steps = turn @ rotation, steps + 1
+    return rotation, evidence, steps
+
+
+def _settle_on_fixed_score(white: Signals, settled: float) -> tuple[Floats, int]:
+    """A mix of many sources is so nearly Gaussian that a learned score fits only its noise."""
+    rotation, steps, moved = np.eye(len(white)), 0, np.inf
+    while moved > settled and steps < MAX_STEPS + 2 * len(white):
+        outputs = combine(rotation, white)
+        scores = np.tanh(FIXED_SLOPE * outputs)
+        products = mean_products(scores, outputs)
+        slopes = FIXED_SLOPE * (1 - np.vecdot(scores, scores) / white.shape[1])
+        weights = slopes - products.diagonal()  # Score matching, on this one unit.
+        turn = _turn(weights[:, None] * products, weights**2)
+        moved = 1 - np.abs(turn.diagonal()).min()
+        rotation, steps = turn @ rotation, steps + 1
     return rotation, steps
 
 
-@kernel
-def turn_pairs(outputs: Signals, unmixing: Floats, pairs: Ints) -> int:
-    """Turn each pair to its angle of least entropy, in place. Returns how many pairs moved.
-
-    Gradients stall where two sources with several modes are evenly mixed; a full look does not.
-    """
-    moved, step = 0, np.pi / 2 / ANGLES
-    for pair in range(len(pairs)):
-        i, j = pairs[pair, 0], pairs[pair, 1]
-        best, least, present = 0, np.inf, 0.0
-        for k in range(ANGLES):
-            entropy = _entropy(outputs[i], outputs[j], k * step)
-            entropy += _entropy(outputs[i], outputs[j], k * step + np.pi / 2)
-            if k == 0:
-                present = entropy
-            if entropy < least:
-                best, least = k, entropy
-        if 1 < best < ANGLES - 1 and present - least > CLEAR_GAIN:
-            cos, sin = np.cos(best * step), np.sin(best * step)
-            for t in range(outputs.shape[1]):
-                a, b = outputs[i, t], outputs[j, t]
-                outputs[i, t], outputs[j, t] = cos * a + sin * b, cos * b - sin * a
-            for t in range(unmixing.shape[1]):
-                a, b = unmixing[i, t], unmixing[j, t]
-                unmixing[i, t], unmixing[j, t] = cos * a + sin * b, cos * b - sin * a
-            moved += 1
-    return moved
-
-
-@vectorised
-def _entropy(first: Signals, second: Signals, angle: float) -> float:
-    """n × the entropy of cos·first + sin·second, up to a constant, from a smoothed histogram."""
-    cos, sin = np.float32(np.cos(angle)), np.float32(np.sin(angle))
-    middle, margin = BINS / 2 + 2, 2
-    assigned = np.empty(len(first), np.uint8)
-    for t in range(len(first)):
-        y = cos * first[t] + sin * second[t]
-        assigned[t] = np.float32(middle) + np.float32(BINS / 2) * y / (np.float32(WARP) + abs(y))
-    counts = np.zeros(BINS + 2 * margin + 1, np.int32)
-    for index in assigned:
-        counts[index] += 1
-    entropy = 0.0
-    for k in range(margin, BINS + margin):
-        if counts[k]:
-            smoothed = counts[k - 1] + 2 * counts[k] + counts[k + 1]
-            narrowness = (1 - abs(k + 0.5 - middle) / (BINS / 2)) ** 2
-            entropy -= counts[k] * np.log(np.float32(smoothed * narrowness))
-    return entropy
+def _turn(products: Floats, slopes: Floats) -> Floats:
+    """The rotation nearest to the step, given E[φᵢ yⱼ] and E[φᵢ′]."""
+    step = -products
+    step.flat[:: len(step) + 1] = slopes + 1e-12
+    left, _, right = np.linalg.svd(step)
+    turn: Floats = left @ right
+    return turn

@@ -24,6 +24,7 @@ ORDINARY_MARGIN = 2.0  # Less its peak, a true sample is within this margin.
 QUORUM = 3  # So many peaks along one line make a source, however high they are,
 WIDEST_SLANT = 0.2  # if that line is within this angle of an output.
 MAJORITY = 0.6  # An output is spiky only if this share of its suspects are true peaks.
+CLEAR_GAIN = 8.0  # The peaks must also leave a sum of squares this much below any channel's.
 GRADUAL = 0.25  # The samples beside a gradual run have come this share of the way.
 COMMON, ABRUPT = (
     0.25,
@@ -106,23 +107,26 @@ def _is_gradual(outputs: Signals, scale: Floats, suspects: Ints) -> Bools:
 
 def _is_peak(points: Floats, off_channel: Floats, mild: Bools) -> Bools:
     """Which points are peaks of one source. `off_channel` is what no channel explains, squared."""
+    count = len(points)
     leader = np.abs(points).argmax(axis=0)
     is_peak = np.zeros(len(leader), bool)
     for output in np.unique(leader):
         members = np.flatnonzero(leader == output)
         group, heights = points[:, members], points[output, members]
-        # The separation is still rough, so high peaks miss the axis; but they share a line.
-        line = _shared_line(group / heights, heights)
-        if len(members) < QUORUM or line @ line > 1 + WIDEST_SLANT**2:
-            line = np.eye(len(points))[output]
-        off_line = np.square(group - np.outer(line, heights)).sum(axis=0)
-        fits = off_line < _ordinary_square(len(points))
-        if fits.sum() < QUORUM:
-            fits &= mild[members]
-        # A fitted line gains a χ² on a fixed one by chance, with a degree of freedom per output.
-        gain = (off_channel[members] - off_line)[fits].sum()
-        if fits.mean() >= MAJORITY and gain > len(points) + 4 * len(points) ** 0.5:
-            is_peak[members] = fits
+        lines = [(np.eye(1, count, output)[0], CLEAR_GAIN)]
+        # While the separation is rough, high peaks miss the axis; but they share a line. Being
+        # fitted, that line gains a χ² by chance, with a degree of freedom for each output.
+        if len(members) >= QUORUM:
+            shared = _shared_line(group / heights, heights)
+            if shared @ shared < 1 + WIDEST_SLANT**2:
+                lines.append((shared, count + 4 * count**0.5))
+        for line, needed in lines:
+            off_line = np.square(group - np.outer(line, heights)).sum(axis=0)
+            fits = off_line < _ordinary_square(count)
+            if fits.sum() < QUORUM:
+                fits &= mild[members]
+            if fits.mean() >= MAJORITY and (off_channel[members] - off_line)[fits].sum() > needed:
+                is_peak[members] |= fits
     return is_peak
 
 

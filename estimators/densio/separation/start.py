@@ -20,7 +20,7 @@ from densio.separation.signals import (
 from densio.separation.spikes import QUORUM, find_spikes
 from densio.separation.whitening import Whitening, whiten
 
-SAMPLE_ROWS, SAMPLE_ROWS_PER_CHANNEL = 3000, 200  # The search sees the larger of these.
+SAMPLE_ROWS, ROWS_PER_CHANNEL, ROWS_PER_PAIR = 3000, 200, 3  # The search sees the most of these.
 RARE_SHARE = 0.02  # Rare rows may be added to the sample up to this share of it.
 OFF_SPAN = 1e-4  # A row this many deviations outside the sample's span shows a new direction.
 OFF_STEPS = 10.0  # It must also be this many deviations of the channel's rounding outside.
@@ -46,7 +46,7 @@ class Verdict(NamedTuple):
 
 
 def sample_size(channels: int) -> int:
-    return max(SAMPLE_ROWS, SAMPLE_ROWS_PER_CHANNEL * channels)
+    return max(SAMPLE_ROWS, ROWS_PER_CHANNEL * channels, ROWS_PER_PAIR * channels**2)
 
 
 def find_start(rows: Floats, sources: int | None) -> Start:

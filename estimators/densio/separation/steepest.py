@@ -50,7 +50,7 @@ def descend(
             progress(steps / (steps + 20))
     unmixing = unit_variance(matrix @ whitening, covariance)
     outputs = combine(unmixing, signals)
-    learned = fine_scores(outputs, np.full(count, samples**-0.5), outputs)
+    learned = fine_scores(outputs, np.full(count, samples**-0.5), np.empty_like(outputs))
     return Solution(unmixing, learned, calm == CALM_STEPS, steps)
 
 

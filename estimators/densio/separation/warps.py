@@ -15,8 +15,9 @@ class Warp(NamedTuple):
 
     def apply(self, x: Floats) -> Floats:
         piece = self.pieces(x)
-        share = (x - self.readings[piece]) / np.diff(self.readings)[piece]
-        warped: Floats = self.values[piece] + share * np.diff(self.values)[piece]
+        with np.errstate(over="ignore"):
+            share = (x - self.readings[piece]) / np.diff(self.readings)[piece]
+            warped: Floats = self.values[piece] + share * np.diff(self.values)[piece]
         return warped
 
     def inverse(self) -> "Warp":

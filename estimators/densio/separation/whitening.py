@@ -45,11 +45,9 @@ def whiten(rows: Floats, sources: int | None = None, passes: int = PASSES) -> Wh
         if far @ far < TOLERATED_EXCESS * len(rows):
             break
         shrink = np.where(distance > FAR, NEAR / np.maximum(distance, FAR), 1.0)
-        centre = white.centre[:, None]
         if attempt == 0 and far.max() ** 2 > len(rows) / len(channels) / GROSS:
-            centre, gross = _gross_shrinkage(channels)
-            shrink = np.minimum(shrink, gross)
-        _pull_in(channels, centre, shrink)
+            shrink = np.minimum(shrink, _gross_shrinkage(channels))
+        _pull_in(channels, shrink)
         white.pulled[shrink < 1] = True
         white = _principal_components(channels, white.pulled)
     white = _without_rounding(white, rows)
@@ -125,21 +123,23 @@ def _distances(signals: Signals, surprises: Signals) -> Signals:
     return distance
 
 
-def _pull_in(channels: Floats, centre: Floats, shrink: Floats) -> None:
+def _pull_in(channels: Floats, shrink: Floats) -> None:
     """Shrinking a peak also silences the other sources, so an ordinary row lends them back."""
-    moved, ordinary = np.flatnonzero(shrink < 1), np.flatnonzero(shrink == 1)
+    moved, ordinary = np.flatnonzero(shrink < 1), np.flatnonzero(shrink == shrink.max())
+    centre = channels.take(ordinary, axis=1).mean(axis=1, keepdims=True)
     lenders = ordinary[np.arange(len(moved)) * len(ordinary) // len(moved)]
     lent = (channels[:, lenders] - centre) * np.sqrt(1 - shrink[moved] ** 2)
     channels[:, moved] = centre + lent + (channels[:, moved] - centre) * shrink[moved]
 
 
-def _gross_shrinkage(channels: Floats) -> tuple[Floats, Floats]:
-    """The medians, and shrinkage enough for rows so wild that they set the variance themselves."""
+def _gross_shrinkage(channels: Floats) -> Floats:
+    """Shrinkage enough for rows so wild that they set the variance themselves."""
     few = channels[:, :: max(channels.shape[1] // 199, 1)]
     median = np.sort(few, axis=1)[:, few.shape[1] // 2, None]
     spread = np.sort(np.abs(few - median), axis=1)[:, few.shape[1] * 9 // 10, None]
     distance = (np.abs(channels - median) / np.where(spread, spread, np.inf)).max(axis=0)
-    return median, GROSS / np.maximum(distance, GROSS)
+    shrink: Floats = GROSS / np.maximum(distance, GROSS)
+    return shrink
 
 
 def _without_rounding(white: Whitening, rows: Floats) -> Whitening:

@@ -1,0 +1,148 @@
+"""Mixtures with known sources, and the measures of how well they were separated."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+from scipy.optimize import linear_sum_assignment
+
+
+class Problem(NamedTuple):
+    X: np.ndarray
+    sources: np.ndarray
+    mixing: np.ndarray
+    fisher: np.ndarray | None = None
+    """The Fisher information of each source's law, at unit variance."""
+
+
+class Law:
+    """A mixture of shifted and scaled copies of one scipy law, brought to unit variance."""
+
+    def __init__(self, base, weights=(1,), shifts=(0,), scales=(1,)):
+        self.base, self.weights = base, np.divide(weights, sum(weights))
+        self.shifts, self.scales = np.array(shifts), np.array(scales)
+        means = self.shifts + self.scales * base.mean()
+        self.mean = self.weights @ means
+        self.std = np.sqrt(self.weights @ (self.scales**2 * base.var() + (means - self.mean) ** 2))
+        self.fisher = self._fisher()
+
+    def draw(self, rows, rng):
+        part = rng.choice(len(self.weights), rows, p=self.weights)
+        values = self.shifts[part] + self.scales[part] * self.base.rvs(rows, random_state=rng)
+        return (values - self.mean) / self.std
+
+    def _fisher(self):
+        """4 ∫ (√p)′², which is infinite if the density jumps."""
+        if np.isfinite(self.base.support()).any():
+            return np.inf
+        x, step = np.linspace(-30, 30, 60_001, retstep=True)
+        pdf = self.base.pdf((x[:, None] - self.shifts) / self.scales) / self.scales @ self.weights
+        return 4 * np.square(np.diff(np.sqrt(pdf))).sum() / step * self.std**2
+
+
+NORMAL = stats.norm()
+LAWS = [
+    Law(stats.t(3)),
+    Law(stats.laplace()),
+    Law(stats.uniform()),
+    Law(stats.t(5)),
+    Law(stats.expon()),
+    Law(stats.laplace(), [1, 1], [-1, 1], [0.125**0.5] * 2),
+    Law(NORMAL, [1, 1], [-0.5, 0.5], [0.15] * 2),
+    Law(NORMAL, [1, 1], [-0.5, 0.5], [0.4] * 2),
+    Law(NORMAL, [1, 1], [-0.5, 0.5], [0.5] * 2),
+    Law(NORMAL, [1, 3], [-0.5, 0.5], [0.15] * 2),
+    Law(NORMAL, [1, 2], [-0.7, 0.5], [0.4] * 2),
+    Law(NORMAL, [1, 2], [-0.7, 0.5], [0.5] * 2),
+    Law(NORMAL, [1, 2, 2, 1], [-1, -0.33, 0.33, 1], [0.16] * 4),
+    Law(NORMAL, [1, 2, 2, 1], [-1, -0.2, 0.2, 1], [0.2, 0.3, 0.3, 0.2]),
+    Law(NORMAL, [1, 2, 2, 1], [-0.7, -0.2, 0.2, 0.7], [0.2, 0.3, 0.3, 0.2]),
+    Law(NORMAL, [1, 1, 2, 1], [-1, 0.3, -0.3, 1.1], [0.2] * 4),
+    Law(NORMAL, [1, 3, 2, 0.5], [-1, -0.2, 0.3, 1], [0.2, 0.3, 0.2, 0.2]),
+    Law(NORMAL, [1, 2, 2, 1], [-0.8, -0.2, 0.2, 0.5], [0.22, 0.3, 0.3, 0.2]),
+]
+"""Bach and Jordan's 18 laws, with the parameters of the R package ica."""
+
+DISTORTIONS = [
+    np.tanh,
+    np.cbrt,
+    lambda z: z**3,
+    lambda z: z + 0.3 * z**3,
+    lambda z: np.exp(0.8 * z),
+    lambda z: np.tanh(2 * z) + 0.1 * z,
+]
+
+
+def mixed(sources, rng):
+    """Through a random matrix with singular values from 1 to 2."""
+    count = sources.shape[1]
+    left, _, right = np.linalg.svd(rng.normal(size=(count, count)))
+    mixing = left * rng.uniform(1, 2, count) @ right
+    return Problem(sources @ mixing.T, sources, mixing)
+
+
+def random_laws(count, rows, seed):
+    rng = np.random.default_rng([count, rows, seed])
+    laws = rng.choice(LAWS, count)
+    problem = mixed(np.column_stack([law.draw(rows, rng) for law in laws]), rng)
+    return problem._replace(fisher=np.array([law.fisher for law in laws]))
+
+
+def example_3(seed):
+    """The MLP paper does not give the sine's frequency, so it is drawn."""
+    rng = np.random.default_rng(seed)
+    sine = np.sin(rng.uniform(0.03, 0.3) * np.arange(2000))
+    sources = np.column_stack([sine, rng.uniform(-1, 1, 2000)])
+    mixing = np.array([[-2.29, 0.49], [1.84, 0.41]])
+    return Problem(sources @ mixing.T, sources, mixing)
+
+
+def with_spikes(problem, height, whole_rows, seed):
+    """1% of the rows get a spike of about so many deviations, in one channel or in all."""
+    rng, X = np.random.default_rng(seed), problem.X.copy()
+    rows = rng.choice(len(X), len(X) // 100, replace=False)
+    if whole_rows:
+        X[rows] += height * X.std() * rng.normal(size=X[rows].shape)
+    else:
+        channels = rng.integers(X.shape[1], size=len(rows))
+        X[rows, channels] += height * X.std() * rng.choice([-1, 1], len(rows))
+    return problem._replace(X=X)
+
+
+def with_distortion(problem, seed):
+    bends = np.random.default_rng(seed).choice(DISTORTIONS, problem.X.shape[1])
+    channels = [bend(x / x.std()) for bend, x in zip(bends, problem.X.T, strict=True)]
+    return problem._replace(X=np.column_stack(channels))
+
+
+def amari(unmixing, problem):
+    """The Amari error: 0 if each output is one source alone."""
+    gains = np.abs(unmixing @ problem.mixing)
+    gains /= np.linalg.norm(gains, axis=1, keepdims=True)
+    leaks = [(gains.sum(axis) / gains.max(axis) - 1).sum() for axis in (0, 1)]
+    return sum(leaks) / (2 * len(gains))
+
+
+def amari_floor(problem):
+    """The expected Amari error at the Cramér-Rao bound, which takes the densities as known."""
+    own, other = problem.fisher[:, None], problem.fisher
+    deviations = (len(problem.X) * (own - 1 / other)) ** -0.5
+    np.fill_diagonal(deviations, 0)
+    return np.sqrt(2 / np.pi) * deviations.sum() / len(other)
+
+
+def sir(unmixing, problem):
+    """The signal-to-interference ratio of each source, in dB."""
+    power = (unmixing @ problem.mixing * problem.sources.std(axis=0)) ** 2
+    return _matched_decibels(power.T / power.sum(axis=1))
+
+
+def sir_of_outputs(outputs, problem):
+    """The same from correlations, so that distortion counts as interference."""
+    count = outputs.shape[1]
+    return _matched_decibels(np.corrcoef(problem.sources.T, outputs.T)[:count, count:] ** 2)
+
+
+def _matched_decibels(shares):
+    best = shares[linear_sum_assignment(-shares)]
+    return 10 * np.log10(best / np.maximum(1 - best, 1e-16))
