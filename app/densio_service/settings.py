@@ -21,7 +21,7 @@ class Settings(BaseSettings):
     token: SecretStr | None = Field(None, min_length=1, description="Token that reads and writes")
     read_token: SecretStr | None = Field(None, min_length=1, description="Token that only reads")
     fsync: bool = Field(False, description="Flush each commit to disk, to survive a power cut")
-    snapshot_bytes: int = Field(2**24, ge=1, description="Least log growth between snapshots")
+    snapshot_bytes: int = Field(2**26, ge=1, description="Least log growth between snapshots")
     max_streams: int = Field(50_000, ge=1, description="Most streams")
     max_body_bytes: int = Field(64 * 2**20, ge=1024, description="Largest body or socket message")
     max_sockets: int = Field(10_000, ge=1, description="Most open WebSockets")

@@ -139,6 +139,16 @@ def test_a_full_disk_gives_503_and_memory_stays_with_the_log(start):
     assert served_arrays(server.http, "s") == before
 
 
+@pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="needs Linux's prlimit")
+def test_a_stop_on_a_full_disk_loses_nothing(start):
+    server, write = start(), {"url": "/v1/streams/s/observations", "json": {"values": [1] * 9000}}
+    server.http.post(**write)
+    size = (server.folder / "densio.db").stat().st_size  # so that it cannot take in its own log
+    psutil.Process(server.process.pid).rlimit(psutil.RLIMIT_FSIZE, (size, size))
+    server.restart()
+    assert server.http.post(**write).json()["count"] == 18_000
+
+
 def test_a_second_server_refuses_the_folder(server):
     assert "Another server" in refusal_to_start(server.folder)
 

@@ -5,7 +5,7 @@ import sqlite3
 import zlib
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,6 +16,8 @@ FILE_NAME = "densio.db"
 
 FORMAT = 1
 """The version of the tables and of all that is encoded in them, kept as SQLite's user_version."""
+
+USER_VERSION_BYTES = slice(60, 64)
 
 SCHEMA = f"""
     PRAGMA auto_vacuum = INCREMENTAL;
@@ -32,7 +34,7 @@ Result = TypeVar("Result")
 
 
 class SqliteStorage:
-    """Holds the file's lock from opening to closing, so no second server can use the folder."""
+    """Holds the file's lock from opening to so no second server can use the folder."""
 
     def __init__(self, folder: Path, *, fsync: bool) -> None:
         self._path = folder.absolute() / FILE_NAME
@@ -47,13 +49,17 @@ class SqliteStorage:
 
     def _connect(self, fsync: bool) -> sqlite3.Connection:
         if self._path.exists():
-            # An ordinary connection would fold a leftover write-ahead log into the file.
-            with closing(sqlite3.connect(f"{self._path.as_uri()}?immutable=1", uri=True)) as peek:
-                self._check_format(peek)
+            # Read past SQLite, which would fold a leftover write-ahead log into the file.
+            with self._path.open("rb") as file:
+                header = file.read(USER_VERSION_BYTES.stop)
+            if header.startswith(b"SQLite"):
+                self._check_format(int.from_bytes(header[USER_VERSION_BYTES]))
         db = sqlite3.connect(self._path, timeout=0, isolation_level=None, check_same_thread=False)
         try:
             db.executescript("PRAGMA locking_mode = EXCLUSIVE")
-            if not self._check_format(db):
+            (version,) = db.execute("PRAGMA user_version").fetchone()
+            self._check_format(version)
+            if not version:
                 db.executescript(SCHEMA)
             db.executescript(f"""
                 PRAGMA journal_mode = WAL;
@@ -65,14 +71,12 @@ class SqliteStorage:
             raise
         return db
 
-    def _check_format(self, db: sqlite3.Connection) -> int:
-        found: int = db.execute("PRAGMA user_version").fetchone()[0]
+    def _check_format(self, found: int) -> None:
         if found > FORMAT:
             raise StartupError(
                 f"{self._path} has format {found}, which is newer than this Densio's {FORMAT}."
                 " Upgrade Densio. The data is untouched."
             )
-        return found
 
     async def append(self, entry: bytes) -> int:
         row = self._sequence + 1, zlib.crc32(entry), entry

@@ -32,7 +32,7 @@ from densio_service.streams.stream import Stream
 
 logger = logging.getLogger(__name__)
 
-LOG_BYTES_A_SNAPSHOT = 8192
+LOG_BYTES_A_SNAPSHOT = 2**14
 """Snapshots wait for this much log per changed stream, which keeps their share of CPU small."""
 
 SNAPSHOTS_A_TURN = 8
@@ -110,7 +110,7 @@ class Engine:
         crowded_out = self._beyond_stream_limit(commands)
         entry = Entry(time.time(), [c for c in commands if c.stream not in crowded_out])
         results: list[Result] = []
-        if entry.commands:
+        if entry.commands or self.fault:
             data = encode(entry)
             try:
                 sequence = await self._storage.append(data)
@@ -160,13 +160,7 @@ class Engine:
                 self._snapshot_due.clear()
                 await self._take_snapshots()
             if self.fault:
-                await self._probe()
-
-    async def _probe(self) -> None:
-        """Find out that storage works again even if, seeing us unhealthy, nobody writes."""
-        with suppress(StorageUnavailableError):
-            await self._storage.trim(0)
-            self.fault = None
+                self.submit([])  # Find out if it has passed, even if nobody writes to a sick server.
 
     async def _take_snapshots(self) -> None:
         covered, names = self._applied, list(self._unsaved)
