@@ -4,7 +4,6 @@ import asyncio
 import gc
 import socket
 import sys
-import threading
 from contextlib import suppress
 
 import numpy as np
@@ -13,6 +12,7 @@ import uvicorn
 from densio_service.api.app import create_app
 from densio_service.api.service import Service
 from densio_service.api.transport import GatheringProtocol
+from densio_service.compiling import notice_of_compiling
 from densio_service.readings import Batch
 from densio_service.settings import Settings
 from densio_service.storage.sqlite import SqliteStorage
@@ -62,16 +62,14 @@ def serve(settings: Settings) -> None:
 
 def compile_streams() -> None:
     """Run each kernel that streams use, so that no request waits for the compiler."""
-    notice = threading.Timer(3, _say, ["Compiling the models. Later starts skip this."])
-    notice.start()
-    values = np.random.default_rng(0).normal(size=100)
-    for declaration in Declaration(), Declaration(edges=[0.0]):
-        stream = Stream(declaration, created=0.0)
-        stream.write(Write("", Batch(values)), arrival=0.0)
-        for law in stream.model.current(), stream.model.forecast(), stream.model.forecast(2):
-            law.pdf(law.grid()), law.mean()
-        stream.model.chain()
-    notice.cancel()
+    with notice_of_compiling(_say):
+        values = np.random.default_rng(0).normal(size=100)
+        for declaration in Declaration(), Declaration(edges=[0.0]):
+            stream = Stream(declaration, created=0.0)
+            stream.write(Write("", Batch(values)), arrival=0.0)
+            for law in stream.model.current(), stream.model.forecast(), stream.model.forecast(2):
+                law.pdf(law.grid()), law.mean()
+            stream.model.chain()
 
 
 def _allow_many_sockets() -> None:

@@ -1,0 +1,63 @@
+"""How a command ends: its exit code, and one line on what went wrong."""
+
+import enum
+import re
+
+from pydantic import ValidationError
+
+from densio_service.errors import Problem, StartupError, describe
+from densio_service.formats.tables import TableOptions
+
+_OPTION = "|".join(TableOptions.model_fields)
+OPTION_IN_TEXT = re.compile(rf"`?(?:\?|(?<=[\s`]))({_OPTION})=([^\s`]*)`?|`({_OPTION})`")
+"""A table's option as the server spells it: ?dayfirst=true, or `value`."""
+
+
+class Exit(enum.IntEnum):
+    OK = 0
+    BAD_INPUT = 1
+    USAGE = 2
+    NO_SERVER = 3
+    NO_ACCESS = 4
+    SOME_REJECTED = 5
+    INTERRUPTED = 130
+
+
+class CommandError(Exception):
+    def __init__(self, message: str, code: Exit = Exit.BAD_INPUT) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def explain(error: Exception) -> CommandError | None:
+    """The failure that an exception means to the user, or None if it is a fault of Densio's."""
+    match error:
+        case ValidationError():
+            errors = [
+                {**e, "loc": [flag(str(name)) for name in e["loc"][:1]]} for e in error.errors()
+            ]
+            return CommandError(describe(errors), Exit.USAGE)
+        case Problem():
+            return CommandError(with_flags(error.detail))
+        case OSError() if error.strerror:
+            place = f"{error.filename}: " if error.filename else ""
+            return CommandError(f"{place}{error.strerror}.")
+        case ValueError() | StartupError():
+            return CommandError(str(error))
+        case MemoryError():
+            return CommandError("There is not enough memory for this input.")
+    return None
+
+
+def flag(field: str) -> str:
+    return f"--{field.replace('_', '-')}"
+
+
+def with_flags(text: str) -> str:
+    """A message about a table, with its options spelled as on the command line."""
+    return OPTION_IN_TEXT.sub(lambda m: f"{flag(m[1] or m[3])} {m[2] or ''}".rstrip(), text)
+
+
+def printable(text: str) -> str:
+    """One line in which nothing from a file or a server can command the terminal."""
+    return "".join(c if c.isprintable() else " " if c.isspace() else ascii(c)[1:-1] for c in text)

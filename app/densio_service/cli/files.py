@@ -1,0 +1,89 @@
+"""The files that commands read, and the account of how a table was read."""
+
+import shutil
+import sys
+from argparse import Namespace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from densio_service.cli.arguments import chosen
+from densio_service.cli.failures import CommandError, Exit, flag, with_flags
+from densio_service.cli.terminal import counted, listed, progress_bar
+from densio_service.formats import signals
+from densio_service.formats.signals import Signals
+from densio_service.formats.tables import TableOptions, read_table
+
+
+class Numbers(NamedTuple):
+    signals: Signals
+    """With a column for each of `channels`."""
+    channels: list[str]
+    table: dict[str, Any] | None
+    """The reader's report, if the file was a table."""
+
+
+def title(file: str) -> str:
+    return "stdin" if file == "-" else Path(file).name
+
+
+@contextmanager
+def on_disk(file: str) -> Iterator[Path]:
+    """The file or, for stdin or a pipe, a copy that can be read more than once."""
+    if file != "-" and Path(file).is_file():
+        yield Path(file)
+        return
+    with TemporaryDirectory() as folder:
+        copy = Path(folder, "input")
+        source = nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb")  # noqa: SIM115
+        with source as reading, copy.open("wb") as writing:
+            shutil.copyfileobj(reading, writing)
+        yield copy
+
+
+def read_numbers(file: str, options: Namespace, *, one: bool = False) -> Numbers:
+    """A .npy file, a WAV file or a table. With `one`, it must have a single column of readings."""
+    given = chosen(options, TableOptions)
+    table_options = TableOptions(**given)
+    with on_disk(file) as path:
+        if (found := signals.read_file(path)) is None:
+            with (
+                progress_bar(f"Reading {title(file)}") as progress,
+                read_table(path, table_options, progress, one=one, numeric=True) as table,
+            ):
+                return Numbers(table.signals(), list(table.channels), table.report())
+        values = np.array(found.values)  # It may be mapped from a copy that is about to go.
+    for name in given:
+        raise CommandError(f"{flag(name)} is for tables, and {title(file)} is not one.", Exit.USAGE)
+    shape = values.shape
+    values = values.reshape(-1, 1) if values.ndim < 2 or (one and values.size in shape) else values
+    if values.ndim > 2 or (one and values.shape[1] != 1):
+        wanted = "one column" if one else "rows of channels"
+        raise CommandError(f"{title(file)} must hold {wanted}, not an array of shape {shape}.")
+    channels = [f"channel {column}" for column in range(values.shape[1])]
+    return Numbers(found._replace(values=values), channels, None)
+
+
+def protect(inputs: Sequence[str], *outputs: Path | None) -> None:
+    for output in outputs:
+        if output and output.exists() and any(f != "-" and output.samefile(f) for f in inputs):
+            raise CommandError(f"{output} is the input. Save under another name.", Exit.USAGE)
+
+
+def account(table: Mapping[str, Any] | None) -> list[tuple[str, str]]:
+    """What was read of a table and what was skipped, for `terminal.facts`."""
+    if table is None:
+        return []
+    lines = [
+        ("Read", f"{counted(table['rows'], 'row')} of {table['format']}"),
+        ("Time", " + ".join(table["time"])),
+        ("Names", " + ".join(table["name"])),
+        ("Values", listed(table["columns"])),
+        *(("Skipped", with_flags(sentence)) for sentence in table["skipped"]),
+        *(("Note", with_flags(sentence)) for sentence in table["notes"]),
+    ]
+    return [(heading, line) for heading, line in lines if line]

@@ -1,0 +1,22 @@
+"""`densio serve`."""
+
+import logging
+from argparse import Namespace
+from contextlib import suppress
+
+from pydantic import ValidationError
+
+from densio_service.errors import StartupError, describe
+from densio_service.settings import Settings
+
+
+def run(options: Namespace) -> None:
+    try:
+        settings = Settings(**vars(options))
+    except ValidationError as error:
+        raise StartupError(describe(error.errors())) from None
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    with suppress(KeyboardInterrupt):  # That is how a server is meant to end.
+        from densio_service.server import serve  # Slow, so only once the settings are good.
+
+        serve(settings)
