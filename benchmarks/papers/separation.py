@@ -3,7 +3,8 @@
 import numpy as np
 
 import densio
-from densio.separation import steepest
+from densio.separation.solution import unit_variance
+from densio.separation.steepest import information_gradient
 
 from ..separation_problems import example_3, sir
 from .example import Claim, Example, panels
@@ -12,13 +13,19 @@ SEEDS = 10
 SEPARATED = 30
 """In dB. Interference this faint, 3% in amplitude, cannot be seen in a plot."""
 
+RATE, STEPS = 0.03, 200
+"""The paper gives neither."""
+
 SHOWN = 200
 
 
 def as_printed(X):
-    """Fig. 3: eq. 16 from B = I, on a network with d = 2 and H = 2."""
-    signals = np.ascontiguousarray((X - X.mean(axis=0)).T, dtype=np.float32)
-    return steepest.descend(signals, np.eye(2), size=(2, 2)).unmixing
+    """Fig. 3: eq. 16 from B = I at a constant rate, on a network with d = 2 and H = 2."""
+    signals, matrix, covariance = (X - X.mean(axis=0)).T, np.eye(2), np.cov(X.T, bias=True)
+    for _ in range(STEPS):
+        matrix = unit_variance(matrix, covariance)
+        matrix -= RATE * information_gradient(matrix, signals, size=(2, 2))
+    return matrix
 
 
 def claim(subject, paper, unmix):

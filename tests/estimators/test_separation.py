@@ -240,6 +240,22 @@ def test_gaps_and_fill_values(clean):
     np.testing.assert_allclose(Separation.from_json(found.to_json()).transform(X), found.sources)
 
 
+def test_padding_is_left_out(clean):
+    X, mixing, _ = clean
+    found = densio.separate(np.vstack([np.zeros((9000, 3)), X]))
+    assert worst_sir(found, mixing) > 28
+    assert noted(found, "9,000 rows in which every channel stands still")
+    assert np.isfinite(found.sources).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_spikes_are_told_from_the_peaks_of_a_sparse_source(seed):
+    X, mixing = mixture(("sparse", "sparse", *USUAL), rows=4000, seed=seed)
+    rng = np.random.default_rng(seed)
+    X[rng.choice(len(X), 40), rng.integers(5, size=40)] += 30
+    assert worst_sir(densio.separate(X), mixing) > 25
+
+
 def test_minus_9999_is_a_reading_where_readings_are_that_large(clean):
     X = (clean[0] * 8000).round()
     X[5, 0] = -9999
@@ -310,8 +326,7 @@ def distorted(laws, channels=None):
 
 def worst_match(found, truth):
     count = truth.shape[1]
-    known = ~np.isnan(found.sources[:, 0])
-    known[found.spike_rows] = False
+    known = found.used_rows
     correlations = np.corrcoef(found.sources[known].T, truth[known].T)[:count, count:]
     return matched_decibels(correlations**2).min()
 

@@ -118,8 +118,10 @@ def _assemble(
         warps=warps,
     )
     result.sources = used = result.transform(table)
+    result.used_rows = found.used
     if len(found.used) < len(table):
-        used = used[recording.rows[found.used]]
+        result.used_rows = recording.rows[found.used]
+        used = used[result.used_rows]
         result.spike_rows = np.delete(recording.rows, found.used)
     # The solvers work in single precision, which leaves the variances a little off 1.
     deviations = np.sqrt((used.T @ used).diagonal() / len(used))

@@ -12,6 +12,8 @@ MAX_CHANNELS = 256
 MAX_VALUES = 2**27
 ROWS_PER_CHANNEL = 10  # With fewer, chance alone makes outputs look independent.
 FILL_VALUE = -9999.0  # What loggers write when they have no reading.
+FROZEN_RUN = 10  # So many equal rows in a row are left out,
+USUAL_REPEATS = 0.1  # unless this share of all rows are followed by a copy, as with sparse sources.
 LONGEST_LIST = 12  # A note names no more channels than this.
 
 
@@ -66,6 +68,32 @@ def as_table(values: ArrayLike, check_size: bool = False) -> Floats:
 
 
 def tidy(table: Floats) -> Recording:
+    """The rows and channels that tell something about the sources."""
+    recording = _without_gaps(table)
+    frozen = _frozen_rows(recording.values)
+    if frozen is None:
+        return recording
+    note = f"Left out {counted(frozen.sum(), 'row')} in which every channel stands still."
+    return recording._replace(
+        values=recording.values[~frozen],
+        rows=recording.rows[~frozen],
+        notes=[*recording.notes, note],
+    )
+
+
+def _frozen_rows(rows: Floats) -> Bools | None:
+    """Long runs of one row, such as padding or an outage, among rows that otherwise differ."""
+    if np.count_nonzero(rows[1:, 0] == rows[:-1, 0]) < FROZEN_RUN - 1:
+        return None
+    starts = np.flatnonzero(np.append(True, (rows[1:] != rows[:-1]).any(axis=1)))
+    lengths = np.diff(starts, append=len(rows))
+    frozen: Bools = np.repeat(lengths >= FROZEN_RUN, lengths)
+    if (lengths > 1).mean() > USUAL_REPEATS or not frozen.any():
+        return None
+    return frozen if (~frozen).sum() >= ROWS_PER_CHANNEL * rows.shape[1] else None
+
+
+def _without_gaps(table: Floats) -> Recording:
     """Leave out the channels that are mostly gaps, and then the rows with a gap."""
     rows, channels = np.arange(len(table)), np.arange(table.shape[1])
     if table.min() > FILL_VALUE and table.max() < np.inf:  # NaN fails both.
@@ -79,8 +107,9 @@ def tidy(table: Floats) -> Recording:
     if not gaps.any():
         return Recording(table, rows, channels, fill_channels, notes)
 
-    gaps_by_channel = gaps[~gaps.all(axis=1)].sum(axis=0)
-    dead = gaps_by_channel > (~gaps.all(axis=1)).sum() / 2
+    partly_read = gaps[~gaps.all(axis=1)]
+    gaps_by_channel = partly_read.sum(axis=0)
+    dead = gaps_by_channel > len(partly_read) / 2
     if dead.any():
         notes.append(f"Left out {named('channel', channels[dead])}: mostly gaps.")
     complete = ~gaps[:, ~dead].any(axis=1) & ~dead.all()

@@ -59,6 +59,7 @@ class Separation:
         iterations: How many steps the solver took.
         dependence: The mutual information of the most dependent pair of sources, in nats.
         notes: What was done about untidy input, and what to beware of.
+        used_rows: The rows that the separation was learned from.
         spike_rows: The rows that were left out as faults. Their sources show the fault.
         fill_channels: The channels in which −9999 means a gap.
         warps: For each channel, the function that undoes its distortion; None if linear.
@@ -74,6 +75,7 @@ class Separation:
     fill_channels: list[int] = field(default_factory=list)
     warps: list[Warp] | None = None
     sources: Floats = field(default_factory=lambda: np.empty((0, 0)))
+    used_rows: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     spike_rows: Ints = field(default_factory=lambda: np.empty(0, np.int64))
 
     @cached_property
@@ -81,9 +83,7 @@ class Separation:
         """The density of each source, fitted on first use to the rows that were used."""
         if len(self.sources) == 0:
             raise ValueError("A stored separation has no sources: fit the result of transform.")
-        used = ~np.isnan(self.sources[:, 0])
-        used[self.spike_rows] = False
-        return [fit(source[used]) for source in self.sources.T]
+        return [fit(source[self.used_rows]) for source in self.sources.T]
 
     def transform(self, X: ArrayLike) -> Floats:
         """The sources of these rows of channels. A row with a gap gives a row of NaN."""

@@ -23,7 +23,8 @@ FAR_MARGIN = 3.5  # A sample is also suspect this far outside the usual radius, 
 ORDINARY_MARGIN = 2.0  # Less its peak, a true sample is within this margin.
 QUORUM = 3  # So many peaks along one line make a source, however high they are,
 WIDEST_SLANT = 0.2  # if that line is within this angle of an output.
-MAJORITY = 0.6  # An output is spiky only if this share of its suspects are true peaks.
+MAJORITY = 0.6  # An output is spiky only if this share of its suspects are true peaks;
+# half of it will do from four outputs up, where few faults fall on a line by chance.
 CLEAR_GAIN = 8.0  # The peaks must also leave a sum of squares this much below any channel's.
 GRADUAL = 0.25  # The samples beside a gradual run have come this share of the way.
 COMMON, ABRUPT = (
@@ -31,6 +32,7 @@ COMMON, ABRUPT = (
     0.08,
 )  # If this share of the runs are gradual, only those below ABRUPT are not.
 UNEXPLAINED = 0.2  # A channel explains a sample if it leaves less than this share of its square.
+HIGHEST = 1e6  # Beside a higher peak, single precision would lose the other sources.
 MILD = 2.5  # Suspects within this multiple of the far radius may be chance,
 CHANCE = 0.002  # if they are no more than this share of the samples.
 
@@ -56,7 +58,10 @@ def find_spikes(outputs: Signals, ordinary: Signals, unmixing: Floats) -> Ints:
     faults = ~gradual
     if in_channel[gradual].sum() > MAJORITY * gradual.sum():  # They do more than pass by its axis.
         faults |= in_channel
-    faults[faults] = ~_is_peak(points[:, faults], off_channel[faults], mild[faults])
+    faults[faults] = ~_is_peak(
+        points[:, faults], off_channel[faults], in_channel[faults], mild[faults]
+    )
+    faults |= squares > HIGHEST**2
     if faults.sum() <= by_chance:
         faults &= ~mild
     return suspects[faults]
@@ -105,7 +110,7 @@ def _is_gradual(outputs: Signals, scale: Floats, suspects: Ints) -> Bools:
     return gradual
 
 
-def _is_peak(points: Floats, off_channel: Floats, mild: Bools) -> Bools:
+def _is_peak(points: Floats, off_channel: Floats, in_channel: Bools, mild: Bools) -> Bools:
     """Which points are peaks of one source. `off_channel` is what no channel explains, squared."""
     count = len(points)
     leader = np.abs(points).argmax(axis=0)
@@ -113,11 +118,12 @@ def _is_peak(points: Floats, off_channel: Floats, mild: Bools) -> Bools:
     for output in np.unique(leader):
         members = np.flatnonzero(leader == output)
         group, heights = points[:, members], points[output, members]
+        voters = ~in_channel[members] | in_channel[members].all()
         lines = [(np.eye(1, count, output)[0], CLEAR_GAIN)]
         # While the separation is rough, high peaks miss the axis; but they share a line. Being
         # fitted, that line gains a χ² by chance, with a degree of freedom for each output.
-        if len(members) >= QUORUM:
-            shared = _shared_line(group / heights, heights)
+        if voters.sum() >= QUORUM:
+            shared = _shared_line((group / heights)[:, voters], heights[voters])
             if shared @ shared < 1 + WIDEST_SLANT**2:
                 lines.append((shared, count + 4 * count**0.5))
         for line, needed in lines:
@@ -125,7 +131,9 @@ def _is_peak(points: Floats, off_channel: Floats, mild: Bools) -> Bools:
             fits = off_line < _ordinary_square(count)
             if fits.sum() < QUORUM:
                 fits &= mild[members]
-            if fits.mean() >= MAJORITY and (off_channel[members] - off_line)[fits].sum() > needed:
+            fits &= ~in_channel[members] | (off_line < off_channel[members] + CLEAR_GAIN)
+            gain = (off_channel[members] - off_line)[fits].sum()
+            if fits[voters].mean() >= (MAJORITY if count < 4 else MAJORITY / 2) and gain > needed:
                 is_peak[members] |= fits
     return is_peak
 

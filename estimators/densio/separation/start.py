@@ -40,9 +40,12 @@ class Start(NamedTuple):
 
 
 class Verdict(NamedTuple):
+    """What one set of directions makes of all the rows."""
+
     unmixing: Floats
     outputs: Signals
     spikes: Ints
+    whitening: Whitening
 
 
 def sample_size(channels: int) -> int:
@@ -52,18 +55,18 @@ def sample_size(channels: int) -> int:
 def find_start(rows: Floats, sources: int | None) -> Start:
     used, steps = np.arange(len(rows)), 0
     for rounds_left in reversed(range(ROUNDS)):
-        start, spikes = _search_once(rows, sources)
-        steps += start.steps
+        verdict, more = _search_once(rows, sources)
+        spikes, steps = verdict.spikes, steps + more
         if len(spikes) == 0 or not rounds_left:
             break
         used, rows = np.delete(used, spikes), np.delete(rows, spikes, axis=0)
-    outputs = start.outputs
+    outputs = verdict.outputs
     outputs -= outputs.sum(axis=1, keepdims=True) / len(rows)
-    mean, unmixing = np.full(len(rows), 1 / len(rows)) @ rows, start.unmixing
-    if start.whitening.pulled.any():
+    mean, unmixing = np.full(len(rows), 1 / len(rows)) @ rows, verdict.unmixing
+    if verdict.whitening.pulled.any():
         correction = _without_leaks(mean_products(outputs, outputs))
         outputs, unmixing = combine(correction, outputs), correction @ unmixing
-    return Start(mean, unmixing, outputs, used, start.whitening, steps)
+    return Start(mean, unmixing, outputs, used, verdict.whitening, steps)
 
 
 def _without_leaks(covariance: Floats) -> Floats:
@@ -76,24 +79,24 @@ def _without_leaks(covariance: Floats) -> Floats:
     return np.linalg.inv(factor)[:, np.argsort(order)]
 
 
-def _search_once(rows: Floats, sources: int | None) -> tuple[Start, Ints]:
+def _search_once(rows: Floats, sources: int | None) -> tuple[Verdict, int]:
     """Search a sample of the rows, and find the spikes among all of them."""
     size = sample_size(rows.shape[1])
     if len(rows) <= 1.5 * size:
         return _search_sample(rows, rows, sources)
     picked = spread_indices(len(rows), size)
-    start, spikes = _search_sample(rows, rows[picked], sources)
+    verdict, steps = _search_sample(rows, rows[picked], sources)
     # A source that peaks only a few times may be missing from the sample.
-    rare = np.concatenate((spikes, _off_span(rows, start.whitening)))
+    rare = np.concatenate((verdict.spikes, _off_span(rows, verdict.whitening)))
     if 0 < len(rare) < RARE_SHARE * len(rows):
         rare = rare[spread_indices(len(rare), min(len(rare), int(RARE_SHARE * size)))]
-        richer, unexplained = _search_sample(rows, rows[np.union1d(picked, rare)], sources)
-        if len(unexplained) <= len(spikes) or len(richer.outputs) > len(start.outputs):
-            return richer, unexplained
-    return start, spikes
+        richer, more = _search_sample(rows, rows[np.union1d(picked, rare)], sources)
+        if len(richer.spikes) <= len(verdict.spikes) or len(richer.outputs) > len(verdict.outputs):
+            return richer, steps + more
+    return verdict, steps
 
 
-def _search_sample(rows: Floats, sample: Floats, sources: int | None) -> tuple[Start, Ints]:
+def _search_sample(rows: Floats, sample: Floats, sources: int | None) -> tuple[Verdict, int]:
     white = whiten(sample, sources)
     rotation, steps = search(white.signals)
     best = _judge(rows, white, rotation)
@@ -105,7 +108,7 @@ def _search_sample(rows: Floats, sample: Floats, sources: int | None) -> tuple[S
         other = _judge(rows, white, trusting)
         if len(other.spikes) <= len(best.spikes) - QUORUM:
             best = other
-    return Start(white.centre, best.unmixing, best.outputs, np.arange(0), white, steps), best.spikes
+    return best, steps
 
 
 def _trust_peaks(sample: Floats, white: Whitening) -> Floats | None:
@@ -128,7 +131,7 @@ def _judge(rows: Floats, white: Whitening, directions: Floats) -> Verdict:
     ordinary = combine(directions, white.signals)
     if white.pulled.any():
         ordinary = ordinary.compress(~white.pulled, axis=1)
-    return Verdict(unmixing, outputs, find_spikes(outputs, ordinary, unmixing))
+    return Verdict(unmixing, outputs, find_spikes(outputs, ordinary, unmixing), white)
 
 
 def _off_span(rows: Floats, white: Whitening) -> Ints:

@@ -29,9 +29,7 @@ TOLERANCE = 0.02  # Stop when no element of B moves by more than this ÷ √n,
 CALM_STEPS = 3  # so many times in a row.
 
 
-def descend(
-    signals: Signals, unmixing: Floats, progress: Progress | None = None, size: Size = AUTOMATIC
-) -> Solution:
+def descend(signals: Signals, unmixing: Floats, progress: Progress | None = None) -> Solution:
     """Separate centred signals, starting from the outputs `unmixing @ signals` made white."""
     count, samples = signals.shape
     covariance = mean_products(signals, signals)
@@ -40,7 +38,7 @@ def descend(
     matrix, last_gradient, rate = identity, np.zeros((count, count)), FIRST_RATE
     steps = calm = 0
     while calm < CALM_STEPS and steps < MAX_STEPS:
-        gradient = information_gradient(matrix, white, size)
+        gradient = information_gradient(matrix, white)
         rate *= FASTER if np.vdot(gradient, last_gradient) >= 0 else SLOWER
         rate = min(rate, LONGEST_STEP / max(np.abs(gradient).max(), 1e-12))
         matrix = unit_variance(matrix - rate * gradient, identity)
