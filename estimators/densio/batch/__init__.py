@@ -5,8 +5,9 @@ A sample travels: `sample` → `ties` (atoms, counts, rounding) → `islands` �
 the method.
 """
 
+from .conditional import TransitionFit
 from .fitting import fit
 from .result import Fit
-from .transition import TransitionFit, fit_transition
+from .transition import fit_transition
 
 __all__ = ["Fit", "TransitionFit", "fit", "fit_transition"]

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-from numpy.polynomial import legendre
 from scipy import optimize, special
 
 from densio.arrays import Floats
@@ -19,12 +18,14 @@ from densio.arrays import Floats
 from .cells import Cells
 from .engine.masses import BUMP, CENTRE, LOG_WIDTH, SIZE
 from .models import UNIT_PRIOR, Grid, Model, grow_network, polynomial, spread_network
-from .options import Options, Progress
+from .options import MOST_HIDDEN, Options, Progress
 from .sample import Sample
 from .search import PATIENCE, rate
 from .shapes import Networks
 
-NODES, WEIGHTS = legendre.leggauss(4)
+NODES = np.array([-1, -math.sqrt(3 / 7), 0, math.sqrt(3 / 7), 1])
+WEIGHTS = np.array([9, 49, 64, 49, 9]) / 90
+"""Lobatto's rule. It includes a cell's ends, where a high power could otherwise soar unseen."""
 
 INNER_SPREAD = 4.0
 """How far a hidden unit's weights may stray from their start, as a prior standard deviation."""
@@ -63,8 +64,8 @@ def train_network(
 
 def _starts(cells: Cells, grid: Grid, degree: int, hidden: int | None) -> list[Model]:
     """A network grown unit by unit, and one with its units spread over the sample."""
-    grown = [polynomial(grid, min(degree, 2))]
-    for model in islice(grow_network(grown[0], tries=4, bumps=degree > 1), hidden):
+    grown, most = [polynomial(grid, min(degree, 2))], MOST_HIDDEN if hidden is None else hidden
+    for model in islice(grow_network(grown[0], tries=4, bumps=degree > 1), most):
         grown.append(model)
         if hidden is None:
             best = max(range(len(grown)), key=lambda size: rate(grown[size], cells).merit)

@@ -47,6 +47,12 @@ class Axis:
                 warped = np.log(x - self.a) - np.log(self.b - x)
         return (warped - self.shift) / self.scale
 
+    def covers(self, low: float, high: float) -> bool:
+        """Whether this stretch of x stays clear of the poles."""
+        floor = self.a if self.warp in ("log", "logit") else -math.inf
+        ceiling = self.b if self.warp in ("mirrored log", "logit") else math.inf
+        return floor < low < high < ceiling
+
     def inverse(self, u: Floats) -> Floats:
         warped, width = u * self.scale + self.shift, self.b - self.a
         match self.warp:

@@ -42,6 +42,8 @@ class Part:
             raise ValueError("a part needs a positive mass, gain and tails")
         if self.body is None and (self.axis.warp != "line" or self.shape.family != "kernel"):
             raise ValueError("only kernels on the plain axis can do without a body")
+        if self.body is not None and not self.axis.covers(*self.body):
+            raise ValueError("a part's body must lie on its axis")
 
     @classmethod
     def open(cls, axis: Axis, shape: Kernels, mass: float, bounds: Bounds) -> "Part":
@@ -90,12 +92,13 @@ class Part:
 
     def landmarks(self) -> Floats:
         """Points that span all but a negligible mass, between which the density is smooth."""
-        marks = self.shape.landmarks()
         if self.body is None:
-            return self.axis.inverse(marks)
-        low, high = self.axis(np.array(self.body))
-        grid = np.linspace(low, high, 16 + int(self.axis.scale * (high - low)) % 4096)[1:-1]
-        inner = self.axis.inverse(np.concatenate((grid, marks[(marks > low) & (marks < high)])))
+            return self.axis.inverse(self.shape.landmarks(-np.inf, np.inf))
+        low, high = self.axis(np.array(self.body)).tolist()
+        # On a log axis, a mark for each factor of e at least.
+        grid = np.linspace(low, high, 16 + int(min(self.axis.scale * (high - low), 2048)))
+        marks = np.concatenate((grid, self.shape.landmarks(low, high)))
+        inner = np.clip(self.axis.inverse(marks), *self.body)
         under, over = self.tails[0] * TAIL_MARKS, self.tails[1] * TAIL_MARKS
         return np.concatenate((self.body[0] - under, inner, self.body[1] + over))
 

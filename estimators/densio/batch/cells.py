@@ -1,5 +1,6 @@
 """The sample reduced to counts in adaptive cells. After this, no cost depends on its size."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 from densio.arrays import Floats
@@ -64,5 +65,5 @@ def _end(
         return bound, 0.0
     if distinct >= 8 and weights[0] < 2:
         return values[0], float(weights[0])
-    step = min(b - a for a, b in zip(values, values[1:], strict=False))
+    step = min(b - a for a, b in pairwise(values))
     return max(values[0] - step / 2, bound), 0.0

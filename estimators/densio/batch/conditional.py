@@ -26,7 +26,7 @@ FARTHEST = 1e6
 
 @dataclass(frozen=True)
 class Expert:
-    """A network on one axis, and its share in the average. `body` is the range of the series."""
+    """A network on one axis, and its share in the average. `body` is where the axis serves."""
 
     share: float
     axis: Axis
@@ -41,7 +41,7 @@ class Expert:
 
     def given(self, x: Floats, atom: Ints, size: float) -> tuple[list[Part], Floats]:
         """The density and the atoms' masses after one previous value, times `share`."""
-        u, network = self.place(x), self.network
+        u, network = self.place(np.where(atom < 0, x, np.clip(x, *self.body))), self.network
         weights = self.share * network.weights(u, atom)[:, 0]
         if not network.size:
             return [], weights
@@ -95,10 +95,10 @@ class TransitionFit:
     def given(self, previous: float | None) -> Distribution:
         """The law of the next value. After a missing value (NaN or None), the marginal."""
         record = self._record
+        if previous is not None and math.isinf(previous):
+            raise ValueError("The previous value must be finite.")
         if previous is None or math.isnan(previous) or not record.experts:
             return self.marginal
-        if math.isinf(previous):
-            raise ValueError("The previous value must be finite.")
         values = np.array(list(self.marginal.atoms))
         x, atom = encode(
             np.array([float(previous)]), values, record.on_ranks, not record.marginal.parts
@@ -175,5 +175,5 @@ def _scaled(part: Part, factor: float) -> Part:
 
 def _rounded(part: Part, positions: int) -> Floats:
     """A density's mass nearest to each of the positions 0, 1, 2, …"""
-    below = Blend([part], UNBOUNDED).cdf(np.arange(positions - 1) + 0.5)
+    below = Blend([part], UNBOUNDED).cdf(np.arange(positions - 1, dtype=np.float64) + 0.5)
     return np.diff(below, prepend=0, append=1)

@@ -11,19 +11,22 @@ from .averaging import average, make_part
 from .axes import Axis
 from .blend import Part
 from .cells import make_cells
-from .islands import Island, find_islands
+from .islands import MOST_ISLANDS, Island, find_islands, split_strays
 from .models import Grid, grow_kernels
 from .options import Options, Progress, section
 from .sample import Bounds, Sample
 from .search import Rated, explore
-from .survey import plain_axis
 from .shapes import Kernels
+from .survey import plain_axis
 
 FEWEST = 8
 """Fewer values than this say nothing of a shape, and get one normal kernel."""
 
 STRAY_WIDTH = 1 / 6
 """The width of a lone outlier's kernel, as a share of its distance from the rest."""
+
+FAR_OUT = 30.0
+"""Outliers are far if they stretch the range by this factor."""
 
 
 class Estimate(NamedTuple):
@@ -69,16 +72,26 @@ def _fit_island(
 def _fit_given_size(
     sample: Sample, bounds: Bounds, options: Options, progress: Progress
 ) -> Estimate:
-    """One model of exactly the size asked for, on the plain axis."""
-    cells = make_cells(sample, bounds)
-    grid = Grid.closed(cells, plain_axis(sample, cells))
+    """One model of exactly the size asked for, on the plain axis.
+
+    Outliers so far that the rest would shrink to a point get a kernel for each group of them.
+    These count toward `kernels`.
+    """
+    main, strays = split_strays(sample)
+    kernels = (options.kernels or MOST_ISLANDS + 1) - len(strays)
+    is_far = np.ptp(sample.values) > FAR_OUT * np.ptp(main.values) > 0
+    if not is_far or kernels < 1:
+        main, strays, kernels = sample, [], kernels + len(strays)
+    parts = [_one_kernel(stray, stray.sample.size / sample.size, bounds) for stray in strays]
+    cells, mass = make_cells(main, bounds), main.size / sample.size
+    grid = Grid.closed(cells, plain_axis(main, cells))
     if options.kernels is None:
-        network, converged = train_network(sample, cells, grid, options, progress)
+        network, converged = train_network(main, cells, grid, options, progress)
         freedoms = network.direct.size + network.outer.size + network.inner.size
-        return Estimate([make_part(grid, network, cells, 1.0)], converged, freedoms - 3)
-    for model in islice(grow_kernels(grid.opened(cells), tries=4), options.kernels):
-        progress(len(model.kinds) / options.kernels)
-    parts = average([Rated(0.0, model)], cells, 1.0)
+        return Estimate([make_part(grid, network, cells, mass), *parts], converged, freedoms - 3)
+    for model in islice(grow_kernels(grid.opened(cells), tries=4), kernels):
+        progress(len(model.kinds) / kernels)
+    parts = average([Rated(0.0, model)], cells, mass) + parts
     return Estimate(parts, model.converged, len(model.theta) - 3)
 
 

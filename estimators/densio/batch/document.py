@@ -38,7 +38,7 @@ def load(name: str, text: str | bytes, schema: type[Content]) -> Content:
 
 def builtins(content: object) -> Any:
     """Dicts, lists, strings and numbers only."""
-    return msgspec.json.decode(msgspec.json.encode(content, enc_hook=_from_array))
+    return msgspec.json.decode(msgspec.json.encode(content, enc_hook=np.ndarray.tolist))
 
 
 def _from_array(array: np.ndarray) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import ties
+from .blend import Part
 from .continuous import fit_density
 from .options import Method, Options, Progress, Training, read_bounds, read_options, section
 from .pmf import fit_pmf
@@ -73,15 +74,18 @@ def fit_reading(
         raise ValueError("discrete=False needs two different values: one has no spread.")
     atoms, rest = ({}, sample) if discrete is not None else ties.split_atoms(sample)
     step = ties.lattice_step(rest) if rest.has_ties or discrete else None
+    parts: list[Part] = []
     if ties.is_discrete(rest, step) if discrete is None else discrete:
-        step, parts = ties.lattice_step(sample), []
+        step = ties.lattice_step(sample)
         atoms, converged, charge = fit_pmf(sample, step, bounds, options, progress)
     else:
-        if step is not None and (levelled := ties.level_heaps(sample, atoms, bounds)):
+        if step is None:
+            rest = ties.discount_repeats(rest)
+        elif levelled := ties.level_heaps(sample, atoms, bounds):
             atoms, rest = {}, levelled
-        parts, converged, charge = fit_density(
-            ties.discount_repeats(rest, step), bounds, options, progress
-        )
+        else:
+            rest = ties.straighten(rest, step)
+        parts, converged, charge = fit_density(rest, bounds, options, progress)
         charge += len(atoms)
     low, high = (bound if math.isfinite(bound) else None for bound in bounds)
     record = Record(

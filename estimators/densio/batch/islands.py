@@ -49,6 +49,16 @@ def find_islands(sample: Sample) -> list[Island]:
     ]
 
 
+def split_strays(sample: Sample) -> tuple[Sample, list[Island]]:
+    """The sample without the small islands off its two ends, and those islands."""
+    islands = find_islands(sample)
+    enough = min(COAST, max(len(island.sample) for island in islands))
+    large = [i for i, island in enumerate(islands) if len(island.sample) >= enough]
+    before, after = islands[: large[0]], islands[large[-1] + 1 :]
+    start, beyond = (sum(len(island.sample) for island in side) for side in (before, after))
+    return sample[start : len(sample) - beyond], before + after
+
+
 def _widest_strait(values: Floats) -> int | None:
     """The index of the first value past the widest gap that splits the sample."""
     if len(values) < 4:

@@ -91,9 +91,6 @@ class Network:
         return logs
 
 
-EMPTY = Network(np.ones((0, 0)), *np.ones((5, 0)))
-
-
 def grow(pairs: Pairs, continuous: bool) -> Iterator[tuple[Network, bool]]:
     """Networks of 1, 2, 3, … kernels, or the plain Markov chain if all values are atoms."""
     size = int(continuous)
@@ -121,7 +118,7 @@ def ascend(network: Network, pairs: Pairs, steps: int) -> tuple[Network, float, 
 
 
 def _expect(network: Network, pairs: Pairs) -> tuple[Floats, Floats, Floats, float]:
-    """Expected transition counts, each pair's share in each state and kernel, and Σ log P(y | x)."""
+    """Expected counts for α, each pair's share in each state and kernel, and Σ log P(y | x)."""
     states = network.states(pairs.previous, pairs.previous_atom)[0]
     kernels, scale = network.kernels(pairs)
     forward = network.joint.T @ states

@@ -9,6 +9,7 @@ from .blend import Blend
 from .continuous import fit_density
 from .options import Options, Progress
 from .sample import UNBOUNDED, Bounds, Sample
+from .ties import lattice_positions
 
 LONGEST_LATTICE = 10_000
 """Past this many steps from end to end, only the values that were seen get mass."""
@@ -29,7 +30,7 @@ def fit_pmf(
         return dict(zip(sample.values.tolist(), shares, strict=True)), True, len(sample) - 1.0
     support, seen = _support(sample, step, bounds)
     # The first and last positions reach half a step outwards.
-    edges = np.arange(len(support) + 1) - 0.5
+    edges = np.arange(len(support) + 1, dtype=np.float64) - 0.5
     positions = Sample(seen.astype(float), sample.counts, sample.weights)
     ends = (-0.5, len(support) - 0.5) if step is not None else UNBOUNDED
     estimate = fit_density(positions, ends, options, progress)
@@ -50,7 +51,7 @@ def _support(sample: Sample, step: float | None, bounds: Bounds) -> tuple[Floats
     values = sample.values
     if step is None or values[-1] - values[0] > LONGEST_LATTICE * step:
         return values, np.arange(len(values))
-    seen = np.concatenate(([0], np.cumsum(np.maximum(np.round(np.diff(values) / step), 1))))
+    seen = lattice_positions(values, step)
     step = (values[-1] - values[0]) / seen[-1]
     is_thin = sample.counts[[0, -1]] <= max(3, 0.02 * sample.counts.sum())
     under, over = is_thin * seen[-1]

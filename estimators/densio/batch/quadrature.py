@@ -88,7 +88,8 @@ class Table:
 
     def _partial(self, integrals: Floats, panel: Ints, t: Floats) -> Floats:
         mass = legendre.legval(t, integrals[:, panel], tensor=False)
-        return np.clip(mass, 0, self._masses[panel])
+        within: Floats = np.clip(mass, 0, self._masses[panel])
+        return within
 
 
 def _panels(function: Function, knots: Floats, tolerance: float) -> tuple[Floats, Floats, Floats]:

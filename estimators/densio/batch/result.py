@@ -33,6 +33,9 @@ class Record(msgspec.Struct, frozen=True):
     log_likelihood: float | None = None
 
     def __post_init__(self) -> None:
+        low, high = self.bounds
+        if low is not None and high is not None and low >= high:
+            raise ValueError("the bounds must rise")
         masses = [mass for _, mass in self.atoms]
         if not all(0 < mass <= 1 for mass in masses) or not (masses or self.parts):
             raise ValueError("a fit needs parts or atoms, with masses between 0 and 1")

@@ -38,7 +38,7 @@ class Sample:
     def below(self) -> Floats:
         """The weight before each value, then the total."""
         if self.weights.strides == (0,):  # All alike, and a running sum is slow.
-            return np.arange(len(self) + 1.0) * self.weights[0]
+            return np.arange(len(self) + 1, dtype=np.float64) * float(self.weights[0])
         return np.concatenate(([0.0], np.cumsum(self.weights)))
 
     @property

@@ -5,7 +5,6 @@ from typing import ClassVar
 
 import msgspec
 import numpy as np
-from numpy.polynomial import polynomial
 from scipy import special
 
 from densio.arrays import Floats
@@ -13,6 +12,14 @@ from densio.arrays import Floats
 from .quadrature import integrate
 
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
+
+KERNEL_MARKS = np.arange(-12.0, 13, 4)
+UNIT_MARKS = np.array([-24.0, -8, -3, -1, 1, 3, 8, 24])
+"""Distances from a centre, in widths."""
+
+COARSE_GRID = np.linspace(0, 1, 13)
+_NEAR_END = np.geomspace(1e-14, 1e-3, 23)
+FINE_GRID = np.concatenate((np.linspace(0, 1, 1025), _NEAR_END, 1 - _NEAR_END))
 
 
 class Kernels(msgspec.Struct, frozen=True, tag_field="family", tag="kernel"):
@@ -51,9 +58,9 @@ class Kernels(msgspec.Struct, frozen=True, tag_field="family", tag="kernel"):
         below = special.ndtr(np.where(ends[0] > 0, -ends, ends))
         return float(self.weights @ np.abs(below[1] - below[0]))
 
-    def landmarks(self) -> Floats:
-        """Points between which nothing can hide from a quadrature rule."""
-        return (self.centres + self.widths * np.arange(-12.0, 13, 4)[:, None]).ravel()
+    def landmarks(self, low: float, high: float) -> Floats:
+        """Points within the limits between which nothing can hide from a quadrature rule."""
+        return np.clip((self.centres + self.widths * KERNEL_MARKS[:, None]).ravel(), low, high)
 
 
 class Networks(msgspec.Struct, frozen=True, tag_field="family", tag="mlp"):
@@ -91,21 +98,22 @@ class Networks(msgspec.Struct, frozen=True, tag_field="family", tag="mlp"):
     def log_height(self, u: Floats) -> tuple[Floats, Floats]:
         """log h and its slope."""
         hidden = self._hidden(u)
-        drive = _horner(polynomial.polyder(self.inner, axis=1), self._inputs(u))
+        drive = _horner(_derivative(self.inner), self._inputs(u))
         slopes = self.outer @ (hidden * (1 - hidden) * drive / self.widths[:, None])
-        slopes += _horner(polynomial.polyder(self.direct, axis=1), u)
+        slopes += _horner(_derivative(self.direct), u)
         return log_sum(self._outputs(u, hidden), slopes)
 
     def area(self, low: float, high: float) -> float:
-        grid = low + (high - low) / 12 * np.arange(13.0)
-        marks = self.landmarks((high - low) / 24)
-        return integrate(self.height, np.concatenate((grid, marks[(marks > low) & (marks < high)])))
+        return integrate(self.height, self.landmarks(low, high))
 
-    def landmarks(self, narrower_than: float = np.inf) -> Floats:
-        """Points between which nothing can hide from a quadrature rule."""
-        narrow = self.widths < narrower_than
-        offsets = np.array([-24.0, -8, -3, -1, 1, 3, 8, 24])[:, None]
-        return (self.centres[narrow] + self.widths[narrow] * offsets).ravel()
+    def landmarks(self, low: float, high: float) -> Floats:
+        """Points from `low` to `high` between which nothing can hide from a quadrature rule."""
+        # Steps and bumps turn where their centres say. A freely trained network can turn anywhere.
+        is_plain = self.direct.shape[1] == 3 and not self.inner[:, 0].any()
+        grid = COARSE_GRID if is_plain else FINE_GRID
+        narrow = self.widths < (high - low) / 24
+        marks = (self.centres[narrow] + self.widths[narrow] * UNIT_MARKS[:, None]).ravel()
+        return np.concatenate((low + (high - low) * grid, marks[(marks > low) & (marks < high)]))
 
     def _inputs(self, u: Floats) -> Floats:
         inputs = u - self.centres[:, None]
@@ -133,6 +141,10 @@ def log_sum(logs: Floats, slopes: Floats) -> tuple[Floats, Floats]:
     total = shares.sum(axis=0)
     slope = (shares * np.where(shares > 0, slopes, 0)).sum(axis=0) / np.maximum(total, 1)
     return top + np.log(total), slope
+
+
+def _derivative(coefficients: Floats) -> Floats:
+    return coefficients[:, 1:] * np.arange(1, coefficients.shape[1])
 
 
 def _horner(coefficients: Floats, x: Floats) -> Floats:

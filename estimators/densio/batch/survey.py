@@ -19,6 +19,9 @@ SOAR = 4.0
 HEAVY = 4.5
 """The asinh axis is tried if the two tails together span this many interquartile ranges."""
 
+NEEDLE = 1e4
+"""An asinh axis is also tried around a cell that is this many times denser than the mean."""
+
 
 class Survey(NamedTuple):
     is_abrupt: bool
@@ -30,7 +33,8 @@ def plain_axis(sample: Sample, cells: Cells) -> Axis:
     return Axis("line", median, median + float(cells.edges[-1] - cells.edges[0]))
 
 
-def survey(sample: Sample, cells: Cells) -> Survey:
+def survey(sample: Sample, cells: Cells, near_poles: bool = False) -> Survey:
+    """With `near_poles`, a skewed law always gets a log axis with the nearest pole too."""
     low, high, size = float(cells.edges[0]), float(cells.edges[-1]), cells.size
     tail = min((max(4, math.sqrt(size) / 2) + 0.5) / size, 0.2)
     levels = min(3.5 / size, tail), tail, 2 * tail, 0.25
@@ -50,7 +54,7 @@ def survey(sample: Sample, cells: Cells) -> Survey:
     if down > SKEWED * up > 0:
         warps.append(Axis("mirrored log", floor, max(ceiling, median + up * (down / (down - up)))))
     # A density that soars toward an end has its pole right there.
-    soaring = 1 + SOAR / math.sqrt(tail * size)
+    soaring = 0 if near_poles else 1 + SOAR / math.sqrt(tail * size)
     if up > SKEWED * down and inner_low - tail_low > soaring * (tail_low - low):
         warps.append(Axis("log", floor, ceiling))
     if down > SKEWED * up and tail_high - inner_high > soaring * (high - tail_high):
@@ -59,6 +63,10 @@ def survey(sample: Sample, cells: Cells) -> Survey:
         warps.append(Axis("logit", floor, ceiling))
     if up + down > HEAVY * quartile_span > 0:
         warps.append(Axis("asinh", median, median + quartile_span))
+    widths = cells.edges[1:] - cells.edges[:-1]
+    densest = int((widths / (cells.counts + 1e-3)).argmin())
+    if cells.counts[densest] / size * (high - low) > NEEDLE * widths[densest]:
+        warps.append(Axis("asinh", *cells.edges[densest : densest + 2].tolist()))
     return Survey(crowds_low or crowds_high, warps)
 
 

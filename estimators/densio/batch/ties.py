@@ -20,6 +20,9 @@ ATOM_RATIO, ATOM_RISK = 3.0, 1e-3
 """An atom is seen this many times as often as its neighbours, and chance would do so anywhere in
 the sample with at most this probability."""
 
+RARE_TIES = 0.1
+"""If a smaller share of the distinct values repeat, the data is not rounded."""
+
 MOST_ATOMS = 1024
 FEWEST_HEAPS = 5
 
@@ -42,6 +45,11 @@ def lattice_step(sample: Sample) -> float | None:
     return step if pairs @ is_single >= expected / 2 else None
 
 
+def lattice_positions(values: Floats, step: float) -> Floats:
+    """How many steps each value is from the first."""
+    return np.concatenate(([0.0], np.cumsum(np.maximum(np.round(np.diff(values) / step), 1))))
+
+
 def is_discrete(sample: Sample, step: float | None) -> bool:
     """Whether a sample without its atoms comes from a discrete law."""
     if len(sample) < 2:
@@ -61,12 +69,18 @@ def split_atoms(sample: Sample) -> tuple[dict[float, float], Sample]:
         return {}, sample
     padded = np.pad(counts, 1, mode="reflect")
     prominence = counts / np.minimum(padded[2:], padded[:-2])
-    suspects = np.flatnonzero((counts >= 3) & (prominence > 2))
+    tied_share = float(np.mean(counts > 1))
+    is_exact = tied_share < RARE_TIES
+    suspects = np.flatnonzero((counts >= 3) & ((prominence > 2) | is_exact))
     suspects = np.sort(suspects[np.argsort(-prominence[suspects])[:MOST_ATOMS]])
 
-    usual = np.median(_neighbours(counts, suspects, 6), axis=1)
-    tied = np.mean(_neighbours(counts, suspects, 32) > 1, axis=1)
-    repeats = np.maximum(usual - 1, np.maximum(tied, np.mean(counts > 1)))
+    usual, around = (
+        np.median(_neighbours(counts, suspects, 6), axis=1),
+        _neighbours(counts, suspects, 32),
+    )
+    if is_exact:  # Several atoms in a row must not hide one another.
+        usual = np.minimum(usual, np.median(around, axis=1))
+    repeats = np.maximum(usual - 1, np.maximum(np.mean(around > 1, axis=1), tied_share))
     # The rate of repeats is itself a guess from a few neighbours, hence the margin.
     chance = special.pdtrc(counts[suspects] - 2, 1.5 * repeats)
     is_atom = (counts[suspects] > ATOM_RATIO * usual) & (chance < ATOM_RISK / distinct)
@@ -98,12 +112,23 @@ def level_heaps(sample: Sample, atoms: dict[float, float], bounds: Bounds) -> Sa
     counts, weights = (
         np.bincount(group, np.tile(w / 2, 2)) for w in (sample.counts, sample.weights)
     )
-    return Sample(values, np.ceil(counts), weights) if len(values) > 1 else None
+    return Sample(values, np.ceil(counts), weights.astype(float)) if len(values) > 1 else None
 
 
-def discount_repeats(sample: Sample, step: float | None) -> Sample:
+def straighten(sample: Sample, step: float) -> Sample:
+    """Even out a lattice that was rounded again, as whole °F are to 0.1 °C."""
+    values = sample.values
+    if values[-1] - values[0] > 100 * len(values) * step:
+        return sample
+    positions = lattice_positions(values, step)
+    even = np.interp(positions, positions[[0, -1]], values[[0, -1]])
+    is_jittered = 0.01 < np.abs(even - values).max() / step < 0.3
+    return Sample(even, sample.counts, sample.weights) if is_jittered else sample
+
+
+def discount_repeats(sample: Sample) -> Sample:
     """Ties that rounding does not explain are copies (a held reading, a resample), not evidence."""
-    if step is not None or not sample.has_ties:
+    if not sample.has_ties:
         return sample
     gaps = np.diff(sample.values)
     # A lattice whose step varies, as with significant digits. Random gaps are this alike 11% of

@@ -44,7 +44,7 @@ def search(values: Floats, x: float) -> int:
 
 @vectorised
 def factorise(matrix: Floats) -> None:
-    """Overwrite the lower triangle with its Cholesky factor; a singular pivot is raised a little."""
+    """Overwrite the lower triangle with its Cholesky factor; singular pivots are raised."""
     for j in range(len(matrix)):
         least = 1e-12 * matrix[j, j] + 1e-30
         for i in range(j, len(matrix)):

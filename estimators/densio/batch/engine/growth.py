@@ -23,7 +23,7 @@ LARGEST_NEW_SHARE = 0.15
 """The most of the sample that a new kernel starts with."""
 
 LARGEST_PRODUCT = 2**18
-"""Multiplications in one matrix product. For more, BLAS wakes threads that cost more than they save."""
+"""Multiplications in one matrix product. For more, BLAS wakes threads at a net loss."""
 
 
 @vectorised
@@ -110,7 +110,7 @@ def shortlist(
             length, profile = np.float32(0), profiles[r]
             for i in range(cells):
                 length += profile[i] * profile[i] * squared_lift[i]
-            novelty, push = 1.0 * length, along[len(jacobian), r - first]
+            novelty, push = float(length), along[len(jacobian), r - first]
             for p in range(len(jacobian)):
                 novelty -= along[p, r - first] * along[p, r - first]
             sizes[r] = push / (max(novelty, 0.0) + 1e-4 * length + ridge)

@@ -49,10 +49,10 @@ def partition(
                     or _chi_square(values, below, a, b, ranks[i], count) > UNEVEN
                 )
             if wanted:
-                target = (a + b) / 2
-                if depth > HALVING_DEPTH and count > fullest:
-                    target = values[(search(values, a) + search(values, b)) // 2]
-                cut, index = _nearest_cut(values, target)
+                cut, index = _nearest_cut(values, (a + b) / 2)
+                if count > fullest and (depth > HALVING_DEPTH or not a < cut < b):
+                    middle = (search(values, a) + search(values, b)) // 2
+                    cut, index = _nearest_cut(values, values[min(middle, len(values) - 1)])
                 wanted = a < cut < b
                 if wanted:
                     cells += 1

@@ -1,0 +1,112 @@
+"""`densio.fit_transition` against statsmodels' conditional KDE, on series whose law is known.
+
+The error is the Kullback-Leibler divergence from the true conditional law, in nats a reading,
+estimated on fresh pairs. statsmodels runs with its rule-of-thumb bandwidths and with
+cross-validated ones, and is credited with the better of the two on each process.
+"""
+
+import argparse
+import time
+import warnings
+
+import numpy as np
+from scipy import stats
+from statsmodels.nonparametric.kernel_density import KDEMultivariateConditional
+
+import densio
+
+FRESH_PAIRS = 500
+WORST_LOG_DENSITY = -20.0
+"""The floor under each log density, so that one underflow does not decide a comparison."""
+
+
+class Process:
+    """A Markov series. `parts(previous)` gives one or two (weight, law, location, scale)."""
+
+    def __init__(self, parts):
+        self.parts = parts
+
+    def simulate(self, length, rng, burn_in=100):
+        noises = [part[1].rvs(length + burn_in, random_state=rng) for part in self.parts(1.0)]
+        series = [1.0]
+        for k, draw in enumerate(rng.random(length + burn_in)):
+            parts = self.parts(series[-1])
+            chosen = int(draw > parts[0][0])
+            series.append(parts[chosen][2] + parts[chosen][3] * noises[chosen][k])
+        return np.array(series[-length:])
+
+    def logpdf(self, previous, following):
+        parts = self.parts(previous)
+        return np.log(sum(w * law.pdf((following - at) / by) / by for w, law, at, by in parts))
+
+
+NORMAL, EXPONENTIAL = stats.norm(), stats.expon()
+STUDENT, LOGNORMAL = stats.t(4), stats.lognorm(0.5)
+PROCESSES = {
+    "independent, normal": Process(lambda x: [(1, NORMAL, 0, 1)]),
+    "independent, exponential": Process(lambda x: [(1, EXPONENTIAL, 0, 1)]),
+    "independent, two modes": Process(lambda x: [(0.3, NORMAL, -2, 0.5), (0.7, NORMAL, 1, 1)]),
+    "AR(1), 0.3": Process(lambda x: [(1, NORMAL, 0.3 * x, 1)]),
+    "AR(1), 0.9": Process(lambda x: [(1, NORMAL, 0.9 * x, 1)]),
+    "AR(1), exponential noise": Process(lambda x: [(1, EXPONENTIAL, 0.7 * x, 1)]),
+    "AR(1), Student noise": Process(lambda x: [(1, STUDENT, 0.7 * x, 1)]),
+    "AR(1) of the logarithm": Process(lambda x: [(1, LOGNORMAL, 0, x**0.8)]),
+    "sine map": Process(lambda x: [(1, NORMAL, 2 * np.sin(2 * x), 0.3)]),
+    "chaotic map, little noise": Process(lambda x: [(1, NORMAL, np.cos(3.5 * x), 0.03)]),
+    "changing variance": Process(lambda x: [(1, NORMAL, 0, np.sqrt(0.3 + 0.6 * x * x))]),
+    "two regimes": Process(
+        lambda x: [(0.9, NORMAL, 2 * np.sign(x), 0.5), (0.1, NORMAL, -2 * np.sign(x), 0.5)]
+    ),
+    "two branches": Process(lambda x: [(0.5, NORMAL, 0.9 * x, 0.4), (0.5, NORMAL, -0.9 * x, 0.4)]),
+}
+
+
+def ours(series):
+    fit = densio.fit_transition(series)
+    return lambda xs, ys: np.array([fit.given(x).pdf(y) for x, y in zip(xs, ys, strict=True)])
+
+
+def conditional_kde(bandwidth):
+    def estimate(series):
+        with warnings.catch_warnings(action="ignore"):
+            kde = KDEMultivariateConditional(series[1:], series[:-1], "c", "c", bw=bandwidth)
+        return lambda xs, ys: kde.pdf(ys, xs)
+
+    return estimate
+
+
+def divergence(estimate, process, size, seed):
+    """The estimator's error on one series, and the CPU seconds that fitting took."""
+    rng = np.random.default_rng([seed, size])
+    series, fresh = process.simulate(size, rng), process.simulate(10 * FRESH_PAIRS, rng)
+    start = time.process_time()
+    pdf = estimate(series)
+    spent = time.process_time() - start
+    previous, following = fresh[:-1:10], fresh[1::10]
+    with np.errstate(all="ignore"):
+        logs = np.fmax(np.log(pdf(previous, following)), WORST_LOG_DENSITY)
+    return np.mean(process.logpdf(previous, following) - logs), spent
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--size", type=int, default=1000, help="readings in each series")
+    parser.add_argument("--seeds", type=int, default=4)
+    arguments = parser.parse_args()
+    ours(np.random.default_rng(0).normal(size=100))
+    print(f"{'':28}  Densio    rule   cross-validated   ratio   Densio ms   cross-validated ms")
+    for name, process in PROCESSES.items():
+        mine, rule, validated = (
+            np.mean(
+                [divergence(each, process, arguments.size, s) for s in range(arguments.seeds)], 0
+            )
+            for each in (ours, conditional_kde("normal_reference"), conditional_kde("cv_ml"))
+        )
+        print(
+            f"{name:28}{mine[0]:8.3f}{rule[0]:8.3f}{validated[0]:18.3f}"
+            f"{mine[0] / min(rule[0], validated[0]):8.2f}{1e3 * mine[1]:12.0f}{1e3 * validated[1]:21.0f}"
+        )
+
+
+if __name__ == "__main__":
+    main()

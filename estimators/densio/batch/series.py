@@ -1,0 +1,118 @@
+"""A series as consecutive pairs, prepared for the networks of `pairs`."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from densio.arrays import Bools, Floats, Ints
+
+from .axes import Axis
+from .cells import make_cells
+from .conditional import Expert, encode
+from .islands import split_strays
+from .pairs import Pairs
+from .result import Fit
+from .sample import UNBOUNDED, Bounds, read_sample
+from .survey import plain_axis, survey
+
+MOST_STATES = 12
+"""A discrete series with more values than this is modelled as a smooth law of their ranks."""
+
+REACH = 8.0
+"""Away from its pole, a warped axis serves for this many ranges beyond the series."""
+
+LEAST_WIDTH = 1e-3
+"""No kernel is narrower than this share of a typical move, or than half a rounding step."""
+
+UNIT: Bounds = (0.0, 1.0)
+"""Stands in for the range of a series that is all atoms, whose values the networks ignore."""
+
+
+@dataclass(frozen=True)
+class Series:
+    """`values` and `atom` (see `encode`) have two rows: previous and following."""
+
+    values: Floats
+    atom: Ints
+    tied: Floats
+    """The marginal's log-probability of each following value."""
+    atoms: int
+    on_ranks: bool
+    has_kernels: bool
+    step: float
+    span: Bounds
+    """The range without far outliers. Pairs that leave it are the marginal's to explain."""
+    axes: list[tuple[Axis, Bounds]]
+    """The axes worth trying, and the stretch of x on which each one serves."""
+
+    @classmethod
+    def of(cls, pairs: Floats, marginal: Fit) -> Self:
+        atoms, is_discrete = np.array(list(marginal.atoms)), not marginal.record.parts
+        on_ranks = is_discrete and len(np.unique(pairs)) > MOST_STATES
+        values, atom = encode(pairs.ravel(), atoms, on_ranks, is_discrete)
+        has_kernels = on_ranks or not is_discrete
+        span, axes = (
+            _axes(values[atom < 0]) if has_kernels else (UNIT, [(Axis("line", *UNIT), UNIT)])
+        )
+        return cls(
+            values.reshape(2, -1),
+            atom.reshape(2, -1),
+            marginal.log_probability(pairs[1]),
+            0 if on_ranks else len(atoms),
+            on_ranks,
+            has_kernels,
+            1.0 if on_ranks else marginal.record.step or 0.0,
+            span,
+            axes,
+        )
+
+    def __len__(self) -> int:
+        return len(self.tied)
+
+    @cached_property
+    def usable(self) -> Bools:
+        is_inside = (self.values >= self.span[0]) & (self.values <= self.span[1])
+        return np.asarray((is_inside | (self.atom >= 0)).all(axis=0))
+
+    def select(self, which: Ints) -> Self:
+        return replace(
+            self, values=self.values[:, which], atom=self.atom[:, which], tied=self.tied[which]
+        )
+
+    def pairs(self, axis: Axis) -> Pairs:
+        """The usable pairs on an axis. An atom may lie anywhere, and must not drag the slopes."""
+        previous, following = axis(np.clip(self.values[:, self.usable], *self.span))
+        moves = np.abs(following - previous)
+        typical_move = float(np.median(moves[moves > 0])) if moves.any() else 1.0
+        step = self.step * float(np.max(axis.slope(axis.inverse(np.zeros(1)))))
+        least_width = min(max(LEAST_WIDTH * typical_move, step / 2, 1e-7), 1.0)
+        previous_atom, following_atom = self.atom[:, self.usable]
+        return Pairs(previous, following, previous_atom, following_atom, self.atoms, least_width)
+
+    def log_likelihood(self, experts: list[Expert]) -> float:
+        """Σ log P(next | previous), with the marginal taking the share that the experts leave."""
+        logs = math.log(1 - math.fsum(expert.share for expert in experts)) + self.tied
+        following = np.clip(self.values[1, self.usable], *self.span)
+        for expert in experts:
+            pairs = self.pairs(expert.axis)
+            own = math.log(expert.share) + expert.network.log_likelihoods(pairs)
+            own += np.where(pairs.following_atom < 0, np.log(expert.axis.slope(following)), 0)
+            logs[self.usable] = np.logaddexp(logs[self.usable], own)
+        return float(logs.sum())
+
+
+def _axes(values: Floats) -> tuple[Bounds, list[tuple[Axis, Bounds]]]:
+    sample = split_strays(read_sample(values).sample)[0] if len(values) else None
+    if sample is None or len(sample) < 2:
+        return UNBOUNDED, []
+    cells = make_cells(sample, UNBOUNDED)
+    low, high = float(cells.edges[0]), float(cells.edges[-1])
+    axes, reach = [], REACH * (high - low)
+    for axis in plain_axis(sample, cells), *survey(sample, cells, near_poles=True).warps:
+        start = low if axis.warp in ("line", "log", "logit") else low - reach
+        stop = high if axis.warp in ("line", "mirrored log", "logit") else high + reach
+        axes.append((axis.standardised(cells.edges, cells.counts)[0], (start, stop)))
+    return (low, high), axes
