@@ -97,6 +97,7 @@ def test_one_moment_is_the_same_time_however_it_is_spelled(client, name):
         pd.Series([moment]).dt.tz_convert("Asia/Kolkata"),
     ]:
         assert client.write(name, 1, time).duplicate == 1, time
+    assert client.write(name, 1, int(T) * 10**6 + 123_457, precision="us").duplicate == 1
 
 
 @pytest.mark.parametrize(
@@ -251,6 +252,14 @@ def test_laws_are_close_to_the_librarys(client, name, sample, declared):
     exact = client.evaluate(name, x=values[:3], q=0.5)
     assert exact["pdf"] == model.current().pdf(values[:3]).tolist()
     assert exact["quantiles"] == {"0.5": model.current().ppf(0.5)}
+
+
+def test_as_many_points_as_a_url_holds(client, name):
+    client.write(name, 1)
+    longest = [-1.2345678901234567e100] * 2000
+    assert client.evaluate(name, x=longest)["x"] == longest
+    with pytest.raises(ValueError, match="in parts"):
+        client.evaluate(name, x=longest, q=0.5)
 
 
 def test_a_law_over_labels_and_its_chain(client, name):

@@ -21,7 +21,7 @@ def client(server):
 def test_a_fit_is_the_librarys(client):
     shares = []
     values = pd.Series([*SAMPLE, None], dtype="Float64")
-    fit = client.fit(values, "kernel", bounds=(0, None), progress=shares.append)
+    fit = client.fit(values, "kernel", bounds=(0, np.inf), progress=shares.append)
     own = densio.fit([*SAMPLE, None], "kernel", bounds=(0, None))
     assert isinstance(fit, densio.Fit)
     assert (fit.missing, fit.summary()["bounds"], shares[-1]) == (1, [0, None], 1)
@@ -29,7 +29,7 @@ def test_a_fit_is_the_librarys(client):
 
 
 def test_a_fit_of_weights_a_stream_or_a_file(client, name, tmp_path):
-    weighted = client.fit([0, 1], weights=np.array([10, 30]), discrete=True)
+    weighted = client.fit([0, 1, None], weights=np.array([10, 30, 5]), discrete=True)
     assert weighted.atoms[1] == pytest.approx(0.75, abs=0.02)
     client.write(name, SAMPLE[:300])
     assert client.fit(stream=name).count == 300
@@ -61,7 +61,7 @@ def test_bad_input_is_told(client):
         client.fit(SAMPLE, kernals=2)
     with pytest.raises(ValueError, match="'ERR'"):
         client.fit([1, "ERR"])
-    with pytest.raises(ValueError, match="finite"):
+    with pytest.raises(DensioError, match="finite"):
         client.fit([1, np.inf], weights=[1, 1])
 
 

@@ -3,6 +3,8 @@
 import asyncio
 import signal
 import socket
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -162,3 +164,14 @@ def test_messages_tell_of_other_views_and_of_deletion(server, name):
         assert next(feed) == {"type": "deleted", "stream": name}
         with pytest.raises(DensioError, match="steps"):
             next(client.subscribe(name, steps=0))
+
+
+def test_a_program_ends_with_a_subscription_open(server, name):
+    script = f"""
+from densio_service import Client
+client = Client("{server.url}")
+client.write("{name}", 1)
+next(feed := client.subscribe("{name}"))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert (done.returncode, done.stderr) == (0, b"")

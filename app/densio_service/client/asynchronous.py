@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
+from contextlib import closing
 from functools import wraps
 from typing import Any, Concatenate, Self
 
@@ -43,7 +44,9 @@ def _iterator(
 async def _follow(feed: feeds.Feed[Result]) -> AsyncGenerator[Result, None]:
     while True:
         try:
-            async with connect(**feed.connect_options()) as socket:
+            socket = await connect(**feed.connect_options())
+            # No closing handshake: after a `break`, the loop may end before one could.
+            with closing(socket.transport):
                 while True:
                     for request in feed.due():
                         await socket.send(request)

@@ -1,12 +1,14 @@
 """The client whose methods block."""
 
+import sys
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import wraps
-from typing import Concatenate, Self
+from typing import Any, Concatenate, Self
 
 import httpx
-from websockets.sync.client import connect
+from websockets.sync.client import ClientConnection, connect
 
 from densio_service.client import feeds
 from densio_service.client import jobs as _jobs
@@ -41,7 +43,7 @@ def _iterator(
 def _follow(feed: feeds.Feed[Result]) -> Generator[Result, None, None]:
     while True:
         try:
-            with connect(**feed.connect_options()) as socket:
+            with _connection(feed.connect_options()) as socket:
                 while True:
                     for request in feed.due():
                         socket.send(request)
@@ -49,6 +51,16 @@ def _follow(feed: feeds.Feed[Result]) -> Generator[Result, None, None]:
                         yield item
         except feeds.DISCONNECTIONS as error:
             time.sleep(feed.pause_after(error))
+
+
+@contextmanager
+def _connection(options: dict[str, Any]) -> Iterator[ClientConnection]:
+    with ExitStack() as closer:
+        try:
+            yield closer.enter_context(connect(**options))
+        finally:
+            if sys.is_finalizing():  # Closing would wait for a thread that Python has stopped.
+                closer.pop_all()
 
 
 class Client(BaseClient):

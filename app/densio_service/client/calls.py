@@ -101,8 +101,8 @@ class Api:
         self.url = _checked_url(url or os.environ.get("DENSIO_URL") or DEFAULT_URL)
         self.address = str(self.url.copy_with(userinfo=b""))  # without a password, to be shown
         token = (os.environ.get("DENSIO_TOKEN", "") if token is None else token).strip()
-        if not token.isprintable():  # httpx would refuse it too, and quote it.
-            raise ValueError("The token holds a line break or another control character.")
+        if not (token.isascii() and token.isprintable()):  # A later refusal would quote it.
+            raise ValueError("The token must be printable ASCII.")
         self.headers = {"authorization": f"Bearer {token}"} if token else {}
         self.retry_seconds, self.timeout = retry_seconds, timeout
         self.may_use_proxy = not is_loopback(self.url.host)
@@ -110,7 +110,7 @@ class Api:
     def http_options(self) -> dict[str, Any]:
         return {
             "base_url": self.url,
-            "headers": httpx.Headers(self.headers, encoding="utf-8"),
+            "headers": self.headers,
             "trust_env": self.may_use_proxy,
         }
 

@@ -1,7 +1,7 @@
 """From Python, numpy and pandas objects to readings. pandas is never imported here."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, ValuesView
 from datetime import date
 from decimal import Decimal
 from numbers import Real
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densio.arrays import Floats
-from densio_service.formats.cells import Cell, read_time, to_batch
+from densio_service.formats.cells import PER_SECOND, Cell, Precision, read_time, to_batch
 from densio_service.readings import Batch
 
 Value = float | str | np.generic | None
@@ -35,16 +35,18 @@ def to_readings(values: Values, times: Times) -> Batch:
     return batch
 
 
-def to_seconds(times: Times) -> Floats:
+def to_seconds(times: Times, precision: Precision = "s") -> Floats:
     """Unix seconds, with NaN for no time. A time without a zone is in UTC."""
+    if precision not in PER_SECOND:
+        raise ValueError(f"precision must be one of {list(PER_SECOND)}, not {precision!r}.")
     array = _one_dimensional(times, "times")
     if array.dtype.kind == "M":
         # Whole microseconds, so that a time is the same float however it was spelled.
         elapsed = array.astype("M8[us]") - np.datetime64(0, "us")
         return np.asarray(elapsed / np.timedelta64(1, "s"))
     if array.dtype.kind in "iuf":
-        return array.astype(float)
-    return np.array([_time(cell) for cell in array.astype(_cell_type(array))], dtype=float)
+        return np.asarray(array.astype(float) / PER_SECOND[precision])
+    return np.array([_time(cell, precision) for cell in array.astype(_cell_type(array))], float)
 
 
 def to_numbers(values: object) -> NDArray[Any]:
@@ -79,7 +81,7 @@ def _to_array(data: Any) -> NDArray[Any]:
     if hasattr(data, "__array__"):
         return np.asarray(data)
     # As objects, since numpy would turn [1, "a"] into text and [True, 2] into numbers.
-    array = np.array(list(data) if isinstance(data, Iterator) else data, dtype=object)
+    array = np.array(list(data) if isinstance(data, Iterator | ValuesView) else data, dtype=object)
     return array.astype(float) if set(map(type, array.flat)) <= {float, int} else array
 
 
@@ -116,7 +118,7 @@ def _value(cell: object) -> Cell:
     raise ValueError(f"A reading is a number, a label or None, not {type(cell).__name__}.{advice}")
 
 
-def _time(cell: object) -> float:
+def _time(cell: object, precision: Precision) -> float:
     if _is_missing(cell):
         return np.nan
     if isinstance(cell, date):
@@ -124,7 +126,7 @@ def _time(cell: object) -> float:
     if isinstance(cell, np.datetime64):
         return float(to_seconds(cell)[0])
     if isinstance(cell, str | Real) and not isinstance(cell, bool | np.timedelta64):
-        return read_time(_value(cell), "s")
+        return read_time(_value(cell), precision)
     raise ValueError(f"A time is a datetime, ISO text or Unix seconds, not {type(cell).__name__}.")
 
 

@@ -181,6 +181,8 @@ def delete_job(api: Api, job_id: str) -> Steps[None]:
 def _start(api: Api, route: str, data: Data | None, options: Mapping[str, Any]) -> Steps[Job]:
     given = {name: value for name, value in options.items() if value is not None}
     table = given.pop("table", {})
+    if "bounds" in given:  # The library takes an infinity for no bound, and the server None.
+        given["bounds"] = [None if x in (-math.inf, math.inf) else x for x in given["bounds"]]
     in_json = given.keys() & {"stream", "streams", "weights"}
     if isinstance(data, str | os.PathLike):
         if in_json:
@@ -188,8 +190,6 @@ def _start(api: Api, route: str, data: Data | None, options: Mapping[str, Any]) 
         call = Call("POST", route, given | table, File(Path(data)), "text/csv", doubt=DOUBT)
     elif data is None or in_json:
         values = None if data is None else to_numbers(data)
-        if values is not None and np.isinf(values).any():  # JSON would make them missing.
-            raise ValueError("The values must be finite, or NaN where they are missing.")
         call = Call("POST", route, body=to_json(given | {"values": values}), doubt=DOUBT)
     else:
         np.save(file := io.BytesIO(), to_numbers(data))

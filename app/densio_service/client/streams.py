@@ -1,6 +1,7 @@
 """Polling and managing streams."""
 
 import itertools
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -18,6 +19,7 @@ from densio_service.client.replies import Summary
 Json = dict[str, Any]
 
 TRIES_AT_ONE_MOMENT = 3
+NUMBERS_IN_A_URL = 2000
 
 
 class Page(msgspec.Struct):
@@ -48,6 +50,8 @@ def evaluate(
 
     It is exact at the points `x` (or on a grid of so many `points`) and at the levels `q`.
     """
+    if np.size(x) + np.size(q) > NUMBERS_IN_A_URL:
+        raise ValueError(f"x and q may hold {NUMBERS_IN_A_URL:,} numbers in all. Ask in parts.")
     lists = {name: ",".join(map(str, np.ravel(given))) for name, given in (("x", x), ("q", q))}
     query = {name: text or None for name, text in lists.items()} | {
         "points": points,
@@ -168,4 +172,6 @@ def to_json(content: object) -> bytes:
     def listed(other: Any) -> Any:
         return other.tolist() if hasattr(other, "tolist") else list(other)
 
-    return msgspec.json.encode(content, enc_hook=listed)
+    return json.dumps(
+        content, default=listed
+    ).encode()  # It keeps infinities, for the server to judge.

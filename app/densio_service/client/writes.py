@@ -16,13 +16,13 @@ from densio_service.client.errors import DensioError
 from densio_service.client.inputs import Times, Values, to_readings, to_seconds
 from densio_service.client.replies import OUTCOMES, Rejection, Totals, Written
 from densio_service.formats import float64
-from densio_service.formats.cells import Cell
+from densio_service.formats.cells import Cell, Precision
 from densio_service.readings import Batch
 
 READINGS_A_CALL = 50_000
 """Enough to make a call's own cost vanish, and few enough not to hold up the server's others."""
 
-WORTH_A_CALL = 500
+WORTH_A_CALL = 300
 """A stream with fewer readings than this is quicker to send as JSON rows, along with others."""
 
 REASONS_KEPT = 10
@@ -45,6 +45,7 @@ def write(
     values: Values,
     times: Times = None,
     *,
+    precision: Precision = "s",
     scores: bool = False,
     progress: Progress | None = None,
 ) -> Steps[Written]:
@@ -54,10 +55,12 @@ def write(
         values: A number, a label or None; or a list, array or Series of them.
         times: Datetimes, ISO text or Unix seconds; UTC unless they say otherwise. By default a
             Series' datetime index, or else the time of arrival.
+        precision: The unit of times that are numbers.
         scores: Also return each reading's tail probability, as `tail`.
         progress: Called with the share that is written, from 0 to 1.
     """
-    batches = {stream_name(stream): to_readings(values, times)}
+    seconds = None if times is None else to_seconds(times, precision)
+    batches = {stream_name(stream): to_readings(values, seconds)}
     return (yield from _Delivery(api, batches, scores, progress).run())
 
 
@@ -67,6 +70,7 @@ def write_many(
     times: Times = None,
     *,
     prefix: str = "",
+    precision: Precision = "s",
     scores: bool = False,
     progress: Progress | None = None,
 ) -> Steps[Written]:
@@ -76,7 +80,7 @@ def write_many(
     """
     if not hasattr(columns, "items"):
         raise ValueError(f"write_many takes a dict or a DataFrame, not {type(columns).__name__}.")
-    seconds, batches = None if times is None else to_seconds(times), {}
+    seconds, batches = None if times is None else to_seconds(times, precision), {}
     for column, values in columns.items():
         name = stream_name(f"{prefix}{column}")
         if name in batches:
