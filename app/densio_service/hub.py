@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 from densio_service.errors import Problem
 
+LONGEST_INTERVAL = 86_400
+
 
 @dataclass(eq=False, slots=True)
 class Subscription:
@@ -19,18 +21,18 @@ class Subscription:
     """The message to send now, if there is one."""
     outbox: "asyncio.Queue[Subscription]"
     active: bool = True
-    pending: bool = False
+    pending: asyncio.Handle | None = None
     not_before: float = 0.0
 
     def wake(self) -> None:
         if not self.pending:
-            self.pending = True
             loop = asyncio.get_running_loop()
-            loop.call_later(max(self.not_before - loop.time(), 0), self.outbox.put_nowait, self)
+            delay = min(max(self.not_before - loop.time(), 0), LONGEST_INTERVAL)
+            self.pending = loop.call_later(delay, self.outbox.put_nowait, self)
 
     def take(self) -> str | None:
         """Called when the subscription comes out of its outbox."""
-        self.pending = False
+        self.pending = None
         self.not_before = asyncio.get_running_loop().time() + self.interval
         return self.render() if self.active else None
 
@@ -49,6 +51,8 @@ class Hub:
 
     def remove(self, subscription: Subscription) -> None:
         subscription.active = False
+        if subscription.pending:
+            subscription.pending.cancel()
         self._count -= 1
         self._by_topic[subscription.topic].remove(subscription)
         if not self._by_topic[subscription.topic]:

@@ -27,6 +27,14 @@ SECONDS_TO_DRAIN = 5
 
 
 class Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, service: Service) -> None:
+        super().__init__(config)
+        self._service = service
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._service.jobs.stop_waiting()
+        await super().shutdown(sockets)
+
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         host, port = self.servers[0].sockets[0].getsockname()[:2]
@@ -57,7 +65,7 @@ def serve(settings: Settings) -> None:
     with asyncio.Runner(loop_factory=config.get_loop_factory()) as runner:
         runner.run(service.engine.recover())
         gc.freeze()  # Collections would otherwise walk all of numba's objects, again and again.
-        runner.run(Server(config).serve())
+        runner.run(Server(config, service).serve())
 
 
 def compile_streams() -> None:

@@ -146,6 +146,14 @@ def test_new_labels_change_no_bit_however_they_are_batched(labels):
     np.testing.assert_equal(stepwise.arrays(), whole.arrays())
 
 
+def test_a_frozen_model_learns_no_new_label():
+    model = densio.Markov()
+    model.update(["a", "b"] * 20)
+    model.frozen = True
+    assert model.update(["a", "c"]).tolist() == [1, 0]
+    assert model.states == ["a", "b"]
+
+
 def test_labels_have_a_limit():
     model = densio.Markov()
     model.update([f"label {n}" for n in range(256)])

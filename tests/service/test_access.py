@@ -59,6 +59,8 @@ def test_a_socket_takes_its_token_in_a_header_or_the_first_message(guarded):
     observe = {"type": "observe", "stream": "s", "value": 1}
     with guarded.socket("/v1/ws", additional_headers=bearer(WRITE)) as socket:
         assert ask(socket, observe)["type"] == "ack"
+    with guarded.socket("/v1/ws") as socket:
+        assert ask(socket, observe | {"token": WRITE})["accepted"] == 1
     with guarded.socket("/v1/streams/s/ws") as socket:
         assert ask(socket, {"type": "auth", "token": READ})["type"] == "authenticated"
         assert json.loads(socket.recv(timeout=30))["type"] == "pdf"

@@ -67,7 +67,8 @@ def test_every_precision(precision, stamp):
 @pytest.mark.parametrize(
     "bad",
     ["m", "m v", "m v=", "m v=1x", "m v=tru", "m v=1,", "m v=1 5x", 'm v="open', "m,a v=1", "m,a= v=1",
-     "m =1", ",a=1 v=1", "m,a=1,a=2 v=1", "m\x01 v=1", "m v=nan"],
+     "m =1", ",a=1 v=1", "m,a=1,a=2 v=1", "m\x01 v=1", "m v=nan",
+     "m a=1,=2"],
 )  # fmt: skip
 def test_a_bad_line_is_located_and_its_neighbours_are_kept(bad):
     lines = parse(f'# note\r\n\r\nm s="two\nlines"\r\n{bad}\nm v=2\n'.encode(), "b", "s")
@@ -135,6 +136,11 @@ def test_telegrafs_v1_conversation(http, name):
         )
         assert (response.status_code, response.content) == (204, b"")
     assert [each["count"] for each in streams_of(http, name).values()] == [70, 70]
+
+
+def test_a_string_that_is_not_utf8_fails_only_its_line(http, name):
+    reply = http.post(f"/write?db={name}", content=b'm unit="\xb0C"\nm v=1').json()
+    assert (reply["status"], reply["line"], reply["accepted"]) == (400, 1, 1)
 
 
 def test_free_text_is_bounded_and_a_rejected_reading_is_named_by_line(http, name):

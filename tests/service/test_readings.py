@@ -115,6 +115,20 @@ def test_a_fast_clock_blocks_nothing(http, stream, write):
     assert tally(write([4], [time.time() + 0.01])) == {"accepted": 1}
 
 
+def test_a_long_batch_from_a_fast_clock_is_known_again(write):
+    values, times = list(range(3000)), (time.time() + 3600 + np.arange(3000)).tolist()
+    write(values, times)
+    assert tally(write(values, times)) == {"duplicate": 3000}
+
+
+@pytest.mark.parametrize(
+    ("query", "body"),
+    [("", b'{"value": 21.55}'), ("", b"\x93NUMPY\x01\x00"), ("?timed", bytes(16)), ("", bytes(7))],
+)
+def test_bytes_are_not_misread(http, stream, query, body):
+    assert http.post(f"{stream}/observations{query}", content=body, headers=BYTES).is_client_error
+
+
 def test_a_future_time_is_rejected_with_the_likely_cause(write):
     reply = write([1, 2, 3, 4], [T, T * 1000, time.time() + 3 * 86400, "yesterday"])
     assert tally(reply) == {"accepted": 1, "rejected": 3}
@@ -171,14 +185,13 @@ def test_declared_labels_may_look_like_numbers(http, stream, write):
     [
         ([["ERR"], ["BOOT"], [21.5], ["ERR"], [21.6]], "numbers", 2),
         ([["ERR"] * 50 + [21.5, 21.6]], "numbers", 2),
-        ([["ERR"] * 100, [1.5] * 40], "numbers", 40),
-        ([["ok"] * 100, [5], ["ok"]], "labels", 101),
+        ([["ok"] * 100, [404, 500] * 40, ["ok"]], "labels", 101),
         ([[0], ["idle", "running"] * 20], "labels", 40),
         ([["idle", "running"] * 20, list(range(99))], "labels", 40),
         ([list(range(40)), ["ERR"] * 99], "numbers", 40),
     ],
 )
-def test_the_kind_is_provisional_only_while_little_is_at_stake(http, stream, writes, kind, count):
+def test_the_kind_is_provisional_only_in_warm_up(http, stream, writes, kind, count):
     for values in writes:
         http.post(f"{stream}/observations", json={"values": values})
     summary = http.get(stream).json()

@@ -69,6 +69,17 @@ def test_streams_are_aligned_by_time(http, name):
     assert np.abs(np.corrcoef(np.array(found["sources"]).T, SOURCES[10:].T)[:2, 2:]).max() > 0.99
 
 
+def test_batches_without_times_are_paired_by_position_or_refused(http, name):
+    names = [f"{name}0", f"{name}1"]
+    for rows in np.split(MIXED, 10):
+        for stream, column in zip(names, rows.T, strict=True):
+            http.post(f"/v1/streams/{stream}/observations", json={"values": column.tolist()})
+    job = path_of(http.post(START, json={"streams": names}))
+    assert_recovered(np.array(http.get(f"{job}/sources").json()["sources"]))
+    http.post(f"/v1/streams/{name}0/observations", json={"value": 1})
+    assert "Send times" in http.post(START, json={"streams": names}).json()["detail"]
+
+
 def test_alignment_follows_the_slowest_and_keeps_the_order_of_ties():
     fast, slow = np.arange(10.0), np.array([0.1, 3.1, 6.1, 30])
     assert aligned([(fast, fast), (slow, -slow)]).values.tolist() == [
@@ -76,8 +87,8 @@ def test_alignment_follows_the_slowest_and_keeps_the_order_of_ties():
         [3, -3.1],
         [6, -6.1],
     ]
-    untimed = [(np.full(3, 5.0), np.arange(3.0)), (np.full(2, 5.01), np.array([7.0, 8]))]
-    assert aligned(untimed).values.tolist() == [[0, 7], [1, 8]]
+    tied = [(np.full(3, 5.0), np.arange(3.0)), (np.full(2, 5.0), np.array([7.0, 8]))]
+    assert aligned(tied).values.tolist() == [[0, 7], [1, 8]]
 
 
 @pytest.mark.parametrize(

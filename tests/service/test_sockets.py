@@ -46,6 +46,13 @@ def test_pipelined_writes_are_learned_and_answered_in_order(server, http, stream
     assert acks[-1]["tail"] == densio.Adaptive().update(values)[900:].tolist()
 
 
+def test_what_was_sent_before_closing_is_taken(server, http, stream):
+    with server.socket(f"{stream}/ws", max_queue=None) as socket:
+        for value in range(600):
+            socket.send(json.dumps({"value": value}))
+    assert any(time.sleep(0.05) or http.get(stream).json().get("count") == 600 for _ in range(200))
+
+
 def test_an_id_is_echoed_and_makes_a_retry_harmless(server, stream):
     for outcome in "accepted", "duplicate":
         with server.socket(f"{stream}/ws") as socket:

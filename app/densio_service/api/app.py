@@ -21,8 +21,7 @@ router = APIRouter(tags=["service"])
 
 @router.get("/healthz", summary="200 while the server can take writes, else 503")
 async def health(service: TheService) -> dict[str, str]:
-    if service.engine.fault:
-        raise Problem(503, service.engine.fault)
+    service.engine.require_health()
     return {"status": "ok"}
 
 
@@ -76,7 +75,9 @@ async def _answer_error(connection: HTTPConnection, error: Exception) -> Respons
             hint = "See /docs. A slash in a stream's name is written %2F."
             problem = Problem(404, f"There is no such route. {hint}")
         case HTTPException():
-            problem = Problem(error.status_code, f"{error.detail}. See /docs.")
+            response = problem_response(Problem(error.status_code, f"{error.detail}. See /docs."))
+            response.headers.update(error.headers or {})
+            return response
         case _:
             problem = internal_error()
     return problem_response(problem)

@@ -51,8 +51,7 @@ async def ping(response: Response) -> None:
 
 @router.get("/health", summary="Health, in InfluxDB's words")
 async def health(service: TheService) -> dict[str, str]:
-    if service.engine.fault:
-        raise Problem(503, service.engine.fault)
+    service.engine.require_health()
     return {"name": "densio", "status": "pass", "message": "ready for writes"}
 
 

@@ -20,7 +20,7 @@ from densio_service.formats.signals import Signals
 from densio_service.jobs.scheduler import Scheduler
 from densio_service.jobs.store import RESULT, TIMES, VALUES, WEIGHTS, Job, Kind, Status
 from densio_service.options import Options
-from densio_service.streams.samples import aligned, recent_numbers
+from densio_service.streams.samples import recent_numbers, side_by_side
 
 router = APIRouter(prefix="/v1", tags=["jobs"])
 
@@ -187,7 +187,7 @@ def _recording(service: Service, body: SeparationBody) -> Signals:
     if body.values is not None and body.streams is None:
         return Signals(uploads.as_table(body.values))
     if body.streams is not None and body.values is None:
-        return aligned([recent_numbers(service.engine.streams, name) for name in body.streams])
+        return side_by_side(service.engine.streams, body.streams)
     raise Problem(422, 'Send either "values" or "streams".')
 
 

@@ -23,7 +23,10 @@ def read_options(model: type[SomeOptions], query: bytes) -> SomeOptions:
 
 
 def _read(model: type[Options], query: bytes) -> Options:
-    fields = {name: ",".join(texts) for name, texts in parse_qs(query.decode("latin-1")).items()}
+    fields = {
+        name: ",".join(texts)
+        for name, texts in parse_qs(query.decode("latin-1"), keep_blank_values=True).items()
+    }
     try:
         return model.model_validate(fields)
     except ValidationError as error:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
@@ -22,7 +23,7 @@ UNANSWERED = 256
 """Messages that are read ahead of their replies. Reading waits beyond this."""
 
 SECONDS_TO_AUTHENTICATE = 10
-POLICY_VIOLATION, TRY_AGAIN_LATER = 1008, 1013
+POLICY_VIOLATION, TRY_LATER = 1008, 1013
 
 Frame = str | bytes
 MessageId = str | int | None
@@ -42,7 +43,7 @@ class Envelope:
 
 
 Handler = Callable[[Envelope, Frame], PendingReply | Reply]
-ENVELOPE = TypeAdapter(Envelope)
+ENVELOPE, FIELDS = TypeAdapter(Envelope), TypeAdapter(dict[str, object])
 
 
 class Session:
@@ -76,11 +77,12 @@ class Session:
         service.open_sockets += 1
         try:
             await self._socket.accept()
-            if await self._admit(begin):
+            if await self._admit(handle, begin):
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(self._keep_replying())
                     tasks.create_task(self._keep_pushing())
-                    await self._keep_reading(handle)
+                    while True:
+                        await self._take(await self._receive(), handle)
         except* WebSocketDisconnect:
             pass
         finally:
@@ -88,40 +90,39 @@ class Session:
             for subscription in self._subscriptions.values():
                 service.hub.remove(subscription)
 
-    async def _admit(self, begin: Callable[[], None]) -> bool:
+    async def _admit(self, handle: Handler, begin: Callable[[], None]) -> bool:
         try:
             if self.role is Role.STRANGER:
-                await self._authenticate()
+                await self._take(await self._authenticate(), handle)
             begin()
         except Problem as problem:
             await self._send(_error(problem))
-            await self._socket.close(TRY_AGAIN_LATER if problem.status == 429 else POLICY_VIOLATION)
+            with suppress(RuntimeError):  # The client may have closed first.
+                await self._socket.close(TRY_LATER if problem.status == 429 else POLICY_VIOLATION)
             return False
         return True
 
-    async def _authenticate(self) -> None:
-        """A browser cannot set headers, so its token comes in the first message."""
-        try:
+    async def _authenticate(self) -> Frame:
+        """A browser cannot set headers, so its token comes in the first message. Returns that."""
+        with suppress(TimeoutError, Problem):
             async with asyncio.timeout(SECONDS_TO_AUTHENTICATE):
-                token = _open(await self._receive()).token
-        except (TimeoutError, Problem):
-            token = ""
-        self.role = self._service.access.role_of(token.encode())
-        if self.role is Role.STRANGER:
-            raise Problem(401, 'Send {"type": "auth", "token": …} first, with a valid token.')
-        await self._send({"type": "authenticated"})
+                frame = await self._receive()
+            self.role = self._service.access.role_of(_open(frame).token.encode())
+            if self.role is not Role.STRANGER:
+                return frame
+        raise Problem(401, 'Send {"type": "auth", "token": …} first, with a valid token.')
 
-    async def _keep_reading(self, handle: Handler) -> None:
-        while True:
-            frame, envelope = await self._receive(), Envelope()
-            reply: PendingReply | Reply | Problem
-            try:
-                envelope = _open(frame)
-                is_greeting = envelope.type == "auth"  # from a client that needed none
-                reply = {"type": "authenticated"} if is_greeting else handle(envelope, frame)
-            except Problem as problem:
-                reply = problem
-            await self._replies.put((envelope.id, reply))
+    async def _take(self, frame: Frame, handle: Handler) -> None:
+        envelope = Envelope()
+        reply: PendingReply | Reply | Problem
+        try:
+            envelope = _open(frame)
+            only_token = envelope.token and parse(FIELDS, frame).keys() <= {"token", "id"}
+            is_greeting = envelope.type == "auth" or only_token
+            reply = {"type": "authenticated"} if is_greeting else handle(envelope, frame)
+        except Problem as problem:
+            reply = problem
+        await self._replies.put((envelope.id, reply))
 
     async def _keep_replying(self) -> None:
         while True:
@@ -157,10 +158,9 @@ class Session:
         await self._send_text(msgspec.json.encode(message).decode())
 
     async def _send_text(self, text: str) -> None:
-        try:
+        # Only reading ends the session, so that what a client sent before closing is still taken.
+        with suppress(WebSocketDisconnect, RuntimeError):
             await self._socket.send_text(text)
-        except RuntimeError:  # Starlette's and uvicorn's word for a socket that has just closed.
-            raise WebSocketDisconnect from None
 
 
 def _open(frame: Frame) -> Envelope:

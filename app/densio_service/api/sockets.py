@@ -47,6 +47,7 @@ class StreamSocketOptions(Watch, BatchOptions):
 class Subscribe(Watch):
     type: Literal["subscribe", "unsubscribe"]
     id: MessageId = None
+    token: str = ""
     stream: str | None = None
     job: str | None = None
 
@@ -54,6 +55,7 @@ class Subscribe(Watch):
 class Observe(json.Readings, total=False):
     type: Literal["observe"]
     id: MessageId
+    token: str
 
 
 class ObserveAny(Observe, total=False):
@@ -126,7 +128,7 @@ def _subscribe(service: Service, session: Session, message: Subscribe) -> Reply:
 def _observe(
     service: Service, message: ObserveAny, key: str | None, options: WriteOptions
 ) -> PendingReply:
-    content = message.keys() - {"type", "id"}
+    content = message.keys() - {"type", "id", "token"}
     if content == {"observations"}:
         rows = json.to_rows(message["observations"], options.precision)
         return write_rows(service.engine, rows, key, options.scores)
@@ -156,13 +158,14 @@ def _changes(render: Callable[[], bytes], subject: dict[str, str]) -> Callable[[
 
     def changed() -> str | None:
         nonlocal last
-        before = last
         try:
             text = render()
-            last = hash(text)
         except Problem as problem:
+            if last is None:  # It has not been there yet.
+                return None
             gone = {"type": "deleted" if problem.status == 404 else "reset"}
-            text, last = msgspec.json.encode(gone | subject), None
+            text = msgspec.json.encode(gone | subject)
+        before, last = last, hash(text)
         return None if last == before else text.decode()
 
     return changed

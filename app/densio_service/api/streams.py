@@ -129,7 +129,7 @@ async def reset_stream(service: TheService, name: StreamName) -> Summary:
 
 @router.get("/{name}/observations", summary="The readings that a stream remembers")
 async def recent_readings(service: TheService, name: StreamName) -> RecentReadings:
-    times, values = service.engine.streams[name].recent()
+    times, values, _ = service.engine.streams[name].recent()
     return RecentReadings(times=times.tolist(), values=list(values))
 
 
@@ -159,6 +159,8 @@ async def import_stream(
             raise ValueError("It is from a newer Densio; upgrade this one.")
         # Loading it first keeps what cannot be loaded out of the log.
         snapshot = Stream.restored(msgspec.json.decode(body, type=Snapshot)).snapshot()
+        if max(*snapshot.totals, snapshot.strays) > 2**53:
+            raise ValueError("Its totals are past belief.")
     except (ValueError, TypeError, RecursionError) as error:
         raise Problem(422, f"The export cannot be loaded: {error}") from None
     return summarise(name, await service.engine.execute(Import(name, snapshot, replace)))

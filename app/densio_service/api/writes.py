@@ -91,7 +91,7 @@ def write_rows(engine: Engine, rows: Rows, key: str | None, scores: bool) -> Pen
         sizes[name] == 1 and type(value) is float and name in known
         for name, value in zip(rows.streams, rows.values, strict=True)
     ]
-    points = list(compress(map(Point, *rows), is_point))
+    points = list(compress(map(Point, *rows), is_point))  # type: ignore[arg-type]
     others = to_shares(rows, compress(count(), map(not_, is_point)))
     return _submit_many(engine, others, b"", False, points, list(compress(count(), is_point)))
 

@@ -11,6 +11,8 @@ MEDIA_TYPE = "application/octet-stream"
 
 
 def read_numbers(body: bytes, per_reading: int = 1) -> Floats:
+    if body.startswith(b"\x93NUMPY") or (body.startswith(b'{"') and b'"value' in body):
+        raise Problem(415, f"{MEDIA_TYPE} is for bare float64 values, not for .npy or JSON.")
     size = 8 * per_reading
     if len(body) % size:
         raise Problem(422, f"The body has {len(body)} bytes, but each reading takes {size}.")

@@ -13,14 +13,16 @@ from itertools import islice
 
 from densio_service import limits
 from densio_service.errors import Problem
-from densio_service.formats.cells import read_value
-from densio_service.readings import Rows, check_length
+from densio_service.formats import cells
+from densio_service.readings import Rows
 
-PER_SECOND = {"ns": 1e9, "n": 1e9, "us": 1e6, "u": 1e6, "µ": 1e6, "ms": 1e3, "s": 1.0}
-PER_SECOND |= {"m": 1 / 60, "h": 1 / 3600}
+PER_SECOND = dict[str, float](cells.PER_SECOND.items(), n=1e9, u=1e6, m=1 / 60, h=1 / 3600)
 
 BOOLEANS = dict.fromkeys(("t", "T", "true", "True", "TRUE"), "true")
 BOOLEANS |= dict.fromkeys(("f", "F", "false", "False", "FALSE"), "false")
+
+MOST_PAIRS = 2_000_000
+"""Tags and fields in a body. Unlike its readings, they can be counted before it is parsed."""
 
 LONGEST_KEY = 2048
 """Characters in a measurement with its tags and a field's key."""
@@ -74,7 +76,8 @@ class Lines:
 def parse(body: bytes, bucket: str, precision: str) -> Lines:
     if precision not in PER_SECOND:
         raise Problem(400, f"precision: Expected one of {', '.join(PER_SECOND)}.")
-    check_length(max(body.count(b"\n") - 1, body.count(b"=") // 16))
+    if max(body.count(b"\n"), body.count(b"=")) > MOST_PAIRS:
+        raise Problem(413, f"A write has at most {MOST_PAIRS:,} lines, or tags and fields.")
     lines = Lines(body.decode("utf-8-sig", "surrogateescape"))
     (streams, values, times), per_second = lines.rows, PER_SECOND[precision]
     for series, key, number, other, more, stamp, unreadable in LINE.findall(lines.text):
@@ -92,12 +95,16 @@ def parse(body: bytes, bucket: str, precision: str) -> Lines:
                 raise ValueError("Expected `measurement[,tag=value] field=value [time]`.")
         except ValueError as fault:
             lines.faults[len(lines.ends)] = str(fault)
+            for column in lines.rows:  # A line is taken whole or not at all.
+                del column[lines.ends[-1] if lines.ends else 0 :]
         lines.ends.append(len(times))
     return lines
 
 
 def _label(text: str) -> float | str:
-    return BOOLEANS.get(text) or read_value(re.sub(r'\\(["\\])', r"\1", text[1:-1]))
+    if not text.isascii() and re.search("[\ud800-\udfff]", text):
+        raise ValueError("A string is not UTF-8.")
+    return BOOLEANS.get(text) or cells.read_value(re.sub(r'\\(["\\])', r"\1", text[1:-1]))
 
 
 @lru_cache(maxsize=2**16)

@@ -40,6 +40,7 @@ class Scheduler:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Take up the stored jobs. At the end, unfinished ones are left for the next start."""
+        self._stopping: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         async with self._pool.running():
             for job in self.store.load():
                 self._adopt(job)
@@ -83,19 +84,23 @@ class Scheduler:
         self._adopt(job)
         return job
 
-    async def wait(self, job: Job, seconds: float | None) -> None:
+    async def wait(self, job: Job, seconds: float) -> None:
         """Until the job has finished, but no longer than this."""
-        if seconds != 0 and (task := self._unfinished.get(job.id)):
-            await asyncio.wait([task], timeout=seconds)
+        if seconds and (task := self._unfinished.get(job.id)):
+            await asyncio.wait(
+                [task, self._stopping], timeout=seconds, return_when="FIRST_COMPLETED"
+            )
+
+    def stop_waiting(self) -> None:
+        """Let all who wait for a job have its present status, since the server is stopping."""
+        self._stopping.cancel()
 
     async def cancel(self, job: Job) -> None:
+        task = self._unfinished[job.id]
         if job.id not in self._cancelling:
             self._cancelling.add(job.id)
-            self._unfinished[job.id].cancel()
-            await self.wait(job, None)
-            self._cancelling.remove(job.id)
-            if not job.finished:
-                self._finish(job, "cancelled")
+            task.cancel()
+        await asyncio.wait([task])
 
     async def remove(self, job: Job) -> None:
         if self.jobs.pop(job.id, None):
@@ -112,7 +117,13 @@ class Scheduler:
             return
         job.status, job.progress = "queued", 0.0
         task = self._unfinished[job.id] = asyncio.create_task(self._run(job))
-        task.add_done_callback(lambda _: self._unfinished.pop(job.id))
+        task.add_done_callback(lambda _: self._release(job))
+
+    def _release(self, job: Job) -> None:
+        del self._unfinished[job.id]
+        if job.id in self._cancelling and not job.finished:
+            self._finish(job, "cancelled")
+        self._cancelling.discard(job.id)
 
     async def _run(self, job: Job) -> None:
         order = Order(job.kind, str(self.store.folder(job)), job.options)

@@ -80,14 +80,19 @@ class JobStore:
 
     def save(self, job: Job) -> None:
         folder = self.folder(job)
+        if job.finished and job.status != "done":
+            self._drop_inputs(job)  # First, to make room on a full disk.
         draft = folder / f"{RECORD}.new"
         draft.write_bytes(msgspec.json.encode(job))
         self._flush(*folder.iterdir())
         draft.replace(folder / RECORD)
         self._flush(folder)
         if job.finished:
-            for name in VALUES, WEIGHTS:
-                (folder / name).unlink(missing_ok=True)
+            self._drop_inputs(job)
+
+    def _drop_inputs(self, job: Job) -> None:
+        for name in VALUES, WEIGHTS:
+            (self.folder(job) / name).unlink(missing_ok=True)
 
     def remove(self, job: Job) -> None:
         (self.folder(job) / RECORD).unlink(missing_ok=True)

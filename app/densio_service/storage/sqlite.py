@@ -34,7 +34,7 @@ Result = TypeVar("Result")
 
 
 class SqliteStorage:
-    """Holds the file's lock from opening to so no second server can use the folder."""
+    """Holds the file's lock from opening to closing, so no second server can use the folder."""
 
     def __init__(self, folder: Path, *, fsync: bool) -> None:
         self._path = folder.absolute() / FILE_NAME

@@ -14,7 +14,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
-from densio_service.errors import RETRY_AFTER_SECONDS, Problem, StartupError
+from densio_service.errors import RETRY_AFTER_SECONDS, Problem, StartupError, internal_error
 from densio_service.hub import Hub
 from densio_service.settings import Settings
 from densio_service.storage import Storage, StorageUnavailableError
@@ -50,6 +50,10 @@ class Engine:
         self._applied = 0  # the last entry's sequence number
         self._unsaved: set[str] = set()
         self._logged_bytes = 0  # since the last snapshots
+
+    def require_health(self) -> None:
+        if self.fault:
+            raise Problem(503, self.fault)
 
     def submit(self, commands: Sequence[AnyCommand]) -> asyncio.Future[list[Result]]:
         """Queue commands, in order. The future has their results once they are durable."""
@@ -111,11 +115,14 @@ class Engine:
         entry = Entry(time.time(), [c for c in commands if c.stream not in crowded_out])
         results: list[Result] = []
         if entry.commands or self.fault:
-            data = encode(entry)
             try:
+                data = encode(entry)
                 sequence = await self._storage.append(data)
             except StorageUnavailableError as error:
                 return [self._unavailable(error)] * len(commands)
+            except Exception:  # Whatever it was must not end all later commits.
+                logger.exception("An entry could not be logged.")
+                return [internal_error()] * len(commands)
             self.fault = None
             results = self._apply(entry, sequence, len(data))
         if not crowded_out:
@@ -160,7 +167,9 @@ class Engine:
                 self._snapshot_due.clear()
                 await self._take_snapshots()
             if self.fault:
-                self.submit([])  # Find out if it has passed, even if nobody writes to a sick server.
+                self.submit(
+                    []
+                )  # Find out if it has passed, even if nobody writes to a sick server.
 
     async def _take_snapshots(self) -> None:
         covered, names = self._applied, list(self._unsaved)

@@ -17,6 +17,11 @@ def seal(key: str, content: bytes) -> bytes:
     return key_hash.digest()[:KEY_BYTES] + body_hash.digest()[:BODY_BYTES]
 
 
+def seal_content(content: bytes) -> bytes:
+    """The seal of a write whose content is its key."""
+    return hashlib.sha256(content).digest()[:SEAL_BYTES]
+
+
 class Seals(bytearray):
     """The seals of a stream's recent writes, end to end: a tenth of a dict's memory."""
 

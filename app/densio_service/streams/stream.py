@@ -8,26 +8,44 @@ looks at the stream: a call into a model costs many times what a reading does.
 import math
 from array import array
 from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
 import densio
-from densio.arrays import Floats, Ints
+from densio.arrays import Bools, Floats, Ints
 from densio.online.model import WARM_UP
 from densio_service.errors import Problem
 from densio_service.limits import SECONDS_AHEAD
 from densio_service.readings import Batch
 from densio_service.streams.declaration import Declaration
-from densio_service.streams.keys import SEAL_BYTES, Seals
+from densio_service.streams.keys import SEAL_BYTES, Seals, seal_content
 from densio_service.streams.labels import Vocabulary
 from densio_service.streams.outcomes import NOT_A_NUMBER, Receipt, Tally, explain
 from densio_service.streams.recent import Recent
-from densio_service.streams.records import SNAPSHOT_FORMAT, Point, Snapshot, Write, pack, unpack
+from densio_service.streams.records import (
+    SNAPSHOT_FORMAT,
+    Point,
+    Snapshot,
+    Write,
+    encode,
+    pack,
+    unpack,
+)
 
 ANY_NUMBER = np.empty(0)
 
 BACKLOG = 64
 """The most readings that wait to be learned."""
+
+
+class Remembered(NamedTuple):
+    """A stream's recent readings, in the order learned."""
+
+    times: Floats
+    values: Floats | list[str | None]
+    timed: Bools
+    """Whether the sender gave the time."""
 
 
 class Stream:
@@ -47,8 +65,8 @@ class Stream:
         self._model.frozen = bool(declaration.frozen)
         self.count = 0  # readings learned, the backlog included
         self._recent = Recent(declaration.readings_kept)
-        self._strays = 0  # readings of the other kind, numbers or labels, in a row
-        self._states, self._vocabulary = ANY_NUMBER, None
+        self._strays = 0  # labels in a row, among numbers
+        self._states, self._state_set, self._vocabulary = ANY_NUMBER, frozenset[float](), None
         if isinstance(self.model, densio.Markov) and declaration.edges is None:
             states = self.model.states
             if states and not isinstance(states[0], str):
@@ -77,7 +95,7 @@ class Stream:
         if not (
             (time != time or recent.newest < time <= arrival + SECONDS_AHEAD)
             and math.isfinite(value)
-            and (self._states is ANY_NUMBER or value in self._state_set)
+            and (not self._state_set or value in self._state_set)
             and not (self._strays or self._model.frozen)
             and self._vocabulary is None
         ):
@@ -100,7 +118,8 @@ class Stream:
 
     def write(self, command: Write, arrival: float) -> Receipt:
         self._learn_backlog()
-        batch, seal = command.batch, command.seal
+        batch = command.batch
+        seal = command.seal or self._seal_of_content(batch, arrival)
         tails = np.full(len(batch.values), np.nan) if command.scores else None
         rejections: dict[int, str] = {}
         if seal and self.seals.holds(seal):
@@ -114,6 +133,14 @@ class Stream:
         self._totals = Tally._make(map(add, self._totals, tally))
         self.count, self.updated = self._model.count, arrival
         return Receipt(tally, self.count, rejections, tails)
+
+    def _seal_of_content(self, batch: Batch, arrival: float) -> bytes:
+        """Forgotten times from a fast clock never go stale, so such a batch is its own key."""
+        if batch.times is None or len(batch.times) < 2 or np.isnan(latest := batch.times.max()):
+            return b""
+        is_ahead = arrival < latest <= arrival + SECONDS_AHEAD
+        content = seal_content(encode(batch)) if is_ahead or self.seals else b""
+        return content if is_ahead or (content and self.seals.holds(content)) else b""
 
     def _take(
         self, batch: Batch, arrival: float, tails: Floats | None
@@ -143,15 +170,13 @@ class Stream:
             self._vocabulary.add(self.model.states[len(self._vocabulary) :])
 
     def _reconsider_kind(self, batch: Batch) -> None:
-        """Let an undeclared stream change between numbers and labels while little is at stake.
+        """Let an undeclared stream change between numbers and labels while it warms up.
 
-        Sensors boot with "ERR", so in warm-up numbers displace labels at once. Otherwise it takes
-        a long run of the other kind, and a stream that is still warming up or has only ever said
-        one word. What the stream had learned then counts as rejected.
+        Sensors boot with "ERR", so numbers displace labels at once, but labels need a long run to
+        displace numbers. What the stream had learned then counts as rejected.
         """
-        model, labels = self.model, self._vocabulary
-        one_word = labels is not None and len(labels) <= 1
-        if self.declaration.model or model.frozen or not (model.warming_up or one_word):
+        if self.declaration.model or self._model.frozen or not self._model.warming_up:
+            self._strays = 0
             return
         numbers = batch.values[np.isfinite(batch.values)]
         if not (len(numbers) or batch.labels):
@@ -160,9 +185,8 @@ class Stream:
         if suggests_labels == self.takes_labels:
             self._strays = 0
             return
-        self._strays += len(batch.labels) if suggests_labels else len(numbers)
-        at_once = model.count == 0 or (model.warming_up and not suggests_labels)
-        if at_once or self._strays >= WARM_UP:
+        self._strays += len(batch.labels)
+        if not suggests_labels or self.count == 0 or self._strays >= WARM_UP:
             dropped = self.totals.accepted + self.totals.rejected
             self._totals = self.totals._replace(accepted=0, rejected=dropped)
             self._begin("markov" if suggests_labels else "adaptive")
@@ -187,12 +211,15 @@ class Stream:
         if new.keep:
             self._recent = Recent.restored(new.keep, self._recent.arrays())
 
-    def recent(self) -> tuple[Floats, Floats | list[str | None]]:
-        """The times and the values of the remembered readings, in the order learned."""
+    def recent(self) -> Remembered:
         self._learn_backlog()
         readings = self._recent.readings()
-        times, values = readings["time"].copy(), readings["value"].copy()
-        return times, values if self._vocabulary is None else self._vocabulary.decode(values)
+        values = readings["value"].copy()
+        return Remembered(
+            times=readings["time"].copy(),
+            values=values if self._vocabulary is None else self._vocabulary.decode(values),
+            timed=~np.isnan(readings["lead"]),
+        )
 
     def snapshot(self) -> Snapshot:
         self._learn_backlog()
@@ -218,7 +245,7 @@ class Stream:
             raise ValueError("It names an unknown model, or its keys are damaged.")
         stream = cls(declaration, snapshot.created, snapshot.model)
         if snapshot.model_version != stream.model.VERSION:
-            raise ValueError(f"Its model has version {snapshot.model_version}. Upgrade Densio.")
+            raise ValueError(f"Its model has the unknown version {snapshot.model_version}.")
         stream.model.restore(unpack(snapshot.arrays))
         stream._catch_up_vocabulary()
         stream._recent = Recent.restored(declaration.readings_kept, unpack(snapshot.recent))

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from numpy.typing import ArrayLike, NDArray
 
-from densio.arrays import Floats
+from densio.arrays import Floats, as_floats
 from densio.distribution import Distribution
 
 WARM_UP = 32
@@ -106,6 +106,17 @@ class OnlineModel(ABC):
     def _require_readings(self) -> None:
         if not self.count:
             raise NoReadingsError("The model has no readings yet: call update first.")
+
+
+def as_readings(values: Any) -> Floats:
+    """Numbers for a kernel, with NaN for None."""
+    return require_flat(as_floats(values))
+
+
+def require_flat(readings: NDArray[Any]) -> NDArray[Any]:
+    if readings.ndim > 1:
+        raise ValueError(f"Readings must be a flat sequence, not of shape {readings.shape}.")
+    return readings
 
 
 def require_layout(arrays: Arrays, like: Arrays) -> None:

@@ -19,8 +19,8 @@ from densio.arrays import Floats, Ints
 from densio.compiled import kernel, leaf
 from densio.online.model import WARM_UP
 
-MISSING = -1
-"""The state index of a missing reading."""
+MISSING, UNKNOWN = -1, -2
+"""The state index of a missing reading, and of a label that a frozen model has never seen."""
 
 BLOCK = 8
 """Tables are padded with unused states to a multiple of this, so that loops fill SIMD registers."""
@@ -65,7 +65,9 @@ def fold(
     tails = np.full(len(states), np.nan)
     shares, flow = np.empty(len(counts)), np.empty(len(counts))
     for k, state in enumerate(states):
-        if state == MISSING:
+        if state < 0:
+            if state == UNKNOWN and now["count"] >= WARM_UP:
+                tails[k] = 0.0
             now["in_gap"] = 1
             continue
         if now["count"] >= WARM_UP:

@@ -11,8 +11,8 @@ from densio.arrays import Floats, Ints, as_floats
 from densio.compiled import kernel
 from densio.density import Histogram
 from densio.distribution import Distribution
-from densio.online.model import Arrays, Readings, require_layout
-from densio.online.recursion import MISSING
+from densio.online.model import Arrays, Readings, as_readings, require_flat, require_layout
+from densio.online.recursion import MISSING, UNKNOWN
 
 MAX_STATES = 256
 """A reading costs the square of the number of states, in time and in memory."""
@@ -63,7 +63,7 @@ class Bins(StateSpace):
         self.names.append(f"({bounds[-1]}, inf)")
 
     def index(self, values: Readings, learn: bool) -> Ints:
-        values = _as_readings(values)
+        values = as_readings(values)
         states = _locate_all(values, self._edges, exact=False)
         if learn:
             _widen(self._extremes, values)
@@ -103,19 +103,20 @@ class Labels(StateSpace):
         self.names = list(self._indices)
 
     def index(self, values: Readings, learn: bool) -> Ints:
-        readings = np.atleast_1d(np.asarray(values, dtype=object))
-        if readings.ndim > 1:
-            raise ValueError(f"Readings must be a flat sequence, not of shape {readings.shape}.")
+        readings = require_flat(np.atleast_1d(np.asarray(values, dtype=object)))
         labels = [None if label != label else label for label in readings.tolist()]  # NaN
-        self._add([x for x in dict.fromkeys(labels) if x is not None and x not in self._indices])
-        return np.array([self._indices.get(label, MISSING) for label in labels], dtype=np.int64)
-
-    def _add(self, labels: list[Any]) -> None:
-        for label in labels:
+        new = [x for x in dict.fromkeys(labels) if x is not None and x not in self._indices]
+        for label in new:
             if not self._grows:
                 raise ValueError(f"{label!r} is not one of the declared states.")
             if not isinstance(label, str):
                 raise ValueError(f"{label!r} is not a label. For numbers, give states or edges.")
+        if learn:
+            self._add(new)
+        indices = (MISSING if x is None else self._indices.get(x, UNKNOWN) for x in labels)
+        return np.fromiter(indices, dtype=np.int64, count=len(labels))
+
+    def _add(self, labels: list[str]) -> None:
         if len(self.names) + len(labels) > MAX_STATES:
             raise ValueError(f"A model holds at most {MAX_STATES} labels.")
         for label in map(str, labels):
@@ -146,15 +147,8 @@ def _require_rising(points: Floats, complaint: str) -> None:
         raise ValueError(complaint)
 
 
-def _as_readings(values: Any) -> Floats:
-    readings = as_floats(values)
-    if readings.ndim > 1:
-        raise ValueError(f"Readings must be a flat sequence, not of shape {readings.shape}.")
-    return readings
-
-
 def _locate_all(values: Readings, points: Floats, exact: bool) -> Ints:
-    readings = _as_readings(values)
+    readings = as_readings(values)
     states = np.empty(len(readings), dtype=np.int64)
     located = _locate(readings, points, exact, states)
     if located < len(readings):
