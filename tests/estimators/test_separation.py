@@ -199,12 +199,20 @@ def test_spikes_do_no_harm(kind, height, channels):
     elif kind == "whole rows":
         X[rows] += height * rng.normal(size=(30, channels))
     else:
-        X[rows, 1] = 2 * height
+        X[rows, 1] = 2 * height + rng.normal(size=30)
     found = densio.separate(X)
     assert worst_sir(found, mixing) > 27
     assert noted(found, "spikes")
     assert len(np.intersect1d(found.spike_rows, rows)) >= 25
     assert len(found.spike_rows) < 40
+
+
+@pytest.mark.parametrize("share", [0.03, 0.08])
+def test_many_spikes_do_not_hide_each_other(share):
+    X, mixing = mixture()
+    rng = np.random.default_rng(1)
+    X[:, 1] += (rng.random(len(X)) < share) * rng.normal(500, 20, len(X))
+    assert worst_sir(densio.separate(X), mixing) > 27
 
 
 def test_a_source_that_peaks_only_a_few_times_is_found():
@@ -254,6 +262,17 @@ def test_spikes_are_told_from_the_peaks_of_a_sparse_source(seed):
     rng = np.random.default_rng(seed)
     X[rng.choice(len(X), 40), rng.integers(5, size=40)] += 30
     assert worst_sir(densio.separate(X), mixing) > 25
+
+
+@pytest.mark.parametrize("value", [-999, 65535])
+@pytest.mark.parametrize("share", [0.02, 0.03, 0.1, 0.3])
+def test_other_fill_values_however_common(value, share):
+    X, mixing = mixture(rows=5000)
+    X[np.random.default_rng(1).random(len(X)) < share, 1] = value
+    X[::50, 1] = np.nan
+    found = densio.separate(X)
+    assert worst_sir(found, mixing) > 27
+    assert not (X[found.used_rows] == value).any()
 
 
 def test_minus_9999_is_a_reading_where_readings_are_that_large(clean):
@@ -349,6 +368,14 @@ def test_post_nonlinear_mixtures_may_be_untidy_too():
     assert worst_match(found, truth) > 20
 
 
+def test_a_distortion_that_cannot_be_known_gets_a_note():
+    first, second = np.random.default_rng(0).uniform(-1, 1, (2, 2000))
+    found = densio.separate(
+        np.column_stack([(first + second) ** 3, second]), mixing="post-nonlinear"
+    )
+    assert noted(found, "One source fills channel 1")
+
+
 def test_undistorted_channels_are_left_straight(clean):
     X, _, found = clean
     careful = densio.separate(X, mixing="post-nonlinear")
@@ -417,7 +444,7 @@ CONTENT = {
     "iterations": 7,
     "dependence": 0.0,
     "notes": [],
-    "fill_channels": [1],
+    "fills": [[1, -9999]],
     "warps": [[[0, 1, 2], [0, 1, 5]], [[0, 1], [0, 1]]],
 }
 
@@ -446,7 +473,7 @@ def test_version_1_keeps_opening():
         stored(version=99),
         stored(mean=[1]),
         stored(mean=[1, float("nan")]),
-        stored(fill_channels=[2]),
+        stored(fills=[[2, 0]]),
         stored(warps=CONTENT["warps"][:1]),
         stored(warps=[[[0, 0], [0, 1]]] * 2),
         stored(warps=[[[0], [0]]] * 2),

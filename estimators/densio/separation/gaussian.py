@@ -8,8 +8,8 @@ from densio.separation.solution import Solution
 
 # A solver turns Gaussian outputs to look as little so as they can, and the more there are, the
 # further it gets. Their evidence stays below the first figure plus the second for each other one.
-CHANCE_EVIDENCE, EVIDENCE_PER_GAUSSIAN = 30.0, 5.0
-NEAR_GAUSSIAN = 2.0  # No output with more Fisher information than this is taken for Gaussian.
+CHANCE_EVIDENCE, EVIDENCE_PER_GAUSSIAN = 30.0, 6.0
+NEAR_GAUSSIAN = 4.0  # No output with more Fisher information than this is taken for Gaussian.
 MEMORY_ROWS = 20_000
 
 

@@ -18,19 +18,22 @@ from densio.arrays import Floats
 from densio.compiled import kernel, vectorised
 from densio.separation.cells import Cells
 
-WIDTH = 0.6  # Of a unit, relative to the distance from its neighbours.
-FIRST_NOISE, FINER_NOISE = 0.7, 1.7  # How many times its expected noise a level is shrunk by.
+WIDTH = 0.55  # Of a unit, relative to the distance from its neighbours.
+FIRST_NOISE, FINER_NOISE = 0.7, 1.4  # How many times its expected noise a level is shrunk by.
 LEAST_SHARE = 0.2  # The first level keeps this much, so that a weak source is still followed.
 STANDS_OUT = 9.0  # A weight whose t² is above this is kept even if its level is not.
 PROMISING = 2.5  # A unit whose t² is above this gets finer neighbours.
 FULL_LEVELS = 2  # So many levels are tried everywhere.
-BLUR_RIDGE = 0.05
+BLUR_RIDGE = 0.05  # Keeps differences of broad units from making detail finer than the blur.
 RIDGE = 1e-9  # Silences a unit that the earlier ones already span.
 
 
 @kernel
 def fit_score(cells: Cells, levels: int, blur: float) -> tuple[Floats, float, float]:
-    """ψ(y) − y at the nodes, the Fisher information E[ψ′], and the Σt² of the full levels."""
+    """ψ(y) − y at the nodes, the Fisher information E[ψ′], and the Σt² of the full levels.
+
+    The first level has 3 units, and later ones 4, 8, … in between. None is finer than `blur`.
+    """
     places = 2 << levels
     quantiles = _quantiles(cells, places)
     units, score = np.empty((places + 1, len(cells.nodes))), np.zeros(len(cells.nodes))

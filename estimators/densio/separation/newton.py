@@ -19,7 +19,7 @@ from densio.separation.signals import Signals, combine, mean_products, thin
 from densio.separation.solution import Solution, decorrelate, unit_variance
 
 MAX_STEPS = 80
-TOLERANCE = 0.25  # Stop when the steps are this small against their sampling error.
+TOLERANCE = 0.3  # Stop when the steps are this small against their sampling error.
 ROUGH_TOLERANCE = 0.7  # The same for a subsample, whose answer is only a start.
 LEAST_ERROR = 1e-3  # A smaller sampling variance than this ÷ n is not chased.
 THINNING = 5  # A long recording is first solved on one sample in so many,

@@ -87,7 +87,8 @@ def _without_spikes(rows: Floats) -> Floats:
     reach = np.where(high > low, WILD * (high - low), np.inf)
     rows = rows[((rows > low - reach) & (rows < high + reach)).all(axis=1)]
     warps = [_gaussian_warp(x) for x in rows.T]
-    return rows[unmix(warp_columns(rows, warps), None, "newton").used]
+    used: Ints = unmix(warp_columns(rows, warps), None, "newton").used
+    return rows[used]
 
 
 def _starts(rows: Floats, trial: Floats) -> Iterator[Model]:

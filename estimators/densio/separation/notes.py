@@ -8,6 +8,7 @@ from densio.separation.linear import Unmixed
 from densio.separation.recording import Recording, counted, named
 
 COPY = 1 - 1e-10  # Channels that correlate this well are copies.
+ALONE = 0.97  # A source with this share of a channel's variance has it to itself.
 DEPENDENT = 0.05  # In nats. More mutual information than this is worth a warning,
 BEYOND_CHANCE = 8.0  # if it is also this many deviations above chance.
 
@@ -37,6 +38,16 @@ def describe(recording: Recording, found: Unmixed, kept: Ints, asked: int | None
     if not found.converged:
         notes.append(f"The solver had not converged after {found.iterations} steps.")
     return notes
+
+
+def describe_warps(recording: Recording, found: Unmixed, kept: Ints) -> list[str]:
+    """Only mixing reveals a distortion: a bent source alone is still independent of the others."""
+    shares = standard_loadings(found.mixing[:, kept]) ** 2
+    alone = recording.channels[shares.max(axis=1) > ALONE]
+    if len(alone) == 0:
+        return []
+    where = named("channel", alone)
+    return [f"One source fills {where}, so distortion there may have been left in that source."]
 
 
 def _redundancy(names: Ints, found: Unmixed) -> list[str]:

@@ -11,7 +11,7 @@ from densio.batch.options import Progress, section
 from densio.separation.arrangement import arrange, count_sources
 from densio.separation.linear import Unmixed, unmix
 from densio.separation.nonlinear import find_warps
-from densio.separation.notes import describe
+from densio.separation.notes import describe, describe_warps
 from densio.separation.recording import Recording, as_table, tidy
 from densio.separation.result import Separation
 from densio.separation.signals import LARGEST
@@ -66,11 +66,14 @@ def separate(
     found = unmix(rows, wanted, solver, section(progress, first, SOLVED_SHARE))
     if sources is not None and sources > found.rank:
         raise ValueError(f"Cannot find {sources} sources: the channels hold only {found.rank}.")
-    if wanted is None and (wanted := count_sources(found)) < found.rank:
-        found = unmix(rows, wanted, solver)  # Without the noise, weak sources are found too.
-    kept, signs = arrange(found, wanted)
+    count = wanted or count_sources(found)
+    if wanted is None and count < found.rank:
+        found = unmix(rows, count, solver)  # Without the noise, weak sources are found too.
+    kept, signs = arrange(found, count)
     result = _assemble(table, recording, warps, found, kept, signs)
     result.notes = recording.notes + describe(recording, found, kept, sources)
+    if warps is not None:
+        result.notes += describe_warps(recording, found, kept)
     progress(1.0)
     return result
 
@@ -114,7 +117,7 @@ def _assemble(
         iterations=found.iterations,
         dependence=found.dependence.among(kept).largest(),
         notes=[],
-        fill_channels=recording.fill_channels,
+        fills=recording.fills,
         warps=warps,
     )
     result.sources = used = result.transform(table)

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from densio.arrays import Bools, Floats, Ints
+from densio.separation.fills import Fill, find_fills
 
 MAX_CHANNELS = 256
 MAX_VALUES = 2**27
 ROWS_PER_CHANNEL = 10  # With fewer, chance alone makes outputs look independent.
-FILL_VALUE = -9999.0  # What loggers write when they have no reading.
 FROZEN_RUN = 10  # So many equal rows in a row are left out,
 USUAL_REPEATS = 0.1  # unless this share of all rows are followed by a copy, as with sparse sources.
 LONGEST_LIST = 12  # A note names no more channels than this.
@@ -21,7 +21,7 @@ class Recording(NamedTuple):
     values: Floats  # the complete rows of the channels that are used
     rows: Ints  # their places in the input
     channels: Ints
-    fill_channels: list[int]  # where FILL_VALUE stands for a gap
+    fills: list[Fill]
     notes: list[str]
 
 
@@ -96,16 +96,16 @@ def _frozen_rows(rows: Floats) -> Bools | None:
 def _without_gaps(table: Floats) -> Recording:
     """Leave out the channels that are mostly gaps, and then the rows with a gap."""
     rows, channels = np.arange(len(table)), np.arange(table.shape[1])
-    if table.min() > FILL_VALUE and table.max() < np.inf:  # NaN fails both.
-        return Recording(table, rows, channels, [], [])
+    lowest = table.min()
+    fills = find_fills(table, lowest)
+    if not fills and np.isfinite(lowest) and table.max() < np.inf:
+        return Recording(table, rows, channels, fills, [])
     gaps, notes = ~np.isfinite(table), []
-    filled = _fill_values(table)
-    if fill_channels := np.flatnonzero(filled.any(axis=0)).tolist():
-        gaps |= filled
-        where = named("channel", fill_channels)
-        notes.append(f"The value {FILL_VALUE:.0f} in {where} was taken for a gap.")
-    if not gaps.any():
-        return Recording(table, rows, channels, fill_channels, notes)
+    for channel, value in fills:
+        gaps[:, channel] |= table[:, channel] == value
+    for value in sorted({value for _, value in fills}):
+        where = named("channel", (channel for channel, fill in fills if fill == value))
+        notes.append(f"The value {value:g} in {where} was taken for a gap.")
 
     partly_read = gaps[~gaps.all(axis=1)]
     gaps_by_channel = partly_read.sum(axis=0)
@@ -121,19 +121,7 @@ def _without_gaps(table: Floats) -> Recording:
         )
     if not complete.all():
         notes.append(f"Left out {counted(len(table) - len(rows), 'row')} with gaps.")
-    return Recording(table[np.ix_(rows, channels)], rows, channels, fill_channels, notes)
-
-
-def _fill_values(table: Floats) -> Bools:
-    """Where the fill value stands, in channels whose real readings come nowhere near it."""
-    filled: Bools = table == FILL_VALUE
-    for channel in np.flatnonzero(filled.any(axis=0)):
-        column = table[:, channel]
-        readings = column[np.isfinite(column) & ~filled[:, channel]]
-        if len(readings):
-            low, middle = np.quantile(readings, [0.01, 0.5])
-            filled[:, channel] &= low - (middle - low) > FILL_VALUE
-    return filled
+    return Recording(table[np.ix_(rows, channels)], rows, channels, fills, notes)
 
 
 def named(noun: str, indices: Iterable[int]) -> str:

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from densio.arrays import Floats, Ints
 from densio.batch import Fit, document, fit
-from densio.separation.recording import FILL_VALUE, as_table
+from densio.separation.fills import Fill
+from densio.separation.recording import as_table
 from densio.separation.signals import blocks
 from densio.separation.warps import Warp, warp_columns
 
@@ -27,15 +28,15 @@ class Record(msgspec.Struct, frozen=True):
     iterations: int
     dependence: float
     notes: list[str]
-    fill_channels: list[int]
+    fills: list[Fill]
     warps: list[Warp] | None
 
     def __post_init__(self) -> None:
         shape = self.mixing.shape
         if len(shape) != 2 or self.unmixing.shape != shape[::-1] or self.mean.shape != shape[:1]:
             raise ValueError("the shapes of mixing, unmixing and mean disagree")
-        if not set(self.fill_channels) <= set(range(len(self.mean))):
-            raise ValueError("fill_channels names a channel that does not exist")
+        if not all(0 <= channel < len(self.mean) for channel, _ in self.fills):
+            raise ValueError("a fill value names a channel that does not exist")
         if self.warps is not None and len(self.warps) != len(self.mean):
             raise ValueError("it needs one warp for each channel")
         if not all(warp.rises() for warp in self.warps or []):
@@ -61,7 +62,7 @@ class Separation:
         notes: What was done about untidy input, and what to beware of.
         used_rows: The rows that the separation was learned from.
         spike_rows: The rows that were left out as faults. Their sources show the fault.
-        fill_channels: The channels in which −9999 means a gap.
+        fills: Pairs of a channel and a value, such as −9999, that means a gap there.
         warps: For each channel, the function that undoes its distortion; None if linear.
     """
 
@@ -72,7 +73,7 @@ class Separation:
     iterations: int
     dependence: float
     notes: list[str]
-    fill_channels: list[int] = field(default_factory=list)
+    fills: list[Fill] = field(default_factory=list)
     warps: list[Warp] | None = None
     sources: Floats = field(default_factory=lambda: np.empty((0, 0)))
     used_rows: Ints = field(default_factory=lambda: np.empty(0, np.int64))
@@ -133,8 +134,8 @@ class Separation:
 
     def _unmix(self, rows: Floats, sources: Floats) -> None:
         centred = (rows if self.warps is None else warp_columns(rows, self.warps)) - self.mean
-        for channel in self.fill_channels:
-            centred[rows[:, channel] == FILL_VALUE, channel] = np.nan
+        for channel, value in self.fills:
+            centred[rows[:, channel] == value, channel] = np.nan
         np.matmul(centred, self.unmixing.T, out=sources)
         if not np.isfinite(sources.sum()):
             centred[:, ~self.unmixing.any(axis=0)] = 0  # A gap in an unused channel is no loss.

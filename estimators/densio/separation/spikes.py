@@ -118,7 +118,8 @@ def _is_peak(points: Floats, off_channel: Floats, in_channel: Bools, mild: Bools
     for output in np.unique(leader):
         members = np.flatnonzero(leader == output)
         group, heights = points[:, members], points[output, members]
-        voters = ~in_channel[members] | in_channel[members].all()
+        # Faults in single channels must not outvote a source's peaks.
+        voters = ~in_channel[members] | ((~in_channel[members]).sum() < 2 * QUORUM)
         lines = [(np.eye(1, count, output)[0], CLEAR_GAIN)]
         # While the separation is rough, high peaks miss the axis; but they share a line. Being
         # fitted, that line gains a χ² by chance, with a degree of freedom for each output.

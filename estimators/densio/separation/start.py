@@ -24,7 +24,9 @@ SAMPLE_ROWS, ROWS_PER_CHANNEL, ROWS_PER_PAIR = 3000, 200, 3  # The search sees t
 RARE_SHARE = 0.02  # Rare rows may be added to the sample up to this share of it.
 OFF_SPAN = 1e-4  # A row this many deviations outside the sample's span shows a new direction.
 OFF_STEPS = 10.0  # It must also be this many deviations of the channel's rounding outside.
+HIGH = 12.0  # In deviations. Lower spikes would too often fall on some line by chance.
 PATIENT = 1e-4  # The search's tolerance when a few peaks are all that it has to go by.
+LEAK_RIDGE = 1e-4  # Keeps a covariance in single precision positive definite.
 ROUNDS = 4  # Large faults hide smaller ones, so the search is repeated without them.
 
 
@@ -75,14 +77,15 @@ def _without_leaks(covariance: Floats) -> Floats:
     An output whose peaks were pulled in is larger than the search saw, and so is its leak.
     """
     order = np.argsort(-covariance.diagonal())
-    factor = np.linalg.cholesky(covariance[np.ix_(order, order)] * (1 + 1e-4 * np.eye(len(order))))
+    ordered = covariance[np.ix_(order, order)]
+    factor = np.linalg.cholesky(ordered + LEAK_RIDGE * np.diag(ordered.diagonal()))
     return np.linalg.inv(factor)[:, np.argsort(order)]
 
 
 def _search_once(rows: Floats, sources: int | None) -> tuple[Verdict, int]:
     """Search a sample of the rows, and find the spikes among all of them."""
     size = sample_size(rows.shape[1])
-    if len(rows) <= 1.5 * size:
+    if len(rows) <= 1.5 * size:  # A sample would save little.
         return _search_sample(rows, rows, sources)
     picked = spread_indices(len(rows), size)
     verdict, steps = _search_sample(rows, rows[picked], sources)
@@ -100,11 +103,13 @@ def _search_sample(rows: Floats, sample: Floats, sources: int | None) -> tuple[V
     white = whiten(sample, sources)
     rotation, steps = search(white.signals)
     best = _judge(rows, white, rotation)
+    if len(best.spikes) == 0:
+        return best, steps
     # Before any row is given up, see whether better directions explain it.
-    if len(best.spikes):
-        refined = newton.descend(white.signals, rotation, tolerance=newton.ROUGH_TOLERANCE)
-        best = min(_judge(rows, white, refined.unmixing), best, key=lambda one: len(one.spikes))
-    if len(best.spikes) >= QUORUM and (trusting := _trust_peaks(sample, white)) is not None:
+    refined = newton.descend(white.signals, rotation, tolerance=newton.ROUGH_TOLERANCE)
+    best = min(_judge(rows, white, refined.unmixing), best, key=lambda one: len(one.spikes))
+    high = (np.abs(best.outputs[:, best.spikes]) > HIGH).any(axis=0)
+    if high.sum() >= QUORUM and (trusting := _trust_peaks(sample, white)) is not None:
         other = _judge(rows, white, trusting)
         if len(other.spikes) <= len(best.spikes) - QUORUM:
             best = other
@@ -116,8 +121,10 @@ def _trust_peaks(sample: Floats, white: Whitening) -> Floats | None:
 
     A source that is Gaussian but for a few peaks can be found in no other way.
     """
+    if not white.pulled.any():
+        return None
     plain = whiten(sample, len(white.matrix), passes=0)
-    if not white.pulled.any() or len(plain.matrix) != len(white.matrix):
+    if len(plain.matrix) != len(white.matrix):
         return None
     directions: Floats = search(plain.signals, PATIENT)[0] @ plain.matrix @ white.inverse
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)

@@ -15,6 +15,10 @@ WEAK, ROUNDING_SHARE = 1e-3, 0.4  # And one this weak, if the channels' steps ex
 CLEAR_DROP = 4.0  # A fall in variance by this factor parts the sources from the sensors' noise.
 FAR, NEAR = 6.0, 3.5  # In standard deviations. A row beyond FAR is pulled in to NEAR,
 TOLERATED_EXCESS = 0.1  # unless all such rows add less than this to the variance.
+OUTER, CROWD = (
+    3.0,
+    0.025,
+)  # With this share of the rows beyond OUTER, wild rows may hide each other.
 GROSS = 20.0  # Rows are first pulled to within this many robust spreads of each channel's median.
 PASSES = 3
 
@@ -41,12 +45,9 @@ def whiten(rows: Floats, sources: int | None = None, passes: int = PASSES) -> Wh
     white = _principal_components(channels, np.zeros(len(rows), bool))
     for attempt in range(passes):
         distance = _distances(white.signals, channel_surprises(white.matrix, white.signals))
-        far = distance[distance > FAR]
-        if far @ far < TOLERATED_EXCESS * len(rows):
+        shrink = _shrinkage(channels, distance, attempt == 0)
+        if shrink is None:
             break
-        shrink = np.where(distance > FAR, NEAR / np.maximum(distance, FAR), 1.0)
-        if attempt == 0 and far.max() ** 2 > len(rows) / len(channels) / GROSS:
-            shrink = np.minimum(shrink, _gross_shrinkage(channels))
         _pull_in(channels, shrink)
         white.pulled[shrink < 1] = True
         white = _principal_components(channels, white.pulled)
@@ -121,6 +122,20 @@ def _distances(signals: Signals, surprises: Signals) -> Signals:
         for t in range(samples):
             distance[t] = max(distance[t], abs(surprises[c, t]))
     return distance
+
+
+def _shrinkage(channels: Floats, distance: Signals, first: bool) -> Floats | None:
+    """By what factor to pull in each row, or None if there is no need."""
+    outer = distance[distance > OUTER]
+    far, samples = outer[outer > FAR], len(distance)
+    excess = far @ far > TOLERATED_EXCESS * samples
+    masked = first and len(outer) > CROWD * samples
+    if not excess and not masked:
+        return None
+    shrink = np.where(excess & (distance > FAR), NEAR / np.maximum(distance, FAR), 1.0)
+    if first:
+        shrink = np.minimum(shrink, _gross_shrinkage(channels))
+    return shrink if shrink.min() < 1 else None
 
 
 def _pull_in(channels: Floats, shrink: Floats) -> None:
