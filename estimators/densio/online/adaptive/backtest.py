@@ -15,6 +15,11 @@ from densio.online.adaptive.numeric import LARGEST, SMALLEST, Record, clip
 from densio.online.adaptive.state import State, blank
 
 SOLVE_EVERY = 32
+"""Readings between solutions of the regression. The first come sooner."""
+
+LEAST_SCALE = 0.001
+"""In strides."""
+
 UNTRAINED = 8
 """The first 1 / UNTRAINED of the forecasts are left out."""
 
@@ -23,7 +28,7 @@ MOVE_RATE, ERROR_RATE = 0.1, 0.03
 
 
 class Backtest(NamedTuple):
-    """Past forecasts, oldest first. `centres` and `signs` end with one more: today's."""
+    """Past forecasts, oldest first. `centres` and `hints` end with one more: today's."""
 
     targets: Ints
     """The index of the reading that each forecast was for."""
@@ -31,7 +36,7 @@ class Backtest(NamedTuple):
     """That reading less the one from which the forecast was made."""
     errors: Floats
     centres: Floats
-    signs: Floats
+    hints: Floats
     """Three rows of hints at an error's size: recent moves, recent errors, the move forecast."""
 
 
@@ -40,11 +45,11 @@ def run(state: State, values: Floats, times: Ints, lead: int) -> Backtest:
     expected, ahead = expectations(state, values, times), profile_at(state, lead)
     targets = times.searchsorted(times + lead)
     targets = targets[targets < len(values)]
-    centres, signs = _replay(state, blank(), values, expected, targets, ahead)
+    centres, hints = _replay(state, blank(), values, expected, targets, ahead)
     first, outcomes = len(targets) // UNTRAINED, values[targets]
     moves, errors = outcomes - values[: len(targets)], outcomes - centres[:-1]
     return Backtest(
-        targets[first:], moves[first:], errors[first:], centres[first:], signs[:, first:]
+        targets[first:], moves[first:], errors[first:], centres[first:], hints[:, first:]
     )
 
 
@@ -87,7 +92,7 @@ def _replay(
     live, trail, fit, count = state[0], scratch[0].path, scratch[0].regression, len(targets)
     fit.size = path.FEATURES + season.FEATURES * (live.season.period > 0)
     rows, means = np.empty((count, fit.size)), np.empty(len(path.RATES))
-    centres, signs = np.empty(count + 1), np.empty((3, count + 1))
+    centres, hints = np.empty(count + 1), np.empty((3, count + 1))
     for k in range(len(means)):
         means[k] = expected[0]
     stride = SMALLEST
@@ -97,7 +102,7 @@ def _replay(
     learned, unrest, scale = 0, stride, stride
     for t, value in enumerate(values):
         unrest += MOVE_RATE * (abs(value - trail.last) - unrest)
-        path.follow(trail, value, value - trail.last, stride, t < 0)
+        path.follow(trail, value, value - trail.last, stride, False)
         for k in range(len(means)):
             means[k] += path.RATES[k] * (expected[t] - means[k])
         while learned < count and targets[learned] == t:
@@ -105,13 +110,13 @@ def _replay(
             scale += max(ERROR_RATE, 1 / (learned + 1)) * (abs(error) - scale)
             for i in range(fit.size):
                 fit.features[i] = rows[learned, i]
-            regression.learn(fit, value - values[learned], error, max(scale, stride / 1000))
+            regression.learn(fit, value - values[learned], error, max(scale, LEAST_SCALE * stride))
             learned += 1
             if learned % SOLVE_EVERY == 0 or learned & (learned - 1) == 0:
                 regression.solve(fit, min(learned // 2, SOLVE_EVERY))
         if t < count:
             centres[t] = _describe(trail, expected[targets[t]], expected[t], means, fit)
-            signs[0, t], signs[1, t], signs[2, t] = unrest, scale, abs(centres[t] - value)
+            hints[0, t], hints[1, t], hints[2, t] = unrest, scale, abs(centres[t] - value)
             for i in range(fit.size):
                 rows[t, i] = fit.features[i]
     cycle, behind = live.season, expected[-1]
@@ -120,6 +125,6 @@ def _replay(
         for k in range(len(means)):
             means[k] = cycle.origin + cycle.unit * cycle.means[k]
     centres[count] = _describe(trail, ahead, behind, means, fit)
-    signs[0, count], signs[1, count] = unrest, scale
-    signs[2, count] = abs(centres[count] - trail.last)
-    return centres, signs
+    hints[0, count], hints[1, count] = unrest, scale
+    hints[2, count] = abs(centres[count] - trail.last)
+    return centres, hints

@@ -17,6 +17,8 @@ EDGES = np.concatenate((_LOWER_EDGES, [0.5], 1 - _LOWER_EDGES[::-1]))
 BINS = len(EDGES) - 1
 
 HALF_LIFE = 2000.0
+"""Of a count, in readings."""
+
 PRIOR_WEIGHT = 60.0
 """Readings' worth of belief that the mixture is calibrated as it is."""
 
@@ -41,6 +43,7 @@ def _bin_of(u: float) -> int:
 
 @leaf
 def apply(calibration: Record, u: float) -> float:
+    """G(u)."""
     b, cdf = _bin_of(u), calibration.cdf
     share = min((u - EDGES[b]) / (EDGES[b + 1] - EDGES[b]), 1.0)
     return float(cdf[b] + share * (cdf[b + 1] - cdf[b]))
@@ -54,25 +57,17 @@ def count(calibration: Record, u: float) -> None:
 @kernel
 def tabulate(calibration: Record) -> None:
     """Take in the hits since the last call, and set G."""
-    hits, counts, debts, cdf = (
-        calibration.hits,
-        calibration.counts,
-        calibration.debts,
-        calibration.cdf,
-    )
-    readings = below = total = 0.0
+    hits, counts, debts = calibration.hits, calibration.counts, calibration.debts
+    cdf, readings, counted, below, total = calibration.cdf, 0.0, PRIOR_WEIGHT, 0.0, 0.0
     for b in range(BINS):
-        readings += hits[b]
-    expected = PRIOR_WEIGHT + readings
-    for b in range(BINS):
-        expected += counts[b]
+        readings, counted = readings + hits[b], counted + counts[b] + hits[b]
     keep = 1 - readings * math.log(2) / HALF_LIFE
     for b in range(BINS):
         mass, below, width = cdf[b + 1] - below, cdf[b + 1], EDGES[b + 1] - EDGES[b]
         counts[b] = keep * counts[b] + hits[b] + NEGLIGIBLE
         usual = counts[b] + PRIOR_WEIGHT * width
         debts[b] = max(debts[b] + hits[b] - mass * readings, -MOST_CREDIT * usual)
-        total += max(usual + debts[b], min(LEAST_COUNT, expected * width))
+        total += max(usual + debts[b], min(LEAST_COUNT, counted * width))
         cdf[b + 1], hits[b] = total, 0.0
     for b in range(BINS):
         cdf[b + 1] /= total

@@ -18,8 +18,7 @@ import numpy as np
 from densio.arrays import Floats, Ints
 from densio.compiled import kernel, leaf
 
-SCORES = 4
-RANKS = 512
+SCORES, RANKS = 4, 512
 _ANGLES = np.pi * np.outer(np.linspace(0, 1, RANKS + 1), np.arange(1, SCORES + 1))
 INTEGRALS = np.sqrt(2) * np.sin(_ANGLES) / (np.pi * np.arange(1, SCORES + 1))
 """Of the scores √2 cos(jπu), from 0 to u. Tied readings get the mean score over their ranks."""
@@ -35,6 +34,12 @@ PASSES = 4
 
 SPANS = 8
 """Dependence is measured on sums over 2, 4, … 2**SPANS readings."""
+
+DEPENDENCE_SPAN = 64
+"""The dependence that is reported is that of a sum over so many readings."""
+
+HOPELESS = 20.0
+"""An onset whose log Bayes factor is this far behind the best is ruled out."""
 
 FAINT = 0.03
 """A reading with under this share of the newest one's weight gets none."""
@@ -57,7 +62,7 @@ def weigh(values: Floats, order: Ints) -> tuple[Floats, float]:
             break
         _cumulate_scores(values, order, start, sums)
         _measure_dependence(sums, size - start, inflation)
-        dependence = inflation[min(size - start, 64)]
+        dependence = inflation[min(size - start, DEPENDENCE_SPAN)]
         unchanged, likeliest = _posterior(sums, inflation, evidence[: size - start])
         for t in range(size):
             onsets[t] = unchanged * onsets[t] + (evidence[t - start] if t > start else 0.0)
@@ -133,7 +138,10 @@ def _swing(sums: Floats, size: int, split: int, span: int) -> float:
 
 @leaf
 def _measure_dependence(sums: Floats, size: int, inflation: Floats) -> None:
-    """Set inflation[r]: the variance of a sum of r scores, over that for independent ones."""
+    """Set inflation[r]: the variance of a sum of r scores, over that for independent ones.
+
+    The likeliest change is allowed for first. Spans too long to measure are extrapolated.
+    """
     split, span, variance, growth = _best_split(sums, size), 1, 1.0, 1.0
     inflation[1] = 1.0
     while span < size:
@@ -142,7 +150,7 @@ def _measure_dependence(sums: Floats, size: int, inflation: Floats) -> None:
             longer = max(variance, 2.0 * span)
             for j in range(SCORES):
                 longer = max(longer, _swing(sums[j], size, split, 2 * span))
-            growth = min(longer / variance, 3.0)
+            growth = min(longer / variance, 3.0)  # It is 2 if independent, and at most 4.
         for r in range(span + 1, min(2 * span, size) + 1):
             inflation[r] = (variance + (longer - variance) * (r - span) / span) / r
         span, variance = 2 * span, longer
@@ -150,7 +158,10 @@ def _measure_dependence(sums: Floats, size: int, inflation: Floats) -> None:
 
 @leaf
 def _posterior(sums: Floats, inflation: Floats, onsets: Floats) -> tuple[float, int]:
-    """Set onsets[t] = P(the law changed at t). Return P(no change) and the likeliest t."""
+    """Set onsets[t] = P(the law changed at t). Return P(no change) and the likeliest t.
+
+    The sums are overwritten, with the factors outside the exponent.
+    """
     size, best = len(onsets), 0
     onsets[0] = 0.0
     for t in range(1, size):
@@ -166,9 +177,8 @@ def _posterior(sums: Floats, inflation: Floats, onsets: Floats) -> tuple[float, 
     most = onsets[best]
     total = unchanged = math.exp(-most)
     for t in range(1, size):
-        onsets[t] = (
-            sums[0, t] * math.exp(onsets[t] - most) if onsets[t] > max(most - 20, 2) else 0.0
-        )
+        counts = onsets[t] > max(most - HOPELESS, 2)  # Spares most calls of exp.
+        onsets[t] = sums[0, t] * math.exp(onsets[t] - most) if counts else 0.0
         total += onsets[t]
     for t in range(1, size):
         onsets[t] /= total

@@ -7,7 +7,6 @@ histogram of error / scale, with bins that widen towards the tails.
 import math
 
 import numpy as np
-from scipy.special import stdtr
 
 from densio.compiled import kernel, leaf
 from densio.online.adaptive.numeric import NEGLIGIBLE, Record, count_below, record
@@ -16,11 +15,13 @@ BINS = 64
 EDGES = 0.5 * np.sinh(0.25 * (np.arange(BINS + 1) - BINS // 2))
 """An eighth of a scale apart at the centre, reaching to 745 scales."""
 
-PRIOR = np.diff(stdtr(3, EDGES)) / (2 * stdtr(3, EDGES[-1]) - 1)
-"""Student's t with 3 degrees of freedom."""
+_STUDENT = np.arctan(EDGES / np.sqrt(3)) + np.sqrt(3) * EDGES / (3 + EDGES**2)
+PRIOR, PRIOR_WEIGHT = np.diff(_STUDENT) / np.ptp(_STUDENT), 10.0
+"""Student's t with 3 degrees of freedom, worth so many errors."""
 
-PRIOR_WEIGHT = 10.0
 HALF_LIFE = 1000.0
+"""Of a count, in readings."""
+
 BLUR = 0.15
 """The share of a count that goes to each neighbouring bin."""
 
@@ -31,8 +32,12 @@ SETTLING = 10.0
 """Errors count fully towards the shape once the scale rests on so many."""
 
 RATES = (0.5, 0.06, 0.008)
+"""Of the running means."""
+
 BLEND_RATE = 0.02
 LEAST_BLEND = 0.01
+"""The step size of the blend's gradient ascent, and the least weight of a mean."""
+
 OUTLIER = 6.0
 """An error counts towards the scale as at most this many scales."""
 
@@ -59,7 +64,7 @@ ERRORS = record(
 
 
 @leaf
-def bin_of(z: float) -> int:
+def _bin_of(z: float) -> int:
     return count_below(EDGES[1:], BINS - 1, z)
 
 
@@ -77,18 +82,17 @@ def cell(
     per_scale = 1 / (errors.scale * widening)
     low = (value - errors.centre - half_width) * per_scale
     high = (value - errors.centre + half_width) * per_scale
-    first = last = chosen = bin_of(low)
+    first = last = chosen = _bin_of(low)
     if high > EDGES[first + 1]:
-        last, chosen = bin_of(high), bin_of(low + dither * (high - low))
+        last, chosen = _bin_of(high), _bin_of(low + dither * (high - low))
     below = _cdf(errors, low, first)
     return below, max(_cdf(errors, high, last) - below, 0.0), chosen
 
 
 @leaf
 def count(errors: Record, b: int, weight: float) -> None:
-    errors.counts[min(max(b, UNCOUNTED), BINS - 1 - UNCOUNTED)] += weight * min(
-        errors.seen / SETTLING, 1.0
-    )
+    counted = min(max(b, UNCOUNTED), BINS - 1 - UNCOUNTED)
+    errors.counts[counted] += weight * min(errors.seen / SETTLING, 1.0)
 
 
 @kernel
@@ -115,29 +119,38 @@ def restart(errors: Record, scale: float) -> None:
 @leaf
 def rescale(errors: Record, size: float, weight: float, floor: float) -> None:
     """Learn from an error of this size. `weight` is the belief that it was not a mere repeat."""
-    per_scale = 1 / errors.scale
-    ratio = size * per_scale
-    evidence = errors.quiet_evidence + weight * (
-        math.log(QUIETER) - (QUIETER - 1) * min(ratio, 9.0)
-    )
-    quiet, errors.quiet_evidence = evidence > 0, max(evidence, 0.0)
+    ratio = size / errors.scale
+    evidence = math.log(QUIETER) - (QUIETER - 1) * min(ratio, OUTLIER)  # As for Laplace errors.
+    errors.quiet_evidence = max(errors.quiet_evidence + weight * evidence, 0.0)
+    quiet = errors.quiet_evidence > 0
     errors.quiet_run = quiet * (errors.quiet_run + weight)
     errors.quiet_sum = quiet * (errors.quiet_sum + weight * size)
     errors.loud_run = (ratio > OUTLIER) * (errors.loud_run + 1)
-    if errors.loud_run >= LOUD_RUN or evidence > QUIET_EVIDENCE:
-        restart(errors, max(errors.quiet_sum / errors.quiet_run if quiet else size, floor))
-        return
+    if errors.loud_run >= LOUD_RUN:
+        restart(errors, max(size, floor))
+    elif errors.quiet_evidence > QUIET_EVIDENCE:
+        restart(errors, max(errors.quiet_sum / errors.quiet_run, floor))
+    else:
+        errors.scale = max(_blend(errors, min(ratio, OUTLIER), weight), floor)
+
+
+@leaf
+def _blend(errors: Record, ratio: float, weight: float) -> float:
+    """Take in an error of `ratio` scales, and return the new blend of the means.
+
+    A mean gains weight if it lay on the same side of the scale as the error did: that is the
+    gradient of the Laplace log-likelihood, applied as a factor.
+    """
     errors.seen += weight
-    size, pull = min(size, OUTLIER * errors.scale), BLEND_RATE * weight * (min(ratio, OUTLIER) - 1)
-    total = scale = 0.0
+    size, per_scale, least_rate = ratio * errors.scale, 1 / errors.scale, 1 / errors.seen
+    total = blended = 0.0
     for k in range(len(RATES)):
-        # The gradient of the Laplace log-likelihood, applied as a factor.
-        gradient = min(errors.means[k] * per_scale - 1, 3.0)
-        errors.blend[k] = max(errors.blend[k] * (1 + pull * gradient), LEAST_BLEND)
-        errors.means[k] += weight * max(RATES[k], 1 / errors.seen) * (size - errors.means[k])
+        gradient = (ratio - 1) * min(errors.means[k] * per_scale - 1, OUTLIER / 2)
+        errors.blend[k] = max(errors.blend[k] * (1 + BLEND_RATE * weight * gradient), LEAST_BLEND)
+        errors.means[k] += weight * max(RATES[k], least_rate) * (size - errors.means[k])
         total += errors.blend[k]
-        scale += errors.blend[k] * errors.means[k]
+        blended += errors.blend[k] * errors.means[k]
     per_total = 1 / total
     for k in range(len(RATES)):
         errors.blend[k] *= per_total
-    errors.scale = max(scale * per_total, floor)
+    return blended * per_total

@@ -4,7 +4,7 @@ import numpy as np
 
 from densio.arrays import Floats
 from densio.compiled import kernel, leaf
-from densio.online.adaptive.numeric import GOLDEN, ROUNDING, Record, record
+from densio.online.adaptive.numeric import GOLDEN, ROUNDING, Numbers, Record, record
 
 RECENT = 1024
 """The newest readings are all kept."""
@@ -44,7 +44,7 @@ def append(history: Record, value: float, skipped: int) -> None:
 
 
 @kernel
-def in_order(ring: Floats, written: int) -> Floats:
+def in_order(ring: Numbers, written: int) -> Numbers:
     """The contents of a ring that has been written to so often, oldest first."""
     ordered = np.empty(min(written, len(ring)), ring.dtype)
     oldest = written % len(ring) if written > len(ring) else 0

@@ -15,7 +15,16 @@ import numpy as np
 
 from densio.arrays import Floats, Ints
 from densio.distribution import Distribution
-from densio.online.adaptive import backtest, current, history, lattice, regimes, sample
+from densio.online.adaptive import (
+    backtest,
+    changes,
+    current,
+    history,
+    lattice,
+    levels,
+    regimes,
+    sample,
+)
 from densio.online.adaptive.backtest import Backtest
 from densio.online.adaptive.numeric import LARGEST, SMALLEST
 from densio.online.adaptive.state import State
@@ -26,12 +35,17 @@ REACH = 4
 HALF_LIFE = 500.0
 """Of an analogue's weight."""
 
+OUTDATED = 0.05
+"""The share of its weight that an analogue keeps if it is from before a change."""
+
 LIKENESS = 1.2
 """An analogue keeps a quarter of its weight if its forecast was so many deviations from today's."""
 
 BLEND_ROUNDS = 6
 STEADY = 0.6
-"""The share of an error's scale that is taken to be constant."""
+"""Rounds of fitting the scale, and the constant that is then added to it, relative to its mean."""
+
+RATIO_LIMIT = 1e3
 
 WORTHWHILE = 0.005
 """A changing scale must gain this much log-likelihood a reading over a constant one."""
@@ -39,11 +53,11 @@ WORTHWHILE = 0.005
 SURPRISE = 3.0
 """Errors that overlap are few independent ones. One more, this many times larger, is added."""
 
-TIED_SHARE = 0.03
-"""A value that holds this share of the readings is a place that the stream returns to exactly."""
-
 TREND = 0.8
 """If the moves' mean sign is this large, they are a trend that goes on beyond the backtest."""
+
+EVENT, RESPECTABLE = 3.0, 1.3
+"""An event is so many mean errors high. A profile that foresees one may be so much worse else."""
 
 LEVELLED = 0.15
 """Errors that grow by less than this power of the lead have levelled off."""
@@ -63,11 +77,9 @@ def forecast(state: State, steps: int, discrete: bool | None) -> Distribution | 
     test = _best_method(state, values, times, lead, steps)
     centre, errors = test.centres[-1], _rescaled_errors(test)
     if lead < steps:
-        growth = _growth(
-            test, _best_method(state, values, times, max(lead // 4, 1), max(lead // 4, 1))
-        )
-        errors = errors * (steps / lead) ** growth
+        errors = errors * (steps / lead) ** _growth(test, state, values, times, lead)
     weights = _likeness(test.centres) * 0.5 ** ((len(values) - test.targets) / HALF_LIFE)
+    weights *= np.maximum(changes.weigh(values, values.argsort())[0][test.targets], OUTDATED)
     analogues = _with_ties(centre + errors, test, values, newest, step)
     middle = np.median(errors)
     if (overlap := _overlap(errors - middle, lead)) > 1:
@@ -82,45 +94,49 @@ def _best_method(state: State, values: Floats, times: Ints, lead: int, steps: in
     test, period = backtest.run(state, values, times, lead), state["season"]["period"].item()
     outcomes, count = values[test.targets], len(test.centres)
     trend = np.median(test.moves) if abs(np.sign(test.moves).mean()) >= TREND else 0.0
+    # Only today's forecast, the last, has to carry the trend past the lead.
     further = np.append(np.zeros(count - 1), trend * (steps / lead - 1))
     last = np.append(outcomes - test.moves, state["path"]["last"])
     rules = [np.full(count, np.median(outcomes)), last + trend + further, test.centres + further]
-    if lead < steps and period > lead:
-        # The regression was fitted for another phase, so the bare profile stands in for it.
+    if period:
         expected = backtest.expectations(state, values, times)[test.targets]
         seasonal = np.append(expected, backtest.profile_at(state, steps))
-        rules[-1] = seasonal + np.median(outcomes - expected)
-    centres = min(rules, key=lambda rule: float(np.abs(outcomes - rule[:-1]).mean()))
+        if lead < steps and period > lead:
+            rules.pop()  # The regression was fitted for another phase.
+        rules.append(seasonal + np.median(outcomes - expected))
+    misses = [np.abs(outcomes - rule[:-1]).mean() for rule in rules]
+    best = int(np.argmin(misses))
+    # A backtest shorter than the cycle cannot vouch for an event that only the profile foresees.
+    foreseen = period > len(outcomes) and abs(rules[-1][-1] - rules[best][-1]) > EVENT * misses[-1]
+    centres = rules[-1 if foreseen and misses[-1] < RESPECTABLE * misses[best] else best]
     return test._replace(centres=centres, errors=outcomes - centres[:-1])
 
 
 def _rescaled_errors(test: Backtest) -> Floats:
-    """The errors as they would be today. The scale is a blend of the signs, fitted as by EM."""
-    sizes = np.abs(test.errors)
-    sizes = sizes / max(sizes.mean(), SMALLEST) + 1e-3
-    signs = np.vstack((test.signs, np.ones(len(test.centres))))
-    usual = np.maximum(signs[:, :-1].mean(axis=1, keepdims=True), SMALLEST)
-    signs = np.minimum(signs / 1e3, usual) / usual * 1e3
-    blend, past = np.full(len(signs), 1 / len(signs)), signs[:, :-1]
+    """The errors as they would be today. The scale is a blend of the hints, fitted as by EM."""
+    sizes = _relative(np.abs(test.errors), np.abs(test.errors).mean()) + 1 / RATIO_LIMIT
+    hints = np.vstack((test.hints, np.ones(len(test.centres))))
+    hints = _relative(hints, hints[:, :-1].mean(axis=1, keepdims=True)) + 1 / RATIO_LIMIT
+    blend, past = np.full(len(hints), 1 / len(hints)), hints[:, :-1]
     for _ in range(BLEND_ROUNDS):
         inverse = 1 / (blend @ past)
-        blend *= (past @ (sizes * inverse**2)) / (past @ inverse + 1e-9)
-    scales = blend @ signs + STEADY * blend.sum()
+        blend *= (past @ (sizes * inverse**2)) / (past @ inverse)
+    scales = blend @ hints + STEADY * blend.sum()
     gain = math.log(sizes.mean() / (sizes / scales[:-1]).mean()) - np.log(scales[:-1]).mean()
     if gain < WORTHWHILE:
         return test.errors
     # An error made in a calm, scaled up to a storm, would be absurd.
     errors = test.errors * (scales[-1] / scales[:-1])
-    limit = SURPRISE * max(np.abs(test.errors).max(), test.signs[0, -1], SMALLEST)
+    limit = SURPRISE * max(np.abs(test.errors).max(), test.hints[0, -1], SMALLEST)
     limited: Floats = errors / np.hypot(1, errors / limit)
     return limited
 
 
-def _growth(test: Backtest, at_a_quarter: Backtest) -> float:
+def _growth(test: Backtest, state: State, values: Floats, times: Ints, lead: int) -> float:
     """The power of the lead by which errors go on growing: from 0 up to a random walk's ½."""
-    near, far = np.quantile(
-        np.abs([at_a_quarter.errors[-len(test.errors) :], test.errors]), 0.75, 1
-    )
+    quarter = max(lead // 4, 1)
+    nearer = _best_method(state, values, times, quarter, quarter).errors[-len(test.errors) :]
+    near, far = np.quantile(np.abs(nearer), 0.75), np.quantile(np.abs(test.errors), 0.75)
     if not 0 < near < far:
         return 0.0
     return min(max(2 * (math.log(far, 4) - math.log(near, 4) - LEVELLED), 0.0), 0.5)
@@ -128,10 +144,15 @@ def _growth(test: Backtest, at_a_quarter: Backtest) -> float:
 
 def _likeness(centres: Floats) -> Floats:
     distances = np.abs(centres[:-1] - centres[-1])
-    unit = max(LIKENESS * np.abs(centres - np.median(centres)).mean(), SMALLEST)
-    distances = np.minimum((distances - distances.min()) / 1e3, unit) / unit * 1e3
-    weights: Floats = 1 / (1 + distances**2) ** 2
-    return weights
+    deviation = np.abs(centres - np.median(centres)).mean()
+    return 1 / (1 + _relative(distances - distances.min(), LIKENESS * deviation) ** 2) ** 2
+
+
+def _relative(sizes: Floats, unit: Floats | float) -> Floats:
+    """sizes / unit, but at most RATIO_LIMIT, whatever the unit."""
+    units = np.maximum(unit, SMALLEST)
+    ratios: Floats = np.minimum(sizes / RATIO_LIMIT, units) / units * RATIO_LIMIT
+    return ratios
 
 
 def _overlap(deviations: Floats, lead: int) -> float:
@@ -146,7 +167,7 @@ def _with_ties(
     """Keep exact what was exact: a return to a much-visited value, and a reading that stuck."""
     outcomes, rising = values[test.targets], np.sort(values)
     ties = rising.searchsorted(outcomes, side="right") - rising.searchsorted(outcomes)
-    visited = ties >= max(TIED_SHARE * len(values), sample.LEAST_TIES)
+    visited = ties >= max(levels.TIED_SHARE * len(values), sample.LEAST_TIES)
     returned = visited & (np.abs(analogues - outcomes) < np.abs(test.errors).mean() / 2)
     stuck = (test.moves == 0) & ~visited & (step == 0)
     return np.where(returned, outcomes, np.where(stuck, newest, analogues))

@@ -10,6 +10,7 @@ DISCRETE_SPREAD = 8.0
 """A law on a lattice is discrete if its spread is under this many steps; otherwise rounded."""
 
 QUARTILES_PER_SD = 1.349
+"""The interquartile range of a normal law."""
 
 DENSE = 1e-4
 """Every lattice point with this much mass is an atom. Thinner tails get one atom a bin."""
@@ -36,6 +37,11 @@ def _interpolate(value: float, knots: Floats, heights: Floats) -> float:
     return float(heights[k - 1] + share * (heights[k] - heights[k - 1]))
 
 
+@leaf
+def is_narrow(between_quartiles: float, step: float) -> bool:
+    return between_quartiles < QUARTILES_PER_SD * DISCRETE_SPREAD * step
+
+
 @kernel
 def is_coarse(edges: Floats, cdf: Floats, step: float) -> bool:
     """Whether this cdf, apart from its jumps, is narrow enough on the lattice to be discrete."""
@@ -45,7 +51,7 @@ def is_coarse(edges: Floats, cdf: Floats, step: float) -> bool:
         spread[k] = spread[k - 1] + (cdf[k] - cdf[k - 1]) * (edges[k] > edges[k - 1])
     low = _interpolate(spread[-1] / 4, spread, edges)
     high = _interpolate(spread[-1] * 3 / 4, spread, edges)
-    return high - low < QUARTILES_PER_SD * DISCRETE_SPREAD * step
+    return is_narrow(high - low, step)
 
 
 @kernel
@@ -104,6 +110,7 @@ def gather(
 
 @kernel
 def _candidates(edges: Floats, cdf: Floats, step: float) -> Floats:
+    """Where atoms should be, before they are snapped to the lattice."""
     points, size = np.empty(len(edges) + int(2 / DENSE)), 0
     for k in range(len(edges) - 1):
         if cdf[k + 1] > FAINT and cdf[k] < 1 - FAINT and cdf[k + 1] > cdf[k]:

@@ -12,9 +12,18 @@ import math
 
 import numpy as np
 
-from densio.arrays import Floats, Ints
+from densio.arrays import Floats
 from densio.compiled import kernel, leaf
-from densio.online.adaptive.numeric import GOLDEN, ROUNDING, Record, count_below, record, sort
+from densio.online.adaptive.numeric import (
+    GOLDEN,
+    ROUNDING,
+    SMALLEST,
+    Numbers,
+    Record,
+    count_below,
+    record,
+    sort,
+)
 
 MAX_STATES = 32
 QUANTILES = 28
@@ -30,6 +39,14 @@ SLIVER = 0.008
 """A bin with a smaller share would be a needle in the density."""
 
 HALF_LIFE = 1000.0
+"""Of a count, in readings."""
+
+REAL_GAP = 8.0
+"""A gap between states is kept if it is this many times the spacing of their readings."""
+
+CLOSE_STATES = 4.0
+"""An interval's density is taken to go on for at most so many times its width."""
+
 LOAN_RATE = 0.2
 """The step size of the gradient ascent on log a and log b."""
 
@@ -63,6 +80,12 @@ def locate(levels: Record, value: float) -> int:
 
 
 @leaf
+def at_point(levels: Record) -> bool:
+    """Whether the newest reading is in a state of one value."""
+    return bool(levels.state != UNKNOWN and levels.lows[levels.state] == levels.highs[levels.state])
+
+
+@leaf
 def _sources(levels: Record, now: int, start: int, stop: int) -> tuple[float, float, float]:
     """The formula's three terms, summed over the next states start <= j < stop."""
     table, visits = levels.transitions, levels.visits
@@ -83,7 +106,10 @@ def _weight(levels: Record, now: int, start: int, stop: int) -> float:
 
 @leaf
 def cell(levels: Record, state: int, value: float, half_width: float) -> tuple[float, float, float]:
-    """The forecast mass below and within value ± half_width, and in the value's whole `state`."""
+    """The forecast mass below and within value ± half_width, and the most that is likely close by.
+
+    The value is located in `state`.
+    """
     low, high = levels.lows[state], levels.highs[state]
     if low == high:
         start, stop = 1.0 * (value - low > half_width), 1.0 * (value - low >= -half_width)
@@ -95,7 +121,11 @@ def cell(levels: Record, state: int, value: float, half_width: float) -> tuple[f
         per_total * _weight(levels, levels.state, 0, state),
         per_total * _weight(levels, levels.state, state, state + 1),
     )
-    return below + start * mass, (stop - start) * mass, mass
+    return (
+        below + start * mass,
+        (stop - start) * mass,
+        mass * (1.0 if low == high else CLOSE_STATES),
+    )
 
 
 @kernel
@@ -129,8 +159,11 @@ def learn(levels: Record, state: int, adjacent: bool) -> None:
 
 
 @kernel
-def place(levels: Record, values: Floats, skipped: Ints, step: float, pad: float) -> None:
-    """Choose the states for these readings, and count their transitions afresh."""
+def place(levels: Record, values: Floats, skipped: Numbers, step: float, pad: float) -> None:
+    """Choose the states for these readings, and count their transitions afresh.
+
+    `step` is the lattice's or 0, and a reading that is alone in its state is widened by `pad`.
+    """
     cuts = _cuts(values, step)
     bins = np.empty(len(values), np.uint8)
     lows, highs, members = np.empty(MAX_STATES), np.empty(MAX_STATES), np.empty(MAX_STATES)
@@ -150,7 +183,7 @@ def place(levels: Record, values: Floats, skipped: Ints, step: float, pad: float
 
 
 @leaf
-def _merge(lows: Floats, highs: Floats, members: Floats, state_of: Ints, sliver: float) -> int:
+def _merge(lows: Floats, highs: Floats, members: Floats, state_of: Numbers, sliver: float) -> int:
     """Drop the empty bins and join slivers to the bin below. Return how many states are left."""
     size = 0
     for b in range(MAX_STATES):
@@ -166,19 +199,17 @@ def _merge(lows: Floats, highs: Floats, members: Floats, state_of: Ints, sliver:
 
 @leaf
 def _tie_margin(value: float, step: float) -> float:
-    return max(step / 2, ROUNDING * abs(value), 5e-324)
+    return max(step / 2, ROUNDING * abs(value), SMALLEST)
 
 
 @kernel
 def _cuts(values: Floats, step: float) -> Floats:
     """Upper ends of bins: quantiles, with a cut on either side of each heavy tie."""
     size = min(SAMPLE, len(values))
-    sample, spacing = np.empty(size), len(values) / size
-    for i in range(size):
-        sample[i] = values[min(int((i + (i * GOLDEN) % 1) * spacing), len(values) - 1)]
-    if size == len(values):
-        for i in range(size):
-            sample[i] = values[i]
+    sample = np.empty(size)
+    for i in range(size):  # One from each stretch, at a place that keeps time with no cycle.
+        start, stop = i * len(values) // size, (i + 1) * len(values) // size
+        sample[i] = values[start + int(i * GOLDEN % 1 * (stop - start))]
     sort(sample)
     cuts, made, run = np.empty(MAX_STATES), 0, max(int(TIED_SHARE * size), 1)
     for k in range(QUANTILES + 1):
@@ -207,7 +238,7 @@ def _cover(
             levels.lows[i] = levels.highs[i] = high
             continue
         spacing = (high - low) / members[i] if members[i] > 1 else pad
-        reach = step / 2 if step > 0 else 4 * spacing
+        reach = step / 2 if step > 0 else REAL_GAP / 2 * spacing
         floor = highs[i - 1] / 2 + low / 2 if i > 0 else low - max(step / 2, spacing)
         ceiling = (
             high / 2 + lows[i + 1] / 2 if i + 1 < levels.size else high + max(step / 2, spacing)
@@ -216,7 +247,7 @@ def _cover(
 
 
 @leaf
-def _recount(levels: Record, states: Ints, skipped: Ints) -> None:
+def _recount(levels: Record, states: Numbers, skipped: Numbers) -> None:
     table, visits, gain = levels.transitions, levels.visits, 1.0
     for j in range(MAX_STATES + 1):
         visits[j] = 0

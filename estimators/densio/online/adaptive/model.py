@@ -47,7 +47,7 @@ class Adaptive(OnlineModel):
         return int(self._state["count"].item())
 
     def update(self, values: Readings) -> Floats:
-        readings = as_floats(values)
+        readings = as_floats(values)  # type: ignore[arg-type]  # None becomes NaN.
         if readings.ndim > 1:
             raise ValueError(f"Readings must be a flat sequence, not of shape {readings.shape}.")
         tails = np.empty(len(readings))

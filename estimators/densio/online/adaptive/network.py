@@ -46,7 +46,7 @@ UNKNOWN_RANGE = 1e6
 """A constant has no range, so this many times its size (or 1) stands in for one."""
 
 TIE_MEMORY = 256
-"""REPEAT takes part for so many readings after a tie. Continuous streams thus have no atom."""
+"""REPEAT takes part only in point states, and for so many readings after a tie elsewhere."""
 
 LOST = 3
 """LEVEL sits out after so many readings in a row outside its states."""
@@ -57,7 +57,7 @@ GUESSED = 3
 POINT = 1e-7
 """Off a lattice, a reading stands for this many scales on either side."""
 
-COARSEST = 0.1
+COARSEST = 0.2
 """The switch compares experts on a cell this many scales wide, so near-ties do not sway it."""
 
 LEAST_SHARE = 0.05
@@ -68,6 +68,9 @@ LEAST_SCALE = 0.1
 
 RANGE_IN_SCALES = 8.0
 """About so for independent readings. No gap widens a forecast beyond the stream's own spread."""
+
+LEAST_STRIDE = 0.1
+"""In STEP's scales, which follow a rise in the noise at once."""
 
 COLLAPSE = 100.0
 """The path starts afresh when the noise has fallen this far below the stride."""
@@ -184,7 +187,7 @@ def _locate(net: Record, value: float) -> Cell:
     step, scale, tied = net.history.step, net.residual.scale, _is_tied(net, value)
     half, wider, dither = step / 2 if step else POINT * scale, net.widening, _dither(net)
     state = levels.locate(net.levels, value - step / 4)
-    level_below, level, state_mass = levels.cell(net.levels, state, value, half)
+    level_below, level, close_by = levels.cell(net.levels, state, value, half)
     residual_below, residual, residual_bin = errors.cell(net.residual, value, half, wider, dither)
     step_below, stepped, step_bin = errors.cell(net.step, value, half, wider, dither)
     passed = 1.0 * (value > net.newest and not tied)
@@ -194,7 +197,7 @@ def _locate(net: Record, value: float) -> Cell:
         switch.mix(net.switch, (1.0 * tied, level, residual, stepped)),
         (
             1.0 * tied,
-            min(coarser * level, state_mass),
+            min(coarser * level, close_by),
             min(coarser * residual, 1.0),
             min(coarser * stepped, 1.0),
         ),
@@ -228,7 +231,7 @@ def _learn(net: Record, value: float, cell: Cell) -> None:
         path.restart(net.path, value, net.step.scale)
         net.patience = min(net.patience, net.unreviewed + regimes.SHORTEST)
     elif not tied:
-        path.measure(net.path, move, net.step.scale / 10)
+        path.measure(net.path, move, LEAST_STRIDE * net.step.scale)
 
 
 @leaf
@@ -264,7 +267,7 @@ def _follow(net: Record, value: float, real: bool, learn: bool) -> None:
 
 @leaf
 def _remember(net: Record, value: float) -> None:
-    tied = net.history.stored > 0 and _is_tied(net, value)
+    tied = net.path.stride > 0 and _is_tied(net, value) and not levels.at_point(net.levels)
     net.tie_memory = TIE_MEMORY if tied else max(net.tie_memory - 1, 0)
     history.append(net.history, value, net.unlearned)
     net.unlearned = 0
@@ -282,10 +285,12 @@ def _prepare(net: Record) -> None:
     features, last = net.regression.features, net.path.last
     path.describe(net.path, features)
     if net.season.period:
-        season.describe(net.season, last, path.REACH * net.path.stride, features[path.FEATURES :])
+        limit, scale = path.REACH * net.path.stride, net.residual.means[-1]
+        season.describe(net.season, last, limit, scale, features[path.FEATURES :])
     net.residual.centre = clip(last + regression.predict(net.regression), LARGEST)
     net.step.centre = last
-    switch.predict(net.switch, net.tie_memory > 0, net.stray_run < LOST)
+    may_repeat = net.tie_memory > 0 or levels.at_point(net.levels)
+    switch.predict(net.switch, may_repeat, net.stray_run < LOST)
 
 
 @inlined
@@ -307,6 +312,8 @@ def _review(net: Record) -> None:
     history.survey(past, values)
     levels.place(net.levels, values, skipped, past.step, net.path.stride / 8)
     span, chosen = past.highest - past.lowest, period.choose(net.period, net.season.period)
+    if period.is_correction(net.season.period, chosen):
+        season.stretch(net.season, chosen)
     if chosen and (chosen != net.season.period or season.outgrown(net.season, values[-1], span)):
         season.adopt(net.season, chosen, values, skipped, span)
         net.regression.size = path.FEATURES + season.FEATURES

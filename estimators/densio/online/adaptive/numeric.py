@@ -3,12 +3,16 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from densio.arrays import Floats
 from densio.compiled import kernel, leaf
 
 Record = Any
 """A numpy record. Compiled code reads and writes its fields as attributes."""
+
+Numbers = NDArray[Any]
+"""An array of a compact dtype."""
 
 LARGEST = 1e303
 """Readings are clipped to this size, so that a forecast's far tails cannot overflow."""
@@ -30,6 +34,7 @@ GOLDEN = 0.6180339887498949
 
 
 def record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
+    """The dtype of a record with these (name, dtype) or (name, dtype, shape) fields."""
     return np.dtype(list(fields), align=True)
 
 

@@ -32,20 +32,18 @@ def forecast(state: State, discrete: bool | None) -> Distribution:
     if discrete or (discrete is None and step and lattice.is_coarse(edges, cdf, step)):
         points, masses = lattice.gather(edges, cdf, seen, newest, step)
         return Distribution(atoms=dict(zip(points.tolist(), masses.tolist(), strict=True)))
-    return _with_density(
-        edges, cdf, step or SPREAD * net["residual"]["scale"], bool(step), discrete
-    )
+    width = step or SPREAD * net["residual"]["scale"]
+    lightest = np.inf if discrete is False else STUCK if step else 0.0
+    return _with_density(edges, cdf, lightest, width)
 
 
-def _with_density(
-    edges: Floats, cdf: Floats, width: float, rounded: bool, discrete: bool | None
-) -> Distribution:
-    """Split a cdf whose jumps are repeated edges into atoms and a histogram."""
+def _with_density(edges: Floats, cdf: Floats, lightest: float, width: float) -> Distribution:
+    """Split a cdf into atoms and a histogram. Jumps up to `lightest` are spread over `width`."""
     masses, jumps = cdf[1:] - cdf[:-1], edges[1:] == edges[:-1]
     if not jumps.any():
         return Distribution(Histogram(edges, masses))
     points, heights = edges[1:][jumps], masses[jumps]
-    kept = heights > (np.inf if discrete is False else STUCK * rounded)
+    kept = heights > lightest
     atoms = dict(zip(points[kept].tolist(), heights[kept].tolist(), strict=True))
     edges, masses = edges[np.append(True, ~jumps)], masses[~jumps]
     if not kept.all():
@@ -67,6 +65,7 @@ def _add_boxes(
 
 @kernel
 def _knots(state: State) -> Floats:
+    """Where any expert's cdf bends or jumps."""
     net, edges = state[0], len(errors.EDGES)
     knots = np.empty(2 * edges + 2 * net.levels.size + 1)
     for k in range(edges):
@@ -102,9 +101,8 @@ def _cdf(state: State, knots: Floats) -> tuple[Floats, Floats]:
         for b in range(count_below(calibration.EDGES, calibration.BINS, reached), calibration.BINS):
             if k == 0 or not calibration.EDGES[b] < below:
                 break
-            bend = knots[k - 1] + (knot - knots[k - 1]) * (
-                (calibration.EDGES[b] - reached) / (below - reached)
-            )
+            share = (calibration.EDGES[b] - reached) / (below - reached)
+            bend = knots[k - 1] + share * (knot - knots[k - 1])
             if edges[size - 1] < bend < knot:
                 edges[size], cdf[size] = bend, calibration.EDGES[b]
                 size += 1

@@ -12,17 +12,24 @@ from densio.compiled import leaf
 from densio.online.adaptive.numeric import SMALLEST, Record, clip, record
 
 LAGS = 11
+"""Readings before the newest, so the regression contains an AR(12)."""
+
 RATES = (0.3, 0.06, 0.01)
-"""Of the running means."""
+"""Of the running means. The fastest is no feature, as the lags cover it; `period` uses it."""
 
 TYPICAL_RATE = 0.1
-"""The typical level is a running mean that moves at most this many strides at a time."""
+"""The typical level is a running mean that moves at most this share of a stride at a time."""
 
-MEANS, TYPICAL, EXCESS = LAGS, LAGS + len(RATES), LAGS + len(RATES) + 1
+LINE, MEANS, TYPICAL, EXCESS = LAGS, LAGS + 1, LAGS + 3, LAGS + 4
 FEATURES = EXCESS + 1
 """The layout of the features: the lags come first."""
 
+LINE_MEMORY = 150.0
+"""A straight line is fitted through about so many readings."""
+
 STRIDE_RATE = 0.02
+"""Of the running mean that is the stride."""
+
 REACH = 60.0
 """The limit on a move or a lag, in strides."""
 
@@ -42,6 +49,8 @@ PATH = record(
     ("last", np.float64),
     ("stride", np.float64),  # 0 until the stream first moves
     ("typical", np.float64),
+    ("line", np.float64),  # a fitted line's value at the next reading
+    ("slope", np.float64),
     ("excess", np.float64),
     ("lags", np.float64, LAGS),
     ("means", np.float64, len(RATES)),
@@ -51,7 +60,8 @@ PATH = record(
 @leaf
 def restart(path: Record, value: float, stride: float) -> None:
     path.length, path.moves, path.stride, path.excess = 1, 1, stride, 0.0
-    path.last = path.typical = value
+    path.last = path.typical = path.line = value
+    path.slope = 0.0
     for k in range(LAGS):
         path.lags[k] = value
     for k in range(len(RATES)):
@@ -76,18 +86,29 @@ def _has_shifted(path: Record) -> bool:
 
 
 @leaf
+def _fit_line(path: Record) -> None:
+    """Least squares over n readings, as a recursion. From LINE_MEMORY on, n stops growing."""
+    n, limit = min(path.length, LINE_MEMORY), REACH * path.stride
+    miss = clip(path.last - path.line, limit)
+    correction = miss / (n * (n + 1))
+    path.slope = clip(path.slope + 6 * correction, limit)
+    path.line = path.last - miss + (4 * n - 2) * correction + path.slope
+
+
+@leaf
 def follow(path: Record, value: float, error: float, scale: float, anchored: bool) -> None:
     """Move on to `value`. While `anchored`, the means stay where they are."""
     for k in range(LAGS - 1, 0, -1):
         path.lags[k] = path.lags[k - 1]
     path.lags[0], path.last = path.last, value
     path.excess = clip(error - clip(error, SPIKE * scale), REACH * path.stride)
+    path.length += 1
+    if _has_shifted(path) and not anchored:
+        path.length, level = SETTLED, (value + path.lags[0] + path.lags[1]) / 3
+        path.typical = path.line = path.means[0] = path.means[1] = path.means[2] = level
+    _fit_line(path)
     if anchored:
         return
-    path.length += 1
-    if _has_shifted(path):
-        path.length, level = SETTLED, (value + path.lags[0] + path.lags[1]) / 3
-        path.typical = path.means[0] = path.means[1] = path.means[2] = level
     least_rate = 1 / path.length
     for k in range(len(RATES)):
         gap = clip(path.means[k] - value, MEANS_REACH * path.stride)
@@ -100,8 +121,8 @@ def follow(path: Record, value: float, error: float, scale: float, anchored: boo
 def describe(path: Record, features: Floats) -> None:
     for k in range(LAGS):
         features[k] = clip(path.lags[k] - path.last, REACH * path.stride)
-    for k in range(len(RATES)):
-        features[MEANS + k] = path.means[k] - path.last
+    features[LINE] = path.line - path.last
+    features[MEANS], features[MEANS + 1] = path.means[1] - path.last, path.means[2] - path.last
     features[TYPICAL] = path.typical - path.last
     features[EXCESS] = path.excess
 

@@ -12,7 +12,7 @@ import numpy as np
 from densio.arrays import Floats
 from densio.compiled import kernel, leaf
 from densio.online.adaptive.history import in_order
-from densio.online.adaptive.numeric import Record, clip, record
+from densio.online.adaptive.numeric import Numbers, Record, clip, record
 
 SHORTEST = 12
 """Shorter cycles are within the regression's lags, and their multiples are periods too."""
@@ -32,7 +32,7 @@ MOST_ENERGY = 12000.0
 SHOULDER = 6
 """A peak's height is taken from the sums this many lags to either side."""
 
-SIGNIFICANT = 5.0
+SIGNIFICANT = 5.5
 """A peak must be this many standard errors high."""
 
 BETTER = 1.15
@@ -45,6 +45,11 @@ STRONG = 0.2
 """A peak below this correlation gives way to a smooth cycle."""
 
 BLOCK, BLOCKS = 16, 224
+"""Readings to a block, and blocks kept: two and a half days of minutes."""
+
+LEAST_OVERLAP = 28
+"""Fewer blocks than this may match by chance."""
+
 MISMATCH = 0.15
 MOST_NOISE = 0.5
 """A dip comes within MISMATCH of the way down to the noise, and under MOST_NOISE of the mean."""
@@ -66,6 +71,7 @@ PERIOD = record(
 
 @leaf
 def listen(finder: Record, value: float, wiggle: float) -> None:
+    """Take in a reading, and its wiggle: how many strides it lies from the fast running mean."""
     block, place = finder.clock // BLOCK % BLOCKS, finder.clock % BLOCK
     finder.blocks[block] = value / BLOCK + (finder.blocks[block] if place else 0.0)
     head, size = LONGEST - 1 - finder.clock % LONGEST, np.int16(clip(GAIN * wiggle, WIGGLE_LIMIT))
@@ -82,7 +88,7 @@ def listen(finder: Record, value: float, wiggle: float) -> None:
 
 
 @leaf
-def _add_multiple(sums: Floats, terms: Floats, factor: int) -> None:
+def _add_multiple(sums: Numbers, terms: Numbers, factor: np.int16) -> None:
     for i in range(len(terms)):
         sums[i] += factor * terms[i]
 
@@ -95,10 +101,10 @@ def choose(finder: Record, present: int) -> int:
     sharp = _sharp_period(products, noise)
     smooth, error = _smooth_period(in_order(finder.blocks, finder.clock // BLOCK + 1)[:-1])
     # Block means also echo a short cycle, at a multiple of up to BLOCK periods.
-    distinct = products[sharp] < STRONG * products[0] or smooth > BLOCK * sharp
+    distinct = products[sharp] < STRONG * products[0] or smooth > (BLOCK + 1) * sharp
     if smooth and distinct and abs(sharp - smooth) > 2 * ROUGHEST * smooth:
         for usual in CALENDAR:
-            if abs(smooth - usual) <= error:
+            if abs(smooth - usual) <= error * (3 if usual == present else 1):
                 return int(usual)
         return present if abs(present - smooth) <= error else min(int(smooth + 0.5), LONGEST)
     if sharp == 0 or present == 0:
@@ -109,7 +115,13 @@ def choose(finder: Record, present: int) -> int:
 
 
 @leaf
-def _sharp_period(products: Floats, noise: float) -> int:
+def is_correction(present: int, chosen: int) -> bool:
+    """Whether `chosen` is the same long cycle, measured better."""
+    return present > SHORT and abs(chosen - present) <= 2 * ROUGHEST * present
+
+
+@leaf
+def _sharp_period(products: Numbers, noise: float) -> int:
     """The lag of the tallest peak, or of an earlier one nearly as tall; or 0."""
     best, tallest, bar = 0, 0.0, SIGNIFICANT * noise
     for lag in range(SHORTEST, LONGEST - SHOULDER):
@@ -126,13 +138,14 @@ def _sharp_period(products: Floats, noise: float) -> int:
 @kernel
 def _smooth_period(means: Floats) -> tuple[float, float]:
     """The first deep dip of the mean absolute difference by lag, and its error; or 0."""
-    gaps = np.empty(min(LONGEST // BLOCK * 5 // 4, 2 * len(means) // 3) + 1)
+    overlap = max(len(means) // 3, LEAST_OVERLAP)
+    gaps = np.empty(max(min(LONGEST // BLOCK * 5 // 4, len(means) - overlap), 0) + 1)
     noise, total, dip, usual = np.inf, 0.0, 0, 0.0
     for lag in range(1, len(gaps)):
-        gap, later = 0.0, means[lag:]
-        for t in range(0, len(later), 2):
+        gap, later, skip = 0.0, means[lag:], 1 + (len(means) - lag > 3 * LEAST_OVERLAP)
+        for t in range(0, len(later), skip):
             gap += abs(later[t] - means[t])
-        gap = gaps[lag] = gap / ((len(later) + 1) // 2)
+        gap = gaps[lag] = gap / ((len(later) - 1) // skip + 1)
         noise, total = min(noise, gap), total + gap
         if dip and gap > min(2 * gaps[dip], usual):
             return _bottom(gaps[: lag + 1], dip, usual)
@@ -140,8 +153,8 @@ def _smooth_period(means: Floats) -> tuple[float, float]:
         deep = gap - noise < MISMATCH * (mean - noise) and gap < MOST_NOISE * mean
         if lag > 2 and deep and gap < gaps[dip or lag - 1]:
             dip, usual = lag, mean
-        if lag == LONGEST // BLOCK // 2 and mean < noise / MOST_NOISE / 1.5:
-            break  # A cycle would have begun to show.
+        if lag == LONGEST // BLOCK // 2 and mean * MOST_NOISE < noise * 2 / 3:
+            break  # Even the longest cycle would have raised the mean well above the noise by now.
     return 0.0, 0.0
 
 

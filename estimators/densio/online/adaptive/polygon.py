@@ -25,14 +25,16 @@ class Polygon(Density):
         self._below = below / below[-1]
 
     def pdf(self, x: Floats) -> Floats:
-        return np.interp(self._in_units(x), self._knots, self._heights, 0, 0) / self._unit
+        heights: Floats = np.interp(self._in_units(x), self._knots, self._heights, 0, 0)
+        return heights / self._unit
 
     def cdf(self, x: Floats) -> Floats:
         points = np.minimum(np.maximum(self._in_units(x), self._knots[0]), self._knots[-1])
         left = self._knots[1:].searchsorted(points, side="right")
         mean_height = (self._heights[left] + np.interp(points, self._knots, self._heights)) / 2
         cdf: Floats = self._below[left] + (points - self._knots[left]) * mean_height
-        return np.minimum(cdf, self._below.take(left + 1, mode="clip"))
+        np.minimum(cdf, self._below.take(left + 1, mode="clip"), out=cdf)
+        return cdf
 
     def ppf(self, q: Floats) -> Floats:
         left = self._below[1:-1].searchsorted(q)
@@ -41,7 +43,8 @@ class Polygon(Density):
         # The root of low · s + (high - low) · s² / 2 = rest, in the form that does not cancel.
         root = np.sqrt(np.maximum(low**2 + 2 * (high - low) * rest, 0))
         share = np.minimum(2 * rest / np.maximum(low + root, np.finfo(float).tiny), 1)
-        return self._origin + self._unit * (self._knots[left] + share * width)
+        points: Floats = self._knots[left] + share * width
+        return self._origin + self._unit * points
 
     def moments(self) -> tuple[float, float]:
         """As a mixture of the triangles that peak at each knot."""

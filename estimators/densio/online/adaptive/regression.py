@@ -1,4 +1,8 @@
-"""A forgetting, outlier-resistant linear regression of the next move on the recent path."""
+"""A forgetting, outlier-resistant linear regression of the next move on the recent path.
+
+It minimises Σ wₜ (moveₜ - β · featuresₜ)² + RIDGE |β|², with everything in units of the errors'
+scale at the time. So it follows any unit, and a noisy spell does not drown out a quiet one.
+"""
 
 import math
 
@@ -9,16 +13,31 @@ from densio.compiled import kernel, leaf
 from densio.online.adaptive.numeric import NEGLIGIBLE, Record, clip, record
 
 FEATURES = 24
+"""At most. The number in use is a multiple of four."""
+
 HALF_LIFE = 500.0
+"""Of a row's weight, in readings."""
+
 RIDGE = 10.0
+"""The pull of every coefficient to 0 is worth so many readings."""
+
 HUBER = 1.5
 """An error beyond this many scales pulls no harder for being larger."""
 
-LEVERAGE = 0.0002
-"""Weighs down readings whose features are huge against the noise."""
+LEVERAGE = 5000.0
+UNUSUAL = 5.0
+"""A row's weight halves if its squared length is LEVERAGE plus UNUSUAL times the usual one."""
+
+USUAL_RATE = 0.01
+MOST_USUAL = 1e10
+"""Of the running mean of that length. Beyond the limit, rounding would swamp the ridge."""
+
+HUGE = 1e9
+"""In scales. Larger features are clipped, so that their squares are finite."""
 
 REGRESSION = record(
     ("size", np.int64),  # features in use
+    ("usual", np.float64),  # squared length of the features, in scales
     ("features", np.float64, FEATURES),
     ("coefficients", np.float64, FEATURES),
     ("cross", np.float64, FEATURES),
@@ -49,11 +68,14 @@ def learn(regression: Record, move: float, error: float, scale: float) -> None:
     """Add one row to the normal equations. The features are overwritten."""
     features, size, per_scale = regression.features, regression.size, 1 / scale
     for i in range(size):
-        features[i] = clip(features[i] * per_scale, 1e9)
-    weight = 1 / (
-        max(1.0, abs(error) * per_scale / HUBER) + LEVERAGE * _dot(features, features, size)
+        features[i] = clip(features[i] * per_scale, HUGE)
+    length, tolerated = _dot(features, features, size), LEVERAGE + UNUSUAL * regression.usual
+    regression.usual += (
+        USUAL_RATE * (min(length, tolerated, MOST_USUAL) - regression.usual) + NEGLIGIBLE
     )
-    target = weight * clip(move * per_scale, 1e9)
+    leverage = length / tolerated
+    weight = 1 / (max(1.0, abs(error) * per_scale / HUBER) + leverage)
+    target = weight * clip(move * per_scale, HUGE)
     for i in range(size):
         weighted = weight * features[i]
         regression.cross[i] += target * features[i]
@@ -66,7 +88,7 @@ def solve(regression: Record, elapsed: int) -> None:
     """Fade the sums for so many readings, and solve (gram + ridge) β = cross by Cholesky."""
     size, gram, beta = regression.size, regression.gram, regression.coefficients
     keep = 1 - elapsed * math.log(2) / HALF_LIFE
-    factor = np.empty((size, size))
+    factor = np.empty((size, size))  # Lower triangular, with reciprocals on the diagonal.
     for i in range(size):
         regression.cross[i] = regression.cross[i] * keep + NEGLIGIBLE
         for j in range(size):

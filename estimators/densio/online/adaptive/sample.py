@@ -8,7 +8,7 @@ from densio.arrays import Bools, Floats, Ints
 from densio.compiled import kernel
 from densio.distribution import Distribution
 from densio.online.adaptive import smoothing
-from densio.online.adaptive.lattice import DISCRETE_SPREAD, QUARTILES_PER_SD
+from densio.online.adaptive.lattice import is_narrow
 
 FEW_VALUES, FEW_SINGLES = 32, 0.05
 """Off a lattice, a sample is discrete if it has this few values and hardly any came only once."""
@@ -90,14 +90,10 @@ def _find_atoms(points: Floats, masses: Floats, ties: Floats, step: float) -> Bo
             low = points[k] if reached <= rest / 4 else low
             high = points[k] if reached <= rest * 3 / 4 else high
             reached += masses[k]
-    coarse = high - low < QUARTILES_PER_SD * DISCRETE_SPREAD * step
-    if (
-        coarse
-        or (distinct <= FEW_VALUES and singles <= min(FEW_SINGLES, rest / 2))
-        or (step > 0 and rest < FEW_SINGLES)
-    ):
-        for k in range(len(points)):
-            atomic[k] = True
+    coarse = step > 0 and (rest < FEW_SINGLES or is_narrow(high - low, step))
+    repetitive = distinct <= FEW_VALUES and singles <= min(FEW_SINGLES, rest / 2)
+    for k in range(len(points)):
+        atomic[k] |= coarse or repetitive
     return atomic
 
 
@@ -108,21 +104,24 @@ def _smooth_counts(points: Floats, masses: Floats, size: float) -> None:
     The smooth law is a kernel estimate, drawn in so that it keeps the sample's variance. The
     James-Stein weight is the χ² that chance would give, over the χ² found.
     """
+    places, last = np.empty(len(points)), len(points) - 1
     mean = variance = total = 0.0
-    span = points[-1] - points[0]
     for k in range(len(points)):
-        mean += masses[k] * (points[k] - points[0]) / span
+        places[k] = (points[k] - points[0]) / (points[last] - points[0])
+        mean += masses[k] * places[k]
     for k in range(len(points)):
-        variance += masses[k] * ((points[k] - points[0]) / span - mean) ** 2
+        places[k] -= mean
+        variance += masses[k] * places[k] ** 2
     if not variance > 0:
         return
-    per_width = 1 / math.sqrt(7 * KERNEL_VARIANCE * variance)  # A biweight's variance is 1/7.
+    width = math.sqrt(7 * KERNEL_VARIANCE * variance)  # A biweight's variance is 1/7.
     smooth, pull = np.empty(len(points)), math.sqrt(1 - KERNEL_VARIANCE)
     for k in range(len(points)):
-        smooth[k], at = 0.0, (points[k] - points[0]) / span - mean
+        height, below, above = 0.0, max(k - 1, 0), min(k + 1, last)
         for i in range(len(points)):
-            centre = pull * ((points[i] - points[0]) / span - mean)
-            smooth[k] += masses[i] * smoothing.biweight((at - centre) * per_width)
+            height += masses[i] * smoothing.biweight((places[k] - pull * places[i]) * (1 / width))
+        # A point also stands for its unseen neighbours.
+        smooth[k] = height * min((places[above] - places[below]) / (above - below), width)
         total += smooth[k]
     chance = found = 0.0
     for k in range(len(points)):

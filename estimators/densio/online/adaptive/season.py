@@ -8,11 +8,16 @@ import numpy as np
 
 from densio.arrays import Floats, Ints
 from densio.compiled import kernel, leaf
-from densio.online.adaptive.numeric import SMALLEST, Record, clip, record
+from densio.online.adaptive.numeric import SMALLEST, Numbers, Record, clip, record
 from densio.online.adaptive.path import RATES
 from densio.online.adaptive.period import LONGEST
 
 FEATURES = 8
+"""Added to the regression once there is a cycle."""
+
+EDGE = 2.0
+"""A rise beyond this many scales is a feature of its own: it is seldom mere noise."""
+
 PROFILE_RATE = 0.3
 """The weight of the newest cycle."""
 
@@ -71,13 +76,13 @@ def _after(season: Record, phase: int) -> int:
 
 
 @leaf
-def describe(season: Record, last: float, limit: float, features: Floats) -> None:
+def describe(season: Record, last: float, limit: float, scale: float, features: Floats) -> None:
     unit, now, second = season.unit, season.behind[0], _after(season, season.phase)
     ahead = season.profile[season.phase]
     features[0] = clip(season.origin + unit * ahead - last, limit)
     features[1] = clip(unit * (ahead - now), limit)
     features[2] = clip(unit * (season.profile[second] - ahead), limit)
-    features[3] = clip(unit * (season.profile[_after(season, second)] - ahead), limit)
+    features[3] = features[1] - clip(features[1], EDGE * scale)
     features[4] = clip(unit * (season.behind[1] - now), limit)
     for k in range(len(RATES)):
         features[5 + k] = clip(unit * (season.means[k] - now), limit)
@@ -90,7 +95,7 @@ def outgrown(season: Record, last: float, span: float) -> bool:
 
 
 @kernel
-def adopt(season: Record, period: int, values: Floats, skipped: Ints, span: float) -> None:
+def adopt(season: Record, period: int, values: Floats, skipped: Numbers, span: float) -> None:
     """Start a profile of this period from the recent readings."""
     season.period, season.phase, season.age = period, 0, 0
     season.origin, season.unit = values[-1], max(span, SMALLEST)
@@ -98,7 +103,15 @@ def adopt(season: Record, period: int, values: Floats, skipped: Ints, span: floa
         season.profile[phase] = 0
     for t in range(len(values)):
         season.phase = (season.phase + skipped[t]) % period
-        advance(season, values[t], period > 0, period == 0)
+        advance(season, values[t], True, False)
+
+
+@leaf
+def stretch(season: Record, period: int) -> None:
+    """Keep the profile for a period that is only a little longer or shorter."""
+    for phase in range(season.period, period):
+        season.profile[phase] = season.profile[phase - 1]
+    season.period, season.phase = period, season.phase % period
 
 
 @kernel

@@ -1,9 +1,9 @@
-"""A smooth density for a weighted sample, in a few dozen microseconds.
+"""A smooth density for a weighted sample, quick enough to make at every request.
 
 The sample is reduced to cells, and each cell gets a biweight kernel. As in Abramson's rule, a
 kernel's width goes with the square root of the sample's spacing there. One common factor is
 chosen by leave-one-out likelihood. Kernels are reflected at the sample's ends, so a sharp edge
-stays sharp and a positive quantity stays positive.
+stays sharp and a positive quantity stays positive, but for a faint tail.
 """
 
 import math
@@ -28,8 +28,13 @@ FACTORS = np.array([4.0, 2.8, 2.0, 1.4, 1.0, 0.7, 0.5, 0.35, 0.25, 0.18, 0.12])
 TOLERANCE = 1.5
 """A narrower kernel is taken only if it gains this much log-likelihood."""
 
+HOPELESS = 3.0
+"""The search over FACTORS ends at a log-likelihood this far below the best."""
+
+LEAST_HEIGHT = 0.025
+"""In readings per spacing. This floor keeps one lone reading from widening every kernel."""
+
 KNOTS_PER_WIDTH = 8
-MOST_KNOTS = 2048
 TAIL, BEYOND = 5, 0.2
 """So many knots past each end hold about a third of BEYOND readings' worth of mass."""
 
@@ -65,13 +70,18 @@ def _smooth(
     widths = _widths(centres, weights, spacings, least, size, low, high)
     knots = _knots(centres, widths, low, high)
     heights = _heights(knots, centres, weights, widths, low, high)
-    for k in range(TAIL):
-        # A sample's ends are not the law's: no reading just past them is to be impossible.
-        for end, at, outwards in (0, TAIL - 1 - k, -1), (-1, k - TAIL, 1):
-            reach = 4.0 ** (k - TAIL + 2)
-            knots[at] = (high if end else low) + outwards * reach * widths[end]
-            heights[at] = BEYOND / size / widths[end] / (1 + reach) ** 5
+    _add_tails(knots, heights, widths, size)
     return origin, unit, knots, heights
+
+
+@leaf
+def _add_tails(knots: Floats, heights: Floats, widths: Floats, size: float) -> None:
+    """A sample's ends are not its law's: a reading just past them must not be impossible."""
+    for k in range(TAIL):
+        reach = 4.0 ** (1 - k)  # In kernel widths.
+        height = BEYOND / size / (1 + reach) ** 5
+        knots[k], heights[k] = knots[k] - reach * widths[0], height / widths[0]
+        knots[-1 - k], heights[-1 - k] = knots[-1 - k] + reach * widths[-1], height / widths[-1]
 
 
 @kernel
@@ -87,7 +97,8 @@ def _cells(points: Floats, masses: Floats, step: float) -> tuple[Floats, Floats,
         spacing = extent / (k - first) if k - first > 2 else points[k] - points[max(k - 3, 0)]
         if full or gap > GAP * spacing:
             centres[size], weights[size] = points[first] + moment / mass, mass
-            least[size] = max(1.5 * extent, 2 * step, 64 * ROUNDING * abs(centres[size]), 1e-100)
+            resolution = max(8 * KNOTS_PER_WIDTH * ROUNDING * abs(centres[size]), 1 / FARTHEST)
+            least[size] = max(1.5 * extent, 2 * step, resolution)
             size, first, below, mass, moment = size + 1, k + 1, below + mass, 0.0, 0.0
     return centres[:size], weights[:size], least[:size]
 
@@ -142,6 +153,7 @@ def _widths(
     low: float,
     high: float,
 ) -> Floats:
+    """The kernels' half-widths, by the factor that best predicts each reading from the others."""
     widths, best, most = np.empty(len(centres)), FACTORS[0], -np.inf
     for factor in FACTORS:
         for i in range(len(centres)):
@@ -149,15 +161,11 @@ def _widths(
         heights, score = _heights(centres, centres, weights, widths, low, high), 0.0
         for i in range(len(centres)):
             own = min(1 / size, weights[i]) * biweight(0.0) / widths[i]
-            # The floor keeps one lone reading from widening every kernel.
-            score += (
-                size
-                * weights[i]
-                * math.log(max(heights[i] - own, 0.1 / size / spacings[i] / FACTORS[0]))
-            )
+            others = max(heights[i] - own, LEAST_HEIGHT / size / spacings[i])
+            score += size * weights[i] * math.log(others)
         if score > most + TOLERANCE:
             best, most = factor, score
-        elif score < most - 3:
+        elif score < most - HOPELESS:
             break
     for i in range(len(centres)):
         widths[i] = max(best * spacings[i], least[i])
@@ -170,8 +178,9 @@ def _knots(centres: Floats, widths: Floats, low: float, high: float) -> Floats:
 
     Room is left at both ends for the tails.
     """
-    knots, size, at = np.empty(MOST_KNOTS + 1 + TAIL), TAIL, low
-    while at < high and size < MOST_KNOTS:
+    room = TAIL + 2 * (KNOTS_PER_WIDTH + 2) * len(centres)
+    knots, size, at = np.empty(room + 1 + TAIL), TAIL, low
+    while at < high and size < room:
         knots[size], following = at, high
         for i in range(len(centres)):
             start = centres[i] - widths[i]

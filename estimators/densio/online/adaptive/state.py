@@ -48,7 +48,7 @@ NETWORK = record(
 
 
 _MANY = 2.0**62
-_READING, _SIZE = (-LARGEST, LARGEST), (0, 100 * LARGEST)
+_READING, _SIZE, _DERIVED = (-LARGEST, LARGEST), (0, 1e307), (-1e307, 1e307)
 _RANGES = {
     "untabulated": (0, network.TABULATE_EVERY),
     "patience": (0, network.REVIEW_EVERY),
@@ -66,8 +66,9 @@ _RANGES = {
     **dict.fromkeys(["wild_distance", "path_stride", "season_unit", "history_step"], _SIZE),
     **dict.fromkeys(["residual_scale", "residual_means", "residual_quiet_sum"], _SIZE),
     **dict.fromkeys(["step_scale", "step_means", "step_quiet_sum"], _SIZE),
-    **dict.fromkeys(["levels_lows", "levels_highs"], (-100 * LARGEST, 100 * LARGEST)),
-    **dict.fromkeys(["path_typical", "path_means", "path_excess"], (-100 * LARGEST, 100 * LARGEST)),
+    **dict.fromkeys(["levels_lows", "levels_highs"], _DERIVED),
+    **dict.fromkeys(["path_typical", "path_means", "path_excess"], _DERIVED),
+    **dict.fromkeys(["path_line", "path_slope"], _DERIVED),
     **dict.fromkeys(["season_behind", "season_means", "season_profile"], (-_MANY, _MANY)),
 }
 """What an array may hold. Those in neither this nor _SIGNED are counts, from 0 to _MANY."""

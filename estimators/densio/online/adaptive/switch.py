@@ -17,13 +17,15 @@ ENABLED = (1.0, 1.0, 1.0, 1.0)
 """The ablation benchmark sets these to 0 in turn."""
 
 HALF_LIFE = 30.0
-PRIOR_WEIGHT = 0.6
-"""Counts added to each row, shared out by how much each expert has been used."""
+"""Of a count, in readings."""
 
+PRIOR_WEIGHT = 0.6
 STAY = 0.1
+"""Counts added to each row: shared out by how much each expert is used, and for staying."""
+
 USAGE_RATE = 0.004
 LEAST_USAGE = 0.02
-"""An expert that has long been of no use still gets this share of the prior."""
+"""The rate of the running mean of use, and what is added so that no expert is lost for good."""
 
 SWITCH = record(
     ("belief", np.float64, EXPERTS),  # in who drew the newest reading
@@ -56,6 +58,7 @@ def predict(switch: Record, may_repeat: bool, on_a_level: bool) -> None:
 
 @leaf
 def mix(switch: Record, values: PerExpert) -> float:
+    """The mean of the experts' values under the weights."""
     total = 0.0
     for j in range(EXPERTS):
         total += switch.weights[j] * values[j]
@@ -64,6 +67,7 @@ def mix(switch: Record, values: PerExpert) -> float:
 
 @leaf
 def learn(switch: Record, likelihoods: PerExpert) -> None:
+    """Filter the belief by a reading, and count the transition that it suggests."""
     per_evidence = 1 / (mix(switch, likelihoods) + NEGLIGIBLE)
     for j in range(EXPERTS):
         ratio = (likelihoods[j] + NEGLIGIBLE) * per_evidence

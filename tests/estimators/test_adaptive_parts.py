@@ -1,0 +1,164 @@
+"""The parts of `Adaptive`, each against a naive version or a known answer."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import integrate
+
+from densio.online.adaptive import (
+    backtest,
+    changes,
+    history,
+    lattice,
+    levels,
+    network,
+    numeric,
+    regimes,
+    regression,
+    state,
+    switch,
+)
+from densio.online.adaptive.polygon import Polygon
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(3)
+
+
+def folded(values):
+    net = state.blank()
+    network.fold(net, np.array(values, float), True, np.empty(len(values)))
+    return net
+
+
+@given(st.lists(st.integers(-5, 5), min_size=1, max_size=40), st.integers(-6, 6))
+def test_sort_and_search_agree_with_numpy(numbers, value):
+    values = np.array(numbers, float)
+    numeric.sort(values)
+    assert values.tolist() == sorted(numbers)
+    assert numeric.count_below(values, len(values), float(value)) == np.searchsorted(values, value)
+
+
+def test_history_keeps_the_newest_and_one_of_each_older_group():
+    past = folded(np.arange(4000))[0]["history"]
+    assert history.in_order(past["values"], 4000).tolist() == list(range(4000 - 1024, 4000))
+    groups, places = np.divmod(np.sort(past["archive"]), history.THINNING)
+    assert groups.tolist() == list(range(372 - 256, 372))
+    assert len(set(places)) == history.THINNING
+
+
+@pytest.mark.parametrize(
+    ("values", "step"),
+    [
+        ([3, 5, 5, 4, 9], 1),
+        ([0.333, 1.0, 1.0, 0.667, 1.667], 0.333),
+        (1e6 + 0.1 * np.arange(50), 0.1),
+        (np.arange(50) + 0.001 * np.sin(np.arange(50)), 0),
+        ([0, 1.5, 1.5, 7.31], 0),
+        ([2, 2, 2], 0),
+    ],
+)
+def test_lattice_step(values, step):
+    assert history.lattice_step(np.array(values, float)) == pytest.approx(step)
+
+
+def test_a_wall_is_an_extreme_that_is_often_revisited(rng):
+    assert lattice.walls(rng.poisson(1, 500).astype(float)) == (0, np.inf)
+    assert lattice.walls(np.repeat(np.arange(10.0), 50)) == (-np.inf, np.inf)
+
+
+def test_level_counts_are_the_faded_transitions(rng):
+    values = rng.normal(size=1000)
+    table = folded(values)[0]["levels"]
+    size = table["size"]
+    states = np.minimum(np.searchsorted(table["highs"][:size], values), size - 1)
+    expected = np.zeros((size, size))
+    np.add.at(expected, (states[:-1], states[1:]), 0.5 ** (np.arange(999)[::-1] / levels.HALF_LIFE))
+    found = np.diff(table["transitions"][:size, : size + 1]) / table["gain"]
+    np.testing.assert_allclose(found, expected, atol=0.01)
+
+
+def test_regression_solves_its_weighted_ridge_problem(rng):
+    fit, rows, moves = state.blank()[0]["regression"], rng.normal(size=(200, 16)), rng.random(200)
+    errors, leverages = 3 * rng.normal(size=200), []
+    for row, move, error in zip(rows, moves, errors, strict=True):
+        leverages.append(row @ row / (regression.LEVERAGE + regression.UNUSUAL * fit["usual"]))
+        fit["features"][:16] = 2 * row
+        regression.learn(fit, 2 * move, 2 * error, 2.0)
+    regression.solve(fit, 0)
+    weighted = rows.T / (np.maximum(abs(errors) / regression.HUBER, 1) + leverages)
+    expected = np.linalg.solve(weighted @ rows + regression.RIDGE * np.eye(16), weighted @ moves)
+    np.testing.assert_allclose(fit["coefficients"][:16], expected)
+
+
+def test_the_switch_is_a_forward_filter(rng):
+    hidden = state.blank()[0]["switch"]
+    for likelihoods in rng.random((50, 4)):
+        prior = switch.PRIOR_WEIGHT * (hidden["usage"] + switch.LEAST_USAGE)
+        rows = hidden["counts"] + prior + switch.STAY * np.eye(4)
+        posterior = hidden["belief"] @ (rows / rows.sum(axis=1, keepdims=True)) * likelihoods
+        switch.predict(hidden, True, True)
+        switch.learn(hidden, tuple(likelihoods))
+        np.testing.assert_allclose(hidden["belief"], posterior / posterior.sum())
+
+
+@pytest.mark.parametrize("period", [12, 50, 288, 777, 1440])
+@pytest.mark.parametrize("shape", ["pattern", "sine", "spike"])
+def test_the_period_is_found(rng, shape, period):
+    phases = np.arange(period)
+    cycle = {
+        "pattern": rng.normal(0, 2, period),
+        "sine": 50 * np.sin(2 * np.pi * phases / period),
+        "spike": 20.0 * (phases < 3),
+    }[shape]
+    found = folded(np.resize(cycle, 7000) + rng.normal(size=7000))["season"]["period"].item()
+    assert found == pytest.approx(period, rel=0.003 if shape == "sine" else 0)
+
+
+def test_noise_has_no_period(rng):
+    assert folded(rng.normal(size=20_000))["season"]["period"] == 0
+
+
+def test_the_backtest_sees_the_profile_as_it_was(rng):
+    values = np.resize(rng.normal(0, 3, 500), 4000) + rng.normal(size=4000)
+    net, foreseen = folded(values[:3000]), []
+    for t in range(3000, 4000):
+        foreseen.append(backtest.profile_at(net, 1))
+        network.fold(net, values[t : t + 1], True, np.empty(1))
+    rewound = backtest.expectations(net, values[3000:], np.arange(1000))
+    np.testing.assert_allclose(rewound, foreseen, atol=1e-4)
+
+
+def test_a_regime_starts_at_a_new_level_or_a_new_calm(rng):
+    noise = rng.normal(size=500)
+    late = np.arange(500) >= 480
+    assert regimes.start(noise + 100 * late) == 480
+    assert regimes.start(noise * np.where(late, 1e-4, 1)) == 480
+    assert regimes.start(noise + 100 * (np.arange(500) // 60 % 2)) == 0
+    assert regimes.start(noise.cumsum()) == 0
+
+
+def test_readings_before_a_change_lose_their_weight(rng):
+    values = rng.normal(size=1000)
+    weights, dependence = changes.weigh(values, values.argsort())
+    assert weights.min() > 0.9
+    assert dependence < 2
+    values[900:] += 3
+    weights, _ = changes.weigh(values, values.argsort())
+    assert not weights[:890].any()
+    assert weights[910:].min() > 0.9
+
+
+def test_a_polygon_agrees_with_quadrature(rng):
+    knots, heights = np.sort(rng.normal(size=12)), rng.random(12) * (np.arange(12) // 2 != 2)
+    polygon = Polygon(5.0, 3.0, knots, heights)
+    x = np.linspace(5 + 3 * knots[0] + 1e-9, 5 + 3 * knots[-1] - 1e-9, 100_001)
+    pdf, levels = polygon.pdf(x), np.linspace(0, 1, 50)
+    cdf = integrate.cumulative_trapezoid(pdf, x, initial=0)
+    np.testing.assert_allclose(polygon.cdf(x), cdf, atol=1e-6)
+    np.testing.assert_allclose(polygon.cdf(polygon.ppf(levels)), levels, atol=1e-12)
+    mean = integrate.trapezoid(x * pdf, x)
+    deviation = np.sqrt(integrate.trapezoid((x - mean) ** 2 * pdf, x))
+    assert polygon.moments() == pytest.approx((mean, deviation), abs=1e-5)
