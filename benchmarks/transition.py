@@ -91,7 +91,7 @@ def divergence(estimate, process, size, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, default=1000, help="readings in each series")
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--seeds", type=int, default=2)
     arguments = parser.parse_args()
     ours(np.random.default_rng(0).normal(size=100))
     print(f"{'':28}  Densio    rule   cross-validated   ratio   Densio ms   cross-validated ms")
@@ -102,10 +102,9 @@ def main():
             )
             for each in (ours, conditional_kde("normal_reference"), conditional_kde("cv_ml"))
         )
-        print(
-            f"{name:28}{mine[0]:8.3f}{rule[0]:8.3f}{validated[0]:18.3f}"
-            f"{mine[0] / min(rule[0], validated[0]):8.2f}{1e3 * mine[1]:12.0f}{1e3 * validated[1]:21.0f}"
-        )
+        errors = f"{mine[0]:8.3f}{rule[0]:8.3f}{validated[0]:18.3f}"
+        times = f"{1e3 * mine[1]:12.0f}{1e3 * validated[1]:21.0f}"
+        print(f"{name:28}{errors}{mine[0] / min(rule[0], validated[0]):8.2f}{times}", flush=True)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from . import kernel, mlp, online
+from . import kernel, mlp, online, separation
 
 EXAMPLES = {
     "dbn-I-1": kernel.poisson,
@@ -12,6 +12,7 @@ EXAMPLES = {
     "dbn-section-7": online.random_system,
     "mlp-1": mlp.simple_laws,
     "mlp-2": mlp.mixture,
+    "mlp-3": separation.sine_and_noise,
 }
 VERDICTS = {True: "reproduces", False: "DOES NOT REPRODUCE", None: "cannot be checked"}
 

@@ -38,13 +38,12 @@ def train_network(
 ) -> tuple[Networks, bool]:
     """The network, and whether its training converged."""
     degree = options.degree or 2
-    edges, counts = grid.edges, grid.counts
-    if options.training == "histogram":
-        edges, counts = _histogram(sample, cells)
-        edges = grid.axis(edges)
+    on_histogram = options.training == "histogram"
+    if on_histogram:
+        grid = grid.recut(*_histogram(sample, cells))
     starts, results = _starts(cells, grid, degree, options.hidden), []
     for start in starts:
-        problem = _Problem.around(start, degree, edges, counts, options.training == "histogram")
+        problem = _Problem.around(start, degree, on_histogram)
         # MINPACK's Levenberg-Marquardt. Its full output tells of trouble instead of warning.
         theta, _, report, _, status = optimize.leastsq(
             problem.residuals,
@@ -88,7 +87,8 @@ def _histogram(sample: Sample, cells: Cells) -> tuple[Floats, Floats]:
             np.abs(middles - edges[1:-1]) < np.diff(edges)[0], middles, edges[1:-1]
         )
     edges = np.unique(edges)
-    return edges, np.histogram(sample.values, edges, weights=sample.weights)[0]
+    inside = sample[int(cells.beyond[0] > 0) : len(sample) - int(cells.beyond[1] > 0)]
+    return edges, np.histogram(inside.values, edges, weights=inside.weights)[0]
 
 
 @dataclass(frozen=True)
@@ -110,9 +110,8 @@ class _Problem:
     ridge: Floats
 
     @classmethod
-    def around(
-        cls, model: Model, degree: int, edges: Floats, counts: Floats, on_histogram: bool
-    ) -> "_Problem":
+    def around(cls, model: Model, degree: int, on_histogram: bool) -> "_Problem":
+        edges, counts = model.grid.edges, model.grid.counts
         halves = np.diff(edges)[:, None] / 2
         u = (edges[:-1, None] + halves * (NODES + 1)).ravel()
         exponents, hidden = np.arange(degree + 1), len(model.kinds)

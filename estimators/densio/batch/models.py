@@ -20,7 +20,7 @@ their means over the kernels, and worth one or two values."""
 
 TIED_PRIOR = np.array([0.5, 0.1, 1e6])
 
-UNIT_PRIOR = np.array([0.01, 0.1, 0.05])
+UNIT_PRIOR = np.array([0.01, 0.3, 0.2])
 """Prior precisions of a hidden unit's output weight, centre and log width."""
 
 DIRECT_PRIOR = 1e-4
@@ -29,13 +29,14 @@ DIRECT_PRIOR = 1e-4
 TRIAL_STEPS, FULL_STEPS = 3, 60
 """Rival starts each get a few steps of ascent, and the best of them gets the rest."""
 
-LAYER_UNITS, LAYER_SCALES = 24, (1.0, 2.5)
-"""A fixed layer has a row of up to so many narrow bumps, and a row of wider ones."""
+LAYER_UNITS, LAYER_WIDTH, LAYER_SCALES = 24, 0.9, (1.0, 2.5)
+"""A fixed layer has a row of up to so many narrow bumps, so wide at n = 200, and a row of
+wider ones."""
 
-SMOOTHNESS = 3
-"""A bump's prior height grows with this power of its width."""
+SMOOTHNESS, TALLEST = 3, 1.0
+"""A bump's prior height grows with this power of its width, up to a limit."""
 
-LAYER_SPREADS = (0.01, 0.03, 0.09, 0.27, 0.8, 2.5)
+LAYER_SPREADS = (0.02, 0.07, 0.2, 0.6, 1.8, 5.0)
 """Prior standard deviations of the narrow bumps' weights, from nearly a parabola upwards."""
 
 NO_UNITS = np.empty(0, np.int64)
@@ -65,6 +66,10 @@ class Grid(NamedTuple):
         edges = np.concatenate((outer[:1], edges, outer[1:]))[first:stop]
         counts = np.concatenate(([under], counts, [over]))[first:stop]
         return Grid(self.axis, _nodes(edges), counts, True)
+
+    def recut(self, edges: Floats, counts: Floats) -> "Grid":
+        """Other cells, given in x, on the same axis."""
+        return Grid(self.axis, _nodes(self.axis(edges)), counts, False)
 
     @property
     def edges(self) -> Floats:
@@ -185,8 +190,8 @@ def loosen_layer(parabola: Model) -> Iterator[Model]:
     """
     grid = parabola.grid
     low, high = grid.edges[0], grid.edges[-1]
-    width = 1.5 * grid.counts.sum() ** -0.1  # A larger sample resolves finer detail.
-    width = max(width, 1.25 * (high - low) / (LAYER_UNITS - 1))
+    fineness = (grid.counts.sum() / 200) ** -0.1  # A larger sample resolves finer detail.
+    width = max(LAYER_WIDTH * fineness, 1.25 * (high - low) / (LAYER_UNITS - 1))
     rows = []
     for scale in LAYER_SCALES:
         gaps = math.ceil(1.25 * (high - low) / (scale * width))
@@ -196,8 +201,10 @@ def loosen_layer(parabola: Model) -> Iterator[Model]:
     basis = np.concatenate((_powers(grid, 2), bumps))
     theta = np.concatenate((parabola.theta, np.zeros(units)))
     precision = np.full(len(theta), DIRECT_PRIOR)
-    for spread in LAYER_SPREADS:
-        precision[3:] = (spread * (layer[:, 1] / width) ** SMOOTHNESS) ** -2
+    for spread in np.multiply(LAYER_SPREADS, fineness**1.5):
+        precision[3:] = (
+            np.minimum(spread * (layer[:, 1] / width) ** SMOOTHNESS, max(spread, TALLEST)) ** -2
+        )
         summit = climb(theta, NO_UNITS, precision, basis, grid.nodes, grid.counts, FULL_STEPS)
         model = Model(grid, NO_UNITS, layer, *summit)
         theta = model.theta

@@ -74,7 +74,8 @@ class Table:
             is_inside = (newton > low[todo]) & (newton < high[todo])
             t[todo] = np.where(is_inside, newton, (low[todo] + high[todo]) / 2)
         x = np.minimum(self._lows[panel] + (t + 1) * self._halves[panel], self._highs[panel])
-        return np.where(q >= 1, self._highs[-1], x)
+        quantiles: Floats = np.where(q >= 1, self._highs[-1], x)
+        return quantiles
 
     def moments(self) -> tuple[float, float]:
         points = _nodes(self._lows, self._highs).ravel()

@@ -22,7 +22,7 @@ from .survey import plain_axis, survey
 PARAMETER_COST = 0.25
 """Times log n: half of Schwarz's charge, since a missed feature costs more than a spare one."""
 
-KERNEL_NARROWNESS, UNIT_NARROWNESS = 0.12, 0.25
+KERNEL_NARROWNESS, UNIT_NARROWNESS = 0.12, 0.28
 """Times log n · log(1 / width). A narrow unit could sit in many places, and one will fit noise."""
 
 EDGE_COST = 3.2
@@ -37,7 +37,7 @@ WARP_COSTS: dict[Warp, float] = {
 }
 """A pole explains why the sample ends where it does, which earns back part of the edges' cost."""
 
-PLAIN_BONUS = 6.0
+PLAIN_BONUS = 5.7
 """For each term that a bare network has fewer than a normal law: exponential, then uniform."""
 
 TIE_BONUS, MOST_TIED = 2.0, 4

@@ -17,9 +17,8 @@ KERNEL_MARKS = np.arange(-12.0, 13, 4)
 UNIT_MARKS = np.array([-24.0, -8, -3, -1, 1, 3, 8, 24])
 """Distances from a centre, in widths."""
 
-COARSE_GRID = np.linspace(0, 1, 13)
-_NEAR_END = np.geomspace(1e-14, 1e-3, 23)
-FINE_GRID = np.concatenate((np.linspace(0, 1, 1025), _NEAR_END, 1 - _NEAR_END))
+COARSE_GRID, FINE_GRID = np.linspace(0, 1, 13), np.linspace(0, 1, 257)
+APPROACH = np.outer([-1, 1], np.geomspace(1e-14, 1e-3, 12)).ravel()
 
 
 class Kernels(msgspec.Struct, frozen=True, tag_field="family", tag="kernel"):
@@ -108,11 +107,14 @@ class Networks(msgspec.Struct, frozen=True, tag_field="family", tag="mlp"):
 
     def landmarks(self, low: float, high: float) -> Floats:
         """Points from `low` to `high` between which nothing can hide from a quadrature rule."""
-        # Steps and bumps turn where their centres say. A freely trained network can turn anywhere.
-        is_plain = self.direct.shape[1] == 3 and not self.inner[:, 0].any()
-        grid = COARSE_GRID if is_plain else FINE_GRID
-        narrow = self.widths < (high - low) / 24
+        narrow, grid = self.widths < (high - low) / 24, COARSE_GRID
         marks = (self.centres[narrow] + self.widths[narrow] * UNIT_MARKS[:, None]).ravel()
+        if self.direct.shape[1] != 3 or self.inner[:, 0].any():
+            # Not steps and bumps, but freely trained: steep at an end, or where an input is zero.
+            units = zip(self.centres, self.widths, self.inner, strict=True)
+            turns = [centre + width * np.roots(row[::-1]).real for centre, width, row in units]
+            around = np.concatenate([[low, high], *turns])[:, None] + (high - low) * APPROACH
+            marks, grid = np.concatenate((marks, around.ravel())), FINE_GRID
         return np.concatenate((low + (high - low) * grid, marks[(marks > low) & (marks < high)]))
 
     def _inputs(self, u: Floats) -> Floats:

@@ -26,13 +26,13 @@ MOST_KERNELS = 24
 SEARCH_PAIRS, POLISH_PAIRS, POLISH_STEPS = 10_000, 200_000, 10
 """Sizes are compared on at most so many pairs. The winners then get a few steps on more."""
 
-PARAMETER_COST, WARP_COST = 1.3, 2.5
+PARAMETER_COST, WARP_COST = 1.2, 2.5
 """Nats off a network's log-likelihood, as in `search`."""
 
-PATIENCE, SLACK = 3, 20.0
+PATIENCE, SLACK = 4, 20.0
 """An axis is given up after so many sizes without a gain, or when it is so far behind."""
 
-TEMPERATURE, LEAST_ODDS, MOST_EXPERTS = 3.0, 0.05, 5
+TEMPERATURE, LEAST_ODDS, MOST_EXPERTS = 5.0, 0.05, 5
 """The best few candidates are averaged, as in `averaging`."""
 
 

@@ -28,6 +28,9 @@ KERNEL_FLOOR, UNIT_FLOOR = 0.4, 0.25
 """The least width, as a share of the cell that holds the centre. Without it a kernel collapses
 onto one value, and a hidden unit slips between the nodes of Simpson's rule."""
 
+FLOAT_FLOOR = 1e-6
+"""The least width over the distance from 0. Rounding errors would roughen a narrower unit."""
+
 LOG_WIDTH_CEILING = 5.0
 LEAST_LOG_COUNT = -5.0
 
@@ -183,4 +186,4 @@ def _least_log_width(centre: float, first: int, nodes: Floats) -> float:
     high -= nodes[high] >= FAR
     cell = min(max(search(nodes[:high], centre) - 1, low), high - 1)
     floor = (nodes[cell + 1] - nodes[cell]) * (UNIT_FLOOR if first else KERNEL_FLOOR)
-    return math.log(max(floor, 1e-8 * abs(centre), 1e-100))
+    return math.log(max(floor, FLOAT_FLOOR * abs(centre), 1e-100))
