@@ -31,6 +31,8 @@ INNER_SPREAD = 4.0
 """How far a hidden unit's weights may stray from their start, as a prior standard deviation."""
 
 MOST_BINS, MOST_EVALUATIONS = 256, 300
+OUT_OF_EVALUATIONS = 5
+"""MINPACK's status for that."""
 
 
 def train_network(
@@ -54,9 +56,10 @@ def train_network(
             factor=1.0,
             maxfev=MOST_EVALUATIONS,
         )
-        results.append(
-            (float(report["fvec"] @ report["fvec"]), problem.network(theta), status != 5)
-        )
+        # The charge for narrow units keeps spare ones from being spent on noise.
+        charge = start.likelihood - rate(start, cells).merit
+        loss = float(report["fvec"] @ report["fvec"]) / 2 + charge
+        results.append((loss, problem.network(theta), status != OUT_OF_EVALUATIONS))
         progress(len(results) / len(starts))
     return min(results, key=lambda result: result[0])[1:]
 
