@@ -11,7 +11,7 @@ from densio.distribution import Distribution
 from densio_service.cli.terminal import counted, facts, out, table
 
 HEIGHT, WIDEST, BAR_WIDTH, COLOUR = 10, 100, 40, "cyan"
-MOST_BARS = 16
+MOST_BARS, MOST_BARS_BESIDE_A_CHART = 16, 5
 LEVELS = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 
 OFF_CHART, FAR_OFF_CHART = 0.001, 0.025
@@ -62,7 +62,8 @@ def spell_atom(value: float | str) -> str:
 
 def likeliest(law: Distribution) -> list[tuple[float | str, float]]:
     """The atoms that get a bar: numbers in their order, and labels by their mass."""
-    atoms = sorted(law.atoms.items(), key=lambda atom: -atom[1])[:MOST_BARS]
+    most = MOST_BARS_BESIDE_A_CHART if has_density(law) else MOST_BARS
+    atoms = sorted(law.atoms.items(), key=lambda atom: -atom[1])[:most]
     if not law.is_numeric:
         return atoms
     return sorted(atoms[:1] + [(value, mass) for value, mass in atoms[1:] if mass >= OFF_CHART / 2])

@@ -9,8 +9,8 @@ from densio_service.errors import Problem, StartupError, describe
 from densio_service.formats.tables import TableOptions
 
 _OPTION = "|".join(TableOptions.model_fields)
-OPTION_IN_TEXT = re.compile(rf"`?(?:\?|(?<=[\s`]))({_OPTION})=([^\s`]*)`?|`({_OPTION})`")
-"""A table's option as the server spells it: ?dayfirst=true, or `value`."""
+OPTION_IN_TEXT = re.compile(rf"`({_OPTION})(?:=([^`]*))?`|(?<= )\?({_OPTION})=(\w+)")
+"""A table's option as the server spells it: `value`, `dayfirst=true` or ?precision=ms."""
 
 
 class Exit(enum.IntEnum):
@@ -55,7 +55,14 @@ def flag(field: str) -> str:
 
 def with_flags(text: str) -> str:
     """A message about a table, with its options spelled as on the command line."""
-    return OPTION_IN_TEXT.sub(lambda m: f"{flag(m[1] or m[3])} {m[2] or ''}".rstrip(), text)
+
+    def spell(match: re.Match[str]) -> str:
+        name, given = match[1] or match[3], match[2] or match[4]
+        if given in ("true", "false", None):
+            return f"`{flag(f'no_{name}' if given == 'false' else name)}`"
+        return f"`{flag(name)} {given}`"
+
+    return OPTION_IN_TEXT.sub(spell, text)
 
 
 def printable(text: str) -> str:

@@ -1,8 +1,10 @@
 """The files that commands read, and the account of how a table was read."""
 
+import re
 import shutil
 import sys
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -79,11 +81,22 @@ def account(table: Mapping[str, Any] | None) -> list[tuple[str, str]]:
     if table is None:
         return []
     lines = [
-        ("Read", f"{counted(table['rows'], 'row')} of {table['format']}"),
+        ("Read", f"{counted(table['rows'], 'row')} ({table['format']})"),
         ("Time", " + ".join(table["time"])),
         ("Names", " + ".join(table["name"])),
         ("Values", listed(table["columns"])),
-        *(("Skipped", with_flags(sentence)) for sentence in table["skipped"]),
+        *(("Skipped", with_flags(sentence)) for sentence in _merged(table["skipped"])),
         *(("Note", with_flags(sentence)) for sentence in table["notes"]),
     ]
     return [(heading, line) for heading, line in lines if line]
+
+
+def _merged(skipped: list[str]) -> list[str]:
+    """One sentence for all the columns that were skipped for one reason."""
+    columns, others = defaultdict(list), []
+    for sentence in skipped:
+        if match := re.fullmatch(r"Column ('.*'): (.*)", sentence):
+            columns[match[2]].append(match[1])
+        else:
+            others.append(sentence)
+    return [f"{listed(names)}: {reason}" for reason, names in columns.items()] + others

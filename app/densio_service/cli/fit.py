@@ -22,6 +22,8 @@ def run(options: Namespace) -> None:
     _check(options)
     numbers = files.read_numbers(options.file, options, one=True)
     sample, title = numbers.signals.values[:, 0], files.title(options.file)
+    if numbers.table and numbers.table.get("header"):
+        title = f"{numbers.channels[0]} in {title}"
     with notice_of_compiling(terminal.notify):
         with terminal.progress_bar("Fitting") as progress:
             fitted = _fit(sample, options, progress)

@@ -38,20 +38,23 @@ Progress = Callable[[float], object]
 """Takes the share that is done, from 0 to 1."""
 
 
-@dataclass(frozen=True)
 class File:
     """A body that is read from disk anew for each attempt."""
 
-    path: Path
-    progress: Progress | None = None
+    def __init__(self, path: str | os.PathLike[str], progress: Progress | None = None) -> None:
+        self._path, self._progress = Path(path), progress
+        if self._path.exists() and not self._path.is_file():
+            raise ValueError(f"{path} is not a plain file.")
+        self.size = self._path.stat().st_size  # A log may grow, but each attempt sends the same.
 
     def chunks(self) -> Iterator[bytes]:
-        with self.path.open("rb") as file:
-            size = self.path.stat().st_size
-            while chunk := file.read(min(CHUNK_BYTES, size - file.tell())):  # A log may grow.
+        with self._path.open("rb") as file:
+            while (left := self.size - file.tell()) > 0:
+                if not (chunk := file.read(min(CHUNK_BYTES, left))):
+                    raise ValueError(f"{self._path} was cut short while it was being sent.")
                 yield chunk
-                if self.progress:
-                    self.progress(file.tell() / size)
+                if self._progress:
+                    self._progress(file.tell() / self.size)
 
 
 @dataclass(frozen=True)
@@ -118,8 +121,10 @@ class Api:
         """All that httpx needs but the content."""
         query = {name: _spelled(value) for name, value in call.query.items() if value is not None}
         headers = {"content-type": call.media_type, "idempotency-key": call.key}
-        # A file is answered once all of it is learned, which takes as long as it takes.
-        read = None if isinstance(call.body, File) else self.timeout
+        read: float | None = self.timeout
+        if isinstance(call.body, File):
+            headers["content-length"] = str(call.body.size)
+            read = None  # The answer comes once all is learned, which takes as long as it takes.
         return {
             "method": call.method,
             "url": call.path,

@@ -5,7 +5,6 @@ import math
 import os
 import time
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 from urllib.parse import quote
 
@@ -187,7 +186,7 @@ def _start(api: Api, route: str, data: Data | None, options: Mapping[str, Any]) 
     if isinstance(data, str | os.PathLike):
         if in_json:
             raise ValueError(f"A file cannot go with {in_json.pop()}=.")
-        call = Call("POST", route, given | table, File(Path(data)), "text/csv", doubt=DOUBT)
+        call = Call("POST", route, given | table, File(data), "text/csv", doubt=DOUBT)
     elif data is None or in_json:
         values = None if data is None else to_numbers(data)
         call = Call("POST", route, body=to_json(given | {"values": values}), doubt=DOUBT)

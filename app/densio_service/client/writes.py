@@ -4,7 +4,6 @@ import math
 import os
 from collections.abc import Iterable, Mapping
 from http import HTTPStatus
-from pathlib import Path
 from typing import Any, Protocol
 
 import msgspec
@@ -106,7 +105,7 @@ def upload(
     `options` are the table reader's, such as `prefix`. The reply's `table` tells what was read.
     """
     route = "/v1/observations" if stream is None else stream_path(stream, "observations")
-    call = Call("POST", route, options, File(Path(path), progress), "text/csv")
+    call = Call("POST", route, options, File(path, progress), "text/csv")
     return (yield from api.json(call, Written))
 
 
