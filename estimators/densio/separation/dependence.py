@@ -32,6 +32,8 @@ class Dependence(NamedTuple):
     def pairs(self, deviations: float) -> Ints:
         """The pairs that are this far above chance, worst first, and at most two per output."""
         pairs = np.array((self.statistic > FREEDOM + deviations * (2 * FREEDOM) ** 0.5).nonzero())
+        if pairs.size == 0:
+            return np.empty((0, 2), np.int64)
         worst_first = (-self.statistic[pairs[0], pairs[1]]).argsort()
         worst: Ints = pairs.T.take(worst_first[: 2 * len(self.statistic)], axis=0)
         return worst

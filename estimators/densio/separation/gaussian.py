@@ -15,6 +15,8 @@ MEMORY_ROWS = 20_000
 
 def look_gaussian(solution: Solution, signals: Signals) -> Bools:
     near = solution.scores.fisher < NEAR_GAUSSIAN
+    if not near.any():
+        return near
     evidence = np.where(near, solution.scores.evidence, np.inf)
     if np.count_nonzero(near) > 1:
         # Slow noise has fewer independent samples than rows. If neighbours correlate by ρ, the

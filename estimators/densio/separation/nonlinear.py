@@ -4,6 +4,7 @@ Once the channels are straightened, the linear separation applies. A sum of many
 Gaussian, so making each channel Gaussian is a good start; a sum of few needs other starts too.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -83,12 +84,13 @@ def _basis_channels(rows: Floats, sources: int | None) -> Ints:
 
 def _without_spikes(rows: Floats) -> Floats:
     """Leave out rows that are wild even for a distorted channel, or that no source explains."""
-    low, high = np.quantile(rows, [TAIL, 1 - TAIL], axis=0)
+    tail = math.ceil(TAIL * len(rows))
+    low, high = np.sort(rows, axis=0)[[tail, -1 - tail]]
     reach = np.where(high > low, WILD * (high - low), np.inf)
     rows = rows[((rows > low - reach) & (rows < high + reach)).all(axis=1)]
     warps = [_gaussian_warp(x) for x in rows.T]
-    used: Ints = unmix(warp_columns(rows, warps), None, "newton").used
-    return rows[used]
+    explained: Floats = rows[unmix(warp_columns(rows, warps), None, "newton").used]
+    return explained
 
 
 def _starts(rows: Floats, trial: Floats) -> Iterator[Model]:

@@ -104,8 +104,8 @@ def _assemble(
     mixing, unmixing = np.zeros((channels, len(kept))), np.zeros((len(kept), channels))
     mean = np.zeros(channels)
     mean[recording.channels] = found.mean
-    mixing[recording.channels] = found.mixing[:, kept] * signs
-    unmixing[:, recording.channels] = found.unmixing[kept] * signs[:, None]
+    mixing[recording.channels] = found.mixing.take(kept, axis=1) * signs
+    unmixing.T[recording.channels] = found.unmixing.take(kept, axis=0).T * signs
     if warps is not None:
         learned = dict(zip(recording.channels, warps, strict=True))
         warps = [learned.get(channel, STRAIGHT) for channel in range(channels)]

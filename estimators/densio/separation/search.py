@@ -5,6 +5,7 @@ the nearest rotation. Here φ is the output's score less its part along y.
 """
 
 import numpy as np
+from scipy.linalg import lapack
 
 from densio.arrays import Floats
 from densio.separation.dependence import measure_dependence
@@ -70,6 +71,6 @@ def _turn(products: Floats, slopes: Floats) -> Floats:
     """The rotation nearest to the step, given E[φᵢ yⱼ] and E[φᵢ′]."""
     step = -products
     step.flat[:: len(step) + 1] = slopes + 1e-12
-    left, _, right = np.linalg.svd(step)
+    left, _, right, _ = lapack.dgesdd(step)  # np.linalg.svd spends longer on checks than on this.
     turn: Floats = left @ right
     return turn
