@@ -22,6 +22,15 @@ def is_float64(headers: Headers) -> bool:
     return headers.get(b"content-type", b"").lower().startswith(float64.MEDIA_TYPE.encode())
 
 
+def media_type(headers: Headers) -> str:
+    return headers.get(b"content-type", b"").partition(b";")[0].strip().lower().decode("latin-1")
+
+
+def idempotency_key(headers: Headers) -> str | None:
+    key = headers.get(b"idempotency-key")
+    return None if key is None else key.decode("latin-1")
+
+
 async def read_body(headers: Headers, receive: Receive, limit: int) -> bytes:
     chunks: list[bytes] = []
     await copy_body(headers, receive, limit, chunks.append)

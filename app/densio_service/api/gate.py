@@ -7,7 +7,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from densio_service.api import plain
+from densio_service.api import plain, tables
 from densio_service.api.access import Role
 from densio_service.api.bodies import Headers, read_body
 from densio_service.api.parameters import decode_name, read_options
@@ -49,13 +49,21 @@ class Gate:
         if route is None:
             await self._hand_over(scope, headers, receive, send)
             return
-        limit = self._service.settings.max_body_bytes
-        body = await read_body(headers, receive, limit) if route.bodies else b""
+        service, query, is_table = self._service, scope["query_string"], False
+        if route.bodies and headers.get(b"content-type") != b"application/json":
+            is_table, receive = await tables.recognise(headers, receive)
         name = decode_name(segment) if segment else ""
-        options = read_options(route.options, scope["query_string"])
         try:
-            reply = await route.handle(self._service, name, options, headers, body)
-        except Problem:
+            if is_table:
+                choices = read_options(tables.TableWriteOptions, query)
+                written = await tables.write_table(service, name, choices, headers, receive)
+                reply = msgspec.json.encode(written)
+            else:
+                limit = service.settings.max_body_bytes
+                body = await read_body(headers, receive, limit) if route.bodies else b""
+                options = read_options(route.options, query)
+                reply = await route.handle(service, name, options, headers, body)
+        except (Problem, ClientDisconnect):
             raise
         except Exception:
             logger.exception("%s %s failed.", method, route.path)
@@ -72,11 +80,11 @@ class Gate:
         if not (scope["method"] == "POST" and scope["raw_path"].startswith(UPLOAD_PATHS)):
             body = await read_body(headers, receive, self._service.settings.max_body_bytes)
             unread.append({"type": "http.request", "body": body, "more_body": False})
+            scope["headers"] = [JSON if pair == CURL_DEFAULT else pair for pair in scope["headers"]]
 
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
-        scope["headers"] = [JSON if pair == CURL_DEFAULT else pair for pair in scope["headers"]]
         await self._framework(_routed_on_raw_path(scope), replay, send)
 
 

@@ -14,9 +14,11 @@ from pydantic import BaseModel, Field
 from densio_service import limits
 from densio_service.api import uploads
 from densio_service.api.service import Service, TheService
+from densio_service.api.tables import TableReport
 from densio_service.api.uploads import FitBody, FitOptions, SeparationBody, SeparationOptions
 from densio_service.errors import Problem
 from densio_service.formats.signals import Signals
+from densio_service.formats.tables import TableOptions
 from densio_service.jobs.scheduler import Scheduler
 from densio_service.jobs.store import RESULT, TIMES, VALUES, WEIGHTS, Job, Kind, Status
 from densio_service.options import Options
@@ -31,11 +33,11 @@ class Waiting(Options):
     )
 
 
-class FitQuery(FitOptions, Waiting):
+class FitQuery(TableOptions, FitOptions, Waiting):
     pass
 
 
-class SeparationQuery(SeparationOptions, Waiting):
+class SeparationQuery(TableOptions, SeparationOptions, Waiting):
     pass
 
 
@@ -56,6 +58,7 @@ class JobReport(BaseModel):
     expires: float | None
     error: str | None
     result: dict[str, Any] | None = Field(None, description="Present once the job is done.")
+    table: TableReport | None = Field(None, description="In the reply to a table's upload.")
 
 
 class JobPage(BaseModel):
@@ -69,7 +72,7 @@ async def start_fit(
 ) -> Response:
     """With `wait`, it answers 200 and the `result` if the fit is done by then."""
     service.jobs.require_room()
-    async with uploads.upload(service, request, uploads.FIT) as body:
+    async with uploads.upload(service, request, uploads.FIT, query) as (body, read):
         options = _chosen(FitOptions, query, body)
         kind: Kind = "transition" if options.get("method") == "transition" else "fit"
         inputs = _fit_inputs(service, body)
@@ -78,7 +81,7 @@ async def start_fit(
             if options.keys() - {"kernels"} or WEIGHTS in inputs:
                 raise Problem(422, "A transition fit takes no weights, and no option but kernels.")
         job = await service.jobs.submit(kind, options, inputs, None)
-    return await _started(service.jobs, job, query.wait)
+    return await _started(service.jobs, job, query.wait, read)
 
 
 @router.post(
@@ -89,13 +92,13 @@ async def start_separation(
 ) -> Response:
     """With `wait`, it answers 200 and the `result` if the separation is done by then."""
     service.jobs.require_room()
-    async with uploads.upload(service, request, uploads.SEPARATION) as body:
+    async with uploads.upload(service, request, uploads.SEPARATION, query) as (body, read):
         values, rate, times = body if isinstance(body, Signals) else _recording(service, body)
         await asyncio.to_thread(_check_recording, values)
         inputs = {VALUES: values} if times is None else {VALUES: values, TIMES: times}
         options = _chosen(SeparationOptions, query, body)
         job = await service.jobs.submit("separation", options, inputs, rate)
-    return await _started(service.jobs, job, query.wait)
+    return await _started(service.jobs, job, query.wait, read)
 
 
 @router.get("/jobs", summary="List jobs", response_model=JobPage)
@@ -148,11 +151,11 @@ def _status(jobs: Scheduler, job: Job) -> dict[str, Any]:
     return shown | {"expires": jobs.expiry(job)}
 
 
-async def _started(jobs: Scheduler, job: Job, wait: float) -> Response:
+async def _started(jobs: Scheduler, job: Job, wait: float, read: dict[str, Any]) -> Response:
     await jobs.wait(job, wait)
     if job.bad_input:
-        raise Problem(422, str(job.error), id=job.id)
-    response = json_response(report(jobs, job.id), 200 if job.finished else 202)
+        raise Problem(422, str(job.error), id=job.id, **read)
+    response = json_response(report(jobs, job.id) | read, 200 if job.finished else 202)
     response.headers["location"] = f"/v1/jobs/{job.id}"
     return response
 

@@ -8,6 +8,8 @@ from pydantic import BaseModel, TypeAdapter
 from densio_service.api.parameters import NAME_DESCRIPTION
 from densio_service.api.plain import ROUTES, PlainRoute
 from densio_service.api.uploads import UPLOADS
+from densio_service.formats.tables import TableOptions
+from densio_service.formats.tables.recognition import MEDIA_TYPES
 
 Json = dict[str, Any]
 
@@ -67,7 +69,12 @@ def complete(document: Json) -> None:
 
 def _operation(route: PlainRoute, schemas: Json) -> Json:
     parameters: list[Json] = [NAME] if "{name}" in route.path else []
-    for name, schema in route.options.model_json_schema()["properties"].items():
+    options = route.options.model_json_schema()["properties"]
+    if route.bodies:
+        for name, schema in TableOptions.model_json_schema()["properties"].items():
+            if name not in options and not (name == "prefix" and parameters):
+                options[name] = schema | {"description": f"For a table. {schema['description']}"}
+    for name, schema in options.items():
         description = schema.pop("description")
         parameters.append(
             {"name": name, "in": "query", "description": description, "schema": schema}
@@ -86,10 +93,11 @@ def _operation(route: PlainRoute, schemas: Json) -> Json:
 
 
 def _request_body(bodies: Mapping[str, TypeAdapter[Any] | None], schemas: Json) -> Json:
+    """Whatever takes a body takes a table too."""
     binary = {"type": "string", "format": "binary"}
     content = {
         media_type: {"schema": _schema(adapter, schemas) if adapter else binary}
-        for media_type, adapter in bodies.items()
+        for media_type, adapter in {**bodies, **dict.fromkeys(MEDIA_TYPES)}.items()
     }
     return {"required": True, "content": content}
 

@@ -8,10 +8,11 @@ from typing import Any
 import msgspec
 from pydantic import BaseModel, TypeAdapter
 
-from densio_service.api.bodies import Headers, is_float64
+from densio_service.api.bodies import Headers, idempotency_key, is_float64
 from densio_service.api.service import Service
+from densio_service.api.tables import WrittenFromTable
 from densio_service.api.views import Ahead, States, StreamLaw, Transitions, View
-from densio_service.api.writes import BatchOptions, WriteOptions, Written, write_many, write_one
+from densio_service.api.writes import BatchOptions, WriteOptions, write_one, write_rows
 from densio_service.formats import float64, json
 from densio_service.laws import Where
 from densio_service.options import Options
@@ -33,6 +34,7 @@ class PlainRoute:
     options: type[Options]
     reply: type[BaseModel]
     bodies: Mapping[str, TypeAdapter[Any] | None] = field(default_factory=dict)
+    """What `handle` takes. A route with a body takes tables too, which go to `write_table`."""
 
 
 async def _observe(
@@ -42,21 +44,16 @@ async def _observe(
         batch = float64.read_batch(body, options.timed, options.precision)
     else:
         batch = json.to_one_batch(json.parse(json.READINGS, body), options.precision)
-    reply = write_one(service.engine, name, batch, _key(headers), options.scores)
+    reply = write_one(service.engine, name, batch, idempotency_key(headers), options.scores)
     return msgspec.json.encode(await reply())
 
 
 async def _observe_many(
     service: Service, _: str, options: WriteOptions, headers: Headers, body: bytes
 ) -> bytes:
-    shares = json.to_shares(json.parse(json.ROWS, body), options.precision)
-    reply = write_many(service.engine, shares, _key(headers), options.scores)
+    rows = json.to_rows(json.parse(json.ROWS, body), options.precision)
+    reply = write_rows(service.engine, rows, idempotency_key(headers), options.scores)
     return msgspec.json.encode(await reply())
-
-
-def _key(headers: Headers) -> str | None:
-    key = headers.get(b"idempotency-key")
-    return None if key is None else key.decode("latin-1")
 
 
 async def _poll(view: View, service: Service, name: str, options: Options, *_: object) -> bytes:
@@ -75,7 +72,7 @@ ROUTES = [
         "Write readings to a stream, creating it if it is new",
         _observe,
         BatchOptions,
-        Written,
+        WrittenFromTable,
         {"application/json": json.READINGS, float64.MEDIA_TYPE: None},
     ),
     PlainRoute(
@@ -84,7 +81,7 @@ ROUTES = [
         "Write readings to many streams",
         _observe_many,
         WriteOptions,
-        Written,
+        WrittenFromTable,
         {"application/json": json.ROWS},
     ),
     _polled("pdf", "The law of the stream's readings now", Where, StreamLaw),

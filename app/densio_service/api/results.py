@@ -1,6 +1,7 @@
 """Using a finished job. FastAPI runs the plain functions here in threads, off the event loop."""
 
 import asyncio
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +18,7 @@ from densio_service.api.service import Service, TheService
 from densio_service.errors import Problem
 from densio_service.formats import signals
 from densio_service.formats.signals import Signals
+from densio_service.formats.tables import TableOptions
 from densio_service.jobs.store import MODEL, SOURCES, TIMES, Job, Kind
 from densio_service.laws import Law, Where, describe
 from densio_service.options import Options
@@ -44,7 +46,7 @@ class Download(Options):
     )
 
 
-class Transformation(Download):
+class Transformation(TableOptions, Download):
     inverse: bool = Field(False, description="Rebuild channels from rows of sources.")
 
 
@@ -94,6 +96,7 @@ def download_sources(
 async def transform_rows(
     service: TheService, job_id: str, request: Request, query: Annotated[Transformation, Query()]
 ) -> Response:
+    """For a table, the header `Densio-Table` says what was read."""
     job, folder = _done(service, job_id, "separation")
 
     def transform(body: uploads.Table | Signals) -> Signals:
@@ -101,13 +104,17 @@ async def transform_rows(
         separation = densio.Separation.from_json((folder / MODEL).read_text(encoding="utf-8"))
         apply = separation.inverse_transform if query.inverse else separation.transform
         try:
-            return Signals(np.atleast_2d(apply(rows.values)), rows.rate or job.rate)
+            return Signals(np.atleast_2d(apply(rows.values)), rows.rate or job.rate, rows.times)
         except ValueError as error:
             raise Problem(422, str(error)) from None
 
-    async with uploads.upload(service, request, uploads.TABLE) as body:
+    async with uploads.upload(service, request, uploads.TABLE, query) as (body, read):
         transformed = await asyncio.to_thread(transform, body)
-    return _download(transformed, query, "channel" if query.inverse else "source")
+    response = _download(transformed, query, "channel" if query.inverse else "source")
+    if read:  # The body is a file, with no room for it.
+        brief = {name: item for name, item in read["table"].items() if name != "streams"}
+        response.headers["densio-table"] = json.dumps(brief)
+    return response
 
 
 def _done(service: Service, job_id: str, *kinds: Kind) -> tuple[Job, Path]:

@@ -11,12 +11,14 @@ from fastapi import Request
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter
 
 from densio.arrays import Floats
-from densio_service.api.bodies import copy_body, is_float64, too_large
+from densio_service.api.bodies import is_float64, media_type, too_large
 from densio_service.api.service import Service
+from densio_service.api.tables import recognise, spooled
 from densio_service.errors import Problem
 from densio_service.formats import float64, json, signals
 from densio_service.formats.cells import to_batch
 from densio_service.formats.signals import Signals
+from densio_service.formats.tables import TableOptions, read_table
 from densio_service.options import CommaSeparated, Options
 
 Parsed = TypeVar("Parsed")
@@ -90,31 +92,37 @@ UPLOADS: dict[str, dict[str, TypeAdapter[Any] | None]] = {
 
 @asynccontextmanager
 async def upload(
-    service: Service, request: Request, adapter: TypeAdapter[Parsed]
-) -> AsyncIterator[Parsed | Signals]:
-    """The body: its JSON, or the numbers of a file, which can be read until the block ends."""
-    headers, settings = dict(request.scope["headers"]), service.settings
-    says_json = b"json" in headers.get(b"content-type", b"")
+    service: Service, request: Request, adapter: TypeAdapter[Parsed], options: TableOptions
+) -> AsyncIterator[tuple[Parsed | Signals, dict[str, Any]]]:
+    """The body: its JSON, or the numbers of a file, which can be read until the block ends.
 
-    def read(path: Path) -> Parsed | Signals:
-        if (file := signals.read_file(path)) is not None:
-            return file
+    With it comes what to add to the reply: for a table, what was read.
+    """
+    headers, limit = dict(request.scope["headers"]), service.settings.max_body_bytes
+    is_table, receive = await recognise(headers, request.receive)
+
+    def read(path: Path) -> tuple[Parsed | Signals, dict[str, Any]]:
+        file = signals.read_file(path)
+        if file is None and is_table:
+            one = adapter is FIT
+            with read_table(path, options, one=one, numeric=True, folder=path.parent) as table:
+                return table.signals(), {"table": table.report() | {"streams": table.channels}}
+        for name in options.model_dump(include={*TableOptions.model_fields}, exclude_defaults=True):
+            raise Problem(422, f"{name}: It is an option for tables, and the body is not one.")
+        return (read_other(path) if file is None else file), {}
+
+    def read_other(path: Path) -> Parsed | Signals:
         if adapter is FIT and is_float64(headers):
             return Signals(float64.read_numbers(path.read_bytes()))
-        if path.stat().st_size > settings.max_body_bytes:
-            raise too_large(settings.max_body_bytes)
-        if not says_json and not path.read_bytes().lstrip().startswith((b"{", b"[")):
-            raise Problem(415, "The body must be JSON, a .npy file or a WAV file.")
-        return json.parse(adapter, path.read_bytes())
+        if path.stat().st_size > limit:
+            raise too_large(limit)
+        body = path.read_bytes()
+        if "json" not in media_type(headers) and not body.lstrip().startswith((b"{", b"[")):
+            raise Problem(415, "The body must be JSON, a .npy file, a WAV file or a table.")
+        return json.parse(adapter, body)
 
-    try:
-        with service.jobs.store.scratch() as folder:
-            path = Path(folder, "upload")
-            with path.open("wb") as file:  # noqa: ASYNC230 (small writes, to the page cache)
-                await copy_body(headers, request.receive, settings.max_upload_bytes, file.write)
-            yield await asyncio.to_thread(read, path)
-    except OSError as error:
-        raise Problem(503, f"The server cannot store the upload: {error.strerror}.") from None
+    async with spooled(service, headers, receive) as path:
+        yield await asyncio.to_thread(read, path)
 
 
 def as_numbers(cells: list[json.Value], field: str) -> Floats:

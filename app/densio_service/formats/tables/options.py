@@ -25,6 +25,7 @@ class TableOptions(Options):
     name: Names = Field(None, description="The columns that name each row's stream, or `none`.")
     value: str | None = Field(None, description="The one column of readings.")
     columns: Names = Field(None, description="The columns of readings.")
+    only: Names = Field(None, description="Keep only the rows with one of these names.")
     missing: Names = Field(None, description="More cells that mean no reading, such as -9999.")
     dayfirst: bool | None = Field(None, description="Whether 01/02/2026 is the 1st of February.")
     date_format: str | None = Field(

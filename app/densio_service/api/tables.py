@@ -1,0 +1,207 @@
+"""Tables over HTTP: checked as a whole off the event loop, then learned a piece at a time."""
+
+import asyncio
+import hashlib
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, Field
+from starlette.types import Receive
+
+from densio_service import limits
+from densio_service.api.bodies import Headers, copy_body, idempotency_key, media_type, peek
+from densio_service.api.service import Service
+from densio_service.api.writes import Reply, WriteOptions, Written, write_many
+from densio_service.errors import Problem
+from densio_service.formats.tables import Table, TableOptions, read_table, recognition
+from densio_service.formats.tables.table import READINGS_A_PIECE, Part, unreadable_time
+from densio_service.readings import UNREADABLE_TIME, Share, checked_name
+from densio_service.streams.engine import Engine
+from densio_service.streams.outcomes import REASONS_GIVEN
+
+OUTCOMES = ("accepted", "duplicate", "missing", "stale", "rejected")
+
+
+class TableWriteOptions(TableOptions):
+    scores: bool = Field(False, description=WriteOptions.model_fields["scores"].description)
+
+
+class TableReport(BaseModel):
+    """What was read, and what was not."""
+
+    format: str = Field(description="csv, spaces, xlsx or jsonl.")
+    encoding: str | None
+    delimiter: str | None
+    decimal: str | None
+    sheet: str | None
+    header: int | None = Field(description="Its line.")
+    time: list[str] = Field(description="The columns of the time.")
+    name: list[str] = Field(description="The columns that name each row's stream.")
+    columns: list[str] = Field(description="The columns of readings.")
+    rows: int
+    first: float | None = Field(description="The earliest time, in Unix seconds.")
+    last: float | None
+    streams: list[str]
+    skipped: list[str] = Field(description="Rows, columns and sheets, each with the reason.")
+    notes: list[str] = Field(description="What was assumed.")
+
+
+class WrittenFromTable(Written):
+    """The first five numbers add up to the readings sent."""
+
+    table: TableReport | None = Field(
+        None, description="For a table. Its rejections also have `line` and `stream`."
+    )
+
+
+async def recognise(headers: Headers, receive: Receive) -> tuple[bool, Receive]:
+    """Whether the body is a table, and a `receive` that still has all of it."""
+    kind, start = media_type(headers), b""
+    if kind == "multipart/form-data":
+        raise Problem(415, "Send the file itself, not a form: curl --data-binary @FILE.")
+    if kind in recognition.VAGUE_TYPES:
+        start, receive = await peek(headers, receive, recognition.BYTES_NEEDED)
+    return recognition.is_table(kind, start), receive
+
+
+@asynccontextmanager
+async def spooled(service: Service, headers: Headers, receive: Receive) -> AsyncIterator[Path]:
+    """The body as a file, in a folder of its own that lasts until the block ends."""
+    try:
+        with service.jobs.store.scratch() as folder:
+            path = Path(folder, "upload")
+            with path.open("wb") as file:  # noqa: ASYNC230 (small writes, to the page cache)
+                await copy_body(headers, receive, service.settings.max_upload_bytes, file.write)
+            yield path
+    except OSError as error:
+        raise Problem(503, f"The server cannot store the upload: {error.strerror}.") from None
+
+
+async def write_table(
+    service: Service,
+    name: str,
+    options: TableWriteOptions,
+    headers: Headers,
+    receive: Receive,
+) -> Reply:
+    """Write its one column to the stream `name` or, with no name, each to its own stream."""
+    if name and options.prefix:
+        raise Problem(422, "prefix: The URL names the stream. Use /v1/observations for a prefix.")
+    async with spooled(service, headers, receive) as path:
+        table = await asyncio.to_thread(
+            read_table, path, options, one=bool(name), folder=path.parent
+        )
+        with table:
+            if name:
+                table.streams = [name]
+            _check_room(service, table, options.scores)
+            return await _learn(service.engine, table, idempotency_key(headers), options.scores)
+
+
+def _check_room(service: Service, table: Table, scores: bool) -> None:
+    """Refuse now what would otherwise fail halfway."""
+    new = [checked_name(name) for name in table.streams if name not in service.engine.streams]
+    limit = service.settings.max_streams
+    if new and len(service.engine.streams) + len(new) > limit:
+        raise Problem(
+            409,
+            f"The table has {len(new):,} new streams, but the limit is {limit:,} in all. Delete"
+            " some, or raise --max-streams.",
+        )
+    if scores and sum(table.lengths) > limits.BATCH_LENGTH:
+        raise Problem(413, f"scores: It takes at most {limits.BATCH_LENGTH:,} readings at a time.")
+
+
+async def _learn(engine: Engine, table: Table, key: str | None, scores: bool) -> Reply:
+    outcome = _Outcome(table, scores)
+    # Only its key shows a retry of untimed readings, so a stream must remember every piece's.
+    needs_keys = key is not None and not table.report()["time"]
+    least = 2 * sum(table.lengths) // limits.KEYS if needs_keys else 0
+    pieces, refusal = table.pieces(max(READINGS_A_PIECE, least)), None
+    for number in count():
+        piece = await asyncio.to_thread(next, pieces, [])
+        if not piece:
+            break
+        try:
+            reply = await write_many(engine, _shares(piece), _key_of(number, key), scores)()
+        except Problem as problem:
+            if "accepted" not in problem.extra:
+                raise outcome.interrupted(problem) from None
+            reply, refusal = problem.extra, problem  # All stale or rejected, but only in this piece
+        outcome.add(piece, reply)
+    streams = filter(None, map(engine.streams.get, table.streams))
+    return outcome.reply(sum(stream.model.count for stream in streams), refusal)
+
+
+def _shares(piece: list[Part]) -> list[Share]:
+    """A reading's position is its place in the piece, part after part."""
+    shares, start = [], 0
+    for stream, batch, _, lines in piece:
+        shares.append(Share(stream, batch, list(range(start, start + len(lines)))))
+        start += len(lines)
+    return shares
+
+
+def _key_of(number: int, key: str | None) -> str | None:
+    """Under a reused key, pieces are duplicates up to the first that differs, which is refused."""
+    if key is None or number == 0:
+        return key
+    return f"{hashlib.sha256(key.encode()).hexdigest()}/{number}"
+
+
+class _Outcome:
+    """The replies to a table's pieces, added up and put back in the order of the file."""
+
+    def __init__(self, table: Table, scores: bool) -> None:
+        self._table = table
+        self._counts: Counter[str] = Counter()
+        self._rejections: list[dict[str, Any]] = []
+        self._tails = np.full(sum(table.lengths), np.nan) if scores else None
+
+    def add(self, piece: list[Part], reply: Reply) -> None:
+        self._counts.update({outcome: reply[outcome] for outcome in OUTCOMES})
+        if self._tails is not None:
+            self._tails[np.concatenate([part.indices for part in piece])] = reply["tail"]
+        self._rejections += [self._located(piece, **found) for found in reply.get("rejections", ())]
+        self._rejections = sorted(self._rejections, key=lambda r: r["index"])[:REASONS_GIVEN]
+
+    def reply(self, learned: int, refusal: Problem | None) -> Reply:
+        """Raises a Problem if all was stale, or all rejected."""
+        reply: Reply = {**self._counts, "count": learned, "table": self._table.report()}
+        if self._tails is not None:
+            reply["tail"] = self._tails.tolist()
+        if self._rejections:
+            reply["rejections"] = self._rejections
+        if self._counts["rejected"] == self._counts.total():
+            first = self._rejections[0]["reason"]
+            raise Problem(422, f"Every reading was rejected. The first: {first}", **reply)
+        if refusal and self._counts["stale"] == self._counts.total():
+            raise Problem(refusal.status, refusal.detail, **reply)
+        return reply
+
+    def interrupted(self, problem: Problem) -> Problem:
+        if not self._counts["accepted"]:
+            return problem
+        return Problem(
+            problem.status,
+            f"The table's first {self._counts['accepted']:,} readings were learned. Of the rest:"
+            f" {problem.detail}",
+            **self._counts,
+        )
+
+    def _located(self, piece: list[Part], index: int, reason: str) -> dict[str, Any]:
+        parts = iter(piece)
+        while index >= len((part := next(parts)).lines):
+            index -= len(part.lines)
+        line, times = int(part.lines[index]), part.batch.times
+        reason = f"Line {line}: {reason}"
+        is_timeless = times is not None and times[index] == UNREADABLE_TIME
+        if is_timeless and line in self._table.unreadable_times:
+            reason = unreadable_time(line, self._table.unreadable_times[line])
+        place = {"index": int(part.indices[index]), "line": line, "stream": part.stream}
+        return place | {"reason": reason}

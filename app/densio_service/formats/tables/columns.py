@@ -1,0 +1,121 @@
+"""A column's first cells, and what they show."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from densio.arrays import Floats
+from densio_service.formats.cells import PER_SECOND, Precision
+from densio_service.formats.tables import numbers
+from densio_service.formats.tables.kinds import Kind, kind_of
+from densio_service.formats.tables.source import Cells
+
+UNIX_SECONDS = (3e8, 5e9)
+"""1979 to 2128. The same span in any other unit is far from this one."""
+
+FEW_ROWS = 10
+"""Fewer show no pattern that chance could not."""
+
+MOST_LABELS = 100
+
+
+@dataclass(eq=False)
+class Column:
+    position: int
+    name: str
+    has_header: bool
+    cells: Cells
+
+    @cached_property
+    def _kinds(self) -> dict[str, Kind]:
+        return {cell: kind_of(cell) for cell in set(self.cells)}
+
+    @cached_property
+    def filled(self) -> list[str]:
+        return [cell.strip() for cell in self.cells if self._kinds[cell] is not Kind.MISSING]
+
+    @cached_property
+    def kind(self) -> Kind:
+        """The commonest. A sensor may say "ERR" for long, so a fifth of numbers is enough."""
+        counts = Counter(self._kinds[cell] for cell in self.cells)
+        del counts[Kind.MISSING]
+        counts[Kind.TEXT] //= 4
+        kind = max(counts, key=lambda kind: (counts[kind], kind is not Kind.TEXT))
+        if kind is Kind.MEASURE and not self._commonest_unit:
+            return Kind.TEXT
+        return kind if self.filled else Kind.MISSING
+
+    @cached_property
+    def _commonest_unit(self) -> str:
+        units = Counter(map(numbers.unit_of, self.filled))
+        return next((unit for unit, n in units.items() if 2 * n > len(self.filled)), "")
+
+    @property
+    def unit(self) -> str:
+        return self._commonest_unit if self.kind is Kind.MEASURE else ""
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.kind in (Kind.NUMBER, Kind.MEASURE)
+
+    @cached_property
+    def mark(self) -> str | None:
+        return numbers.proven_mark(self.filled, self.unit) if self.is_numeric else None
+
+    @cached_property
+    def numbers(self) -> Floats:
+        found = (numbers.readings_of(cell).get(self.mark or ".") for cell in self.filled)
+        finite = [number for number in found if number is not None and abs(number) < 1e300]
+        return np.array(finite, dtype=float)
+
+    @cached_property
+    def distinct(self) -> int:
+        return len(set(self.filled))
+
+    @property
+    def recurs(self) -> bool:
+        """Whether its cells come again and again, as names and labels do."""
+        return 2 * self.distinct <= len(self.filled)
+
+    @property
+    def is_free_text(self) -> bool:
+        if self.kind is not Kind.TEXT or len(self.cells) < FEW_ROWS:
+            return False
+        return self.distinct > MOST_LABELS or (not self.recurs and self.distinct > FEW_ROWS // 2)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.kind is Kind.NUMBER and not np.any(self.numbers % 1)
+
+    @property
+    def counts_rows(self) -> bool:
+        """Whether it goes up, or down, by one from each row to the next."""
+        steps = np.diff(self.numbers) if self.is_whole else np.empty(0)
+        return len(steps) > 0 and bool(max(np.mean(steps == 1), np.mean(steps == -1)) > 0.8)
+
+    @property
+    def is_sorted(self) -> bool:
+        """Nearly: it may start again for each stream."""
+        steps = np.sign(np.diff(self.numbers))
+        return bool(abs(steps.sum()) >= 0.8 * np.abs(steps).sum() > 0)
+
+    @property
+    def is_evenly_spaced(self) -> bool:
+        """As a sampling clock is, allowing for rounding and a few gaps."""
+        if len(self.numbers) < FEW_ROWS or not self.is_sorted:
+            return False
+        steps = np.diff(self.numbers)
+        usual = np.median(steps)
+        return bool(np.mean(np.abs(steps - usual) < 0.15 * abs(usual)) > 0.95)
+
+    @property
+    def is_unix_time(self) -> bool:
+        return len(self.numbers) > 0 and unix_unit(float(np.median(self.numbers))) is not None
+
+
+def unix_unit(stamp: float) -> Precision | None:
+    """The unit in which the number is a Unix time of our age, if there is one."""
+    low, high = UNIX_SECONDS
+    return next((unit for unit, per in PER_SECOND.items() if low < stamp / per < high), None)

@@ -1,0 +1,175 @@
+"""Dates and times of day, as text.
+
+A cell is cut into its date and its time of day, and each is parsed by itself. Both repeat often,
+so with a cache a slow and tolerant parser is quick enough.
+"""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from datetime import datetime, time
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from dateutil import parser
+
+from densio.arrays import Floats
+from densio_service.errors import Problem
+from densio_service.formats.tables.source import Cells, quote
+
+EPOCH = datetime(1970, 1, 1)
+HOUR, DAY = 3600, 86_400
+LONGEST_CELL = 60
+
+CLOCK = re.compile(
+    r"T?((?<!\d)\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[ap]\.?m\b\.?)?)"
+    r"\s*((?:UTC|GMT)?\s*[-+]\d\d?(?::?\d\d)?(?![-/.\d])|(?-i:[A-Z]{3,5}\b(?![-\s]*\d\d?\b))|Z\b)?",
+    re.IGNORECASE,
+)
+YEAR_LAST = re.compile(r"(?<![\d./-])(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)")
+YEAR_FIRST = re.compile(r"(\d{4})[-/.年]\s*(\d\d?)(?:[-/.月]\s*(\d\d?)日?)?")
+DATE_LIKE = re.compile(r"\d{8}T\d|\d.*[A-Za-z]{3}.*\d\d|[A-Za-z]{3}.*\d.*\d{4}")
+
+
+class Clock(NamedTuple):
+    seconds: float
+    """Since midnight; NaN if unreadable."""
+    offset: float = math.nan
+    """Seconds ahead of UTC; NaN if not stated, and infinite if stated by a name such as CST."""
+
+
+def split(cell: str) -> tuple[str, str, str]:
+    """The date, the time of day and the zone. Each may be empty."""
+    match = CLOCK.search(cell)
+    if match is None:
+        return cell, "", ""
+    return cell[: match.start()] + cell[match.end() :], match[1], match[2] or ""
+
+
+def is_clock(text: str) -> bool:
+    return CLOCK.fullmatch(text) is not None
+
+
+def is_date(text: str) -> bool:
+    """Whether it is meant as a date. It may still be unreadable."""
+    if len(text) > LONGEST_CELL:
+        return False
+    date, clock, _ = split(text)
+    if YEAR_LAST.fullmatch(date := date.strip(" ,")) or YEAR_FIRST.fullmatch(date):
+        return True
+    if clock:
+        return len(re.findall(r"\d+", date)) > 1 and len(date.split()) <= 4
+    return DATE_LIKE.search(date) is not None and not math.isnan(read_date(date, True))
+
+
+def read_cells(cells: Cells, dayfirst: bool) -> tuple[Floats, Floats]:
+    """Wall-clock seconds since 1970, NaN where unreadable, and the offsets as in `Clock`."""
+    walls, offsets = [], []
+    for cell in cells:
+        date, clock, zone = split(cell[: LONGEST_CELL + 1])
+        seconds, offset = read_clock(clock, zone)
+        walls.append(read_date(date, dayfirst) + seconds)
+        offsets.append(offset)
+    return np.array(walls), np.array(offsets)
+
+
+@lru_cache(maxsize=2**12)
+def read_date(text: str, dayfirst: bool) -> float:
+    """Seconds from 1970 to the day's start, or NaN. Nothing is filled in or swapped to fit."""
+    try:
+        if match := YEAR_FIRST.fullmatch(text := text.strip(" ,\t")):
+            day = datetime(int(match[1]), int(match[2]), int(match[3] or 1))
+        else:
+            day, other = (
+                parser.parse(text, default=default, dayfirst=dayfirst, ignoretz=True)
+                for default in (datetime(2000, 1, 1), datetime(2004, 3, 3, 3))
+            )
+            fields = YEAR_LAST.search(text)
+            swapped = fields and day.day != int(fields[1 if dayfirst else 3])
+            if swapped or day.date() != other.date() or day.hour == other.hour:
+                return math.nan
+    except (ValueError, OverflowError):
+        return math.nan
+    return (day - EPOCH).total_seconds()
+
+
+@lru_cache(maxsize=DAY + 1)
+def read_clock(text: str, zone: str) -> Clock:
+    if not text:
+        return Clock(0)
+    if re.fullmatch(r"24:00(:00)?", text):  # how meters write the end of a day
+        return Clock(DAY, _offset(zone))
+    try:
+        clock = time.fromisoformat(text) if text[-1].isdigit() and text[2] == ":" else _parse(text)
+    except ValueError:
+        return Clock(math.nan)
+    seconds = clock.hour * HOUR + clock.minute * 60 + clock.second + clock.microsecond / 1e6
+    return Clock(seconds, _offset(zone))
+
+
+def _parse(clock: str) -> time:
+    return parser.parse(clock, default=EPOCH).time()
+
+
+def _offset(zone: str) -> float:
+    """dateutil follows POSIX, where GMT+1 is behind UTC. No export means that."""
+    if zone.upper() in ("Z", "UTC", "GMT"):
+        return 0
+    if match := re.search(r"([-+])(\d\d?):?(\d\d)?$", zone):
+        return int(f"{match[1]}1") * (int(match[2]) * HOUR + int(match[3] or 0) * 60)
+    return math.inf if zone else math.nan
+
+
+def proven_order(date: str) -> bool | None:
+    """True if the day must be first, False if the month must be, and None if either may be."""
+    fields = YEAR_LAST.search(date)
+    if fields is None or (int(fields[1]) > 12) == (int(fields[3]) > 12):
+        return None
+    dayfirst = int(fields[1]) > 12
+    return None if math.isnan(read_date(split(date)[0], dayfirst)) else dayfirst
+
+
+def settle_order(blocks: Iterable[tuple[Cells, Sequence[int]]]) -> tuple[bool, str | None]:
+    """Whether the day comes first, and a note if that took more than a day above 12.
+
+    Failing such a day, readings that run on through midnight settle it: from 10/01 23:00 to
+    11/01 00:00 is an hour, and not a month and an hour.
+    """
+    doubtful, continuous = None, set()
+    for cells, lines in blocks:
+        dates = dict(zip((split(cell)[0] for cell in cells[::-1]), lines[::-1], strict=True))
+        for date, line in reversed(dates.items()):
+            if (order := proven_order(date)) is not None:
+                return order, None
+            if doubtful is None and abs(read_date(date, True) - read_date(date, False)) > 0:
+                doubtful = f"Line {line}: {quote(date)}"
+        continuous |= {order for order in (True, False) if _runs_through_midnight(cells, order)}
+    if doubtful is None:
+        return True, None
+    if len(continuous) == 1:
+        first = "day" if (order := continuous.pop()) else "month"
+        return order, f"The {first} is taken to be first: only then do times run through midnight."
+    raise Problem(
+        422,
+        f"{doubtful} may have the day or the month first, and no other date settles it. Give"
+        " `dayfirst=true` or `dayfirst=false`.",
+    )
+
+
+def _runs_through_midnight(cells: Cells, dayfirst: bool) -> bool:
+    walls, _ = read_cells(cells, dayfirst)
+    days = np.array([read_date(split(cell)[0], dayfirst) for cell in cells])
+    return bool(np.any((np.abs(np.diff(days)) > 0) & (np.abs(np.diff(walls)) <= HOUR)))
+
+
+def check_short_years(cells: Cells) -> None:
+    """In 24/01/13, 24/01/14, 24/01/15, what looks like the year is the day."""
+    fields = [found for cell in cells if (found := YEAR_LAST.search(cell)) and len(found[4]) == 2]
+    if len({found[4] for found in fields}) > len({found[1] + found[3] for found in fields}):
+        mark = fields[0][2]
+        raise Problem(
+            422,
+            f"{quote(fields[0].string)} may have the year first or last. Give `date_format`, such"
+            f" as %y{mark}%m{mark}%d %H:%M:%S, or `dayfirst` if the year is last.",
+        )

@@ -1,0 +1,215 @@
+"""Which row is the header, and where the data starts.
+
+Numbers and dates give the data away. Whatever stands above it has words in their place: titles,
+the header, units. The header is the one of those that names the columns best.
+"""
+
+import re
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from densio_service.errors import Problem
+from densio_service.formats.tables import words
+from densio_service.formats.tables.columns import Column
+from densio_service.formats.tables.kinds import Kind, is_comment, kind_of
+from densio_service.formats.tables.source import Remarks, Row, Source, check_width, filled_length
+
+SAMPLE_ROWS, SAMPLE_CELLS = 1000, 50_000
+MOST_ABOVE = 100
+"""Rows above the data that are looked through."""
+
+TIMES = (Kind.DATE, Kind.CLOCK)
+
+
+class Line(NamedTuple):
+    number: int
+    row: Row
+
+
+@dataclass(frozen=True)
+class Heading:
+    line: int | None
+    """The header's, if there is one."""
+    names: Row
+    """One for each column. Empty where the header has none."""
+    first_line: int
+    """Where the data starts."""
+    above: list[Row]
+    """All rows before that. Files that were joined end to end repeat them."""
+
+
+def find_heading(source: Source, given: int | None, remarks: Remarks) -> Heading:
+    if source.keys is not None:
+        return Heading(None, source.keys, 1, [])
+    sample = _sample(source, given or 0)
+    header = _line(sample, given) if given else None
+    lines = [line for line in sample if line.number > (given or 0) and not is_comment(line.row[0])]
+    if not lines:
+        raise no_rows()
+    lengths = Counter(len(line.row) for line in lines[len(lines) // 2 :])
+    width = max(lengths, key=lambda length: (lengths[length], length))
+    if source.format == "xlsx":  # Its rows end at their last filled cell.
+        width = max(lengths)
+    check_width(width)
+    kinds = _kinds(lines[len(lines) // 2 :], width)
+    start = _start_of_data(lines, kinds, expects_header=given is None)
+    above = [line for line in sample if line.number < lines[start].number]
+    data = [line.row for line in lines[start:]]
+    if given is None:
+        header = _best_header(above, data, width)
+    for line in above:
+        if line is not header:
+            remarks.about_row(line.number, "above the data, and not the header")
+    names = _names(header, data, width, source) if header else [""] * width
+    check_width(len(names))
+    return Heading(header and header.number, names, lines[start].number, [row for _, row in above])
+
+
+def no_rows() -> Problem:
+    return Problem(422, "The table has no rows of data.")
+
+
+def _sample(source: Source, header: int) -> list[Line]:
+    """The first rows that are not blank."""
+    sample, cells = [], 0
+    with closing(source.blocks()) as blocks:
+        for block in blocks:
+            for number, row in zip(block.lines, block.rows, strict=True):
+                if filled := filled_length(row):
+                    check_width(filled)
+                    if number > header - MOST_ABOVE:
+                        sample.append(Line(number, row))
+                        cells += len(row)
+                if len(sample) >= SAMPLE_ROWS or (
+                    len(sample) > MOST_ABOVE and cells > SAMPLE_CELLS
+                ):
+                    return sample
+    return sample
+
+
+def _line(sample: list[Line], number: int) -> Line:
+    for line in sample:
+        if line.number == number:
+            return line
+    raise Problem(422, f"header: Line {number} is blank, or beyond the end.")
+
+
+def _kinds(lines: list[Line], width: int) -> list[Kind]:
+    rows = [row + [""] * (width - len(row)) for _, row in lines[-MOST_ABOVE:]]
+    return [Column(at, "", False, [row[at] for row in rows]).kind for at in range(width)]
+
+
+def _start_of_data(lines: list[Line], kinds: list[Kind], *, expects_header: bool) -> int:
+    if set(kinds) <= {Kind.TEXT, Kind.MISSING}:
+        return _start_of_labels(lines, len(kinds)) if expects_header else 0
+    top = [line.row for line in lines[:MOST_ABOVE]]
+    is_data = [_is_data(row, kinds) for row in top]
+    if expects_header and len(top) > 1 and _numbers_the_columns(top[0], top[1]):
+        return 1
+    start = is_data.index(True) if True in is_data else 0
+    # A title, such as a date alone, can pass for data. But it is shorter than a header below it.
+    longest = 0
+    for at in range(start, len(top) - 1):
+        filled = sum(bool(cell.strip()) for cell in top[at])
+        if not is_data[at] and filled > longest and top[at] not in top[:at] and any(is_data[at:]):
+            return is_data.index(True, at)
+        longest = max(longest, filled)
+    return start
+
+
+def _is_data(row: Row, kinds: list[Kind]) -> bool:
+    found = [(kind, kind_of(cell)) for kind, cell in zip(kinds, row, strict=False)]
+    typed = [pair for pair in found if pair[0] is not Kind.TEXT and Kind.MISSING not in pair]
+    if any(kind in TIMES for kind, _ in typed):
+        return any(kind in TIMES and actual is kind for kind, actual in typed)
+    if not typed:
+        return len(row) >= len(kinds) and all(actual is Kind.MISSING for _, actual in found)
+    if words.says_time(row[0]) and kinds[0] is not Kind.TEXT:
+        return False
+    agreeing = sum(actual in (kind, Kind.NUMBER) for kind, actual in typed)
+    return 2 * agreeing > len(typed) or (2 * agreeing == len(typed) and typed[0][1] is Kind.NUMBER)
+
+
+def _start_of_labels(lines: list[Line], width: int) -> int:
+    """With no numbers to go by, a header is a first full row whose words never come again."""
+    at = next((at for at, line in enumerate(lines) if filled_length(line.row) >= width), 0)
+    if at == len(lines) - 1:
+        raise no_rows()
+    comes_again = any(line.row[-1] == lines[at].row[-1] for line in lines[at + 1 :])
+    return at if comes_again else at + 1
+
+
+def _numbers_the_columns(row: Row, below: Row) -> bool:
+    """pandas calls columns 0, 1, 2 if they have no names."""
+    numbered = row[1:] if not row[0] else row
+    counts = len(row) > 1 and numbered == [str(n) for n in range(len(numbered))]
+    return counts and all("." in cell for cell in below[-len(numbered) :])
+
+
+def _best_header(above: list[Line], data: list[Row], width: int) -> Line | None:
+    needed = max(filled_length(row[:width]) for row in data[:MOST_ABOVE])
+    used = sum(any(row[at].strip() for row in data if at < len(row)) for at in range(width))
+
+    def merit(line: Line) -> tuple[int, ...]:
+        cells = [cell for cell in _cells(line.row) if cell]
+        texts = {cell for cell in cells if kind_of(cell) not in (Kind.NUMBER, *TIMES)}
+        return (
+            filled_length(_cells(line.row)) <= width,
+            2 * sum(bool(words.UNIT.fullmatch(cell)) for cell in cells) <= len(cells),
+            len(texts),
+            any(words.says_time(cell) or words.says_value(cell) for cell in cells),
+            line.number,
+        )
+
+    def could_be(line: Line) -> bool:
+        cells = _cells(line.row)
+        if is_comment(line.row[0]):
+            is_last = line is above[-1] and not re.search("[=:]", "".join(cells))
+            return is_last and len(cells) == width and (width > 1 or " " not in cells[0])
+        filled = sum(map(bool, cells))
+        if filled == 1 and used == 2:  # a title, unless the column without a name is an index
+            return not cells[0] or (len(cells) < needed and _is_row_index(data))
+        return 2 * filled > used or (filled > 1 and line is above[-1])
+
+    return max(filter(could_be, above), key=merit, default=None)
+
+
+def _cells(row: Row) -> Row:
+    """A header's cells, tidied. It may be written as a comment."""
+    cells = [" ".join(cell.replace("\ufeff", "").split()) for cell in row]
+    if len(cells[0]) > 1 and is_comment(cells[0]):
+        cells[0] = cells[0].lstrip("# ")
+    return cells
+
+
+def _names(header: Line, data: list[Row], width: int, source: Source) -> Row:
+    """The header's cells, each above its own column."""
+    names = _cells(header.row)
+    needed = Counter(filled_length(row) for row in data).most_common(1)[0][0]
+    if len(names) == width - 1 and source.format != "xlsx":
+        kinds = [kind_of(cell) for cell in data[0]]
+        if source.format == "spaces" and (Kind.DATE, Kind.CLOCK) in pairwise(kinds):
+            names.insert(kinds.index(Kind.CLOCK), "")
+        elif needed == width and _is_row_index(data):
+            names.insert(0, "")
+    too_few = len(names) < needed and source.format != "xlsx"
+    if too_few or (source.format == "spaces" and len(names) != width):
+        raise Problem(
+            422,
+            f"Line {header.number} has {len(names)} names, but the rows below have {width} cells."
+            " Put quotation marks around cells that contain the delimiter, or give `delimiter` or"
+            " `header`.",
+        )
+    names = names[: max(filled_length(names), width)]
+    return names + [""] * (width - len(names))
+
+
+def _is_row_index(data: list[Row]) -> bool:
+    """R writes a name for each row, by default its number, and no header above these."""
+    first = [row[0] for row in data[:MOST_ABOVE]]
+    is_numbered = all(cell.isdecimal() and len(cell) < 9 for cell in first)
+    is_named = all(kind_of(cell) is Kind.TEXT for cell in first)
+    return len(set(first)) == len(first) and (is_numbered or is_named)

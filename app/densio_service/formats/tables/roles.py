@@ -1,0 +1,222 @@
+"""Which columns are the time, the names and the readings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+from densio_service.errors import Problem
+from densio_service.formats.tables import dates, words
+from densio_service.formats.tables.columns import FEW_ROWS, Column
+from densio_service.formats.tables.kinds import Kind
+from densio_service.formats.tables.options import TableOptions
+from densio_service.formats.tables.source import Cells, Remarks, quote, quote_some
+
+MOST_KEYS_TRIED = 12
+
+
+@dataclass(frozen=True)
+class Roles:
+    time: list[Column]
+    """None, one, or a date and a time of day."""
+    names: list[Column]
+    """In long form, their cells name each row's stream."""
+    readings: list[Column]
+    unused: dict[Column, str]
+    """With the reason."""
+
+
+def assign(
+    columns: list[Column], options: TableOptions, remarks: Remarks, *, one: bool, numeric: bool
+) -> Roles:
+    if options.value and options.columns:
+        raise Problem(422, "Give either `value` or `columns`.")
+    wanted = (options.value,) if options.value else options.columns
+    readings = _given(columns, "value" if options.value else "columns", wanted)
+    time, names = _given(columns, "time", options.time), _given(columns, "name", options.name)
+    if time and len(time) > 2:
+        raise Problem(422, "time: Give one column, or a date and a time of day.")
+    free = [c for c in columns if c not in [*(readings or ()), *(time or ()), *(names or ())]]
+    if time is None:
+        time = _find_time(free, is_alone=len(columns) == 1)
+    free = [column for column in free if column not in time]
+    if names is None:
+        names = _find_names(free, time, readings or [])
+    free = [column for column in free if column not in names]
+    if readings:
+        unused = dict.fromkeys(free, "not asked for")
+    else:
+        unused = _unfit(free, options, is_long=bool(names), numeric=numeric)
+        readings = [column for column in free if column not in unused]
+        if one and len(readings) > 1:
+            readings = [_the_one(readings)]
+            unused = {c: unused.get(c, "one column is read") for c in free if c not in readings}
+    if not readings:
+        reasons = "; ".join(f"{quote(c.name)}: {why}" for c, why in list(unused.items())[:5])
+        hint = f" ({reasons})" if reasons else ""
+        raise Problem(422, f"The table has no column of readings{hint}. Name one with `value`.")
+    if time and not names and _share_repeated(time) > 0.3:
+        remarks.notes.append(
+            "Many rows have equal times. If a column tells them apart, see `name`."
+        )
+    return Roles(time, names, readings, unused)
+
+
+def _given(columns: list[Column], option: str, given: Sequence[str] | None) -> list[Column] | None:
+    if given is None:
+        return None
+    known = {str(column.position + 1): column for column in columns}
+    known |= {column.name.casefold(): column for column in columns}
+    known |= {column.name: column for column in columns}
+    if option in ("time", "name") and [text.lower() for text in given] == ["none"]:
+        return []
+    found = [known.get(text.strip()) or known.get(text.strip().casefold()) for text in given]
+    if None in found:
+        absent, names = given[found.index(None)], quote_some([column.name for column in columns])
+        raise Problem(422, f"{option}: There is no column {quote(absent)}, only {names}.")
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def _find_time(columns: list[Column], *, is_alone: bool) -> list[Column]:
+    """The first of the finest: the date of the export may stand in a column too."""
+    candidates = [_with_clock(column, columns) for column in columns if column.kind is Kind.DATE]
+    if not is_alone:
+        candidates += [[column] for column in columns if _is_numeric_time(column)]
+    if not candidates:  # Better refused as unreadable than passed over.
+        named = (c for c in columns if c.kind is Kind.TEXT and words.says_time(c.name))
+        return [c for c in named if any(map(str.isdigit, c.filled[0]))][:1]
+    counts = [len(set(_keys(candidate))) for candidate in candidates]
+    return next(c for c, count in zip(candidates, counts, strict=True) if 2 * count > max(counts))
+
+
+def _with_clock(date: Column, columns: list[Column]) -> list[Column]:
+    """The date, and the nearest column with the time of day if the date has none."""
+    clocks = [column for column in columns if column.kind is Kind.CLOCK]
+    if not clocks or any(dates.read_clock(*dates.split(cell)[1:]).seconds for cell in date.filled):
+        return [date]
+    return [date, min(clocks, key=lambda clock: abs(clock.position - date.position - 0.1))]
+
+
+def _is_numeric_time(column: Column) -> bool:
+    """A header alone does not settle it: `T` may be a temperature, and `time` a lap time."""
+    if column.kind is not Kind.NUMBER:
+        return False
+    if not column.has_header:
+        is_clock = column.is_evenly_spaced and not column.counts_rows
+        return (column.is_unix_time and column.is_sorted) or (column.position == 0 and is_clock)
+    if not words.says_time(column.name):
+        return False
+    if words.words_of(column.name) == ["t"]:
+        is_first = column.position == 0 and column.name == "t"
+        return column.is_unix_time or column.is_evenly_spaced or (is_first and column.is_sorted)
+    is_plain = "time" in words.words_of(column.name) and "date" not in words.words_of(column.name)
+    return column.is_unix_time or column.is_sorted or not is_plain
+
+
+def _find_names(columns: list[Column], time: list[Column], given: list[Column]) -> list[Column]:
+    """By their headers, by standing before the only values, or by telling equal times apart."""
+    times_repeat = bool(time) and _share_repeated(time) > 0.3
+    numeric = [column for column in (*given, *columns) if column.is_numeric]
+    values = [c for c in (*given, *columns) if words.says_value(c.name)]
+    if len(columns) + len(given) < 2:
+        return []
+
+    def is_named_so(column: Column) -> bool:
+        if not words.says_name(column.name):
+            return False
+        if column.kind is not Kind.TEXT:
+            is_identifier = bool(words.IDENTIFIER.intersection(words.words_of(column.name)))
+            return column.is_whole and column.recurs and is_identifier
+        return column.recurs or times_repeat or bool(values) or len(column.cells) < FEW_ROWS
+
+    names = list(filter(is_named_so, columns))
+    if times_repeat:
+        names += _telling_apart([c for c in columns if c not in names], [*time, *names], numeric)
+    texts = [column for column in columns if column.kind is Kind.TEXT]
+    if not names and len(texts) == len(numeric) == 1:
+        (text,), (number,) = texts, numeric
+        is_value = number in values or not number.has_header
+        is_name = text.recurs and not words.says(text.name, words.STATUS)
+        return texts if is_value and is_name and text.position < number.position else []
+    return names
+
+
+def _telling_apart(
+    columns: list[Column], keys: list[Column], numeric: list[Column]
+) -> list[Column]:
+    """The fewest columns that, with `keys`, are different on each row."""
+    rows, moments = len(keys[0].cells), len(set(_keys(keys)))
+
+    def could_name(column: Column) -> bool:
+        if column.kind is Kind.TEXT:
+            return column.recurs or (moments <= 2 and rows > FEW_ROWS)
+        fills_a_grid = rows >= FEW_ROWS and column.distinct * (moments - 1) <= rows
+        return column.is_whole and len(numeric) > 1 and moments > 2 and fills_a_grid
+
+    candidates = sorted(filter(could_name, columns), key=lambda c: c.is_numeric)[:MOST_KEYS_TRIED]
+    for size in range(3):
+        for chosen in combinations(candidates, size):
+            if _share_repeated([*keys, *chosen]) < 0.02:
+                return list(chosen)
+    return []
+
+
+def _unfit(
+    columns: list[Column], options: TableOptions, *, is_long: bool, numeric: bool
+) -> dict[Column, str]:
+    """The columns that hold no readings, each with the reason."""
+    unfit = {}
+    for column in columns:
+        if column.kind is Kind.CLOCK:
+            unfit[column] = "times of day"
+        elif column.kind is Kind.DATE or (options.time is None and _is_another_time(column)):
+            unfit[column] = "times"
+        elif column.kind is Kind.MISSING and not column.has_header:
+            unfit[column] = "no header, and empty at the start"
+        elif len(columns) > 1 and _is_row_number(column):
+            unfit[column] = "row numbers"
+    rest = [column for column in columns if column not in unfit]
+    values = [column for column in rest if words.says_value(column.name)]
+    if is_long and values:
+        value = next((column for column in values if column.is_numeric), values[0])
+        return unfit | {column: "beside the values" for column in rest if column is not value}
+    has_numbers = any(column.is_numeric for column in rest)
+    for column in rest:
+        if column.is_free_text:
+            unfit[column] = "free text"
+        elif column.kind is Kind.TEXT and (numeric or (is_long and has_numbers)):
+            unfit[column] = "not numbers"
+    return unfit
+
+
+def _is_another_time(column: Column) -> bool:
+    return column.is_numeric and words.says_time(column.name) and column.is_unix_time
+
+
+def _is_row_number(column: Column) -> bool:
+    if column.has_header:
+        is_called_so = column.name == "#" or words.says(column.name, words.COUNTER)
+        return is_called_so and (column.counts_rows or len(column.cells) == 1)
+    starts_low = len(column.numbers) > 0 and column.numbers.min() in (0, 1)
+    is_long_enough = len(column.cells) >= (3 if starts_low else FEW_ROWS)
+    return column.position == 0 and is_long_enough and column.counts_rows
+
+
+def _the_one(readings: list[Column]) -> Column:
+    numeric = [column for column in readings if column.is_numeric]
+    for choice in numeric, [column for column in numeric if words.says_value(column.name)]:
+        if len(choice) == 1:
+            return choice[0]
+    raise Problem(
+        422,
+        f"This takes one column of readings, but the table has {len(readings)}:"
+        f" {quote_some([column.name for column in readings])}. Choose one with `value`.",
+    )
+
+
+def _keys(columns: Sequence[Column]) -> list[Cells]:
+    return list(zip(*(column.cells for column in columns), strict=True))
+
+
+def _share_repeated(columns: Sequence[Column]) -> float:
+    keys = _keys(columns)
+    return 1 - len(set(keys)) / len(keys)

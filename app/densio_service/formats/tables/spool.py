@@ -1,0 +1,85 @@
+"""Readings on disk, given back in time order: an external merge sort.
+
+Readings are sorted in runs that fit in memory, and each run is cut into pages. To merge, pages are
+read in the order of their first times. Whatever lies before the next page's first time is then
+complete, so about one page per run waits in memory.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import IO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Records = NDArray[np.void]
+
+RECORD = np.dtype(
+    [
+        ("time", np.float64),  # in a table without times, the line
+        ("value", np.float64),
+        ("stream", np.int32),
+        ("label", np.int32),  # NO_LABEL, or its number
+        ("index", np.uint32),  # among the file's readings: row by row, from left to right
+        ("line", np.uint32),
+    ]
+)
+NO_LABEL = -1
+RUN, PAGE = 2**18, 2**10
+
+
+class Page(NamedTuple):
+    first_time: float
+    offset: int
+    length: int
+
+
+class Spool:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._pages: list[Page] = []
+        self._run: list[Records] = []
+        self._written = self.length = 0
+
+    def add(self, records: Records) -> None:
+        self._run.append(records)
+        self.length += len(records)
+        if self.length - self._written >= RUN:
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._run:
+            return
+        run, self._run = _joined(self._run), []
+        if np.any(run["time"][1:] < run["time"][:-1]):
+            run = run.take(np.argsort(run["time"], kind="stable"))
+        self._file.write(run.data)
+        for start in range(0, len(run), PAGE):
+            length = min(PAGE, len(run) - start)
+            self._pages.append(Page(float(run["time"][start]), self._written + start, length))
+        self._written = self.length
+
+    def most_at_one_time(self) -> int:
+        """To within a page for each run."""
+        return PAGE * max(Counter(page.first_time for page in self._pages).values(), default=0)
+
+    def in_time_order(self, size: int) -> Iterator[Records]:
+        """Unsorted groups of about `size`. All of a group's times are before the next group's."""
+        pages = sorted(self._pages)
+        bounds = [page.first_time for page in pages[1:]] + [math.inf]
+        waiting, fresh = [], 0
+        for page, bound in zip(pages, bounds, strict=True):
+            self._file.seek(page.offset * RECORD.itemsize)
+            waiting.append(np.frombuffer(self._file.read(page.length * RECORD.itemsize), RECORD))
+            fresh += page.length
+            if (fresh >= size and bound > page.first_time) or bound == math.inf:
+                records = _joined(waiting)
+                is_complete = records["time"] < bound
+                yield records.compress(is_complete)
+                waiting, fresh = [records.compress(~is_complete)], 0
+
+
+def _joined(parts: list[Records]) -> Records:
+    """`np.concatenate` would copy field by field."""
+    return np.frombuffer(b"".join([part.data for part in parts]), RECORD)

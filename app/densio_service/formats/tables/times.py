@@ -1,0 +1,139 @@
+"""A time column to Unix seconds: NaN where a cell cannot be read."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+from itertools import repeat
+from operator import sub
+
+import numpy as np
+
+from densio.arrays import Floats, Ints
+from densio_service.errors import Problem
+from densio_service.formats.cells import PER_SECOND
+from densio_service.formats.tables import dates
+from densio_service.formats.tables.columns import Column, unix_unit
+from densio_service.formats.tables.dates import DAY, EPOCH
+from densio_service.formats.tables.numbers import NumberReader, Scan
+from densio_service.formats.tables.options import TableOptions
+from densio_service.formats.tables.source import Cells, Remarks, quote
+from densio_service.formats.tables.words import time_unit, words_of
+from densio_service.formats.tables.zones import Zone
+
+SERIAL_DAYS = (25_569, 73_051)
+"""1970 to 2100, as spreadsheets count days."""
+
+COMPACT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+
+
+class TimeReader:
+    def __init__(
+        self,
+        column: Column,
+        scan: Scan,
+        numbers: NumberReader,
+        options: TableOptions,
+        remarks: Remarks,
+    ) -> None:
+        self._scan, self._numbers, self._options, self._remarks = scan, numbers, options, remarks
+        self._zone = Zone(options.timezone)
+        self._dayfirst, self._format = options.dayfirst, options.date_format
+        self._per_second: float | None = None  # for times that are numbers
+        self._in_days = False
+        if column.is_numeric and not self._format:
+            self._choose_scale(column)
+
+    def read(self, cells: Cells, lines: Sequence[int], streams: Ints) -> Floats:
+        if self._per_second:
+            stamps = self._numbers.read(cells, lines)[0]
+            return np.where(np.isfinite(stamps), stamps / self._per_second, np.nan)
+        walls, offsets = self._read_walls(cells, lines)
+        if not self._options.timezone:
+            for at in np.flatnonzero(np.isinf(offsets))[:1]:
+                raise Problem(
+                    422,
+                    f"Line {lines[at]}: {quote(cells[at])} abbreviates its zone, and zones share"
+                    " abbreviations. Give `timezone`, such as Europe/Paris.",
+                )
+        is_local = ~np.isfinite(offsets) & np.isfinite(walls)
+        if is_local.any():
+            offsets[is_local] = self._zone.offsets(walls[is_local], streams[is_local])
+            if not self._options.timezone:
+                self._remarks.notes.append("Times without an offset are in UTC (see `timezone`).")
+        return walls - offsets
+
+    def _choose_scale(self, column: Column) -> None:
+        typical = float(np.median(column.numbers)) if len(column.numbers) else 0.0
+        digits = f"{typical:.0f}"
+        compact = COMPACT_FORMATS.get(len(digits), "") if digits[:2] in ("19", "20") else ""
+        words = set(words_of(column.name))
+        if self._options.precision:
+            self._per_second = PER_SECOND[self._options.precision]
+        elif compact and all(_strptime(cell, compact) for cell in column.filled[:20]):
+            self._format = compact
+        elif unit := unix_unit(typical):
+            self._per_second = PER_SECOND[unit]
+        elif SERIAL_DAYS[0] < typical < SERIAL_DAYS[1] and _counts_days(column, words):
+            self._in_days = True
+            self._remarks.notes.append("Times are a spreadsheet's days (see `precision`).")
+        else:
+            units, self._per_second = time_unit(column.name)
+            self._remarks.notes.append(
+                f"Times are not dates, so they count {units} from 1970 (see `precision`)."
+            )
+
+    def _read_walls(self, cells: Cells, lines: Sequence[int]) -> tuple[Floats, Floats]:
+        """Seconds since 1970 on the wall clock, and its offsets from UTC where they are stated."""
+        if self._in_days:
+            days = self._numbers.read(cells, lines)[0] - SERIAL_DAYS[0]
+            return np.round(days * DAY, 3), np.full(len(cells), np.nan)
+        if self._format:
+            return _split_moments([_strptime(cell, self._format) for cell in cells])
+        with suppress(ValueError):
+            return _split_moments(list(map(datetime.fromisoformat, cells)))
+        if self._dayfirst is None and any(map(dates.YEAR_LAST.search, cells)):
+            dates.check_short_years(cells)
+            self._dayfirst, note = dates.settle_order(self._scan())
+            self._remarks.notes += [note] if note else []
+        walls, offsets = dates.read_cells(cells, self._dayfirst is not False)
+        for at in np.flatnonzero(np.isnan(walls)).tolist():
+            self._check_order(cells[at], lines[at])
+            with suppress(ValueError):  # ISO 8601's rarer forms, such as 20260131T120000Z
+                moment = datetime.fromisoformat(cells[at].strip())
+                walls[at : at + 1], offsets[at : at + 1] = _split_moments([moment])
+        return walls, offsets
+
+    def _check_order(self, cell: str, line: int) -> None:
+        """One date in the other order puts in doubt all those that fit both."""
+        if (order := dates.proven_order(cell)) not in (None, self._dayfirst):
+            against = "other dates" if self._options.dayfirst is None else "what `dayfirst` says"
+            first = "day" if order else "month"
+            raise Problem(
+                422, f"Line {line}: {quote(cell)} has the {first} first, unlike {against}."
+            )
+
+
+def _counts_days(column: Column, words: set[str]) -> bool:
+    """40000.5 may also be seconds since a start, but those seldom have long fractions."""
+    has_long_fractions = np.any(np.round(column.numbers, 3) != column.numbers)
+    return bool(words & {"date", "datetime", "datum"} or has_long_fractions)
+
+
+def _strptime(cell: str, form: str) -> datetime | None:
+    try:
+        return datetime.strptime(cell.strip(), form)
+    except ValueError:
+        return None
+
+
+def _split_moments(moments: Sequence[datetime | None]) -> tuple[Floats, Floats]:
+    """As `_read_walls`, but a moment that has an offset is moved to UTC."""
+    with suppress(TypeError):  # unless none has an offset
+        since = map(timedelta.total_seconds, map(sub, moments, repeat(EPOCH)))
+        return np.fromiter(since, float, len(moments)), np.full(len(moments), np.nan)
+    walls = [
+        math.nan if not at else at.timestamp() if at.tzinfo else (at - EPOCH).total_seconds()
+        for at in moments
+    ]
+    return np.array(walls), np.array([0 if at and at.tzinfo else math.nan for at in moments], float)

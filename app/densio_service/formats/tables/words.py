@@ -1,0 +1,67 @@
+"""What the words in a header say about its column."""
+
+import re
+
+
+def _all_of(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+TIME = _all_of(
+    """time timestamp datetime date stamp ts t epoch unix unixtime elapsed seconds millis
+    changed updated created recorded received zeit zeitstempel datum uhrzeit tijd tijdstip temps
+    heure horodatage fecha hora ora tid czas время дата 时间 時間 日時"""
+)
+TIME_UNITS = {
+    **dict.fromkeys(("s", "sec", "secs", "seconds"), ("seconds", 1.0)),
+    **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), ("milliseconds", 1e3)),
+    **dict.fromkeys(("us", "µs", "microseconds"), ("microseconds", 1e6)),
+    **dict.fromkeys(("ns", "nanoseconds"), ("nanoseconds", 1e9)),
+    **dict.fromkeys(("min", "minutes"), ("minutes", 1 / 60)),
+    **dict.fromkeys(("h", "hours"), ("hours", 1 / 3600)),
+}
+AROUND_TIME = _all_of("utc gmt local last at of the reading sample event log start")
+NAME = _all_of(
+    """name stream entity sensor tag tagname metric series topic variable device channel field
+    measurement parameter signal key station item point"""
+)
+IDENTIFIER = frozenset({"id", "no", "nr", "number"})
+VALUE = frozenset({"value", "val", "state", "reading", "wert", "valeur", "valor", "waarde"})
+STATUS = frozenset({"status", "state", "quality", "flag", "unit", "units", "mode", "note", "notes"})
+COUNTER = IDENTIFIER | {"record", "index", "idx", "row", "n", "i", "seq", "sample", "unnamed", "0"}
+SUMMARY = _all_of("total totals sum subtotal average avg mean min max summe gesamt")
+UNIT = re.compile(
+    r"[\[(].*[\])]|.*[%°/²³µ].*|-|unitless|units?|deg.*|volts?|sec|min|ts|rn|avg|smp|rpm|pp[mb]|lux"
+    r"|[kmhc]?(?:[smgvawlnjkcf]|pa|wh|hz|bar)|h|psi|db|utc|yyyy.*|hh:.*",
+    re.IGNORECASE,
+)
+
+
+def words_of(header: str) -> list[str]:
+    """The words of "lastChanged_UTC" are last, changed and utc."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower())
+
+
+def says(header: str, words: frozenset[str], beside: frozenset[str] = frozenset()) -> bool:
+    """Whether it has some of these words, and no others but those allowed beside them."""
+    found = set(words_of(header))
+    return bool(found & words) and found <= words | beside
+
+
+def says_time(header: str) -> bool:
+    """True of "Time (ms)", but not of "response time"."""
+    return says(header, TIME, AROUND_TIME.union(TIME_UNITS))
+
+
+def says_name(header: str) -> bool:
+    return says(header, NAME, IDENTIFIER)
+
+
+def says_value(header: str) -> bool:
+    return says(re.sub(r"[\[(].*", "", header), VALUE, NAME)
+
+
+def time_unit(header: str) -> tuple[str, float]:
+    """The unit that a header states, or else seconds, and how many of it make a second."""
+    stated = (TIME_UNITS[word] for word in words_of(header) if word in TIME_UNITS)
+    return next(stated, TIME_UNITS["s"])
