@@ -91,7 +91,7 @@ def test_mass_moments_quantiles_and_score_agree_with_the_pdf(shape, options):
     assert fit.cdf(x) == pytest.approx(levels, abs=1e-10)
     assert fit.sf(x) == pytest.approx(1 - levels, abs=1e-10)
     assert (fit.cdf(x + h) - fit.cdf(x - h)) / (2 * h) == pytest.approx(fit.pdf(x), rel=1e-5)
-    x = np.append(x, fit.ppf([1e-7, 1 - 1e-7]))
+    x = np.setdiff1d(np.append(x, fit.ppf([1e-7, 1 - 1e-7])), values)
     h = 1e-9
     assert fit.logpdf(x) == pytest.approx(np.log(fit.pdf(x)))
     slope = (fit.logpdf(x + h) - fit.logpdf(x - h)) / (2 * h)
@@ -151,6 +151,7 @@ def test_the_law_follows_the_unit_and_offset(shape, scale, shift):
 def test_point_masses_become_atoms():
     x = np.clip(draw("normal"), -1, 1.5)
     assert densio.fit(x).atoms == pytest.approx({-1: np.mean(x == -1), 1.5: np.mean(x == 1.5)})
+    assert densio.fit(x).pdf([-1.0001, 1.5001]).tolist() == [0, 0]
     assert not densio.fit(x, discrete=False).atoms
 
 

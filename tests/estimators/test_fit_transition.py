@@ -56,7 +56,7 @@ def test_the_next_value_may_have_two_modes():
 def test_an_atom_is_a_state_of_its_own():
     fit = densio.fit_transition(simulate(rainfall))
     assert [fit.given(x).atoms[0] for x in (0, 3)] == pytest.approx([0.8, 0.3], abs=0.05)
-    assert fit.given(3).cdf(-0.01) < 0.01
+    assert fit.given(3).cdf(-1e-9) == 0
 
 
 def test_few_values_give_a_markov_chain_and_many_counts_a_pmf():

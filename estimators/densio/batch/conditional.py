@@ -39,20 +39,24 @@ class Expert:
         with np.errstate(over="ignore"):
             return np.clip(self.axis(inside), -FARTHEST, FARTHEST)
 
-    def given(self, x: Floats, atom: Ints, size: float) -> tuple[list[Part], Floats]:
+    def given(
+        self, x: Floats, atom: Ints, bounds: Bounds, size: float
+    ) -> tuple[list[Part], Floats]:
         """The density and the atoms' masses after one previous value, times `share`."""
         u, network = self.place(np.where(atom < 0, x, np.clip(x, *self.body))), self.network
         weights = self.share * network.weights(u, atom)[:, 0]
         if not network.size:
             return [], weights
         own, centres = weights[: network.size], network.shifts + network.slopes * u
-        if self.axis.warp == "line":
-            part = Part.open(self.axis, Kernels(own, centres, network.widths), own.sum(), UNBOUNDED)
+        is_plain = self.axis.warp == "line"
+        body = bounds if is_plain else (max(self.body[0], bounds[0]), min(self.body[1], bounds[1]))
+        # A kernel that has slid out of bounds would have no mass left to normalise.
+        with np.errstate(over="ignore"):
+            kernels = Kernels(own, np.clip(centres, *self.axis(np.array(body))), network.widths)
+        if is_plain:
+            part = Part.open(self.axis, kernels, own.sum(), bounds)
         else:
-            kernels = Kernels(
-                own, np.clip(centres, *self.axis(np.array(self.body))), network.widths
-            )
-            part = Part.closed(self.axis, kernels, own.sum(), self.body, UNBOUNDED, size)
+            part = Part.closed(self.axis, kernels, own.sum(), body, bounds, size)
         return [part], weights[network.size :]
 
 
@@ -104,17 +108,18 @@ class TransitionFit:
             np.array([float(previous)]), values, record.on_ranks, not record.marginal.parts
         )
         masses = record.tied_share * np.array(list(self.marginal.atoms.values()))
+        bounds = record.marginal.limits
         tied_mass = record.tied_share * self.marginal.continuous_mass
         parts = [_scaled(part, tied_mass) for part in record.marginal.parts]
         for expert in record.experts:
-            own_parts, own_masses = expert.given(x, atom, record.pairs)
+            own_parts, own_masses = expert.given(x, atom, bounds, record.pairs)
             if record.on_ranks:
                 masses += expert.share * _rounded(own_parts[0], len(values))
             else:
                 parts += own_parts
                 masses += own_masses
         total = math.fsum(part.mass for part in parts)
-        density = Blend([_scaled(part, 1 / total) for part in parts], UNBOUNDED) if parts else None
+        density = Blend([_scaled(part, 1 / total) for part in parts], bounds) if parts else None
         return Distribution(density, dict(zip(values.tolist(), masses.tolist(), strict=True)))
 
     @property

@@ -85,6 +85,7 @@ def fit_reading(
             atoms, rest = {}, levelled
         else:
             rest = ties.straighten(rest, step)
+        bounds = ties.stop_at_atoms(sample, atoms, bounds)
         parts, converged, charge = fit_density(rest, bounds, options, progress)
         charge += len(atoms)
     low, high = (bound if math.isfinite(bound) else None for bound in bounds)

@@ -208,6 +208,7 @@ def loosen_layer(parabola: Model) -> Iterator[Model]:
         summit = climb(theta, NO_UNITS, precision, basis, grid.nodes, grid.counts, FULL_STEPS)
         model = Model(grid, NO_UNITS, layer, *summit)
         theta = model.theta
+        # What the layer costs in evidence, over the parabola alone.
         yield model._replace(occam=model.occam - parabola.occam - model.prior)
 
 

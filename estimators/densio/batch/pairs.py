@@ -148,6 +148,7 @@ def _maximise(counts: Floats, in_state: Floats, in_kernel: Floats, pairs: Pairs)
 
     # Each row gets one more pair, shared out like the marginal, so that nothing is impossible.
     marginal = (counts.sum(axis=0) + 1e-3) / (counts.sum() + 1e-3 * len(counts))
+    # A kernel's state needs less of it than an atom's: its neighbours overlap it.
     rows = np.where(np.arange(len(counts)) < len(centres), 0.1, 1.0)
     joint = counts + rows[:, None] * marginal
     return Network(

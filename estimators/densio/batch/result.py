@@ -14,7 +14,7 @@ from densio.distribution import Distribution
 from . import document
 from .blend import Blend, Part
 from .options import Method
-from .sample import Sample
+from .sample import Bounds, Sample
 
 FORMAT = "densio.Fit"
 
@@ -32,9 +32,14 @@ class Record(msgspec.Struct, frozen=True):
     parts: list[Part]
     log_likelihood: float | None = None
 
-    def __post_init__(self) -> None:
+    @property
+    def limits(self) -> Bounds:
+        """The bounds, with the infinities that JSON lacks."""
         low, high = self.bounds
-        if low is not None and high is not None and low >= high:
+        return -math.inf if low is None else low, math.inf if high is None else high
+
+    def __post_init__(self) -> None:
+        if self.limits[0] >= self.limits[1]:
             raise ValueError("the bounds must rise")
         masses = [mass for _, mass in self.atoms]
         if not all(0 < mass <= 1 for mass in masses) or not (masses or self.parts):
@@ -55,9 +60,7 @@ class Fit(Distribution):
 
     def __init__(self, record: Record, sample: Sample | None = None) -> None:
         """`sample` serves to work out the log-likelihood when it is first asked for."""
-        low, high = record.bounds
-        bounds = -math.inf if low is None else low, math.inf if high is None else high
-        self._blend = Blend(record.parts, bounds) if record.parts else None
+        self._blend = Blend(record.parts, record.limits) if record.parts else None
         super().__init__(self._blend, dict(record.atoms))
         self._record, self._sample = record, sample
         self.method, self.converged = record.method, record.converged

@@ -90,9 +90,16 @@ def split_atoms(sample: Sample) -> tuple[dict[float, float], Sample]:
     # In rounded data an atom leaves its neighbours' count behind, or the density would have a hole.
     atoms, left = suspects[is_atom], np.ones(distinct)
     left[atoms] = np.where(usual > 1, usual, 0)[is_atom] / counts[atoms]
+    left[atoms[(atoms == 0) | (atoms == distinct - 1)]] /= 2  # The density ends there, mid-step.
     masses = (sample.weights * (1 - left))[atoms] / sample.size
-    rest = Sample(sample.values, np.round(counts * left), sample.weights * left)[left > 0]
+    rest = Sample(sample.values, np.ceil(counts * left - 1e-9), sample.weights * left)[left > 0]
     return dict(zip(sample.values[atoms].tolist(), masses.tolist(), strict=True)), rest
+
+
+def stop_at_atoms(sample: Sample, atoms: dict[float, float], bounds: Bounds) -> Bounds:
+    """An atom at an extreme is a limit, like no rain or full scale, that the density keeps to."""
+    lowest, highest = sample.values[[0, -1]].tolist()
+    return lowest if lowest in atoms else bounds[0], highest if highest in atoms else bounds[1]
 
 
 def level_heaps(sample: Sample, atoms: dict[float, float], bounds: Bounds) -> Sample | None:
