@@ -129,6 +129,13 @@ class TestForecast:
         assert model.forecast().pmf(1) > 0.95
         assert model.forecast(2).pmf(0) > 0.95
 
+    def test_a_gap_widens_it_only_if_moves_persist(self, rng):
+        noise, gap = rng.normal(size=3000), [np.nan] * 25
+        for steps in 1, 4:
+            assert 3.5 < fed(noise.cumsum(), gap).forecast(steps).std() < 9
+            assert fed(noise, gap).forecast(steps).std() < 1.3
+            assert fed(noise + np.tile(5 * noise[:100], 30), gap).forecast(steps).std() < 2.5
+
     def test_follows_a_collapse_of_the_noise(self, rng):
         far = []
         for _ in range(20):

@@ -57,7 +57,7 @@ TREND = 0.8
 """If the moves' mean sign is this large, they are a trend that goes on beyond the backtest."""
 
 EVENT, RESPECTABLE = 3.0, 1.3
-"""An event is so many mean errors high. A profile that foresees one may be so much worse else."""
+"""A profile wins if it alone foresees a move of EVENT errors, and errs at most this much more."""
 
 LEVELLED = 0.15
 """Errors that grow by less than this power of the lead have levelled off."""
@@ -78,6 +78,8 @@ def forecast(state: State, steps: int, discrete: bool | None) -> Distribution | 
     centre, errors = test.centres[-1], _rescaled_errors(test)
     if lead < steps:
         errors = errors * (steps / lead) ** _growth(test, state, values, times, lead)
+    # Readings that have just gone missing add their errors to those of the steps ahead.
+    errors = errors * math.sqrt(1 + (state["widening"].item() ** 2 - 1) / steps)
     weights = _likeness(test.centres) * 0.5 ** ((len(values) - test.targets) / HALF_LIFE)
     weights *= np.maximum(changes.weigh(values, values.argsort())[0][test.targets], OUTDATED)
     analogues = _with_ties(centre + errors, test, values, newest, step)

@@ -34,16 +34,11 @@ from densio.online.adaptive import (
     regression,
     season,
     switch,
+    wild,
 )
 from densio.online.adaptive.numeric import GOLDEN, LARGEST, ROUNDING, SMALLEST, Record, clip, tame
 from densio.online.adaptive.switch import LEVEL, RESIDUAL, STEP
 from densio.online.model import WARM_UP
-
-WILD = 20.0
-"""A reading this many ranges away is set aside, unless another such came lately."""
-
-UNKNOWN_RANGE = 1e6
-"""A constant has no range, so this many times its size (or 1) stands in for one."""
 
 TIE_MEMORY = 256
 """REPEAT takes part only in point states, and for so many readings after a tie elsewhere."""
@@ -121,7 +116,7 @@ def _take(net: Record, value: float, learn: bool) -> float:
     tail, warm, usable = math.nan, net.count >= WARM_UP, not math.isnan(value)
     if usable:
         value = tame(value)
-        usable = not _is_lone_wild(net, value)
+        usable = not wild.is_lone(net.wild, net.history, value, net.newest, net.path.stride)
         net.count += learn
         if net.path.stride > 0:
             cell = _locate(net, value)
@@ -140,23 +135,6 @@ def _take(net: Record, value: float, learn: bool) -> float:
     if net.count:
         _follow(net, value if usable else _stand_in(net, learn), usable, learn)
     return tail if warm else math.nan
-
-
-@leaf
-def _is_lone_wild(net: Record, value: float) -> bool:
-    past = net.history
-    span = max(past.highest - past.lowest, net.path.stride)
-    if span == 0:
-        span = UNKNOWN_RANGE * max(abs(net.newest), 1.0)
-    elif past.stored < WARM_UP:  # A few readings may lie close together by chance.
-        span *= (WARM_UP / past.stored) ** 2
-    distance = abs(value - net.newest)
-    net.wild_memory = max(net.wild_memory - 1, 0)
-    if distance <= WILD * span or past.stored == 0:
-        return False
-    lone = net.wild_memory == 0 or distance > WILD * net.wild_distance
-    net.wild_memory, net.wild_distance = history.RECENT, distance
-    return bool(lone)
 
 
 @leaf
@@ -184,6 +162,7 @@ def _dither(net: Record) -> float:
 
 @leaf
 def _locate(net: Record, value: float) -> Cell:
+    """Ask each expert for its mass below and within the lattice cell, or point, of a reading."""
     step, scale, tied = net.history.step, net.residual.scale, _is_tied(net, value)
     half, wider, dither = step / 2 if step else POINT * scale, net.widening, _dither(net)
     state = levels.locate(net.levels, value - step / 4)
@@ -209,6 +188,7 @@ def _locate(net: Record, value: float) -> Cell:
 
 @leaf
 def _learn(net: Record, value: float, cell: Cell) -> None:
+    """Count a reading into every table, and update the regression and the scales."""
     calibration.count(net.calibration, cell.below + _dither(net) * cell.within)
     switch.learn(net.switch, cell.likelihoods)
     levels.learn(net.levels, cell.state, net.unlearned == 0)
@@ -244,7 +224,9 @@ def _stand_in(net: Record, learn: bool) -> float:
         period.listen(net.period, value, 0.0)
     if net.path.stride > 0:
         # Its error carries into the next reading, as far as the stream's moves persist.
-        persistence = min(abs(1 - path.pull(net.regression.coefficients, 0)), 1.0)
+        coefficients = net.regression.coefficients
+        to_profile = coefficients[path.FEATURES]
+        persistence = min(abs(1 - path.pull(coefficients, 0) - to_profile), 1.0)
         widest = (net.history.highest - net.history.lowest) / RANGE_IN_SCALES / net.residual.scale
         net.widening = max(min(math.sqrt(net.widening**2 + persistence**2), widest), 1.0)
     return float(value)
@@ -267,6 +249,7 @@ def _follow(net: Record, value: float, real: bool, learn: bool) -> None:
 
 @leaf
 def _remember(net: Record, value: float) -> None:
+    """Store a reading, and bring the next review forward if the lattice or states misfit it."""
     tied = net.path.stride > 0 and _is_tied(net, value) and not levels.at_point(net.levels)
     net.tie_memory = TIE_MEMORY if tied else max(net.tie_memory - 1, 0)
     history.append(net.history, value, net.unlearned)

@@ -130,7 +130,7 @@ def _sharp_period(products: Numbers, noise: float) -> int:
             if height > (tallest if best and lag <= best + SHOULDER else bar):
                 best, tallest, bar = lag, height, BETTER * height
     for usual in CALENDAR:
-        if abs(best - usual) <= 2 and products[usual] > products[best] - 2 * noise:
+        if best > SHORT and abs(best - usual) <= 2 and products[usual] > products[best] - 2 * noise:
             return int(usual)
     return best
 
@@ -163,14 +163,12 @@ def _bottom(gaps: Floats, dip: int, usual: float) -> tuple[float, float]:
     """Where a dip is deepest, in readings, and the error of that. It ends at the last gap."""
     rim, depth, moment, lag = min(2 * gaps[dip], usual), 0.0, 0.0, len(gaps) - 2
     while lag > 1 and gaps[lag] <= rim:
-        depth, moment, lag = (
-            depth + (rim - gaps[lag]),
-            moment + (rim - gaps[lag]) / rim * lag,
-            lag - 1,
-        )
+        depth += 1 - gaps[lag] / rim
+        moment += (1 - gaps[lag] / rim) * lag
+        lag -= 1
     floor = gaps[dip]
     if len(gaps) - lag > 5 and depth > 0:  # Noise has rounded it: take its centre of mass.
-        bottom = moment * (rim / depth)
+        bottom = moment / depth
     else:  # It is a V.
         slope = max(gaps[dip - 1], gaps[dip + 1]) - floor
         shift = (gaps[dip - 1] - gaps[dip + 1]) / (2 * slope) if slope else 0.0

@@ -105,5 +105,7 @@ def solve(regression: Record, elapsed: int) -> None:
         beta[i] = rest * factor[i, i]
     for i in range(size - 1, -1, -1):
         beta[i] *= factor[i, i]
+        if not abs(beta[i]) < HUGE:  # Restored sums need not be those of any real readings.
+            beta[i] = 0.0
         for k in range(i):
             beta[k] -= factor[i, k] * beta[i]

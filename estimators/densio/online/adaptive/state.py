@@ -15,6 +15,7 @@ from densio.online.adaptive import (
     regression,
     season,
     switch,
+    wild,
 )
 from densio.online.adaptive.numeric import LARGEST, SMALLEST, Record, record
 from densio.online.model import Arrays, require_layout
@@ -30,10 +31,9 @@ NETWORK = record(
     ("patience", np.int64),  # readings between reviews
     ("stray_run", np.int64),  # readings in a row that no state covered
     ("tie_memory", np.int64),
-    ("wild_memory", np.int64),
-    ("wild_distance", np.float64),
     ("newest", np.float64),  # the last reading that was followed
     ("widening", np.float64),  # of the errors' scales, after missing readings
+    ("wild", wild.WILD),
     ("switch", switch.SWITCH),
     ("path", path.PATH),
     ("residual", errors.ERRORS),
@@ -68,16 +68,13 @@ _RANGES = {
     **dict.fromkeys(["step_scale", "step_means", "step_quiet_sum"], _SIZE),
     **dict.fromkeys(["levels_lows", "levels_highs"], _DERIVED),
     **dict.fromkeys(["path_typical", "path_means", "path_excess"], _DERIVED),
-    **dict.fromkeys(["path_line", "path_slope"], _DERIVED),
+    **dict.fromkeys(["path_line", "path_slope", "calibration_debts"], _DERIVED),
+    **dict.fromkeys(["regression_features", "regression_coefficients"], _DERIVED),
+    **dict.fromkeys(["regression_cross", "regression_gram"], _DERIVED),
+    **dict.fromkeys(["period_blocks", "period_products", "period_wiggles"], _DERIVED),
     **dict.fromkeys(["season_behind", "season_means", "season_profile"], (-_MANY, _MANY)),
 }
-"""What an array may hold. Those in neither this nor _SIGNED are counts, from 0 to _MANY."""
-
-_SIGNED = {
-    "calibration_debts",
-    *(f"regression_{name}" for name in ("features", "coefficients", "cross", "gram")),
-    *(f"period_{name}" for name in ("blocks", "products", "wiggles")),
-}
+"""What an array may hold. The others are counts, from 0 to _MANY."""
 
 
 def _fields(part: State, prefix: str = "") -> Arrays:
@@ -92,7 +89,8 @@ def _fields(part: State, prefix: str = "") -> Arrays:
 def _blank_bytes() -> NDArray[np.uint8]:
     state = np.zeros(1, NETWORK)
     state["widening"] = 1
-    state["switch"]["belief"] = state["switch"]["usage"] = 1 / switch.EXPERTS
+    for name in "belief", "weights", "usage":
+        state["switch"][name] = 1 / switch.EXPERTS
     state["levels"]["neighbour_loan"], state["levels"]["marginal_loan"] = levels.FIRST_LOANS
     state["residual"]["blend"] = state["step"]["blend"] = 1 / len(errors.RATES)
     state["calibration"]["cdf"] = calibration.EDGES
@@ -121,8 +119,9 @@ def from_arrays(arrays: Arrays) -> State:
     require_layout(arrays, like=fields)
     for name, field in fields.items():
         field[...] = arrays[name]
-        low, high = _RANGES.get(name, (-np.inf, np.inf) if name in _SIGNED else (0, _MANY))
-        if not (np.isfinite(field).all() and low <= field.min() and field.max() <= high):
+        low, high = _RANGES.get(name, (0, _MANY))
+        least, most = (field.min(), field.max()) if field.size > 1 else (field.item(),) * 2
+        if not low <= float(least) <= float(most) <= high:  # False for NaN, too.
             raise ValueError(f"Array {name!r} must be finite, from {low} to {high}.")
     for rule, holds in _rules(state[0]).items():
         if not holds:
@@ -131,25 +130,28 @@ def from_arrays(arrays: Arrays) -> State:
 
 
 def _rules(net: Record) -> dict[str, bool]:
+    """What holds between the fields of every real model."""
     past, table, cycle = net["history"], net["levels"], net["season"]
     size, started, moving = table["size"], net["count"] > 0, net["path"]["stride"] > 0
     bounds = np.column_stack((table["lows"], table["highs"]))[:size].ravel()
     sums = np.vstack((table["transitions"][:size], table["visits"]))[:, : size + 1]
-    laws = net["residual"], net["step"], net["calibration"]
+    visited = _rises(sums) and sums[-1, -1] > 0 and table["gain"] > 0
+    features = path.FEATURES + season.FEATURES * (cycle["period"] > 0)
+    experts = (net["residual"], net["step"]) if moving else ()
+    cdfs = [law["cdf"] for law in (net["calibration"], *experts)]
+    totals = [net["switch"][name].sum() for name in ("belief", "weights")]
     return {
         "a model with readings stores some": started <= past["stored"] <= net["count"],
         "it has states": (size > 0) == started and table["state"] < max(size, 1),
         "they are in order": _rises(bounds),
-        "they were visited": not started or (_rises(sums) and sums[-1, -1] > 0 < table["gain"]),
+        "they were visited": visited or not started,
         "the phase is within the period": cycle["phase"] < max(cycle["period"], 1),
         "a cycle has a unit": cycle["period"] == 0 or cycle["unit"] > 0,
-        "the regression has the cycle's features": net["regression"]["size"]
-        == path.FEATURES + season.FEATURES * (cycle["period"] > 0),
-        "each cdf rises from 0 to 1": not moving
-        or all(_rises(law["cdf"]) and (law["cdf"][0], law["cdf"][-1]) == (0, 1) for law in laws),
-        "errors have a scale": not moving or all(law["scale"] >= SMALLEST for law in laws[:2]),
-        "the switch's weights add up to 1": not started
-        or all(abs(net["switch"][name].sum() - 1) < 1e-6 for name in ("belief", "weights")),
+        "the regression has the cycle's features": net["regression"]["size"] == features,
+        "each cdf rises": all(_rises(cdf) for cdf in cdfs),
+        "it goes from 0 to 1": all((cdf[0], cdf[-1]) == (0, 1) for cdf in cdfs),
+        "errors have a scale": all(expert["scale"] >= SMALLEST for expert in experts),
+        "the switch's weights add up to 1": all(abs(total - 1) < 1e-6 for total in totals),
     }
 
 
