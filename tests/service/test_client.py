@@ -210,6 +210,21 @@ def test_an_empty_write_changes_nothing(client, name):
     assert client.write_many({}).accepted == 0
 
 
+def test_either_client_uploads_a_file_with_options(client, server, name, tmp_path):
+    rows = "".join(f"{T + second:.0f};{second},5;-1\n" for second in range(20_000))
+    (path := tmp_path / "log.csv").write_text("time;a;b\n" + rows)
+
+    async def upload():
+        async with AsyncClient(server.url) as other:
+            return await other.upload(path, f"{name}-a", value="a", scores=True)
+
+    shares = []
+    written = client.upload(path, prefix=name, missing=["-1", "-2"], progress=shares.append)
+    assert (written.accepted, written.missing, written.table["rows"]) == (20_000,) * 3
+    assert 0 < shares[0] < shares[-1] == 1
+    assert asyncio.run(upload()).tail.shape == (20_000,)
+
+
 def test_calls_shrink_to_what_the_server_takes(start):
     with Client(start(max_body_bytes=2000).url) as client:
         assert client.write("long", np.arange(1000), T + np.arange(1000)).accepted == 1000

@@ -35,6 +35,8 @@ def test_a_fit_of_weights_a_stream_or_a_file(client, name, tmp_path):
     assert client.fit(stream=name).count == 300
     np.save(tmp_path / "sample.npy", SAMPLE)
     assert client.fit(tmp_path / "sample.npy", kernels=2).summary()["kernels"] == 2
+    (tmp_path / "table.csv").write_text("a,b\n" + "".join(f"0,{x}\n" for x in SAMPLE))
+    assert client.fit(tmp_path / "table.csv", table={"value": "b"}).mean() > 2
 
 
 def test_a_transition_fit(client):

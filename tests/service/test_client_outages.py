@@ -175,3 +175,9 @@ next(feed := client.subscribe("{name}"))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_an_untimed_file_whose_answer_is_lost_is_learned_once(client, relay, name, tmp_path):
+    (path := tmp_path / "levels.csv").write_text("level\n" + "1.5\n" * 30_000)
+    relay.faults = ["lost"]
+    assert client.upload(path, name).count == 30_000

@@ -2,6 +2,7 @@
 
 import shlex
 from argparse import Namespace
+from collections.abc import Iterator
 
 import msgspec
 
@@ -12,11 +13,12 @@ from densio_service.cli.remote import connected
 from densio_service.client import Written
 from densio_service.formats.tables import TableOptions
 
+REASONS_SHOWN = 3
 MEANINGS = {
     "accepted": "learned",
     "duplicate": "sent before",
     "missing": "missing",
-    "stale": "stale (older than the stream remembers, so perhaps sent before)",
+    "stale": "stale",
     "rejected": "rejected",
 }
 
@@ -43,16 +45,25 @@ def _report(title: str, written: Written, options: Namespace) -> None:
     streams = [options.stream] if options.stream else (written.table or {}).get("streams", [])
     counts = {meaning: getattr(written, outcome) for outcome, meaning in MEANINGS.items()}
     shown = [f"{n:,} {meaning}" for meaning, n in counts.items() if n or meaning == "learned"]
-    lines = files.account(written.table)
+    lines = files.account(written.table) + [("Note", note) for note in _notes(written)]
     if streams != (written.table or {}).get("columns"):
         lines.append(("Streams", terminal.listed(streams)))
-    lines += [
-        ("Rejected", with_flags(reason))
-        for reason in dict.fromkeys(r.reason for r in written.rejections)
-    ]
+    for rejection in written.rejections[:REASONS_SHOWN]:
+        where = f" ({rejection.stream})" if len(streams) > 1 else ""
+        lines.append(("Rejected", with_flags(rejection.reason) + where))
+    if written.rejected > REASONS_SHOWN:
+        lines.append(("Rejected", f"and {written.rejected - REASONS_SHOWN:,} more"))
     if streams:
         words = ["densio", "show", *(["--url", options.url] if options.url else [])]
         lines.append(
             ("Next", shlex.join([*words, *(["--"] * streams[0].startswith("-")), streams[0]]))
         )
     terminal.show(terminal.heading(title, *shown), terminal.facts(lines))
+
+
+def _notes(written: Written) -> Iterator[str]:
+    if written.stale:
+        yield "Stale readings are older than their stream remembers, and may have been sent before."
+    if written.accepted and (earlier := written.count - written.accepted) > 0:
+        held = terminal.counted(earlier, "earlier reading")
+        yield f"These join {held} under the same names. `--prefix` keeps files apart."

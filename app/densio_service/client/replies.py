@@ -25,6 +25,8 @@ class Rejection(msgspec.Struct):
     """The reading's position among those given for its stream, or in the file."""
     reason: str
     stream: str | None = None
+    line: int | None = None
+    """For a file."""
 
 
 class Written(Totals, repr_omit_defaults=True):

@@ -36,6 +36,7 @@ class Columns(Protocol):
 class Reply(Totals):
     rejections: tuple[Rejection, ...] = ()
     tail: tuple[float | None, ...] = ()
+    table: dict[str, Any] | None = None
 
 
 def write(
@@ -103,10 +104,13 @@ def upload(
     """Send a table file as it is: to a stream for each column, or to the one that is named.
 
     `options` are the table reader's, such as `prefix`. The reply's `table` tells what was read.
+    With `scores=True`, its `tail` runs through the file row by row.
     """
     route = "/v1/observations" if stream is None else stream_path(stream, "observations")
     call = Call("POST", route, options, File(path, progress), "text/csv")
-    return (yield from api.json(call, Written))
+    reply = yield from api.json(call, Reply)
+    tails = {stream or "": np.array(reply.tail, dtype=float)} if reply.tail else {}
+    return Written(**_totals(reply), rejections=[*reply.rejections], tails=tails, table=reply.table)
 
 
 class _Delivery:
@@ -132,8 +136,7 @@ class _Delivery:
                 yield from self._send_alone(name)
         written, refusal = self._written, self._refusal
         if refusal and self._total in (written.stale, written.rejected):
-            totals = {name: getattr(written, name) for name in Totals.__struct_fields__}
-            raise DensioError(refusal.detail, refusal.status, refusal.problem | totals)
+            raise DensioError(refusal.detail, refusal.status, refusal.problem | _totals(written))
         return written
 
     def _send_together(self, names: list[str]) -> Steps[None]:
@@ -212,6 +215,10 @@ class _Delivery:
 
     def _query(self) -> dict[str, bool]:
         return {"scores": True} if self._scores else {}
+
+
+def _totals(reply: Totals) -> dict[str, int]:
+    return {name: getattr(reply, name) for name in Totals.__struct_fields__}
 
 
 def _call_for(name: str, batch: Batch, positions: Ints, query: dict[str, bool]) -> Call:

@@ -1,0 +1,287 @@
+"""The commands, as a user runs them."""
+
+import io
+import json
+import os
+import socket
+import subprocess
+import sys
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from scipy.io import wavfile
+
+import densio
+from densio_service import Client
+from densio_service.cli import main
+from densio_service.cli.failures import with_flags
+from tests.server import DENSIO, environment
+
+RNG = np.random.default_rng(0)
+SAMPLE = RNG.normal(50, 5, 400).round(3)
+SOURCES = np.column_stack([np.sin(np.arange(3000) / 7), RNG.laplace(size=3000)])
+MIXED = SOURCES @ [[1, 0.5], [0.3, 1]]
+TABLE = "time,flow,mode\n" + "".join(
+    f"2024-03-01T12:{minute:02}:00Z,{minute / 4},{'on' if minute % 3 else 'off'}\n"
+    for minute in range(60)
+)
+
+
+class Ran(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def run(server, tmp_path, monkeypatch, capsys):
+    """Runs a command in this process, in a folder with a few files, against the shared server."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DENSIO_URL", server.url)
+    monkeypatch.delenv("DENSIO_TOKEN", raising=False)
+    (tmp_path / "table.csv").write_text(TABLE)
+    np.save("sample.npy", SAMPLE)
+    np.save("mixed.npy", MIXED)
+
+    def run(*arguments, stdin=b""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        try:
+            code = main(list(arguments))
+        except SystemExit as stop:
+            code = stop.code
+        out, err = capsys.readouterr()
+        return Ran(
+            code, out, "".join(line for line in err.splitlines(True) if "Compiling" not in line)
+        )
+
+    return run
+
+
+@pytest.fixture
+def client(server):
+    with Client(server.url) as opened:
+        yield opened
+
+
+def test_send_tells_what_was_read_and_twice_changes_nothing(run, client, name):
+    code, out, err = run("send", "table.csv", "--prefix", f"{name} ")
+    assert (code, err) == (0, "")
+    for fact in "120 learned", "60 rows", f"densio show '{name} flow'":
+        assert fact in out
+    again = json.loads(run("send", "-", "--prefix", f"{name} ", "--json", stdin=TABLE.encode()).out)
+    assert (again["duplicate"], again["count"], again["table"]["time"]) == (120, 120, ["time"])
+    more = run("send", "-", "--prefix", f"{name} ", stdin=b"flow\n1\n2\n")
+    assert "join 60 earlier readings" in more.out
+
+
+def test_send_to_one_stream_with_some_rejected(run, client, name):
+    client.declare(name, states=["on", "idle"])
+    code, out, _ = run("send", "table.csv", "--stream", name, "--value", "mode")
+    assert (code, client.summary(name).count) == (5, 40)
+    assert "Line 2: 'off' is not one of the stream's declared states" in out
+    assert "and 17 more" in out
+
+
+def test_an_ambiguous_date_names_the_flag_that_settles_it(run, client, name):
+    table = b"date,x\n01/02/2024,1\n01/03/2024,2\n"
+    code, _, err = run("send", "-", "--stream", name, stdin=table)
+    assert (code, "01/02/2024" in err, "--dayfirst" in err) == (1, True, True)
+    assert run("send", "-", "--stream", name, "--no-dayfirst", stdin=table).code == 0
+    assert np.diff(client.recent(name)[0]) == [86_400]
+
+
+@pytest.mark.parametrize(
+    ("told", "shown"),
+    [
+        ("Choose one with `value`.", "Choose one with `--value`."),
+        ("Add ?precision=ms.", "Add `--precision ms`."),
+        ("Give `date_format=%y`.", "Give `--date-format %y`."),
+        ("Set `dayfirst=true` or `dayfirst=false`.", "Set `--dayfirst` or `--no-dayfirst`."),
+        ("The time is 'a value=3'.", "The time is 'a value=3'."),
+    ],
+)
+def test_the_servers_options_are_spelled_as_flags(told, shown):
+    assert with_flags(told) == shown
+
+
+LAWS = {
+    "density": (SAMPLE, "median"),
+    "tiny": (SAMPLE * 1e-200, "e-199"),
+    "far": (SAMPLE + 1e12, "10000000000"),
+    "constant": ([7], "100.0%"),
+    "counts": (RNG.poisson(30, 5000), "median"),
+    "rain": (RNG.exponential(size=2000) * (RNG.random(2000) < 0.3), "exactly"),
+    "labels": ([f"label {i % 30}" for i in range(300)], "14 others"),
+}
+
+
+@pytest.mark.parametrize("law", LAWS)
+def test_show_draws_any_law(run, client, name, law, tmp_path):
+    values, expected = LAWS[law]
+    client.write(name, values)
+    code, out, err = run("show", name, "--plot", "law.png")
+    assert (code, err) == (0, "")
+    assert expected in out
+    assert f"{len(values):,} learned" in out
+    assert (tmp_path / "law.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_charts_peak_stands_over_its_value(run, client, name):
+    client.declare(name, edges=[0, 19, 21, 100])
+    client.write(name, np.tile([10, 20, 20, 20, 60], 100))
+    lines = run("show", name).out.splitlines()
+    top, numbers = lines[2], lines[lines.index("", 2) - 1]
+    assert top.index("█") <= numbers.index(" 20 ") + 2 <= top.rindex("█") < top.index("█") + 5
+
+
+def test_show_as_json_and_as_a_list(run, client, name):
+    client.write_many({"a": SAMPLE, "b": [1]}, prefix=name)
+    client.declare(f"{name}c")
+    shown = json.loads(run("show", f"{name}a", "--steps", "2", "--json").out)
+    assert shown.items() >= (client.evaluate(f"{name}a", steps=2) | {"accepted": 400}).items()
+    assert "no readings yet" in run("show", f"{name}c").out
+    assert f"Did you mean '{name}a'" in run("show", name).err
+    rows = run("show", "--search", name, "--limit", "2").out.splitlines()[1:]
+    assert [row.split()[:3] for row in rows] == [
+        [f"{name}a", "numbers", "400"],
+        [f"{name}b", "numbers", "1"],
+    ]
+    assert len(json.loads(run("show", "--search", name, "--json").out)["streams"]) == 3
+
+
+def test_names_and_labels_stay_text(run, client, name):
+    name += "[bold]:smile:[/x] $\\nope$ 温"
+    client.write(name, "[link=x]$\\nope$")
+    assert name in run("show", "--search", name).out
+    assert "[link=x]$\\nope$" in run("show", name, "--plot", "law.svg").out
+    code, out, _ = run("fit", "-", stdin=b'{"a\\u001b[2Jb": 1}\n' * 3)
+    assert (code, "\x1b" in out) == (0, False)
+    assert run("fit", "\x1b[2J\n").err == "densio: \\x1b[2J : No such file or directory.\n"
+
+
+def test_fit_is_the_librarys(run, tmp_path):
+    code, out, _ = run(
+        "fit", "sample.npy", "--low", "0", "-o", "m.json", "--json", "--plot", "f.pdf"
+    )
+    own = densio.fit(SAMPLE, bounds=(0, None))
+    assert (code, json.loads(out)["mean"]) == (0, own.mean())
+    assert densio.Fit.from_json((tmp_path / "m.json").read_text()).pdf(50) == own.pdf(50)
+    lines = "".join(f"{x}\n" for x in SAMPLE).encode()
+    assert "400 values" in run("fit", "-", stdin=lines).out
+
+
+def test_a_transition_fit_follows_the_value_given(run):
+    np.save("wave.npy", SOURCES[:, 0] + SOURCES[:, 1] / 50)
+    arguments = "fit", "wave.npy", "--method", "transition", "--given", "-0.5"
+    assert json.loads(run(*arguments, "--json").out)["mean"] == pytest.approx(-0.5, abs=0.1)
+    assert "2,999 pairs" in run(*arguments).out
+
+
+def test_separate_takes_and_gives_sound(run, tmp_path):
+    for side, channel in zip("lr", MIXED.T, strict=True):
+        wavfile.write(f"{side}.wav", 8000, (2000 * channel).astype(np.int16))
+    code, out, _ = run("separate", "l.wav", "r.wav", "-o", "s.wav", "--plot", "s.png")
+    rate, found = wavfile.read("s.wav")
+    assert (code, rate, "2 sources in 2 channels" in out) == (0, 8000, True)
+    assert np.abs(np.corrcoef(found.T, SOURCES.T)[:2, 2:]).max(axis=0).min() > 0.99
+
+
+def test_separate_keeps_a_tables_times(run, tmp_path):
+    rows = np.column_stack([1.7e9 + np.arange(3000), MIXED])
+    np.savetxt("m.csv", rows, "%.6f", ",", header="time,left,right", comments="")
+    told = json.loads(run("separate", "m.csv", "-o", "s.csv", "--model", "m.json", "--json").out)
+    saved = np.loadtxt("s.csv", delimiter=",", skiprows=1)
+    model = densio.Separation.from_json((tmp_path / "m.json").read_text())
+    assert (told["channels"], told["rows"]) == (["left", "right"], 3000)
+    np.testing.assert_allclose(
+        saved - rows * [1, 0, 0], np.c_[[0] * 3000, model.transform(MIXED)], atol=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "cause"),
+    [
+        ("", 2, "COMMAND"),
+        ("fit", 2, "FILE"),
+        ("fit nowhere.csv", 1, "nowhere.csv: No such file"),
+        ("send .", 1, "Is a directory"),
+        ("fit -", 1, "no rows"),
+        ("send -", 1, "no rows"),
+        ("fit mixed.npy", 1, "shape (3000, 2)"),
+        ("fit sample.npy --high 0", 1, "outside the bounds"),
+        ("fit sample.npy --kernels many", 2, "--kernels"),
+        ("fit sample.npy --value x", 2, "--value is for tables"),
+        ("fit sample.npy --given 1", 2, "--method transition"),
+        ("fit sample.npy --method transition --low 0", 2, "--low"),
+        ("fit sample.npy --plot nowhere/a.png", 2, "no folder"),
+        ("fit table.csv --value pressure", 1, "pressure"),
+        ("separate sample.npy", 1, "channel"),
+        ("separate mixed.npy sample.npy", 1, "same length"),
+        ("separate mixed.npy -o sources.mp3", 2, ".wav"),
+        ("separate mixed.npy -o mixed.npy", 2, "is the input"),
+        ("send table.csv --timezone Mars", 2, "--timezone"),
+        ("send table.csv --stream ..", 1, "cannot name a stream"),
+        ("show --url nowhere", 1, "must look like"),
+        ("show --steps 2", 2, "name of a stream"),
+        ("show --limit 0", 1, "limit"),
+    ],
+)
+def test_a_failure_is_one_line(run, command, code, cause):
+    ran = run(*command.split())
+    assert (ran.code, ran.out, ran.err.count("\n")) == (code, "", 1)
+    assert ran.err.startswith("densio: ")
+    assert cause in ran.err
+
+
+def test_no_server_and_no_access(run, start):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        code, _, err = run(
+            "send", "table.csv", "--url", f"http://127.0.0.1:{closed.getsockname()[1]}"
+        )
+    assert (code, "densio serve" in err, err.count("\n")) == (3, True, 1)
+    url = start(token="writes", read_token="reads").url
+    assert run("show", "--url", url).code == 4
+    assert run("show", "--url", url, "--token", "reads").code == 0
+    assert run("send", "table.csv", "--url", url, "--token", "reads").code == 4
+
+
+def test_a_plot_without_matplotlib_says_how_to_get_it(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    code, _, err = run("fit", "sample.npy", "--plot", "a.png")
+    assert (code, "densio[plot]" in err) == (2, True)
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["fit", "--help"], ["show", "--json"]])
+def test_what_computes_nothing_loads_no_compiler(server, arguments):
+    settings = environment(url=server.url) | {"PYTHONPROFILEIMPORTTIME": "1"}
+    done = subprocess.run([DENSIO, *arguments], env=settings, capture_output=True, check=True)
+    loaded = {line.split()[-1] for line in done.stderr.decode().splitlines()}
+    assert "argparse" in loaded
+    assert not loaded & {"numba", "scipy", "pandas", "matplotlib", "fastapi"}
+
+
+def test_a_plain_terminal_and_a_closed_pipe(server, client, name):
+    client.write(f"{name}é", SAMPLE)
+    command, settings = [DENSIO, "show", f"{name}é"], environment(url=server.url)
+    ascii_only = settings | {"PYTHONIOENCODING": "ascii"}
+    assert b"####" in subprocess.check_output(command, env=ascii_only)
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([*command, "--json"], env=settings, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_only_a_run_that_compiles_says_so(tmp_path):
+    (tmp_path / "probe.py").write_text(
+        "from densio.compiled import kernel\n"
+        "from densio_service.compiling import notice_of_compiling\n"
+        "@kernel\ndef double(x): return 2 * x\n"
+        "with notice_of_compiling(print): double(1), double(1.0)\n"
+    )
+    command = [sys.executable, tmp_path / "probe.py"]
+    settings = environment() | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    notices = [subprocess.check_output(command, env=settings).count(b"Compiling") for _ in "12"]
+    assert notices == [1, 0]

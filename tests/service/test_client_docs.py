@@ -1,0 +1,51 @@
+"""The manuals of the client and the command line are complete, and their examples run."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from densio_service import Client
+from densio_service.cli import main
+from densio_service.cli.failures import Exit, flag
+from densio_service.formats.tables import TableOptions
+from tests.server import DENSIO, environment
+from tests.service.test_docs import PAGES, blocks
+
+
+def test_the_clients_examples_run(start):
+    script = "\n".join(blocks("client.md", "python"))
+    command = [sys.executable, "-W", "error", "-c", script]
+    done = subprocess.run(command, env=environment(url=start().url), capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_the_commands_examples_run(start, tmp_path):
+    path = {"PATH": f"{Path(DENSIO).parent}{os.pathsep}{os.environ['PATH']}"}
+    command = ["bash", "-ec", "\n".join(blocks("cli.md", "sh"))]
+    subprocess.run(command, env=environment(url=start().url) | path, cwd=tmp_path, check=True)
+    assert len(list(tmp_path.glob("*.png"))) == 3
+
+
+def test_every_method_is_documented():
+    for method in dir(Client):
+        assert method.startswith("_") or re.search(rf"`{method}[`(]", PAGES["client.md"]), method
+
+
+@pytest.mark.parametrize("command", ["send", "show", "fit", "separate"])
+def test_every_flag_is_documented(command, capsys):
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    flags = set(re.findall(r"(?<=  |, )--[a-z-]+", capsys.readouterr().out))
+    elsewhere = {"--help", *map(flag, TableOptions.model_fields)}
+    assert "--json" in flags
+    assert flags - elsewhere <= set(re.findall(r"`(--[a-z-]+)", PAGES["cli.md"]))
+
+
+def test_every_exit_code_is_documented():
+    assert re.findall(r"^\| (\d+) \|", PAGES["cli.md"], re.MULTILINE) == [
+        str(code) for code in Exit
+    ]
