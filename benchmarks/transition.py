@@ -1,7 +1,7 @@
 """`densio.fit_transition` against statsmodels' conditional KDE, on series whose law is known.
 
 The error is the Kullback-Leibler divergence from the true conditional law, in nats a reading,
-estimated on fresh pairs. statsmodels runs with its rule-of-thumb bandwidths and with
+averaged over fresh previous values. statsmodels runs with its rule-of-thumb bandwidths and with
 cross-validated ones, and is credited with the better of the two on each process.
 """
 
@@ -15,7 +15,10 @@ from statsmodels.nonparametric.kernel_density import KDEMultivariateConditional
 
 import densio
 
-FRESH_PAIRS = 500
+FRESH_VALUES = 100
+LEVELS = (np.arange(200) + 0.5) / 200
+"""The divergence is integrated over these quantiles of the next value, so it has little noise."""
+
 WORST_LOG_DENSITY = -20.0
 """The floor under each log density, so that one underflow does not decide a comparison."""
 
@@ -34,6 +37,12 @@ class Process:
             chosen = int(draw > parts[0][0])
             series.append(parts[chosen][2] + parts[chosen][3] * noises[chosen][k])
         return np.array(series[-length:])
+
+    def outcomes(self, previous):
+        """Next values that stand for the whole law, and their weights."""
+        parts = self.parts(previous)
+        values = [at + by * law.ppf(LEVELS) for _, law, at, by in parts]
+        return np.concatenate(values), np.repeat([part[0] for part in parts], len(LEVELS))
 
     def logpdf(self, previous, following):
         parts = self.parts(previous)
@@ -63,14 +72,14 @@ PROCESSES = {
 
 def ours(series):
     fit = densio.fit_transition(series)
-    return lambda xs, ys: np.array([fit.given(x).pdf(y) for x, y in zip(xs, ys, strict=True)])
+    return lambda x, ys: fit.given(x).pdf(ys)
 
 
 def conditional_kde(bandwidth):
     def estimate(series):
         with warnings.catch_warnings(action="ignore"):
             kde = KDEMultivariateConditional(series[1:], series[:-1], "c", "c", bw=bandwidth)
-        return lambda xs, ys: kde.pdf(ys, xs)
+        return lambda x, ys: kde.pdf(ys, np.full(len(ys), x))
 
     return estimate
 
@@ -78,14 +87,17 @@ def conditional_kde(bandwidth):
 def divergence(estimate, process, size, seed):
     """The estimator's error on one series, and the CPU seconds that fitting took."""
     rng = np.random.default_rng([seed, size])
-    series, fresh = process.simulate(size, rng), process.simulate(10 * FRESH_PAIRS, rng)
+    series, fresh = process.simulate(size, rng), process.simulate(10 * FRESH_VALUES, rng)
     start = time.process_time()
     pdf = estimate(series)
     spent = time.process_time() - start
-    previous, following = fresh[:-1:10], fresh[1::10]
-    with np.errstate(all="ignore"):
-        logs = np.fmax(np.log(pdf(previous, following)), WORST_LOG_DENSITY)
-    return np.mean(process.logpdf(previous, following) - logs), spent
+    errors = []
+    for previous in fresh[::10]:
+        following, weights = process.outcomes(previous)
+        with np.errstate(all="ignore"):
+            logs = np.fmax(np.log(pdf(previous, following)), WORST_LOG_DENSITY)
+        errors.append(np.average(process.logpdf(previous, following) - logs, weights=weights))
+    return np.mean(errors), spent
 
 
 def main():

@@ -46,6 +46,10 @@ TIE_BONUS, MOST_TIED = 2.0, 4
 LAYER_BONUS, LAYER_COST = 2.3, 1.25
 """A fixed layer is charged this multiple of its Occam factor, less the bonus."""
 
+SMALL, SMALL_EDGE_COST, SMALL_PARAMETER_COST = 100, 130.0, 20.0
+"""Under this size, edges and free parameters also cost these multiples of 1/n − 1/100. A dozen
+values always seem to end abruptly and to cluster."""
+
 MOST_UNITS = 40
 
 PATIENCE, PLUNGE = 2, 2.0
@@ -104,6 +108,8 @@ def rate(model: Model, cells: Cells) -> Rated:
     """The three parameters of a normal law are free, since nearly every model has them."""
     log_size, grid, extra = math.log(cells.size), model.grid, len(model.theta) - 3
     charge = WARP_COSTS[grid.axis.warp] + (0 if grid.is_open else EDGE_COST * cells.free_ends)
+    smallness = max(1 / cells.size - 1 / SMALL, 0)
+    charge += 0 if grid.is_open else smallness * SMALL_EDGE_COST * cells.free_ends / 2
     if len(model.layer):
         charge += LAYER_COST * model.occam - LAYER_BONUS
     elif extra < 0:
@@ -114,6 +120,7 @@ def rate(model: Model, cells: Cells) -> Rated:
         narrowness = -sum(width for width in model.units[:, LOG_WIDTH].tolist() if width < 0)
         narrowness *= KERNEL_NARROWNESS if model.is_mixture else UNIT_NARROWNESS
         charge += log_size * (PARAMETER_COST * extra + narrowness)
+        charge += smallness * SMALL_PARAMETER_COST * extra
     merit = model.likelihood - charge
     return Rated(merit if math.isfinite(merit) else -math.inf, model)
 
