@@ -66,9 +66,8 @@ def test_every_precision(precision, stamp):
 
 @pytest.mark.parametrize(
     "bad",
-    ["m", "m v", "m v=", "m v=1x", "m v=tru", "m v=1,", "m v=1 5x", 'm v="open', "m,a v=1", "m,a= v=1",
-     "m =1", ",a=1 v=1", "m,a=1,a=2 v=1", "m\x01 v=1", "m v=nan",
-     "m a=1,=2"],
+    ["m", "m v", "m v=", "m v=1x", "m v=tru", "m v=1,", "m v=1 5x", 'm v="open', "m,a v=1",
+     "m,a= v=1", "m =1", ",a=1 v=1", "m,a=1,a=2 v=1", "m\x01 v=1", "m v=nan", "m a=1,=2"],
 )  # fmt: skip
 def test_a_bad_line_is_located_and_its_neighbours_are_kept(bad):
     lines = parse(f'# note\r\n\r\nm s="two\nlines"\r\n{bad}\nm v=2\n'.encode(), "b", "s")

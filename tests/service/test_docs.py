@@ -1,0 +1,69 @@
+"""The manual names every setting and route, and its examples run as written."""
+
+import json
+import re
+import shutil
+import subprocess
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from densio_service.settings import Settings
+
+ROOT = Path(__file__).parents[2]
+PAGES = {
+    path.name: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page], re.MULTILINE | re.DOTALL)
+
+
+def test_every_setting_and_route_is_documented(http):
+    for setting in Settings.model_fields:
+        assert f"`--{setting.replace('_', '-')}`" in PAGES["operations.md"]
+    manual = "".join(PAGES.values())
+    for path, operations in http.get("/openapi.json").json()["paths"].items():
+        for method in operations:
+            assert f"{method.upper()} {path.replace('job_id', 'id')}`" in manual
+
+
+def test_every_page_is_listed_and_every_link_leads_somewhere():
+    for page, text in PAGES.items():
+        assert page == "README.md" or f"(docs/{page})" in PAGES["README.md"]
+        for target, anchor in re.findall(r"\]\((?:docs/)?(\w+\.md)(?:#([\w-]+))?\)", text):
+            headings = re.findall(r"^#+ (.*)", PAGES[target].lower(), re.MULTILINE)
+            assert anchor in ["", *(heading.replace(" ", "-") for heading in headings)]
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+@pytest.mark.parametrize("page", ["README.md", "streams.md", "jobs.md", "telegraf.md"])
+def test_curl_examples_run(server, page):
+    examples = [block for block in blocks(page, "sh") if block.startswith("curl")]
+    assert examples
+    for example in examples:
+        script = example.replace("localhost:8000", server.url).replace(
+            "curl ", "curl -sf --noproxy '*' "
+        )
+        result = subprocess.run(
+            ["bash", "-eo", "pipefail", "-c", script], capture_output=True, check=True
+        )
+        if "scores=true" in example:
+            assert json.loads(result.stdout) == json.loads(blocks(page, "json")[0])
+
+
+@pytest.mark.parametrize("page", ["README.md", "markov.md"])
+def test_python_examples_run(page):
+    names = {}
+    exec("\n".join(blocks(page, "python")), names)
+    assert names["model"].count
+
+
+def test_telegraf_recipes_are_toml():
+    assert [[*tomllib.loads(block)] for block in blocks("telegraf.md", "toml")] == [
+        ["outputs"],
+        ["inputs"],
+        ["inputs"],
+    ]
