@@ -51,7 +51,7 @@ class Gate:
             return
         service, query, is_table = self._service, scope["query_string"], False
         if route.bodies and headers.get(b"content-type") != b"application/json":
-            is_table, receive = await tables.recognise(headers, receive)
+            is_table, receive = await tables.recognise(headers, receive, query)
         name = decode_name(segment) if segment else ""
         try:
             if is_table:

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import re
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -25,6 +26,9 @@ from densio_service.streams.engine import Engine
 from densio_service.streams.outcomes import REASONS_GIVEN
 
 OUTCOMES = ("accepted", "duplicate", "missing", "stale", "rejected")
+TABLE_OPTION = re.compile(
+    rf"(?:^|&)({'|'.join(TableOptions.model_fields.keys() - WriteOptions.model_fields)})=".encode()
+)
 
 
 class TableWriteOptions(TableOptions):
@@ -59,14 +63,21 @@ class WrittenFromTable(Written):
     )
 
 
-async def recognise(headers: Headers, receive: Receive) -> tuple[bool, Receive]:
+async def recognise(headers: Headers, receive: Receive, query: bytes) -> tuple[bool, Receive]:
     """Whether the body is a table, and a `receive` that still has all of it."""
     kind, start = media_type(headers), b""
     if kind == "multipart/form-data":
         raise Problem(415, "Send the file itself, not a form: curl --data-binary @FILE.")
     if kind in recognition.VAGUE_TYPES:
         start, receive = await peek(headers, receive, recognition.BYTES_NEEDED)
-    return recognition.is_table(kind, start), receive
+    is_table = recognition.is_table(kind, start)
+    if not is_table and (option := TABLE_OPTION.search(query)):
+        raise Problem(
+            422,
+            f"{option[1].decode()}: It is an option for tables, but the body is empty, one line, or"
+            " like JSON. Send a table with curl --data-binary @FILE, or with its Content-Type.",
+        )
+    return is_table, receive
 
 
 @asynccontextmanager
@@ -124,8 +135,8 @@ async def _learn(engine: Engine, table: Table, key: str | None, scores: bool) ->
     least = 2 * sum(table.lengths) // limits.KEYS if needs_keys else 0
     pieces, refusal = table.pieces(max(READINGS_A_PIECE, least)), None
     for number in count():
-        piece = await asyncio.to_thread(next, pieces, [])
-        if not piece:
+        piece = await asyncio.to_thread(next, pieces, None)
+        if piece is None:
             break
         try:
             reply = await write_many(engine, _shares(piece), _key_of(number, key), scores)()

@@ -99,7 +99,7 @@ async def upload(
     With it comes what to add to the reply: for a table, what was read.
     """
     headers, limit = dict(request.scope["headers"]), service.settings.max_body_bytes
-    is_table, receive = await recognise(headers, request.receive)
+    is_table, receive = await recognise(headers, request.receive, request.scope["query_string"])
 
     def read(path: Path) -> tuple[Parsed | Signals, dict[str, Any]]:
         file = signals.read_file(path)

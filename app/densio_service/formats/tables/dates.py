@@ -67,8 +67,15 @@ def read_cells(cells: Cells, dayfirst: bool) -> tuple[Floats, Floats]:
     """Wall-clock seconds since 1970, NaN where unreadable, and the offsets as in `Clock`."""
     walls, offsets = [], []
     for cell in cells:
-        date, clock, zone = split(cell[: LONGEST_CELL + 1])
-        seconds, offset = read_clock(clock, zone)
+        date, _, rest = cell.partition(" ")
+        if len(cell) > LONGEST_CELL:
+            date, clock = "", Clock(math.nan)
+        elif (known := _read_if_clock(rest)) is None:  # The usual cut is at the first space.
+            date, *others = split(cell)
+            clock = read_clock(*others)
+        else:
+            clock = known
+        seconds, offset = clock
         walls.append(read_date(date, dayfirst) + seconds)
         offsets.append(offset)
     return np.array(walls), np.array(offsets)
@@ -94,7 +101,12 @@ def read_date(text: str, dayfirst: bool) -> float:
     return (day - EPOCH).total_seconds()
 
 
-@lru_cache(maxsize=DAY + 1)
+@lru_cache(maxsize=DAY)
+def _read_if_clock(text: str) -> Clock | None:
+    return read_clock(*split(text)[1:]) if is_clock(text) else None
+
+
+@lru_cache(maxsize=2**12)
 def read_clock(text: str, zone: str) -> Clock:
     if not text:
         return Clock(0)
@@ -121,13 +133,13 @@ def _offset(zone: str) -> float:
     return math.inf if zone else math.nan
 
 
-def proven_order(date: str) -> bool | None:
+def proven_order(cell: str) -> bool | None:
     """True if the day must be first, False if the month must be, and None if either may be."""
-    fields = YEAR_LAST.search(date)
+    fields = YEAR_LAST.search(cell)
     if fields is None or (int(fields[1]) > 12) == (int(fields[3]) > 12):
         return None
     dayfirst = int(fields[1]) > 12
-    return None if math.isnan(read_date(split(date)[0], dayfirst)) else dayfirst
+    return None if math.isnan(read_date(fields[0], dayfirst)) else dayfirst
 
 
 def settle_order(blocks: Iterable[tuple[Cells, Sequence[int]]]) -> tuple[bool, str | None]:
@@ -136,15 +148,20 @@ def settle_order(blocks: Iterable[tuple[Cells, Sequence[int]]]) -> tuple[bool, s
     Failing such a day, readings that run on through midnight settle it: from 10/01 23:00 to
     11/01 00:00 is an hour, and not a month and an hour.
     """
-    doubtful, continuous = None, set()
+    doubtful = None
+    continuous: set[bool] = set()
     for cells, lines in blocks:
-        dates = dict(zip((split(cell)[0] for cell in cells[::-1]), lines[::-1], strict=True))
-        for date, line in reversed(dates.items()):
+        dates: dict[str, int] = {}
+        for found, line in zip(map(YEAR_LAST.search, cells), lines, strict=True):
+            if found:
+                dates.setdefault(found[0], line)
+        for date, line in dates.items():
             if (order := proven_order(date)) is not None:
                 return order, None
             if doubtful is None and abs(read_date(date, True) - read_date(date, False)) > 0:
                 doubtful = f"Line {line}: {quote(date)}"
-        continuous |= {order for order in (True, False) if _runs_through_midnight(cells, order)}
+        if not continuous and len(dates) > 1:
+            continuous = {order for order in (True, False) if _runs_through_midnight(cells, order)}
     if doubtful is None:
         return True, None
     if len(continuous) == 1:

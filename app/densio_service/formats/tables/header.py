@@ -49,10 +49,11 @@ def find_heading(source: Source, given: int | None, remarks: Remarks) -> Heading
     lines = [line for line in sample if line.number > (given or 0) and not is_comment(line.row[0])]
     if not lines:
         raise no_rows()
-    lengths = Counter(len(line.row) for line in lines[len(lines) // 2 :])
+    # The later rows count twice, since there may be more rows of titles than of data.
+    lengths = Counter(len(line.row) for line in lines + lines[len(lines) // 2 :])
     width = max(lengths, key=lambda length: (lengths[length], length))
     if source.format == "xlsx":  # Its rows end at their last filled cell.
-        width = max(lengths)
+        width = max(len(line.row) for line in lines[len(lines) // 2 :])
     check_width(width)
     kinds = _kinds(lines[len(lines) // 2 :], width)
     start = _start_of_data(lines, kinds, expects_header=given is None)
@@ -121,6 +122,8 @@ def _start_of_data(lines: list[Line], kinds: list[Kind], *, expects_header: bool
 
 
 def _is_data(row: Row, kinds: list[Kind]) -> bool:
+    if len(kinds) == 1 and words.FAULT.fullmatch(row[0].strip()):
+        return True
     found = [(kind, kind_of(cell)) for kind, cell in zip(kinds, row, strict=False)]
     typed = [pair for pair in found if pair[0] is not Kind.TEXT and Kind.MISSING not in pair]
     if any(kind in TIMES for kind, _ in typed):

@@ -1,5 +1,6 @@
 """The one pass over all rows: cells to records, and the checks that take the whole file."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -92,6 +93,7 @@ class Intake:
             raise Problem(
                 413, f"At most {BATCH_LENGTH:,} readings may have one time. Give `time=none`."
             )
+        self._note_similar_names()
         progress(1.0)
 
     @property
@@ -123,15 +125,25 @@ class Intake:
             "rows": self._rows_of.total(),
             "first": self._order.first,
             "last": self._order.last,
-            "streams": self.streams(),
         }
+
+    def _note_similar_names(self) -> None:
+        seen: dict[str, str] = {}
+        for name in self._names:
+            plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+            if (twin := seen.setdefault(plain, name)) != name:
+                self._remarks.notes.append(
+                    f"{quote(twin)} and {quote(name)} are different streams."
+                )
+                return
 
     def _named(self, data: Data) -> tuple[Data, Ints]:
         """The rows to keep, and the number of each one's name."""
         if not self._roles.names:
             return data, np.zeros(len(data.lines), dtype=np.int64)
-        keys = list(zip(*(data.columns[c.position] for c in self._roles.names), strict=True))
-        numbers = {key: self._number_of(key) for key in dict.fromkeys(keys)}
+        parts = (data.columns[column.position] for column in self._roles.names)
+        keys = list(map("\0".join, zip(*parts, strict=True)))
+        numbers = {key: self._number_of(key.split("\0")) for key in dict.fromkeys(keys)}
         names = np.fromiter(map(numbers.__getitem__, keys), np.int64, len(keys))
         if len(self._names) * len(self._readers) > limits.WORDS:
             raise Problem(413, f"A table may name at most {limits.WORDS:,} streams. Check `name`.")
@@ -147,12 +159,13 @@ class Intake:
     def _number_of(self, cells: Cells) -> int:
         """The number of the name that these cells make, or -1 to leave its rows out."""
         name = "/".join(" ".join(cell.split()) for cell in cells if cell.strip())
+        name = unicodedata.normalize("NFC", name)
         if not name or (self._options.only and name not in self._options.only):
             return -1
         return self._names.setdefault(name[: NAME_LENGTH + 1], len(self._names))
 
     def _records(self, data: Data, names: Ints, first_index: int) -> Records:
-        width, lines = len(self._readers), np.array(data.lines)
+        width, lines = len(self._readers), _as_array(data.lines)
         records = np.empty((len(lines), width), RECORD)
         records["time"] = (self._read_times(data, names) if self._times else lines)[:, None]
         records["line"] = lines[:, None]
@@ -209,6 +222,10 @@ def _cells_of(data: Data, columns: list[Column]) -> Cells:
     return [
         f"{bare[d]} {c.strip()}" if c.strip() else "" for d, c in zip(days, clocks, strict=True)
     ]
+
+
+def _as_array(lines: Sequence[int]) -> Ints:
+    return np.arange(lines.start, lines.stop) if isinstance(lines, range) else np.array(lines)
 
 
 def _is_clock(column: Column) -> bool:

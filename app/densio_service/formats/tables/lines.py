@@ -21,7 +21,7 @@ def inspect(path: Path) -> bytes:
     with path.open("rb") as file:
         for block in iter(partial(file.read, SAMPLE_BYTES), b""):
             if not sample or (sample.isascii() and not block.isascii()):
-                sample = block + file.read(4)  # not to end on half of its only special character
+                sample = block = block + file.read(4)  # not to end within its one odd character
             ends = [at for at in (block.find(b"\n"), block.find(b"\r")) if at >= 0]
             unfinished += min(ends, default=len(block))
             if unfinished > limits.LINE_BYTES:

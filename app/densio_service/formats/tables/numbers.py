@@ -22,6 +22,7 @@ SPELLING = {
     mark: re.compile(rf"[-+]?(?:[1-9]\d{{0,2}}(?:[{other}]\d{{3}})+|\d*)(?:[{mark}]\d*)?")
     for mark, other in OTHER_MARK.items()
 }
+PLAIN = str.maketrans("−－＋．，０１２３４５６７８９", "--+.,0123456789")
 GROUP_GAP = re.compile(r"(?<=\d)[ '’\u00a0\u202f](?=\d{3}(?!\d))")
 BOOKKEEPERS_MINUS = re.compile(r"^\((.+)\)$|^(.+)-$")
 WITH_UNIT = re.compile(r"([$€£¥]?)\s*(.*?\d)\s*((?:[^\W\d_]|[%°‰$€£¥℃℉])[^\s,;=]{0,9})?")
@@ -29,7 +30,7 @@ WITH_UNIT = re.compile(r"([$€£¥]?)\s*(.*?\d)\s*((?:[^\W\d_]|[%°‰$€£¥�
 
 def readings_of(text: str) -> dict[str, float]:
     """The number that the text spells under each decimal mark, if it spells one."""
-    text = BOOKKEEPERS_MINUS.sub(r"-\1\2", GROUP_GAP.sub("", text.strip()).replace("−", "-"))
+    text = BOOKKEEPERS_MINUS.sub(r"-\1\2", GROUP_GAP.sub("", text.strip()).translate(PLAIN))
     digits = text.lower().partition("e")[0]
     found = {}
     for mark, other in OTHER_MARK.items():

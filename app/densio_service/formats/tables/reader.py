@@ -41,6 +41,7 @@ def read_table(
     columns = _first_cells(rows, heading)
     chosen = roles.assign(columns, options, remarks, one=one, numeric=numeric)
     rows.worded = {column.position for column in columns if column.kind is Kind.TEXT}
+    rows.time = chosen.time[0].position if chosen.time else None
     with ExitStack() as on_failure:
         file = on_failure.enter_context(tempfile.TemporaryFile(dir=folder))
         spool = Spool(file)

@@ -27,7 +27,7 @@ BYTES_NEEDED = 2**16
 PLAIN_TEXT = re.compile(rb"(?!(.{8})\1)(?:\xef\xbb\xbf)?[\t\r\n -~]{32}", re.DOTALL)
 """Four doubles spell such text once in 10¹³ times, unless they are one double repeated."""
 
-JSON_LINES = re.compile(rb"\{[^\n]*\}\s*\n\s*\{")
+JSON_LINES = re.compile(rb"\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
 JSON_START = re.compile(rb"['`]*(?:\{|\[\s*(?:[-\d\"'{\[\]]|null|true|false|NaN|$))")
 JSON_WITHIN = re.compile(rb"""\{\s*"[^"]|^\s*["'][^"'\n]*["']\s*:|^[^"\n]*\}\s*$""", re.MULTILINE)
 KEY_AND_VALUE = re.compile(rb"[A-Za-z]\w*\s*[:=]")
@@ -44,7 +44,7 @@ def is_table(media_type: str, start: bytes) -> bool:
         return True
     if media_type == float64.MEDIA_TYPE and not PLAIN_TEXT.match(start):
         return False
-    if start.startswith(b"{") and b"\n" not in start:  # a reading from `curl -d`
+    if start.startswith(b"{") and start.find(b"{", 1) < 0:  # a reading from `curl -d`
         return False
     text = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe").strip()  # of any encoding
     if JSON_START.match(text):

@@ -89,11 +89,16 @@ def _find_time(columns: list[Column], *, is_alone: bool) -> list[Column]:
 
 
 def _with_clock(date: Column, columns: list[Column]) -> list[Column]:
-    """The date, and the nearest column with the time of day if the date has none."""
+    """The date, and if it has no time of day, the column that does: "End time" for "End date"."""
     clocks = [column for column in columns if column.kind is Kind.CLOCK]
     if not clocks or any(dates.read_clock(*dates.split(cell)[1:]).seconds for cell in date.filled):
         return [date]
-    return [date, min(clocks, key=lambda clock: abs(clock.position - date.position - 0.1))]
+
+    def affinity(clock: Column) -> tuple[int, int, int]:
+        shared = set(words.words_of(clock.name)).intersection(words.words_of(date.name))
+        return len(shared), -abs(clock.position - date.position), clock.position
+
+    return [date, max(clocks, key=affinity)]
 
 
 def _is_numeric_time(column: Column) -> bool:
@@ -166,12 +171,14 @@ def _unfit(
     """The columns that hold no readings, each with the reason."""
     unfit = {}
     for column in columns:
+        if is_long and words.says_value(column.name):
+            continue
         if column.kind is Kind.CLOCK:
             unfit[column] = "times of day"
         elif column.kind is Kind.DATE or (options.time is None and _is_another_time(column)):
             unfit[column] = "times"
-        elif column.kind is Kind.MISSING and not column.has_header:
-            unfit[column] = "no header, and empty at the start"
+        elif column.kind is Kind.MISSING and (is_long or not column.has_header):
+            unfit[column] = "empty in the first rows"
         elif len(columns) > 1 and _is_row_number(column):
             unfit[column] = "row numbers"
     rest = [column for column in columns if column not in unfit]

@@ -1,7 +1,8 @@
 """What every kind of file is turned into, and the remarks that are made while reading it."""
 
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 from densio_service.errors import Problem
@@ -14,10 +15,24 @@ CELLS_A_BLOCK = 2**14
 LINES_NAMED = 5
 
 
+@dataclass(frozen=True)
+class Grid:
+    """Rows of one length, end to end. A list for each would keep the garbage collector busy."""
+
+    cells: list[str]
+    width: int
+
+    def __iter__(self) -> Iterator[Row]:
+        return (self.cells[at : at + self.width] for at in range(0, len(self.cells), self.width))
+
+    def columns(self) -> list[Cells]:
+        return [self.cells[at :: self.width] for at in range(self.width)]
+
+
 class Block(NamedTuple):
     """Some consecutive rows."""
 
-    rows: list[Row]
+    rows: list[Row] | Grid
     lines: Sequence[int]
     """Where each row starts, from 1."""
     share: float
@@ -60,6 +75,12 @@ class Remarks:
         return {"skipped": sentences[True], "notes": sentences[False]}
 
 
+def packed(rows: list[Row]) -> list[Row] | Grid:
+    if len(set(map(len, rows))) != 1 or not rows[0]:
+        return rows
+    return Grid(list(chain.from_iterable(rows)), len(rows[0]))
+
+
 def in_blocks(rows: Iterable[tuple[int, Row, float]]) -> Generator[Block, None, None]:
     """Gather rows that come one at a time, each with its line and the share of the file read."""
     gathered, lines, cells = [], [], 0
@@ -68,9 +89,9 @@ def in_blocks(rows: Iterable[tuple[int, Row, float]]) -> Generator[Block, None, 
         lines.append(line)
         cells += len(row) + 1
         if cells >= CELLS_A_BLOCK:
-            yield Block(gathered, lines, share)
+            yield Block(packed(gathered), lines, share)
             gathered, lines, cells = [], [], 0
-    yield Block(gathered, lines, 1.0)
+    yield Block(packed(gathered), lines, 1.0)
 
 
 def check_width(columns: int) -> None:

@@ -49,7 +49,7 @@ class Table:
 
     def report(self) -> dict[str, Any]:
         """What was read, as JSON builtins. `skipped` and `notes` are lists of sentences."""
-        return dict(self._report)
+        return self._report | {"streams": self.streams}
 
     def pieces(self, size: int = READINGS_A_PIECE) -> Iterator[list[Part]]:
         """All readings, oldest first, about `size` at a time. Equal times stay together."""

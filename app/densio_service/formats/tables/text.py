@@ -3,16 +3,16 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from functools import partial
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
 
 from densio_service.errors import Problem
 from densio_service.formats.tables.kinds import Kind, is_comment, kind_of
 from densio_service.formats.tables.lines import open_text, share_read
 from densio_service.formats.tables.options import TableOptions
-from densio_service.formats.tables.source import Block, Row, Source, quote
+from densio_service.formats.tables.source import Block, Grid, Row, Source, packed, quote
 
 CHARACTERS_A_BLOCK = 2**17
 DIALECT_LINES, DIALECT_CHARACTERS = 40, 2**14
@@ -54,7 +54,7 @@ def _dialect(lines: list[str], options: TableOptions) -> tuple[str | None, str]:
     if candidates in ([], [" "]):
         return (candidates[0] if candidates else None), '"'
     sample = "\n".join(row[: DIALECT_CHARACTERS // len(rows)] for row in rows)
-    dialect = Detector().detect(sample, delimiters=candidates)
+    dialect = Detector().detect(sample.replace("\0", ""), delimiters=candidates)
     if dialect is None or dialect.delimiter not in candidates:
         return candidates[0], '"'
     return dialect.delimiter, "'" if dialect.quotechar == "'" else '"'
@@ -117,6 +117,10 @@ def _split_by_delimiter(
         while lines := file.readlines(CHARACTERS_A_BLOCK):
             if line == 1:
                 lines[0] = lines[0].removeprefix("\ufeff")
+            if grid := _as_grid(lines, delimiter, quotation, read):
+                yield Block(grid, range(line, line + len(lines)), share_read(file, size))
+                line += len(lines)
+                continue
             reader = read(chain(lines, file))  # A quoted cell may go on beyond the block.
             rows, starts, start = [], [], line
             try:
@@ -131,16 +135,35 @@ def _split_by_delimiter(
                     422, f"Line {start} cannot be split ({error}). Check its quotation marks."
                 ) from None
             line = start
-            yield Block(rows, starts, share_read(file, size))
+            yield Block(packed(rows), starts, share_read(file, size))
+
+
+def _as_grid(
+    lines: list[str], delimiter: str, quotation: str, read: Callable[[list[str]], Iterable[Row]]
+) -> Grid | None:
+    """The quick way, for lines that are each one row of the same length."""
+    counts = set(map(str.count, lines, repeat(delimiter)))
+    if len(counts) > 1:
+        return None
+    text, width = "".join(lines), counts.pop() + 1
+    if quotation in text or f"{delimiter} " in text:
+        try:
+            cells = list(chain.from_iterable(read(lines)))
+        except csv.Error:
+            return None
+    else:
+        text = text.replace("\r\n", "\n") if "\r" in text else text
+        cells = text.rstrip("\r\n").replace("\n", delimiter).split(delimiter)
+    return Grid(cells, width) if len(cells) == width * len(lines) else None
 
 
 def _split_by_spaces(path: Path, encoding: str, width: int) -> Generator[Block, None, None]:
     line, size = 1, path.stat().st_size
     with open_text(path, encoding) as file:
         while lines := file.readlines(CHARACTERS_A_BLOCK):
-            rows = list(_fields(lines, width))
-            yield Block(rows, range(line, line + len(rows)), share_read(file, size))
-            line += len(rows)
+            rows = packed(list(_fields(lines, width)))
+            yield Block(rows, range(line, line + len(lines)), share_read(file, size))
+            line += len(lines)
 
 
 def _fields(lines: list[str], width: int) -> Iterable[Row]:

@@ -30,6 +30,7 @@ VALUE = frozenset({"value", "val", "state", "reading", "wert", "valeur", "valor"
 STATUS = frozenset({"status", "state", "quality", "flag", "unit", "units", "mode", "note", "notes"})
 COUNTER = IDENTIFIER | {"record", "index", "idx", "row", "n", "i", "seq", "sample", "unnamed", "0"}
 SUMMARY = _all_of("total totals sum subtotal average avg mean min max summe gesamt")
+FAULT = re.compile(r"#[A-Z/0]+[!?]|#N/A|err(or)?\b.*|fault|fail(ed)?|offline|none", re.IGNORECASE)
 UNIT = re.compile(
     r"[\[(].*[\])]|.*[%°/²³µ].*|-|unitless|units?|deg.*|volts?|sec|min|ts|rn|avg|smp|rpm|pp[mb]|lux"
     r"|[kmhc]?(?:[smgvawlnjkcf]|pa|wh|hz|bar)|h|psi|db|utc|yyyy.*|hh:.*",
