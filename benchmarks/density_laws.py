@@ -71,7 +71,10 @@ def classic():
 
 
 def smooth():
-    """Smooth, skewed and bounded laws, none a normal mixture. None was used to set a constant."""
+    """Smooth, skewed and bounded laws, none a normal mixture, and kept out of the tuning.
+
+    The exception is the charge for samples of under 100 values, which acts at no size run here.
+    """
     return {
         **alone(
             chi_square_8=stats.chi2(8),
