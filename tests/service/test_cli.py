@@ -250,7 +250,7 @@ def test_no_server_and_no_access(run, start):
 def test_a_plot_without_matplotlib_says_how_to_get_it(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     code, _, err = run("fit", "sample.npy", "--plot", "a.png")
-    assert (code, "densio[plot]" in err) == (2, True)
+    assert (code, "pip install matplotlib" in err) == (2, True)
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["fit", "--help"], ["show", "--json"]])

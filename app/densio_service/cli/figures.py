@@ -34,7 +34,7 @@ MOST_SOURCES = 32
 def require_matplotlib(path: Path | None) -> None:
     """Fail now if a plot is asked for and cannot be drawn, rather than after the work."""
     if path and not find_spec("matplotlib"):
-        message = "--plot needs matplotlib. Install it with: pip install 'densio[plot]'"
+        message = "--plot needs matplotlib. Install it with: pip install matplotlib"
         raise CommandError(message, Exit.USAGE)
 
 
