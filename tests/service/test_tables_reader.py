@@ -81,6 +81,8 @@ SPELLINGS = {
     "German": csv("Zeit;Außen °C;P", "%d.%m.%Y %H:%M", ";", german).encode("cp1252"),
     "German, no header": csv("", "%d.%m.%Y %H:%M", ";", german),
     "quoted thousands": csv(number=lambda x: f'"{x:,}"'),
+    "padded quotes": csv(gap=" , ", number=lambda x: f'"{x}" '),
+    "end before start": csv("End,Start,a,b", lambda at: f"{at + timedelta(hours=5)},{at}"),
     "units in cells": csv(number=lambda x: f"{x} kW"),
     "no header": csv(""),
     "title": "Boiler 3, March\n\nExported,2024-04-01\nSerial,1234\n\n" + csv(),
@@ -109,6 +111,8 @@ SPELLINGS = {
     + "".join(f"s{n},{row[n]},{row[0]}Z\n" for n in (1, 2) for row in ROWS),
     "long, any headers": "when,where,how much\n"
     + "".join(f"{row[0]},s{n},{row[n]}\n" for row in ROWS for n in (1, 2)),
+    "long, with remarks": "time,remark,unit,v\n"
+    + "".join(f"{row[0]},{'ok' * (n - 1)},u{n},{row[n]}\n" for row in ROWS for n in (1, 2)),
     "long, numbered": "time,mote,temp\n"
     + "".join(f"{row[0]},{n},{row[n]}\n" for row in ROWS for n in (1, 2)),
     "JSON Lines": "".join(
@@ -139,6 +143,12 @@ def test_every_spelling_gives_the_same_readings(read, spelling):
         ("a,a\n1.5,2\n", {}, {"a": [1.5], "a_2": [2]}),
         ("x\n10,20\n1.5,2\n", {"header": 2}, {"10": [1.5], "20": [2]}),
         ("name,value\na,1\nb,2\na,3\n", {"only": "a"}, {"a": [1, 3]}),
+        ("name,value\ndoor,open\nx,1\nx,3\n", {}, {"door": ["open"], "x": [1, 3]}),
+        ("a,b\n1,\n2,\nx,y\n3,4\n", {}, {"a": [1, 2, "x", 3], "b": [None, None, "y", 4]}),
+        ("a,b\n1.234,1\n120,5\n", {}, {"a": [1.234, 120], "b": [1, 5]}),
+        ("x y\n1 2\n3\n4 5\n", {}, {"x": [1, 4], "y": [2, 5]}),
+        ("v\n1 234.5\n987\n2 000\n", {}, {"v": [1234.5, 987, 2000]}),
+        ("v\n２１.５\n−3\n(4)\n", {}, {"v": [21.5, -3, -4]}),
         ("device,t1,rh\nx,1,2\nx,3,4\n", {}, {"x/t1": [1, 3], "x/rh": [2, 4]}),
         ("time (ms),v\n0,7\n500,8\n", {}, {"v": [(0, 7), (0.5, 8)]}),
         ("date,v\n01/02/1970,7\n", {"dayfirst": False}, {"v": [(86_400, 7)]}),

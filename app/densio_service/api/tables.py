@@ -84,11 +84,14 @@ async def recognise(headers: Headers, receive: Receive, query: bytes) -> tuple[b
 async def spooled(service: Service, headers: Headers, receive: Receive) -> AsyncIterator[Path]:
     """The body as a file, in a folder of its own that lasts until the block ends."""
     try:
-        with service.jobs.store.scratch() as folder:
-            path = Path(folder, "upload")
+        folder = service.jobs.store.scratch()
+        try:
+            path = Path(folder.name, "upload")
             with path.open("wb") as file:  # noqa: ASYNC230 (small writes, to the page cache)
                 await copy_body(headers, receive, service.settings.max_upload_bytes, file.write)
             yield path
+        finally:
+            await asyncio.to_thread(folder.cleanup)  # Removing a large file takes a while.
     except OSError as error:
         raise Problem(503, f"The server cannot store the upload: {error.strerror}.") from None
 
@@ -107,11 +110,13 @@ async def write_table(
         table = await asyncio.to_thread(
             read_table, path, options, one=bool(name), folder=path.parent
         )
-        with table:
+        try:
             if name:
                 table.streams = [name]
             _check_room(service, table, options.scores)
             return await _learn(service.engine, table, idempotency_key(headers), options.scores)
+        finally:
+            await asyncio.to_thread(table.close)
 
 
 def _check_room(service: Service, table: Table, scores: bool) -> None:

@@ -121,7 +121,7 @@ def read_clock(text: str, zone: str) -> Clock:
 
 
 def _parse(clock: str) -> time:
-    return parser.parse(clock, default=EPOCH).time()
+    return parser.parse(clock, default=EPOCH, ignoretz=True).time()
 
 
 def _offset(zone: str) -> float:

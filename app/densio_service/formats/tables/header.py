@@ -111,18 +111,23 @@ def _start_of_data(lines: list[Line], kinds: list[Kind], *, expects_header: bool
     if expects_header and len(top) > 1 and _numbers_the_columns(top[0], top[1]):
         return 1
     start = is_data.index(True) if True in is_data else 0
+    for at, row in enumerate(top[:start]):  # In long form, the first values may well be labels.
+        if any(map(words.says_name, row)) and any(map(words.says_value, row)):
+            return at + 1 if at + 1 == start or not _is_units(top[at + 1]) else at + 2
+    has_header = any(filled_length(row) >= len(kinds) for row in top[:start])
     # A title, such as a date alone, can pass for data. But it is shorter than a header below it.
     longest = 0
     for at in range(start, len(top) - 1):
         filled = sum(bool(cell.strip()) for cell in top[at])
-        if not is_data[at] and filled > longest and top[at] not in top[:at] and any(is_data[at:]):
+        is_new = top[at] not in top[:at] and (not has_header or any(map(words.says_time, top[at])))
+        if not is_data[at] and filled > longest and is_new and any(is_data[at:]):
             return is_data.index(True, at)
         longest = max(longest, filled)
     return start
 
 
 def _is_data(row: Row, kinds: list[Kind]) -> bool:
-    if len(kinds) == 1 and words.FAULT.fullmatch(row[0].strip()):
+    if len(row) == len(kinds) and all(words.FAULT.fullmatch(cell.strip()) for cell in row):
         return True
     found = [(kind, kind_of(cell)) for kind, cell in zip(kinds, row, strict=False)]
     typed = [pair for pair in found if pair[0] is not Kind.TEXT and Kind.MISSING not in pair]
@@ -161,7 +166,7 @@ def _best_header(above: list[Line], data: list[Row], width: int) -> Line | None:
         texts = {cell for cell in cells if kind_of(cell) not in (Kind.NUMBER, *TIMES)}
         return (
             filled_length(_cells(line.row)) <= width,
-            2 * sum(bool(words.UNIT.fullmatch(cell)) for cell in cells) <= len(cells),
+            not _is_units(cells),
             len(texts),
             any(words.says_time(cell) or words.says_value(cell) for cell in cells),
             line.number,
@@ -178,6 +183,11 @@ def _best_header(above: list[Line], data: list[Row], width: int) -> Line | None:
         return 2 * filled > used or (filled > 1 and line is above[-1])
 
     return max(filter(could_be, above), key=merit, default=None)
+
+
+def _is_units(row: Row) -> bool:
+    cells = [cell.strip() for cell in row if cell.strip()]
+    return 2 * sum(bool(words.UNIT.fullmatch(cell)) for cell in cells) > len(cells)
 
 
 def _cells(row: Row) -> Row:

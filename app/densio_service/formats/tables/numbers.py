@@ -130,11 +130,11 @@ class NumberReader:
         if doubtful is None:
             return None
         written = "." if "." in doubtful else ","
-        # Beside 987, 1.234 may well be a thousand and more.
+        # In a spreadsheet's export, 1.234 beside 987 may well be a thousand and more.
         has_hundreds = any(len(n) == 1 and 100 <= abs(min(n)) < 1000 for n in readings.values())
-        if not has_hundreds and written == (
-            self.neighbours_mark or ("," if self.delimiter == ";" else ".")
-        ):
+        is_export = self.delimiter in (";", "\t")
+        expected = self.neighbours_mark or ("," if self.delimiter == ";" else ".")
+        if written == expected and not (has_hundreds and is_export):
             return written
         proofs = (proven_mark(dict.fromkeys(more), self.unit) for more, _ in self.scan())
         if mark := next(filter(None, proofs), self.neighbours_mark):

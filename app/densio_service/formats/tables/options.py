@@ -1,6 +1,8 @@
 """What a sender may say about a table. Whatever is left out is worked out from the file."""
 
 import io
+import re
+from datetime import UTC, datetime
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
@@ -49,6 +51,16 @@ class TableOptions(Options):
         if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
             raise ValueError("Give one character, or comma, semicolon, tab, space or pipe")
         return delimiter
+
+    @field_validator("date_format")
+    @classmethod
+    def _usable_format(cls, given: str | None) -> str | None:
+        try:
+            if given:
+                datetime.strptime(datetime(2026, 1, 31, tzinfo=UTC).strftime(given), given)
+        except (ValueError, re.error):
+            raise ValueError("Give a strptime format, such as %d.%m.%Y %H:%M") from None
+        return given
 
     @field_validator("timezone")
     @classmethod

@@ -77,13 +77,14 @@ def _given(columns: list[Column], option: str, given: Sequence[str] | None) -> l
 
 
 def _find_time(columns: list[Column], *, is_alone: bool) -> list[Column]:
-    """The first of the finest: the date of the export may stand in a column too."""
+    """The first of the finest, since the export's date may have a column too. Starts beat ends."""
     candidates = [_with_clock(column, columns) for column in columns if column.kind is Kind.DATE]
     if not is_alone:
         candidates += [[column] for column in columns if _is_numeric_time(column)]
     if not candidates:  # Better refused as unreadable than passed over.
         named = (c for c in columns if c.kind is Kind.TEXT and words.says_time(c.name))
         return [c for c in named if any(map(str.isdigit, c.filled[0]))][:1]
+    candidates.sort(key=lambda time: bool(words.END.intersection(words.words_of(time[0].name))))
     counts = [len(set(_keys(candidate))) for candidate in candidates]
     return next(c for c, count in zip(candidates, counts, strict=True) if 2 * count > max(counts))
 
@@ -152,14 +153,16 @@ def _telling_apart(
     rows, moments = len(keys[0].cells), len(set(_keys(keys)))
 
     def could_name(column: Column) -> bool:
+        if len(column.filled) < 0.9 * rows:
+            return False
         if column.kind is Kind.TEXT:
-            return column.recurs or (moments <= 2 and rows > FEW_ROWS)
+            return column.distinct > 1 and (column.recurs or (moments <= 2 and rows > FEW_ROWS))
         fills_a_grid = rows >= FEW_ROWS and column.distinct * (moments - 1) <= rows
         return column.is_whole and len(numeric) > 1 and moments > 2 and fills_a_grid
 
-    candidates = sorted(filter(could_name, columns), key=lambda c: c.is_numeric)[:MOST_KEYS_TRIED]
+    candidates = sorted(filter(could_name, columns), key=lambda c: (c.is_numeric, c.distinct))
     for size in range(3):
-        for chosen in combinations(candidates, size):
+        for chosen in combinations(candidates[:MOST_KEYS_TRIED], size):
             if _share_repeated([*keys, *chosen]) < 0.02:
                 return list(chosen)
     return []

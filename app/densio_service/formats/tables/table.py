@@ -93,11 +93,14 @@ class Table:
                 raise _unaligned()
         return Signals(values, None, times)
 
+    def close(self) -> None:
+        self._file.close()
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._file.close()
+        self.close()
 
     def _parts(self, records: Records) -> Iterator[Part]:
         lines = records["line"].astype(np.int64)

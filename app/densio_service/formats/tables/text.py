@@ -75,8 +75,9 @@ def _delimiters(rows: list[str]) -> list[str]:
     if common == ["\t"] and any("\t\t" in row or re.search(r"\d  +-?\d", row) for row in rows):
         aligned = len({row.count("\t") for row in rows}) > 1 == len(set(map(len, words)))
         return [" "] if aligned else common
-    several = sum(map(_has_several_fields, rows))
-    return common or ([" "] if 2 * several > len(rows) else [])
+    if common or (1 in map(len, words) and set(map(kind_of, rows)) == {Kind.NUMBER}):
+        return common
+    return [" "] if 2 * sum(map(_has_several_fields, rows)) >= max(len(rows), 1) else []
 
 
 def _has_several_fields(row: str) -> bool:
@@ -112,11 +113,12 @@ def _split_by_delimiter(
     read = partial(
         csv.reader, delimiter=delimiter, quotechar=quotation, skipinitialspace=True, strict=True
     )
+    padding = re.compile(rf"(?<={quotation}) +(?={re.escape(delimiter)}|[\r\n]|$)")
     line, size = 1, path.stat().st_size
     with open_text(path, encoding) as file:
         while lines := file.readlines(CHARACTERS_A_BLOCK):
-            if line == 1:
-                lines[0] = lines[0].removeprefix("\ufeff")
+            if f"{quotation} " in "".join(lines):  # `strict` catches stray quotes, but these too.
+                lines = [padding.sub("", text) for text in lines]
             if grid := _as_grid(lines, delimiter, quotation, read):
                 yield Block(grid, range(line, line + len(lines)), share_read(file, size))
                 line += len(lines)

@@ -25,12 +25,13 @@ NAME = _all_of(
     """name stream entity sensor tag tagname metric series topic variable device channel field
     measurement parameter signal key station item point"""
 )
+END = _all_of("end stop to until bis ende tot fin")
 IDENTIFIER = frozenset({"id", "no", "nr", "number"})
 VALUE = frozenset({"value", "val", "state", "reading", "wert", "valeur", "valor", "waarde"})
 STATUS = frozenset({"status", "state", "quality", "flag", "unit", "units", "mode", "note", "notes"})
 COUNTER = IDENTIFIER | {"record", "index", "idx", "row", "n", "i", "seq", "sample", "unnamed", "0"}
 SUMMARY = _all_of("total totals sum subtotal average avg mean min max summe gesamt")
-FAULT = re.compile(r"#[A-Z/0]+[!?]|#N/A|err(or)?\b.*|fault|fail(ed)?|offline|none", re.IGNORECASE)
+FAULT = re.compile(r"#[A-Z/0]+[!?]|#N/A|ERR(OR)?|FAULT|FAIL(ED)?|[Oo]ffline|None")
 UNIT = re.compile(
     r"[\[(].*[\])]|.*[%°/²³µ].*|-|unitless|units?|deg.*|volts?|sec|min|ts|rn|avg|smp|rpm|pp[mb]|lux"
     r"|[kmhc]?(?:[smgvawlnjkcf]|pa|wh|hz|bar)|h|psi|db|utc|yyyy.*|hh:.*",
