@@ -13,17 +13,19 @@ import densio
 from tests.server import Server
 
 ISO, GERMAN = "%Y-%m-%d %H:%M:%S", "%d.%m.%Y %H:%M:%S"
+SHORT = {"float_format": "%.4f"}
 
 CASES = {  # columns of readings, the dates' format, the dialect, the order of the rows
-    "time, value": (1, ISO, {}, 1),
-    "newest first": (1, ISO, {}, -1),
-    "time, 4 columns": (4, ISO, {}, 1),
-    "day first, decimal commas": (1, GERMAN, {"sep": ";", "decimal": ","}, 1),
+    "time, value": (1, ISO, SHORT, 1),
+    "17 digits": (1, ISO, {}, 1),
+    "newest first": (1, ISO, SHORT, -1),
+    "time, 4 columns": (4, ISO, SHORT, 1),
+    "day first, decimal commas": (1, GERMAN, SHORT | {"sep": ";", "decimal": ","}, 1),
 }
 
 
 def write_file(path, rows, columns, dates, dialect, step):
-    values = np.random.default_rng(0).normal(20, 2, (rows, columns)).round(4)
+    values = np.random.default_rng(0).normal(20, 2, (rows, columns))
     times = pd.date_range("2024-01-01", periods=rows, freq="10s", name="time")
     frame = pd.DataFrame(values, times).add_prefix("sensor")
     frame[::step].to_csv(path, date_format=dates, **dialect)
@@ -31,6 +33,7 @@ def write_file(path, rows, columns, dates, dialect, step):
 
 def by_hand(path, dates, dialect):
     """Seconds of CPU, with pandas told the dialect and the format."""
+    dialect = {key: dialect[key] for key in dialect.keys() - SHORT}
     start = time.process_time()
     frame = pd.read_csv(path, parse_dates=["time"], date_format=dates, **dialect)
     for column in frame.columns[1:]:

@@ -15,7 +15,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from densio_service.errors import Problem
+from densio_service.formats.cells import read_value
 from densio_service.formats.tables import TableOptions, limits, read_table, spool
+from densio_service.formats.tables.numbers import NumberReader
 
 MOMENTS = [datetime(2024, 3, 11, 9) + timedelta(hours=5 * n) for n in range(24)]
 ROWS = [(at, round(n * 1.37 - 9, 2), 900.5 + n * n) for n, at in enumerate(MOMENTS)]
@@ -282,3 +284,12 @@ def test_the_spool_sorts_and_keeps_equal_times_together(blocks, size):
         groups = [sorted(group["time"]) for group in on_disk.in_time_order(size)]
     assert [time for group in groups for time in group] == sorted(np.concatenate(blocks))
     assert sum(len(set(group)) for group in groups) == len(set(np.concatenate(blocks)))
+
+
+@given(
+    st.lists(st.floats().map(repr) | st.sampled_from(["", "NA", "+1", "1;2", "1_2", "on", "[1]"]))
+)
+def test_the_quick_ways_read_numbers_as_a_stream_does(cells):
+    values, labels = NumberReader(TableOptions(), list, ",", None).read(cells, range(len(cells)))
+    read = [labels.get(at, value) for at, value in enumerate(values.tolist())]
+    assert repr(read) == repr([read_value(cell) for cell in cells])

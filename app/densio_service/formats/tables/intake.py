@@ -197,14 +197,15 @@ class Intake:
 
     def _label_numbers(self, labels: dict[int, str], column: Column) -> list[int]:
         known = self.labels
-        numbers = [known.setdefault(x[: NAME_LENGTH + 1], len(known)) for x in labels.values()]
+        distinct = dict.fromkeys(labels.values())
+        numbers = {x: known.setdefault(x[: NAME_LENGTH + 1], len(known)) for x in distinct}
         if len(known) > limits.WORDS:
             raise Problem(
                 413,
                 f"A table may have at most {limits.WORDS:,} different labels, and column"
                 f" {quote(column.name)} goes beyond that. Leave it out of `columns`.",
             )
-        return numbers
+        return list(map(numbers.__getitem__, labels.values()))
 
     def _scan(self, columns: list[Column]) -> Iterator[tuple[Cells, Sequence[int]]]:
         with closing(self._rows.blocks(Remarks())) as blocks:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+import msgspec
 import numpy as np
 
 from densio.arrays import Floats
@@ -13,6 +14,7 @@ from densio_service.errors import Problem
 from densio_service.formats.cells import read_value
 from densio_service.formats.tables.options import TableOptions
 from densio_service.formats.tables.source import Cells, quote
+from densio_service.readings import batch_of
 
 Scan = Callable[[], Iterable[tuple[Cells, Sequence[int]]]]
 """Reads a column again from its start, in blocks of cells with their lines."""
@@ -26,6 +28,8 @@ PLAIN = str.maketrans("−－＋．，０１２３４５６７８９", "--+.,012
 GROUP_GAP = re.compile(r"(?<=\d)[ '’\u00a0\u202f](?=\d{3}(?!\d))")
 BOOKKEEPERS_MINUS = re.compile(r"^\((.+)\)$|^(.+)-$")
 WITH_UNIT = re.compile(r"([$€£¥]?)\s*(.*?\d)\s*((?:[^\W\d_]|[%°‰$€£¥℃℉])[^\s,;=]{0,9})?")
+
+_decode_numbers = msgspec.json.Decoder(list[float]).decode
 
 
 def readings_of(text: str) -> dict[str, float]:
@@ -58,6 +62,33 @@ def _without(unit: str, cell: str) -> str:
     return cell.replace(unit, "") if unit else cell
 
 
+def _as_json(joined: str, length: int) -> Floats | None:
+    """Plain numbers are JSON's too, and its decoder is as exact as `float` and far quicker."""
+    try:
+        numbers = _decode_numbers(f"[{joined.replace(';', ',')}]")
+    except (msgspec.DecodeError, UnicodeError):
+        return None
+    return np.fromiter(numbers, float, length) if len(numbers) == length else None
+
+
+def _as_floats(joined: str, length: int) -> Floats | None:
+    """NaN for what `float` refuses. None if that is most cells, since refusals are slow."""
+    cells = joined.split(";")
+    if len(cells) != length or "_" in joined:  # Python alone reads "1_2" as twelve.
+        return None
+    numbers: list[float] = []
+    remaining, refused = map(float, cells), 0
+    while len(numbers) < length:
+        try:
+            numbers.extend(remaining)
+        except ValueError:
+            numbers.append(math.nan)
+            refused += 1
+            if refused > 100 + 0.9 * len(numbers):
+                return None
+    return np.array(numbers)
+
+
 @dataclass
 class NumberReader:
     options: TableOptions
@@ -76,35 +107,30 @@ class NumberReader:
         if self.options.missing:
             blanked = dict.fromkeys(self.options.missing, "")
             cells = [blanked.get(cell.strip(), cell) for cell in cells]
-        joined = "".join(cells)
+        joined = ";".join(cells)
         if self.mark is None and ("." in joined or "," in joined):
             self.mark = self._settle(cells, lines)
-        values, unread = self._read_plain(cells, joined)
-        known: dict[str, float | str] = {}
-        labels = {}
-        for position in unread:
-            if (cell := cells[position]) not in known:
-                known[cell] = self._read_cell(cell, lines[position])
-            if isinstance(value := known[cell], str):
-                labels[position], value = value, math.nan
-            values[position] = value
-        return values, labels
+        if not self.unit and OTHER_MARK[self.mark or "."] not in joined:
+            plain = joined.replace(",", ".")
+            if (values := _as_json(plain, len(cells))) is not None:
+                return values, {}
+            if (values := _as_floats(plain, len(cells))) is not None:
+                return self._complete(values, cells, lines)
+        return self._complete(np.full(len(cells), np.nan), cells, lines)
 
-    def _read_plain(self, cells: Cells, joined: str) -> tuple[Floats, Iterable[int]]:
-        """Those that `float` reads as they are meant, and the positions of the others."""
-        if "_" in joined or self.unit or (self.mark == "," and "." in joined):
-            return np.empty(len(cells)), range(len(cells))
-        if self.mark == ",":
-            cells = [cell.replace(",", ".") for cell in cells]
-        numbers: list[float] = []
-        unread, remaining = [], map(float, cells)
-        while len(numbers) < len(cells):
-            try:
-                numbers.extend(remaining)
-            except ValueError:
-                unread.append(len(numbers))
-                numbers.append(math.nan)
-        return np.array(numbers), unread
+    def _complete(
+        self, values: Floats, cells: Cells, lines: Sequence[int]
+    ) -> tuple[Floats, dict[int, str]]:
+        """Read the cells that are still NaN the slow way, each spelling once."""
+        unread = np.flatnonzero(np.isnan(values)).tolist()
+        texts = [cells[at] for at in unread]
+        first_at = dict(zip(reversed(texts), reversed(unread), strict=True))
+        known = {
+            text: self._read_cell(text, lines[first_at[text]]) for text in dict.fromkeys(texts)
+        }
+        batch = batch_of([known[text] for text in texts], None)
+        values[unread] = batch.values
+        return values, {unread[at]: label for at, label in batch.labels.items()}
 
     def _read_cell(self, cell: str, line: int) -> float | str:
         found = readings_of(_without(self.unit, cell))

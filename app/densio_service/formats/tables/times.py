@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import repeat
 from operator import sub
 
@@ -129,9 +129,10 @@ def _strptime(cell: str, form: str) -> datetime | None:
 
 def _split_moments(moments: Sequence[datetime | None]) -> tuple[Floats, Floats]:
     """As `_read_walls`, but a moment that has an offset is moved to UTC."""
-    with suppress(TypeError):  # unless none has an offset
-        since = map(timedelta.total_seconds, map(sub, moments, repeat(EPOCH)))
-        return np.fromiter(since, float, len(moments)), np.full(len(moments), np.nan)
+    for epoch, offset in (EPOCH, np.nan), (EPOCH.replace(tzinfo=UTC), 0.0):
+        with suppress(TypeError):  # unless all have an offset, or none has
+            since = map(timedelta.total_seconds, map(sub, moments, repeat(epoch)))
+            return np.fromiter(since, float, len(moments)), np.full(len(moments), offset)
     walls = [
         math.nan if not at else at.timestamp() if at.tzinfo else (at - EPOCH).total_seconds()
         for at in moments
