@@ -4,11 +4,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from densio.arrays import Floats, as_floats
+from densio.arrays import Floats
 from densio.compiled import kernel
 from densio.distribution import Distribution
 from densio.online.adaptive import current, horizon, levels, network, one_step, state
-from densio.online.model import Arrays, Chain, OnlineModel, Readings
+from densio.online.model import Arrays, Chain, OnlineModel, Readings, as_readings
 
 SETTLING_STEPS = 64
 """`chain` gives P(k) after so many steps from the occupancy."""
@@ -47,9 +47,7 @@ class Adaptive(OnlineModel):
         return int(self._state["count"].item())
 
     def update(self, values: Readings) -> Floats:
-        readings = as_floats(values)  # type: ignore[arg-type]  # None becomes NaN.
-        if readings.ndim > 1:
-            raise ValueError(f"Readings must be a flat sequence, not of shape {readings.shape}.")
+        readings = as_readings(values)
         tails = np.empty(len(readings))
         infinite = network.fold(self._state, readings, not self.frozen, tails)
         if infinite >= 0:
