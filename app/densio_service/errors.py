@@ -38,10 +38,10 @@ def internal_error() -> Problem:
 
 def invalid(errors: Iterable[Mapping[str, Any]]) -> Problem:
     """A 422 that names each field that pydantic refused."""
-    return Problem(422, describe(errors))
+    return Problem(422, name_faults(errors))
 
 
-def describe(errors: Iterable[Mapping[str, Any]], most: int = 5) -> str:
+def name_faults(errors: Iterable[Mapping[str, Any]], most: int = 5) -> str:
     sentences: dict[str, None] = {}
     for error in errors:
         field = ".".join(str(part)[:50] for part in error["loc"])

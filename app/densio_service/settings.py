@@ -30,7 +30,7 @@ class Settings(BaseSettings):
     max_queued_jobs: int = Field(100, ge=0, description="Most jobs that wait for a worker")
     job_seconds: float = Field(1800, gt=0, description="How long a job may run")
     job_expiry_seconds: float = Field(86_400, gt=0, description="How long a finished job is kept")
-    max_upload_bytes: int = Field(2**30 + 2**20, ge=1024, description="Largest file for a job")
+    max_upload_bytes: int = Field(2**30 + 2**20, ge=1024, description="Largest uploaded file")
 
     @model_validator(mode="after")
     def _require_token(self) -> Self:

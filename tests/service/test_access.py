@@ -9,6 +9,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from tests.server import DENSIO, Server, environment
 
 WRITE, READ = "writer-secret", "reader-secret"
+PUBLIC = "/healthz", "/health", "/ping", "/docs"
 READING = {"url": "/v1/streams/s/observations", "json": {"value": 1}}
 
 
@@ -47,9 +48,9 @@ def test_a_token_is_taken_as_bearer_token_or_basic(guarded):
 
 def test_only_health_and_docs_are_public_and_a_read_token_only_reads(guarded):
     http = guarded.http
-    assert {http.get(path).status_code for path in ("/healthz", "/docs")} == {200}
+    assert {http.get(path).status_code for path in PUBLIC} == {200, 204}
     for path, operations in http.get("/openapi.json").json()["paths"].items():
-        for method in operations.keys() - ({"get"} if path == "/healthz" else set()):
+        for method in operations.keys() - ({"get"} if path in PUBLIC else set()):
             assert http.request(method, path).status_code == 401
             as_reader = http.request(method, path, headers=bearer(READ)).status_code
             assert (as_reader == 403) == (method != "get")

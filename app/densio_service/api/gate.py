@@ -17,7 +17,7 @@ from densio_service.errors import Problem, internal_error
 logger = logging.getLogger(__name__)
 
 STATIC_DOCS = "/docs/static"
-PUBLIC_PATHS = (b"/docs", b"/openapi.json")
+PUBLIC_PATHS = (b"/", b"/docs", b"/openapi.json", b"/ping", b"/health")
 UPLOAD_PATHS = (b"/v1/fits", b"/v1/separations", b"/v1/jobs/")
 JSON = (b"content-type", b"application/json")
 CURL_DEFAULT = (b"content-type", b"application/x-www-form-urlencoded")

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from densio_service import limits
 from densio_service.api.service import Service, TheService
-from densio_service.api.writes import Reply, write_rows
+from densio_service.api.writes import Reply, unless_futile, write_rows
 from densio_service.errors import Problem
 from densio_service.formats import line_protocol
 from densio_service.formats.line_protocol import Lines
@@ -66,7 +66,7 @@ async def query(request: Request, q: str = "") -> dict[str, list[dict[str, int]]
 
 async def _write(service: Service, request: Request, bucket: str, precision: str) -> None:
     """Good lines are kept whatever the answer. Telegraf resends only after a 413 or a 503."""
-    body, reply = await request.body(), None
+    body = await request.body()
     try:
         if len(body) < PARSED_IN_A_THREAD:
             lines = line_protocol.parse(body, bucket, precision)
@@ -74,12 +74,11 @@ async def _write(service: Service, request: Request, bucket: str, precision: str
             lines = await asyncio.to_thread(line_protocol.parse, body, bucket, precision)
         key = request.headers.get("idempotency-key")
         reply = await write_rows(service.engine, lines.rows, key, scores=False)()
+        if lines.faults or reply["rejected"]:
+            raise _partial_write(lines, reply)
+        unless_futile(reply)
     except Problem as problem:
-        if "rejections" not in problem.extra:
-            raise _refusal(problem.status, problem.detail, **problem.extra) from None
-        reply = problem.extra
-    if lines.faults or reply["rejected"]:
-        raise _partial_write(lines, reply)
+        raise _refusal(problem.status, problem.detail, **problem.extra) from None
 
 
 def _partial_write(lines: Lines, reply: Reply) -> Problem:
@@ -89,7 +88,7 @@ def _partial_write(lines: Lines, reply: Reply) -> Problem:
     causes = " ".join(f"Line {number}, {text[:100]!r}: {cause}" for number, text, cause in named)
     counts = f"{len(lines.faults)} lines unreadable, {reply['rejected']} readings rejected"
     detail = f"partial write: {counts}, the rest kept. {causes}"
-    return _refusal(400, detail, line=named[0][0], **reply)
+    return Problem(400, detail, line=named[0][0], **reply)
 
 
 def _refusal(status: int, detail: str, **extra: object) -> Problem:

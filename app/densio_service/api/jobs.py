@@ -162,11 +162,10 @@ async def _started(jobs: Scheduler, job: Job, wait: float, read: dict[str, Any])
 
 def _chosen(model: type[Options], query: Options, body: Options | Signals) -> dict[str, Any]:
     """The options that differ from their defaults. The body's win over the query's."""
-    chosen: dict[str, Any] = {}
-    for source in query, body:
-        if isinstance(source, Options):
-            chosen |= source.model_dump(include=set(model.model_fields), exclude_defaults=True)
-    return chosen
+    chosen = query.model_dump(include={*model.model_fields})
+    if isinstance(body, Options):
+        chosen |= body.model_dump(include={*model.model_fields}, exclude_unset=True)
+    return model.model_construct(**chosen).model_dump(exclude_defaults=True)
 
 
 def _fit_inputs(service: Service, body: FitBody | Signals) -> dict[str, NDArray[Any]]:

@@ -12,7 +12,13 @@ from densio_service.api.bodies import Headers, idempotency_key, is_float64
 from densio_service.api.service import Service
 from densio_service.api.tables import WrittenFromTable
 from densio_service.api.views import Ahead, States, StreamLaw, Transitions, View
-from densio_service.api.writes import BatchOptions, WriteOptions, write_one, write_rows
+from densio_service.api.writes import (
+    BatchOptions,
+    WriteOptions,
+    unless_futile,
+    write_one,
+    write_rows,
+)
 from densio_service.formats import float64, json
 from densio_service.laws import Where
 from densio_service.options import Options
@@ -45,7 +51,7 @@ async def _observe(
     else:
         batch = json.to_one_batch(json.parse(json.READINGS, body), options.precision)
     reply = write_one(service.engine, name, batch, idempotency_key(headers), options.scores)
-    return msgspec.json.encode(await reply())
+    return msgspec.json.encode(unless_futile(await reply()))
 
 
 async def _observe_many(
@@ -53,7 +59,7 @@ async def _observe_many(
 ) -> bytes:
     rows = json.to_rows(json.parse(json.ROWS, body), options.precision)
     reply = write_rows(service.engine, rows, idempotency_key(headers), options.scores)
-    return msgspec.json.encode(await reply())
+    return msgspec.json.encode(unless_futile(await reply()))
 
 
 async def _poll(view: View, service: Service, name: str, options: Options, *_: object) -> bytes:

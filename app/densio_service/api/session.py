@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from densio_service.api.access import Role
 from densio_service.api.service import Service
-from densio_service.api.writes import PendingReply, Reply
+from densio_service.api.writes import PendingReply, Reply, unless_futile
 from densio_service.errors import Problem, internal_error
 from densio_service.formats.json import parse
 from densio_service.hub import Subscription
@@ -24,6 +24,7 @@ UNANSWERED = 256
 
 SECONDS_TO_AUTHENTICATE = 10
 POLICY_VIOLATION, TRY_LATER = 1008, 1013
+ACK = {"type": "ack"}
 
 Frame = str | bytes
 MessageId = str | int | None
@@ -128,7 +129,7 @@ class Session:
         while True:
             message_id, reply = await self._replies.get()
             try:
-                message = {"type": "ack"} | await reply() if callable(reply) else reply
+                message = ACK | unless_futile(await reply()) if callable(reply) else reply
             except Problem as problem:
                 message = problem
             if isinstance(message, Problem):

@@ -60,7 +60,7 @@ class Observe(json.Readings, total=False):
 
 class ObserveAny(Observe, total=False):
     stream: str
-    observations: json.Rows
+    observations: json.RowList
 
 
 OBSERVE, OBSERVE_ANY, SUBSCRIBE = (

@@ -17,15 +17,14 @@ from starlette.types import Receive
 from densio_service import limits
 from densio_service.api.bodies import Headers, copy_body, idempotency_key, media_type, peek
 from densio_service.api.service import Service
-from densio_service.api.writes import Reply, WriteOptions, Written, write_many
+from densio_service.api.writes import Reply, WriteOptions, Written, unless_futile, write_many
 from densio_service.errors import Problem
 from densio_service.formats.tables import Table, TableOptions, read_table, recognition
 from densio_service.formats.tables.table import READINGS_A_PIECE, Part, unreadable_time
 from densio_service.readings import UNREADABLE_TIME, Share, checked_name
 from densio_service.streams.engine import Engine
-from densio_service.streams.outcomes import REASONS_GIVEN
+from densio_service.streams.outcomes import REASONS_GIVEN, Tally
 
-OUTCOMES = ("accepted", "duplicate", "missing", "stale", "rejected")
 TABLE_OPTION = re.compile(
     rf"(?:^|&)({'|'.join(TableOptions.model_fields.keys() - WriteOptions.model_fields)})=".encode()
 )
@@ -58,9 +57,7 @@ class TableReport(BaseModel):
 class WrittenFromTable(Written):
     """The first five numbers add up to the readings sent."""
 
-    table: TableReport | None = Field(
-        None, description="For a table. Its rejections also have `line` and `stream`."
-    )
+    table: TableReport | None = Field(None, description="For a table.")
 
 
 async def recognise(headers: Headers, receive: Receive, query: bytes) -> tuple[bool, Receive]:
@@ -138,7 +135,7 @@ async def _learn(engine: Engine, table: Table, key: str | None, scores: bool) ->
     # Only its key shows a retry of untimed readings, so a stream must remember every piece's.
     needs_keys = key is not None and not table.report()["time"]
     least = 2 * sum(table.lengths) // limits.KEYS if needs_keys else 0
-    pieces, refusal = table.pieces(max(READINGS_A_PIECE, least)), None
+    pieces = table.pieces(max(READINGS_A_PIECE, least))
     for number in count():
         piece = await asyncio.to_thread(next, pieces, None)
         if piece is None:
@@ -146,12 +143,10 @@ async def _learn(engine: Engine, table: Table, key: str | None, scores: bool) ->
         try:
             reply = await write_many(engine, _shares(piece), _key_of(number, key), scores)()
         except Problem as problem:
-            if "accepted" not in problem.extra:
-                raise outcome.interrupted(problem) from None
-            reply, refusal = problem.extra, problem  # All stale or rejected, but only in this piece
+            raise outcome.interrupted(problem) from None
         outcome.add(piece, reply)
     streams = filter(None, map(engine.streams.get, table.streams))
-    return outcome.reply(sum(stream.model.count for stream in streams), refusal)
+    return unless_futile(outcome.reply(sum(stream.count for stream in streams)))
 
 
 def _shares(piece: list[Part]) -> list[Share]:
@@ -175,29 +170,23 @@ class _Outcome:
 
     def __init__(self, table: Table, scores: bool) -> None:
         self._table = table
-        self._counts: Counter[str] = Counter()
+        self._counts = Counter(Tally()._asdict())
         self._rejections: list[dict[str, Any]] = []
         self._tails = np.full(sum(table.lengths), np.nan) if scores else None
 
     def add(self, piece: list[Part], reply: Reply) -> None:
-        self._counts.update({outcome: reply[outcome] for outcome in OUTCOMES})
+        self._counts.update({outcome: reply[outcome] for outcome in Tally._fields})
         if self._tails is not None:
             self._tails[np.concatenate([part.indices for part in piece])] = reply["tail"]
         self._rejections += [self._located(piece, **found) for found in reply.get("rejections", ())]
         self._rejections = sorted(self._rejections, key=lambda r: r["index"])[:REASONS_GIVEN]
 
-    def reply(self, learned: int, refusal: Problem | None) -> Reply:
-        """Raises a Problem if all was stale, or all rejected."""
+    def reply(self, learned: int) -> Reply:
         reply: Reply = {**self._counts, "count": learned, "table": self._table.report()}
         if self._tails is not None:
             reply["tail"] = self._tails.tolist()
         if self._rejections:
             reply["rejections"] = self._rejections
-        if self._counts["rejected"] == self._counts.total():
-            first = self._rejections[0]["reason"]
-            raise Problem(422, f"Every reading was rejected. The first: {first}", **reply)
-        if refusal and self._counts["stale"] == self._counts.total():
-            raise Problem(refusal.status, refusal.detail, **reply)
         return reply
 
     def interrupted(self, problem: Problem) -> Problem:

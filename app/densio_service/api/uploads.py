@@ -24,16 +24,14 @@ from densio_service.options import CommaSeparated, Options
 Parsed = TypeVar("Parsed")
 
 Values = Annotated[list[json.Value], json.FAIL_FAST]
-Rows = Annotated[list[Values], json.FAIL_FAST]
-Size = Annotated[int, Field(ge=0, le=10_000)]
 Bound = Annotated[float | None, BeforeValidator(lambda text: None if text == "" else text)]
 
 
 class FitOptions(Options):
     method: Literal["auto", "kernel", "mlp", "transition"] = "auto"
-    kernels: Size | None = Field(None, description="Exactly this many kernels.")
-    degree: Size | None = Field(None, description="The network's highest power of x.")
-    hidden: Size | None = Field(None, description="Exactly this many hidden units.")
+    kernels: int | None = Field(None, description="Exactly this many kernels.")
+    degree: int | None = Field(None, description="The network's highest power of x.")
+    hidden: int | None = Field(None, description="Exactly this many hidden units.")
     training: Literal["likelihood", "histogram"] = "likelihood"
     bounds: Annotated[tuple[Bound, Bound] | None, CommaSeparated] = Field(
         None, description="Low and high. Leave one empty or null for no bound on that side."
@@ -57,7 +55,7 @@ class FitBody(FitOptions):
 
 
 class SeparationOptions(Options):
-    sources: Size | None = Field(None, description="How many sources to look for.")
+    sources: int | None = Field(None, description="How many sources to look for.")
     solver: Literal["newton", "steepest"] = "newton"
     mixing: Literal["linear", "post-nonlinear"] = "linear"
 
@@ -67,7 +65,7 @@ class Table(Options):
 
     model_config = ConfigDict(allow_inf_nan=True)
 
-    values: Rows | None = None
+    values: Annotated[list[Values], json.FAIL_FAST] | None = None
 
 
 class SeparationBody(SeparationOptions, Table):

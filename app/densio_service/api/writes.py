@@ -52,6 +52,8 @@ class Totals(BaseModel):
 class Rejection(BaseModel):
     index: int
     reason: str
+    line: int | None = Field(None, description="For a table.")
+    stream: str | None = Field(None, description="For a table.")
 
 
 class Written(Totals):
@@ -159,7 +161,7 @@ def _merged(first: Receipt, parts: list[tuple[Result, list[int]]], scores: bool)
 
 
 def _reply(receipt: Receipt) -> Reply:
-    """A `Written`, as builtins. Raises a Problem if all was stale, or all rejected."""
+    """A `Written`, as builtins."""
     accepted, missing, duplicate, stale, rejected = receipt.tally
     reply: Reply = {
         "accepted": accepted,
@@ -173,10 +175,17 @@ def _reply(receipt: Receipt) -> Reply:
         reply["tail"] = receipt.tails.tolist()
     if rejected:
         reply["rejections"] = [{"index": i, "reason": r} for i, r in receipt.rejections.items()]
-        if rejected == sum(receipt.tally):
-            first = reply["rejections"][0]["reason"]
-            raise Problem(422, f"Every reading was rejected. The first: {first}", **reply)
-    elif stale and stale == sum(receipt.tally):
+    return reply
+
+
+def unless_futile(reply: Reply) -> Reply:
+    """Raises a Problem, which carries the reply, if all was stale or all rejected."""
+    if reply["accepted"] or reply["duplicate"] or reply["missing"]:
+        return reply
+    if reply["rejected"] and not reply["stale"]:
+        first = reply["rejections"][0]["reason"]
+        raise Problem(422, f"Every reading was rejected. The first: {first}", **reply)
+    if reply["stale"] and not reply["rejected"]:
         raise Problem(
             409,
             "Every reading is older than what the stream remembers, so it may have been learned"

@@ -5,7 +5,7 @@ import re
 
 from pydantic import ValidationError
 
-from densio_service.errors import Problem, StartupError, describe
+from densio_service.errors import Problem, StartupError, name_faults
 from densio_service.formats.tables import TableOptions
 
 _OPTION = "|".join(TableOptions.model_fields)
@@ -36,7 +36,7 @@ def explain(error: Exception) -> CommandError | None:
             errors = [
                 {**e, "loc": [flag(str(name)) for name in e["loc"][:1]]} for e in error.errors()
             ]
-            return CommandError(describe(errors), Exit.USAGE)
+            return CommandError(name_faults(errors), Exit.USAGE)
         case Problem():
             return CommandError(with_flags(error.detail))
         case OSError() if error.strerror:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
-from densio_service.errors import StartupError, describe
+from densio_service.errors import StartupError, name_faults
 from densio_service.settings import Settings
 
 
@@ -14,7 +14,7 @@ def run(options: Namespace) -> None:
     try:
         settings = Settings(**vars(options))
     except ValidationError as error:
-        raise StartupError(describe(error.errors())) from None
+        raise StartupError(name_faults(error.errors())) from None
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     with suppress(KeyboardInterrupt):  # That is how a server is meant to end.
         from densio_service.server import serve  # Slow, so only once the settings are good.

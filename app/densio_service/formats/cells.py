@@ -15,7 +15,7 @@ Cell = float | str | None
 Precision = Literal["s", "ms", "us", "ns"]
 
 PER_SECOND: dict[Precision, float] = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-MISSING_WORDS = frozenset({"", "na", "n/a", "nan", "null", "unknown", "unavailable"})
+MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "unknown", "unavailable"})
 
 
 def read_value(cell: Cell) -> float | str:

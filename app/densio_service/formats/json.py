@@ -12,10 +12,9 @@ from pydantic import (
 from pydantic_core import core_schema
 from typing_extensions import TypedDict
 
-from densio_service import readings
 from densio_service.errors import Problem, invalid
 from densio_service.formats.cells import Cell, Precision, read_time, read_value, to_batch
-from densio_service.readings import Batch, Share, check_length
+from densio_service.readings import Batch, Rows, check_length
 
 Parsed = TypeVar("Parsed")
 
@@ -73,8 +72,8 @@ class Row(TypedDict):
     time: NotRequired[Time]
 
 
-Rows = Annotated[list[Row], FAIL_FAST]
-READINGS, ROWS = TypeAdapter(Readings), TypeAdapter[list[Row]](Rows)
+RowList = Annotated[list[Row], FAIL_FAST]
+READINGS, ROWS = TypeAdapter(Readings), TypeAdapter[list[Row]](RowList)
 
 
 def parse(adapter: TypeAdapter[Parsed], text: bytes | str) -> Parsed:
@@ -98,13 +97,9 @@ def to_one_batch(body: Readings, precision: Precision) -> Batch:
     return to_batch(values, times, precision)
 
 
-def to_rows(rows: list[Row], precision: Precision) -> readings.Rows:
-    return readings.Rows(
+def to_rows(rows: list[Row], precision: Precision) -> Rows:
+    return Rows(
         [row["stream"] for row in rows],
         [read_value(row["value"]) for row in rows],
         [read_time(row.get("time"), precision) for row in rows],
     )
-
-
-def to_shares(rows: list[Row], precision: Precision) -> list[Share]:
-    return readings.to_shares(to_rows(rows, precision), range(len(rows)))
