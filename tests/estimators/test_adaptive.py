@@ -348,3 +348,10 @@ class TestRestore:
         with pytest.raises(ValueError, match=f"{name}|contradict"):
             model.restore({**saved, name: np.full_like(saved[name], value)})
         assert model.count == 1
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_far_forecast_of_rounded_readings_has_no_comb_of_atoms(seed):
+    model = densio.Adaptive()
+    model.update(np.random.default_rng(seed).normal(20, 2, 3000).round(1))
+    assert not model.forecast(100).atoms

@@ -261,7 +261,8 @@ def test_laws_are_close_to_the_librarys(client, name, sample, declared):
         assert (law.mean(), law.std()) == (own.mean(), own.std())
         assert law.atoms == pytest.approx(own.atoms)
         assert np.abs(law.cdf(x) - own.cdf(x)).max() < 1e-3
-        assert np.abs(law.pdf(x) - own.pdf(x)).mean() <= 0.01 * own.pdf(x).mean()
+        x = x[own.pmf(x) == 0]  # An atom's mass says nothing of where the density matters.
+        assert np.abs(law.pdf(x) - own.pdf(x)).sum() <= 0.01 * own.pdf(x).sum()
         far = own.ppf(1 - 1e-6)
         assert law.sf(far) == pytest.approx(own.sf(far), rel=0.05, abs=1e-9)
     exact = client.evaluate(name, x=values[:3], q=0.5)

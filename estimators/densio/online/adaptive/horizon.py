@@ -26,7 +26,7 @@ from densio.online.adaptive import (
     sample,
 )
 from densio.online.adaptive.backtest import Backtest
-from densio.online.adaptive.numeric import LARGEST, SMALLEST
+from densio.online.adaptive.numeric import GOLDEN, LARGEST, SMALLEST
 from densio.online.adaptive.state import State
 
 REACH = 4
@@ -85,7 +85,9 @@ def forecast(state: State, steps: int, discrete: bool | None) -> Distribution | 
     analogues = _with_ties(centre + errors, test, values, newest, step)
     middle = np.median(errors)
     if (overlap := _overlap(errors - middle, lead)) > 1:
-        analogues = np.append(analogues, centre + middle + SURPRISE * (errors - middle))
+        # Spread over their rounding cells, or the larger errors would hit only every third step.
+        dither = step * (np.arange(len(errors)) * GOLDEN % 1 - 0.5) * (errors != middle)
+        analogues = np.append(analogues, centre + middle + SURPRISE * (errors - middle + dither))
         weights = np.append(weights, min(overlap / len(errors), 1 / REACH) * weights)
     analogues = _on_support(analogues, values, step, discrete)
     return sample.law(analogues, analogues.argsort(), weights, 1.0, step, discrete)
