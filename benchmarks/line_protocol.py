@@ -7,8 +7,8 @@ from benchmarks.load import microseconds_each, request
 from benchmarks.service import clock, one_timed, rng, writes
 from tests.server import Server
 
-STREAMS, ROUNDS = 1000, 3
-BATCHES = 640  # enough to take in the learning of every backlog, and the snapshots
+STREAMS = 1000
+BATCHES = 3200  # enough to take in the learning of every backlog, and several rounds of snapshots
 
 
 def batch():
@@ -18,13 +18,15 @@ def batch():
     return request("POST", "/api/v2/write?bucket=plant", "".join(lines).encode())
 
 
-def main():
+def cost(requests, connections):
     with tempfile.TemporaryDirectory() as folder, Server(Path(folder, "data")) as server:
-        for turn in range(ROUNDS):
-            line = microseconds_each(server, [batch() for _ in range(BATCHES)], 1) / STREAMS
-            post = microseconds_each(server, writes("single", STREAMS, 100_000, one_timed))
-            age = f"readings {turn * BATCHES}-{(turn + 1) * BATCHES} of each stream"
-            print(f"{age:34} a line {line:.2f} µs, a POST {post:.1f} µs, ratio {line / post:.3f}")
+        return microseconds_each(server, requests, connections)
+
+
+def main():
+    line = cost([batch() for _ in range(BATCHES)], connections=1) / STREAMS
+    post = cost(writes("single", STREAMS, 300_000, one_timed), connections=32)
+    print(f"A line {line:.2f} µs, a POST {post:.1f} µs, ratio {line / post:.3f}")
 
 
 if __name__ == "__main__":

@@ -352,6 +352,6 @@ class TestRestore:
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_far_forecast_of_rounded_readings_has_no_comb_of_atoms(seed):
-    model = densio.Adaptive()
+    model = Adaptive()
     model.update(np.random.default_rng(seed).normal(20, 2, 3000).round(1))
     assert not model.forecast(100).atoms

@@ -42,7 +42,7 @@ _MORE_FIELDS = "(?:," + re.sub(r"\((?!\?)", "(?:", _FIELD) + ")*+"
 FIELD = re.compile(f",{_FIELD}", re.ASCII)
 LINE = re.compile(
     rf"""[ \t]*+(?:
-        (?!\#)({_run_until(" ")})[ ]++{_FIELD}({_MORE_FIELDS})(?:[ ]++(-?\d++))?+[ \t\r]*+
+        (?!\#)({_run_until(" ")})[ ]++{_FIELD}({_MORE_FIELDS})(?:[ ]++(-?\d{{1,20}}+))?+[ \t\r]*+
         |\#.*+|\r?+|(.++)
     )(?:\n|\Z)""",
     re.VERBOSE | re.ASCII,
@@ -80,10 +80,12 @@ def parse(body: bytes, bucket: str, precision: str) -> Lines:
         raise Problem(413, f"A write has at most {MOST_PAIRS:,} lines, or tags and fields.")
     lines = Lines(body.decode("utf-8-sig", "surrogateescape"))
     (streams, values, times), per_second = lines.rows, PER_SECOND[precision]
+    last_stamp, time = "", math.nan
     for series, key, number, other, more, stamp, unreadable in LINE.findall(lines.text):
         try:
             if series:
-                time = float(stamp) / per_second if stamp else math.nan
+                if stamp != last_stamp:  # Lines mostly come in runs of one time.
+                    last_stamp, time = stamp, float(stamp or "nan") / per_second
                 streams.append(stream_name(bucket, series, key))
                 values.append(float(number) if number else _label(other))
                 times.append(time)

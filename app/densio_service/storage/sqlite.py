@@ -5,7 +5,7 @@ import sqlite3
 import zlib
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -63,6 +63,7 @@ class SqliteStorage:
                 db.executescript(SCHEMA)
             db.executescript(f"""
                 PRAGMA journal_mode = WAL;
+                PRAGMA secure_delete = FAST;  -- or some builds overwrite all that is trimmed
                 PRAGMA journal_size_limit = {2**24};
                 PRAGMA synchronous = {"FULL" if fsync else "NORMAL"};
             """)
@@ -97,7 +98,6 @@ class SqliteStorage:
             with self._transaction():
                 self._db.execute("DELETE FROM log WHERE sequence <= ?", (sequence,))
                 self._db.execute("UPDATE trimmed SET sequence = max(sequence, ?)", (sequence,))
-            self._db.executescript("PRAGMA incremental_vacuum")
 
         await self._write(trim)
 
@@ -123,6 +123,8 @@ class SqliteStorage:
     def close(self) -> None:
         if self._thread:
             self._thread.shutdown()
+        with suppress(sqlite3.Error):  # While it runs, the log reuses the room that it frees.
+            self._db.executescript("PRAGMA incremental_vacuum")
         self._db.close()
 
     async def _write(self, action: Callable[[], Result]) -> Result:
