@@ -1,6 +1,5 @@
 """What a separation found, and how to apply it to other rows."""
 
-import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -138,7 +137,7 @@ class Separation:
         for channel, value in self.fills:
             centred[rows[:, channel] == value, channel] = np.nan
         np.matmul(centred, self.unmixing.T, out=sources)
-        if not math.isfinite(np.vdot(sources, sources)):
+        if not np.isfinite(sources).all():
             centred[:, ~self.unmixing.any(axis=0)] = 0  # A gap in an unused channel is no loss.
             np.matmul(centred, self.unmixing.T, out=sources)
             sources[~np.isfinite(sources).all(axis=1)] = np.nan
