@@ -15,29 +15,53 @@ from tests.server import Server
 ISO, GERMAN = "%Y-%m-%d %H:%M:%S", "%d.%m.%Y %H:%M:%S"
 SHORT = {"float_format": "%.4f"}
 
-CASES = {  # columns of readings, the dates' format, the dialect, the order of the rows
-    "time, value": (1, ISO, SHORT, 1),
-    "17 digits": (1, ISO, {}, 1),
-    "newest first": (1, ISO, SHORT, -1),
-    "time, 4 columns": (4, ISO, SHORT, 1),
-    "day first, decimal commas": (1, GERMAN, SHORT | {"sep": ";", "decimal": ","}, 1),
+rng = np.random.default_rng(0)
+
+
+def timed(rows, **columns):
+    return pd.DataFrame(columns, pd.date_range("2024-01-01", periods=rows, freq="10s", name="time"))
+
+
+def numbers(rows, columns=1):
+    return timed(rows, **{f"sensor{n}": rng.normal(20, 2, rows) for n in range(columns)})
+
+
+def long_form(rows):
+    return (
+        numbers(rows // 20, 20).rename_axis(columns="sensor").stack().reset_index(1, name="value")
+    )
+
+
+def labels(rows):
+    return timed(rows, mode=rng.choice(["idle", "running", "fault"], rows))
+
+
+CASES = {  # the table, the dates' format, the dialect
+    "time, value": (numbers, ISO, SHORT),
+    "17 digits": (numbers, ISO, {}),
+    "newest first": (lambda rows: numbers(rows)[::-1], ISO, SHORT),
+    "time, 4 columns": (lambda rows: numbers(rows, 4), ISO, SHORT),
+    "day first, decimal commas": (numbers, GERMAN, SHORT | {"sep": ";", "decimal": ","}),
+    "long form, 20 names": (long_form, ISO, SHORT),
+    "time, label": (labels, ISO, {}),
 }
 
 
-def write_file(path, rows, columns, dates, dialect, step):
-    values = np.random.default_rng(0).normal(20, 2, (rows, columns))
-    times = pd.date_range("2024-01-01", periods=rows, freq="10s", name="time")
-    frame = pd.DataFrame(values, times).add_prefix("sensor")
-    frame[::step].to_csv(path, date_format=dates, **dialect)
+def write_file(path, rows, make, dates, dialect):
+    """Returns the number of readings."""
+    frame = make(rows)
+    frame.to_csv(path, date_format=dates, **dialect)
+    return frame.drop(columns="sensor", errors="ignore").size
 
 
 def by_hand(path, dates, dialect):
     """Seconds of CPU, with pandas told the dialect and the format."""
     dialect = {key: dialect[key] for key in dialect.keys() - SHORT}
     start = time.process_time()
-    frame = pd.read_csv(path, parse_dates=["time"], date_format=dates, **dialect)
-    for column in frame.columns[1:]:
-        densio.Adaptive().update(frame[column].to_numpy())
+    frame = pd.read_csv(path, index_col="time", parse_dates=True, date_format=dates, **dialect)
+    for name, column in frame.groupby("sensor")["value"] if "sensor" in frame else frame.items():
+        model = densio.Markov() if name == "mode" else densio.Adaptive()
+        model.update(column.to_numpy())
     return time.process_time() - start
 
 
@@ -62,9 +86,8 @@ def main():
         by_hand(path, ISO, {})  # Both sides load their code.
         by_upload(server, path, "warm/", 1000)
         print(f"{'Seconds':28} {'waited':>7} {'CPU':>7} {'pandas':>7} {'ratio':>6}")
-        for name, (columns, dates, dialect, step) in CASES.items():
-            write_file(path, options.rows, columns, dates, dialect, step)
-            readings = options.rows * columns
+        for name, (make, dates, dialect) in CASES.items():
+            readings = write_file(path, options.rows, make, dates, dialect)
             rounds = [
                 (*by_upload(server, path, f"{name}/{n}/", readings), by_hand(path, dates, dialect))
                 for n in range(options.rounds)

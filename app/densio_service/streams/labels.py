@@ -2,6 +2,9 @@
 
 import hashlib
 import math
+from collections.abc import Mapping
+from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -34,24 +37,30 @@ class Vocabulary:
             code = self._codes[read_value(label)] = _code(label)
             self._labels[code] = label
 
-    def encode(self, batch: Batch, outcomes: Outcomes) -> Floats:
-        """Each reading's code, or NaN. Those that can have none are rejected in `outcomes`."""
-        codes = np.full(len(outcomes), math.nan)
-        new: dict[float | str, float] = {}
-        for position, number in enumerate(batch.values.tolist()):
-            reading = batch.labels.get(position, number)
-            if (code := self._codes.get(reading, new.get(reading))) is not None:
-                codes[position] = code
-            elif reading != reading:
-                continue
-            elif objection := self._objection(reading, len(new)):
-                outcomes[position] = objection
-            else:
-                codes[position] = new[reading] = _code(reading)
-        return codes
+    def encode(self, batch: Batch, outcomes: Outcomes) -> tuple[Floats, dict[float, str]]:
+        """Each reading's code or NaN, and the labels of the codes that are new.
 
-    def decode(self, codes: Floats) -> list[str | None]:
-        return [self._labels.get(code) for code in codes.tolist()]
+        Readings that can have no code are rejected in `outcomes`.
+        """
+        readings: list[Any] = list(map(batch.labels.get, count(), batch.values.tolist()))
+        verdicts: dict[float | str, float] = {}  # a code, or an objection with a minus sign
+        new: dict[float, str] = {}
+        for reading in dict.fromkeys(readings):
+            if reading in self._codes or reading != reading:
+                verdicts[reading] = self._codes.get(reading, math.nan)
+            elif objection := self._objection(reading, len(new)):
+                verdicts[reading] = -objection
+            else:
+                code = verdicts[reading] = _code(str(reading))
+                new[code] = str(reading)
+        codes = np.fromiter(map(verdicts.__getitem__, readings), np.float64, len(readings))
+        refused = codes < 0
+        outcomes[refused], codes[refused] = -codes[refused], math.nan
+        return codes, new
+
+    def decode(self, codes: Floats, new: Mapping[float, str] | None = None) -> list[str | None]:
+        labels = {**self._labels, **new} if new else self._labels
+        return list(map(labels.get, codes.tolist()))
 
     def _objection(self, reading: float | str, new_labels: int) -> int | None:
         if self._declared:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 import densio
-from densio.arrays import Bools, Floats, Ints
+from densio.arrays import Bools, Floats
 from densio.online.model import WARM_UP
 from densio_service.errors import Problem
 from densio_service.limits import SECONDS_AHEAD
@@ -148,22 +148,18 @@ class Stream:
         """Screen the readings, and learn those that pass."""
         values, outcomes = batch.values, np.zeros(len(batch.values), dtype=np.uint8)
         if self._vocabulary is not None:
-            values = self._vocabulary.encode(batch, outcomes)
+            values, new_labels = self._vocabulary.encode(batch, outcomes)
         elif batch.labels:
             outcomes[list(batch.labels)] = NOT_A_NUMBER
         order, tally = self._recent.admit(values, batch.times, arrival, self._states, outcomes)
-        scores = self._learn(batch, values, order)
+        if self._vocabulary is None:
+            scores = self._model.update(values[order])
+        else:
+            scores = self._model.update(self._vocabulary.decode(values[order], new_labels))
+            self._catch_up_vocabulary()
         if tails is not None:
             tails[order] = scores
         return tally, explain(outcomes, batch, arrival) if tally.rejected else {}
-
-    def _learn(self, batch: Batch, values: Floats, order: Ints) -> Floats:
-        if self._vocabulary is None:
-            return self.model.update(values[order])
-        known = zip(self._vocabulary.decode(values[order]), order.tolist(), strict=True)
-        scores = self.model.update([label or batch.labels.get(at) for label, at in known])
-        self._catch_up_vocabulary()
-        return scores
 
     def _catch_up_vocabulary(self) -> None:
         if self._vocabulary is not None and isinstance(self.model, densio.Markov):

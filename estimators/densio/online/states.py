@@ -104,8 +104,10 @@ class Labels(StateSpace):
 
     def index(self, values: Readings, learn: bool) -> Ints:
         readings = require_flat(np.atleast_1d(np.asarray(values, dtype=object)))
-        labels = [None if label != label else label for label in readings.tolist()]  # NaN
-        new = [x for x in dict.fromkeys(labels) if x is not None and x not in self._indices]
+        labels = readings.tolist()
+        distinct = dict.fromkeys(labels)
+        missing = {label: MISSING for label in distinct if label is None or label != label}
+        new = [label for label in distinct if label not in missing and label not in self._indices]
         for label in new:
             if not self._grows:
                 raise ValueError(f"{label!r} is not one of the declared states.")
@@ -113,8 +115,8 @@ class Labels(StateSpace):
                 raise ValueError(f"{label!r} is not a label. For numbers, give states or edges.")
         if learn:
             self._add(new)
-        indices = (MISSING if x is None else self._indices.get(x, UNKNOWN) for x in labels)
-        return np.fromiter(indices, dtype=np.int64, count=len(labels))
+        indices = {label: self._indices.get(label, UNKNOWN) for label in distinct} | missing
+        return np.fromiter(map(indices.__getitem__, labels), np.int64, len(labels))
 
     def _add(self, labels: list[str]) -> None:
         if len(self.names) + len(labels) > MAX_STATES:

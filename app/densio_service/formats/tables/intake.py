@@ -20,7 +20,7 @@ from densio_service.formats.tables.options import TableOptions
 from densio_service.formats.tables.order import Order
 from densio_service.formats.tables.roles import Roles
 from densio_service.formats.tables.rows import Data, DataRows
-from densio_service.formats.tables.source import Cells, Remarks, Source, quote
+from densio_service.formats.tables.source import Cells, Remarks, Source, factorise, quote
 from densio_service.formats.tables.spool import NO_LABEL, RECORD, Records, Spool
 from densio_service.formats.tables.table import unreadable_time
 from densio_service.formats.tables.times import TimeReader
@@ -141,10 +141,10 @@ class Intake:
         """The rows to keep, and the number of each one's name."""
         if not self._roles.names:
             return data, np.zeros(len(data.lines), dtype=np.int64)
-        parts = (data.columns[column.position] for column in self._roles.names)
-        keys = list(map("\0".join, zip(*parts, strict=True)))
-        numbers = {key: self._number_of(key.split("\0")) for key in dict.fromkeys(keys)}
-        names = np.fromiter(map(numbers.__getitem__, keys), np.int64, len(keys))
+        parts = [data.columns[column.position] for column in self._roles.names]
+        keys = parts[0] if len(parts) == 1 else list(map("\0".join, zip(*parts, strict=True)))
+        distinct, which = factorise(keys)
+        names = np.array([self._number_of(key.split("\0")) for key in distinct], np.int64)[which]
         if len(self._names) * len(self._readers) > limits.WORDS:
             raise Problem(413, f"A table may name at most {limits.WORDS:,} streams. Check `name`.")
         if names.min() >= 0:
@@ -177,7 +177,9 @@ class Intake:
         ):
             records["value"][:, at], labels = reader.read(data.columns[column.position], data.lines)
             if labels:
-                records["label"][list(labels), at] = self._label_numbers(labels, column)
+                records["label"][np.fromiter(labels, np.int64), at] = self._label_numbers(
+                    labels, column
+                )
         _count(self._rows_of, names)
         _count(self._numbers, records["stream"][~np.isnan(records["value"])])
         _count(self._words, records["stream"][records["label"] != NO_LABEL])
@@ -195,17 +197,17 @@ class Intake:
         times[unreadable] = UNREADABLE_TIME
         return times
 
-    def _label_numbers(self, labels: dict[int, str], column: Column) -> list[int]:
+    def _label_numbers(self, labels: dict[int, str], column: Column) -> Ints:
         known = self.labels
-        distinct = dict.fromkeys(labels.values())
-        numbers = {x: known.setdefault(x[: NAME_LENGTH + 1], len(known)) for x in distinct}
+        distinct, which = factorise(list(labels.values()))
+        numbers = [known.setdefault(label[: NAME_LENGTH + 1], len(known)) for label in distinct]
         if len(known) > limits.WORDS:
             raise Problem(
                 413,
                 f"A table may have at most {limits.WORDS:,} different labels, and column"
                 f" {quote(column.name)} goes beyond that. Leave it out of `columns`.",
             )
-        return list(map(numbers.__getitem__, labels.values()))
+        return np.array(numbers, np.int64)[which]
 
     def _scan(self, columns: list[Column]) -> Iterator[tuple[Cells, Sequence[int]]]:
         with closing(self._rows.blocks(Remarks())) as blocks:

@@ -13,7 +13,7 @@ from densio.arrays import Floats
 from densio_service.errors import Problem
 from densio_service.formats.cells import read_value
 from densio_service.formats.tables.options import TableOptions
-from densio_service.formats.tables.source import Cells, quote
+from densio_service.formats.tables.source import Cells, factorise, quote
 from densio_service.readings import batch_of
 
 Scan = Callable[[], Iterable[tuple[Cells, Sequence[int]]]]
@@ -101,6 +101,7 @@ class NumberReader:
 
     def __post_init__(self) -> None:
         self.mark = self.options.decimal
+        self._is_wordy = False  # If the last block was, trying this one as numbers is a waste.
 
     def read(self, cells: Cells, lines: Sequence[int]) -> tuple[Floats, dict[int, str]]:
         """The values, NaN where missing or a label, and the labels by position."""
@@ -110,7 +111,7 @@ class NumberReader:
         joined = ";".join(cells)
         if self.mark is None and ("." in joined or "," in joined):
             self.mark = self._settle(cells, lines)
-        if not self.unit and OTHER_MARK[self.mark or "."] not in joined:
+        if not (self.unit or self._is_wordy) and OTHER_MARK[self.mark or "."] not in joined:
             plain = joined.replace(",", ".")
             if (values := _as_json(plain, len(cells))) is not None:
                 return values, {}
@@ -122,15 +123,16 @@ class NumberReader:
         self, values: Floats, cells: Cells, lines: Sequence[int]
     ) -> tuple[Floats, dict[int, str]]:
         """Read the cells that are still NaN the slow way, each spelling once."""
-        unread = np.flatnonzero(np.isnan(values)).tolist()
-        texts = [cells[at] for at in unread]
-        first_at = dict(zip(reversed(texts), reversed(unread), strict=True))
-        known = {
-            text: self._read_cell(text, lines[first_at[text]]) for text in dict.fromkeys(texts)
-        }
-        batch = batch_of([known[text] for text in texts], None)
-        values[unread] = batch.values
-        return values, {unread[at]: label for at, label in batch.labels.items()}
+        unread = np.flatnonzero(np.isnan(values))
+        texts = cells if len(unread) == len(cells) else [cells[at] for at in unread.tolist()]
+        _, spelled = factorise(texts)
+        firsts = unread[np.flatnonzero(np.diff(np.maximum.accumulate(spelled), prepend=-1))]
+        read = [self._read_cell(cells[at], lines[at]) for at in firsts.tolist()]
+        values[unread] = batch_of(read, None).values[spelled]
+        is_label = np.array([isinstance(value, str) for value in read], dtype=bool)[spelled]
+        self._is_wordy = 2 * int(is_label.sum()) > len(cells)
+        labels = map(read.__getitem__, spelled[is_label].tolist())
+        return values, dict(zip(unread[is_label].tolist(), labels, strict=True))  # type: ignore[arg-type]
 
     def _read_cell(self, cell: str, line: int) -> float | str:
         found = readings_of(_without(self.unit, cell))

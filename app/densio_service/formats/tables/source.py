@@ -1,10 +1,14 @@
 """What every kind of file is turned into, and the remarks that are made while reading it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, count
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from densio.arrays import Ints
 from densio_service.errors import Problem
 from densio_service.formats.tables import limits
 
@@ -63,14 +67,14 @@ class Remarks:
         self.skipped.append(f"Column {quote(name)}: {reason}.")
 
     def about_row(self, line: int, remark: str, *, skipped: bool = True) -> None:
-        count, lines = self._rows.get((skipped, remark), (0, []))
-        self._rows[skipped, remark] = count + 1, [*lines, line][:LINES_NAMED]
+        rows, lines = self._rows.get((skipped, remark), (0, []))
+        self._rows[skipped, remark] = rows + 1, [*lines, line][:LINES_NAMED]
 
     def report(self) -> dict[str, Any]:
         sentences = {True: list(self.skipped), False: list(dict.fromkeys(self.notes))}
-        for (skipped, remark), (count, lines) in self._rows.items():
-            more = f" and {count - len(lines):,} more" if count > len(lines) else ""
-            which = f"Line{'s' if count > 1 else ''} {', '.join(map(str, lines))}{more}"
+        for (skipped, remark), (rows, lines) in self._rows.items():
+            more = f" and {rows - len(lines):,} more" if rows > len(lines) else ""
+            which = f"Line{'s' if rows > 1 else ''} {', '.join(map(str, lines))}{more}"
             sentences[skipped].append(f"{which}: {remark}.")
         return {"skipped": sentences[True], "notes": sentences[False]}
 
@@ -92,6 +96,13 @@ def in_blocks(rows: Iterable[tuple[int, Row, float]]) -> Generator[Block, None, 
             yield Block(packed(gathered), lines, share)
             gathered, lines, cells = [], [], 0
     yield Block(packed(gathered), lines, 1.0)
+
+
+def factorise(cells: Cells) -> tuple[list[str], Ints]:
+    """The distinct cells in the order first seen, and which of them each cell is."""
+    numbers = defaultdict[str, int](count().__next__)
+    which = np.fromiter(map(numbers.__getitem__, cells), np.int64, len(cells))
+    return list(numbers), which
 
 
 def check_width(columns: int) -> None:

@@ -17,7 +17,7 @@ from densio_service.formats.tables.columns import Column, unix_unit
 from densio_service.formats.tables.dates import DAY, EPOCH
 from densio_service.formats.tables.numbers import NumberReader, Scan
 from densio_service.formats.tables.options import TableOptions
-from densio_service.formats.tables.source import Cells, Remarks, quote
+from densio_service.formats.tables.source import Cells, Remarks, factorise, quote
 from densio_service.formats.tables.words import time_unit, words_of
 from densio_service.formats.tables.zones import Zone
 
@@ -25,6 +25,8 @@ SERIAL_DAYS = (25_569, 73_051)
 """1970 to 2100, as spreadsheets count days."""
 
 COMPACT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+GLANCE = 64
+"""Cells that are enough to show whether times repeat."""
 
 
 class TimeReader:
@@ -91,7 +93,7 @@ class TimeReader:
         if self._format:
             return _split_moments([_strptime(cell, self._format) for cell in cells])
         with suppress(ValueError):
-            return _split_moments(list(map(datetime.fromisoformat, cells)))
+            return _read_iso(cells)
         if self._dayfirst is None and any(map(dates.YEAR_LAST.search, cells)):
             dates.check_short_years(cells)
             self._dayfirst, note = dates.settle_order(self._scan())
@@ -125,6 +127,15 @@ def _strptime(cell: str, form: str) -> datetime | None:
         return datetime.strptime(cell.strip(), form)
     except ValueError:
         return None
+
+
+def _read_iso(cells: Cells) -> tuple[Floats, Floats]:
+    """Raises ValueError unless all are ISO 8601. A long table's repeated times are read once."""
+    if 2 * len(set(cells[:GLANCE])) > len(cells[:GLANCE]):
+        return _split_moments(list(map(datetime.fromisoformat, cells)))
+    distinct, numbers = factorise(cells)
+    walls, offsets = _split_moments(list(map(datetime.fromisoformat, distinct)))
+    return walls[numbers], offsets[numbers]
 
 
 def _split_moments(moments: Sequence[datetime | None]) -> tuple[Floats, Floats]:

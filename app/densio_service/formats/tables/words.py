@@ -31,7 +31,7 @@ VALUE = frozenset({"value", "val", "state", "reading", "wert", "valeur", "valor"
 STATUS = frozenset({"status", "state", "quality", "flag", "unit", "units", "mode", "note", "notes"})
 COUNTER = IDENTIFIER | {"record", "index", "idx", "row", "n", "i", "seq", "sample", "unnamed", "0"}
 SUMMARY = _all_of("total totals sum subtotal average avg mean min max summe gesamt")
-FAULT = re.compile(r"#[A-Z/0]+[!?]|#N/A|ERR(OR)?|FAULT|FAIL(ED)?|[Oo]ffline|None")
+FAULT = re.compile(r"#[A-Z/0]+[!?]|ERR(OR)?|FAULT|FAIL(ED)?|[Oo]ffline|None")
 UNIT = re.compile(
     r"[\[(].*[\])]|.*[%°/²³µ].*|-|unitless|units?|deg.*|volts?|sec|min|ts|rn|avg|smp|rpm|pp[mb]|lux"
     r"|[kmhc]?(?:[smgvawlnjkcf]|pa|wh|hz|bar)|h|psi|db|utc|yyyy.*|hh:.*",
