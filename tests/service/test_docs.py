@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
+import densio
 from densio_service.settings import Settings
+from tests.server import DENSIO, environment
 
 ROOT = Path(__file__).parents[2]
 PAGES = {
@@ -54,11 +56,29 @@ def test_curl_examples_run(server, page):
             assert json.loads(result.stdout) == json.loads(blocks(page, "json")[0])
 
 
-@pytest.mark.parametrize("page", ["README.md", "markov.md"])
-def test_python_examples_run(page):
+def test_the_readmes_commands_run(server, tmp_path):
+    (example,) = [block for block in blocks("README.md", "sh") if "densio send" in block]
+    script = example.replace(".venv/bin/densio", DENSIO)
+    subprocess.run(
+        ["bash", "-ec", script], cwd=tmp_path, env=environment(url=server.url), check=True
+    )
+    assert server.http.get("/v1/streams/temperature").json()["count"] == 3
+
+
+@pytest.mark.parametrize(
+    ("page", "answer", "kind"),
+    [
+        ("README.md", "model", densio.Adaptive),
+        ("adaptive.md", "model", densio.Adaptive),
+        ("markov.md", "model", densio.Markov),
+        ("fits.md", "same", densio.Fit),
+        ("separation.md", "found", densio.Separation),
+    ],
+)
+def test_python_examples_run(page, answer, kind):
     names = {}
     exec("\n".join(blocks(page, "python")), names)
-    assert names["model"].count
+    assert isinstance(names[answer], kind)
 
 
 def test_telegraf_recipes_are_toml():

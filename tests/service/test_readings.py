@@ -118,7 +118,8 @@ def test_a_fast_clock_blocks_nothing(http, stream, write):
 def test_a_long_batch_from_a_fast_clock_is_known_again(write):
     values, times = list(range(3000)), (time.time() + 3600 + np.arange(3000)).tolist()
     write(values, times)
-    assert tally(write(values, times)) == {"duplicate": 3000}
+    for headers in {}, {"idempotency-key": "new"}:
+        assert tally(write(values, times, headers=headers)) == {"duplicate": 3000}
 
 
 @pytest.mark.parametrize(

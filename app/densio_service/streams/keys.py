@@ -34,6 +34,6 @@ class Seals(bytearray):
             raise Problem(422, "This idempotency key was used with other readings. Use a new one.")
         return start >= 0
 
-    def add(self, seal: bytes) -> None:
-        self.extend(seal)
+    def add(self, seals: bytes) -> None:
+        self.extend(seals)
         del self[: -limits.KEYS * SEAL_BYTES]

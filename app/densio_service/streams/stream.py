@@ -119,17 +119,17 @@ class Stream:
     def write(self, command: Write, arrival: float) -> Receipt:
         self._learn_backlog()
         batch = command.batch
-        seal = command.seal or self._seal_of_content(batch, arrival)
+        seals = [seal for seal in (command.seal, self._seal_of_content(batch, arrival)) if seal]
         tails = np.full(len(batch.values), np.nan) if command.scores else None
         rejections: dict[int, str] = {}
-        if seal and self.seals.holds(seal):
+        if any(map(self.seals.holds, seals)):
             tally = Tally(duplicate=len(batch.values))
         else:
             if batch.labels or self._strays or self._vocabulary is not None:
                 self._reconsider_kind(batch)
             tally, rejections = self._take(batch, arrival, tails)
-            if seal and (tally.accepted or tally.missing):
-                self.seals.add(seal)
+            if seals and (tally.accepted or tally.missing):
+                self.seals.add(b"".join(seals))
         self._totals = Tally._make(map(add, self._totals, tally))
         self.count, self.updated = self._model.count, arrival
         return Receipt(tally, self.count, rejections, tails)
