@@ -181,3 +181,11 @@ def test_a_job_has_a_time_limit_and_expires(start):
     assert (job["status"], "time limit" in job["error"]) == ("failed", True)
     until(lambda: server.http.get(f"/v1/jobs/{job['id']}").status_code == 404)
     until(lambda: not any((server.folder / "jobs").iterdir()))
+
+
+def test_a_start_clears_away_only_its_own_leftovers(start, tmp_path):
+    jobs = tmp_path / "data" / "jobs"
+    for folder in "my work", "densio-upload-x", "a" * 32:
+        (jobs / folder).mkdir(parents=True)
+    start()
+    assert [folder.name for folder in jobs.iterdir()] == ["my work"]

@@ -6,6 +6,7 @@ promises has been written.
 
 import logging
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Mapping
@@ -23,6 +24,7 @@ Status = Literal["queued", "running", "done", "failed", "cancelled"]
 
 RECORD, RESULT, MODEL = "job.json", "result.json", "model.json"
 VALUES, WEIGHTS, TIMES, SOURCES = "values.npy", "weights.npy", "times.npy", "sources.npy"
+OUR_FOLDER = re.compile(r"[0-9a-f]{32}|densio-upload-\w+")
 
 
 class Job(msgspec.Struct):
@@ -55,6 +57,8 @@ class JobStore:
         self._root.mkdir(exist_ok=True)
         jobs = []
         for folder in self._root.iterdir():
+            if not OUR_FOLDER.fullmatch(folder.name):
+                continue  # The data folder may have had a `jobs` before.
             try:
                 jobs.append(msgspec.json.decode((folder / RECORD).read_bytes(), type=Job))
             except (FileNotFoundError, NotADirectoryError):
@@ -65,7 +69,9 @@ class JobStore:
 
     def scratch(self) -> tempfile.TemporaryDirectory[str]:
         """A place for an upload, on the data's own disk."""
-        return tempfile.TemporaryDirectory(dir=self._root, ignore_cleanup_errors=True)
+        return tempfile.TemporaryDirectory(
+            prefix="densio-upload-", dir=self._root, ignore_cleanup_errors=True
+        )
 
     def create(self, job: Job, inputs: Mapping[str, NDArray[Any]]) -> None:
         self.folder(job).mkdir()
