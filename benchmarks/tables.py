@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
 
 import densio
+from benchmarks.load import cpu_seconds
 from tests.server import Server
 
 ISO, GERMAN = "%Y-%m-%d %H:%M:%S", "%d.%m.%Y %H:%M:%S"
@@ -67,12 +67,11 @@ def by_hand(path, dates, dialect):
 
 def by_upload(server, path, prefix, readings):
     """Seconds of the server's CPU and of waiting, with the server told nothing."""
-    process = psutil.Process(server.process.pid)
-    cpu, start = sum(process.cpu_times()[:2]), time.perf_counter()
+    cpu, start = cpu_seconds(server.process.pid), time.perf_counter()
     with path.open("rb") as file:
         reply = server.http.post("/v1/observations", params={"prefix": prefix}, content=file)
     assert reply.json()["accepted"] == readings, reply.text
-    return sum(process.cpu_times()[:2]) - cpu, time.perf_counter() - start
+    return cpu_seconds(server.process.pid) - cpu, time.perf_counter() - start
 
 
 def main():

@@ -19,7 +19,7 @@ BYTES_A_STEP = 2**18
 
 
 def is_float64(headers: Headers) -> bool:
-    return headers.get(b"content-type", b"").lower().startswith(float64.MEDIA_TYPE.encode())
+    return media_type(headers) == float64.MEDIA_TYPE
 
 
 def media_type(headers: Headers) -> str:

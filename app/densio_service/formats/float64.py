@@ -11,7 +11,9 @@ MEDIA_TYPE = "application/octet-stream"
 
 
 def read_numbers(body: bytes, per_reading: int = 1) -> Floats:
-    if body.startswith(b"\x93NUMPY") or (body.startswith(b'{"') and b'"value' in body):
+    if body.startswith(np.lib.format.MAGIC_PREFIX) or (
+        body.startswith(b'{"') and b'"value' in body
+    ):
         raise Problem(415, f"{MEDIA_TYPE} is for bare float64 values, not for .npy or JSON.")
     size = 8 * per_reading
     if len(body) % size:

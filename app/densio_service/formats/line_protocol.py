@@ -116,9 +116,7 @@ def stream_name(bucket: str, series: str, key: str) -> str:
         raise ValueError(f"A series and a field's key have at most {LONGEST_KEY} characters.")
     measurement = MEASUREMENT.findall(series)[0]
     tags = TAG.findall(series, len(measurement))
-    is_whole = len(measurement) + sum(len(tag) + len(value) + 2 for tag, value in tags) == len(
-        series
-    )
+    is_whole = series == measurement + "".join(f",{tag}={value}" for tag, value in tags)
     if not (is_whole and measurement and key and all(tag and value for tag, value in tags)):
         raise ValueError("A measurement, a tag or a field's key is empty, or a tag lacks its `=`.")
     if len(dict(tags)) < len(tags):

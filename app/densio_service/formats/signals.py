@@ -36,7 +36,7 @@ def read_file(path: Path) -> Signals | None:
     """The content of a .npy or WAV file, told by its first bytes; None for any other file."""
     with path.open("rb") as file:
         magic = file.read(6)
-    if magic == b"\x93NUMPY":
+    if magic == np.lib.format.MAGIC_PREFIX:
         kind, read = ".npy", _read_npy
     elif magic[:4] in (b"RIFF", b"RIFX", b"RF64"):
         kind, read = "WAV", _read_wav

@@ -166,10 +166,8 @@ class Engine:
             if self._snapshot_due.is_set():
                 self._snapshot_due.clear()
                 await self._take_snapshots()
-            if self.fault:
-                self.submit(
-                    []
-                )  # Find out if it has passed, even if nobody writes to a sick server.
+            if self.fault:  # Find out if it has passed, even if nobody writes to a sick server.
+                self.submit([])
 
     async def _take_snapshots(self) -> None:
         covered, names = self._applied, list(self._unsaved)
