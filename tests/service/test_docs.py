@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import subprocess
 import tomllib
 from pathlib import Path
@@ -11,6 +10,7 @@ import pytest
 
 import densio
 from densio_service.settings import Settings
+from tests.programs import program
 from tests.server import DENSIO, environment
 
 ROOT = Path(__file__).parents[2]
@@ -40,14 +40,13 @@ def test_every_page_is_listed_and_every_link_leads_somewhere():
             assert anchor in ["", *(heading.replace(" ", "-") for heading in headings)]
 
 
-@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 @pytest.mark.parametrize("page", ["README.md", "streams.md", "jobs.md", "telegraf.md"])
 def test_curl_examples_run(server, page):
     examples = [block for block in blocks(page, "sh") if block.startswith("curl")]
     assert examples
     for example in examples:
         script = example.replace("localhost:8000", server.url).replace(
-            "curl ", "curl -sf --noproxy '*' "
+            "curl ", f"{program('curl')} -sf --noproxy '*' "
         )
         result = subprocess.run(
             ["bash", "-eo", "pipefail", "-c", script], capture_output=True, check=True
