@@ -8,5 +8,7 @@ from .online.markov import Markov as Markov
 from .online.model import Chain as Chain
 from .online.model import NoReadingsError as NoReadingsError
 from .online.model import OnlineModel as OnlineModel
+from .online.monitor import Event as Event
+from .online.monitor import Monitor as Monitor
 from .separation import Separation as Separation
 from .separation import separate as separate
