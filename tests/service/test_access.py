@@ -9,7 +9,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from tests.server import DENSIO, Server, environment
 
 WRITE, READ = "writer-secret", "reader-secret"
-PUBLIC = "/healthz", "/health", "/ping", "/docs"
+PUBLIC = "/healthz", "/health", "/ping", "/docs", "/", "/dashboard/plotly.js"
 READING = {"url": "/v1/streams/s/observations", "json": {"value": 1}}
 
 

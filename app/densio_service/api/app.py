@@ -7,10 +7,10 @@ from importlib.metadata import version
 from fastapi import APIRouter, FastAPI, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.requests import HTTPConnection
-from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
+from densio_service import dashboard
 from densio_service.api import influx, jobs, openapi, results, sockets, streams
 from densio_service.api.gate import STATIC_DOCS, Gate, problem_response
 from densio_service.api.service import Service, TheService
@@ -23,11 +23,6 @@ router = APIRouter(tags=["service"])
 async def health(service: TheService) -> dict[str, str]:
     service.engine.require_health()
     return {"status": "ok"}
-
-
-@router.get("/", include_in_schema=False)
-async def home() -> RedirectResponse:
-    return RedirectResponse("/docs")
 
 
 def create_app(service: Service) -> Gate:
@@ -56,6 +51,7 @@ def create_app(service: Service) -> Gate:
         results.router,
         influx.router,
         sockets.router,
+        dashboard.router,
         router,
     ):
         framework.include_router(routes)

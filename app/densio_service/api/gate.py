@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 STATIC_DOCS = "/docs/static"
 PUBLIC_PATHS = (b"/", b"/docs", b"/openapi.json", b"/ping", b"/health")
+PUBLIC_FOLDERS = (f"{STATIC_DOCS}/".encode(), b"/dashboard/")
 UPLOAD_PATHS = (b"/v1/fits", b"/v1/separations", b"/v1/jobs/")
 JSON = (b"content-type", b"application/json")
 CURL_DEFAULT = (b"content-type", b"application/x-www-form-urlencoded")
@@ -91,7 +92,7 @@ class Gate:
 def _role_needed(method: str, path: bytes) -> Role:
     if method not in ("GET", "HEAD"):
         return Role.WRITER
-    is_public = path in PUBLIC_PATHS or path.startswith(f"{STATIC_DOCS}/".encode())
+    is_public = path in PUBLIC_PATHS or path.startswith(PUBLIC_FOLDERS)
     return Role.STRANGER if is_public else Role.READER
 
 
