@@ -1,16 +1,22 @@
 """What an operator can choose. Each field is a flag of `densio serve` and a DENSIO_* variable."""
 
 import ipaddress
+import re
 from pathlib import Path
 from typing import Self
+from urllib.parse import urlsplit
 
 import platformdirs
-from pydantic import Field, SecretStr, model_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+MOST_SHARDS = 64
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="DENSIO_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="DENSIO_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+    )
 
     host: str = Field("127.0.0.1", description="Address to bind; any but loopback needs a token")
     port: int = Field(8000, ge=0, le=65535, description="Port to bind; 0 takes a free one")
@@ -31,6 +37,52 @@ class Settings(BaseSettings):
     job_seconds: float = Field(1800, gt=0, description="How long a job may run")
     job_expiry_seconds: float = Field(86_400, gt=0, description="How long a finished job is kept")
     max_upload_bytes: int = Field(2**30 + 2**20, ge=1024, description="Largest uploaded file")
+    nats: SecretStr | None = Field(None, description="NATS URLs, with commas, to join a cluster")
+    nats_credentials: Path | None = Field(None, description="A NATS user's .creds file")
+    nats_ca: Path | None = Field(None, description="The authority of NATS's TLS certificate")
+    nats_cert: Path | None = Field(None, description="A TLS certificate to show to NATS")
+    nats_key: Path | None = Field(None, description="The key of that certificate")
+    nats_prefix: str = Field(
+        "densio", pattern=r"^[A-Za-z0-9-]{1,32}$", description="Begins every name in NATS"
+    )
+    shard: str = Field("0/1", description="I/N: hold part I, from 0, of N parts of the streams")
+
+    @property
+    def nats_urls(self) -> list[str]:
+        """They may hold passwords."""
+        return _urls(self.nats) if self.nats else []
+
+    @property
+    def shard_pair(self) -> tuple[int, int]:
+        index, count = self.shard.split("/")
+        return int(index), int(count)
+
+    @field_validator("nats")
+    @classmethod
+    def _check_urls(cls, urls: SecretStr | None) -> SecretStr | None:
+        if urls is not None and not all(map(_is_nats_url, _urls(urls))):
+            raise ValueError(
+                "Give nats://HOST:PORT or tls://HOST:PORT, several with commas between."
+                " USER:PASSWORD@ or TOKEN@ may precede HOST, with any signs percent-encoded"
+            )
+        return urls
+
+    @field_validator("shard")
+    @classmethod
+    def _check_shard(cls, shard: str) -> str:
+        match = re.fullmatch(r"([0-9]{1,2})/([0-9]{1,2})", shard)
+        if not (match and int(match[1]) < int(match[2]) <= MOST_SHARDS):
+            raise ValueError(f"Give I/N with 0 <= I < N <= {MOST_SHARDS}, such as 0/2")
+        return shard
+
+    @model_validator(mode="after")
+    def _require_nats(self) -> Self:
+        for name in sorted(self.model_fields_set):
+            if self.nats is None and name.startswith(("nats_", "shard")):
+                raise ValueError(f"--{name.replace('_', '-')} is for a cluster: give --nats too")
+        if self.nats_key and not self.nats_cert:
+            raise ValueError("--nats-key needs --nats-cert beside it")
+        return self
 
     @model_validator(mode="after")
     def _require_token(self) -> Self:
@@ -46,3 +98,21 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+def _urls(secret: SecretStr) -> list[str]:
+    return [url.strip() for url in secret.get_secret_value().split(",")]
+
+
+def _is_nats_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        only_address = url.removesuffix("/") == f"{parts.scheme}://{parts.netloc}"
+        return (
+            parts.scheme in ("nats", "tls")
+            and only_address
+            and bool(parts.hostname)
+            and parts.port != 0
+        )
+    except ValueError:  # Its text could quote a password.
+        return False

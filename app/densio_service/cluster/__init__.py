@@ -1,0 +1,1 @@
+"""Replicas that share their streams and jobs through NATS JetStream."""

@@ -1,0 +1,149 @@
+"""The connection to NATS: it fails at the start with a remedy, and afterwards never gives up."""
+
+import asyncio
+import logging
+import ssl
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import nkeys
+from nats import errors
+from nats.aio.client import Client
+
+from densio_service.errors import StartupError
+from densio_service.settings import Settings
+
+SECONDS_TO_CONNECT = 10
+SECONDS_TO_CLOSE = 2
+MISSED_PINGS = 3
+"""One is sent each second. After so many without an answer, another node is tried."""
+
+log = logging.getLogger(__name__)
+
+
+class Connection(Client):
+    """nats-py's client, less two ways in which it stops reconnecting."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._opened = False
+        self._fault = ""
+
+    async def open(self, settings: Settings) -> None:
+        self._where = ", ".join(urlsplit(url).netloc.split("@")[-1] for url in settings.nats_urls)
+        if settings.nats_credentials:
+            self._check_credentials(settings.nats_credentials)
+        try:
+            async with asyncio.timeout(SECONDS_TO_CONNECT):
+                await self.connect(
+                    settings.nats_urls,
+                    name=settings.nats_prefix,
+                    user_credentials=settings.nats_credentials,
+                    tls=_tls_context(settings),
+                    error_cb=self._on_error,
+                    disconnected_cb=self._on_loss,
+                    reconnected_cb=self._on_return,
+                    max_reconnect_attempts=-1,
+                    reconnect_time_wait=0.25,  # type: ignore[arg-type]
+                    ping_interval=1,
+                    max_outstanding_pings=MISSED_PINGS,
+                    pending_size=2**26,
+                    flush_timeout=MISSED_PINGS,
+                )
+        except TimeoutError:
+            raise StartupError(
+                f"NATS does not answer at {self._where} ({self._fault or 'timeout'})."
+                " Start it, or correct --nats."
+            ) from None
+        self._opened = True
+
+    @property
+    def clustered(self) -> bool:
+        return "cluster" in self._server_info
+
+    @property
+    def has_jetstream(self) -> bool:
+        return "jetstream" in self._server_info
+
+    async def shut(self) -> None:
+        """Close, even if the node takes no more bytes."""
+        self._opened = False
+        if self._flush_queue is not None:
+            with suppress(OSError, StartupError):
+                async with asyncio.timeout(SECONDS_TO_CLOSE):
+                    await self.close()
+            self._abort()
+
+    async def _process_op_err(self, e: Exception) -> None:
+        # The base class first waits for unsent bytes to leave, which a paused node never allows.
+        if self.is_connected:
+            self._abort()
+        await super()._process_op_err(e)
+
+    async def _process_err(self, err_msg: str) -> None:
+        # The base class closes for good on most complaints of the server.
+        if "permissions violation" in err_msg:
+            await super()._process_err(err_msg)
+        else:
+            await self._on_error(errors.Error(err_msg))
+            await self._process_op_err(errors.Error(err_msg))
+
+    def _abort(self) -> None:
+        if writer := getattr(self._transport, "_io_writer", None):
+            writer.transport.abort()
+
+    def _check_credentials(self, path: Path) -> None:
+        try:
+            if b"BEGIN NATS USER JWT" not in path.read_bytes():
+                raise ValueError("it holds no user JWT")
+            nkeys.from_seed(self._read_creds_user_nkey(path))
+        except (OSError, ValueError, errors.Error, nkeys.NkeysError) as error:
+            raise StartupError(
+                f"--nats-credentials: {path} cannot be used ({error}). Give a user's .creds file."
+            ) from None
+
+    async def _on_error(self, error: Exception) -> None:
+        fault = str(error).removeprefix("nats: ") or type(error).__name__
+        if not self._opened:
+            if remedy := _remedy(error):
+                raise StartupError(f"NATS at {self._where} cannot be used ({fault}). {remedy}")
+        elif fault != self._fault and (_remedy(error) or not isinstance(error, OSError)):
+            log.warning("NATS: %s", fault)
+        self._fault = fault
+
+    async def _on_loss(self) -> None:
+        if self._opened:
+            log.warning("Lost the connection to NATS. Trying %s.", self._where)
+
+    async def _on_return(self) -> None:
+        log.warning("Connected to NATS again.")
+
+
+def _remedy(error: Exception) -> str | None:
+    """For the errors that trying again does not cure."""
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return "Give the authority that signed its certificate as --nats-ca, and use a name in it."
+    if isinstance(error, ssl.SSLError):
+        return "If it verifies its clients, give a --nats-cert and --nats-key that it trusts."
+    if isinstance(error, errors.SecureConnWantedError):
+        return "Turn on its TLS, or leave out tls://, --nats-ca and --nats-cert."
+    if "authorization violation" in str(error).lower():
+        return "Put the right USER:PASSWORD@ or TOKEN@ in DENSIO_NATS, or give --nats-credentials."
+    if "permissions violation" in str(error).lower():
+        return "Allow its user the subjects $JS.>, _INBOX.> and those under --nats-prefix."
+    return None
+
+
+def _tls_context(settings: Settings) -> ssl.SSLContext | None:
+    if not (settings.nats_ca or settings.nats_cert):
+        return None
+    flags = "--nats-ca"
+    try:
+        context = ssl.create_default_context(cafile=settings.nats_ca)
+        if settings.nats_cert:
+            flags = "--nats-cert and --nats-key"
+            context.load_cert_chain(settings.nats_cert, settings.nats_key, password="")
+    except OSError as error:
+        raise StartupError(f"{flags} cannot be read ({error}). Give plain PEM files.") from None
+    return context

@@ -1,0 +1,118 @@
+"""Named blobs of any size in one JetStream stream.
+
+nats-py's object store gives up a whole upload at the first lost acknowledgement, downloads from
+any follower with no time limit, and keeps a tombstone for ever. Here each chunk has a subject of
+its own, so any request can be repeated, and every read goes to the leader:
+
+    NAME.begun              written first, so that `names` finds an abandoned upload too
+    NAME.VERSION.0, .1, …   the chunks
+    NAME.whole              written last: the version, the number of chunks and their checksum
+"""
+
+import asyncio
+import io
+import secrets
+import zlib
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+from nats.js import JetStreamContext
+from nats.js.errors import NotFoundError
+
+from densio_service.cluster.retries import insist
+
+CHUNK_BYTES = 2**18
+CHUNKS_IN_FLIGHT = 8
+
+
+class MissingObjectError(LookupError):
+    """It was never stored whole, or has been deleted or replaced."""
+
+
+class Manifest(msgspec.Struct):
+    version: str
+    chunks: int = 0
+    crc: int = 0
+
+
+class Objects:
+    """Names are letters, digits, - and _. A transfer rides out a failover, and raises one of
+    UNAVAILABLE once it has made no progress for SECONDS_TO_FAIL_OVER."""
+
+    def __init__(self, js: JetStreamContext, stream: str, subject: str) -> None:
+        self._js, self.stream, self._subject = js, stream, subject
+
+    async def put(self, name: str, data: bytes) -> None:
+        await self._upload(name, io.BytesIO(data))
+
+    async def put_file(self, name: str, path: Path) -> None:
+        with path.open("rb") as file:
+            await self._upload(name, file)
+
+    async def get(self, name: str) -> bytes:
+        return b"".join([chunk async for chunk in self.chunks(name)])
+
+    async def get_file(self, name: str, path: Path) -> None:
+        with path.open("wb") as file:
+            async for chunk in self.chunks(name):
+                await asyncio.to_thread(file.write, chunk)
+
+    async def chunks(self, name: str) -> AsyncIterator[bytes]:
+        manifest, crc = await self._manifest(name), 0
+        for first in range(0, manifest.chunks, CHUNKS_IN_FLIGHT):
+            batch = range(first, min(first + CHUNKS_IN_FLIGHT, manifest.chunks))
+            reads = (self._read(f"{name}.{manifest.version}.{index}") for index in batch)
+            for chunk in await asyncio.gather(*reads):
+                crc = zlib.crc32(chunk, crc)
+                yield chunk
+        if crc != manifest.crc:
+            raise ValueError(f"The object {name} in the NATS stream {self.stream} is damaged.")
+
+    async def delete(self, name: str) -> None:
+        """Remove every trace of it, if there is any."""
+        await insist(lambda: self._js.purge_stream(self.stream, subject=self._at(f"{name}.>")))
+
+    async def names(self) -> list[str]:
+        """Of whole objects, and of uploads that are under way or were abandoned."""
+        info = await insist(lambda: self._js.stream_info(self.stream, self._at("*.begun")))
+        return [subject.split(".")[-2] for subject in info.state.subjects or {}]
+
+    async def _upload(self, name: str, file: BinaryIO) -> None:
+        manifest, replaced = Manifest(secrets.token_hex(6)), None
+        with suppress(MissingObjectError):
+            replaced = await self._manifest(name)
+        await self._write(f"{name}.begun", b"")
+        while batch := await asyncio.to_thread(file.read, CHUNK_BYTES * CHUNKS_IN_FLIGHT):
+            writes = []
+            for start in range(0, len(batch), CHUNK_BYTES):
+                key = f"{name}.{manifest.version}.{manifest.chunks}"
+                writes.append(self._write(key, batch[start : start + CHUNK_BYTES]))
+                manifest.chunks += 1
+            manifest.crc = zlib.crc32(batch, manifest.crc)
+            await asyncio.gather(*writes)
+        # Marked again, lest a `delete` meanwhile have left the later chunks beyond finding.
+        await self._write(f"{name}.begun", b"")
+        await self._write(f"{name}.whole", msgspec.json.encode(manifest))
+        if replaced:
+            await self.delete(f"{name}.{replaced.version}")
+
+    async def _manifest(self, name: str) -> Manifest:
+        return msgspec.json.decode(await self._read(f"{name}.whole"), type=Manifest)
+
+    async def _write(self, key: str, data: bytes) -> None:
+        await insist(lambda: self._js.publish(self._at(key), data))
+
+    async def _read(self, key: str) -> bytes:
+        async def read() -> bytes:
+            try:
+                return (await self._js.get_last_msg(self.stream, self._at(key))).data or b""
+            except NotFoundError:
+                raise MissingObjectError(key) from None
+
+        return await insist(read)
+
+    def _at(self, key: str) -> str:
+        return f"{self._subject}.{key}"

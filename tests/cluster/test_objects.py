@@ -1,0 +1,68 @@
+"""The broker's streams and objects, on three nodes that fail."""
+
+import asyncio
+import random
+
+import pytest
+
+from densio_service.cluster.broker import connect
+from densio_service.cluster.objects import CHUNK_BYTES, MissingObjectError
+from densio_service.settings import Settings
+from tests.nats import Nats
+
+
+@pytest.fixture(scope="module")
+def nats(tmp_path_factory):
+    with Nats(tmp_path_factory.mktemp("nats")) as nats:
+        yield nats
+
+
+def run(nats, scenario):
+    async def main():
+        async with connect(Settings(nats=nats.url, nats_prefix=scenario.__name__)) as broker:
+            # As when replicas start together.
+            stores = await asyncio.gather(*(broker.ensure_objects("blobs") for _ in range(3)))
+            await scenario(broker, stores[0])
+
+    asyncio.run(main())
+
+
+def test_objects_are_replaced_and_deleted_without_a_trace(nats):
+    async def plain(broker, objects):
+        for size in 0, 1, 9 * CHUNK_BYTES + 1, CHUNK_BYTES:
+            data = random.Random(size).randbytes(size)
+            await objects.put("a", data)
+            assert await objects.get("a") == data
+        info = await broker.js.stream_info(objects.stream)
+        assert (info.state.messages, info.config.num_replicas) == (3, 3)
+        assert await objects.names() == ["a"]
+        await objects.delete("a")
+        with pytest.raises(MissingObjectError):
+            await objects.get("a")
+        assert (await broker.js.stream_info(objects.stream)).state.messages == 0
+
+    run(nats, plain)
+
+
+def test_transfers_outlast_a_paused_node_and_a_dead_leader(nats, tmp_path):
+    data = random.Random(0).randbytes(100 * CHUNK_BYTES)
+    (tmp_path / "data").write_bytes(data)
+
+    async def faults(broker, objects):
+        own = next(node for node in nats.nodes if node.port == broker.client.connected_url.port)
+        upload = asyncio.create_task(objects.put_file("a", tmp_path / "data"))
+        while not await objects.names():
+            pass
+        own.pause()
+        for _ in range(100):  # More than the socket's buffers hold.
+            await broker.client.publish("nowhere", data[:CHUNK_BYTES])
+        await upload
+        own.resume()
+        await asyncio.to_thread(nats.start)
+
+        chunks = objects.chunks("a")
+        first = await anext(chunks)
+        nats.leader(objects.stream).kill()
+        assert b"".join([first] + [chunk async for chunk in chunks]) == data
+
+    run(nats, faults)
