@@ -5,19 +5,21 @@ when the subscriber is ready for it, so a slow one just skips states.
 """
 
 import asyncio
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Awaitable, Callable, Hashable, Iterable
 from dataclasses import dataclass
 
 from densio_service.errors import Problem
 
 LONGEST_INTERVAL = 86_400
 
+Render = Callable[[], Awaitable[str | None]]
+
 
 @dataclass(eq=False, slots=True)
 class Subscription:
     topic: Hashable
     interval: float
-    render: Callable[[], str | None]
+    render: Render
     """The message to send now, if there is one."""
     outbox: "asyncio.Queue[Subscription]"
     active: bool = True
@@ -30,11 +32,11 @@ class Subscription:
             delay = min(max(self.not_before - loop.time(), 0), LONGEST_INTERVAL)
             self.pending = loop.call_later(delay, self.outbox.put_nowait, self)
 
-    def take(self) -> str | None:
+    async def take(self) -> str | None:
         """Called when the subscription comes out of its outbox."""
         self.pending = None
         self.not_before = asyncio.get_running_loop().time() + self.interval
-        return self.render() if self.active else None
+        return await self.render() if self.active else None
 
 
 class Hub:

@@ -71,7 +71,7 @@ async def start_fit(
     service: TheService, request: Request, query: Annotated[FitQuery, Query()]
 ) -> Response:
     """With `wait`, it answers 200 and the `result` if the fit is done by then."""
-    service.jobs.require_room()
+    await service.jobs.require_room()
     async with uploads.upload(service, request, uploads.FIT, query) as (body, read):
         options = _chosen(FitOptions, query, body)
         kind: Kind = "transition" if options.get("method") == "transition" else "fit"
@@ -91,7 +91,7 @@ async def start_separation(
     service: TheService, request: Request, query: Annotated[SeparationQuery, Query()]
 ) -> Response:
     """With `wait`, it answers 200 and the `result` if the separation is done by then."""
-    service.jobs.require_room()
+    await service.jobs.require_room()
     async with uploads.upload(service, request, uploads.SEPARATION, query) as (body, read):
         values, rate, times = body if isinstance(body, Signals) else _recording(service, body)
         await asyncio.to_thread(_check_recording, values)
@@ -103,7 +103,7 @@ async def start_separation(
 
 @router.get("/jobs", summary="List jobs", response_model=JobPage)
 async def list_jobs(service: TheService, selection: Annotated[JobSelection, Query()]) -> Response:
-    newest_first = sorted(service.jobs.jobs.values(), key=lambda job: -job.created)
+    newest_first = reversed(await service.jobs.all())
     matches = (
         job
         for job in newest_first
@@ -118,28 +118,25 @@ async def list_jobs(service: TheService, selection: Annotated[JobSelection, Quer
 
 @router.get("/jobs/{job_id}", summary="A job's status and result", response_model=JobReport)
 async def get_job(service: TheService, job_id: str, query: Annotated[Waiting, Query()]) -> Response:
-    await service.jobs.wait(service.jobs.find(job_id), query.wait)
-    return json_response(report(service.jobs, job_id))
+    await service.jobs.find(job_id)
+    return json_response(await report(service.jobs, await service.jobs.wait(job_id, query.wait)))
 
 
 @router.delete("/jobs/{job_id}", summary="Cancel a job, or remove one", response_model=JobReport)
 async def delete_job(service: TheService, job_id: str) -> Response:
     """A job that is queued or running is cancelled: 200. One that has finished is removed: 204."""
-    job = service.jobs.find(job_id)
+    job = await service.jobs.find(job_id)
     if job.finished:
         await service.jobs.remove(job)
         return Response(status_code=204)
-    await service.jobs.cancel(job)
-    return json_response(_status(service.jobs, job))
+    return json_response(await report(service.jobs, await service.jobs.cancel(job_id)))
 
 
-def report(jobs: Scheduler, job_id: str) -> dict[str, Any]:
+async def report(jobs: Scheduler, job: Job) -> dict[str, Any]:
     """A `JobReport`, as builtins."""
-    job = jobs.find(job_id)
     if job.status != "done":
         return _status(jobs, job)
-    result = msgspec.Raw((jobs.store.folder(job) / RESULT).read_bytes())
-    return _status(jobs, job) | {"result": result}
+    return _status(jobs, job) | {"result": msgspec.Raw(await jobs.read(job, RESULT))}
 
 
 def json_response(content: object, status: int = 200) -> Response:
@@ -152,10 +149,10 @@ def _status(jobs: Scheduler, job: Job) -> dict[str, Any]:
 
 
 async def _started(jobs: Scheduler, job: Job, wait: float, read: dict[str, Any]) -> Response:
-    await jobs.wait(job, wait)
+    job = await jobs.wait(job.id, wait)
     if job.bad_input:
         raise Problem(422, str(job.error), id=job.id, **read)
-    response = json_response(report(jobs, job.id) | read, 200 if job.finished else 202)
+    response = json_response(await report(jobs, job) | read, 200 if job.finished else 202)
     response.headers["location"] = f"/v1/jobs/{job.id}"
     return response
 

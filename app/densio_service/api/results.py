@@ -1,13 +1,14 @@
-"""Using a finished job. FastAPI runs the plain functions here in threads, off the event loop."""
+"""Using a finished job. Whatever computes does so in a thread, off the event loop."""
 
 import asyncio
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.responses import FileResponse, StreamingResponse
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
 import densio
@@ -59,37 +60,47 @@ class Draws(BaseModel):
 
 
 @router.get("/pdf", summary="Evaluate a fit", response_model=FittedLaw)
-def evaluate_fit(
+async def evaluate_fit(
     service: TheService, job_id: str, query: Annotated[Evaluation, Query()]
 ) -> Response:
-    law = _fitted_law(service, job_id, query.given)
-    described = describe(law, query)
-    if isinstance(law, densio.Fit) and law.continuous_mass and query.given is None:
-        described["score"] = law.score(described["x"]).tolist()
-    return json_response(described)
+    def evaluate(law: densio.Distribution) -> object:
+        described = describe(law, query)
+        if isinstance(law, densio.Fit) and law.continuous_mass and query.given is None:
+            described["score"] = law.score(described["x"]).tolist()
+        return described
+
+    return await _ask_fit(service, job_id, query.given, evaluate)
 
 
 @router.get("/samples", summary="Draw from a fit", response_model=Draws)
-def sample_fit(service: TheService, job_id: str, query: Annotated[Drawing, Query()]) -> Response:
-    law = _fitted_law(service, job_id, query.given)
-    return json_response({"values": law.rvs(query.n, query.seed).tolist()})
+async def sample_fit(
+    service: TheService, job_id: str, query: Annotated[Drawing, Query()]
+) -> Response:
+    return await _ask_fit(
+        service, job_id, query.given, lambda law: {"values": law.rvs(query.n, query.seed).tolist()}
+    )
 
 
 @router.get("/model", summary="The fitted model, for the library's `from_json`")
-def download_model(service: TheService, job_id: str) -> FileResponse:
-    _, folder = _done(service, job_id, "fit", "transition", "separation")
-    return FileResponse(folder / MODEL, media_type="application/json")
+async def download_model(service: TheService, job_id: str) -> Response:
+    job = await _done(service, job_id, "fit", "transition", "separation")
+    return Response(await service.jobs.read(job, MODEL), media_type="application/json")
 
 
 @router.get("/sources", summary="Download separated sources")
-def download_sources(
+async def download_sources(
     service: TheService, job_id: str, query: Annotated[Download, Query()]
 ) -> Response:
-    job, folder = _done(service, job_id, "separation")
-    times = np.load(folder / TIMES) if (folder / TIMES).exists() else None
-    return _download(
-        Signals(np.load(folder / SOURCES, mmap_mode="r"), job.rate, times), query, "source"
-    )
+    job = await _done(service, job_id, "separation")
+
+    def download(folder: Path) -> Response:
+        # A mapped file stays readable after its folder has gone.
+        times = np.load(folder / TIMES, mmap_mode="r") if (folder / TIMES).exists() else None
+        sources = np.load(folder / SOURCES, mmap_mode="r")
+        return _download(Signals(sources, job.rate, times), query, "source")
+
+    async with service.jobs.files(job, TIMES, SOURCES) as folder:
+        return await asyncio.to_thread(download, folder)
 
 
 @router.post("/transform", summary="Apply a separation to new rows")
@@ -97,11 +108,12 @@ async def transform_rows(
     service: TheService, job_id: str, request: Request, query: Annotated[Transformation, Query()]
 ) -> Response:
     """For a table, the header `Densio-Table` says what was read."""
-    job, folder = _done(service, job_id, "separation")
+    job = await _done(service, job_id, "separation")
+    model = await service.jobs.read(job, MODEL)
 
     def transform(body: uploads.Table | Signals) -> Signals:
         rows = body if isinstance(body, Signals) else Signals(uploads.as_table(body.values or []))
-        separation = densio.Separation.from_json((folder / MODEL).read_text(encoding="utf-8"))
+        separation = densio.Separation.from_json(model.decode())
         apply = separation.inverse_transform if query.inverse else separation.transform
         try:
             return Signals(np.atleast_2d(apply(rows.values)), rows.rate or job.rate, rows.times)
@@ -117,18 +129,24 @@ async def transform_rows(
     return response
 
 
-def _done(service: Service, job_id: str, *kinds: Kind) -> tuple[Job, Path]:
-    job = service.jobs.find(job_id)
+async def _done(service: Service, job_id: str, *kinds: Kind) -> Job:
+    job = await service.jobs.find(job_id)
     if job.kind not in kinds:
         raise Problem(409, f"This route is for a {kinds[0]}, but the job is a {job.kind}.")
     if job.status != "done":
         raise Problem(409, f"The job has no result: its status is {job.status}.")
-    return job, service.jobs.store.folder(job)
+    return job
 
 
-def _fitted_law(service: Service, job_id: str, given: float | None) -> densio.Distribution:
-    job, folder = _done(service, job_id, "fit", "transition")
-    saved = (folder / MODEL).read_text(encoding="utf-8")
+async def _ask_fit(
+    service: Service, job_id: str, given: float | None, ask: Callable[[densio.Distribution], object]
+) -> Response:
+    job = await _done(service, job_id, "fit", "transition")
+    saved = (await service.jobs.read(job, MODEL)).decode()
+    return await asyncio.to_thread(lambda: json_response(ask(_fitted_law(job, saved, given))))
+
+
+def _fitted_law(job: Job, saved: str, given: float | None) -> densio.Distribution:
     if job.kind == "transition":
         return densio.TransitionFit.from_json(saved).given(given)
     if given is not None:

@@ -8,8 +8,7 @@ from fastapi.requests import HTTPConnection
 from densio_service.api.access import Access
 from densio_service.api.views import Views
 from densio_service.hub import Hub
-from densio_service.jobs.scheduler import Scheduler
-from densio_service.jobs.store import JobStore
+from densio_service.jobs.folders import embedded_jobs
 from densio_service.settings import Settings
 from densio_service.storage import Storage
 from densio_service.streams.engine import Engine
@@ -22,7 +21,7 @@ class Service:
         self.hub = Hub(settings.max_subscriptions)
         self.engine = Engine(storage, self.hub, settings)
         self.views = Views(self.engine.streams)
-        self.jobs = Scheduler(JobStore(settings.data_dir, fsync=settings.fsync), self.hub, settings)
+        self.jobs = embedded_jobs(self.hub, settings)
         self.open_sockets = 0
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ from densio_service.api.service import Service
 from densio_service.api.writes import PendingReply, Reply, unless_futile
 from densio_service.errors import Problem, internal_error
 from densio_service.formats.json import parse
-from densio_service.hub import Subscription
+from densio_service.hub import Render, Subscription
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +43,8 @@ class Envelope:
         return None if self.id is None else str(self.id)
 
 
-Handler = Callable[[Envelope, Frame], PendingReply | Reply]
+Handler = Callable[[Envelope, Frame], Awaitable[PendingReply | Reply]]
+Begin = Callable[[], Awaitable[None]]
 ENVELOPE, FIELDS = TypeAdapter(Envelope), TypeAdapter(dict[str, object])
 
 
@@ -55,9 +56,7 @@ class Session:
         self._outbox = asyncio.Queue[Subscription]()
         self._subscriptions: dict[Hashable, Subscription] = {}
 
-    def subscribe(
-        self, key: Hashable, topic: Hashable, rate: float, render: Callable[[], str | None]
-    ) -> None:
+    def subscribe(self, key: Hashable, topic: Hashable, rate: float, render: Render) -> None:
         """Push what `render` gives, now and when the topic changes.
 
         It replaces the subscription with the same key; with a rate of 0, by none.
@@ -69,7 +68,7 @@ class Session:
             self._service.hub.add(subscription)
             self._subscriptions[key] = subscription
 
-    async def run(self, handle: Handler, begin: Callable[[], None] = lambda: None) -> None:
+    async def run(self, handle: Handler, begin: Begin | None = None) -> None:
         """Serve the socket until it closes. `begin` runs once the client may read."""
         service = self._service
         if service.open_sockets >= service.settings.max_sockets:
@@ -91,15 +90,17 @@ class Session:
             for subscription in self._subscriptions.values():
                 service.hub.remove(subscription)
 
-    async def _admit(self, handle: Handler, begin: Callable[[], None]) -> bool:
+    async def _admit(self, handle: Handler, begin: Begin | None) -> bool:
         try:
             if self.role is Role.STRANGER:
                 await self._take(await self._authenticate(), handle)
-            begin()
+            if begin:
+                await begin()
         except Problem as problem:
             await self._send(_error(problem))
             with suppress(RuntimeError):  # The client may have closed first.
-                await self._socket.close(TRY_LATER if problem.status == 429 else POLICY_VIOLATION)
+                is_passing = problem.status in (429, 503)
+                await self._socket.close(TRY_LATER if is_passing else POLICY_VIOLATION)
             return False
         return True
 
@@ -120,7 +121,7 @@ class Session:
             envelope = _open(frame)
             only_token = envelope.token and parse(FIELDS, frame).keys() <= {"token", "id"}
             is_greeting = envelope.type == "auth" or only_token
-            reply = {"type": "authenticated"} if is_greeting else handle(envelope, frame)
+            reply = {"type": "authenticated"} if is_greeting else await handle(envelope, frame)
         except Problem as problem:
             reply = problem
         await self._replies.put((envelope.id, reply))
@@ -140,7 +141,7 @@ class Session:
         while True:
             subscription = await self._outbox.get()
             try:
-                text = subscription.take()
+                text = await subscription.take()
             except Exception:
                 logger.exception("A push about %r failed.", subscription.topic)
                 text = msgspec.json.encode(_error(internal_error())).decode()

@@ -1,7 +1,7 @@
 """The WebSocket routes, and the messages that they take."""
 
-from collections.abc import Callable
-from functools import partial
+import asyncio
+from collections.abc import Awaitable, Callable
 from typing import Literal
 
 import msgspec
@@ -25,6 +25,7 @@ from densio_service.api.writes import (
 )
 from densio_service.errors import Problem
 from densio_service.formats import float64, json
+from densio_service.hub import Render
 from densio_service.jobs.scheduler import topic
 from densio_service.readings import checked_name
 
@@ -75,7 +76,7 @@ async def stream_socket(service: TheService, socket: WebSocket, name: StreamName
     session = Session(service, socket)
     options = read_options(StreamSocketOptions, socket.scope["query_string"])
 
-    def handle(envelope: Envelope, frame: Frame) -> PendingReply:
+    async def handle(envelope: Envelope, frame: Frame) -> PendingReply:
         session.role.require(Role.WRITER)
         if isinstance(frame, bytes):
             batch = float64.read_batch(frame, options.timed, options.precision)
@@ -91,7 +92,7 @@ async def fleet_socket(service: TheService, socket: WebSocket) -> None:
     session = Session(service, socket)
     options = read_options(WriteOptions, socket.scope["query_string"])
 
-    def handle(envelope: Envelope, frame: Frame) -> PendingReply | Reply:
+    async def handle(envelope: Envelope, frame: Frame) -> PendingReply | Reply:
         if isinstance(frame, bytes):
             raise Problem(422, "This socket takes JSON text. Send bytes to a stream's own socket.")
         if envelope.type == "observe":
@@ -99,7 +100,7 @@ async def fleet_socket(service: TheService, socket: WebSocket) -> None:
             return _observe(service, json.parse(OBSERVE_ANY, frame), envelope.key, options)
         if envelope.type not in ("subscribe", "unsubscribe"):
             raise Problem(422, "type: Expected 'observe', 'subscribe' or 'unsubscribe'.")
-        return _subscribe(service, session, json.parse(SUBSCRIBE, frame))
+        return await _subscribe(service, session, json.parse(SUBSCRIBE, frame))
 
     await session.run(handle)
 
@@ -108,19 +109,19 @@ async def fleet_socket(service: TheService, socket: WebSocket) -> None:
 async def job_socket(service: TheService, socket: WebSocket, job_id: str) -> None:
     session = Session(service, socket)
 
-    def handle(*_: object) -> Reply:
+    async def handle(*_: object) -> Reply:
         raise Problem(422, "This socket only pushes.")
 
     await session.run(handle, begin=lambda: _watch_job(service, session, job_id, Watch().rate))
 
 
-def _subscribe(service: Service, session: Session, message: Subscribe) -> Reply:
+async def _subscribe(service: Service, session: Session, message: Subscribe) -> Reply:
     rate = message.rate if message.type == "subscribe" else 0
     if message.stream is not None and message.job is None:
-        _watch(service, session, checked_name(message.stream), message, rate)
+        await _watch(service, session, checked_name(message.stream), message, rate)
         return {"type": f"{message.type}d", "stream": message.stream, "view": message.view}
     if message.job is not None and message.stream is None:
-        _watch_job(service, session, message.job, rate)
+        await _watch_job(service, session, message.job, rate)
         return {"type": f"{message.type}d", "job": message.job}
     raise Problem(422, 'Name either a "stream" or a "job".')
 
@@ -138,28 +139,39 @@ def _observe(
     return write_one(service.engine, checked_name(message["stream"]), batch, key, options.scores)
 
 
-def _watch(service: Service, session: Session, name: str, watch: Watch, rate: float) -> None:
-    render = partial(service.views.render, name, watch.view, watch.where())
+async def _watch(service: Service, session: Session, name: str, watch: Watch, rate: float) -> None:
+    where = watch.where()
+
+    async def render() -> bytes:
+        return service.views.render(name, watch.view, where)
+
     session.subscribe((name, watch.view), name, rate, _changes(render, {"stream": name}))
 
 
-def _watch_job(service: Service, session: Session, job_id: str, rate: float) -> None:
-    def render() -> bytes:
-        return msgspec.json.encode({"type": "job"} | report(service.jobs, job_id))
+async def _watch_job(service: Service, session: Session, job_id: str, rate: float) -> None:
+    async def render() -> bytes:
+        while True:
+            try:
+                shown = await report(service.jobs, service.jobs.last_seen(job_id))
+                return msgspec.json.encode({"type": "job"} | shown)
+            except Problem as problem:
+                if problem.status != 503:
+                    raise
+            await asyncio.sleep(1)  # No later change will prompt another push of the result.
 
     if rate:
-        service.jobs.find(job_id)
+        await service.jobs.find(job_id)
     session.subscribe(topic(job_id), topic(job_id), rate, _changes(render, {"job": job_id}))
 
 
-def _changes(render: Callable[[], bytes], subject: dict[str, str]) -> Callable[[], str | None]:
+def _changes(render: Callable[[], Awaitable[bytes]], subject: dict[str, str]) -> Render:
     """A function that gives the rendering if it has changed, or says once that it is gone."""
     last: int | None = None
 
-    def changed() -> str | None:
+    async def changed() -> str | None:
         nonlocal last
         try:
-            text = render()
+            text = await render()
         except Problem as problem:
             if last is None:  # It has not been there yet.
                 return None

@@ -81,7 +81,7 @@ async def recognise(headers: Headers, receive: Receive, query: bytes) -> tuple[b
 async def spooled(service: Service, headers: Headers, receive: Receive) -> AsyncIterator[Path]:
     """The body as a file, in a folder of its own that lasts until the block ends."""
     try:
-        folder = service.jobs.store.scratch()
+        folder = service.jobs.scratch()
         try:
             path = Path(folder.name, "upload")
             with path.open("wb") as file:  # noqa: ASYNC230 (small writes, to the page cache)

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from nats.js.api import StreamConfig
+from nats.js.api import ConsumerConfig, StreamConfig
 from nats.js.errors import APIError, NotFoundError, ServiceUnavailableError
 
 from densio_service.cluster.connection import Connection
@@ -45,6 +45,12 @@ class Broker:
             await insist(ensure, SECONDS_TO_ELECT)
         except UNAVAILABLE as error:
             raise _not_ready(f"provide the stream {config.name}", error) from None
+
+    async def ensure_consumer(self, stream: str, config: ConsumerConfig) -> None:
+        try:
+            await insist(lambda: self.js.add_consumer(stream, config), SECONDS_TO_ELECT)
+        except UNAVAILABLE as error:
+            raise _not_ready(f"provide a consumer of {stream}", error) from None
 
     async def ensure_objects(self, name: str, ttl: float | None = None) -> Objects:
         """The store in the stream PREFIX_NAME. With `ttl`, objects last so many seconds."""

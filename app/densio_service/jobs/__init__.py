@@ -1,1 +1,1 @@
-"""Long computations: kept by `store`, ordered by `scheduler`, and run in `worker` processes."""
+"""Long computations: `scheduler` takes them, a `store` keeps them, and `runner` runs them."""

@@ -1,22 +1,23 @@
-"""The life of a job: queued → running → done, failed or cancelled → expired."""
+"""What the routes do with jobs, whichever store keeps them."""
 
 import asyncio
 import logging
 import time
 import uuid
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
-from functools import partial
-from typing import Any
-
-from numpy.typing import NDArray
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, get_args
 
 from densio_service import limits
 from densio_service.errors import Problem
 from densio_service.hub import Hub
-from densio_service.jobs.pool import Pool
-from densio_service.jobs.store import Job, JobStore, Kind, Status
-from densio_service.jobs.worker import Order, Report
+from densio_service.jobs import life
+from densio_service.jobs.background import in_background
+from densio_service.jobs.runner import Runner
+from densio_service.jobs.store import Arrays, Job, JobStore, Kind, Status
 from densio_service.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -30,140 +31,135 @@ def topic(job_id: str) -> tuple[str, str]:
 
 class Scheduler:
     def __init__(self, store: JobStore, hub: Hub, settings: Settings) -> None:
-        self.store, self._hub, self._settings = store, hub, settings
-        self.jobs: dict[str, Job] = {}  # oldest first
-        self._pool = Pool(settings.workers)
-        self._unfinished: dict[str, asyncio.Task[None]] = {}
-        self._cancelling: set[str] = set()
+        self._store, self._hub, self._settings = store, hub, settings
+        self._runner = Runner(store, settings)
+        self._endings: dict[str, asyncio.Event] = {}
         self._being_stored = 0
+        self._stopping = False
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Take up the stored jobs. At the end, unfinished ones are left for the next start."""
-        self._stopping: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
-        async with self._pool.running():
-            for job in self.store.load():
-                self._adopt(job)
-            sweeper = asyncio.create_task(self._keep_sweeping())
-            try:
-                yield
-            finally:
-                tasks = [sweeper, *self._unfinished.values()]
-                for task in tasks:
-                    task.cancel()
-                await asyncio.wait(tasks)
+        async with (
+            self._store.opened(self._on_change),
+            self._runner.running(),
+            in_background(self._keep_sweeping()),
+        ):
+            yield
 
-    def find(self, job_id: str) -> Job:
-        if job_id not in self.jobs:
-            raise Problem(404, f"There is no job {job_id[:50]!r}. It may have expired.")
-        return self.jobs[job_id]
+    def stop_waiting(self) -> None:
+        """Let all who wait for a job have its present status, since the server is stopping."""
+        self._stopping = True
+        for ending in self._endings.values():
+            ending.set()
+
+    def scratch(self) -> TemporaryDirectory[str]:
+        return self._store.scratch()
+
+    def counts(self) -> dict[Status, int]:
+        """In a cluster, every replica counts all jobs."""
+        counts = Counter(job.status for job in self._store.jobs.values())
+        return {status: counts[status] for status in get_args(Status)}
+
+    async def all(self) -> list[Job]:
+        """Oldest first."""
+        await self._store.refresh()
+        return sorted(self._store.jobs.values(), key=lambda job: job.created)
+
+    async def find(self, job_id: str) -> Job:
+        """With every change that any replica has acknowledged."""
+        await self._store.refresh()
+        return self.last_seen(job_id)
+
+    def last_seen(self, job_id: str) -> Job:
+        if job_id not in self._store.jobs:
+            raise _no_such(job_id)
+        return self._store.jobs[job_id]
 
     def expiry(self, job: Job) -> float | None:
         return job.finished and job.finished + self._settings.job_expiry_seconds
 
-    def require_room(self) -> None:
+    async def require_room(self) -> None:
+        await self._store.refresh()
         limit = self._settings.max_queued_jobs
-        if len(self._unfinished) + self._being_stored >= self._settings.workers + limit:
+        ahead = sum(
+            job.status == "queued" or (job.status == "running" and job.id in self._runner.attempts)
+            for job in self._store.jobs.values()
+        )
+        if ahead + self._being_stored >= self._settings.workers + limit:
             raise Problem(429, f"The queue is full, at {limit} jobs (--max-queued-jobs).")
 
     async def submit(
-        self,
-        kind: Kind,
-        options: dict[str, Any],
-        inputs: Mapping[str, NDArray[Any]],
-        rate: int | None,
+        self, kind: Kind, options: dict[str, Any], inputs: Arrays, rate: int | None
     ) -> Job:
         """Returns once the job would survive a crash. Raises OSError if it cannot be stored."""
-        self.require_room()
+        await self.require_room()
         job = Job(uuid.uuid4().hex, kind, options, time.time(), rate)
         self._being_stored += 1
         try:
-            await asyncio.to_thread(self.store.create, job, inputs)
+            await self._store.create(job, inputs)
         finally:
             self._being_stored -= 1
-        self._adopt(job)
         return job
 
-    async def wait(self, job: Job, seconds: float) -> None:
-        """Until the job has finished, but no longer than this."""
-        if seconds and (task := self._unfinished.get(job.id)):
-            await asyncio.wait(
-                [task, self._stopping], timeout=seconds, return_when="FIRST_COMPLETED"
-            )
+    async def wait(self, job_id: str, seconds: float) -> Job:
+        """The job once it has finished, or as it is after so long."""
+        if seconds and not self.last_seen(job_id).finished and not self._stopping:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._endings.setdefault(job_id, asyncio.Event()).wait()
+        return self.last_seen(job_id)
 
-    def stop_waiting(self) -> None:
-        """Let all who wait for a job have its present status, since the server is stopping."""
-        self._stopping.cancel()
-
-    async def cancel(self, job: Job) -> None:
-        task = self._unfinished[job.id]
-        if job.id not in self._cancelling:
-            self._cancelling.add(job.id)
-            task.cancel()
-        await asyncio.wait([task])
+    async def cancel(self, job_id: str) -> Job:
+        await self._store.update(job_id, life.cancel)
+        job = self.last_seen(job_id)
+        if attempt := self._runner.attempts.get(job_id):
+            await attempt.over.wait()
+        return job
 
     async def remove(self, job: Job) -> None:
-        if self.jobs.pop(job.id, None):
-            self._hub.notify([topic(job.id)])
-            await asyncio.to_thread(self.store.remove, job)
+        await self._store.remove(job)
 
-    def _adopt(self, job: Job) -> None:
-        self.jobs[job.id] = job
-        if job.finished:
-            return
-        if job.attempts >= limits.JOB_ATTEMPTS:
-            job.error = f"The server died during each of {job.attempts} attempts at this job."
-            self._finish(job, "failed")
-            return
-        job.status, job.progress = "queued", 0.0
-        task = self._unfinished[job.id] = asyncio.create_task(self._run(job))
-        task.add_done_callback(lambda _: self._release(job))
-
-    def _release(self, job: Job) -> None:
-        del self._unfinished[job.id]
-        if job.id in self._cancelling and not job.finished:
-            self._finish(job, "cancelled")
-        self._cancelling.discard(job.id)
-
-    async def _run(self, job: Job) -> None:
-        order = Order(job.kind, str(self.store.folder(job)), job.options)
-        async with self._pool.borrow() as worker:
-            job.status, job.attempts = "running", job.attempts + 1
-            self._record(job)
-            try:
-                progress = partial(self._advance, job)
-                report = await worker.run(order, self._settings.job_seconds, progress)
-            except asyncio.CancelledError:
-                job.attempts -= 1  # An orderly stop is not the job's fault.
-                self._record(job)
-                raise
-        self._conclude(job, report)
-
-    def _advance(self, job: Job, progress: float) -> None:
-        job.progress = progress
-        self._hub.notify([topic(job.id)])
-
-    def _conclude(self, job: Job, report: Report) -> None:
-        job.progress = max(job.progress, report.progress)
-        job.error, job.bad_input = report.error, report.bad_input
-        self._finish(job, "done" if report.error is None else "failed")
-
-    def _finish(self, job: Job, status: Status) -> None:
-        job.status, job.finished = status, time.time()
-        self._record(job)
-
-    def _record(self, job: Job) -> None:
+    @asynccontextmanager
+    async def files(self, job: Job, *names: str) -> AsyncIterator[Path]:
+        """A folder that has, until the block ends, those of these files that the job has."""
         try:
-            self.store.save(job)
+            async with self._store.workspace(job) as folder:
+                await self._store.fetch(job, folder, names)
+                yield folder
+        except FileNotFoundError:
+            raise _no_such(job.id) from None
         except OSError as error:
-            logger.error("Cannot record job %s, so a restart will rerun it: %s", job.id, error)
-        self._hub.notify([topic(job.id)])
+            raise Problem(503, f"The server cannot read the result: {error.strerror}.") from None
+
+    async def read(self, job: Job, name: str) -> bytes:
+        async with self.files(job, name) as folder:
+            return await asyncio.to_thread((folder / name).read_bytes)
+
+    def _on_change(self, job_id: str) -> None:
+        self._hub.notify([topic(job_id)])
+        job = self._store.jobs.get(job_id)
+        if (job is None or job.finished) and job_id in self._endings:
+            self._endings.pop(job_id).set()
 
     async def _keep_sweeping(self) -> None:
         while True:
-            finished = [job for job in self.jobs.values() if job.finished]
-            surplus = len(finished) - limits.FINISHED_JOBS
-            for place, job in enumerate(finished):
-                if place < surplus or (self.expiry(job) or 0) < time.time():
-                    await self.remove(job)
+            try:
+                await self._sweep()
+            except Problem as problem:
+                logger.warning("Expired jobs are kept for now. %s", problem.detail)
+            except OSError as error:
+                logger.error("Cannot remove an expired job: %s", error)
             await asyncio.sleep(min(SECONDS_BETWEEN_SWEEPS, self._settings.job_expiry_seconds / 2))
+
+    async def _sweep(self) -> None:
+        finished = [job for job in await self.all() if job.finished]
+        surplus = len(finished) - limits.FINISHED_JOBS
+        for place, job in enumerate(finished):
+            is_due = place < surplus or (self.expiry(job) or 0) < time.time()
+            if is_due and job.id in self._store.jobs:
+                await self.remove(job)
+        await self._store.tidy()
+
+
+def _no_such(job_id: str) -> Problem:
+    return Problem(404, f"There is no job {job_id[:50]!r}. It may have expired.")

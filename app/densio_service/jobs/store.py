@@ -1,33 +1,26 @@
-"""Jobs on disk: a folder each, since inputs and results can be a gigabyte.
+"""A job's record and files, and what is asked of the place that keeps them."""
 
-A job exists once its job.json does. That file is replaced whole, and only after all that it
-promises has been written.
-"""
-
-import logging
-import os
-import re
-import shutil
-import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Any, Literal
+from tempfile import TemporaryDirectory
+from typing import Any, Literal, Protocol
 
 import msgspec
-import numpy as np
 from numpy.typing import NDArray
-
-logger = logging.getLogger(__name__)
 
 Kind = Literal["fit", "transition", "separation"]
 Status = Literal["queued", "running", "done", "failed", "cancelled"]
+Arrays = Mapping[str, NDArray[Any]]
 
-RECORD, RESULT, MODEL = "job.json", "result.json", "model.json"
-VALUES, WEIGHTS, TIMES, SOURCES = "values.npy", "weights.npy", "times.npy", "sources.npy"
-OUR_FOLDER = re.compile(r"[0-9a-f]{32}|densio-upload-\w+")
+VALUES, WEIGHTS, TIMES = "values.npy", "weights.npy", "times.npy"
+RESULT, MODEL, SOURCES = "result.json", "model.json", "sources.npy"
+INPUTS = VALUES, WEIGHTS
+"""Kept until the job finishes. TIMES stays, to go with the SOURCES."""
+OUTPUTS = RESULT, MODEL, SOURCES
 
 
-class Job(msgspec.Struct):
+class Job(msgspec.Struct, frozen=True):
     """Users' data depends on this layout: add only fields with defaults."""
 
     id: str
@@ -41,73 +34,47 @@ class Job(msgspec.Struct):
     finished: float | None = None
     error: str | None = None
     bad_input: bool = False
+    run: str = ""
+    """Names the latest attempt, which alone may finish the job."""
 
 
-class JobStore:
-    """Methods that write raise OSError when they cannot."""
+Change = Callable[[Job], Job]
 
-    def __init__(self, data_dir: Path, *, fsync: bool) -> None:
-        self._root, self._fsync = data_dir.absolute() / "jobs", fsync
 
-    def folder(self, job: Job) -> Path:
-        return self._root / job.id
+class JobStore(Protocol):
+    """What cannot be done now raises Problem(503), or OSError if a local disk is at fault."""
 
-    def load(self) -> list[Job]:
-        """All jobs, oldest first. Clears away what a kill left half-made."""
-        self._root.mkdir(exist_ok=True)
-        jobs = []
-        for folder in self._root.iterdir():
-            if not OUR_FOLDER.fullmatch(folder.name):
-                continue  # The data folder may have had a `jobs` before.
-            try:
-                jobs.append(msgspec.json.decode((folder / RECORD).read_bytes(), type=Job))
-            except (FileNotFoundError, NotADirectoryError):
-                shutil.rmtree(folder, ignore_errors=True)
-            except msgspec.DecodeError as error:
-                logger.error("%s is damaged, and is left alone: %s", folder / RECORD, error)
-        return sorted(jobs, key=lambda job: job.created)
+    @property
+    def jobs(self) -> Mapping[str, Job]:
+        """By id. It may lag behind other replicas, except just after `refresh`."""
 
-    def scratch(self) -> tempfile.TemporaryDirectory[str]:
-        """A place for an upload, on the data's own disk."""
-        return tempfile.TemporaryDirectory(
-            prefix="densio-upload-", dir=self._root, ignore_cleanup_errors=True
-        )
+    def opened(self, on_change: Callable[[str], None]) -> AbstractAsyncContextManager[None]:
+        """`on_change` is given the id of each job that appears, changes or goes in `jobs`."""
 
-    def create(self, job: Job, inputs: Mapping[str, NDArray[Any]]) -> None:
-        self.folder(job).mkdir()
-        try:
-            for name, array in inputs.items():
-                np.save(self.folder(job) / name, array)
-            self.save(job)
-            self._flush(self._root)
-        except OSError:
-            self.remove(job)
-            raise
+    async def refresh(self) -> None: ...
 
-    def save(self, job: Job) -> None:
-        folder = self.folder(job)
-        if job.finished and job.status != "done":
-            self._drop_inputs(job)  # First, to make room on a full disk.
-        draft = folder / f"{RECORD}.new"
-        draft.write_bytes(msgspec.json.encode(job))
-        self._flush(*folder.iterdir())
-        draft.replace(folder / RECORD)
-        self._flush(folder)
-        if job.finished:
-            self._drop_inputs(job)
+    async def create(self, job: Job, inputs: Arrays) -> None:
+        """Store it and queue it."""
 
-    def _drop_inputs(self, job: Job) -> None:
-        for name in VALUES, WEIGHTS:
-            (self.folder(job) / name).unlink(missing_ok=True)
+    async def update(self, job_id: str, change: Change) -> None:
+        """Apply a change to the newest record, if there is one, as a single step."""
 
-    def remove(self, job: Job) -> None:
-        (self.folder(job) / RECORD).unlink(missing_ok=True)
-        shutil.rmtree(self.folder(job), ignore_errors=True)
+    async def remove(self, job: Job) -> None: ...
 
-    def _flush(self, *paths: Path) -> None:
-        for path in paths if self._fsync else ():
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+    def take(self) -> AbstractAsyncContextManager[str]:
+        """Wait for the id at the head of the queue. Left unfinished, that job is offered again."""
+
+    def workspace(self, job: Job) -> AbstractAsyncContextManager[Path]:
+        """A local folder for the job's files."""
+
+    async def fetch(self, job: Job, folder: Path, names: tuple[str, ...]) -> None:
+        """Bring into a workspace those of the named files that the job has."""
+
+    async def keep(self, job: Job, folder: Path) -> None:
+        """Store the OUTPUTS that this run left in a workspace."""
+
+    def scratch(self) -> TemporaryDirectory[str]:
+        """A place for an upload."""
+
+    async def tidy(self) -> None:
+        """Repair what another replica left half-done when it died."""

@@ -1,0 +1,92 @@
+"""The ids of unfinished jobs, in a JetStream work queue that all replicas pull from.
+
+A replica keeps saying that it is at work on an id. When it falls silent, JetStream offers the id
+to another.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+
+from nats.aio.msg import Msg
+from nats.js.api import AckPolicy, ConsumerConfig, RetentionPolicy, StreamConfig
+
+from densio_service.cluster.broker import Broker
+from densio_service.cluster.jobs_records import append_after
+from densio_service.cluster.retries import UNAVAILABLE, insist
+from densio_service.jobs.background import in_background
+from densio_service.jobs.store import Job
+
+SECONDS_OF_SILENCE = 15
+"""After which a replica is taken for dead. Longer than NATS takes to fail over."""
+
+SECONDS_BETWEEN_SIGNS = 2
+SECONDS_PER_PULL = 2
+CONSUMER = "workers"
+
+
+class WorkQueue:
+    """Methods raise one of UNAVAILABLE when NATS fails them, but `take` waits."""
+
+    def __init__(self, broker: Broker, jobs: Mapping[str, Job]) -> None:
+        self._broker, self._js, self._jobs = broker, broker.js, jobs
+        self._stream, self._subject = f"{broker.prefix}_job_queue", f"{broker.prefix}.job_queue"
+        self._pulling = asyncio.Lock()  # With one pull for each replica, they take turns.
+
+    async def ensure(self) -> None:
+        await self._broker.ensure_stream(
+            StreamConfig(
+                self._stream, subjects=[self._at("*")], retention=RetentionPolicy.WORK_QUEUE
+            )
+        )
+        consumer = ConsumerConfig(
+            durable_name=CONSUMER,
+            ack_policy=AckPolicy.EXPLICIT,
+            ack_wait=SECONDS_OF_SILENCE,
+            max_ack_pending=-1,
+        )
+        await self._broker.ensure_consumer(self._stream, consumer)
+        self._pulls = await self._js.pull_subscribe_bind(CONSUMER, self._stream)
+
+    async def put(self, job_id: str) -> None:
+        """Unless it is there already."""
+        await insist(lambda: append_after(self._broker, self._at(job_id), 0, job_id.encode()))
+
+    async def restore_missing(self) -> None:
+        """Queue the jobs whose replica died just after it had recorded them."""
+        if unfinished := [job.id for job in self._jobs.values() if not job.finished]:
+            info = await self._js.stream_info(self._stream, self._at("*"))
+            for job_id in unfinished:
+                if self._at(job_id) not in (info.state.subjects or {}):
+                    await self.put(job_id)
+
+    @asynccontextmanager
+    async def take(self) -> AsyncIterator[str]:
+        message = await self._pull()
+        job_id = message.data.decode()
+        try:
+            async with in_background(self._keep_claiming(message)):
+                yield job_id
+        finally:
+            job = self._jobs.get(job_id)
+            with suppress(*UNAVAILABLE):  # It is then offered again, and found as it is.
+                if job is None or job.finished:
+                    await message.ack()
+                elif job.status == "queued":
+                    await message.nak()
+
+    async def _pull(self) -> Msg:
+        async with self._pulling:
+            while True:
+                with suppress(*UNAVAILABLE):
+                    return (await self._pulls.fetch(1, SECONDS_PER_PULL))[0]
+                await asyncio.sleep(0.02)  # In an outage, a pull can fail at once.
+
+    async def _keep_claiming(self, message: Msg) -> None:
+        while True:
+            await asyncio.sleep(SECONDS_BETWEEN_SIGNS)
+            with suppress(*UNAVAILABLE):
+                await message.in_progress()
+
+    def _at(self, job_id: str) -> str:
+        return f"{self._subject}.{job_id}"

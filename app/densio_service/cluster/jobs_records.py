@@ -1,0 +1,145 @@
+"""Every job's record, in a JetStream stream with a subject for each, and this replica's copy.
+
+The copy is read from the stream's leader, never from a follower. A replica that changes a record
+tells the others to read on; they also do so unasked, since that news can be lost.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+
+import msgspec
+from nats.aio.msg import Msg
+from nats.js.api import Header, StreamConfig
+from nats.js.errors import BadRequestError, NotFoundError
+
+from densio_service.cluster.broker import Broker
+from densio_service.cluster.retries import SECONDS_PER_REQUEST, UNAVAILABLE, insist
+from densio_service.jobs.background import in_background
+from densio_service.jobs.store import Change, Job
+
+SECONDS_BETWEEN_READS = 2
+
+MARK = "mark"
+"""The one subject that is not a job's."""
+
+WRONG_LAST_SEQUENCE = 10071
+"""JetStream's error code for a conditional append that lost a race."""
+
+
+async def append_after(broker: Broker, subject: str, sequence: int, data: bytes) -> bool:
+    """Append only if that is the subject's last message, or with 0, if it has none."""
+    condition = {Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: str(sequence)}
+    try:
+        await broker.js.publish(subject, data, headers=condition)
+    except BadRequestError as error:
+        if error.err_code != WRONG_LAST_SEQUENCE:
+            raise
+        return False
+    return True
+
+
+class Records:
+    """Methods raise one of UNAVAILABLE when NATS fails them."""
+
+    def __init__(self, broker: Broker) -> None:
+        self._broker, self._js = broker, broker.js
+        self._stream, self._subject = f"{broker.prefix}_jobs", f"{broker.prefix}.jobs"
+        self._news = f"{broker.prefix}.job-news"
+        self.jobs: dict[str, Job] = {}
+        self._sequences: dict[str, int] = {}
+        self._position = 0
+        self._reading, self._stale = asyncio.Lock(), asyncio.Event()
+
+    async def ensure(self) -> None:
+        await self._broker.ensure_stream(
+            StreamConfig(self._stream, subjects=[self._at("*")], max_msgs_per_subject=1)
+        )
+
+    @asynccontextmanager
+    async def following(self, on_change: Callable[[str], None]) -> AsyncIterator[None]:
+        async def hear(_: Msg) -> None:
+            self._stale.set()
+
+        self._on_change = on_change
+        await self._broker.client.subscribe(self._news, cb=hear)
+        async with in_background(self._keep_reading()):
+            yield
+
+    async def refresh(self) -> None:
+        async def refresh() -> None:
+            # A leader that is cut off answers reads for some seconds more, but takes no write.
+            await self._js.publish(self._at(MARK))
+            await self._catch_up()
+
+        await insist(refresh, SECONDS_PER_REQUEST)
+
+    async def create(self, job: Job) -> None:
+        await insist(lambda: self._write(job, after=0))
+        await insist(self._catch_up)
+
+    async def update(self, job_id: str, change: Change) -> None:
+        async def update() -> None:
+            await self._catch_up()
+            while (job := self.jobs.get(job_id)) and (changed := change(job)) != job:
+                written = await self._write(changed, after=self._sequences[job_id])
+                await self._catch_up()
+                if written:
+                    return
+
+        await insist(update)
+
+    async def remove(self, job_id: str) -> None:
+        await insist(lambda: self._js.purge_stream(self._stream, subject=self._at(job_id)))
+        self._forget(job_id)
+        await self._broker.client.publish(self._news)
+
+    async def _write(self, job: Job, after: int) -> bool:
+        written = await append_after(
+            self._broker, self._at(job.id), after, msgspec.json.encode(job)
+        )
+        await self._broker.client.publish(self._news)
+        return written
+
+    async def _keep_reading(self) -> None:
+        while True:
+            with suppress(*UNAVAILABLE):
+                await self._catch_up()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(SECONDS_BETWEEN_READS):
+                    await self._stale.wait()
+            self._stale.clear()
+
+    async def _catch_up(self) -> None:
+        async with self._reading:
+            with suppress(NotFoundError):
+                while True:
+                    await self._read_next()
+            state = (await self._js.stream_info(self._stream)).state
+            if (state.last_seq, state.messages) != (self._position, len(self._sequences)):
+                await self._forget_removed()
+
+    async def _read_next(self) -> None:
+        message = await self._js.get_msg(self._stream, self._position + 1, self._at("*"), next=True)
+        assert message.subject
+        assert message.seq
+        key = message.subject.rpartition(".")[2]
+        self._position = self._sequences[key] = message.seq
+        if message.data:
+            self.jobs[key] = msgspec.json.decode(message.data, type=Job)
+            self._on_change(key)
+
+    async def _forget_removed(self) -> None:
+        state = (await self._js.stream_info(self._stream, self._at("*"))).state
+        if state.last_seq < self._position:
+            raise TimeoutError("a former leader answered")
+        for job_id in [key for key in self.jobs if self._at(key) not in (state.subjects or {})]:
+            self._forget(job_id)
+
+    def _forget(self, job_id: str) -> None:
+        if self.jobs.pop(job_id, None):
+            del self._sequences[job_id]
+            self._on_change(job_id)
+
+    def _at(self, key: str) -> str:
+        return f"{self._subject}.{key}"

@@ -1,0 +1,157 @@
+"""One server's jobs, on its disk: a folder each, since inputs and results can be a gigabyte.
+
+A job exists once its job.json does. That file is replaced whole, and only after all that it
+promises has been written.
+"""
+
+import asyncio
+import logging
+import os
+import re
+import shutil
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from densio_service.hub import Hub
+from densio_service.jobs.scheduler import Scheduler
+from densio_service.jobs.store import INPUTS, Arrays, Change, Job
+from densio_service.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+RECORD = "job.json"
+OUR_FOLDER = re.compile(r"[0-9a-f]{32}|densio-upload-\w+")
+
+
+def embedded_jobs(hub: Hub, settings: Settings) -> Scheduler:
+    return Scheduler(FolderStore(settings.data_dir, fsync=settings.fsync), hub, settings)
+
+
+class FolderStore:
+    """A `JobStore`."""
+
+    def __init__(self, data_dir: Path, *, fsync: bool) -> None:
+        self._root, self._fsync = data_dir.absolute() / "jobs", fsync
+        self.jobs: dict[str, Job] = {}
+        self._queue = asyncio.Queue[str]()
+
+    @asynccontextmanager
+    async def opened(self, on_change: Callable[[str], None]) -> AsyncIterator[None]:
+        self._on_change = on_change
+        for job in self._load():
+            self._adopt(job if job.finished else replace(job, status="queued", progress=0.0))
+        yield
+
+    async def create(self, job: Job, inputs: Arrays) -> None:
+        await asyncio.to_thread(self._create, job, inputs)
+        self._adopt(job)
+
+    async def update(self, job_id: str, change: Change) -> None:
+        if (before := self.jobs.get(job_id)) is None:
+            return
+        job = self.jobs[job_id] = change(before)
+        if replace(before, progress=job.progress) != job:  # Progress is of no use after a crash.
+            try:
+                self._save(job)
+            except OSError as error:
+                logger.error("Cannot record job %s, so a restart will rerun it: %s", job.id, error)
+        self._on_change(job_id)
+
+    async def remove(self, job: Job) -> None:
+        if self.jobs.pop(job.id, None):
+            self._on_change(job.id)
+            await asyncio.to_thread(self._remove, job)
+
+    @asynccontextmanager
+    async def take(self) -> AsyncIterator[str]:
+        yield await self._queue.get()
+
+    @asynccontextmanager
+    async def workspace(self, job: Job) -> AsyncIterator[Path]:
+        yield self._folder(job)
+
+    def scratch(self) -> TemporaryDirectory[str]:
+        """On the data's own disk."""
+        return TemporaryDirectory(
+            prefix="densio-upload-", dir=self._root, ignore_cleanup_errors=True
+        )
+
+    async def fetch(self, job: Job, folder: Path, names: tuple[str, ...]) -> None:
+        """They are there already."""
+
+    async def keep(self, job: Job, folder: Path) -> None:
+        """They are where they belong."""
+
+    async def refresh(self) -> None:
+        """Nobody else changes these jobs."""
+
+    async def tidy(self) -> None:
+        """Only this server's own death leaves a mess, and `opened` has cleared that."""
+
+    def _adopt(self, job: Job) -> None:
+        self.jobs[job.id] = job
+        if not job.finished:
+            self._queue.put_nowait(job.id)
+
+    def _folder(self, job: Job) -> Path:
+        return self._root / job.id
+
+    def _load(self) -> list[Job]:
+        """All jobs, oldest first. Clears away what a kill left half-made."""
+        self._root.mkdir(exist_ok=True)
+        jobs = []
+        for folder in self._root.iterdir():
+            if not OUR_FOLDER.fullmatch(folder.name):
+                continue  # The data folder may have had a `jobs` before.
+            try:
+                jobs.append(msgspec.json.decode((folder / RECORD).read_bytes(), type=Job))
+            except (FileNotFoundError, NotADirectoryError):
+                shutil.rmtree(folder, ignore_errors=True)
+            except msgspec.DecodeError as error:
+                logger.error("%s is damaged, and is left alone: %s", folder / RECORD, error)
+        return sorted(jobs, key=lambda job: job.created)
+
+    def _create(self, job: Job, inputs: Arrays) -> None:
+        self._folder(job).mkdir()
+        try:
+            for name, array in inputs.items():
+                np.save(self._folder(job) / name, array)
+            self._save(job)
+            self._flush(self._root)
+        except OSError:
+            self._remove(job)
+            raise
+
+    def _save(self, job: Job) -> None:
+        folder = self._folder(job)
+        if job.finished and job.status != "done":
+            self._drop_inputs(job)  # First, to make room on a full disk.
+        draft = folder / f"{RECORD}.new"
+        draft.write_bytes(msgspec.json.encode(job))
+        self._flush(*folder.iterdir())
+        draft.replace(folder / RECORD)
+        self._flush(folder)
+        if job.finished:
+            self._drop_inputs(job)
+
+    def _drop_inputs(self, job: Job) -> None:
+        for name in INPUTS:
+            (self._folder(job) / name).unlink(missing_ok=True)
+
+    def _remove(self, job: Job) -> None:
+        (self._folder(job) / RECORD).unlink(missing_ok=True)
+        shutil.rmtree(self._folder(job), ignore_errors=True)
+
+    def _flush(self, *paths: Path) -> None:
+        for path in paths if self._fsync else ():
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)

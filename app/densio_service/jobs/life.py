@@ -1,0 +1,56 @@
+"""The life of a job: queued → running → done, failed or cancelled.
+
+Each step gives the record that follows, or the same one if the step does not apply. So when
+replicas race, or a step is repeated after a lost answer, a job still finishes once.
+"""
+
+import time
+
+from msgspec.structs import replace
+
+from densio_service import limits
+from densio_service.jobs.store import Job
+from densio_service.jobs.worker import Report
+
+
+def is_in(run: str, job: Job) -> bool:
+    return job.status == "running" and job.run == run
+
+
+def start(run: str, job: Job) -> Job:
+    """A job that is running is taken over: the queue offers it only once its runner is silent."""
+    if job.finished or job.run == run:
+        return job
+    if job.attempts >= limits.JOB_ATTEMPTS:
+        error = f"The server died during each of {job.attempts} attempts at this job."
+        return replace(job, status="failed", finished=time.time(), error=error)
+    return replace(job, status="running", run=run, progress=0.0, attempts=job.attempts + 1)
+
+
+def advance(run: str, progress: float, job: Job) -> Job:
+    return replace(job, progress=progress) if is_in(run, job) else job
+
+
+def conclude(run: str, report: Report, job: Job) -> Job:
+    if not is_in(run, job):
+        return job
+    return replace(
+        job,
+        status="done" if report.error is None else "failed",
+        finished=time.time(),
+        progress=max(job.progress, report.progress),
+        error=report.error,
+        bad_input=report.bad_input,
+    )
+
+
+def give_up(run: str, job: Job) -> Job:
+    """Its server is stopping, or was taken for dead. Neither is held against the job."""
+    if job.finished or not job.run:
+        return job
+    job = replace(job, attempts=max(job.attempts - 1, 0))
+    return replace(job, status="queued", run="", progress=0.0) if job.run == run else job
+
+
+def cancel(job: Job) -> Job:
+    return job if job.finished else replace(job, status="cancelled", finished=time.time())

@@ -1,0 +1,117 @@
+"""Takes jobs from the queue, and sees each through a worker."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from densio_service.errors import Problem
+from densio_service.jobs import life
+from densio_service.jobs.background import in_background
+from densio_service.jobs.pool import Pool
+from densio_service.jobs.store import INPUTS, Job, JobStore
+from densio_service.jobs.worker import Order, Report
+from densio_service.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+SECONDS_BETWEEN_LOOKS = 0.1
+"""At a running job: to record its progress, and to see whether it is still wanted."""
+
+
+@dataclass
+class Attempt:
+    run: str = field(default_factory=lambda: secrets.token_hex(6))
+    progress: float = 0.0
+    over: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Runner:
+    def __init__(self, store: JobStore, settings: Settings) -> None:
+        self._store, self._settings = store, settings
+        self._pool = Pool(settings.workers)
+        self.attempts: dict[str, Attempt] = {}
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """At the end, unfinished jobs go back to the queue."""
+        loops = (self._keep_working() for _ in range(self._settings.workers))
+        async with self._pool.running(), in_background(*loops):
+            yield
+
+    async def _keep_working(self) -> None:
+        while True:
+            try:
+                async with self._store.take() as job_id:
+                    if job_id not in self.attempts:  # After an outage, it can be offered twice.
+                        await self._attend(job_id)
+            except Exception:
+                logger.exception("An attempt at a job broke off.")
+                await asyncio.sleep(1)
+
+    async def _attend(self, job_id: str) -> None:
+        attempt = self.attempts[job_id] = Attempt()
+        update = partial(self._store.update, job_id)
+        try:
+            await _patiently(partial(update, partial(life.start, attempt.run)))
+            if job := self._still_ours(job_id, attempt):
+                try:
+                    if report := await self._supervise(job, attempt):
+                        conclusion = partial(life.conclude, attempt.run, report)
+                        await _patiently(partial(update, conclusion))
+                except asyncio.CancelledError:
+                    await self._give_up(job_id, attempt)
+                    raise
+                await self._give_up(job_id, attempt)
+        finally:
+            del self.attempts[job_id]
+            attempt.over.set()
+
+    async def _give_up(self, job_id: str, attempt: Attempt) -> None:
+        if (job := self._store.jobs.get(job_id)) and not job.finished:
+            with suppress(Problem):
+                await self._store.update(job_id, partial(life.give_up, attempt.run))
+
+    async def _supervise(self, job: Job, attempt: Attempt) -> Report | None:
+        """None if the job was cancelled, or taken over by another replica."""
+        async with in_background(self._compute(job, attempt)) as (work,):
+            while not (await asyncio.wait([work], timeout=SECONDS_BETWEEN_LOOKS))[0]:
+                if not (latest := self._still_ours(job.id, attempt)):
+                    return None
+                if latest.progress != attempt.progress:
+                    with suppress(Problem):
+                        step = partial(life.advance, attempt.run, attempt.progress)
+                        await self._store.update(job.id, step)
+            return work.result()
+
+    async def _compute(self, job: Job, attempt: Attempt) -> Report:
+        def note(progress: float) -> None:
+            attempt.progress = progress
+
+        try:
+            async with self._store.workspace(job) as folder, self._pool.borrow() as worker:
+                await _patiently(partial(self._store.fetch, job, folder, INPUTS))
+                order = Order(job.kind, str(folder), job.options)
+                report = await worker.run(order, self._settings.job_seconds, note)
+                if report.error is None:
+                    await _patiently(partial(self._store.keep, job, folder))
+                return report
+        except OSError as error:
+            return Report(finished=True, error=f"The job's files cannot be used: {error}")
+
+    def _still_ours(self, job_id: str, attempt: Attempt) -> Job | None:
+        job = self._store.jobs.get(job_id)
+        return job if job and life.is_in(attempt.run, job) else None
+
+
+async def _patiently(step: Callable[[], Awaitable[None]]) -> None:
+    """Sit out an outage of the store, rather than throw the work away."""
+    while True:
+        try:
+            return await step()
+        except Problem as problem:
+            logger.warning("A job is held up. %s", problem.detail)
+            await asyncio.sleep(1)
