@@ -36,6 +36,18 @@ def internal_error() -> Problem:
     return Problem(500, "The server failed on this request. Its log has the cause.")
 
 
+def unchanged(cause: str) -> Problem:
+    return Problem(503, f"{cause} Nothing was changed; try again.")
+
+
+def unknown_outcome(cause: str) -> Problem:
+    return Problem(
+        503,
+        f"{cause} The change may have been stored. Sending it again is harmless if its readings"
+        " have times, or if it has an Idempotency-Key.",
+    )
+
+
 def invalid(errors: Iterable[Mapping[str, Any]]) -> Problem:
     """A 422 that names each field that pydantic refused."""
     return Problem(422, name_faults(errors))

@@ -11,8 +11,13 @@ from dataclasses import dataclass
 from densio_service.errors import Problem
 
 LONGEST_INTERVAL = 86_400
+SECONDS_TO_RETRY = 1.0
+
+EVENTS = ("events",)
+"""The topic of the fleet's events. A stream's topic is its name."""
 
 Render = Callable[[], Awaitable[str | None]]
+"""Gives the message to send now, if there is one."""
 
 
 @dataclass(eq=False, slots=True)
@@ -20,7 +25,6 @@ class Subscription:
     topic: Hashable
     interval: float
     render: Render
-    """The message to send now, if there is one."""
     outbox: "asyncio.Queue[Subscription]"
     active: bool = True
     pending: asyncio.Handle | None = None
@@ -36,26 +40,31 @@ class Subscription:
         """Called when the subscription comes out of its outbox."""
         self.pending = None
         self.not_before = asyncio.get_running_loop().time() + self.interval
-        return await self.render() if self.active else None
+        try:
+            return await self.render() if self.active else None
+        except Problem:  # An outage, after which there may be no change to prompt the push.
+            self.not_before = asyncio.get_running_loop().time() + SECONDS_TO_RETRY
+            self.wake()
+            return None
 
 
 class Hub:
     def __init__(self, limit: int) -> None:
-        self._limit, self._count = limit, 0
+        self._limit, self.subscriptions = limit, 0
         self._by_topic: dict[Hashable, set[Subscription]] = {}
 
     def add(self, subscription: Subscription) -> None:
-        if self._count >= self._limit:
+        if self.subscriptions >= self._limit:
             raise Problem(429, f"The limit is {self._limit:,} subscriptions (--max-subscriptions).")
         self._by_topic.setdefault(subscription.topic, set()).add(subscription)
-        self._count += 1
+        self.subscriptions += 1
         subscription.wake()
 
     def remove(self, subscription: Subscription) -> None:
         subscription.active = False
         if subscription.pending:
             subscription.pending.cancel()
-        self._count -= 1
+        self.subscriptions -= 1
         self._by_topic[subscription.topic].remove(subscription)
         if not self._by_topic[subscription.topic]:
             del self._by_topic[subscription.topic]
@@ -64,3 +73,6 @@ class Hub:
         for topic in filter(self._by_topic.__contains__, topics):
             for subscription in self._by_topic[topic]:
                 subscription.wake()
+
+    def notify_all(self) -> None:
+        self.notify(self._by_topic)

@@ -12,6 +12,21 @@ KEEP = 100_000
 KEYS = 1024
 """Idempotency keys that a stream remembers."""
 
+FALSE_EVENTS = 1000
+"""The most false events per 100,000 readings that may be asked for."""
+
+STREAM_EVENTS = 100
+"""Events that a stream remembers."""
+
+FLEET_EVENTS = 20_000
+"""Live events that the fleet's list remembers."""
+
+EVENT_PAGE = 1000
+"""Events in one answer or push."""
+
+ALERT_SERIES = 200
+"""Series of one metric about streams in trouble."""
+
 POINTS = 10_000
 """Points or quantile levels at which a distribution is evaluated at once."""
 

@@ -70,8 +70,12 @@ def is_printable(text: str) -> bool:
     return 0 < len(text) <= limits.NAME_LENGTH and text.isprintable()
 
 
+def is_name(text: str) -> bool:
+    return is_printable(text) and text not in (".", "..")
+
+
 def checked_name(name: str) -> str:
-    if not is_printable(name) or name in (".", ".."):
+    if not is_name(name):
         raise Problem(
             422,
             f"{name[:50]!r} cannot name a stream: use 1 to {limits.NAME_LENGTH} printable"

@@ -4,18 +4,18 @@ import asyncio
 import gc
 import socket
 import sys
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 
 import numpy as np
 import uvicorn
+from uvicorn.loops.auto import auto_loop_factory
 
 from densio_service.api.app import create_app
-from densio_service.api.service import Service
+from densio_service.api.service import Service, opened
 from densio_service.api.transport import GatheringProtocol
 from densio_service.compiling import notice_of_compiling
 from densio_service.readings import Batch
 from densio_service.settings import Settings
-from densio_service.storage.sqlite import SqliteStorage
 from densio_service.streams.declaration import Declaration
 from densio_service.streams.records import Write
 from densio_service.streams.stream import Stream
@@ -27,13 +27,16 @@ SECONDS_TO_DRAIN = 5
 
 
 class Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, service: Service) -> None:
-        super().__init__(config)
-        self._service = service
+    """Stops the service itself, since uvicorn ends by raising the signal that it caught."""
+
+    def __init__(self, service: Service, running: AsyncExitStack) -> None:
+        super().__init__(_config(service))
+        self._service, self._running = service, running
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._service.jobs.stop_waiting()
         await super().shutdown(sockets)
+        await self._running.aclose()
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -43,16 +46,36 @@ class Server(uvicorn.Server):
 
 def serve(settings: Settings) -> None:
     """Serve until SIGINT or SIGTERM. Raises StartupError if the data cannot be opened."""
-    service = Service(settings, SqliteStorage(settings.data_dir, fsync=settings.fsync))
-    _say(f"Data folder: {settings.data_dir.absolute()}")
-    compile_streams()
     _allow_many_sockets()
-    config = uvicorn.Config(
+    with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
+        runner.run(_serve(settings))
+
+
+async def _serve(settings: Settings) -> None:
+    if settings.nats:  # A replica that compiled after connecting would miss its pings.
+        compile_streams()
+    async with AsyncExitStack() as stack:
+        service = await stack.enter_async_context(opened(settings))
+        if settings.nats:
+            _say(f"Data: in NATS, under {settings.nats_prefix}; shard {settings.shard}")
+        else:
+            _say(f"Data folder: {settings.data_dir.absolute()}")
+            compile_streams()
+        await stack.enter_async_context(service.streams.running())
+        await stack.enter_async_context(service.jobs.running())
+        server = Server(service, stack)
+        gc.freeze()  # Collections would otherwise walk all of numba's objects, again and again.
+        await server.serve()
+
+
+def _config(service: Service) -> uvicorn.Config:
+    settings = service.settings
+    return uvicorn.Config(
         create_app(service),
         host=settings.host,
         port=settings.port,
         http=GatheringProtocol,
-        lifespan="on",
+        lifespan="off",
         log_level="warning",  # Below it, uvicorn logs URLs, where a careless client puts tokens.
         access_log=False,
         proxy_headers=False,
@@ -62,10 +85,6 @@ def serve(settings: Settings) -> None:
         ws_max_size=settings.max_body_bytes,
         ws_per_message_deflate=False,
     )
-    with asyncio.Runner(loop_factory=config.get_loop_factory()) as runner:
-        runner.run(service.engine.recover())
-        gc.freeze()  # Collections would otherwise walk all of numba's objects, again and again.
-        runner.run(Server(config, service).serve())
 
 
 def compile_streams() -> None:

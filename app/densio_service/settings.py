@@ -10,7 +10,8 @@ import platformdirs
 from pydantic import Field, SecretStr, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-MOST_SHARDS = 64
+from densio_service import limits
+from densio_service.streams.shards import PARTITIONS
 
 
 class Settings(BaseSettings):
@@ -28,6 +29,9 @@ class Settings(BaseSettings):
     read_token: SecretStr | None = Field(None, min_length=1, description="Token that only reads")
     fsync: bool = Field(False, description="Flush each commit to disk, to survive a power cut")
     snapshot_bytes: int = Field(2**26, ge=1, description="Least log growth between snapshots")
+    false_events: float = Field(
+        1, ge=0, le=limits.FALSE_EVENTS, description="Per 100,000 steady readings; 0 for no events"
+    )
     max_streams: int = Field(50_000, ge=1, description="Most streams")
     max_body_bytes: int = Field(64 * 2**20, ge=1024, description="Largest body or socket message")
     max_sockets: int = Field(10_000, ge=1, description="Most open WebSockets")
@@ -71,8 +75,8 @@ class Settings(BaseSettings):
     @classmethod
     def _check_shard(cls, shard: str) -> str:
         match = re.fullmatch(r"([0-9]{1,2})/([0-9]{1,2})", shard)
-        if not (match and int(match[1]) < int(match[2]) <= MOST_SHARDS):
-            raise ValueError(f"Give I/N with 0 <= I < N <= {MOST_SHARDS}, such as 0/2")
+        if not (match and int(match[1]) < int(match[2]) <= PARTITIONS):
+            raise ValueError(f"Give I/N with 0 <= I < N <= {PARTITIONS}, such as 0/2")
         return shard
 
     @model_validator(mode="after")

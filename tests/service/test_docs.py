@@ -40,7 +40,7 @@ def test_every_page_is_listed_and_every_link_leads_somewhere():
             assert anchor in ["", *(heading.replace(" ", "-") for heading in headings)]
 
 
-@pytest.mark.parametrize("page", ["README.md", "streams.md", "jobs.md", "telegraf.md"])
+@pytest.mark.parametrize("page", ["README.md", "streams.md", "events.md", "jobs.md", "telegraf.md"])
 def test_curl_examples_run(server, page):
     examples = [block for block in blocks(page, "sh") if block.startswith("curl")]
     assert examples

@@ -180,7 +180,7 @@ def test_a_newer_format_is_refused_untouched_and_damage_is_named(start):
     assert "log entry 2 is damaged" in refusal_to_start(server.folder)
     edit(server, "UPDATE snapshots SET state = zeroblob(9)")
     assert "'boiler' is damaged" in refusal_to_start(server.folder)
-    edit(server, "PRAGMA user_version = 2")
+    edit(server, "PRAGMA user_version = 99")
     files = {path: path.read_bytes() for path in server.folder.rglob("*") if path.is_file()}
     assert "newer" in refusal_to_start(server.folder)
     assert {path: path.read_bytes() for path in server.folder.rglob("*") if path.is_file()} == files

@@ -120,7 +120,10 @@ def test_a_damaged_or_newer_export_is_refused(http, stream):
     export = http.get(f"{stream}/export").json()
     far = export["arrays"]["last"] | {"data": base64.b64encode(np.int64(99).tobytes()).decode()}
     for change in (
-        {"format": 2},
+        {"format": 99},
+            {"monitor_version": 99},
+            {"monitor": {}},
+            {"pulse": {"gap": -1}},
         {"model_version": 99},
         {"arrays": {}},
         {"recent": {}},

@@ -1,39 +1,22 @@
 """Puts the routes together."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
 
-from fastapi import APIRouter, FastAPI, Response
+from fastapi import Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.requests import HTTPConnection
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
 from densio_service import dashboard
-from densio_service.api import influx, jobs, openapi, results, sockets, streams
-from densio_service.api.gate import STATIC_DOCS, Gate, problem_response
-from densio_service.api.service import Service, TheService
+from densio_service.api import events, influx, jobs, openapi, results, sockets, status, streams
+from densio_service.api.gate import STATIC_DOCS, Gate
+from densio_service.api.replies import problem_response
+from densio_service.api.service import Service
 from densio_service.errors import Problem, internal_error, invalid
-
-router = APIRouter(tags=["service"])
-
-
-@router.get("/healthz", summary="200 while the server can take writes, else 503")
-async def health(service: TheService) -> dict[str, str]:
-    service.engine.require_health()
-    return {"status": "ok"}
 
 
 def create_app(service: Service) -> Gate:
-    """The ASGI app of a service that has recovered its state. Its lifespan closes the storage."""
-
-    @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with closing(service.storage):
-            async with service.engine.running(), service.jobs.running():
-                yield
-
     framework = FastAPIOffline(
         title="Densio",
         version=version("densio"),
@@ -42,17 +25,17 @@ def create_app(service: Service) -> Gate:
         static_url=STATIC_DOCS,
         swagger_ui_parameters={"validatorUrl": None},
         redirect_slashes=False,
-        lifespan=lifespan,
     )
     framework.state.service = service
     for routes in (
         streams.router,
+        events.router,
         jobs.router,
         results.router,
         influx.router,
         sockets.router,
         dashboard.router,
-        router,
+        status.router,
     ):
         framework.include_router(routes)
     for kind in Problem, RequestValidationError, HTTPException, Exception:
@@ -76,4 +59,5 @@ async def _answer_error(connection: HTTPConnection, error: Exception) -> Respons
             return response
         case _:
             problem = internal_error()
+    connection.app.state.service.requests.refusals[problem.status] += 1
     return problem_response(problem)

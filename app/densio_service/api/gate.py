@@ -1,16 +1,18 @@
 """The outermost ASGI app: checks access, bounds the body, and picks the route."""
 
 import logging
+from time import perf_counter
 
 import msgspec
 from starlette.requests import ClientDisconnect
-from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from densio_service.api import plain, tables
 from densio_service.api.access import Role
 from densio_service.api.bodies import Headers, read_body
 from densio_service.api.parameters import decode_name, read_options
+from densio_service.api.plain import PlainRoute
+from densio_service.api.replies import problem_response
 from densio_service.api.service import Service
 from densio_service.errors import Problem, internal_error
 
@@ -19,6 +21,7 @@ logger = logging.getLogger(__name__)
 STATIC_DOCS = "/docs/static"
 PUBLIC_PATHS = (b"/", b"/docs", b"/openapi.json", b"/ping", b"/health")
 PUBLIC_FOLDERS = (f"{STATIC_DOCS}/".encode(), b"/dashboard/")
+LINE_PROTOCOL_PATHS = (b"/write", b"/api/v2/write")
 UPLOAD_PATHS = (b"/v1/fits", b"/v1/separations", b"/v1/jobs/")
 JSON = (b"content-type", b"application/json")
 CURL_DEFAULT = (b"content-type", b"application/x-www-form-urlencoded")
@@ -29,8 +32,6 @@ class Gate:
         self._service, self._framework = service, framework
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan":
-            return await self._framework(scope, receive, send)
         try:
             if scope["type"] == "http":
                 await self._serve(scope, receive, send)
@@ -38,6 +39,7 @@ class Gate:
                 scope["role"] = self._service.access.role(dict(scope["headers"]))
                 await self._framework(_routed_on_raw_path(scope), receive, send)
         except Problem as problem:
+            self._service.requests.refusals[problem.status] += 1
             await problem_response(problem)(scope, receive, send)
         except ClientDisconnect:
             pass
@@ -46,11 +48,24 @@ class Gate:
         method, path, headers = scope["method"], scope["raw_path"], dict(scope["headers"])
         if path != b"/healthz":
             self._service.access.role(headers).require(_role_needed(method, path))
-        route, segment = plain.match(method, path)
-        if route is None:
-            await self._hand_over(scope, headers, receive, send)
-            return
-        service, query, is_table = self._service, scope["query_string"], False
+        (route, segment), start = plain.match(method, path), perf_counter()
+        try:
+            if route is None:
+                await self._hand_over(scope, headers, receive, send)
+                return
+            reply = await self._handle(route, segment, scope["query_string"], headers, receive)
+        finally:
+            is_write = route.bodies if route else path in LINE_PROTOCOL_PATHS
+            kind = "write" if is_write else "poll" if route else "other"
+            self._service.requests.durations[kind].add(perf_counter() - start)
+        length = (b"content-length", b"%d" % len(reply))
+        await send({"type": "http.response.start", "status": 200, "headers": (JSON, length)})
+        await send({"type": "http.response.body", "body": reply})
+
+    async def _handle(
+        self, route: PlainRoute, segment: bytes, query: bytes, headers: Headers, receive: Receive
+    ) -> bytes:
+        service, is_table = self._service, False
         if route.bodies and headers.get(b"content-type") != b"application/json":
             is_table, receive = await tables.recognise(headers, receive, query)
         name = decode_name(segment) if segment else ""
@@ -58,20 +73,16 @@ class Gate:
             if is_table:
                 choices = read_options(tables.TableWriteOptions, query)
                 written = await tables.write_table(service, name, choices, headers, receive)
-                reply = msgspec.json.encode(written)
-            else:
-                limit = service.settings.max_body_bytes
-                body = await read_body(headers, receive, limit) if route.bodies else b""
-                options = read_options(route.options, query)
-                reply = await route.handle(service, name, options, headers, body)
+                return msgspec.json.encode(written)
+            limit = service.settings.max_body_bytes
+            body = await read_body(headers, receive, limit) if route.bodies else b""
+            options = read_options(route.options, query)
+            return await route.handle(service, name, options, headers, body)
         except (Problem, ClientDisconnect):
             raise
         except Exception:
-            logger.exception("%s %s failed.", method, route.path)
+            logger.exception("%s %s failed.", route.method, route.path)
             raise internal_error() from None
-        length = (b"content-length", b"%d" % len(reply))
-        await send({"type": "http.response.start", "status": 200, "headers": (JSON, length)})
-        await send({"type": "http.response.body", "body": reply})
 
     async def _hand_over(
         self, scope: Scope, headers: Headers, receive: Receive, send: Send
@@ -100,8 +111,3 @@ def _routed_on_raw_path(scope: Scope) -> Scope:
     """Decoded, `a%2Fpdf` would be the pdf of stream `a`."""
     scope["path"] = scope["raw_path"].decode("ascii")
     return scope
-
-
-def problem_response(problem: Problem) -> Response:
-    body = msgspec.json.encode(problem.document())
-    return Response(body, problem.status, problem.headers(), "application/problem+json")

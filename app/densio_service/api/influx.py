@@ -51,7 +51,7 @@ async def ping(response: Response) -> None:
 
 @router.get("/health", summary="Health, in InfluxDB's words")
 async def health(service: TheService) -> dict[str, str]:
-    service.engine.require_health()
+    await service.streams.require_health()
     return {"name": "densio", "status": "pass", "message": "ready for writes"}
 
 
@@ -73,7 +73,7 @@ async def _write(service: Service, request: Request, bucket: str, precision: str
         else:
             lines = await asyncio.to_thread(line_protocol.parse, body, bucket, precision)
         key = request.headers.get("idempotency-key")
-        reply = await write_rows(service.engine, lines.rows, key, scores=False)()
+        reply = await write_rows(service.streams, lines.rows, key, scores=False)()
         if lines.faults or reply["rejected"]:
             raise _partial_write(lines, reply)
         unless_futile(reply)

@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 
 from densio_service import limits
 from densio_service.api import uploads
+from densio_service.api.replies import json_response
 from densio_service.api.service import Service, TheService
 from densio_service.api.tables import TableReport
 from densio_service.api.uploads import FitBody, FitOptions, SeparationBody, SeparationOptions
@@ -22,7 +23,9 @@ from densio_service.formats.tables import TableOptions
 from densio_service.jobs.scheduler import Scheduler
 from densio_service.jobs.store import RESULT, TIMES, VALUES, WEIGHTS, Job, Kind, Status
 from densio_service.options import Options
-from densio_service.streams.samples import recent_numbers, side_by_side
+from densio_service.readings import checked_name
+from densio_service.streams.questions import TakeSample
+from densio_service.streams.samples import Sample, decode_sample, side_by_side
 
 router = APIRouter(prefix="/v1", tags=["jobs"])
 
@@ -75,7 +78,7 @@ async def start_fit(
     async with uploads.upload(service, request, uploads.FIT, query) as (body, read):
         options = _chosen(FitOptions, query, body)
         kind: Kind = "transition" if options.get("method") == "transition" else "fit"
-        inputs = _fit_inputs(service, body)
+        inputs = await _fit_inputs(service, body)
         if kind == "transition":
             del options["method"]
             if options.keys() - {"kernels"} or WEIGHTS in inputs:
@@ -93,7 +96,7 @@ async def start_separation(
     """With `wait`, it answers 200 and the `result` if the separation is done by then."""
     await service.jobs.require_room()
     async with uploads.upload(service, request, uploads.SEPARATION, query) as (body, read):
-        values, rate, times = body if isinstance(body, Signals) else _recording(service, body)
+        values, rate, times = body if isinstance(body, Signals) else await _recording(service, body)
         await asyncio.to_thread(_check_recording, values)
         inputs = {VALUES: values} if times is None else {VALUES: values, TIMES: times}
         options = _chosen(SeparationOptions, query, body)
@@ -139,10 +142,6 @@ async def report(jobs: Scheduler, job: Job) -> dict[str, Any]:
     return _status(jobs, job) | {"result": msgspec.Raw(await jobs.read(job, RESULT))}
 
 
-def json_response(content: object, status: int = 200) -> Response:
-    return Response(msgspec.json.encode(content), status, media_type="application/json")
-
-
 def _status(jobs: Scheduler, job: Job) -> dict[str, Any]:
     shown = {name: getattr(job, name) for name in JobReport.model_fields if hasattr(job, name)}
     return shown | {"expires": jobs.expiry(job)}
@@ -165,13 +164,13 @@ def _chosen(model: type[Options], query: Options, body: Options | Signals) -> di
     return model.model_construct(**chosen).model_dump(exclude_defaults=True)
 
 
-def _fit_inputs(service: Service, body: FitBody | Signals) -> dict[str, NDArray[Any]]:
+async def _fit_inputs(service: Service, body: FitBody | Signals) -> dict[str, NDArray[Any]]:
     if isinstance(body, Signals):
         inputs = {VALUES: np.atleast_1d(body.values.squeeze())}
     elif body.values is not None and body.stream is None:
         inputs = {VALUES: uploads.as_numbers(body.values, "values")}
     elif body.stream is not None and body.values is None:
-        inputs = {VALUES: recent_numbers(service.engine.streams, body.stream)[1]}
+        inputs = {VALUES: (await _sample(service, body.stream)).values}
     else:
         raise Problem(422, 'Send either "values" or "stream".')
     if isinstance(body, FitBody) and body.weights is not None:
@@ -182,12 +181,16 @@ def _fit_inputs(service: Service, body: FitBody | Signals) -> dict[str, NDArray[
     return inputs
 
 
-def _recording(service: Service, body: SeparationBody) -> Signals:
+async def _recording(service: Service, body: SeparationBody) -> Signals:
     if body.values is not None and body.streams is None:
         return Signals(uploads.as_table(body.values))
     if body.streams is not None and body.values is None:
-        return side_by_side(service.engine.streams, body.streams)
+        return side_by_side(await asyncio.gather(*(_sample(service, n) for n in body.streams)))
     raise Problem(422, 'Send either "values" or "streams".')
+
+
+async def _sample(service: Service, name: str) -> Sample:
+    return decode_sample(await service.streams.read(TakeSample(checked_name(name))))
 
 
 def _check_recording(values: NDArray[Any]) -> None:

@@ -9,9 +9,9 @@ import msgspec
 from pydantic import BaseModel, TypeAdapter
 
 from densio_service.api.bodies import Headers, idempotency_key, is_float64
+from densio_service.api.schemas import States, StreamLaw, Transitions
 from densio_service.api.service import Service
 from densio_service.api.tables import WrittenFromTable
-from densio_service.api.views import Ahead, States, StreamLaw, Transitions, View
 from densio_service.api.writes import (
     BatchOptions,
     WriteOptions,
@@ -22,6 +22,8 @@ from densio_service.api.writes import (
 from densio_service.formats import float64, json
 from densio_service.laws import Where
 from densio_service.options import Options
+from densio_service.streams.questions import Show
+from densio_service.streams.views import Ahead, View
 
 Handler = Callable[[Service, str, Any, Headers, bytes], Awaitable[bytes]]
 """(service, stream's name, options, headers, body) to the JSON of a 200."""
@@ -50,7 +52,7 @@ async def _observe(
         batch = float64.read_batch(body, options.timed, options.precision)
     else:
         batch = json.to_one_batch(json.parse(json.READINGS, body), options.precision)
-    reply = write_one(service.engine, name, batch, idempotency_key(headers), options.scores)
+    reply = write_one(service.streams, name, batch, idempotency_key(headers), options.scores)
     return msgspec.json.encode(unless_futile(await reply()))
 
 
@@ -58,12 +60,13 @@ async def _observe_many(
     service: Service, _: str, options: WriteOptions, headers: Headers, body: bytes
 ) -> bytes:
     rows = json.to_rows(json.parse(json.ROWS, body), options.precision)
-    reply = write_rows(service.engine, rows, idempotency_key(headers), options.scores)
+    reply = write_rows(service.streams, rows, idempotency_key(headers), options.scores)
     return msgspec.json.encode(unless_futile(await reply()))
 
 
 async def _poll(view: View, service: Service, name: str, options: Options, *_: object) -> bytes:
-    return service.views.render(name, view, options if isinstance(options, Where) else NOWHERE)
+    where = options if isinstance(options, Where) else NOWHERE
+    return await service.streams.read(Show(name, view, where))
 
 
 def _polled(view: View, summary: str, options: type[Options], reply: type[BaseModel]) -> PlainRoute:

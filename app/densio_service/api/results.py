@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field
 import densio
 from densio_service import limits
 from densio_service.api import uploads
-from densio_service.api.jobs import json_response
+from densio_service.api.replies import json_response
 from densio_service.api.service import Service, TheService
 from densio_service.errors import Problem
 from densio_service.formats import signals

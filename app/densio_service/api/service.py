@@ -1,28 +1,47 @@
 """The parts of a running server that routes work with."""
 
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Annotated
 
 from fastapi import Depends
 from fastapi.requests import HTTPConnection
 
 from densio_service.api.access import Access
-from densio_service.api.views import Views
 from densio_service.hub import Hub
 from densio_service.jobs.folders import embedded_jobs
+from densio_service.jobs.scheduler import Scheduler
+from densio_service.metrics.requests import Requests
 from densio_service.settings import Settings
-from densio_service.storage import Storage
+from densio_service.storage.sqlite import SqliteStorage
 from densio_service.streams.engine import Engine
+from densio_service.streams.local import LocalStreams
 
 
 class Service:
-    def __init__(self, settings: Settings, storage: Storage) -> None:
-        self.settings, self.storage = settings, storage
-        self.access = Access(settings)
-        self.hub = Hub(settings.max_subscriptions)
-        self.engine = Engine(storage, self.hub, settings)
-        self.views = Views(self.engine.streams)
-        self.jobs = embedded_jobs(self.hub, settings)
+    def __init__(
+        self, settings: Settings, hub: Hub, streams: LocalStreams, jobs: Scheduler
+    ) -> None:
+        self.settings, self.hub, self.streams, self.jobs = settings, hub, streams, jobs
+        self.access, self.requests = Access(settings), Requests()
         self.open_sockets = 0
+
+
+@asynccontextmanager
+async def opened(settings: Settings) -> AsyncIterator[Service]:
+    """A service on its storage, yet to be run. Raises StartupError if that cannot be opened."""
+    hub = Hub(settings.max_subscriptions)
+    async with AsyncExitStack() as stack:
+        if settings.nats:
+            from densio_service.cluster.replica import replica  # The only way to NATS.
+
+            streams, jobs = await stack.enter_async_context(replica(hub, settings))
+        else:
+            storage = SqliteStorage(settings.data_dir, fsync=settings.fsync)
+            stack.callback(storage.close)
+            streams = LocalStreams(Engine(storage, hub, settings))
+            jobs = embedded_jobs(hub, settings)
+        yield Service(settings, hub, streams, jobs)
 
 
 async def _service(connection: HTTPConnection) -> Service:

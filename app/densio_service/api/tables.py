@@ -16,14 +16,17 @@ from starlette.types import Receive
 
 from densio_service import limits
 from densio_service.api.bodies import Headers, copy_body, idempotency_key, media_type, peek
+from densio_service.api.schemas import Written
 from densio_service.api.service import Service
-from densio_service.api.writes import Reply, WriteOptions, Written, unless_futile, write_many
+from densio_service.api.writes import Reply, WriteOptions, unless_futile, write_many
 from densio_service.errors import Problem
 from densio_service.formats.tables import Table, TableOptions, read_table, recognition
 from densio_service.formats.tables.table import READINGS_A_PIECE, Part, unreadable_time
 from densio_service.readings import UNREADABLE_TIME, Share, checked_name
-from densio_service.streams.engine import Engine
+from densio_service.streams.declaration import DEFAULT_KEEP
+from densio_service.streams.local import LocalStreams
 from densio_service.streams.outcomes import REASONS_GIVEN, Tally
+from densio_service.streams.questions import Count, RequireRoom
 
 TABLE_OPTION = re.compile(
     rf"(?:^|&)({'|'.join(TableOptions.model_fields.keys() - WriteOptions.model_fields)})=".encode()
@@ -110,43 +113,39 @@ async def write_table(
         try:
             if name:
                 table.streams = [name]
-            _check_room(service, table, options.scores)
-            return await _learn(service.engine, table, idempotency_key(headers), options.scores)
+            await _check_room(service, table, options.scores)
+            return await _learn(service.streams, table, idempotency_key(headers), options.scores)
         finally:
             await asyncio.to_thread(table.close)
 
 
-def _check_room(service: Service, table: Table, scores: bool) -> None:
+async def _check_room(service: Service, table: Table, scores: bool) -> None:
     """Refuse now what would otherwise fail halfway."""
-    new = [checked_name(name) for name in table.streams if name not in service.engine.streams]
-    limit = service.settings.max_streams
-    if new and len(service.engine.streams) + len(new) > limit:
-        raise Problem(
-            409,
-            f"The table has {len(new):,} new streams, but the limit is {limit:,} in all. Delete"
-            " some, or raise --max-streams.",
-        )
+    await service.streams.read_all(RequireRoom(list(map(checked_name, table.streams))))
     if scores and sum(table.lengths) > limits.BATCH_LENGTH:
         raise Problem(413, f"scores: It takes at most {limits.BATCH_LENGTH:,} readings at a time.")
 
 
-async def _learn(engine: Engine, table: Table, key: str | None, scores: bool) -> Reply:
+async def _learn(streams: LocalStreams, table: Table, key: str | None, scores: bool) -> Reply:
     outcome = _Outcome(table, scores)
     # Only its key shows a retry of untimed readings, so a stream must remember every piece's.
     needs_keys = key is not None and not table.report()["time"]
     least = 2 * sum(table.lengths) // limits.KEYS if needs_keys else 0
     pieces = table.pieces(max(READINGS_A_PIECE, least))
+    is_load = max(table.lengths, default=0) > DEFAULT_KEEP
     for number in count():
         piece = await asyncio.to_thread(next, pieces, None)
         if piece is None:
             break
         try:
-            reply = await write_many(engine, _shares(piece), _key_of(number, key), scores)()
+            reply = await write_many(
+                streams, _shares(piece), _key_of(number, key), scores, is_load
+            )()
         except Problem as problem:
             raise outcome.interrupted(problem) from None
         outcome.add(piece, reply)
-    streams = filter(None, map(engine.streams.get, table.streams))
-    return unless_futile(outcome.reply(sum(stream.count for stream in streams)))
+    counts = await streams.read_all(Count(table.streams))
+    return unless_futile(outcome.reply(sum(map(int, counts))))
 
 
 def _shares(piece: list[Part]) -> list[Share]:

@@ -5,7 +5,7 @@ back a function that waits for the reply.
 """
 
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import compress, count
 from math import nan
@@ -13,16 +13,23 @@ from operator import not_
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from densio_service.errors import Problem
 from densio_service.formats.cells import Precision
 from densio_service.options import Options
-from densio_service.readings import Batch, Rows, Share, check_length, checked_name, to_shares
-from densio_service.streams.engine import Engine
-from densio_service.streams.fleet import Result
-from densio_service.streams.keys import seal
-from densio_service.streams.outcomes import REASONS_GIVEN, Receipt, Tally
+from densio_service.readings import (
+    Batch,
+    Rows,
+    Share,
+    check_length,
+    checked_name,
+    is_name,
+    to_shares,
+)
+from densio_service.streams.keys import REUSED_KEY, seal
+from densio_service.streams.local import LocalStreams
+from densio_service.streams.outcomes import REASONS_GIVEN, Receipt, Result, Tally
 from densio_service.streams.records import Point, Write, encode
 
 Reply = dict[str, Any]
@@ -40,33 +47,8 @@ class BatchOptions(WriteOptions):
     timed: bool = Field(False, description="Float64 bytes come in pairs: time, then value.")
 
 
-class Totals(BaseModel):
-    accepted: int
-    duplicate: int = Field(description="Sent before.")
-    missing: int = Field(description="null, NaN, NA and the like.")
-    stale: int = Field(description="Older than what the stream remembers.")
-    rejected: int = Field(description="Not something that the stream can take.")
-    count: int = Field(description="All that the stream has learned.")
-
-
-class Rejection(BaseModel):
-    index: int
-    reason: str
-    line: int | None = Field(None, description="For a table.")
-    stream: str | None = Field(None, description="For a table.")
-
-
-class Written(Totals):
-    """The first five numbers add up to the readings sent."""
-
-    rejections: list[Rejection] = Field([], description=f"The first {REASONS_GIVEN}, if any.")
-    tail: list[float | None] = Field(
-        [], description="With `scores`: two-sided tail probabilities, in the order sent."
-    )
-
-
 def write_one(
-    engine: Engine, name: str, batch: Batch, key: str | None, scores: bool
+    streams: LocalStreams, name: str, batch: Batch, key: str | None, scores: bool
 ) -> PendingReply:
     command: Point | Write
     if len(batch.values) == 1 and not (batch.labels or scores) and key is None:
@@ -75,57 +57,57 @@ def write_one(
         )
     else:
         command = Write(name, batch, b"" if key is None else seal(key, encode(batch)), scores)
-    return partial(_reply_for_one, engine.submit([command]))
+    return partial(_reply_for_one, streams.submit([command]))
 
 
-def write_many(engine: Engine, shares: list[Share], key: str | None, scores: bool) -> PendingReply:
-    sealed = b"" if key is None else seal(key, encode(shares))
-    return _submit_many(engine, shares, sealed, scores)
-
-
-def write_rows(engine: Engine, rows: Rows, key: str | None, scores: bool) -> PendingReply:
-    """Like `write_many`. A number that is alone for its stream needs no batch of its own."""
-    check_length(len(rows.streams))
-    if key is not None or scores:
-        return write_many(engine, to_shares(rows, range(len(rows.streams))), key, scores)
-    sizes, known = Counter(rows.streams), engine.streams
-    is_point = [
-        sizes[name] == 1 and type(value) is float and name in known
-        for name, value in zip(rows.streams, rows.values, strict=True)
-    ]
-    points = list(compress(map(Point, *rows), is_point))  # type: ignore[arg-type]
-    others = to_shares(rows, compress(count(), map(not_, is_point)))
-    return _submit_many(engine, others, b"", False, points, list(compress(count(), is_point)))
-
-
-def _submit_many(
-    engine: Engine,
-    shares: list[Share],
-    sealed: bytes,
-    scores: bool,
-    points: Sequence[Point] = (),
-    point_positions: Sequence[int] = (),
+def write_many(
+    streams: LocalStreams, shares: list[Share], key: str | None, scores: bool, history: bool = False
 ) -> PendingReply:
+    """A misnamed stream's readings are rejected. A reused key fails the whole write."""
+    sealed = b"" if key is None else seal(key, encode(shares))
     writes, misnamed = [], {}
     for share in shares:
         try:
-            writes.append(Write(checked_name(share.stream), share.batch, sealed, scores))
+            writes.append(Write(checked_name(share.stream), share.batch, sealed, scores, history))
         except Problem as refusal:
             misnamed[share.stream] = refusal
-        if sealed and (stream := engine.streams.get(share.stream)):
-            stream.seals.holds(sealed)  # A reused key fails the whole write, not just this share.
-    pending = engine.submit([*writes, *points])
+        if sealed and (stream := streams.held.get(share.stream)):
+            stream.seals.holds(sealed)
+    pending = streams.submit(writes)
 
     async def reply() -> Reply:
         results = iter(await pending)
         parts = [(misnamed.get(share.stream) or next(results), share.positions) for share in shares]
-        accepted = counts = 0
-        for result, position in zip(results, point_positions, strict=True):
+        return _reply(_merged(parts, scores))
+
+    return reply
+
+
+def write_rows(streams: LocalStreams, rows: Rows, key: str | None, scores: bool) -> PendingReply:
+    """Like `write_many`. A number that is alone for its stream needs no batch of its own."""
+    check_length(len(rows.streams))
+    sizes = Counter(rows.streams)
+    if key is not None or scores or not all(map(is_name, sizes.keys() - streams.held.keys())):
+        return write_many(streams, to_shares(rows, range(len(rows.streams))), key, scores)
+    is_point = [
+        sizes[name] == 1 and type(value) is float
+        for name, value in zip(rows.streams, rows.values, strict=True)
+    ]
+    shares = to_shares(rows, compress(count(), map(not_, is_point)))
+    points = compress(map(Point, *rows), is_point)  # type: ignore[arg-type]
+    pending = streams.submit([*(Write(share.stream, share.batch) for share in shares), *points])
+
+    async def reply() -> Reply:
+        results = iter(await pending)
+        parts = [(next(results), share.positions) for share in shares]
+        counts = []
+        for result, position in zip(results, compress(count(), is_point), strict=True):
             if type(result) is int:
-                accepted, counts = accepted + 1, counts + result
+                counts.append(result)
             else:
                 parts.append((result, [position]))
-        return _reply(_merged(Receipt(Tally(accepted), counts, {}), parts, scores))
+        parts.append((Receipt(Tally(accepted=len(counts)), sum(counts), {}), []))
+        return _reply(_merged(parts, scores=False))
 
     return reply
 
@@ -140,13 +122,13 @@ async def _reply_for_one(pending: Awaitable[list[Result]]) -> Reply:
     return _reply(result)
 
 
-def _merged(first: Receipt, parts: list[tuple[Result, list[int]]], scores: bool) -> Receipt:
+def _merged(parts: list[tuple[Result, list[int]]], scores: bool) -> Receipt:
     """Add the result of each part of a write, given with the positions of its readings."""
     tails = np.full(sum(len(positions) for _, positions in parts), nan) if scores else None
-    tallies, learned, rejections = [first.tally], first.count, {}
+    tallies, learned, rejections = [Tally()], 0, {}
     for result, positions in parts:
         if isinstance(result, Problem):
-            if result.status >= 500:
+            if result.status >= 500 or result.detail == REUSED_KEY:
                 raise result
             result = Receipt(Tally(rejected=len(positions)), 0, {0: result.detail})
         assert isinstance(result, Receipt)

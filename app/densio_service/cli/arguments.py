@@ -73,7 +73,7 @@ def _show(parser: Parser) -> None:
     _add_plot(parser)
     listing = parser.add_argument_group("the list")
     listing.add_argument("--search", default="", metavar="TEXT", help="Only names with this text")
-    listing.add_argument("--sort", choices=["name", "count", "updated"], default="name")
+    listing.add_argument("--sort", choices=["name", "count", "updated", "surprise"], default="name")
     listing.add_argument("--limit", type=int, metavar="N", help="Only the first N")
     _add_server(parser)
 

@@ -1,33 +1,79 @@
 """Where the log and the snapshots live. To a storage, both are opaque bytes."""
 
-from collections.abc import AsyncIterator, Mapping
-from typing import Protocol
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from typing import NamedTuple, Protocol, TypeVar
+
+from densio_service.errors import StartupError
+
+FORMAT = 2
+"""The version of all that is stored. It rises too when the same log would fold to another state."""
+
+SNAPSHOTS_A_TURN = 8
+
+Applied = TypeVar("Applied")
 
 
 class StorageUnavailableError(Exception):
-    """Nothing was stored, and a later try may succeed."""
+    """A later try may succeed. The message is for clients: it says why, in whole sentences."""
+
+
+class Fold(Protocol):
+    """What a storage feeds: a starting point, the snapshots, and then the log in order."""
+
+    def begin(self, sequence: int, common: bytes | None) -> None: ...
+
+    def restore(self, name: str, sequence: int, snapshot: bytes) -> None: ...
+
+    def replay(self, sequence: int, data: bytes) -> None: ...
+
+
+class Cut(NamedTuple):
+    """A place in the log, and all that it takes to begin there."""
+
+    sequence: int
+    common: bytes
+    changed: set[str]
+    """Since the last cut, deleted streams included."""
+    names: list[str]
+    snapshot: Callable[[str], tuple[int, bytes] | None]
+    """A stream as it is by then, with the last entry that it covers; None if it is gone."""
 
 
 class Storage(Protocol):
-    """An ordered log, and the newest snapshot of each stream.
+    """An ordered log, and snapshots that let its start go.
 
-    Methods that write raise `StorageUnavailableError` when they cannot. Those that read raise
-    `StartupError` for damage, naming what is damaged.
+    Methods that write raise `StorageUnavailableError` when they cannot.
     """
 
-    async def append(self, entry: bytes) -> int:
-        """Add an entry and, once it would survive a crash, return its rising sequence number."""
+    log_bytes: int
+    """The size of the log."""
 
-    def entries(self) -> AsyncIterator[tuple[int, bytes]]:
-        """The log in order, from where it was last trimmed."""
+    unsaved_bytes: int
+    """What this shard's share of the log has grown by since the last `save`."""
 
-    async def trim(self, sequence: int) -> None:
-        """Drop the entries up to this one, which snapshots now cover."""
+    behind: str | None
+    """Why the fold is not up to date, if it has fallen behind and is being fed anew."""
 
-    async def save(self, snapshots: Mapping[str, tuple[int, bytes] | None]) -> None:
-        """Store, by name, each snapshot with the last entry that it covers; None removes one."""
+    is_shared: bool
+    """Whether other replicas use it too, and go on when this one stops."""
 
-    def snapshots(self) -> AsyncIterator[tuple[str, int, bytes]]:
-        """What `save` stored."""
+    def feeding(self, fold: Fold) -> AbstractAsyncContextManager[None]:
+        """Bring `fold` up to date, and keep it so. Raises StartupError, naming what is damaged."""
 
-    def close(self) -> None: ...
+    async def append(self, entry: bytes, apply: Callable[[int], Applied]) -> Applied:
+        """Add an entry. Once it would survive a crash, and in the log's order, it is applied.
+
+        For that, `apply` is called with its sequence number, in place of `Fold.replay`.
+        """
+
+    async def save(self, cut: Cut) -> None:
+        """Store snapshots, a few in each turn of the event loop, and drop the log they cover."""
+
+
+def require_known_format(found: int, place: object) -> None:
+    if found > FORMAT:
+        raise StartupError(
+            f"{place} has format {found}, which is newer than this Densio's {FORMAT}. Upgrade"
+            " Densio. The data is untouched."
+        )

@@ -5,30 +5,41 @@ import sqlite3
 import zlib
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from densio_service.errors import StartupError
-from densio_service.storage import StorageUnavailableError
+from densio_service.storage import (
+    FORMAT,
+    SNAPSHOTS_A_TURN,
+    Applied,
+    Cut,
+    Fold,
+    StorageUnavailableError,
+    require_known_format,
+)
+from densio_service.turns import in_turns
 
 FILE_NAME = "densio.db"
 
-FORMAT = 1
-"""The version of the tables and of all that is encoded in them, kept as SQLite's user_version."""
-
 USER_VERSION_BYTES = slice(60, 64)
 
-SCHEMA = f"""
-    PRAGMA auto_vacuum = INCREMENTAL;
-    BEGIN;
+MIGRATIONS = [
+    """
     CREATE TABLE log (sequence INTEGER PRIMARY KEY, checksum INTEGER, entry BLOB);
     CREATE TABLE trimmed (sequence INTEGER);
     CREATE TABLE snapshots (name TEXT PRIMARY KEY, sequence INTEGER, checksum INTEGER, state BLOB);
     INSERT INTO trimmed VALUES (0);
-    PRAGMA user_version = {FORMAT};
-    COMMIT;
-"""
+    """,
+    """
+    ALTER TABLE trimmed ADD checksum INTEGER;
+    ALTER TABLE trimmed ADD common BLOB;
+    """,
+]
+"""From each format to the next. It is kept as user_version, which is 0 in an empty file."""
+
 
 Result = TypeVar("Result")
 
@@ -36,14 +47,15 @@ Result = TypeVar("Result")
 class SqliteStorage:
     """Holds the file's lock from opening to closing, so no second server can use the folder."""
 
+    is_shared = False
+    behind: str | None = None
+
     def __init__(self, folder: Path, *, fsync: bool) -> None:
         self._path = folder.absolute() / FILE_NAME
         with self._explaining():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._db = self._connect(fsync)
-            (self._trimmed,) = self._db.execute("SELECT sequence FROM trimmed").fetchone()
-            (newest,) = self._db.execute("SELECT max(sequence) FROM log").fetchone()
-        self._sequence: int = newest or self._trimmed
+        self._sequence = self.log_bytes = self.unsaved_bytes = 0
         # A plain commit is quicker than a hop to a thread; one that waits for the disk is not.
         self._thread = ThreadPoolExecutor(1, "fsync") if fsync else None
 
@@ -53,14 +65,17 @@ class SqliteStorage:
             with self._path.open("rb") as file:
                 header = file.read(USER_VERSION_BYTES.stop)
             if header.startswith(b"SQLite"):
-                self._check_format(int.from_bytes(header[USER_VERSION_BYTES]))
+                require_known_format(int.from_bytes(header[USER_VERSION_BYTES]), self._path)
         db = sqlite3.connect(self._path, timeout=0, isolation_level=None, check_same_thread=False)
         try:
             db.executescript("PRAGMA locking_mode = EXCLUSIVE")
             (version,) = db.execute("PRAGMA user_version").fetchone()
-            self._check_format(version)
-            if not version:
-                db.executescript(SCHEMA)
+            require_known_format(version, self._path)
+            if steps := "".join(MIGRATIONS[version:]):
+                db.executescript(f"""
+                    PRAGMA auto_vacuum = INCREMENTAL;
+                    BEGIN; {steps} PRAGMA user_version = {FORMAT}; COMMIT;
+                """)
             db.executescript(f"""
                 PRAGMA journal_mode = WAL;
                 PRAGMA secure_delete = FAST;  -- or some builds overwrite all that is trimmed
@@ -72,53 +87,58 @@ class SqliteStorage:
             raise
         return db
 
-    def _check_format(self, found: int) -> None:
-        if found > FORMAT:
-            raise StartupError(
-                f"{self._path} has format {found}, which is newer than this Densio's {FORMAT}."
-                " Upgrade Densio. The data is untouched."
-            )
+    @asynccontextmanager
+    async def feeding(self, fold: Fold) -> AsyncIterator[None]:
+        with self._explaining():
+            self._load(fold)
+        yield
 
-    async def append(self, entry: bytes) -> int:
+    def _load(self, fold: Fold) -> None:
+        self._sequence, checksum, common = self._db.execute("SELECT * FROM trimmed").fetchone()
+        if common is not None and zlib.crc32(common) != checksum:
+            raise self._damaged("the snapshot of the fleet's events")
+        fold.begin(self._sequence, common)
+        for name, sequence, checksum, state in self._db.execute("SELECT * FROM snapshots"):
+            if zlib.crc32(state) != checksum:
+                raise self._damaged(f"the snapshot of stream {name!r}")
+            fold.restore(name, sequence, state)
+        for sequence, checksum, entry in self._db.execute("SELECT * FROM log ORDER BY sequence"):
+            if sequence != self._sequence + 1 or zlib.crc32(entry) != checksum:
+                raise self._damaged(f"log entry {self._sequence + 1}")
+            fold.replay(self._count(entry), entry)
+
+    async def append(self, entry: bytes, apply: Callable[[int], Applied]) -> Applied:
         row = self._sequence + 1, zlib.crc32(entry), entry
         await self._write(lambda: self._db.execute("INSERT INTO log VALUES (?, ?, ?)", row))
+        return apply(self._count(entry))
+
+    def _count(self, entry: bytes) -> int:
+        self.log_bytes += len(entry)
+        self.unsaved_bytes += len(entry)
         self._sequence += 1
         return self._sequence
 
-    async def entries(self) -> AsyncIterator[tuple[int, bytes]]:
-        with self._explaining():
-            rows = self._db.execute("SELECT * FROM log ORDER BY sequence")
-            for expected, (sequence, checksum, entry) in enumerate(rows, self._trimmed + 1):
-                if sequence != expected or zlib.crc32(entry) != checksum:
-                    raise self._damaged(f"log entry {expected}")
-                yield sequence, entry
+    async def save(self, cut: Cut) -> None:
+        covered_bytes, self.unsaved_bytes = self.log_bytes, 0
+        async for names in in_turns(cut.changed, SNAPSHOTS_A_TURN):
+            await self._write(partial(self._store, {name: cut.snapshot(name) for name in names}))
+        await self._write(partial(self._trim, cut))
+        self.log_bytes -= covered_bytes
 
-    async def trim(self, sequence: int) -> None:
-        def trim() -> None:
-            with self._transaction():
-                self._db.execute("DELETE FROM log WHERE sequence <= ?", (sequence,))
-                self._db.execute("UPDATE trimmed SET sequence = max(sequence, ?)", (sequence,))
+    def _store(self, snapshots: Mapping[str, tuple[int, bytes] | None]) -> None:
+        with self._transaction():
+            for name, snapshot in snapshots.items():
+                self._db.execute("DELETE FROM snapshots WHERE name = ?", (name,))
+                if snapshot is not None:
+                    sequence, state = snapshot
+                    row = name, sequence, zlib.crc32(state), state
+                    self._db.execute("INSERT INTO snapshots VALUES (?, ?, ?, ?)", row)
 
-        await self._write(trim)
-
-    async def save(self, snapshots: Mapping[str, tuple[int, bytes] | None]) -> None:
-        def save() -> None:
-            with self._transaction():
-                for name, snapshot in snapshots.items():
-                    self._db.execute("DELETE FROM snapshots WHERE name = ?", (name,))
-                    if snapshot is not None:
-                        sequence, state = snapshot
-                        row = name, sequence, zlib.crc32(state), state
-                        self._db.execute("INSERT INTO snapshots VALUES (?, ?, ?, ?)", row)
-
-        await self._write(save)
-
-    async def snapshots(self) -> AsyncIterator[tuple[str, int, bytes]]:
-        with self._explaining():
-            for name, sequence, checksum, state in self._db.execute("SELECT * FROM snapshots"):
-                if zlib.crc32(state) != checksum:
-                    raise self._damaged(f"the snapshot of stream {name!r}")
-                yield name, sequence, state
+    def _trim(self, cut: Cut) -> None:
+        row = cut.sequence, zlib.crc32(cut.common), cut.common
+        with self._transaction():
+            self._db.execute("DELETE FROM log WHERE sequence <= ?", (cut.sequence,))
+            self._db.execute("UPDATE trimmed SET sequence = ?, checksum = ?, common = ?", row)
 
     def close(self) -> None:
         if self._thread:
@@ -133,7 +153,9 @@ class SqliteStorage:
                 return action()
             return await asyncio.wrap_future(self._thread.submit(action))
         except sqlite3.Error as error:
-            raise StorageUnavailableError(str(error)) from error
+            raise StorageUnavailableError(
+                f"The server cannot write to its storage ({error}). Is the disk full?"
+            ) from error
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:

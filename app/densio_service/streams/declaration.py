@@ -15,7 +15,7 @@ DEFAULT_KEEP = 1024
 
 
 class Declaration(BaseModel):
-    """A stream's model, which never changes, and `keep` and `frozen`, which may."""
+    """A stream's model, which never changes, and how it is kept and watched, which may."""
 
     model_config = ConfigDict(
         extra="forbid",
@@ -54,6 +54,12 @@ class Declaration(BaseModel):
         description=f"Recent readings to remember; {DEFAULT_KEEP} at first.",
     )
     frozen: bool | None = Field(None, description="Score readings without learning them.")
+    false_events: float | None = Field(
+        None,
+        ge=0,
+        le=limits.FALSE_EVENTS,
+        description="Per 100,000 steady readings, instead of the server's; 0 raises no events.",
+    )
 
     @field_validator("states")
     @classmethod
@@ -102,7 +108,7 @@ class Declaration(BaseModel):
         return self.model_dump(exclude_none=True)
 
     def of_model(self) -> dict[str, object]:
-        return self.model_dump(exclude_none=True, exclude={"keep", "frozen"})
+        return self.model_dump(exclude_none=True, exclude={"keep", "frozen", "false_events"})
 
 
 _MODEL_OF = {"states": "markov", "edges": "markov", "half_life": "markov", "discrete": "adaptive"}

@@ -3,9 +3,6 @@
 A command is logged first and applied after, so memory is never ahead of the log, and a restart
 runs the very code that served the request. All commands that arrive in one turn of the event loop
 share one entry, and so one commit.
-
-Snapshots are taken a few streams at a time while writes go on. Each says which entry it covers, so
-replay skips, stream by stream, what is already in it.
 """
 
 import asyncio
@@ -13,178 +10,146 @@ import logging
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
-from densio_service.errors import RETRY_AFTER_SECONDS, Problem, StartupError, internal_error
+from densio_service.errors import internal_error, unchanged
 from densio_service.hub import Hub
 from densio_service.settings import Settings
 from densio_service.storage import Storage, StorageUnavailableError
-from densio_service.streams.fleet import Fleet, Result
+from densio_service.streams.outcomes import Result, Tallies
 from densio_service.streams.records import (
+    Alert,
     AnyCommand,
-    Delete,
+    Declare,
     Entry,
-    Reset,
-    decode_entry,
-    decode_snapshot,
+    Import,
+    Point,
+    Refuse,
+    Ticket,
+    Write,
     encode,
 )
-from densio_service.streams.stream import Stream
+from densio_service.streams.shards import Shard
+from densio_service.streams.state import State
 
 logger = logging.getLogger(__name__)
 
 LOG_BYTES_A_SNAPSHOT = 2**14
 """Snapshots wait for this much log per changed stream, which keeps their share of CPU small."""
 
-SNAPSHOTS_A_TURN = 8
-"""Saving this many holds up other requests for a millisecond or two."""
+SECONDS_BETWEEN_CHECKS = 0.5
+
+Submission = tuple[Sequence[AnyCommand], Ticket | None, asyncio.Future[list[Result]]]
 
 
 class Engine:
     def __init__(self, storage: Storage, hub: Hub, settings: Settings) -> None:
-        self.streams = Fleet()
+        self.storage, self.settings = storage, settings
+        self.state = State(Shard(*settings.shard_pair), hub)
         self.fault: str | None = None  # why the last commit failed, if it did
-        self._storage, self._hub, self._settings = storage, hub, settings
-        self._waiting: list[tuple[Sequence[AnyCommand], asyncio.Future[list[Result]]]] = []
-        self._work, self._snapshot_due = asyncio.Event(), asyncio.Event()
-        self._stopping = False
-        self._applied = 0  # the last entry's sequence number
-        self._unsaved: set[str] = set()
-        self._logged_bytes = 0  # since the last snapshots
+        self.readings = Tallies()  # of the writes that this process logged
+        self.failed_saves = 0
+        self._waiting: list[Submission] = []
+        self._alerts: list[Alert] = []
+        self._work, self._stopping = asyncio.Event(), asyncio.Event()
 
-    def require_health(self) -> None:
-        if self.fault:
-            raise Problem(503, self.fault)
-
-    def submit(self, commands: Sequence[AnyCommand]) -> asyncio.Future[list[Result]]:
+    def submit(
+        self, commands: Sequence[AnyCommand], ticket: Ticket | None = None
+    ) -> asyncio.Future[list[Result]]:
         """Queue commands, in order. The future has their results once they are durable."""
         future = asyncio.get_running_loop().create_future()
-        self._waiting.append((commands, future))
+        self._waiting.append((commands, ticket, future))
         self._work.set()
         return future
 
-    async def execute(self, command: AnyCommand) -> Stream:
-        """Submit one command other than a write, and raise its refusal if it is refused."""
-        (result,) = await self.submit([command])
-        if isinstance(result, Problem):
-            raise result
-        assert isinstance(result, Stream)
-        return result
-
-    async def recover(self) -> None:
-        """Load the snapshots, and replay the log over them."""
-        covered = {}
-        async for name, sequence, state in self._storage.snapshots():
-            try:
-                self.streams[name] = Stream.restored(decode_snapshot(state))
-            except ValueError as error:
-                raise StartupError(f"Cannot load stream {name!r}: {error}") from None
-            self.streams[name].sequence = covered[name] = sequence
-        async for sequence, data in self._storage.entries():
-            entry = decode_entry(data)
-            entry.commands = [c for c in entry.commands if sequence > covered.get(c.stream, 0)]
-            self._apply(entry, sequence, len(data))
+    async def tell(self, alerts: list[Alert]) -> None:
+        """Log alerts, which puts them in the fleet's list."""
+        self._alerts += alerts
+        await self.submit([])
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Commit and take snapshots until the block ends; then leave an empty log."""
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._keep_committing())
-            tasks.create_task(self._keep_log_short())
+        """Recover the state, then commit and take snapshots until the block ends."""
+        async with self.storage.feeding(self.state):
+            committing = asyncio.create_task(self._keep_committing())
+            saving = asyncio.create_task(self._keep_log_short())
             try:
                 yield
             finally:
-                self._stopping = True
+                self._stopping.set()
                 self._work.set()
-                self._snapshot_due.set()
-        await self._take_snapshots()
+                await committing
+                if self.storage.is_shared:
+                    saving.cancel()
+                await asyncio.wait([saving])
+                if not self.storage.is_shared:
+                    await self._save()
 
     async def _keep_committing(self) -> None:
-        while self._waiting or not self._stopping:
-            await self._work.wait()
-            waiting, self._waiting = self._waiting, []
-            if not self._stopping:
+        while self._waiting or not self._stopping.is_set():
+            if not self._waiting:
                 self._work.clear()
-            results, start = await self._commit([c for some, _ in waiting for c in some]), 0
-            for commands, future in waiting:
-                if not future.cancelled():
-                    future.set_result(results[start : start + len(commands)])
-                start += len(commands)
+                await self._work.wait()
+                continue
+            waiting, self._waiting = self._waiting, []
+            share_out(await self._commit(self._entry_of(waiting)), waiting)
 
-    async def _commit(self, commands: list[AnyCommand]) -> list[Result]:
-        crowded_out = self._beyond_stream_limit(commands)
-        entry = Entry(time.time(), [c for c in commands if c.stream not in crowded_out])
-        results: list[Result] = []
-        if entry.commands or self.fault:
-            try:
-                data = encode(entry)
-                sequence = await self._storage.append(data)
-            except StorageUnavailableError as error:
-                return [self._unavailable(error)] * len(commands)
-            except Exception:  # Whatever it was must not end all later commits.
-                logger.exception("An entry could not be logged.")
-                return [internal_error()] * len(commands)
-            self.fault = None
-            results = self._apply(entry, sequence, len(data))
-        if not crowded_out:
-            return results
-        limit = self._settings.max_streams
-        full = Problem(409, f"The limit is {limit:,} streams. Delete some, or raise --max-streams.")
-        applied = iter(results)
-        return [full if c.stream in crowded_out else next(applied) for c in commands]
+    def _entry_of(self, waiting: list[Submission]) -> Entry:
+        commands = self._within_limit([command for some, _, _ in waiting for command in some])
+        alerts, self._alerts, tickets = self._alerts, [], []
+        if self.storage.is_shared:
+            tickets = [ticket or Ticket("", 0, len(some)) for some, ticket, _ in waiting]
+        default = self.settings.false_events
+        return Entry(time.time(), commands, default, alerts, tickets, self.state.shard)
 
-    def _beyond_stream_limit(self, commands: list[AnyCommand]) -> set[str]:
-        """New names that do not fit. They stay out of the log, so replay needs no limit."""
-        room = max(self._settings.max_streams - len(self.streams), 0)
+    def _within_limit(self, commands: list[AnyCommand]) -> list[AnyCommand]:
+        limit, streams = self.settings.max_streams, self.state.streams
+        room = max(limit - len(streams), 0)
         if len(commands) <= room:
-            return set()
-        creating = (c.stream for c in commands if not isinstance(c, Reset | Delete))
-        return set([name for name in dict.fromkeys(creating) if name not in self.streams][room:])
+            return commands
+        creating = (c.stream for c in commands if isinstance(c, Point | Write | Declare | Import))
+        left_out = set([name for name in dict.fromkeys(creating) if name not in streams][room:])
+        return [Refuse(c.stream, limit) if c.stream in left_out else c for c in commands]
 
-    def _apply(self, entry: Entry, sequence: int, size: int) -> list[Result]:
-        apply, arrival = self.streams.apply, entry.arrival
-        results = [apply(command, sequence, arrival) for command in entry.commands]
-        touched = {command.stream for command in entry.commands}
-        self._unsaved |= touched
-        self._hub.notify(touched)
-        self._applied = sequence
-        self._logged_bytes += size
-        enough = max(self._settings.snapshot_bytes, LOG_BYTES_A_SNAPSHOT * len(self._unsaved))
-        if self._logged_bytes >= enough:
-            self._snapshot_due.set()
+    async def _commit(self, entry: Entry) -> list[Result]:
+        try:
+            results = await self.storage.append(encode(entry), partial(self.state.apply, entry))
+        except StorageUnavailableError as error:
+            if self.fault is None:
+                logger.error("%s", error)
+            self.fault = str(error)
+            return [unchanged(self.fault)] * len(entry.commands)
+        except Exception:  # Whatever it was must not end all later commits.
+            logger.exception("An entry could not be logged.")
+            return [internal_error()] * len(entry.commands)
+        self.fault = None
+        self.readings.add(results)
         return results
 
-    def _unavailable(self, error: StorageUnavailableError) -> Problem:
-        if self.fault is None:
-            logger.error("Cannot write to storage: %s", error)
-        self.fault = f"The server cannot write to its storage ({error}). Is the disk full?"
-        return Problem(503, f"{self.fault} Nothing was changed; try again.")
-
     async def _keep_log_short(self) -> None:
-        while not self._stopping:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._snapshot_due.wait(), RETRY_AFTER_SECONDS)
-            if self._snapshot_due.is_set():
-                self._snapshot_due.clear()
-                await self._take_snapshots()
+        while not self._stopping.is_set():
+            enough = LOG_BYTES_A_SNAPSHOT * len(self.state.unsaved)
             if self.fault:  # Find out if it has passed, even if nobody writes to a sick server.
-                self.submit([])
+                await self.submit([])
+            elif self.storage.unsaved_bytes >= max(self.settings.snapshot_bytes, enough):
+                await self._save()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), SECONDS_BETWEEN_CHECKS)
 
-    async def _take_snapshots(self) -> None:
-        covered, names = self._applied, list(self._unsaved)
-        self._logged_bytes = 0
-        for start in range(0, len(names), SNAPSHOTS_A_TURN):
-            some = names[start : start + SNAPSHOTS_A_TURN]
-            self._unsaved.difference_update(some)
-            try:
-                await self._storage.save({name: self._snapshot(name) for name in some})
-            except StorageUnavailableError as error:
-                logger.error("Cannot save snapshots, so the log stays: %s", error)
-                self._unsaved.update(some)
-                return
-            await asyncio.sleep(0)
-        with suppress(StorageUnavailableError):
-            await self._storage.trim(covered)
+    async def _save(self) -> None:
+        cut = self.state.cut()
+        try:
+            await self.storage.save(cut)
+        except StorageUnavailableError as error:
+            logger.error("Cannot save snapshots, so the log stays. %s", error)
+            self.state.unsaved |= cut.changed
+            self.failed_saves += 1
 
-    def _snapshot(self, name: str) -> tuple[int, bytes] | None:
-        stream = self.streams.get(name)
-        return None if stream is None else (stream.sequence, encode(stream.snapshot()))
+
+def share_out(results: list[Result], waiting: list[Submission]) -> None:
+    """Give each of those whose commands went together its own results."""
+    start = 0
+    for commands, _, future in waiting:
+        if not future.cancelled():
+            future.set_result(results[start : start + len(commands)])
+        start += len(commands)

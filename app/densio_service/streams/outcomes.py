@@ -1,14 +1,16 @@
 """What can become of a reading, and how a writer is told."""
 
-from dataclasses import dataclass
+from collections import Counter
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from densio.arrays import Floats
 from densio.online.states import MAX_STATES
 from densio_service import limits
+from densio_service.errors import Problem
 from densio_service.formats.cells import PER_SECOND
 from densio_service.readings import Batch
 
@@ -43,8 +45,7 @@ class Tally(NamedTuple):
     rejected: int = 0
 
 
-@dataclass(slots=True)
-class Receipt:
+class Receipt(msgspec.Struct, tag=True, array_like=True):
     """What one write did to one stream."""
 
     tally: Tally
@@ -53,6 +54,32 @@ class Receipt:
     """The first reasons, by position in the batch."""
     tails: Floats | None = None
     """By position in the batch, if they were asked for."""
+
+
+class Changed(msgspec.Struct, tag=True, array_like=True):
+    """What any other command did."""
+
+    summary: bytes = b""
+    """The stream's, as JSON."""
+    is_new: bool = False
+
+
+Result = int | Receipt | Changed | Problem
+"""Of a command. A point that was simply accepted gives just the stream's count."""
+
+
+class Tallies(Counter[str]):
+    """Readings by outcome, over many commands."""
+
+    def add(self, results: list[Result]) -> None:
+        points = 0
+        for result in results:
+            if type(result) is int:
+                points += 1
+            elif type(result) is Receipt:
+                for outcome, readings in zip(Tally._fields, result.tally, strict=True):
+                    self[outcome] += readings
+        self["accepted"] += points
 
 
 def explain(outcomes: Outcomes, batch: Batch, arrival: float) -> dict[int, str]:

@@ -49,17 +49,16 @@ class Recent:
     def admit(
         self,
         values: Floats,
-        times: Floats | None,
+        times: Floats,
         arrival: float,
         states: Floats,
         outcomes: Outcomes,
     ) -> tuple[Ints, Tally]:
-        """Judge a batch, and remember what is new. Returns the positions of that, in time order.
+        """Judge a batch. Returns the positions of what is new, in time order.
 
         `outcomes` comes with the rejections known so far, and is completed. `states`, unless it
         is empty, lists the only values allowed.
         """
-        times = np.full(len(values), np.nan) if times is None else times
         earliest, in_order = _judge(values, times, arrival, self._horizon, states, outcomes)
         if earliest <= self.newest:
             self._mark_duplicates(values, times, earliest, outcomes)
@@ -67,11 +66,10 @@ class Recent:
         if not in_order:
             moments = np.where(np.isnan(times), arrival, times)
             order = order[np.argsort(moments[order], kind="stable")]
-        self.remember(values[order], times[order], np.full(len(order), arrival))
         return order, Tally._make(counts)
 
     def remember(self, values: Floats, times: Floats, arrivals: Floats) -> None:
-        """Take readings that are known to be new."""
+        """Take readings that are known to be new. A time that is NaN becomes the arrival."""
         state = self._taken, self.newest, self._horizon
         self.newest, self._horizon = _remember(self._ring, *state, values, times, arrivals)
         self._taken += len(values)
@@ -83,6 +81,11 @@ class Recent:
         held = held[(held["time"] >= earliest) & ~np.isnan(held["lead"])]
         repeated = np.isin(_pairs(times, values), _pairs(held["time"], held["value"]))
         outcomes[repeated & (outcomes < REJECTED)] = DUPLICATE
+
+    def last_value(self) -> Floats:
+        """An array of the one that was taken last, or of none."""
+        slot = (self._taken - 1) % len(self._ring)
+        return self._ring["value"][slot : slot + 1 if self._taken else 0]
 
     def readings(self) -> NDArray[np.void]:
         """A copy, oldest first."""
@@ -184,9 +187,11 @@ def _remember(
             # Capped at its arrival, so that a sender's fast clock makes no later reading stale.
             lead = reading["lead"] if reading["lead"] > 0 else 0.0
             horizon = max(horizon, reading["time"] - lead)
-        reading["time"], reading["value"], reading["lead"] = arrivals[i], value, np.nan
-        if not np.isnan(times[i]):
-            reading["time"], reading["lead"] = times[i], max(times[i] - arrivals[i], 0.0)
+        if np.isnan(times[i]):
+            times[i], reading["lead"] = arrivals[i], np.nan
+        else:
+            reading["lead"] = max(times[i] - arrivals[i], 0.0)
+        reading["time"], reading["value"] = times[i], value
         newest = max(newest, reading["time"])
         slot = slot + 1 if slot + 1 < len(ring) else 0
     return newest, horizon

@@ -4,23 +4,57 @@ Users' data depends on these layouts. Changing one, other than by adding a last 
 default, needs a new storage format and a migration.
 """
 
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 import numpy as np
+from typing_extensions import Buffer
 
+from densio.arrays import Floats
 from densio.online.model import Arrays
 from densio_service.readings import Batch
+from densio_service.streams.pulse import Pulse
+from densio_service.streams.shards import Shard
 
-SNAPSHOT_FORMAT = 1
+SNAPSHOT_FORMAT = 2
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+EventKind = Literal["outlier", "shift", "silent"]
+Change = Literal["level", "spread", "shape"]
+Record = TypeVar("Record")
 
 
 class Array(msgspec.Struct):
     dtype: Annotated[str, msgspec.Meta(pattern=r"^[<|][biufU]\d{1,3}$")]
     shape: list[Count]
     data: bytes
+
+
+class Event(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
+    """docs/events.md explains the fields."""
+
+    kind: EventKind
+    index: Count
+    time: float
+    raised: float
+    live: bool
+    value: float | str | None = None
+    expected: tuple[float, float] | None = None
+    tail: float | None = None
+    change: Change | None = None
+    since: Count | None = None
+    since_time: float | None = None
+    before: float | None = None
+    after: float | None = None
+    cadence: float | None = None
+
+
+class Alert(msgspec.Struct, frozen=True, gc=False, array_like=True):
+    """A live event, as it is told to the whole fleet."""
+
+    stream: str
+    event: Event
 
 
 class Snapshot(msgspec.Struct):
@@ -37,6 +71,12 @@ class Snapshot(msgspec.Struct):
     strays: Count
     created: float
     updated: float
+    monitor_version: int = 0
+    """0 in format 1, which had none of what follows."""
+    monitor: dict[str, Array] = {}
+    pulse: Pulse = msgspec.field(default_factory=Pulse)
+    events: list[Event] = []
+    untold: list[Event] = []
 
 
 class Command(msgspec.Struct, tag=True, array_like=True):
@@ -47,6 +87,8 @@ class Write(Command):
     batch: Batch
     seal: bytes = b""
     scores: bool = False
+    history: bool = False
+    """Whether readings without times are old ones, being loaded."""
 
 
 class Point(Command, gc=False):
@@ -77,7 +119,27 @@ class Delete(Command):
     pass
 
 
-AnyCommand = Point | Write | Declare | Import | Reset | Delete
+class Silence(Command):
+    """Raise `silent`, unless the stream has been heard after this."""
+
+    heard: float
+
+
+class Refuse(Command):
+    """Stands in for a command whose stream did not fit, so that replay needs no limit."""
+
+    limit: int
+
+
+AnyCommand = Point | Write | Declare | Import | Reset | Delete | Silence | Refuse
+
+
+class Ticket(msgspec.Struct, frozen=True, array_like=True):
+    """Names some commands, so that a replica can send them again. Its numbers only rise."""
+
+    sender: str
+    number: int
+    commands: int
 
 
 class Entry(msgspec.Struct, array_like=True):
@@ -85,6 +147,22 @@ class Entry(msgspec.Struct, array_like=True):
 
     arrival: float
     commands: list[AnyCommand]
+    false_events: float = 1.0
+    alerts: list[Alert] = []
+    tickets: list[Ticket] = []
+    """In a cluster, they divide the commands among them."""
+    shard: Shard = Shard()
+
+
+class Outline(msgspec.Struct, array_like=True):
+    """An `Entry` with its commands unread, for the replicas that hold none of their streams."""
+
+    arrival: float
+    commands: msgspec.Raw
+    false_events: float = 1.0
+    alerts: list[Alert] = []
+    tickets: list[Ticket] = []
+    shard: Shard = Shard()
 
 
 def pack(arrays: Arrays) -> dict[str, Array]:
@@ -95,8 +173,14 @@ def unpack(packed: dict[str, Array]) -> Arrays:
     return {name: np.frombuffer(a.data, a.dtype).reshape(a.shape) for name, a in packed.items()}
 
 
+def decoder(kind: type[Record]) -> Callable[[Buffer], Record]:
+    """The inverse of `encode`."""
+    return msgspec.msgpack.Decoder(kind, dec_hook=_from_bytes).decode
+
+
+def _from_bytes(_: type, data: bytes) -> Floats:
+    return np.frombuffer(data).copy()
+
+
 encode = msgspec.msgpack.Encoder(enc_hook=lambda floats: floats.data).encode
-decode_snapshot = msgspec.msgpack.Decoder(Snapshot).decode
-decode_entry = msgspec.msgpack.Decoder(
-    Entry, dec_hook=lambda _, data: np.frombuffer(data).copy()
-).decode
+decode_snapshot, decode_entry, decode_outline = decoder(Snapshot), decoder(Entry), decoder(Outline)

@@ -1,36 +1,51 @@
 """Streams' recent readings as the input of a job."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from densio.arrays import Floats
 from densio_service.errors import Problem
 from densio_service.formats.signals import Signals
-from densio_service.streams.fleet import Fleet
+from densio_service.streams.records import decoder
+from densio_service.streams.stream import Stream
 
 
-def recent_numbers(streams: Fleet, name: str) -> tuple[Floats, Floats]:
-    """The times and the values that a stream remembers, in time order."""
-    times, values, _ = streams[name].recent()
+class Sample(NamedTuple):
+    """The numbers that a stream remembers, in time order."""
+
+    times: Floats
+    values: Floats
+    has_own_times: bool
+    """False if several came in one batch without times."""
+    position: int
+    """Of the stream: the readings that have entered it."""
+
+
+decode_sample = decoder(Sample)
+
+
+def sample_of(name: str, stream: Stream) -> Sample:
+    times, values, timed = stream.recent()
     if isinstance(values, list) or not len(values):
         raise Problem(422, f"Stream {name!r} has no numbers to work on.")
-    order = np.argsort(times, kind="stable")
-    return times[order], values[order]
+    order, arrivals = np.argsort(times, kind="stable"), times[~timed]
+    position = stream.totals.accepted + stream.totals.missing
+    return Sample(times[order], values[order], len(np.unique(arrivals)) == len(arrivals), position)
 
 
-def side_by_side(streams: Fleet, names: list[str]) -> Signals:
+def side_by_side(samples: list[Sample]) -> Signals:
     """A column for each stream: by time or, for batches that came without times, by position."""
-    series = [recent_numbers(streams, name) for name in names]
-    arrivals = (times[~timed] for times, _, timed in (streams[name].recent() for name in names))
-    if all(len(np.unique(times)) == len(times) for times in arrivals):
-        return aligned(series)
-    if len({streams[name].totals.accepted + streams[name].totals.missing for name in names}) > 1:
+    if all(sample.has_own_times for sample in samples):
+        return aligned([(sample.times, sample.values) for sample in samples])
+    if len({sample.position for sample in samples}) > 1:
         raise Problem(
             422,
             "Batches without times can only be paired by position, but these streams have had"
             " different numbers of readings. Send times with the readings.",
         )
-    rows = min(len(values) for _, values in series)
-    return Signals(np.column_stack([values[-rows:] for _, values in series]))
+    rows = min(len(sample.values) for sample in samples)
+    return Signals(np.column_stack([sample.values[-rows:] for sample in samples]))
 
 
 def aligned(series: list[tuple[Floats, Floats]]) -> Signals:

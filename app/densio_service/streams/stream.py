@@ -18,10 +18,12 @@ from densio.online.model import WARM_UP
 from densio_service.errors import Problem
 from densio_service.limits import SECONDS_AHEAD
 from densio_service.readings import Batch
-from densio_service.streams.declaration import Declaration
+from densio_service.streams.declaration import DEFAULT_KEEP, Declaration
+from densio_service.streams.incidents import Incidents
 from densio_service.streams.keys import SEAL_BYTES, Seals, seal_content
 from densio_service.streams.labels import Vocabulary
 from densio_service.streams.outcomes import NOT_A_NUMBER, Receipt, Tally, explain
+from densio_service.streams.pulse import Pulse
 from densio_service.streams.recent import Recent
 from densio_service.streams.records import (
     SNAPSHOT_FORMAT,
@@ -56,6 +58,7 @@ class Stream:
         self._totals = Tally()
         self._backlog = array("d")  # value, time and arrival of each reading in it
         self.seals = Seals()
+        self.default_false_events = 0.0  # as logged with its last command
         self._begin(declaration.model or model or "adaptive")
 
     def _begin(self, model: str) -> None:
@@ -63,6 +66,7 @@ class Stream:
         declaration = self.declaration
         self.model_name, self._model = model, declaration.build(model)
         self._model.frozen = bool(declaration.frozen)
+        self._incidents = Incidents(self._model)
         self.count = 0  # readings learned, the backlog included
         self._recent = Recent(declaration.readings_kept)
         self._strays = 0  # labels in a row, among numbers
@@ -86,6 +90,24 @@ class Stream:
         return self._totals
 
     @property
+    def incidents(self) -> Incidents:
+        self._learn_backlog()
+        return self._incidents
+
+    @property
+    def pulse(self) -> Pulse:
+        return self._incidents.pulse
+
+    @property
+    def false_events(self) -> float:
+        declared = self.declaration.false_events
+        return self.default_false_events if declared is None else declared
+
+    def use_default(self, false_events: float) -> None:
+        self._learn_backlog()
+        self.default_false_events = false_events
+
+    @property
     def takes_labels(self) -> bool:
         return self._vocabulary is not None
 
@@ -100,6 +122,8 @@ class Stream:
             and self._vocabulary is None
         ):
             return False
+        if arrival >= self._incidents.pulse.next_beat:
+            self._beat(time if time == time else arrival, arrival)
         self._backlog.fromlist([value, time, arrival])
         recent.newest = time if time == time else max(recent.newest, arrival)
         self.updated = arrival
@@ -113,8 +137,14 @@ class Stream:
             values, times, arrivals = np.array(self._backlog).reshape(-1, 3).T.copy()
             self._backlog = array("d")
             self._recent.remember(values, times, arrivals)
-            self._model.update(values)
+            self._incidents.learn(values, times, arrivals, self.false_events)
             self._totals = Tally(self._totals.accepted + len(values), *self._totals[1:])
+
+    def _beat(self, time: float, arrival: float) -> None:
+        if self.pulse.has_new_clock_lag(time, arrival):
+            self._learn_backlog()  # under the lag that it came with
+            self.pulse.clock_lag = self.pulse.lag
+        self.pulse.beat(time, arrival)
 
     def write(self, command: Write, arrival: float) -> Receipt:
         self._learn_backlog()
@@ -127,7 +157,7 @@ class Stream:
         else:
             if batch.labels or self._strays or self._vocabulary is not None:
                 self._reconsider_kind(batch)
-            tally, rejections = self._take(batch, arrival, tails)
+            tally, rejections = self._take(command, arrival, tails)
             if seals and (tally.accepted or tally.missing):
                 self.seals.add(b"".join(seals))
         self._totals = Tally._make(map(add, self._totals, tally))
@@ -143,20 +173,27 @@ class Stream:
         return content if is_ahead or (content and self.seals.holds(content)) else b""
 
     def _take(
-        self, batch: Batch, arrival: float, tails: Floats | None
+        self, command: Write, arrival: float, tails: Floats | None
     ) -> tuple[Tally, dict[int, str]]:
         """Screen the readings, and learn those that pass."""
+        batch, vocabulary = command.batch, self._vocabulary
         values, outcomes = batch.values, np.zeros(len(batch.values), dtype=np.uint8)
-        if self._vocabulary is not None:
-            values, new_labels = self._vocabulary.encode(batch, outcomes)
+        times = np.full(len(values), np.nan) if batch.times is None else batch.times
+        if vocabulary is not None:
+            values, new_labels = vocabulary.encode(batch, outcomes)
         elif batch.labels:
             outcomes[list(batch.labels)] = NOT_A_NUMBER
-        order, tally = self._recent.admit(values, batch.times, arrival, self._states, outcomes)
-        if self._vocabulary is None:
-            scores = self._model.update(values[order])
-        else:
-            scores = self._model.update(self._vocabulary.decode(values[order], new_labels))
-            self._catch_up_vocabulary()
+        order, tally = self._recent.admit(values, times, arrival, self._states, outcomes)
+        values, times, arrivals = values[order], times[order], np.full(len(order), arrival)
+        self._recent.remember(values, times, arrivals)
+        is_load = command.history or (not self.count and len(values) > DEFAULT_KEEP)
+        if tally.accepted and arrival >= self.pulse.next_beat:
+            newest = float(times[-1])
+            if not (is_load and newest == arrival):
+                self._beat(newest, arrival)
+        readings = values if vocabulary is None else vocabulary.decode(values, new_labels)
+        scores = self._incidents.learn(readings, times, arrivals, self.false_events, is_load)
+        self._catch_up_vocabulary()
         if tails is not None:
             tails[order] = scores
         return tally, explain(outcomes, batch, arrival) if tally.rejected else {}
@@ -207,6 +244,12 @@ class Stream:
         if new.keep:
             self._recent = Recent.restored(new.keep, self._recent.arrays())
 
+    def last_value(self) -> float | str | None:
+        self._learn_backlog()
+        last = self._recent.last_value()
+        values = last.tolist() if self._vocabulary is None else self._vocabulary.decode(last)
+        return values[0] if values else None
+
     def recent(self) -> Remembered:
         self._learn_backlog()
         readings = self._recent.readings()
@@ -231,6 +274,7 @@ class Stream:
             strays=self._strays,
             created=self.created,
             updated=self.updated,
+            **self._incidents.stored(),
         )
 
     @classmethod
@@ -243,6 +287,7 @@ class Stream:
         if snapshot.model_version != stream.model.VERSION:
             raise ValueError(f"Its model has the unknown version {snapshot.model_version}.")
         stream.model.restore(unpack(snapshot.arrays))
+        stream._incidents = Incidents.restored(stream.model, snapshot)
         stream._catch_up_vocabulary()
         stream._recent = Recent.restored(declaration.readings_kept, unpack(snapshot.recent))
         stream._strays = snapshot.strays

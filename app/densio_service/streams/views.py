@@ -4,12 +4,11 @@ from collections import OrderedDict
 from typing import Any, Literal
 
 import msgspec
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from densio.online.model import MAX_STEPS
 from densio_service.errors import Problem
-from densio_service.laws import Law, Where, describe
-from densio_service.streams.fleet import Fleet
+from densio_service.laws import Where, describe
 from densio_service.streams.stream import Stream
 
 View = Literal["pdf", "forecast", "states", "transitions"]
@@ -21,36 +20,12 @@ class Ahead(Where):
     steps: int = Field(1, ge=1, le=MAX_STEPS, description="How many readings ahead to forecast.")
 
 
-class OfStream(BaseModel):
-    type: View
-    stream: str
-    count: int = Field(description="Readings learned.")
-    warming_up: bool
-
-
-class StreamLaw(Law, OfStream):
-    """A stream's distribution: a density plus point masses. Over labels it has only `atoms`."""
-
-
-class States(OfStream):
-    states: list[float | str]
-    probabilities: list[float] = Field(description="The paper's P(k).")
-    occupancy: list[float] = Field(description="The share of readings in each state.")
-
-
-class Transitions(OfStream):
-    states: list[float | str]
-    matrix: list[list[float]] = Field(description="matrix[i][j] = P(next is j | now i)")
-    counts: list[list[float]]
-
-
 class Views:
-    def __init__(self, streams: Fleet) -> None:
-        self._streams = streams
+    def __init__(self) -> None:
         self._cache: OrderedDict[tuple[str, View, Where], tuple[int, bytes]] = OrderedDict()
 
-    def render(self, name: str, view: View, where: Where) -> bytes:
-        stream, key = self._streams[name], (name, view, where)
+    def render(self, name: str, stream: Stream, view: View, where: Where) -> bytes:
+        key = name, view, where
         cached = self._cache.get(key)
         if cached and cached[0] == stream.sequence:
             return cached[1]

@@ -1,0 +1,28 @@
+"""Events, of one stream and of the fleet."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from densio_service.api import schemas
+from densio_service.api.parameters import StreamName
+from densio_service.api.replies import json_response
+from densio_service.api.service import TheService
+from densio_service.streams.journal import EventSelection
+from densio_service.streams.questions import RecentEvents, TellEvents
+
+router = APIRouter(prefix="/v1", tags=["events"])
+
+
+@router.get("/events", summary="The fleet's live events", response_model=schemas.FleetEvents)
+async def fleet_events(
+    service: TheService, selection: Annotated[EventSelection, Query()]
+) -> Response:
+    await service.streams.read_all(TellEvents())
+    await service.streams.catch_up()
+    return json_response(service.streams.engine.state.journal.read(selection))
+
+
+@router.get("/streams/{name}/events", summary="A stream's events", response_model=schemas.Events)
+async def stream_events(service: TheService, name: StreamName) -> Response:
+    return json_response(await service.streams.read(RecentEvents(name)))

@@ -1,0 +1,109 @@
+"""The cluster's log: one JetStream stream, which every replica reads whole and in order.
+
+So a sequence number means the same everywhere, and a gap in the numbers can only be a purge.
+"""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+
+import msgspec
+from nats.aio.msg import Msg
+from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy, StreamConfig
+
+from densio_service.cluster.broker import UNAVAILABLE, Broker
+from densio_service.cluster.retries import insist
+
+MESSAGES_A_PULL = 256
+PULL = msgspec.json.encode({"batch": MESSAGES_A_PULL, "max_bytes": 2**24, "expires": 10**9})
+"""An idle pull ends after a second, which shows that its consumer lives."""
+
+SECONDS_OF_QUIET = 2.5
+SECONDS_TO_FORGET_CONSUMER = 10
+PULL_ENDED = "408", "409"
+
+
+class PurgedError(Exception):
+    """The next message is no longer in the log."""
+
+
+class Log:
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self._stream, self._subject = f"{broker.prefix}_log", f"{broker.prefix}.log"
+        self._doubted = False
+
+    async def ensure(self) -> None:
+        await self._broker.ensure_stream(StreamConfig(self._stream, subjects=[self._subject]))
+
+    async def send(self, message: bytes) -> None:
+        """Its coming back in `follow` is its acknowledgement."""
+        self._require_connection()
+        await self._broker.client.publish(self._subject, message)
+
+    async def send_and_ask(self, message: bytes) -> int:
+        """Dearer, but a refusal has a reason. Returns the sequence number."""
+        self._require_connection()
+        return (await self._broker.js.publish(self._subject, message)).seq
+
+    def _require_connection(self) -> None:
+        if not self._broker.client.is_connected:  # It would be buffered, to go at any later time.
+            raise ConnectionError("no connection")
+
+    async def purge(self, sequence: int) -> None:
+        """Drop the messages up to this one."""
+        await insist(lambda: self._broker.js.purge_stream(self._stream, seq=sequence + 1))
+
+    async def size(self) -> int:
+        return (await insist(lambda: self._broker.js.stream_info(self._stream))).state.bytes
+
+    def doubt_consumer(self) -> None:
+        """A stored message is late. The node that feeds us may be cut off from its leader."""
+        self._doubted = True
+
+    async def follow(self, position: int) -> AsyncGenerator[tuple[int, bytes], None]:
+        """Each message after this one, for ever, through any outage."""
+        while True:
+            with suppress(*UNAVAILABLE):
+                async with aclosing(self._consume(position)) as messages:
+                    is_first = True
+                    async for sequence, data in messages:
+                        if sequence > position + 1 and is_first:
+                            raise PurgedError
+                        if sequence != position + 1:
+                            break  # Some were lost on the way.
+                        position, is_first = sequence, False
+                        yield sequence, data
+            await asyncio.sleep(0.1)
+
+    async def _consume(self, position: int) -> AsyncGenerator[tuple[int, bytes], None]:
+        """What one new consumer delivers, while it is to be trusted."""
+        client, inbox = self._broker.client, self._broker.client.new_inbox()
+        config = ConsumerConfig(
+            deliver_policy=DeliverPolicy.BY_START_SEQUENCE,
+            opt_start_seq=position + 1,
+            ack_policy=AckPolicy.NONE,
+            inactive_threshold=SECONDS_TO_FORGET_CONSUMER,
+            num_replicas=1,
+            mem_storage=True,
+        )
+        consumer = await self._broker.js.add_consumer(self._stream, config)
+        delivered = asyncio.Queue[Msg]()
+        subscription = await client.subscribe(inbox, cb=delivered.put)
+        self._doubted = False
+        try:
+            while not self._doubted:
+                await client.publish(
+                    f"$JS.API.CONSUMER.MSG.NEXT.{self._stream}.{consumer.name}", PULL, inbox
+                )
+                for _ in range(MESSAGES_A_PULL):
+                    async with asyncio.timeout(SECONDS_OF_QUIET):
+                        message = await delivered.get()
+                    if not message.reply:
+                        if (message.headers or {}).get("Status") in PULL_ENDED:
+                            break
+                        return
+                    yield message.metadata.sequence.stream, message.data
+        finally:
+            with suppress(*UNAVAILABLE):
+                await subscription.unsubscribe()

@@ -1,0 +1,29 @@
+"""Puts a replica together."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from densio_service.cluster.broker import connect
+from densio_service.cluster.jobs import cluster_jobs
+from densio_service.cluster.peers import Peers
+from densio_service.cluster.router import RoutedStreams
+from densio_service.cluster.storage import NatsStorage
+from densio_service.hub import Hub
+from densio_service.jobs.scheduler import Scheduler
+from densio_service.settings import Settings
+from densio_service.streams.engine import Engine
+from densio_service.streams.local import LocalStreams
+from densio_service.streams.shards import Shard
+
+SECONDS_A_PARCEL_LASTS = 300
+
+
+@asynccontextmanager
+async def replica(hub: Hub, settings: Settings) -> AsyncIterator[tuple[LocalStreams, Scheduler]]:
+    async with connect(settings) as broker:
+        shard = Shard(*settings.shard_pair)
+        storage = await NatsStorage.open(broker, shard)
+        parcels = await broker.ensure_objects("parcels", ttl=SECONDS_A_PARCEL_LASTS)
+        peers = Peers(broker, parcels, shard, storage.replica)
+        streams = RoutedStreams(Engine(storage, hub, settings), storage, peers)
+        yield streams, await cluster_jobs(broker, hub, settings)

@@ -1,0 +1,193 @@
+"""Lets any replica take any request, by passing commands and questions to their stream's shard."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+import msgspec
+import numpy as np
+from pydantic import BaseModel
+
+from densio_service.cluster.broker import UNAVAILABLE
+from densio_service.cluster.lanes import (
+    SECONDS_BETWEEN_TRIES,
+    SECONDS_TO_INSIST,
+    Lane,
+    UndeliveredError,
+)
+from densio_service.cluster.peers import NoReplicaError, Peers
+from densio_service.cluster.storage import CATCHING_UP, SECONDS_TO_RETURN, NatsStorage
+from densio_service.errors import Problem, unknown_outcome
+from densio_service.laws import Where
+from densio_service.streams.engine import Engine
+from densio_service.streams.local import LocalStreams
+from densio_service.streams.outcomes import Changed, Receipt, Result
+from densio_service.streams.questions import AboutStream, AnyQuestion, Question
+from densio_service.streams.records import AnyCommand, Ticket
+from densio_service.streams.shards import shard_of
+from densio_service.streams.views import Ahead
+
+
+class Deliver(msgspec.Struct, tag=True, array_like=True):
+    ticket: Ticket
+    commands: list[AnyCommand]
+
+
+class Ask(msgspec.Struct, tag=True, array_like=True):
+    position: int
+    """In the log: the answer must reflect all up to here."""
+    question: AnyQuestion
+
+
+class Refusal(msgspec.Struct, tag=True, array_like=True):
+    status: int
+    detail: str
+    extra: dict[str, Any]
+
+    def problem(self) -> Problem:
+        return Problem(self.status, self.detail, **self.extra)
+
+
+class Reply(msgspec.Struct, array_like=True):
+    fault: str | None = None
+    """Why another try, or another replica, is needed."""
+    results: list[int | Receipt | Changed | Refusal] = []
+    answer: bytes | Refusal = b""
+
+
+def _plain(thing: Any) -> object:
+    if isinstance(thing, Problem):
+        return Refusal(thing.status, thing.detail, thing.extra)
+    return thing.model_dump() if isinstance(thing, BaseModel) else thing.data
+
+
+def _rich(kind: Any, plain: Any) -> object:
+    if isinstance(plain, dict):
+        return (Ahead if kind is Where else kind).model_validate(plain)
+    return np.frombuffer(plain).copy()
+
+
+encode = msgspec.msgpack.Encoder(enc_hook=_plain).encode
+decode_request = msgspec.msgpack.Decoder(Deliver | Ask, dec_hook=_rich).decode
+decode_reply = msgspec.msgpack.Decoder(Reply, dec_hook=_rich).decode
+
+
+class RoutedStreams(LocalStreams):
+    def __init__(self, engine: Engine, storage: NatsStorage, peers: Peers) -> None:
+        super().__init__(engine)
+        self._storage, self._peers, self._shard = storage, peers, engine.state.shard
+        self._lanes = [Lane(partial(self._deliver, shard)) for shard in range(self._shard.of)]
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        def is_well() -> bool:
+            return not (self.engine.fault or self._storage.behind)
+
+        async with super().running(), self._peers.serving(self._answer, is_well):
+            try:
+                yield
+            finally:
+                await asyncio.gather(*(lane.sending for lane in self._lanes if lane.sending))
+
+    def submit(self, commands: Sequence[AnyCommand]) -> Awaitable[list[Result]]:
+        shards = [shard_of(command.stream, self._shard.of) for command in commands]
+        if len(set(shards)) == 1:
+            return self._lanes[shards[0]].submit(commands)
+        shares = defaultdict(list)
+        for shard, command in zip(shards, commands, strict=True):
+            shares[shard].append(command)
+        pending = {shard: self._lanes[shard].submit(share) for shard, share in shares.items()}
+        return asyncio.ensure_future(_interleaved(pending, shards))
+
+    async def catch_up(self) -> None:
+        """Wait for an empty entry, which follows every acknowledged one in the log."""
+        deadline = time.monotonic() + (0 if self.engine.fault else SECONDS_TO_INSIST)
+        await self.engine.submit([])
+        while self.engine.fault:
+            if time.monotonic() > deadline:
+                raise Problem(503, self.engine.fault)
+            await asyncio.sleep(SECONDS_BETWEEN_TRIES)
+            await self.engine.submit([])
+
+    async def require_health(self) -> None:
+        if not self.engine.fault:
+            await self.engine.submit([])
+        await super().require_health()
+
+    async def ask(self, question: AboutStream) -> bytes:
+        return await self._ask(shard_of(question.stream, self._shard.of), question)
+
+    async def read_all(self, question: Question) -> list[bytes]:
+        await self.catch_up()
+        return await asyncio.gather(
+            *(self._ask(shard, question) for shard in range(self._shard.of))
+        )
+
+    async def _ask(self, shard: int, question: Any) -> bytes:
+        deadline = time.monotonic() + SECONDS_TO_INSIST
+        while True:
+            try:
+                answer = (await self._call(shard, Ask(self._storage.position, question))).answer
+                break
+            except UndeliveredError as error:
+                if time.monotonic() > deadline or not error.may_have_arrived:
+                    raise Problem(503, str(error)) from None
+            await asyncio.sleep(SECONDS_BETWEEN_TRIES)
+        if isinstance(answer, Refusal):
+            raise answer.problem()
+        return answer
+
+    async def _deliver(
+        self, shard: int, ticket: Ticket, commands: list[AnyCommand]
+    ) -> list[Result]:
+        results = (await self._call(shard, Deliver(ticket, commands))).results
+        return [result.problem() if type(result) is Refusal else result for result in results]  # type: ignore[misc]
+
+    async def _call(self, shard: int, request: Deliver | Ask) -> Reply:
+        """One try, here or at a peer."""
+        nobody = f"No replica of shard {shard}/{self._shard.of} answers."
+        try:
+            if shard == self._shard.number:
+                reply = await self._serve(request)
+            else:
+                reply = decode_reply(await self._peers.call(shard, encode(request)))
+        except UNAVAILABLE as error:
+            was_sent = not isinstance(error, NoReplicaError)
+            raise UndeliveredError(self.engine.fault or nobody, may_have_arrived=was_sent) from None
+        if reply.fault:
+            self._peers.distrust(shard)
+            raise UndeliveredError(reply.fault)
+        return reply
+
+    async def _answer(self, request: bytes) -> bytes:
+        return encode(await self._serve(decode_request(request)))
+
+    async def _serve(self, request: Deliver | Ask) -> Reply:
+        if isinstance(request, Deliver):
+            results = await self.engine.submit(request.commands, request.ticket)
+            return Reply(self.engine.fault, results)  # type: ignore[arg-type]
+        try:
+            async with asyncio.timeout(SECONDS_TO_RETURN):
+                await self._storage.reach(request.position)
+            answer = await request.question.answer(self)
+        except TimeoutError:
+            return Reply(self._storage.behind or CATCHING_UP)
+        except Problem as problem:
+            return Reply(answer=Refusal(problem.status, problem.detail, problem.extra))
+        return Reply(self._storage.behind, answer=answer)
+
+
+async def _interleaved(
+    pending: dict[int, asyncio.Future[list[Result]]], shards: list[int]
+) -> list[Result]:
+    """The shards' results, in the order of the commands."""
+    results = {shard: await future for shard, future in pending.items()}
+    for shard, (first, *_) in results.items():
+        if isinstance(first, Problem) and first.status == 503:
+            return [unknown_outcome(f"Shard {shard} did not confirm its part.")] * len(shards)
+    remaining = {shard: iter(some) for shard, some in results.items()}
+    return [next(remaining[shard]) for shard in shards]

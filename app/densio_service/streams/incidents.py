@@ -1,0 +1,81 @@
+"""One stream's events: those that its monitor raises, and its silences."""
+
+from typing import Any
+
+import msgspec
+
+import densio
+from densio.arrays import Floats
+from densio.online.model import Readings
+from densio_service import limits
+from densio_service.streams.pulse import Pulse
+from densio_service.streams.records import Event, Snapshot, pack, unpack
+
+FROM_THE_MONITOR = set(Event.__struct_fields__) - {"raised", "live", "cadence"}
+
+
+class Incidents:
+    __slots__ = ("events", "monitor", "pulse", "untold")
+
+    def __init__(self, model: densio.OnlineModel) -> None:
+        self.monitor, self.pulse = densio.Monitor(model), Pulse()
+        self.events: list[Event] = []  # oldest first
+        self.untold: list[Event] = []  # live ones that the fleet's list does not have yet
+
+    def learn(
+        self,
+        readings: Readings,
+        times: Floats,
+        arrivals: Floats,
+        false_events: float,
+        is_load: bool = False,
+    ) -> Floats:
+        """Pass readings to the model, and return their tails. A load's untimed ones are history."""
+        self.monitor.false_events = false_events
+        tails, found = self.monitor.update(readings, times)
+        for event in found:
+            time, arrival = float(times[event.position]), float(arrivals[event.position])
+            live = self.pulse.is_live(time, arrival) and not (is_load and time == arrival)
+            fields = {name: getattr(event, name) for name in FROM_THE_MONITOR}
+            self._add(Event(raised=arrival, live=live, **fields))
+        return tails
+
+    def fall_silent(self, heard: float, now: float) -> None:
+        """Unless that is old news, or readings have come since they were last `heard`."""
+        pulse = self.pulse
+        if pulse.heard == heard and not pulse.silent:
+            pulse.silent, last = True, max(self.monitor.model.count - 1, 0)
+            self._add(Event("silent", last, now, now, True, since_time=heard, cadence=pulse.gap))
+
+    def _add(self, event: Event) -> None:
+        for events in (self.events, self.untold) if event.live else (self.events,):
+            events.append(event)
+            del events[: -limits.STREAM_EVENTS]
+
+    def stored(self) -> dict[str, Any]:
+        """Its fields of a `Snapshot`."""
+        return {
+            "monitor_version": self.monitor.VERSION,
+            "monitor": pack(self.monitor.arrays()),
+            "pulse": msgspec.structs.replace(self.pulse),
+            "events": self.events.copy(),
+            "untold": self.untold.copy(),
+        }
+
+    @classmethod
+    def restored(cls, model: densio.OnlineModel, snapshot: Snapshot) -> "Incidents":
+        incidents = cls(model)
+        if snapshot.monitor_version == incidents.monitor.VERSION:
+            incidents.monitor.restore(unpack(snapshot.monitor))
+        elif snapshot.monitor_version:
+            raise ValueError(f"Its monitor has the unknown version {snapshot.monitor_version}.")
+        incidents.pulse = msgspec.structs.replace(snapshot.pulse)
+        incidents.events = snapshot.events[-limits.STREAM_EVENTS :]
+        incidents.untold = snapshot.untold.copy()
+        return incidents
+
+
+def dormant(snapshot: Snapshot) -> Snapshot:
+    """For another name or server, where it raises nothing until its sensor is heard there."""
+    pulse = msgspec.structs.replace(snapshot.pulse, heard=0.0, next_beat=0.0, silent=False)
+    return msgspec.structs.replace(snapshot, pulse=pulse, untold=[])

@@ -1,0 +1,94 @@
+"""When a stream's readings arrive: whether they are live, and how long a pause is too long.
+
+It goes by arrivals, not by the readings' own times, since a sensor may send an hour's readings at
+once. Arrivals within a second of each other are one beat.
+"""
+
+import math
+from typing import Annotated
+
+import msgspec
+
+BEAT_SECONDS = 1.0
+
+LIVE_SECONDS = 900.0
+"""A reading that arrives later than this after its time is history."""
+
+PACE_SECONDS, PACE_BEATS = 60.0, 3
+"""A clock whose lag holds to within this long, for this long, is wrong but running: not history."""
+
+LEAST_GAPS, REMEMBERED_GAPS = 5, 64
+LEAST_SILENCE = 5.0
+MISSED_BEATS = 3.5
+"""The least pause that is a silence, in seconds and in usual gaps."""
+
+BEYOND_LONGEST, FADING = 1.5, 0.99
+"""A long gap that came twice is part of the rhythm, and is slowly forgotten, beat by beat."""
+
+Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e24)]
+
+
+class Pulse(msgspec.Struct, gc=False):
+    """Stored in snapshots: add only fields with defaults."""
+
+    heard: Seconds = 0.0
+    """The last live beat, if there was one."""
+    silent: bool = False
+    gaps: Annotated[int, msgspec.Meta(ge=0, le=REMEMBERED_GAPS)] = 0
+    gap: Seconds = 0.0
+    variance: Seconds = 0.0
+    longest: Seconds = 0.0
+    second_longest: Seconds = 0.0
+    next_beat: Seconds = 0.0
+    clock_lag: float = 0.0
+    """How far the sender's clock is known to be behind."""
+    lag: float = 0.0
+    lag_since: Seconds = 0.0
+    lag_beats: int = 0
+
+    def is_live(self, time: float, arrival: float) -> bool:
+        lag = arrival - time
+        return lag <= LIVE_SECONDS or abs(lag - self.clock_lag) <= LIVE_SECONDS
+
+    def beat(self, time: float, arrival: float) -> None:
+        """Take an arrival at or after `next_beat`, and the time of its newest reading."""
+        self.next_beat = arrival + BEAT_SECONDS
+        if not self.is_live(time, arrival):
+            return
+        if self.heard:
+            self._learn(max(arrival - self.heard, 0.0))
+        self.heard, self.silent = arrival, False
+
+    def has_new_clock_lag(self, time: float, arrival: float) -> bool:
+        """Follow the lag at a beat. If true, the caller makes `lag` the `clock_lag`."""
+        if abs(arrival - time - self.lag) > PACE_SECONDS:
+            self.lag, self.lag_since, self.lag_beats = arrival - time, arrival, 0
+        self.lag_beats = min(self.lag_beats + 1, PACE_BEATS)
+        has_held = self.lag_beats == PACE_BEATS and arrival - self.lag_since >= PACE_SECONDS
+        return has_held and self.lag != self.clock_lag
+
+    def _learn(self, gap: float) -> None:
+        faded = FADING * self.longest, FADING * self.second_longest
+        self.longest, self.second_longest, _ = sorted((gap, *faded), reverse=True)
+        if self.silent:  # An outage says little about the rhythm.
+            gap = min(gap, MISSED_BEATS * self.gap)
+        self.gaps = min(self.gaps + 1, REMEMBERED_GAPS)
+        error = gap - self.gap
+        self.gap += error / self.gaps
+        self.variance += (error * (gap - self.gap) - self.variance) / self.gaps
+
+    def patience(self, false_events: float) -> float:
+        """The pause, in seconds, that only so many in 100,000 would pass by chance.
+
+        For gaps with an exponential tail that is ln(1/p) deviations. The deviation is itself an
+        estimate, so few gaps ask for more.
+        """
+        if self.gaps < LEAST_GAPS or not false_events:
+            return math.inf
+        deviations = math.log(1e5 / false_events) * (1 + 16 / self.gaps)
+        return max(
+            LEAST_SILENCE,
+            MISSED_BEATS * self.gap,
+            BEYOND_LONGEST * self.second_longest,
+            self.gap + deviations * math.sqrt(max(self.variance, 0.0)),
+        )

@@ -1,0 +1,146 @@
+"""All that a replica holds, as a fold of the log. No I/O, no clock.
+
+It folds the commands of its own shard into streams. The rest of an entry, its alerts and tickets,
+every replica folds alike, into what is common to them.
+
+Snapshots are taken a few streams at a time while writes go on. Each says which entry it covers, so
+replay skips, stream by stream, what is already in it.
+"""
+
+from functools import partial
+
+import msgspec
+
+from densio_service.errors import StartupError
+from densio_service.hub import EVENTS, Hub
+from densio_service.storage import Cut
+from densio_service.streams.fleet import Fleet
+from densio_service.streams.journal import Journal, Pages
+from densio_service.streams.outcomes import Result
+from densio_service.streams.records import (
+    Alert,
+    AnyCommand,
+    Entry,
+    Outline,
+    decode_entry,
+    decode_outline,
+    decode_snapshot,
+    decoder,
+    encode,
+)
+from densio_service.streams.shards import Shard
+from densio_service.streams.stream import Stream
+from densio_service.streams.tickets import Tickets
+
+
+class Common(msgspec.Struct):
+    """Stored: add only fields with defaults."""
+
+    journal: Pages = msgspec.field(default_factory=Pages)
+    tickets: dict[str, int] = {}
+
+
+class Address(msgspec.Struct, array_like=True, gc=False):
+    """The start of any command."""
+
+    tag: str
+    stream: str
+
+
+decode_common, decode_addresses = decoder(Common), decoder(list[Address])
+
+
+class State:
+    def __init__(self, shard: Shard, hub: Hub) -> None:
+        self.shard, self._hub = shard, hub
+        self.streams = Fleet()
+        self.begin(0, None)
+
+    def begin(self, sequence: int, common: bytes | None) -> None:
+        """Forget everything, and stand just after this entry, with no streams yet."""
+        stored = decode_common(common) if common else Common()
+        self.streams.clear()
+        self.journal, self._tickets = Journal(stored.journal), Tickets(stored.tickets)
+        self.sequence = sequence  # of the last entry applied
+        self.unsaved: set[str] = set()
+        self.unseen: set[str] = set()  # streams that may have events to tell of
+        self._covered: dict[str, int] = {}  # for snapshots that are ahead of `sequence`
+        self._hub.notify_all()
+
+    def restore(self, name: str, sequence: int, snapshot: bytes) -> None:
+        try:
+            stream = self.streams[name] = Stream.restored(decode_snapshot(snapshot))
+        except ValueError as error:
+            raise StartupError(f"Cannot load stream {name!r}: {error}") from None
+        stream.sequence = sequence
+        if sequence > self.sequence:
+            self._covered[name] = sequence
+        if stream.incidents.untold:
+            self.unseen.add(name)
+        self._hub.notify([name])
+
+    def replay(self, sequence: int, data: bytes) -> None:
+        """Apply an entry that an earlier run, or another replica, logged."""
+        if self.shard.of > 1 and not self.shard.overlaps((other := decode_outline(data)).shard):
+            self._pass_over(other, sequence)
+        else:
+            self.apply(decode_entry(data), sequence)
+
+    def apply(self, entry: Entry, sequence: int) -> list[Result]:
+        """The results of its commands, if they are all of this shard and in no snapshot."""
+        if not entry.tickets:
+            results = self._run(entry.commands, entry, sequence)
+        else:
+            results, start = [], 0
+            for ticket in entry.tickets:
+                commands = entry.commands[start : start + ticket.commands]
+                results += self._tickets.honour(
+                    ticket, partial(self._run, commands, entry, sequence)
+                )
+                start += ticket.commands
+        self._conclude(entry.alerts, sequence)
+        return results
+
+    def _run(self, commands: list[AnyCommand], entry: Entry, sequence: int) -> list[Result]:
+        touched = {command.stream for command in commands}
+        self._hub.notify(touched)
+        if entry.shard != self.shard:
+            touched = set(filter(self.shard.holds, touched))
+        self.unsaved |= touched
+        if self._covered:
+            touched = {name for name in touched if self._covered.get(name, 0) < sequence}
+            for name in touched:
+                self._covered.pop(name, None)
+        self.unseen |= touched
+        apply = self.streams.apply
+        return [
+            apply(command, entry, sequence) for command in commands if command.stream in touched
+        ]
+
+    def _pass_over(self, entry: Outline, sequence: int) -> None:
+        for ticket in entry.tickets:
+            self._tickets.admit(ticket)
+        if self._hub.subscriptions:
+            self._hub.notify({address.stream for address in decode_addresses(entry.commands)})
+        self._conclude(entry.alerts, sequence)
+
+    def _conclude(self, alerts: list[Alert], sequence: int) -> None:
+        self.sequence = sequence
+        for alert in alerts:
+            self.journal.add(alert)
+            stream = self.streams.get(alert.stream)
+            if stream and alert.event in stream.incidents.untold:
+                stream.incidents.untold.remove(alert.event)
+                self.unsaved.add(alert.stream)
+        if alerts:
+            self._hub.notify([EVENTS])
+
+    def cut(self) -> Cut:
+        """What to save, so that the log up to here can go. If that fails, restore `unsaved`."""
+        changed, self.unsaved = self.unsaved, set()
+        common = encode(Common(self.journal.pages(), self._tickets.highest))
+        return Cut(self.sequence, common, changed, list(self.streams), self._snapshot)
+
+    def _snapshot(self, name: str) -> tuple[int, bytes] | None:
+        stream = self.streams.get(name)
+        return None if stream is None else (stream.sequence, encode(stream.snapshot()))

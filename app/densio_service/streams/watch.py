@@ -1,0 +1,87 @@
+"""Looks over a shard's streams a few times a second: tells their events, and notices silences."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from densio_service.streams.engine import Engine
+from densio_service.streams.pulse import LEAST_SILENCE
+from densio_service.streams.records import Alert, Silence
+from densio_service.turns import in_turns
+
+SHORTEST_REST, LONGEST_REST, REST_PER_WORK = 0.2, 5.0, 20
+"""A look makes each stream learn its backlog, which is dearer by the reading when it is short."""
+
+SECONDS_BETWEEN_ROLL_CALLS = 1.0
+
+LOOKS_A_TURN, CALLS_A_TURN = 32, 2000
+
+STALL_SECONDS = 2.0
+"""If a rest lasts this much too long, the server was paused, and could hear nothing."""
+
+
+class Watch:
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._state = engine, engine.state
+        self._telling = asyncio.Lock()
+        self._listening_since = math.inf
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        self._listening_since = time.time()
+        tasks = [asyncio.create_task(job) for job in (self._keep_telling(), self._keep_listening())]
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+    async def tell(self) -> float:
+        """Put all live events so far in the fleet's list. Returns the CPU seconds that it took."""
+        async with self._telling:
+            names, self._state.unseen = self._state.unseen, set()
+            alerts, work = [], 0.0
+            async for turn in in_turns(names, LOOKS_A_TURN):
+                start = time.perf_counter()
+                for name in turn:
+                    if stream := self._state.streams.get(name):
+                        alerts += [Alert(name, event) for event in stream.incidents.untold]
+                work += time.perf_counter() - start
+            if alerts:
+                # The next look finds them told, or tries again.
+                self._state.unseen.update(alert.stream for alert in alerts)
+                await self._engine.tell(sorted(alerts, key=lambda a: (a.event.raised, a.stream)))
+            return work
+
+    async def _keep_telling(self) -> None:
+        while True:
+            rest = REST_PER_WORK * await self.tell()
+            await asyncio.sleep(min(max(rest, SHORTEST_REST), LONGEST_REST))
+
+    async def _keep_listening(self) -> None:
+        """A pause counts only from when the server last began to hear."""
+        while True:
+            now = time.time()
+            await asyncio.sleep(SECONDS_BETWEEN_ROLL_CALLS)
+            if self._engine.fault or time.time() - now > SECONDS_BETWEEN_ROLL_CALLS + STALL_SECONDS:
+                self._listening_since = time.time()
+            elif silences := await self._call_roll(now):
+                await self._engine.submit(silences)
+
+    async def _call_roll(self, now: float) -> list[Silence]:
+        silences, streams = [], self._state.streams
+        async for turn in in_turns(streams, CALLS_A_TURN):
+            for name in turn:
+                if not (stream := streams.get(name)):
+                    continue
+                pulse = stream.pulse
+                pause = now - max(pulse.heard, self._listening_since)
+                is_overdue = (
+                    pulse.heard and not pulse.silent and pause > max(LEAST_SILENCE, pulse.gap)
+                )
+                if is_overdue and pause > pulse.patience(stream.false_events):
+                    silences.append(Silence(name, pulse.heard))
+        return silences
