@@ -5,7 +5,8 @@ import logging
 import ssl
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import urlsplit
+from typing import Any
+from urllib.parse import unquote, urlsplit
 
 import nkeys
 from nats import errors
@@ -38,6 +39,7 @@ class Connection(Client):
             async with asyncio.timeout(SECONDS_TO_CONNECT):
                 await self.connect(
                     settings.nats_urls,
+                    **_login(settings.nats_urls),
                     name=settings.nats_prefix,
                     user_credentials=settings.nats_credentials,
                     tls=_tls_context(settings),
@@ -95,10 +97,11 @@ class Connection(Client):
 
     def _check_credentials(self, path: Path) -> None:
         try:
-            if b"BEGIN NATS USER JWT" not in path.read_bytes():
-                raise ValueError("it holds no user JWT")
+            text = path.read_bytes()
+            if b"BEGIN NATS USER JWT" not in text or b"END USER NKEY SEED" not in text:
+                raise ValueError("it lacks a JWT or a seed")
             nkeys.from_seed(self._read_creds_user_nkey(path))
-        except (OSError, ValueError, errors.Error, nkeys.NkeysError) as error:
+        except (OSError, ValueError, TypeError, errors.Error, nkeys.NkeysError) as error:
             raise StartupError(
                 f"--nats-credentials: {path} cannot be used ({error}). Give a user's .creds file."
             ) from None
@@ -133,6 +136,16 @@ def _remedy(error: Exception) -> str | None:
     if "permissions violation" in str(error).lower():
         return "Allow its user the subjects $JS.>, _INBOX.> and those under --nats-prefix."
     return None
+
+
+def _login(urls: list[str]) -> dict[str, Any]:
+    """From the first URL that has one. nats-py would not undo its percent-encoding."""
+    for url in map(urlsplit, urls):
+        if url.username and url.password is not None:
+            return {"user": unquote(url.username), "password": unquote(url.password)}
+        if url.username:
+            return {"token": unquote(url.username)}
+    return {}
 
 
 def _tls_context(settings: Settings) -> ssl.SSLContext | None:

@@ -104,6 +104,9 @@ class NatsStore:
         with _or_503():
             await self._put(job, folder, [name for name in OUTPUTS if (folder / name).exists()])
 
+    async def discard(self, job: Job) -> None:
+        await self._delete(_objects(job, OUTPUTS))
+
     async def tidy(self) -> None:
         with _or_503():
             names = await self._files.names()

@@ -88,6 +88,9 @@ class FolderStore:
     async def keep(self, job: Job, folder: Path) -> None:
         """They are where they belong."""
 
+    async def discard(self, job: Job) -> None:
+        """The next run overwrites it, or it goes with the folder."""
+
     async def refresh(self) -> None:
         """Nobody else changes these jobs."""
 

@@ -12,7 +12,7 @@ from densio_service.errors import Problem
 from densio_service.jobs import life
 from densio_service.jobs.background import in_background
 from densio_service.jobs.pool import Pool
-from densio_service.jobs.store import INPUTS, Job, JobStore
+from densio_service.jobs.store import INPUTS, Change, Job, JobStore
 from densio_service.jobs.worker import Order, Report
 from densio_service.settings import Settings
 
@@ -54,26 +54,29 @@ class Runner:
 
     async def _attend(self, job_id: str) -> None:
         attempt = self.attempts[job_id] = Attempt()
-        update = partial(self._store.update, job_id)
+        job = None
         try:
-            await _patiently(partial(update, partial(life.start, attempt.run)))
-            if job := self._still_ours(job_id, attempt):
-                try:
-                    if report := await self._supervise(job, attempt):
-                        conclusion = partial(life.conclude, attempt.run, report)
-                        await _patiently(partial(update, conclusion))
-                except asyncio.CancelledError:
-                    await self._give_up(job_id, attempt)
-                    raise
-                await self._give_up(job_id, attempt)
+            await self._record(job_id, partial(life.start, attempt.run))
+            job = self._still_ours(job_id, attempt)
+            if job and (report := await self._supervise(job, attempt)):
+                await self._record(job_id, partial(life.conclude, attempt.run, report))
         finally:
             del self.attempts[job_id]
             attempt.over.set()
+            if job:
+                await self._leave(job)
 
-    async def _give_up(self, job_id: str, attempt: Attempt) -> None:
-        if (job := self._store.jobs.get(job_id)) and not job.finished:
-            with suppress(Problem):
-                await self._store.update(job_id, partial(life.give_up, attempt.run))
+    async def _record(self, job_id: str, step: Change) -> None:
+        await _patiently(partial(self._store.update, job_id, step))
+
+    async def _leave(self, job: Job) -> None:
+        """Unless this run finished the job, undo it."""
+        with suppress(Problem):
+            if (latest := self._store.jobs.get(job.id)) and not latest.finished:
+                await self._store.update(job.id, partial(life.give_up, job.run))
+            latest = self._store.jobs.get(job.id)
+            if not (latest and latest.run == job.run and latest.status == "done"):
+                await self._store.discard(job)
 
     async def _supervise(self, job: Job, attempt: Attempt) -> Report | None:
         """None if the job was cancelled, or taken over by another replica."""
@@ -99,7 +102,7 @@ class Runner:
                 if report.error is None:
                     await _patiently(partial(self._store.keep, job, folder))
                 return report
-        except OSError as error:
+        except (OSError, ValueError) as error:
             return Report(finished=True, error=f"The job's files cannot be used: {error}")
 
     def _still_ours(self, job_id: str, attempt: Attempt) -> Job | None:

@@ -73,6 +73,9 @@ class JobStore(Protocol):
     async def keep(self, job: Job, folder: Path) -> None:
         """Store the OUTPUTS that this run left in a workspace."""
 
+    async def discard(self, job: Job) -> None:
+        """Drop what `keep` stored of a run that came to nothing."""
+
     def scratch(self) -> TemporaryDirectory[str]:
         """A place for an upload."""
 
