@@ -15,7 +15,7 @@ from densio_service.settings import Settings
 
 EXIT_CODES = (
     "Exit codes: 0 done, 1 bad input, 2 bad usage, 3 no server, 4 no access,"
-    " 5 some readings rejected."
+    " 5 some readings or streams rejected."
 )
 
 
@@ -36,6 +36,8 @@ def build_parser() -> Parser:
         ("show", "[STREAM]", "Show a stream's distribution, or list the streams", _show),
         ("fit", "FILE", "Fit a density to a sample, without a server", _fit),
         ("separate", "FILE ...", "Separate mixed signals, without a server", _separate),
+        ("backup", "FILE", "Save all of the server's streams in a file", _backup),
+        ("restore", "FILE", "Put a backup's streams on the server", _restore),
         ("compile", "", "Compile the models now, not on first use", lambda _: None),
     ]:
         usage = f"%(prog)s {operands}".strip() + " [options]"
@@ -131,6 +133,19 @@ def _separate(parser: Parser) -> None:
     group.add_argument("--solver", choices=["newton", "steepest"], default="newton")
     group.add_argument("--mixing", choices=["linear", "post-nonlinear"], default="linear")
     _add_table(parser)
+
+
+def _backup(parser: Parser) -> None:
+    parser.add_argument("file", metavar="FILE", help="An earlier backup of this name is replaced")
+    _add_json(parser)
+    _add_server(parser)
+
+
+def _restore(parser: Parser) -> None:
+    parser.add_argument("file", metavar="FILE", help="From `densio backup`; - for stdin")
+    parser.add_argument("--replace", action="store_true", help="Overwrite streams that exist")
+    _add_json(parser)
+    _add_server(parser)
 
 
 def _add_json(parser: Parser) -> None:

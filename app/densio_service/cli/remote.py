@@ -2,14 +2,22 @@
 
 import logging
 from argparse import Namespace
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from http import HTTPStatus
+from typing import TypeVar
 
 from densio_service.cli.failures import CommandError, Exit, with_flags
 from densio_service.cli.terminal import notify
 from densio_service.client import Client, DensioError
 from densio_service.client.calls import logger
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+REQUESTS_AT_ONCE = 8
 
 
 class _Notices(logging.Handler):
@@ -30,6 +38,17 @@ def connected(options: Namespace) -> Iterator[Client]:
         raise _failure(error) from None
     finally:
         logger.removeHandler(notices)
+
+
+def overlapped(ask: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
+    """Like `map`, with a few requests under way at once, and no more than those in memory."""
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
+        under_way = deque[Future[Answer]]()
+        for item in items:
+            under_way.append(threads.submit(ask, item))
+            if len(under_way) == REQUESTS_AT_ONCE:
+                yield under_way.popleft().result()
+        yield from (future.result() for future in under_way)
 
 
 def _failure(error: DensioError) -> CommandError:
