@@ -9,12 +9,13 @@ import contextlib
 import functools
 import hashlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core.registry import CPUDispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -39,8 +40,28 @@ def vectorised(function: Function) -> Function:
     return _compile(function, fastmath={"reassoc", "contract"})
 
 
+class _ForPython(CPUDispatcher):  # type: ignore[misc]
+    """What `numba.njit` returns, except that other kernels call a twin that compiles sooner."""
+
+    @functools.cached_property
+    def _numba_type_(self) -> Any:
+        options = self.targetoptions | {"no_cpython_wrapper": True}
+        self._twin = _ForKernels(self.py_func, targetoptions=options)  # Its type holds it weakly.
+        return self._twin._numba_type_
+
+
+class _ForKernels(CPUDispatcher):  # type: ignore[misc]
+    """It needs no code to unbox Python's objects, and is cached only within its callers."""
+
+    def get_call_template(self, args: Sequence[Any], kws: Any) -> Any:
+        # numba would compile once more for each constant that is passed, such as a first 0.
+        return super().get_call_template([numba.types.unliteral(arg) for arg in args], kws)
+
+
 def _compile(function: Function, **options: object) -> Function:
-    dispatcher = numba.njit(function, error_model="numpy", **options)
+    # Left unset, `fastmath` would be inherited from whichever caller happened to compile first.
+    common = {"nopython": True, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
+    dispatcher = _ForPython(function, targetoptions=common | options)
     chosen_by_user = numba.config.CACHE_DIR
     root = Path(chosen_by_user or platformdirs.user_cache_dir("densio"))
     numba.config.CACHE_DIR = str(root / _fingerprint(Path(inspect.getfile(function)).parent))
