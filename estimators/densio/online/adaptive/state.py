@@ -1,9 +1,13 @@
 """The record that holds a model, and its form as named arrays."""
 
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
-from densio.arrays import Floats
+from densio.arrays import Ints
+from densio.compiled import kernel, leaf
 from densio.online.adaptive import (
     calibration,
     errors,
@@ -17,7 +21,7 @@ from densio.online.adaptive import (
     switch,
     wild,
 )
-from densio.online.adaptive.numeric import LARGEST, SMALLEST, Record, record
+from densio.online.adaptive.numeric import LARGEST, SMALLEST, Numbers, Record, record
 from densio.online.model import Arrays, require_layout
 
 State = NDArray[np.void]
@@ -48,7 +52,7 @@ NETWORK = record(
 
 
 _MANY = 2.0**62
-_READING, _SIZE, _DERIVED = (-LARGEST, LARGEST), (0, 1e307), (-1e307, 1e307)
+_COUNT, _READING, _SIZE, _DERIVED = (0, _MANY), (-LARGEST, LARGEST), (0, 1e307), (-1e307, 1e307)
 _RANGES = {
     "untabulated": (0, network.TABULATE_EVERY),
     "patience": (0, network.REVIEW_EVERY),
@@ -74,16 +78,46 @@ _RANGES = {
     **dict.fromkeys(["period_blocks", "period_products", "period_wiggles"], _DERIVED),
     **dict.fromkeys(["season_behind", "season_means", "season_profile"], (-_MANY, _MANY)),
 }
-"""What an array may hold. The others are counts, from 0 to _MANY."""
+"""What an array may hold. The others are counts."""
 
 
-def _fields(part: State, prefix: str = "") -> Arrays:
-    """Views of the record's fields, named like "levels_size"."""
-    found: dict[str, NDArray[np.generic]] = {}
-    for name in part.dtype.names or ():
-        field = part[name]
-        found |= _fields(field, f"{prefix}{name}_") if field.dtype.names else {prefix + name: field}
-    return found
+def _fields(part: Any, prefix: str = "", start: int = 0) -> Iterator[tuple[str, Any, int]]:
+    """The name, dtype and offset of each innermost field of a dtype, named like "levels_size"."""
+    for name, (dtype, offset) in part.fields.items():
+        if dtype.names:
+            yield from _fields(dtype, f"{prefix}{name}_", start + offset)
+        else:
+            yield prefix + name, dtype, start + offset
+
+
+_FIELDS: Any = {name: (dtype, offset) for name, dtype, offset in _fields(NETWORK)}
+_FLAT = np.dtype(_FIELDS, align=True)
+"""The same bytes as NETWORK, without the nesting."""
+
+
+class _Bounds(NamedTuple):
+    """The ranges of all the record's numbers of one dtype, so that they are checked at once."""
+
+    dtype: np.dtype[Any]
+    places: Ints
+    """Their indices in the record, if it is seen as an array of that dtype."""
+    lows: Numbers
+    highs: Numbers
+    names: list[str]
+
+
+def _bounds(dtype: np.dtype[Any]) -> _Bounds:
+    numbers = [
+        (byte // dtype.itemsize, *_RANGES.get(name, _COUNT), name)
+        for name, (field, offset) in _FIELDS.items()
+        if field.base == dtype
+        for byte in range(offset, offset + field.itemsize, dtype.itemsize)
+    ]
+    places, lows, highs, names = zip(*numbers, strict=True)
+    return _Bounds(dtype, np.array(places), np.array(lows), np.array(highs), list(names))
+
+
+_BOUNDS = [_bounds(dtype) for dtype in dict.fromkeys(_FLAT[name].base for name in _FIELDS)]
 
 
 def _blank_bytes() -> NDArray[np.uint8]:
@@ -99,61 +133,92 @@ def _blank_bytes() -> NDArray[np.uint8]:
 
 
 _BLANK = _blank_bytes()
+_LAYOUT = {name: _BLANK.view(_FLAT)[name] for name in _FIELDS}
 
 
 def blank() -> State:
     """The state before any reading."""
-    state = np.empty(1, NETWORK)
-    state.view(np.uint8)[:] = _BLANK
-    return state
+    return np.frombuffer(_BLANK.copy(), NETWORK)
 
 
 def to_arrays(state: State) -> Arrays:
-    return {name: field.copy() for name, field in _fields(state).items()}
+    flat = np.frombuffer(state.view(np.uint8).copy(), _FLAT)
+    return {name: flat[name] for name in _LAYOUT}
 
 
 def from_arrays(arrays: Arrays) -> State:
     """Raises ValueError unless compiled code, which checks no index, can safely take them."""
-    state = blank()
-    fields = _fields(state)
-    require_layout(arrays, like=fields)
-    for name, field in fields.items():
-        field[...] = arrays[name]
-        low, high = _RANGES.get(name, (0, _MANY))
-        least, most = (field.min(), field.max()) if field.size > 1 else (field.item(),) * 2
-        if not low <= float(least) <= float(most) <= high:  # False for NaN, too.
-            raise ValueError(f"Array {name!r} must be finite, from {low} to {high}.")
-    for rule, holds in _rules(state[0]).items():
+    require_layout(arrays, like=_LAYOUT)
+    memory = _BLANK.copy()
+    flat = np.frombuffer(memory, _FLAT)
+    for name in _LAYOUT:
+        flat[name] = arrays[name]
+    for dtype, places, lows, highs, names in _BOUNDS:
+        numbers = memory.view(dtype).take(places)
+        valid = (lows <= numbers) & (numbers <= highs)  # False for NaN, too.
+        if not valid[at := valid.argmin()]:
+            raise ValueError(f"Array {names[at]!r} must be finite, from {lows[at]} to {highs[at]}.")
+    state: State = np.frombuffer(memory, NETWORK)
+    for rule, holds in _rules(state):
         if not holds:
             raise ValueError(f"The arrays contradict each other: {rule}.")
     return state
 
 
-def _rules(net: Record) -> dict[str, bool]:
+@kernel
+def _rules(state: State) -> tuple[tuple[str, bool], ...]:
     """What holds between the fields of every real model."""
-    past, table, cycle = net["history"], net["levels"], net["season"]
-    size, started, moving = table["size"], net["count"] > 0, net["path"]["stride"] > 0
-    bounds = np.column_stack((table["lows"], table["highs"]))[:size].ravel()
-    sums = np.vstack((table["transitions"][:size], table["visits"]))[:, : size + 1]
-    visited = _rises(sums) and sums[-1, -1] > 0 and table["gain"] > 0
-    features = path.FEATURES + season.FEATURES * (cycle["period"] > 0)
-    experts = (net["residual"], net["step"]) if moving else ()
-    cdfs = [law["cdf"] for law in (net["calibration"], *experts)]
-    totals = [net["switch"][name].sum() for name in ("belief", "weights")]
-    return {
-        "a model with readings stores some": started <= past["stored"] <= net["count"],
-        "it has states": (size > 0) == started and table["state"] < max(size, 1),
-        "they are in order": _rises(bounds),
-        "they were visited": visited or not started,
-        "the phase is within the period": cycle["phase"] < max(cycle["period"], 1),
-        "a cycle has a unit": cycle["period"] == 0 or cycle["unit"] > 0,
-        "the regression has the cycle's features": net["regression"]["size"] == features,
-        "each cdf rises": all(_rises(cdf) for cdf in cdfs),
-        "it goes from 0 to 1": all((cdf[0], cdf[-1]) == (0, 1) for cdf in cdfs),
-        "errors have a scale": all(expert["scale"] >= SMALLEST for expert in experts),
-        "the switch's weights add up to 1": all(abs(total - 1) < 1e-6 for total in totals),
-    }
+    net = state[0]
+    table, cycle, started, still = net.levels, net.season, net.count > 0, net.path.stride == 0
+    features = path.FEATURES + season.FEATURES * (cycle.period > 0)
+    scale = min(net.residual.scale, net.step.scale)
+    return (
+        ("a model with readings stores some", started <= net.history.stored <= net.count),
+        ("it has states", (table.size > 0) == started and table.state < max(table.size, 1)),
+        ("they are in order", _are_in_order(table)),
+        ("they were visited", not started or _were_visited(table)),
+        ("the phase is within the period", cycle.phase < max(cycle.period, 1)),
+        ("a cycle has a unit", cycle.period == 0 or cycle.unit > 0),
+        ("the regression has the cycle's features", net.regression.size == features),
+        ("the calibration is a cdf", _is_cdf(net.calibration.cdf[:])),
+        ("errors have a cdf", still or (_is_cdf(net.residual.cdf[:]) and _is_cdf(net.step.cdf[:]))),
+        ("errors have a scale", still or scale >= SMALLEST),
+        ("the switch's belief adds up to 1", _adds_up(net.switch.belief)),
+        ("so do its weights", _adds_up(net.switch.weights)),
+    )
 
 
-def _rises(values: Floats) -> bool:
-    return bool((values[..., 1:] >= values[..., :-1]).all())
+@leaf
+def _are_in_order(table: Record) -> bool:
+    ordered = True
+    for k in range(table.size):
+        ordered &= (k == 0 or table.highs[k - 1] <= table.lows[k]) & (
+            table.lows[k] <= table.highs[k]
+        )
+    return ordered
+
+
+@leaf
+def _were_visited(table: Record) -> bool:
+    visited = table.gain > 0 and table.visits[table.size] > 0
+    for k in range(table.size):
+        visited &= _rises(table.transitions[k, : table.size + 1])
+    return bool(visited and _rises(table.visits[: table.size + 1]))
+
+
+@leaf
+def _is_cdf(values: Numbers) -> bool:
+    return bool(values[0] == 0 and values[-1] == 1 and _rises(values))
+
+
+@leaf
+def _adds_up(shares: Numbers) -> bool:
+    return bool(abs(shares[0] + shares[1] + shares[2] + shares[3] - 1) < 1e-6)
+
+
+@leaf
+def _rises(values: Numbers) -> bool:
+    falls = 0
+    for k in range(len(values) - 1):
+        falls += values[k + 1] < values[k]
+    return falls == 0
