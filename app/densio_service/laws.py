@@ -1,8 +1,10 @@
 """The one JSON shape of a distribution, and the options that say where it is evaluated."""
 
+import sys
 from typing import Annotated, Any
 
 import numpy as np
+import orjson
 from pydantic import BaseModel, Field
 
 from densio import Distribution
@@ -39,24 +41,31 @@ class Law(BaseModel):
 
 def describe(law: Distribution, where: Where) -> dict[str, Any]:
     """A `Law`, as builtins."""
+    fields = _evaluate(law, where)
+    return fields | {name: fields[name].tolist() for name in ("x", "pdf", "cdf")}
+
+
+def to_json(law: Distribution, where: Where, heading: dict[str, Any]) -> bytes:
+    """The `heading` and a `Law`, as one object. No float is made for each point, so it is quick."""
+    return orjson.dumps(heading | _evaluate(law, where), option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _evaluate(law: Distribution, where: Where) -> dict[str, Any]:
     atoms = [{"value": value, "probability": mass} for value, mass in law.atoms.items()]
     if not law.is_numeric:
-        return {
-            "mean": None,
-            "std": None,
-            "quantiles": {},
-            "atoms": atoms,
-            "x": [],
-            "pdf": [],
-            "cdf": [],
-        }
-    x = np.array(where.x) if where.x else law.grid(where.points)
+        curves = dict.fromkeys(("x", "pdf", "cdf"), np.zeros(0))
+        return {"mean": None, "std": None, "quantiles": {}, "atoms": atoms} | curves
+    if where.x:
+        x = np.array(where.x)
+        pdf, cdf = law.pdf(x), law.cdf(x)
+    else:
+        x, pdf, cdf = law.curves(where.points)
     return {
         "mean": law.mean(),
         "std": law.std(),
         "quantiles": dict(zip(map(str, where.q), law.ppf(where.q).tolist(), strict=True)),
         "atoms": atoms,
-        "x": x.tolist(),
-        "pdf": np.nan_to_num(law.pdf(x)).tolist(),
-        "cdf": law.cdf(x).tolist(),
+        "x": x,
+        "pdf": np.minimum(pdf, sys.float_info.max),  # JSON has no infinity.
+        "cdf": cdf,
     }

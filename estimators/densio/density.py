@@ -1,10 +1,13 @@
 """Continuous laws: the part of a `Distribution` that is not point masses."""
 
+import math
 from abc import ABC, abstractmethod
 
 import numpy as np
 
 from densio.arrays import Floats
+
+TINY = float(np.finfo(float).tiny)
 
 
 class Density(ABC):
@@ -24,6 +27,10 @@ class Density(ABC):
     def moments(self) -> tuple[float, float]:
         """The mean and the standard deviation."""
 
+    def pdf_and_cdf(self, x: Floats) -> tuple[Floats, Floats]:
+        """A subclass may find both in one search."""
+        return self.pdf(x), self.cdf(x)
+
     def logpdf(self, x: Floats) -> Floats:
         with np.errstate(divide="ignore"):
             return np.log(self.pdf(x))
@@ -36,45 +43,48 @@ class Histogram(Density):
     """Uniform within each bin (a, b]. `edges` rise strictly; `weights` need not add up to 1."""
 
     def __init__(self, edges: Floats, weights: Floats) -> None:
-        below = np.concatenate(([0.0], np.cumsum(weights)))
+        below = np.zeros(len(edges))
+        np.add.accumulate(weights, out=below[1:])
         self._edges = edges
         self._masses = weights / below[-1]
         self._below = below / below[-1]
-        # Halves, because the width of (-1e308, 1e308] overflows.
-        self._half_widths = np.maximum(np.diff(edges / 2), np.finfo(float).tiny)
+        self._halves = edges / 2  # Because the width of (-1e308, 1e308] overflows.
+        self._half_widths = np.maximum(self._halves[1:] - self._halves[:-1], TINY)
 
     def pdf(self, x: Floats) -> Floats:
-        heights = np.concatenate(([0.0], self._masses / 2 / self._half_widths, [0.0]))
-        return heights[np.searchsorted(self._edges, x)]
+        return self.pdf_and_cdf(x)[0]
 
     def cdf(self, x: Floats) -> Floats:
-        return _interpolate(x / 2, self._edges / 2, self._below)
+        return self.pdf_and_cdf(x)[1]
+
+    def pdf_and_cdf(self, x: Floats) -> tuple[Floats, Floats]:
+        heights, right = np.zeros(len(self._edges) + 1), self._edges.searchsorted(x)
+        np.divide(self._masses / 2, self._half_widths, out=heights[1:-1])
+        cdf = np.interp(x / 2, self._halves, self._below)
+        # Rounding, or the slope in a bin narrower than TINY, could take it past the bin's end.
+        return heights[right], np.minimum(cdf, self._below.take(right, mode="clip"))
 
     def ppf(self, q: Floats) -> Floats:
-        return 2 * _interpolate(q, self._below, self._edges / 2)
+        """Not by `np.interp`, whose slopes could overflow and which would cross empty bins."""
+        right = self._below.searchsorted(np.maximum(q, TINY))
+        left = right - 1
+        below, low, high = self._below[left], self._halves[left], self._halves[right]
+        share = (q - below) / (self._below[right] - below)
+        halves: Floats = np.where(share < 1, np.minimum(low + share * (high - low), high), high)
+        return halves + halves
 
     def moments(self) -> tuple[float, float]:
         centres = self._edges[:-1] + self._half_widths
-        return mixture_moments(self._masses, centres, self._half_widths / np.sqrt(3))
-
-
-def _interpolate(x: Floats, knots: Floats, heights: Floats) -> Floats:
-    """`np.interp` for rising heights that never forms a slope, which could overflow.
-
-    Where knots repeat it takes the lowest height, as a quantile must, except at the first knot.
-    """
-    x = np.clip(x, knots[0], knots[-1])
-    first = min(int(np.searchsorted(knots, knots[0], side="right")), len(knots) - 1)
-    right = np.clip(np.searchsorted(knots, x), first, len(knots) - 1)
-    run = np.maximum(knots[right] - knots[right - 1], np.finfo(float).smallest_subnormal)
-    low, high = heights[right - 1], heights[right]
-    share = (x - knots[right - 1]) / run
-    return np.where(share >= 1, high, np.minimum(low + share * (high - low), high))
+        return mixture_moments(self._masses, centres, self._half_widths / math.sqrt(3))
 
 
 def mixture_moments(masses: Floats, means: Floats, stds: Floats) -> tuple[float, float]:
     """The mean and standard deviation of a mixture, without squaring anything huge or tiny."""
-    anchor = means[np.argmax(masses)] / 2
-    half_mean = anchor + masses @ (means / 2 - anchor)
-    half_spreads = np.sqrt(masses) * np.hypot(means / 2 - half_mean, stds / 2)
-    return 2 * float(half_mean), 2 * float(np.hypot.reduce(half_spreads))
+    halves = means / 2
+    anchor = halves[masses.argmax()]
+    half_mean = anchor + masses.dot(halves - anchor)
+    roots = np.sqrt(masses)
+    terms = np.abs(np.concatenate((roots * (halves - half_mean), roots * stds / 2)))
+    unit = float(terms[terms.argmax()]) or 1.0
+    terms /= unit
+    return 2 * float(half_mean), 2 * (unit * math.sqrt(terms.dot(terms)))

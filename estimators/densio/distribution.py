@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from densio.density import Density, mixture_moments
 
 UNDRAWN = 1e-4
 """The mass of each tail that `grid` leaves out."""
+
+_DRAWN = np.array([UNDRAWN, 1 - UNDRAWN])
 
 STEEPEST = 16
 """An even `grid` will do if no step of it holds more than this many times the mean mass."""
@@ -45,7 +48,8 @@ class Distribution:
         self.continuous_mass = 0.0 if self._density is None else 1 - total
         self._values = np.array(list(self.atoms), dtype=float if self.is_numeric else object)
         self._masses = np.array(list(self.atoms.values()), dtype=float)
-        self._below = np.concatenate(([0.0], np.cumsum(self._masses)))
+        self._below = np.array([0.0, *accumulate(self.atoms.values())])
+        self._known_moments: tuple[float, float] | None = None
 
     def pdf(self, x: ArrayLike) -> Floats:
         """The density of the continuous part."""
@@ -74,8 +78,7 @@ class Distribution:
 
     def ppf(self, q: ArrayLike) -> Floats:
         """The least x with cdf(x) ≥ q; NaN for a level outside [0, 1]."""
-        levels = np.asarray(q, dtype=float)
-        return self._at(np.where((levels >= 0) & (levels <= 1), levels, np.nan), self._quantiles)
+        return self._at(q, self._quantiles, within=(0.0, 1.0))
 
     def rvs(
         self,
@@ -99,16 +102,26 @@ class Distribution:
 
         They are evenly spaced, unless that would step over a narrow peak.
         """
+        return self.curves(points)[0]
+
+    def curves(self, points: int = 200) -> tuple[Floats, Floats, Floats]:
+        """The `grid`, and the pdf and the cdf on it, sooner than by three calls."""
         self._require_numbers()
         if self._density is None:
-            return self._values.copy()
-        low, high = self._density.ppf(np.array([UNDRAWN, 1 - UNDRAWN]))
-        even = 2 * np.linspace(low / 2, high / 2, points)
-        if np.diff(self._density.cdf(even)).max(initial=0) <= STEEPEST / points:
-            return even
-        by_mass = self._density.ppf(np.linspace(UNDRAWN, 1 - UNDRAWN, points // 2 + 2)[1:-1])
-        by_width = 2 * np.linspace(low / 2, high / 2, points - len(by_mass))
-        return np.sort(np.concatenate((by_mass, by_width)))
+            return (
+                self._values.copy(),
+                np.zeros(len(self._values)),
+                self._below[1:] / self._below[-1],
+            )
+        low, high = self._density.ppf(_DRAWN).tolist()
+        x = _evenly(low, high, points)
+        pdf, cdf = self._density.pdf_and_cdf(x)
+        if np.count_nonzero(cdf[1:] - cdf[:-1] > STEEPEST / points):
+            by_mass = self._density.ppf(_evenly(UNDRAWN, 1 - UNDRAWN, points // 2 + 2)[1:-1])
+            x = np.concatenate((by_mass, _evenly(low, high, points - len(by_mass))))
+            x.sort()
+            pdf, cdf = self._density.pdf_and_cdf(x)
+        return x, self._scaled(pdf), self._with_atoms(self._below, x, self._scaled(cdf))
 
     def __repr__(self) -> str:
         name = type(self).__name__
@@ -116,49 +129,78 @@ class Distribution:
             return f"{name}(atoms={self.atoms})"
         return f"{name}(mean={self.mean():.6g}, std={self.std():.6g}, {len(self.atoms)} atoms)"
 
-    def _at(self, x: ArrayLike, function: Callable[[Floats], Floats]) -> Floats:
-        """Apply a function of flat arrays to points of any shape, passing NaN through."""
+    def _at(
+        self,
+        x: ArrayLike,
+        function: Callable[[Floats], Floats],
+        within: tuple[float, float] = (-math.inf, math.inf),
+    ) -> Floats:
+        """Apply a function of flat arrays to points of any shape. It is NaN unless `within`."""
         self._require_numbers()
         points = np.array(x, dtype=float, order="C")
-        known = ~np.isnan(points)
-        points[known] = function(points[known])
-        return points[()]
+        known = (points >= within[0]) & (points <= within[1])
+        if points.ndim == 1 and np.count_nonzero(known) == len(points):
+            return function(points)
+        found = np.full(points.shape, np.nan)
+        found[known] = function(points[known])
+        return found[()]
 
     def _continuous(self, method: str, points: Floats) -> Floats:
         if self._density is None:
             return np.zeros(len(points))
-        values: Floats = getattr(self._density, method)(points)
-        return self.continuous_mass * values
+        return self._scaled(getattr(self._density, method)(points))
+
+    def _scaled(self, values: Floats) -> Floats:
+        return self.continuous_mass * values if self.atoms else values
 
     def _cumulative(self, method: str, atom_sums: Floats, points: Floats) -> Floats:
-        atom_mass = atom_sums[np.searchsorted(self._values, points, side="right")]
-        total = atom_sums.max() + self.continuous_mass  # 1 but for rounding
-        share: Floats = (atom_mass + self._continuous(method, points)) / total
-        return np.clip(share, 0, 1)
+        return self._with_atoms(atom_sums, points, self._continuous(method, points))
+
+    def _with_atoms(self, atom_sums: Floats, points: Floats, share: Floats) -> Floats:
+        if self.atoms:
+            total = max(atom_sums[0], atom_sums[-1]) + self.continuous_mass  # 1 but for rounding
+            share = (atom_sums[self._values.searchsorted(points, side="right")] + share) / total
+        return _clip(share, 0.0, 1.0)
 
     def _quantiles(self, levels: Floats) -> Floats:
-        if self._density is not None and not self.atoms:
+        if self._density is None:
+            return self._values[self.curves()[2].searchsorted(levels)]
+        if not self.atoms:
             return self._density.ppf(levels)
         # The first atom by which the cdf reaches the level, and the atom before it, bound x.
-        index = np.searchsorted(self._cumulative("cdf", self._below, self._values), levels)
-        if self._density is None:
-            return self._values[index]
+        index = self._cumulative("cdf", self._below, self._values).searchsorted(levels)
         bounds = np.concatenate(([-np.inf], self._values, [np.inf]))
         inner = (levels - self._below[index]) / self.continuous_mass
-        between = np.where(inner > 1, np.inf, self._density.ppf(np.clip(inner, 0, 1)))
-        beyond_last_atom = index == len(self._values)
-        between[beyond_last_atom] = self._density.ppf(np.clip(inner[beyond_last_atom], 0, 1))
-        return np.clip(between, bounds[index], bounds[index + 1])
+        between = self._density.ppf(_clip(inner, 0.0, 1.0))
+        between[(inner > 1) & (index < len(self._values))] = np.inf  # The next atom is needed.
+        return _clip(between, bounds[index], bounds[index + 1])
 
     def _moments(self) -> tuple[float, float]:
         self._require_numbers()
-        mean, std = (0.0, 0.0) if self._density is None else self._density.moments()
-        return mixture_moments(
-            np.append(self._masses, self.continuous_mass),
-            np.append(self._values, mean),
-            np.append(np.zeros(len(self._values)), std),
-        )
+        if self._known_moments is None:
+            self._known_moments = (0.0, 0.0) if self._density is None else self._density.moments()
+            if self.atoms:
+                mean, std = self._known_moments
+                self._known_moments = mixture_moments(
+                    np.concatenate((self._masses, [self.continuous_mass])),
+                    np.concatenate((self._values, [mean])),
+                    np.concatenate((np.zeros(len(self._values)), [std])),
+                )
+        return self._known_moments
 
     def _require_numbers(self) -> None:
         if not self.is_numeric:
             raise TypeError("Labels have no order or size: use atoms, pmf or rvs.")
+
+
+def _evenly(low: float, high: float, points: int) -> Floats:
+    """`np.linspace`, but quicker, and by halves so that the range cannot overflow."""
+    step = (high / 2 - low / 2) / max(points - 1, 1)
+    halves = low / 2 + step * np.arange(float(points))
+    halves[-1:] = high / 2
+    return halves + halves
+
+
+def _clip(values: Floats, low: Floats | float, high: Floats | float) -> Floats:
+    """`np.clip`, but quicker on short arrays."""
+    return np.minimum(np.maximum(values, low), high)

@@ -16,6 +16,7 @@ from densio.online.adaptive import (
     numeric,
     regimes,
     regression,
+    sorting,
     state,
     switch,
 )
@@ -39,6 +40,15 @@ def test_sort_and_search_agree_with_numpy(numbers, value):
     numeric.sort(values)
     assert values.tolist() == sorted(numbers)
     assert numeric.count_below(values, len(values), float(value)) == np.searchsorted(values, value)
+
+
+@given(st.lists(st.floats(-1e303, 1e303) | st.floats(1, 1 + 1e-13), min_size=1, max_size=60))
+def test_quick_sorts_agree_with_numpy(numbers):
+    values = np.array(numbers)
+    order = sorting.order_of(values)
+    assert sorted(order) == list(range(len(values)))
+    assert values[order].tolist() == sorted(numbers)
+    assert sorting.distinct(values).tolist() == sorted(set(numbers))
 
 
 def test_history_keeps_the_newest_and_one_of_each_older_group():
@@ -149,6 +159,29 @@ def test_readings_before_a_change_lose_their_weight(rng):
     weights, _ = changes.weigh(values, values.argsort())
     assert not weights[:890].any()
     assert weights[910:].min() > 0.9
+
+
+def naive_weights(values):
+    """The formula of `changes`, for one pass over readings that are too few to show dependence."""
+    size, waves = len(values), np.arange(1, changes.SCORES + 1) * np.pi
+    low, high = ((np.sort(values).searchsorted(values, side) / size) for side in ("left", "right"))
+    rise = np.sin(np.outer(high, waves)) - np.sin(np.outer(low, waves))
+    scores, odds = np.sqrt(2) * rise / np.outer(high - low, waves), np.ones(size)
+    for t in range(1, size):
+        d, v = scores[:t].mean(axis=0) - scores[t:].mean(axis=0), 1 / t + 1 / (size - t)
+        g = changes.PRIOR_VARIANCE / v
+        exponent = (d @ d) / v / 2 * g / (1 + g)
+        factor = np.exp(exponent) / (1 + g) ** (changes.SCORES / 2)
+        odds[t] = changes.HAZARD * factor * (exponent > changes.LEAST_EVIDENCE)
+    weights = np.cumsum(odds / (size - np.arange(size)))
+    return weights / weights[-1]
+
+
+def test_weights_follow_their_formula():
+    values = np.array([0.1, 0.2, 0.1, 0.0, 0.1, 3, 2, 2, 2, 3, 2.5])
+    weights, _ = changes.weigh(values, values.argsort())
+    assert weights[0] < 1
+    np.testing.assert_allclose(1 - weights, 1 - naive_weights(values), rtol=2e-3)
 
 
 def test_a_polygon_agrees_with_quadrature(rng):

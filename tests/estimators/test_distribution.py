@@ -29,6 +29,18 @@ def test_ppf_is_the_least_point_at_which_the_cdf_reaches_the_level(atoms, has_de
     np.testing.assert_allclose(law.cdf(q * 20 - 8) + law.sf(q * 20 - 8), 1)
 
 
+@given(
+    atom_sets, st.sampled_from([None, WEIGHTS, np.array([0.001, 0, 0, 0.001])]), st.integers(2, 50)
+)
+def test_curves_are_the_pdf_and_cdf_on_the_grid(atoms, weights, points):
+    edges = EDGES if weights is WEIGHTS else np.array([-2, -1.999, 1, 3, 7])
+    law = Distribution(None if weights is None else Histogram(edges, weights), atoms or {0: 0.1})
+    x, pdf, cdf = law.curves(points)
+    assert len(x) == (len(law.atoms) if weights is None else points)
+    assert np.all(np.diff(x) >= 0)
+    assert (pdf.tolist(), cdf.tolist()) == (law.pdf(x).tolist(), law.cdf(x).tolist())
+
+
 @given(atom_sets)
 def test_draws_have_the_stated_moments(atoms):
     law = Distribution(Histogram(EDGES, WEIGHTS), atoms)

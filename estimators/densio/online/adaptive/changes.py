@@ -16,7 +16,7 @@ import math
 import numpy as np
 
 from densio.arrays import Floats, Ints
-from densio.compiled import kernel, leaf
+from densio.compiled import kernel, leaf, vectorised
 
 SCORES, RANKS = 4, 512
 _ANGLES = np.pi * np.outer(np.linspace(0, 1, RANKS + 1), np.arange(1, SCORES + 1))
@@ -38,8 +38,8 @@ SPANS = 8
 DEPENDENCE_SPAN = 64
 """The dependence that is reported is that of a sum over so many readings."""
 
-HOPELESS = 20.0
-"""An onset whose log Bayes factor is this far behind the best is ruled out."""
+HOPELESS, LEAST_EVIDENCE = 20.0, 2.0
+"""An onset is ruled out if its exponent is HOPELESS behind the best, or under LEAST_EVIDENCE."""
 
 FAINT = 0.03
 """A reading with under this share of the newest one's weight gets none."""
@@ -52,134 +52,165 @@ def weigh(values: Floats, order: Ints) -> tuple[Floats, float]:
     `order` sorts the values.
     """
     size = len(values)
-    onsets, sums = np.empty(size), np.empty((SCORES, size + 1))
-    evidence, inflation = np.empty(size), np.empty(size + 1)
+    onsets, evidence, contrasts = np.empty(size), np.empty(size), np.empty(size)
+    sums, variances = np.empty((SCORES, size + 1)), np.empty(size + 1)
     for t in range(size):
         onsets[t] = t == 0
     start, dependence = 0, 1.0
     for _ in range(PASSES):
-        if size - start < 4:
+        count = size - start
+        if count < 4:
             break
-        _cumulate_scores(values, order, start, sums)
-        _measure_dependence(sums, size - start, inflation)
-        dependence = inflation[min(size - start, DEPENDENCE_SPAN)]
-        unchanged, likeliest = _posterior(sums, inflation, evidence[: size - start])
+        _score(values, order, start, sums)
+        _cumulate(sums, count)
+        _remove_change(sums, count, _contrast(sums, contrasts[:count]))
+        _measure_dependence(sums, variances[: count + 1])
+        span = min(count, DEPENDENCE_SPAN)
+        dependence = span * variances[span]
+        for t in range(start):
+            evidence[t] = 0.0
+        unchanged, likeliest = _posterior(contrasts, variances, evidence[start:])
         for t in range(size):
-            onsets[t] = unchanged * onsets[t] + (evidence[t - start] if t > start else 0.0)
+            onsets[t] = unchanged * onsets[t] + evidence[t]
         if unchanged > 0.5:
             break
         start += likeliest
-    weight = 0.0
-    for t in range(size):
-        weight += onsets[t] / (size - t)
-        onsets[t] = weight
-    for t in range(size):
-        onsets[t] = onsets[t] / weight if onsets[t] >= FAINT * weight else 0.0
+    _average_windows(onsets)
     return onsets, dependence
 
 
 @leaf
-def _integral(rank: float, j: int) -> float:
-    k = min(int(rank), RANKS - 1)
-    return float(INTEGRALS[k, j] + (rank - k) * (INTEGRALS[k + 1, j] - INTEGRALS[k, j]))
-
-
-@leaf
-def _cumulate_scores(values: Floats, order: Ints, start: int, sums: Floats) -> None:
-    """Set sums[j, t] to the sum of score j over the first t readings from `start`."""
-    size, first, rank = len(values) - start, 0, 0
-    while first < len(order):
-        stop, tied = first, 0
-        while stop < len(order) and values[order[stop]] == values[order[first]]:
-            tied += order[stop] >= start
-            stop += 1
-        if tied:
-            low, high, per_share = (
-                rank * (RANKS / size),
-                (rank + tied) * (RANKS / size),
-                size / tied,
-            )
-            for j in range(SCORES):
-                score = (_integral(high, j) - _integral(low, j)) * per_share
-                for k in range(first, stop):
-                    sums[j, max(order[k] - start + 1, 0)] = score
-        first, rank = stop, rank + tied
-    for j in range(SCORES):
-        sums[j, 0] = 0.0
+def _average_windows(onsets: Floats) -> None:
+    """Turn each onset's probability into its reading's weight. The newest reading weighs 1."""
+    size, weight = len(onsets), 0.0
     for t in range(size):
-        for j in range(SCORES):
-            sums[j, t + 1] += sums[j, t]
+        onsets[t] /= size - t
+    for t in range(size):
+        weight = onsets[t] = weight + onsets[t]
+    for t in range(size):
+        onsets[t] = onsets[t] / weight if onsets[t] >= FAINT * weight else 0.0
 
 
 @leaf
-def _best_split(sums: Floats, size: int) -> int:
-    """The split at which the scores' means differ most, for independent readings."""
-    best, most = 1, 0.0
-    for t in range(1, size):
+def _integrals(rank: float) -> tuple[float, float, float, float]:
+    k = min(int(rank), RANKS - 1)
+    share, low, high = rank - k, INTEGRALS[np.uint64(k)], INTEGRALS[np.uint64(k + 1)]
+    return (
+        low[0] + share * (high[0] - low[0]),
+        low[1] + share * (high[1] - low[1]),
+        low[2] + share * (high[2] - low[2]),
+        low[3] + share * (high[3] - low[3]),
+    )
+
+
+@leaf
+def _score(values: Floats, order: Ints, start: int, scores: Floats) -> None:
+    """Set scores[j, 1:] for the readings from `start`. Earlier ones are dumped in scores[j, 0]."""
+    size, first, rank, tied, below = len(values) - start, 0, 0, 0, _integrals(0.0)
+    for k in range(len(order)):
+        tied += order[k] >= start
+        if k + 1 < len(order) and values[np.uint64(order[k + 1])] == values[np.uint64(order[k])]:
+            continue
+        rank += tied
+        up_to, per_share = _integrals(rank * (RANKS / size)), size / max(tied, 1)
+        own = np.uint64(max(order[k] - start + 1, 0))
+        for j in range(SCORES):
+            scores[j, own] = (up_to[j] - below[j]) * per_share
+        for tie in range(first, k):
+            t = np.uint64(max(order[np.uint64(tie)] - start + 1, 0))
+            for j in range(SCORES):
+                scores[j, t] = scores[j, own]
+        first, tied, below = k + 1, 0, up_to
+
+
+@leaf
+def _cumulate(sums: Floats, size: int) -> None:
+    """Turn scores into their sums over the first t readings, all four at once."""
+    a = b = c = d = sums[0, 0] = sums[1, 0] = sums[2, 0] = sums[3, 0] = 0.0
+    for before in range(size):
+        t = before + 1
+        a, b, c, d = a + sums[0, t], b + sums[1, t], c + sums[2, t], d + sums[3, t]
+        sums[0, t], sums[1, t], sums[2, t], sums[3, t] = a, b, c, d
+
+
+@leaf
+def _contrast(sums: Floats, contrasts: Floats) -> int:
+    """Set contrasts[t] = Σⱼ dⱼ² for a change at t. Return the best t for independent readings."""
+    size, best, most = len(contrasts), 1, 0.0
+    for t in range(size):
         energy = 0.0
         for j in range(SCORES):
             energy += sums[j, t] ** 2  # The scores add up to 0 over all readings.
-        if energy > most * (t * (size - t)):
-            best, most = t, energy / (t * (size - t))
+        contrasts[t] = energy * (size / max(float(t) * (size - t), 1.0)) ** 2
+    for t in range(size):
+        if contrasts[t] * (t * (size - t)) > most:
+            best, most = t, contrasts[t] * (t * (size - t))
     return best
 
 
 @leaf
-def _swing(sums: Floats, size: int, split: int, span: int) -> float:
-    """The variance of a score's sums over `span` readings, about the mean on their side."""
-    before, after = sums[split] / split, -sums[split] / (size - split)
-    total, count = 0.0, 0
-    for t in range(size, span - 1, -max(span // 2, 4)):
-        early = min(max(split - t + span, 0), span)
-        total += (sums[t] - sums[t - span] - early * before - (span - early) * after) ** 2
-        count += 1
-    return total / count
+def _remove_change(sums: Floats, size: int, split: int) -> None:
+    """Make them the sums of scores about the mean on their own side of the split."""
+    for j in range(SCORES):
+        before, after = sums[j, split] / split, sums[j, split] / (size - split)
+        for t in range(size + 1):
+            sums[j, t] -= t * before if t < split else (size - t) * after
 
 
 @leaf
-def _measure_dependence(sums: Floats, size: int, inflation: Floats) -> None:
-    """Set inflation[r]: the variance of a sum of r scores, over that for independent ones.
+def _swing(sums: Floats, size: int, span: int) -> float:
+    """The variance of sums over `span` readings, for the score whose is greatest."""
+    a = b = c = d = 0.0
+    ends = range(size, span - 1, -max(span // 2, 4))
+    for end in ends:
+        t, s = np.uint64(end), np.uint64(end - span)
+        a, b = a + (sums[0, t] - sums[0, s]) ** 2, b + (sums[1, t] - sums[1, s]) ** 2
+        c, d = c + (sums[2, t] - sums[2, s]) ** 2, d + (sums[3, t] - sums[3, s]) ** 2
+    return max(max(a, b), max(c, d)) / len(ends)
 
-    The likeliest change is allowed for first. Spans too long to measure are extrapolated.
+
+@leaf
+def _measure_dependence(sums: Floats, variances: Floats) -> None:
+    """Set variances[r] to that of a mean of r scores, which is 1 / r if they are independent.
+
+    Spans too long to measure are extrapolated.
     """
-    split, span, variance, growth = _best_split(sums, size), 1, 1.0, 1.0
-    inflation[1] = 1.0
+    size, span, swing, growth = len(variances) - 1, 1, 1.0, 1.0
+    variances[0] = variances[1] = 1.0
     while span < size:
-        longer = max(variance * growth, 2.0 * span)
+        longer = max(swing * growth, 2.0 * span)
         if 2 * span <= min(2**SPANS, size // 6):
-            longer = max(variance, 2.0 * span)
-            for j in range(SCORES):
-                longer = max(longer, _swing(sums[j], size, split, 2 * span))
-            growth = min(longer / variance, 3.0)  # It is 2 if independent, and at most 4.
-        for r in range(span + 1, min(2 * span, size) + 1):
-            inflation[r] = (variance + (longer - variance) * (r - span) / span) / r
-        span, variance = 2 * span, longer
+            longer = max(max(swing, 2.0 * span), _swing(sums, size, 2 * span))
+            growth = min(longer / swing, 3.0)  # It is 2 if independent, and at most 4.
+        between, slope = variances[span : 2 * span + 1], (longer - swing) / span
+        for k in range(len(between)):
+            between[k] = (swing + slope * k) / float(span + k) ** 2
+        span, swing = 2 * span, longer
 
 
 @leaf
-def _posterior(sums: Floats, inflation: Floats, onsets: Floats) -> tuple[float, int]:
-    """Set onsets[t] = P(the law changed at t). Return P(no change) and the likeliest t.
+def _decay(x: float) -> float:
+    """exp(-x) to a thousandth, up to HOPELESS. Unlike a call of exp, it suits SIMD."""
+    small = min(x, HOPELESS) / 1024
+    return float((1 - small + small * small / 2) ** 1024)
 
-    The sums are overwritten, with the factors outside the exponent.
-    """
-    size, best = len(onsets), 0
-    onsets[0] = 0.0
-    for t in range(1, size):
-        per_before, per_after, energy = 1 / t, 1 / (size - t), 0.0
-        for j in range(SCORES):
-            energy += (sums[j, t] * (per_before + per_after)) ** 2
-        variance = inflation[t] * per_before + inflation[size - t] * per_after
-        shrunk = variance / (variance + PRIOR_VARIANCE)
-        onsets[t] = energy / 2 * (1 - shrunk) / variance
-        sums[0, t] = HAZARD * shrunk ** (SCORES // 2)
-        if onsets[t] > onsets[best]:
-            best = t
-    most = onsets[best]
+
+@vectorised
+def _posterior(contrasts: Floats, variances: Floats, onsets: Floats) -> tuple[float, int]:
+    """Set onsets[t] = P(the law changed at t). Return P(no change) and the likeliest t."""
+    size, best, most = len(onsets), 0, 0.0
+    for t in range(size):
+        v = variances[t] + variances[np.uint64(size - t)]
+        onsets[t] = contrasts[t] / 2 * PRIOR_VARIANCE / (v * (v + PRIOR_VARIANCE))
+    for t in range(size):
+        if onsets[t] > most:
+            best, most = t, onsets[t]
     total = unchanged = math.exp(-most)
-    for t in range(1, size):
-        counts = onsets[t] > max(most - HOPELESS, 2)  # Spares most calls of exp.
-        onsets[t] = sums[0, t] * math.exp(onsets[t] - most) if counts else 0.0
+    for t in range(size):
+        v = variances[t] + variances[np.uint64(size - t)]
+        odds = HAZARD * (v / (v + PRIOR_VARIANCE)) ** (SCORES // 2) * _decay(most - onsets[t])
+        onsets[t] = odds if onsets[t] > max(most - HOPELESS, LEAST_EVIDENCE) else 0.0
         total += onsets[t]
-    for t in range(1, size):
+    for t in range(size):
         onsets[t] /= total
     return unchanged / total, best

@@ -9,11 +9,12 @@ import math
 import numpy as np
 
 from densio.arrays import Floats
-from densio.compiled import kernel
+from densio.compiled import kernel, vectorised
 from densio.distribution import Distribution
 from densio.online.adaptive import changes, history, regimes, sample
 from densio.online.adaptive.history import RECENT, THINNING
-from densio.online.adaptive.numeric import SMALLEST
+from densio.online.adaptive.numeric import SMALLEST, count_below
+from densio.online.adaptive.sorting import order_of
 from densio.online.adaptive.state import State
 
 STRETCHES = 8
@@ -26,7 +27,7 @@ DRIFT_WINDOW = 3.0
 
 def law(state: State, discrete: bool | None) -> Distribution:
     values, ages = regime(state)
-    order = values.argsort()
+    order = order_of(values)
     weights, dependence = changes.weigh(values, order)
     dependence, step = _trim(state, values, ages, weights, dependence)
     # Dependence makes a sample lopsided more than ragged, and smoothing cures only the latter.
@@ -42,8 +43,9 @@ def regime(state: State) -> tuple[Floats, Floats]:
     values, ages = np.empty(len(older) + len(recent)), np.empty(len(older) + len(recent))
     for t in range(len(older)):
         values[t], ages[t] = older[t], RECENT + THINNING * (len(older) - 1 - t)
+    recent_values, recent_ages = values[len(older) :], ages[len(older) :]
     for t in range(len(recent)):
-        values[len(older) + t], ages[len(older) + t] = recent[t], len(recent) - 1 - t
+        recent_values[t], recent_ages[t] = recent[t], len(recent) - 1 - t
     start = regimes.start(values)
     return values[start:], ages[start:]
 
@@ -65,10 +67,9 @@ def _trim(
         window = min(window, ages[first] + 1, RECENT if period <= RECENT else np.inf)
         window = window // period * period
     for t in range(len(values)):
-        if ages[t] >= window:
-            weights[t] = 0.0
-        elif ages[t] >= RECENT:  # It stands for its dropped neighbours, if they were like it.
-            weights[t] *= min(dependence, THINNING)
+        # An archived reading stands for its dropped neighbours, if they were like it.
+        worth = min(dependence, THINNING) if ages[t] >= RECENT else 1.0
+        weights[t] *= worth * (ages[t] < window)
     while first > 0 and weights[first - 1] > 0:
         first -= 1
     step = history.lattice_step(values[first:]) if first or not state[0].history.step else 0.0
@@ -76,20 +77,23 @@ def _trim(
     return dependence if window > ages[0] + 1 else 1.0, step
 
 
-@kernel
+@vectorised
 def _drift_window(values: Floats, ages: Floats) -> float:
     """How many readings a steady drift leaves valid; infinite if there is none."""
-    length, unit = (ages[0] + 1) / STRETCHES, SMALLEST
+    length = (ages[0] + 1) / STRETCHES
     if length < regimes.SHORTEST:
         return np.inf
-    for value in values:
-        unit = max(unit, abs(value - values[0]))
-    means, t = np.empty(STRETCHES), 0
+    moves = SMALLEST  # The mean move is the unit, so that no square overflows.
+    for t in range(len(values) - 1):
+        moves += abs(values[t + 1] - values[t]) / len(values)
+    means, start = np.empty(STRETCHES), 0
     for k in range(STRETCHES):
-        total = count = 0.0
-        while t < len(values) and ages[t] + 0.5 >= (STRETCHES - 1 - k) * length:
-            total, count, t = total + (values[t] - values[0]) / unit, count + 1, t + 1
-        means[k] = total / count
+        oldest_next = (STRETCHES - 1 - k) * length - 0.5
+        stretch = values[start : len(ages) - count_below(ages[::-1], len(ages), oldest_next)]
+        total = 0.0
+        for t in range(len(stretch)):
+            total += (stretch[t] - values[0]) / moves
+        means[k], start = total / len(stretch), start + len(stretch)
     level = slope = misfit = moves = 0.0
     leverage = STRETCHES * (STRETCHES**2 - 1) / 12
     for k in range(STRETCHES):
@@ -99,8 +103,6 @@ def _drift_window(values: Floats, ages: Floats) -> float:
         misfit += (means[k] - level - slope * (k - (STRETCHES - 1) / 2)) ** 2 / (STRETCHES - 2)
     if not slope**2 * leverage > STRAIGHTNESS**2 * misfit:
         return np.inf
-    for t in range(1, len(values)):
-        moves += abs(values[t] - values[t - 1]) / unit / len(values)
     # Dependent noise shows in the misfit more than in the moves.
-    noise = max(moves, math.sqrt(misfit * length / THINNING))
+    noise = max(1.0, math.sqrt(misfit * length / THINNING))
     return max((DRIFT_WINDOW * noise * length / abs(slope)) ** (2 / 3), regimes.SHORTEST)

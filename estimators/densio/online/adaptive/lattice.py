@@ -5,6 +5,7 @@ import numpy as np
 from densio.arrays import Floats
 from densio.compiled import kernel, leaf
 from densio.online.adaptive.numeric import count_below
+from densio.online.adaptive.sorting import distinct
 
 DISCRETE_SPREAD = 8.0
 """A law on a lattice is discrete if its spread is under this many steps; otherwise rounded."""
@@ -104,7 +105,7 @@ def gather(
         snap(points, seen, anchor, step)
         low, high = walls(seen)
         points = np.minimum(np.maximum(points, low), high)
-    points = np.unique(points)
+    points = distinct(points)
     return points, _masses(points, edges, cdf)
 
 

@@ -12,6 +12,8 @@ from densio.density import Histogram
 from densio.distribution import Distribution
 from densio.online.adaptive import calibration, errors, lattice, levels, switch
 from densio.online.adaptive.numeric import Record, count_below
+from densio.online.adaptive.sample import as_atoms
+from densio.online.adaptive.sorting import distinct
 from densio.online.adaptive.state import State
 
 STUCK = 0.1
@@ -22,33 +24,30 @@ SPREAD = 0.1
 
 
 def forecast(state: State, discrete: bool | None) -> Distribution:
-    net = state[0]
-    if net["path"]["stride"] == 0:
-        return Distribution(atoms={float(net["newest"]): 1.0})
-    step, newest = float(net["history"]["step"]), float(net["newest"])
-    seen = net["history"]["values"][: net["history"]["stored"]]
-    knots = np.unique(_knots(state))
-    edges, cdf = _cdf(state, knots)
+    stride, step, newest, scale = _scalars(state)
+    if stride == 0:
+        return Distribution(atoms={newest: 1.0})
+    edges, cdf = _cdf(state, distinct(_knots(state)))
     if discrete or (discrete is None and step and lattice.is_coarse(edges, cdf, step)):
-        points, masses = lattice.gather(edges, cdf, seen, newest, step)
-        return Distribution(atoms=dict(zip(points.tolist(), masses.tolist(), strict=True)))
-    width = step or SPREAD * net["residual"]["scale"]
+        past = state["history"]
+        seen = past["values"][0, : past["stored"].item()]
+        return Distribution(atoms=as_atoms(*lattice.gather(edges, cdf, seen, newest, step)))
     lightest = np.inf if discrete is False else STUCK if step else 0.0
-    return _with_density(edges, cdf, lightest, width)
+    return _with_density(edges, cdf, lightest, step or SPREAD * scale)
 
 
 def _with_density(edges: Floats, cdf: Floats, lightest: float, width: float) -> Distribution:
     """Split a cdf into atoms and a histogram. Jumps up to `lightest` are spread over `width`."""
     masses, jumps = cdf[1:] - cdf[:-1], edges[1:] == edges[:-1]
-    if not jumps.any():
+    if not np.count_nonzero(jumps):
         return Distribution(Histogram(edges, masses))
     points, heights = edges[1:][jumps], masses[jumps]
     kept = heights > lightest
-    atoms = dict(zip(points[kept].tolist(), heights[kept].tolist(), strict=True))
-    edges, masses = edges[np.append(True, ~jumps)], masses[~jumps]
-    if not kept.all():
+    atoms = as_atoms(points[kept], heights[kept])
+    edges, masses = np.concatenate((edges[:1], edges[1:][~jumps])), masses[~jumps]
+    if len(atoms) < len(points):
         edges, masses = _add_boxes(edges, masses, points[~kept], heights[~kept], width)
-    return Distribution(Histogram(edges, masses) if masses.any() else None, atoms)
+    return Distribution(Histogram(edges, masses) if np.count_nonzero(masses) else None, atoms)
 
 
 def _add_boxes(
@@ -56,11 +55,17 @@ def _add_boxes(
 ) -> tuple[Floats, Floats]:
     """A histogram plus uniform boxes."""
     half = np.maximum(width / 2, np.spacing(np.abs(centres)))
-    finer = np.unique(np.concatenate((edges, centres - half, centres + half)))
-    cdf = np.clip(finer[:, None] - centres, -half, half) / (2 * half) @ weights
-    if masses.any():
+    finer = distinct(np.concatenate((edges, centres - half, centres + half)))
+    cdf = ((finer[:, None] - centres).clip(-half, half) / (2 * half)).dot(weights)
+    if np.count_nonzero(masses):
         cdf += masses.sum() * Histogram(edges, masses).cdf(finer)
-    return finer, np.maximum(np.diff(cdf), 0)
+    return finer, np.maximum(cdf[1:] - cdf[:-1], 0)
+
+
+@kernel
+def _scalars(state: State) -> tuple[float, float, float, float]:
+    net = state[0]
+    return net.path.stride, net.history.step, net.newest, net.residual.scale
 
 
 @kernel

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from densio.arrays import Bools, Floats, Ints
-from densio.compiled import kernel
+from densio.compiled import kernel, vectorised
 from densio.distribution import Distribution
 from densio.online.adaptive import smoothing
 from densio.online.adaptive.lattice import is_narrow
@@ -41,51 +41,79 @@ def law(
         atomic = _find_atoms(points, masses, ties, step)
     else:
         atomic = np.full(len(points), discrete)
-    spread = ~atomic & (ties > 0)
-    if np.count_nonzero(spread) < (1 if step and discrete is False else 2):
+    spread, shares, share = _without_atoms(points, masses, ties, atomic)
+    if len(spread) < (1 if step and discrete is False else 2):
         if step and ties.max() > 1:
             _smooth_counts(points, masses, size)
-        return Distribution(atoms=dict(zip(points.tolist(), masses.tolist(), strict=True)))
-    rest = masses[spread]
-    share = rest.sum()
-    density = smoothing.density(points[spread], rest / share, max(size * share, 2.0), step)
-    atoms = zip(points[atomic].tolist(), masses[atomic].tolist(), strict=True)
-    return Distribution(density, dict(atoms))
+        return Distribution(atoms=as_atoms(points, masses))
+    density = smoothing.density(spread, shares, max(size * share, 2.0), step)
+    return Distribution(density, as_atoms(points[atomic], masses[atomic]))
+
+
+def as_atoms(points: Floats, masses: Floats) -> dict[float, float]:
+    return dict(zip(points.tolist(), masses.tolist(), strict=True))
 
 
 @kernel
 def _tally(values: Floats, order: Ints, weights: Floats) -> tuple[Floats, Floats, Floats, float]:
     """The distinct values, their masses, how often each came, and the effective sample size."""
     points, masses, ties = np.empty(len(order)), np.empty(len(order)), np.empty(len(order))
-    size, total, squares = 0, 0.0, 0.0
-    for t in order:
-        if size == 0 or values[t] != points[size - 1]:
-            points[size], masses[size], ties[size] = values[t], 0.0, 0.0
-            size += 1
-        masses[size - 1] += weights[t]
-        ties[size - 1] += weights[t] > 0
-        total, squares = total + weights[t], squares + weights[t] ** 2
-    for k in range(size):
+    size, point, mass, tied = np.uint64(0), values[order[0]], 0.0, 0.0
+    total, squares = _sum_and_squares(weights)
+    for k in range(len(order)):
+        value, weight = values[np.uint64(order[k])], weights[np.uint64(order[k])]
+        if value != point:
+            size, point, mass, tied = size + np.uint64(1), value, 0.0, 0.0
+        mass, tied = mass + weight, tied + (weight > 0)
+        points[size], masses[size], ties[size] = point, mass, tied
+    distinct = int(size + np.uint64(1))
+    for k in range(distinct):
         masses[k] /= total
-    return points[:size], masses[:size], ties[:size], total**2 / squares
+    return points[:distinct], masses[:distinct], ties[:distinct], total**2 / squares
+
+
+@vectorised
+def _sum_and_squares(weights: Floats) -> tuple[float, float]:
+    total = squares = 0.0
+    for t in range(len(weights)):
+        total, squares = total + weights[t], squares + weights[t] ** 2
+    return total, squares
 
 
 @kernel
+def _without_atoms(
+    points: Floats, masses: Floats, ties: Floats, atomic: Bools
+) -> tuple[Floats, Floats, float]:
+    """The other points that have weight, their shares of what is left, and how much that is."""
+    spread, shares, size = np.empty(len(points)), np.empty(len(points)), np.uint64(0)
+    for k in range(len(points)):
+        if ties[k] > 0 and not atomic[k]:
+            spread[size], shares[size] = points[k], masses[k]
+            size += np.uint64(1)
+    rest = _sum_and_squares(shares[:size])[0]
+    for k in range(size):
+        shares[k] /= rest
+    return spread[:size], shares[:size], rest
+
+
+@vectorised
 def _find_atoms(points: Floats, masses: Floats, ties: Floats, step: float) -> Bools:
     """Tell point masses from the ties that rounding makes."""
     atomic, last = np.empty(len(points), np.bool_), len(points) - 1
-    rest = singles = distinct = 0.0
     for k in range(len(points)):
-        atomic[k] = False
-        if ties[k] >= LEAST_TIES:
+        atomic[k] = ties[k] >= LEAST_TIES
+    for k in range(len(points)):
+        if atomic[k]:
             below, above = ties[max(k - 1, 0)] * (k > 0), ties[min(k + 1, last)] * (k < last)
             atomic[k] = masses[k] >= HEAVY or ties[k] >= TOWERING * (max(below, above) + 1)
+    rest = singles = distinct = 0.0
+    for k in range(len(points)):
         rest += masses[k] * (not atomic[k])
         singles += masses[k] * (ties[k] == 1)
         distinct += ties[k] > 0
     # Judge what is left: a dry day is an atom, but that does not make rainfall discrete.
     low, high, reached = 0.0, 0.0, 0.0
-    for k in range(len(points)):
+    for k in range(len(points) if step > 0 else 0):
         if not atomic[k] and ties[k]:
             low = points[k] if reached <= rest / 4 else low
             high = points[k] if reached <= rest * 3 / 4 else high

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from densio.arrays import Floats
-from densio.compiled import kernel, leaf, vectorised
+from densio.compiled import inlined, kernel, leaf, vectorised
 from densio.online.adaptive.numeric import ROUNDING, SMALLEST
 from densio.online.adaptive.polygon import Polygon
 
@@ -88,18 +88,20 @@ def _add_tails(knots: Floats, heights: Floats, widths: Floats, size: float) -> N
 def _cells(points: Floats, masses: Floats, step: float) -> tuple[Floats, Floats, Floats]:
     """Each cell's mean, its mass, and the narrowest kernel that would hide its extent."""
     centres, weights, least = np.empty(len(points)), np.empty(len(points)), np.empty(len(points))
-    size, first, below, mass, moment = 0, 0, 0.0, 0.0, 0.0
+    size, first, start, below, mass, moment = 0, 0, points[0], 0.0, 0.0, 0.0
     for k in range(len(points)):
-        mass, moment = mass + masses[k], moment + masses[k] * (points[k] - points[first])
-        extent, middle = points[k] - points[first], below + mass / 2
-        full = (CELLS * mass / math.pi) ** 2 >= middle * (1 - middle)
-        gap = points[k + 1] - points[k] if k + 1 < len(points) else np.inf
-        spacing = extent / (k - first) if k - first > 2 else points[k] - points[max(k - 3, 0)]
-        if full or gap > GAP * spacing:
-            centres[size], weights[size] = points[first] + moment / mass, mass
+        extent, within = points[k] - start, k - first
+        mass, moment = mass + masses[k], moment + masses[k] * extent
+        middle = below + mass / 2
+        full = (CELLS / math.pi * mass) ** 2 >= middle * (1 - middle)
+        following = points[k + 1] if k + 1 < len(points) else np.inf
+        span, gaps = (extent, within) if within > 2 else (points[k] - points[max(k - 3, 0)], 1)
+        if full or (following - points[k]) * gaps > GAP * span:
+            centres[size], weights[size] = start + moment / mass, mass
             resolution = max(8 * KNOTS_PER_WIDTH * ROUNDING * abs(centres[size]), 1 / FARTHEST)
             least[size] = max(1.5 * extent, 2 * step, resolution)
-            size, first, below, mass, moment = size + 1, k + 1, below + mass, 0.0, 0.0
+            size, first, start = size + 1, k + 1, following
+            below, mass, moment = below + mass, 0.0, 0.0
     return centres[:size], weights[:size], least[:size]
 
 
@@ -122,7 +124,7 @@ def _spacings(centres: Floats, weights: Floats, least: Floats, mass: float) -> F
     return spacings
 
 
-@leaf
+@inlined
 def biweight(distance: float) -> float:
     return 15 / 16 * max(1 - distance * distance, 0.0) ** 2
 
@@ -172,6 +174,19 @@ def _widths(
     return widths
 
 
+@leaf
+def _narrowest(centres: Floats, widths: Floats, at: float, high: float) -> tuple[float, float]:
+    """The narrowest kernel's width at a point, infinite in a gap, and how far it stays so."""
+    width, until = np.inf, high
+    for i in range(len(centres)):
+        if centres[i] - widths[i] <= at < centres[i] + widths[i] and widths[i] < width:
+            width, until = widths[i], min(centres[i] + widths[i], high)
+    for i in range(len(centres)):
+        if at < centres[i] - widths[i] < until and widths[i] < width:
+            until = centres[i] - widths[i]
+    return width, until
+
+
 @kernel
 def _knots(centres: Floats, widths: Floats, low: float, high: float) -> Floats:
     """Steps across the kernels, each a fraction of the narrowest one there. Gaps take one step.
@@ -181,12 +196,9 @@ def _knots(centres: Floats, widths: Floats, low: float, high: float) -> Floats:
     room = TAIL + 2 * (KNOTS_PER_WIDTH + 2) * len(centres)
     knots, size, at = np.empty(room + 1 + TAIL), TAIL, low
     while at < high and size < room:
-        knots[size], following = at, high
-        for i in range(len(centres)):
-            start = centres[i] - widths[i]
-            inside = at + widths[i] / KNOTS_PER_WIDTH if at < centres[i] + widths[i] else high
-            following = min(following, start if at < start else inside)
-        size, at = size + 1, following
+        width, until = _narrowest(centres, widths, at, high)
+        while at < until and size < room:
+            knots[size], size, at = at, size + 1, min(at + width / KNOTS_PER_WIDTH, until)
     for k in range(TAIL + 1):
         knots[k], knots[size + k] = low, high
     return knots[: size + 1 + TAIL]
