@@ -121,9 +121,9 @@ def test_a_damaged_or_newer_export_is_refused(http, stream):
     far = export["arrays"]["last"] | {"data": base64.b64encode(np.int64(99).tobytes()).decode()}
     for change in (
         {"format": 99},
-            {"monitor_version": 99},
-            {"monitor": {}},
-            {"pulse": {"gap": -1}},
+        {"monitor_version": 99},
+        {"monitor": {}},
+        {"pulse": {"gap": -1}},
         {"model_version": 99},
         {"arrays": {}},
         {"recent": {}},

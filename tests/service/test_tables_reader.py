@@ -291,5 +291,7 @@ def test_the_spool_sorts_and_keeps_equal_times_together(blocks, size):
 )
 def test_the_quick_ways_read_numbers_as_a_stream_does(cells):
     values, labels = NumberReader(TableOptions(), list, ",", None).read(cells, range(len(cells)))
-    read = [labels.get(at, value) for at, value in enumerate(values.tolist())]
+    read = values.tolist()
+    for at, which in zip(labels.positions, labels.which, strict=True):
+        read[at] = labels.texts[which]
     assert repr(read) == repr([read_value(cell) for cell in cells])

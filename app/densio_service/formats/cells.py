@@ -1,7 +1,7 @@
 """What a single value or time means, however it was spelled."""
 
 import math
-from array import array
+import struct
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from densio.arrays import Floats
+from densio_service.formats import iso
 from densio_service.readings import UNREADABLE_TIME, Batch, batch_of
 
 Cell = float | str | None
@@ -16,6 +17,9 @@ Precision = Literal["s", "ms", "us", "ns"]
 
 PER_SECOND: dict[Precision, float] = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "unknown", "unavailable"})
+
+FEW = 8
+"""So many times are read sooner one by one than as a column."""
 
 
 def read_value(cell: Cell) -> float | str:
@@ -43,23 +47,36 @@ def read_time(cell: Cell, precision: Precision) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
+def to_batch_of_one(value: Cell, time: Cell, precision: Precision) -> Batch:
+    seconds = None if time is None else np.array((read_time(time, precision),))
+    if isinstance(value, float):
+        return Batch(np.array((value,)), seconds)
+    return batch_of([read_value(value)], seconds)
+
+
 def to_batch(values: Sequence[Cell], times: Sequence[Cell] | None, precision: Precision) -> Batch:
     seconds = None if times is None else _to_seconds(times, precision)
     numbers = _if_all_numbers(values)
     if numbers is None:
-        return batch_of([read_value(cell) for cell in values], seconds)
+        numbers = _if_all_numbers([math.nan if cell is None else cell for cell in values])
+    if numbers is None:
+        read = {cell: read_value(cell) for cell in set(values)}  # Labels repeat.
+        return batch_of(list(map(read.__getitem__, values)), seconds)
     return Batch(numbers, seconds)
 
 
-def _to_seconds(times: Sequence[Cell], precision: Precision) -> Floats:
+def _to_seconds(times: Sequence[Any], precision: Precision) -> Floats:
     stamps = _if_all_numbers(times)
-    if stamps is None:
-        return np.array([read_time(cell, precision) for cell in times])
-    return stamps if precision == "s" else stamps / PER_SECOND[precision]
+    if stamps is not None:
+        return stamps if precision == "s" else stamps / PER_SECOND[precision]
+    if len(times) > FEW and set(map(type, times)) == {str} and (read := iso.read_uniform(times)):
+        return read.seconds
+    return np.array([read_time(cell, precision) for cell in times])
 
 
-def _if_all_numbers(cells: Sequence[Any]) -> Floats | None:
+def _if_all_numbers(cells: Sequence[Cell]) -> Floats | None:
+    """`struct` takes a list of numbers in under half of numpy's time."""
     try:
-        return np.frombuffer(array("d", cells))
-    except TypeError:
+        return np.frombuffer(bytearray(struct.Struct(f"{len(cells)}d").pack(*cells)))
+    except struct.error:
         return None

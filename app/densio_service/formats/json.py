@@ -1,7 +1,9 @@
 """Readings as JSON."""
 
-from typing import Annotated, NotRequired, TypeVar
+from contextlib import suppress
+from typing import Annotated, NotRequired, TypeVar, cast
 
+import msgspec
 from pydantic import (
     Field,
     GetPydanticSchema,
@@ -13,10 +15,20 @@ from pydantic_core import core_schema
 from typing_extensions import TypedDict
 
 from densio_service.errors import Problem, invalid
-from densio_service.formats.cells import Cell, Precision, read_time, read_value, to_batch
+from densio_service.formats.cells import (
+    Cell,
+    Precision,
+    read_time,
+    read_value,
+    to_batch,
+    to_batch_of_one,
+)
 from densio_service.readings import Batch, Rows, check_length
 
 Parsed = TypeVar("Parsed")
+
+SHORT = 200
+"""A body of up to so many bytes is mostly one reading."""
 
 FAIL_FAST = Field(fail_fast=True)
 """Stop at a list's first bad item, rather than describe a million of them."""
@@ -76,7 +88,20 @@ RowList = Annotated[list[Row], FAIL_FAST]
 READINGS, ROWS = TypeAdapter(Readings), TypeAdapter[list[Row]](RowList)
 
 
+class _Lists(msgspec.Struct, forbid_unknown_fields=True):
+    """The usual long `Readings`, which msgspec reads sooner. All else is left to pydantic."""
+
+    values: list[Cell]
+    times: list[Cell] | None = None
+
+
+_read_lists = msgspec.json.Decoder(_Lists).decode
+
+
 def parse(adapter: TypeAdapter[Parsed], text: bytes | str) -> Parsed:
+    if len(text) > SHORT and adapter is READINGS:
+        with suppress(msgspec.DecodeError, UnicodeError):
+            return cast(Parsed, msgspec.structs.asdict(_read_lists(text)))
     try:
         parsed: Parsed = adapter.validator.validate_json(text)
     except ValidationError as error:
@@ -86,8 +111,7 @@ def parse(adapter: TypeAdapter[Parsed], text: bytes | str) -> Parsed:
 
 def to_one_batch(body: Readings, precision: Precision) -> Batch:
     if "value" in body and "values" not in body and "times" not in body:
-        time = body.get("time")
-        return to_batch([body["value"]], None if time is None else [time], precision)
+        return to_batch_of_one(body["value"], body.get("time"), precision)
     if "values" not in body or "value" in body or "time" in body:
         raise Problem(422, 'Send either "value" (and "time") or "values" (and "times").')
     values, times = body["values"], body.get("times")

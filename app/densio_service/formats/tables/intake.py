@@ -15,7 +15,7 @@ from densio_service.errors import Problem
 from densio_service.formats.tables import dates, limits
 from densio_service.formats.tables.columns import Column
 from densio_service.formats.tables.kinds import Kind
-from densio_service.formats.tables.numbers import NumberReader
+from densio_service.formats.tables.numbers import Labels, NumberReader
 from densio_service.formats.tables.options import TableOptions
 from densio_service.formats.tables.order import Order
 from densio_service.formats.tables.roles import Roles
@@ -176,10 +176,7 @@ class Intake:
             zip(self._roles.readings, self._readers, strict=True)
         ):
             records["value"][:, at], labels = reader.read(data.columns[column.position], data.lines)
-            if labels:
-                records["label"][np.fromiter(labels, np.int64), at] = self._label_numbers(
-                    labels, column
-                )
+            records["label"][labels.positions, at] = self._label_numbers(labels, column)
         _count(self._rows_of, names)
         _count(self._numbers, records["stream"][~np.isnan(records["value"])])
         _count(self._words, records["stream"][records["label"] != NO_LABEL])
@@ -197,17 +194,16 @@ class Intake:
         times[unreadable] = UNREADABLE_TIME
         return times
 
-    def _label_numbers(self, labels: dict[int, str], column: Column) -> Ints:
+    def _label_numbers(self, labels: Labels, column: Column) -> Ints:
         known = self.labels
-        distinct, which = factorise(list(labels.values()))
-        numbers = [known.setdefault(label[: NAME_LENGTH + 1], len(known)) for label in distinct]
+        numbers = [known.setdefault(label[: NAME_LENGTH + 1], len(known)) for label in labels.texts]
         if len(known) > limits.WORDS:
             raise Problem(
                 413,
                 f"A table may have at most {limits.WORDS:,} different labels, and column"
                 f" {quote(column.name)} goes beyond that. Leave it out of `columns`.",
             )
-        return np.array(numbers, np.int64)[which]
+        return np.array(numbers, np.int64)[labels.which]
 
     def _scan(self, columns: list[Column]) -> Iterator[tuple[Cells, Sequence[int]]]:
         with closing(self._rows.blocks(Remarks())) as blocks:

@@ -5,11 +5,12 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from densio.arrays import Floats
+from densio.arrays import Floats, Ints
 from densio_service.errors import Problem
 from densio_service.formats.cells import read_value
 from densio_service.formats.tables.options import TableOptions
@@ -89,6 +90,18 @@ def _as_floats(joined: str, length: int) -> Floats | None:
     return np.array(numbers)
 
 
+class Labels(NamedTuple):
+    """The cells that are labels."""
+
+    positions: Ints
+    which: Ints
+    """Each one's index among the `texts`."""
+    texts: list[str]
+
+
+NO_LABELS = Labels(np.zeros(0, np.int64), np.zeros(0, np.int64), [])
+
+
 @dataclass
 class NumberReader:
     options: TableOptions
@@ -103,8 +116,8 @@ class NumberReader:
         self.mark = self.options.decimal
         self._is_wordy = False  # If the last block was, trying this one as numbers is a waste.
 
-    def read(self, cells: Cells, lines: Sequence[int]) -> tuple[Floats, dict[int, str]]:
-        """The values, NaN where missing or a label, and the labels by position."""
+    def read(self, cells: Cells, lines: Sequence[int]) -> tuple[Floats, Labels]:
+        """The values, NaN where missing or a label, and the labels."""
         if self.options.missing:
             blanked = dict.fromkeys(self.options.missing, "")
             cells = [blanked.get(cell.strip(), cell) for cell in cells]
@@ -114,14 +127,14 @@ class NumberReader:
         if not (self.unit or self._is_wordy) and OTHER_MARK[self.mark or "."] not in joined:
             plain = joined.replace(",", ".")
             if (values := _as_json(plain, len(cells))) is not None:
-                return values, {}
+                return values, NO_LABELS
             if (values := _as_floats(plain, len(cells))) is not None:
                 return self._complete(values, cells, lines)
         return self._complete(np.full(len(cells), np.nan), cells, lines)
 
     def _complete(
         self, values: Floats, cells: Cells, lines: Sequence[int]
-    ) -> tuple[Floats, dict[int, str]]:
+    ) -> tuple[Floats, Labels]:
         """Read the cells that are still NaN the slow way, each spelling once."""
         unread = np.flatnonzero(np.isnan(values))
         texts = cells if len(unread) == len(cells) else [cells[at] for at in unread.tolist()]
@@ -129,10 +142,11 @@ class NumberReader:
         firsts = unread[np.flatnonzero(np.diff(np.maximum.accumulate(spelled), prepend=-1))]
         read = [self._read_cell(cells[at], lines[at]) for at in firsts.tolist()]
         values[unread] = batch_of(read, None).values[spelled]
-        is_label = np.array([isinstance(value, str) for value in read], dtype=bool)[spelled]
-        self._is_wordy = 2 * int(is_label.sum()) > len(cells)
-        labels = map(read.__getitem__, spelled[is_label].tolist())
-        return values, dict(zip(unread[is_label].tolist(), labels, strict=True))  # type: ignore[arg-type]
+        is_text = np.array([isinstance(value, str) for value in read], dtype=bool)
+        positions, spelled = unread[is_text[spelled]], spelled[is_text[spelled]]
+        self._is_wordy = 2 * len(positions) > len(cells)
+        words = [value for value in read if isinstance(value, str)]
+        return values, Labels(positions, (is_text.cumsum() - 1)[spelled], words)
 
     def _read_cell(self, cell: str, line: int) -> float | str:
         found = readings_of(_without(self.unit, cell))

@@ -1,11 +1,12 @@
 """Text whose columns are split by a delimiter, or by spaces."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable
 from functools import partial
-from itertools import chain, repeat
+from itertools import chain
 from pathlib import Path
 
 from densio_service.errors import Problem
@@ -116,13 +117,16 @@ def _split_by_delimiter(
     padding = re.compile(rf"(?<={quotation}) +(?={re.escape(delimiter)}|[\r\n]|$)")
     line, size = 1, path.stat().st_size
     with open_text(path, encoding) as file:
-        while lines := file.readlines(CHARACTERS_A_BLOCK):
-            if f"{quotation} " in "".join(lines):  # `strict` catches stray quotes, but these too.
-                lines = [padding.sub("", text) for text in lines]
-            if grid := _as_grid(lines, delimiter, quotation, read):
-                yield Block(grid, range(line, line + len(lines)), share_read(file, size))
-                line += len(lines)
+        while text := file.read(CHARACTERS_A_BLOCK) + file.readline():
+            # `strict` catches stray quotes, but would refuse spaces after a closing one too.
+            if quotation in text and f"{quotation} " in text:
+                text = padding.sub("", text)
+            if grid := _as_grid(text, delimiter, quotation, read):
+                following = line + len(grid.cells) // grid.width
+                yield Block(grid, range(line, following), share_read(file, size))
+                line = following
                 continue
+            lines = _lines_of(text)
             reader = read(chain(lines, file))  # A quoted cell may go on beyond the block.
             rows, starts, start = [], [], line
             try:
@@ -141,22 +145,31 @@ def _split_by_delimiter(
 
 
 def _as_grid(
-    lines: list[str], delimiter: str, quotation: str, read: Callable[[list[str]], Iterable[Row]]
+    text: str, delimiter: str, quotation: str, read: Callable[[list[str]], Iterable[Row]]
 ) -> Grid | None:
     """The quick way, for lines that are each one row of the same length."""
-    counts = set(map(str.count, lines, repeat(delimiter)))
-    if len(counts) > 1:
+    text = text.replace("\r\n", "\n") if "\r" in text else text
+    if "\r" in text or not delimiter.isascii():
         return None
-    text, width = "".join(lines), counts.pop() + 1
+    text, ends = text.removesuffix("\n"), f"{delimiter}\n".encode()
+    all_but_ends = bytes(range(256)).translate(None, ends)
+    outline = text.encode(errors="replace").translate(None, all_but_ends) + b"\n"
+    width, lines = outline.index(b"\n") + 1, outline.count(b"\n")
+    if outline != outline[:width] * lines:
+        return None
     if quotation in text or f"{delimiter} " in text:
         try:
-            cells = list(chain.from_iterable(read(lines)))
+            cells = list(chain.from_iterable(read(_lines_of(text))))
         except csv.Error:
             return None
     else:
-        text = text.replace("\r\n", "\n") if "\r" in text else text
-        cells = text.rstrip("\r\n").replace("\n", delimiter).split(delimiter)
-    return Grid(cells, width) if len(cells) == width * len(lines) else None
+        cells = text.replace("\n", delimiter).split(delimiter)
+    return Grid(cells, width) if len(cells) == width * lines else None
+
+
+def _lines_of(text: str) -> list[str]:
+    """`splitlines` would also split at form feeds and the like."""
+    return io.StringIO(text, newline="").readlines()
 
 
 def _split_by_spaces(path: Path, encoding: str, width: int) -> Generator[Block, None, None]:

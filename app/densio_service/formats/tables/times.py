@@ -11,6 +11,7 @@ import numpy as np
 
 from densio.arrays import Floats, Ints
 from densio_service.errors import Problem
+from densio_service.formats import iso
 from densio_service.formats.cells import PER_SECOND
 from densio_service.formats.tables import dates
 from densio_service.formats.tables.columns import Column, unix_unit
@@ -131,6 +132,8 @@ def _strptime(cell: str, form: str) -> datetime | None:
 
 def _read_iso(cells: Cells) -> tuple[Floats, Floats]:
     """Raises ValueError unless all are ISO 8601. A long table's repeated times are read once."""
+    if uniform := iso.read_uniform(cells):
+        return uniform.seconds, np.full(len(cells), 0.0 if uniform.says_utc else np.nan)
     if 2 * len(set(cells[:GLANCE])) > len(cells[:GLANCE]):
         return _split_moments(list(map(datetime.fromisoformat, cells)))
     distinct, numbers = factorise(cells)
