@@ -30,7 +30,7 @@ def rng():
 
 def folded(values):
     net = state.blank()
-    network.fold(net, np.array(values, float), True, np.empty(len(values)))
+    network.fold(net, np.array(values, float), True, *np.empty((2, len(values))))
     return net
 
 
@@ -136,7 +136,7 @@ def test_the_backtest_sees_the_profile_as_it_was(rng):
     net, foreseen = folded(values[:3000]), []
     for t in range(3000, 4000):
         foreseen.append(backtest.profile_at(net, 1))
-        network.fold(net, values[t : t + 1], True, np.empty(1))
+        network.fold(net, values[t : t + 1], True, *np.empty((2, 1)))
     rewound = backtest.expectations(net, values[3000:], np.arange(1000))
     np.testing.assert_allclose(rewound, foreseen, atol=1e-4)
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from densio.arrays import Floats
+from densio.arrays import Floats, Ints
 from densio.distribution import Distribution
 from densio.online import recursion
-from densio.online.model import Arrays, Chain, OnlineModel, Readings, require_layout
+from densio.online.model import ABSENT, Arrays, Chain, OnlineModel, Readings, Trace, require_layout
 from densio.online.recursion import AVERAGE, BLOCK, EXITS, PROBABILITIES, SCALARS, VECTORS, VISITS
 from densio.online.states import MAX_STATES, Bins, Labels, Numbers, StateSpace
 
@@ -46,6 +46,7 @@ class Markov(OnlineModel):
         self._space = _state_space(states, edges)
         if len(self._space.names) > MAX_STATES:
             raise ValueError(f"A model has at most {MAX_STATES} states.")
+        self.labelled = not self._space.ordered
         self._scalars = np.array([(0, 0, 0, 1.0)], dtype=SCALARS)
         self._lay_out(np.zeros((len(VECTORS), 0)), np.zeros((0, 0)))
 
@@ -59,8 +60,16 @@ class Markov(OnlineModel):
         return list(self._space.names)
 
     def update(self, values: Readings) -> Floats:
+        return self._fold(self._space.index(values, not self.frozen))
+
+    def trace(self, values: Readings) -> Trace:
+        if not self.labelled:
+            return super().trace(values)
+        states = self._space.index(values, not self.frozen)
+        return self._fold(states), np.where(states == recursion.MISSING, np.nan, states), ABSENT
+
+    def _fold(self, states: Ints) -> Floats:
         learn = not self.frozen
-        states = self._space.index(values, learn)
         if len(self._space.names) > len(self._padded_counts):
             self._lay_out(self._padded_vectors, self._padded_counts)
         memory = self._scalars, self._padded_vectors, self._padded_counts

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from densio.arrays import Floats, as_floats
@@ -18,6 +19,16 @@ MAX_STEPS = 10_000
 
 Arrays = Mapping[str, NDArray[Any]]
 Readings = ArrayLike | Sequence[float | str | None]
+
+Trace = tuple[Floats, Floats, Floats]
+"""For each reading: its tail, the reading as a number (NaN if missing), and a point forecast of it.
+
+A forecast of NaN says that the model has just changed its ways. Without forecasts, the array is
+empty, and each reading stands as the forecast of the next.
+"""
+
+ABSENT = np.empty(0)
+"""Stands for an optional array, so that a kernel is compiled only once."""
 
 
 class NoReadingsError(ValueError):
@@ -51,6 +62,9 @@ class OnlineModel(ABC):
     frozen = False
     """While true, `update` scores readings and follows them, but learns nothing."""
 
+    labelled = False
+    """Whether readings are labels. In a trace, their numbers tell only which are alike."""
+
     @property
     @abstractmethod
     def count(self) -> int:
@@ -68,6 +82,11 @@ class OnlineModel(ABC):
         a missing reading: it is not learned, and no transition is counted across it. A reading
         that the model cannot take raises ValueError before any is learned.
         """
+
+    def trace(self, values: Readings) -> Trace:
+        """`update`, with all that a `Monitor` needs to know of each reading."""
+        readings = as_readings(values)
+        return self.update(readings), readings, ABSENT
 
     def current(self) -> Distribution:
         """The law of what the stream produces now."""

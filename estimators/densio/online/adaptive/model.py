@@ -8,7 +8,7 @@ from densio.arrays import Floats
 from densio.compiled import kernel
 from densio.distribution import Distribution
 from densio.online.adaptive import current, horizon, levels, network, one_step, state
-from densio.online.model import Arrays, Chain, OnlineModel, Readings, as_readings
+from densio.online.model import Arrays, Chain, OnlineModel, Readings, Trace, as_readings
 
 SETTLING_STEPS = 64
 """`chain` gives P(k) after so many steps from the occupancy."""
@@ -47,12 +47,15 @@ class Adaptive(OnlineModel):
         return int(self._state["count"].item())
 
     def update(self, values: Readings) -> Floats:
+        return self.trace(values)[0]
+
+    def trace(self, values: Readings) -> Trace:
         readings = as_readings(values)
-        tails = np.empty(len(readings))
-        infinite = network.fold(self._state, readings, not self.frozen, tails)
+        tails, centres = np.empty(len(readings)), np.empty(len(readings))
+        infinite = network.fold(self._state, readings, not self.frozen, tails, centres)
         if infinite >= 0:
             raise ValueError(f"Reading {infinite} is {readings[infinite]}, which is not finite.")
-        return tails
+        return tails, readings, centres
 
     def _current(self) -> Distribution:
         return current.law(self._state, self._discrete)

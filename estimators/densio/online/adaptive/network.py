@@ -94,16 +94,26 @@ class Cell(NamedTuple):
 
 
 @kernel
-def fold(state: NDArray[np.void], values: Floats, learn: bool, tails: Floats) -> int:
-    """Take readings and write their tails. If one is infinite, take none and return its index."""
+def fold(
+    state: NDArray[np.void], values: Floats, learn: bool, tails: Floats, centres: Floats
+) -> int:
+    """Take readings, and write their tails and the regression's forecast of each.
+
+    The forecast is NaN where the period has just changed: the next few hundred will be rougher.
+    If a reading is infinite, take none and return its index.
+    """
     for t in range(len(values)):
         if math.isinf(values[t]):
             return t
     net = state[0]
     for t in range(len(values)):
+        centres[t] = net.residual.centre
         tails[t] = _take(net, values[t], learn)
         if net.unreviewed > net.patience:
+            cycle = net.season.period
             _review(net)
+            if net.season.period != cycle:
+                centres[t] = math.nan
         if net.untabulated > min(net.history.stored // 16, TABULATE_EVERY - 1):
             _tabulate(net)
         _prepare(net)

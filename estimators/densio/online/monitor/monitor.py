@@ -2,25 +2,44 @@
 
 import numpy as np
 
-from densio.arrays import Floats
-from densio.compiled import kernel
-from densio.online.model import Arrays, OnlineModel, Readings, require_layout
+from densio.arrays import Floats, as_floats
+from densio.online.model import ABSENT, Arrays, OnlineModel, Readings
+from densio.online.monitor import diagnosis, state, watch
 from densio.online.monitor.event import Event
 
 MOST_FALSE_EVENTS = 1000.0
-INDEX, QUIET, SURPRISE, MEAN, SPREAD, RUN = range(6)
+
+FEWEST_FALSE_EVENTS = 1e-9
+"""A lower sensitivity acts as this one."""
 
 
 class Monitor:
-    """Gives readings to a model, and reports outliers and shifts among them."""
+    """Gives readings to a model, and reports the outliers and shifts among them.
+
+    `false_events` is how many events of both kinds a steady stream may raise in 100,000 readings.
+    0 turns them off. Events and state do not depend on how readings are batched. A monitor needs
+    128 readings of its own to report outliers, and 450 for its full sensitivity to shifts.
+    docs/monitor.md explains the method.
+
+    >>> import densio
+    >>> readings = np.random.default_rng(0).normal(20, 1, 3000)
+    >>> readings[1000], readings[2000:] = 35, readings[2000:] + 2
+    >>> tails, (spike, step) = Monitor(densio.Adaptive()).update(readings)
+    >>> spike.kind, spike.index, spike.value
+    ('outlier', 1000, 35.0)
+    >>> step.change, round(step.since, -1), round(step.before), round(step.after)
+    ('level', 2000, 20, 22)
+    """
 
     VERSION = 1
+    """Rises when the meaning of `arrays` changes."""
+
+    __slots__ = ("_false_events", "_state", "_working_rate", "model")
 
     def __init__(self, model: OnlineModel, false_events: float = 1.0) -> None:
         self.model = model
         self.false_events = false_events
-        self._state = np.zeros(6)
-        self._state[INDEX] = model.count
+        self._state = state.blank(model.count)
 
     @property
     def false_events(self) -> float:
@@ -31,63 +50,62 @@ class Monitor:
         if not 0 <= rate <= MOST_FALSE_EVENTS:
             raise ValueError(f"false_events must be from 0 to {MOST_FALSE_EVENTS:g}, not {rate}.")
         self._false_events = float(rate)
+        # With events off, the monitor goes on as at the default, and keeps them to itself.
+        self._working_rate = max(self._false_events or 1.0, FEWEST_FALSE_EVENTS)
 
     @property
     def surprise(self) -> float:
-        return float(self._state[SURPRISE])
+        """How far the recent readings went towards an event: 1 is all the way.
+
+        It halves in 100 readings, and is about 0.5 on a steady stream. Beyond 1 it is
+        logarithmic, up to 10: 2 is a reading ten times as far out as an outlier has to be.
+        """
+        return float(self._state["surprise"][0])
 
     def update(self, values: Readings, times: Floats | None = None) -> tuple[Floats, list[Event]]:
-        tails = self.model.update(values)
-        readings = np.atleast_1d(np.asarray(values))
-        labelled = readings.dtype.kind in "UO" and any(isinstance(x, str) for x in readings)
-        if labelled:
-            readings = np.atleast_1d(np.asarray(values, dtype=object))
-            numbers = np.array([0.0 if isinstance(x, str) else np.nan for x in readings])
-        else:
-            numbers = readings.astype(float)
+        """Update the model. Return its tails, and the events that these readings raised.
+
+        `times` has one number for each value, and is only carried into the events.
+        """
+        times = ABSENT if times is None else _checked(times, values)
+        labelled = self.model.labelled
+        tails, numbers, centres = self.model.trace(values)
+        batch = self._state, numbers, centres, tails, times, self._working_rate, labelled
         events = []
-        for at, index, run, mean, spread in _fold(self._state, numbers, tails, self._false_events):
-            time = None if times is None else float(times[at])
-            value = readings[at] if labelled else float(numbers[at])
-            if run == 1:
-                expected = None if labelled else (mean - 4 * spread, mean + 4 * spread)
-                events.append(Event("outlier", index, at, time, value, expected, float(tails[at])))
-            else:
-                before, after = (None, None) if labelled else (mean, float(numbers[at]))
-                shift = index - run + 1, time, before, after
-                events.append(Event("shift", index, at, time, value, None, None, "level", *shift))
+        position, raised = watch.fold(*batch, 0, watch.NOTHING)
+        while raised:
+            if self._false_events:
+                if labelled:
+                    values = np.atleast_1d(np.asarray(values, dtype=object))
+                value = str(values[position]) if labelled else float(numbers[position])  # type: ignore[index]
+                time = diagnosis.as_time(times[position]) if len(times) else None
+                events.append(self._event(raised, position, time, value, float(tails[position])))
+            position, raised = watch.fold(*batch, position + 1, raised)
         return tails, events
 
+    @np.errstate(all="ignore")  # Near the largest numbers, a level or a spread may overflow.
+    def _event(
+        self, raised: int, position: int, time: float | None, value: float | str, tail: float
+    ) -> Event:
+        now, labelled = self._state[0], self.model.labelled
+        where = int(now["index"]) - 1, position, time, value
+        if raised > watch.RECORD:
+            return Event("shift", *where, **diagnosis.shift(now, raised, labelled))
+        expected = None if labelled else diagnosis.outlier(now, raised)
+        return Event("outlier", *where, expected, tail if tail >= 0 else None)
+
     def arrays(self) -> Arrays:
-        return {"state": self._state.copy()}
+        """A copy of the monitor's own state, as named arrays. The model is saved apart."""
+        return state.to_arrays(self._state)
 
     def restore(self, arrays: Arrays) -> None:
-        require_layout(arrays, like={"state": self._state})
-        if not np.isfinite(arrays["state"]).all():
-            raise ValueError("Array 'state' must be finite.")
-        self._state = arrays["state"].copy()
+        """Take over another monitor's `arrays`. Raises ValueError if no monitor could hold them."""
+        self._state = state.from_arrays(arrays)
 
 
-@kernel
-def _fold(
-    state: Floats, values: Floats, tails: Floats, rate: float
-) -> list[tuple[int, int, int, float, float]]:
-    found = []
-    for at, value in enumerate(values):
-        if np.isnan(value):
-            continue
-        index, miss = int(state[INDEX]), abs(value - state[MEAN])
-        far = state[QUIET] > 100 and miss > 6 * state[SPREAD]
-        state[RUN] = far * (state[RUN] + 1)
-        if rate > 0 and state[RUN] in (1.0, 8.0):
-            found.append((at, index, int(state[RUN]), state[MEAN], state[SPREAD]))
-        if state[RUN] == 8:
-            state[QUIET] = 0
-        if not far:
-            state[QUIET] += 1
-            state[MEAN] += (value - state[MEAN]) / state[QUIET]
-            state[SPREAD] += (abs(value - state[MEAN]) - state[SPREAD]) / state[QUIET]
-        if not np.isnan(tails[at]):
-            state[SURPRISE] = max(0.98 * state[SURPRISE], -np.log10(tails[at] + 1e-12))
-        state[INDEX] += 1
-    return found
+def _checked(times: Floats, values: Readings) -> Floats:
+    times = as_floats(times)
+    size = len(values) if isinstance(values, list) else np.size(values)  # type: ignore[arg-type]
+    if times.shape != (size,):
+        raise ValueError(f"times must have one number for each of the {size} values.")
+    return times

@@ -1,0 +1,143 @@
+"""Says what changed, since when and by how much, from the state at the moment of an event."""
+
+import math
+from typing import Any, Literal
+
+import numpy as np
+
+from densio.arrays import Floats
+from densio.online.monitor import watch as raising
+from densio.online.monitor.evidence import DOWN, KINDS, NARROWER, UP, WIDER
+from densio.online.monitor.ranks import RECENT, Record
+from densio.online.monitor.series import UNBOUNDED
+
+Change = Literal["level", "spread", "shape"]
+Finding = tuple[Change, float | None, float | None]
+"""The change, and the level or spread before and after it."""
+
+FEWEST = 6
+"""Fewer readings than this say nothing of their spread."""
+
+FAVOUR = 0.8
+"""A move is the simpler story, so it needs only this share of a widening's log-likelihood."""
+
+
+def outlier(watch: Record, raised: int) -> tuple[float, float]:
+    """The range in which the newest reading was expected."""
+    if raised == raising.RECORD:
+        limits = watch["records"]["readings"]
+    elif not watch["dependent"]:
+        limits = watch["readings"]
+    else:
+        limits = watch["errors"]
+        centre = watch["newest"] - _recent(limits, 1)[0]
+        room = 1 / raising.ROUGHNESS if watch["seen"] <= watch["rough_until"] else 1
+        return _finite(centre + room * limits["low"]), _finite(centre + room * limits["high"])
+    return float(limits["low"]), float(limits["high"])
+
+
+def shift(watch: Record, raised: int, labelled: bool) -> dict[str, Any]:
+    """The fields of a shift's Event."""
+    if raised in (raising.JUMP, raising.SCATTER):
+        run, time = RECENT, watch["incident"]["time"]
+        finding = _jump(watch) if raised == raising.JUMP else _scatter(watch)
+    else:
+        watched = watch["errors" if raised >= raising.IN_ERRORS else "readings"]
+        kind = _kind(watch, raised)
+        run = max(min(int(watched["evidence"]["runs"][kind]), int(watch["index"])), 1)
+        time = watched["evidence"]["onset_times"][kind]
+        finding = _weighed(watch, watched, kind, min(run, RECENT), raised)
+    change, before, after = ("shape", None, None) if labelled else finding
+    return {
+        "change": change,
+        "since": max(int(watch["index"]) - run, 0),
+        "since_time": as_time(time),
+        "before": None if before is None else _finite(before),
+        "after": None if after is None else _finite(after),
+    }
+
+
+def as_time(time: float) -> float | None:
+    return float(time) if math.isfinite(time) else None
+
+
+def _kind(watch: Record, raised: int) -> int:
+    if raised == raising.LEVEL_RECORD:
+        return UP if watch["newest"] > _usual(watch["readings"])[0] else DOWN
+    return (raised - raising.IN_READINGS) % KINDS
+
+
+def _jump(watch: Record) -> Finding:
+    base, drift = watch["incident"]["base"], watch["incident"]["drift"]
+    readings = _recent(watch["readings"], RECENT)
+    return "level", base, np.median(readings - drift * np.arange(RECENT))
+
+
+def _scatter(watch: Record) -> Finding:
+    watched = watch["errors" if watch["dependent"] else "readings"]
+    return "spread", _usual(watched)[1], _moments(_recent(watched, RECENT))[1]
+
+
+def _weighed(watch: Record, watched: Record, kind: int, run: int, raised: int) -> Finding:
+    """The sum that ran over names the change, unless the newest readings plainly show another.
+
+    A jump is also evidence of widening, and a stuck sensor of nearly anything.
+    """
+    recent = _recent(watched, run)
+    (usual_mean, usual_sd), (mean, sd) = _usual(watched), _moments(recent)
+    moved = abs(np.median(recent) - usual_mean)
+    if raised == raising.LEVEL_RECORD:
+        return "level", usual_mean, mean
+    if run >= FEWEST and sd == 0 < usual_sd and moved < 3 * usual_sd:
+        return "spread", usual_sd, 0.0
+    if kind <= WIDER and usual_sd > 0:
+        moved_for = _moved_for((recent - usual_mean) / usual_sd)
+        if moved_for <= (run // 3 if kind == WIDER else 0):
+            return "spread", usual_sd, sd
+        if run < RECENT:  # So quick a sum may have been running by chance before the change.
+            run, mean = moved_for, _moments(recent[-moved_for:])[0]
+    elif moved <= 1.5 * max(sd, usual_sd):
+        return ("spread", usual_sd, sd) if kind == NARROWER else ("shape", None, None)
+    if raised < raising.IN_ERRORS:
+        return "level", usual_mean, mean
+    after = _moments(_recent(watch["readings"], run))[0]
+    return "level", after - (mean - usual_mean), after
+
+
+def _moved_for(z: Floats) -> int:
+    """For how many of these standardised readings the level has moved, or 0 if they widened.
+
+    Each story is told from its best onset, as for normal readings.
+    """
+    sizes = np.arange(1, len(z) + 1)
+    mean, square = np.cumsum(z[::-1]) / sizes, np.cumsum(z[::-1] ** 2) / sizes
+    moved, widened = sizes * mean**2, sizes * (square - 1 - np.log(square)) * (square > 1)
+    return 0 if moved.max() < FAVOUR * widened.max() else int(sizes[moved.argmax()])
+
+
+def _recent(watched: Record, count: int) -> Floats:
+    """The newest values of a series, oldest first."""
+    histogram = watched["histogram"]
+    newest: Floats = histogram["recent"][(histogram["length"] + np.arange(-count, 0)) % RECENT]
+    return newest
+
+
+def _usual(watched: Record) -> tuple[float, float]:
+    """The mean and the sd of a series since the last shift."""
+    origin, unit, mean, square = (
+        float(watched["histogram"][name]) for name in ("origin", "unit", "mean", "mean_square")
+    )
+    return origin + unit * mean, unit * math.sqrt(max(square - mean * mean, 0.0))
+
+
+def _moments(values: Floats) -> tuple[float, float]:
+    """The mean and the sd, at any scale, and exact for a constant."""
+    first = float(values[0])
+    moves = [value - first for value in values.tolist()]
+    move = sum(move / len(moves) for move in moves)
+    sd = math.hypot(*(other - move for other in moves)) / math.sqrt(max(len(moves) - 1, 1))
+    return first + move, sd
+
+
+def _finite(number: float) -> float:
+    return float(np.clip(np.nan_to_num(number), -UNBOUNDED, UNBOUNDED))

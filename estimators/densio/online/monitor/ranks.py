@@ -1,0 +1,179 @@
+"""A histogram of a series since its last shift, which gives each new reading a rank.
+
+While nothing changes, ranks are uniform whatever the law, unit or offset. So all that is built on
+them keeps its rate of false events. A reading's rank is the whole span of its bin, which makes
+ties harmless: every reading of a constant spans all ranks, and is evidence of nothing.
+"""
+
+import math
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from densio.compiled import kernel, leaf
+
+Record = Any
+"""A numpy record. Compiled code reads and writes its fields as attributes."""
+
+RECENT = 16
+"""So many readings are kept. The first so many place the bins."""
+
+SIDE = 23
+BINS = 2 * SIDE + 1
+_STEPS = np.arange(SIDE) + 0.5
+REACHES = np.round(32 * 0.7 * np.sinh(0.22 * _STEPS + 7 * (_STEPS / SIDE) ** 8)) / 32
+"""The edges on either side, in units: 0.16 apart at the centre, and reaching past 10,000."""
+
+NEAR = 16
+_NEAR_BINS = np.searchsorted(REACHES, np.arange(32 * NEAR) / 32, side="right").astype(np.uint8)
+"""Within NEAR units, a table spares the search."""
+
+SCORES = np.linspace(-3.75, 3.75, 61)
+RANKS = np.array([NormalDist().cdf(score) for score in SCORES])
+"""Ranks are rounded to these marks, whose normal scores are evenly spaced."""
+
+_FINE = 8192
+_NEAREST_MARK = np.searchsorted((RANKS[1:] + RANKS[:-1]) / 2, np.arange(_FINE + 1) / _FINE)
+
+MEMORY = 32_768
+"""Counts are halved when there are so many."""
+
+HISTOGRAM = np.dtype(
+    [
+        ("origin", np.float64),
+        ("unit", np.float64),  # 0 until the series first moves
+        ("recent", np.float64, RECENT),  # a ring
+        ("length", np.int64),  # readings since the start
+        ("total", np.int32),  # of the counts; 0 until the bins are placed
+        ("fresh", np.int32),  # counted since the last `tabulate`
+        ("mean", np.float32),  # in units, without outliers
+        ("mean_square", np.float32),
+        ("counts", np.uint16, BINS),
+        ("marks", np.uint8, BINS + 1),  # the rank of each edge, as an index into RANKS
+    ],
+    align=True,
+)
+
+
+@leaf
+def restart(histogram: Record) -> None:
+    histogram.length = histogram.total = histogram.fresh = 0
+    histogram.mean = histogram.mean_square = 0
+    for b in range(BINS):
+        histogram.counts[b] = 0
+
+
+@leaf
+def before(histogram: Record, steps: int) -> float:
+    """The reading so many steps before the newest."""
+    return float(histogram.recent[(histogram.length - 1 - steps) % RECENT])
+
+
+@leaf
+def keep(histogram: Record, value: float) -> None:
+    histogram.recent[histogram.length % RECENT] = value
+    histogram.length += 1
+
+
+@leaf
+def count(histogram: Record, value: float, usual: bool) -> int:
+    """Count a reading, and return its bin. Only a `usual` one joins the moments."""
+    if histogram.unit == 0:
+        histogram.unit = abs(value - histogram.origin)
+    z = (value - histogram.origin) / histogram.unit if histogram.unit > 0 else 0.0
+    if abs(z) < NEAR:
+        away = np.int64(_NEAR_BINS[np.uint64(32 * abs(z))])
+    else:
+        away = np.int64(_NEAR_BINS[-1])
+        while away < SIDE and abs(z) >= REACHES[away]:
+            away += 1
+        z = math.copysign(NEAR, z)
+    b = SIDE + (away if z > 0 else -away)
+    histogram.counts[np.uint64(b)] += 1
+    histogram.total += 1
+    histogram.fresh += 1
+    rate = np.float32(usual) / np.float32(histogram.total)
+    histogram.mean += rate * (np.float32(z) - histogram.mean)
+    histogram.mean_square += rate * (np.float32(z * z) - histogram.mean_square)
+    return int(b)
+
+
+@kernel
+def place(histogram: Record) -> None:
+    """Centre the bins on the recent readings, and count those."""
+    histogram.origin, histogram.unit = _centre_and_unit(histogram)
+    for value in histogram.recent:
+        count(histogram, value, True)
+    tabulate(histogram)
+
+
+@kernel
+def is_too_coarse(histogram: Record) -> bool:
+    """Whether most readings share a bin although they differ, as after a wild first move."""
+    for b in range(BINS):
+        if histogram.counts[b] > histogram.total // 2:
+            return bool(0 < _centre_and_unit(histogram)[1] < histogram.unit / 32)
+    return False
+
+
+@kernel
+def _centre_and_unit(histogram: Record) -> tuple[float, float]:
+    """The recent median, and the median distance from it of the readings that differ from it."""
+    recent, distances = histogram.recent.copy(), np.empty(RECENT)
+    centre, ties = _in_place(recent, RECENT // 2), 0
+    for i in range(RECENT):
+        distances[i] = abs(recent[i] - centre)
+        ties += distances[i] == 0
+    return centre, 1.2 * _in_place(distances, min((RECENT + ties) // 2, RECENT - 1))
+
+
+@kernel
+def _in_place(values: NDArray[np.float64], place: int) -> float:
+    """The value that sorting would put in this place. Counting compiles faster than a sort."""
+    for value in values:
+        less = no_more = 0
+        for other in values:
+            less, no_more = less + (other < value), no_more + (other <= value)
+        if less <= place < no_more:
+            return float(value)
+    return 0.0
+
+
+@kernel
+def tabulate(histogram: Record) -> None:
+    """Set the rank of each edge from the counts."""
+    if histogram.total >= MEMORY:
+        histogram.total = 0
+        for b in range(BINS):
+            histogram.counts[b] //= 2
+            histogram.total += histogram.counts[b]
+    below, per_count = 0.5, _FINE / (histogram.total + 1)
+    for b in range(BINS + 1):
+        histogram.marks[b] = _NEAREST_MARK[min(int(below * per_count + 0.5), _FINE)]
+        below += histogram.counts[min(b, BINS - 1)]
+    histogram.fresh = 0
+
+
+@kernel
+def quantile(histogram: Record, beyond: float, side: int) -> float:
+    """The point, in units, with so many readings above it (side 1) or below it (side -1)."""
+    outer = 0
+    for away in range(SIDE, -SIDE, -1):
+        inner = outer + histogram.counts[SIDE + side * away]
+        if inner >= beyond:
+            near, far = _edge(away), _edge(min(away + 1, SIDE))
+            # Tails fall off about exponentially within a bin.
+            share = math.log((inner + 0.5) / (beyond + 0.5)) / math.log(
+                (inner + 0.5) / (outer + 0.5)
+            )
+            return side * (near + share * (far - near))
+        outer = inner
+    return side * _edge(1 - SIDE)
+
+
+@leaf
+def _edge(away: int) -> float:
+    """The lower edge of the bin that lies so many above the central one."""
+    return float(REACHES[away - 1] if away > 0 else -REACHES[-away])

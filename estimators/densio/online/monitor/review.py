@@ -1,0 +1,99 @@
+"""What a monitor does every few dozen readings: judge the stream's temper, and set all limits."""
+
+from densio.compiled import kernel, leaf
+from densio.online.monitor import dependence, records, series
+from densio.online.monitor.ranks import Record
+
+EVERY = 32
+
+PER_READING = 1e-5
+"""The sensitivity is in false events per 100,000 readings."""
+
+SETTLED = 450
+"""Until so many readings, a shift needs more evidence: the stream may prove restless."""
+
+DEPENDENT, ALTERNATING = 0.15, -0.3
+"""The errors are watched if the readings' correlation is beyond these."""
+
+SLOW_SWINGS = 1.2
+"""The long span falls short of τ, so it counts so many times."""
+
+BIAS = 1.2
+"""A model that keeps learning errs to one side for a while, so level needs more evidence."""
+
+RESTLESS, MOST_UNREST, CALMING = 8.0, 100.0, 0.01
+"""Unrest adds up what spent peaks have above series.HIGH, less CALMING a reading. A stream is
+restless from when that passes RESTLESS until it is 0 again."""
+
+SLOW, BRIEF = 0.2, 200
+"""A shift makes a stream restless at once if its evidence took this share of the time since the
+last, or if that time was so brief. A quicker one adds to the unrest in proportion."""
+
+MANY_SHIFTS, SHIFT_MEMORY, SOON = 8.0, 10_000.0, 600.0
+"""So do so many shifts in about so many readings, as from a pump that goes on and off. One that
+comes sooner than SOON after the last counts for more."""
+
+PEAKS, PEAK_MEMORY = 4.0, 20_000.0
+"""A restless stream's shift needs so many times its tallest peak in about so many readings."""
+
+LONGEST_INCIDENT = 300
+"""The limits of a record stay put during an incident, but no longer than this."""
+
+
+@kernel
+def review(watch: Record) -> None:
+    correlation = dependence.correlation(watch.readings.dependence)
+    watch.dependent = not ALTERNATING <= correlation <= DEPENDENT
+    watch.peak *= 1 - EVERY / PEAK_MEMORY
+    high = _survey(watch, watch.readings)
+    _survey(watch, watch.errors)
+    watch.unrest = min(max(watch.unrest - (0 if high else CALMING * EVERY), 0), MOST_UNREST)
+    watch.shifts *= 1 - EVERY / SHIFT_MEMORY
+    if watch.shifts > MANY_SHIFTS + 3 * watch.false_events * PER_READING * SHIFT_MEMORY:
+        watch.unrest = max(watch.unrest, RESTLESS + 1)
+    watch.restless = watch.unrest > (0 if watch.restless else RESTLESS)
+    set_limits(watch, False)
+
+    troubled = watch.restless and watch.seen <= watch.troubled_until
+    if not troubled or watch.seen > watch.troubled_from + LONGEST_INCIDENT:
+        just_over = watch.restless and 0 < watch.seen - watch.troubled_until <= EVERY
+        records.review(watch.records, watch.false_events, EVERY, just_over)
+
+
+@kernel
+def _survey(watch: Record, watched: Record) -> bool:
+    """Renew a series' τ, and take its spent peaks into the unrest. Return whether a sum is high."""
+    dependence.fade(watched.dependence, EVERY)
+    watched.span = dependence.short_span(watched.dependence)
+    excess, tallest, high = series.spent_peaks(watched)
+    watch.unrest += excess
+    watch.peak = max(watch.peak, tallest)
+    return high
+
+
+@kernel
+def set_limits(watch: Record, forced: bool) -> None:
+    """Set the fences, if they are stale or `forced`, and the evidence that a shift needs."""
+    rate, readings, errors = watch.false_events * PER_READING, watch.readings, watch.errors
+    youth = max(SETTLED / (watch.seen + 1), 1.0) ** 2
+    least, span = PEAKS * watch.peak * watch.restless, readings.span
+    if watch.dependent:
+        span = max(span, SLOW_SWINGS * dependence.long_span(readings.dependence))
+    series.renew(readings, rate, forced)
+    series.renew(errors, rate, forced)
+    series.set_limits(readings, rate, youth * span, youth * span, least)
+    series.set_limits(errors, rate, youth * errors.span, youth * BIAS * errors.span, least)
+
+
+@leaf
+def count_shift(watch: Record) -> None:
+    soon = SOON / max(watch.readings.histogram.length, SOON / 2) if watch.quiet_until else 1.0
+    watch.shifts = min(watch.shifts + max(soon, 1.0) ** 2, MOST_UNREST)
+
+
+@leaf
+def note_shift(watch: Record, share_of_regime: float) -> None:
+    """Drifts and swings raise one shift after another, and leave no spent peaks."""
+    watch.unrest += (RESTLESS + 1) * min(share_of_regime / SLOW, 1.0)
+    if watch.restless:
+        watch.peak = max(watch.peak, series.tallest(watch.readings), series.tallest(watch.errors))
