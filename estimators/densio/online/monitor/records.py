@@ -20,8 +20,8 @@ READING_MARGIN, LEVEL_MARGIN = 0.05, 0.13
 NOISE_MARGIN, NOISE_MEMORY = 1.8, 500
 """A reading must also beat it by so many mean errors, which mere noise hardly does."""
 
-TREND = 0.8
-"""And by this share of what the range has grown lately, so that a trend sets no records."""
+TREND = 1.5
+"""And by so many times what the range has grown lately, so that a trend sets no records."""
 
 ERROR_MARGIN = 1.3
 """An error is a record at this many times the largest."""
