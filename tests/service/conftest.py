@@ -3,15 +3,29 @@ import uuid
 
 import pytest
 
+from tests.replicas import Replicas
 from tests.server import Server
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
-    """One server with default settings, for tests that keep to names of their own."""
+def embedded(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("shared") / "data") as running:
         yield running
     assert running.log.read_text() == ""
+
+
+@pytest.fixture(scope="session")
+def cluster(shared_nats, tmp_path_factory):
+    """One of two shards, so that about half of all names are held by the other."""
+    with Replicas(shared_nats, tmp_path_factory.mktemp("replicas")) as replicas:
+        yield replicas.start("0/2", "1/2")[0]
+    assert not any("ERROR" in replica.log.read_text() for replica in replicas.started)
+
+
+@pytest.fixture(params=["embedded", "cluster"])
+def server(request):
+    """Each back end with default settings, for tests that keep to names of their own."""
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture

@@ -166,8 +166,8 @@ def test_data_of_format_1_opens_whole(start, tmp_path):
         assert http.get(path).json()["mean"] == pytest.approx(mean, abs=0.01)
 
 
-def test_a_second_server_refuses_the_folder(server):
-    assert "Another server" in refusal_to_start(server.folder)
+def test_a_second_server_refuses_the_folder(embedded):
+    assert "Another server" in refusal_to_start(embedded.folder)
 
 
 def test_a_newer_format_is_refused_untouched_and_damage_is_named(start):

@@ -1,0 +1,46 @@
+"""Streams while replicas and NATS nodes fail."""
+
+import signal
+
+import pytest
+
+from tests.faults import Trial
+from tests.nats import Nats, until
+from tests.replicas import Replicas
+
+
+@pytest.fixture
+def own_nats(tmp_path):
+    with Nats(tmp_path / "nats") as nats:
+        yield nats
+
+
+def test_no_acknowledged_reading_is_lost_or_doubled(own_nats, tmp_path):
+    with Replicas(own_nats, tmp_path) as replicas:
+        with Trial(own_nats, replicas, writers=8) as trial:
+            trial.kill_replicas()
+            trial.kill_leader()
+            trial.pause_replica()
+            trial.kill_everything()
+        assert trial.verify() > 10_000
+
+
+def test_without_a_quorum_it_says_why_and_resumes_unaided(own_nats, tmp_path):
+    with Replicas(own_nats, tmp_path) as replicas:
+        (server,) = replicas.start("0/1")
+        http, write = server.http, {"url": "/v1/streams/s/observations", "json": {"value": 1}}
+        keyed = write | {"headers": {"idempotency-key": "first"}}
+        assert http.post(**write).json()["count"] == 1
+        for node in own_nats.nodes[:2]:
+            node.kill()
+        doubtful, certain = http.post(**keyed), http.post(**write)
+        for reply in doubtful, certain, http.get("/healthz"), http.get("/v1/streams/s/pdf"):
+            assert (reply.status_code, reply.headers["retry-after"]) == (503, "5")
+            assert "quorum" in reply.json()["detail"]
+        assert "may have been stored" in doubtful.json()["detail"]
+        assert "Nothing was changed" in certain.json()["detail"]
+        own_nats.start()
+        until(lambda: http.get("/healthz").is_success)
+        assert http.post(**keyed).json()["count"] == 2
+        server.restart(signal.SIGKILL)
+        assert server.http.get("/v1/streams/s").json()["count"] == 2

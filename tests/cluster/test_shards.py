@@ -1,0 +1,128 @@
+"""What only shows with several replicas. tests/service runs the whole API against them too."""
+
+import json
+import signal
+
+import numpy as np
+import pytest
+
+from densio_service.streams.shards import PARTITIONS, Shard, partition_of, shard_of
+from tests.nats import Nats, until
+from tests.replicas import Replicas
+
+NAMES = [f"s{n}" for n in range(24)]
+rng = np.random.default_rng(0)
+
+
+@pytest.fixture
+def replicas(shared_nats, tmp_path):
+    with Replicas(shared_nats, tmp_path) as replicas:
+        yield replicas
+
+
+def write_all(server, size=50):
+    rows = [{"stream": name, "value": x} for name in NAMES for x in rng.normal(size=size)]
+    assert server.http.post("/v1/observations", json=rows).json()["accepted"] == len(rows)
+
+
+def exports(server):
+    names = [summary["name"] for summary in server.http.get("/v1/streams").json()["streams"]]
+    return {name: server.http.get(f"/v1/streams/{name}/export").content for name in names}
+
+
+def held(server):
+    lines = server.http.get("/metrics").text.splitlines()
+    return next(float(line.split()[1]) for line in lines if line.startswith("densio_streams "))
+
+
+def name_in(shard, shards):
+    return next(name for name in NAMES if shard_of(name, shards) == shard)
+
+
+@pytest.mark.parametrize("count", range(1, PARTITIONS + 1))
+def test_shards_divide_the_partitions(count):
+    shards = [Shard(number, count) for number in range(count)]
+    assert [p for shard in shards for p in shard.partitions] == list(range(PARTITIONS))
+    assert all(partition_of(n) in shards[shard_of(n, count)].partitions for n in NAMES)
+    assert [shard.overlaps(shards[0]) for shard in shards] == [True] + [False] * (count - 1)
+
+
+def test_any_replica_reads_what_any_other_acknowledged(replicas):
+    servers = replicas.start("0/2", "1/2", "1/2")
+    for count in range(1, 61):
+        writer, reader = rng.choice(servers, 2, replace=False)
+        for name in name_in(0, 2), name_in(1, 2):
+            writer.http.post(f"/v1/streams/{name}/observations", json={"value": count % 7})
+            assert reader.http.get(f"/v1/streams/{name}/pdf").json()["count"] == count
+    assert [held(server) for server in servers] == [1, 1, 1]
+
+
+def test_changing_the_number_of_shards_loses_nothing(replicas, shared_nats):
+    def log():
+        stream = f"{replicas.prefix}_log"
+        return shared_nats.streams(shared_nats.leader(stream))[stream]["state"]
+
+    two = replicas.start("0/2", "1/2", snapshot_bytes=1)
+    until(lambda: write_all(two[0], 1000) or log()["first_seq"] > 1)
+    two[1].http.delete("/v1/streams/s0")
+    three = replicas.start("0/3", "1/3", "2/3", snapshot_bytes=1)
+    for server in two[0], three[2]:  # Both layouts serve at once.
+        write_all(server)
+    three[0].http.delete("/v1/streams/s1")
+    before = exports(two[0])
+    assert exports(three[1]) == before
+    assert sum(map(held, three)) == len(before) == len(NAMES) - 1 > max(map(held, three))
+    for server in two:
+        server.stop(signal.SIGKILL)
+    end = log()["last_seq"]
+    filler = {"url": "/v1/streams/s1/observations", "json": {"values": [1] * 200_000}}
+    until(lambda: three[0].http.post(**filler).raise_for_status() and log()["first_seq"] > end)
+    three[0].http.delete("/v1/streams/s1")
+    for server in three:
+        server.stop(signal.SIGKILL)
+    assert exports(replicas.start("0/1")[0]) == before
+
+
+def test_a_missing_shard_refuses_only_its_own_streams(replicas):
+    (first,) = replicas.start("0/2")
+    here, there = (f"/v1/streams/{name_in(shard, 2)}/observations" for shard in (0, 1))
+    refused = first.http.post(there, json={"value": 1})
+    assert refused.status_code == 503
+    assert refused.json()["detail"].startswith("No replica of shard 1/2 answers. Nothing was")
+    assert first.http.post(here, json={"value": 1}).is_success
+    assert first.http.get("/v1/streams").status_code == 503
+    replicas.start("1/2")
+    assert first.http.post(there, json={"value": 1}).json()["count"] == 1
+
+
+def test_pushes_and_events_reach_a_socket_on_another_shard_once(replicas):
+    front, *owners = replicas.start("0/2", "1/2", "1/2")
+    name = name_in(1, 2)
+    write = f"/v1/streams/{name}/observations"
+    owners[0].http.post(write, json={"values": rng.normal(size=900).tolist()})
+    with front.socket(f"/v1/streams/{name}/ws") as pdfs, front.socket("/v1/ws") as events:
+        events.send(json.dumps({"type": "subscribe", "view": "events"}))
+        assert json.loads(events.recv(30))["type"] == "subscribed"
+        assert json.loads(pdfs.recv(30))["count"] == 900
+        owners[1].http.post(write, json={"value": 1000})
+        assert json.loads(pdfs.recv(30))["count"] == 901
+        (event,) = json.loads(events.recv(30))["events"]
+    assert (event["stream"], event["kind"], event["index"]) == (name, "outlier", 900)
+    for server in front, *owners:
+        assert server.http.get("/v1/events").json()["events"] == [event]
+
+
+def test_one_nats_node_is_enough_and_large_things_pass(tmp_path):
+    with Nats(tmp_path / "nats", nodes=1) as nats, Replicas(nats, tmp_path) as replicas:
+        front, owner = replicas.start("0/2", "1/2")
+        stream, values = f"/v1/streams/{name_in(1, 2)}", rng.normal(size=300_000)
+        front.http.put(stream, json={"keep": 100_000})
+        reply = front.http.post(
+            f"{stream}/observations?scores=true",
+            content=values.tobytes(),
+            headers={"content-type": "application/octet-stream"},
+        )
+        assert len(reply.json()["tail"]) == len(values)
+        owner.restart(signal.SIGKILL)
+        recent = front.http.get(f"{stream}/observations").json()["values"]
+        assert recent == values[-100_000:].tolist()

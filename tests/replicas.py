@@ -1,0 +1,35 @@
+"""Real replicas on a real NATS, for tests and benchmarks."""
+
+import signal
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tests.server import Server
+
+
+class Replicas:
+    """Starts the replicas of one Densio, which has a prefix of its own, and stops them all."""
+
+    def __init__(self, nats, folder, **settings):
+        self.prefix, self.folder, self.started = uuid.uuid4().hex, Path(folder), []
+        self.settings = {"nats": nats.url, "nats_prefix": self.prefix, "workers": 1} | settings
+
+    def start(self, *shards, **settings):
+        def start(shard):
+            server = Server(self.folder / uuid.uuid4().hex, shard=shard, **self.settings | settings)
+            self.started.append(server)
+            return server
+
+        with ThreadPoolExecutor() as pool:
+            return list(pool.map(start, shards))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for server in self.started:
+            server.process.send_signal(signal.SIGCONT)
+            server.process.terminate()
+        for server in self.started:
+            server.stop()

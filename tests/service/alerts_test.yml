@@ -1,0 +1,32 @@
+# For `promtool test rules`: the service's alerts. test_metrics.py raises the streams' for real.
+rule_files: [../../docker/prometheus/alerts.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="densio", instance="ill"}', values: 0x60}
+      - {series: 'densio_writable{instance="ill"}', values: 0x60}
+      - {series: 'densio_refusals_total{instance="ill", status="503"}', values: 0+9x60}
+      - {series: 'densio_request_seconds_bucket{instance="ill", kind="write", le="1.0"}', values: 0+90x60}
+      - {series: 'densio_request_seconds_bucket{instance="ill", kind="write", le="5.0"}', values: 0+100x60}
+      - {series: 'densio_request_seconds_bucket{instance="ill", kind="write", le="+Inf"}', values: 0+100x60}
+      - {series: 'densio_readings_total{instance="ill", outcome="accepted"}', values: 0+90x60}
+      - {series: 'densio_readings_total{instance="ill", outcome="stale"}', values: 0+10x60}
+      - {series: 'densio_snapshot_failures_total{instance="ill"}', values: 0+1x60}
+      - {series: 'densio_streams{instance="ill"}', values: 95x60}
+      - {series: 'densio_streams_limit{instance="ill"}', values: 100x60}
+      - {series: 'densio_jobs{instance="ill", status="queued"}', values: 3x60}
+    promql_expr_test:
+      - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
+        eval_time: 45m
+        exp_samples: [{labels: "{}", value: 8}]
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="densio", instance="well"}', values: 1x60}
+      - {series: 'densio_writable{instance="well"}', values: 1x60}
+      - {series: 'densio_refusals_total{instance="well", status="404"}', values: 0+9x60}
+      - {series: 'densio_readings_total{instance="well", outcome="accepted"}', values: 0+99x60}
+      - {series: 'densio_readings_total{instance="well", outcome="stale"}', values: 0+1x60}
+      - {series: 'densio_streams{instance="well"}', values: 50x60}
+      - {series: 'densio_streams_limit{instance="well"}', values: 100x60}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 45m, exp_samples: []}

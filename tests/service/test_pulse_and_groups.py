@@ -1,0 +1,99 @@
+"""Silences and groups, on simulated time."""
+
+import numpy as np
+import pytest
+
+from densio_service import limits
+from densio_service.streams.declaration import Declaration
+from densio_service.streams.journal import EventSelection, Journal, Pages
+from densio_service.streams.pulse import Pulse
+from densio_service.streams.records import Alert, Event, Point, decoder, encode
+from densio_service.streams.stream import Stream
+
+NOW = 1.8e9
+RHYTHMS = {
+    "steady": lambda rng, n: rng.normal(10, 0.05, n),
+    "lossy": lambda rng, n: 10.0 * rng.geometric(0.95, n),
+    "at random": lambda rng, n: rng.exponential(30, n),
+    "in bursts": lambda rng, n: np.where(np.arange(n) % 20, 0.5, 60),
+    "hourly": lambda rng, n: rng.normal(3600, 20, n),
+}
+
+
+def false_silences(gaps):
+    pulse, alarms = Pulse(), 0
+    for arrival in (NOW + np.cumsum(gaps)).tolist():
+        if pulse.heard and arrival - pulse.heard > pulse.patience(false_events=1):
+            alarms, pulse.silent = alarms + 1, True
+        if arrival >= pulse.next_beat:
+            pulse.beat(arrival, arrival)
+    return alarms, pulse.patience(false_events=1)
+
+
+@pytest.mark.parametrize("rhythm", RHYTHMS)
+def test_a_rhythm_is_learned(rhythm):
+    gaps = RHYTHMS[rhythm](np.random.default_rng(0), 100_000)
+    alarms, patience = false_silences(gaps)
+    assert alarms <= 3
+    assert patience < 6 * np.quantile(gaps, 0.99)
+
+
+def test_one_outage_leaves_a_stream_watchful():
+    assert false_silences([10] * 100 + [86_400] + [10] * 3) == (1, pytest.approx(50, abs=10))
+
+
+@pytest.mark.parametrize(("speed", "is_live"), [(1, True), (30, False)])
+def test_a_slow_clock_is_live_but_a_backfill_is_not(speed, is_live):
+    stream, values = Stream(Declaration(), NOW), np.random.default_rng(0).normal(size=600)
+    stream.use_default(1)
+    for n, value in enumerate([*values, 99]):
+        assert stream.defer(Point("s", value, NOW - 1e6 + 10 * n * speed), NOW + 10 * n)
+    assert [event.live for event in stream.incidents.events] == [is_live]
+    assert bool(stream.pulse.heard) == is_live
+
+
+def alerts(times, prefix, kind="shift"):
+    return [Alert(f"{prefix}{n}", Event(kind, n, t, t, True)) for n, t in enumerate(times)]
+
+
+def journal_of(*lists):
+    journal = Journal(Pages())
+    for alert in sorted((a for some in lists for a in some), key=lambda a: a.event.raised):
+        journal.add(alert)
+    return journal
+
+
+@pytest.mark.parametrize("usual_gap", [30, 600, 7200])
+def test_a_burst_is_one_group_and_the_background_stays_alone(usual_gap):
+    rng = np.random.default_rng(1)
+    background = NOW + np.cumsum(rng.exponential(usual_gap, 2000))
+    burst = background[1000] + 1 + rng.uniform(0, 60, 200)
+    journal = journal_of(alerts(background, "lone/"), alerts(burst, "hall/"))
+    grouped = [n for n in journal.notices if n.group and n.id > 32]
+    of_burst = [n.group for n in grouped if n.alert.stream.startswith("hall/")]
+    assert (len(set(of_burst)), len(of_burst)) == (1, 200)
+    assert len(grouped) - 200 <= 20
+
+
+def test_silences_and_changes_group_apart_and_one_stream_is_no_group():
+    times = (NOW + np.arange(6.0)).tolist()
+    journal = journal_of(alerts(times, "a"), alerts(times, "b", "silent"))
+    assert [group.kinds for group in journal.groups.values()] == [{"shift": 6}, {"silent": 6}]
+    assert not journal_of([Alert("one", alert.event) for alert in alerts(times, "")]).groups
+
+
+def test_the_journal_is_bounded_pages_without_gaps_and_can_be_stored(monkeypatch):
+    monkeypatch.setattr(limits, "FLEET_EVENTS", 50)
+    times = (NOW + np.arange(120) + 1000 * (np.arange(120) // 20)).tolist()
+    told = alerts(times, "s")
+    journal = journal_of(told[:65])
+    journal = Journal(decoder(Pages)(encode(journal.pages())))
+    for alert in told[60:]:
+        journal.add(alert)
+    assert journal.pages() == journal_of(told).pages()
+    page, ids = journal.read(EventSelection(after=3, limit=7)), []
+    assert page["missed"]
+    while page["events"]:
+        ids += [event["id"] for event in page["events"]]
+        page = journal.read(EventSelection(after=page["last"], limit=7))
+    assert (ids, page["missed"], len(journal.groups)) == (list(range(71, 121)), False, 3)
