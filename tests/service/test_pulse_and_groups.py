@@ -39,7 +39,7 @@ def test_a_rhythm_is_learned(rhythm):
 
 
 def test_one_outage_leaves_a_stream_watchful():
-    assert false_silences([10] * 100 + [86_400] + [10] * 3) == (1, pytest.approx(50, abs=10))
+    assert false_silences([10] * 100 + [86_400] + [10] * 3) == (1, 45)
 
 
 @pytest.mark.parametrize(("speed", "is_live"), [(1, True), (30, False)])
@@ -69,7 +69,7 @@ def test_a_burst_is_one_group_and_the_background_stays_alone(usual_gap):
     background = NOW + np.cumsum(rng.exponential(usual_gap, 2000))
     burst = background[1000] + 1 + rng.uniform(0, 60, 200)
     journal = journal_of(alerts(background, "lone/"), alerts(burst, "hall/"))
-    grouped = [n for n in journal.notices if n.group and n.id > 32]
+    grouped = [n for n in journal.notices if n.group and n.raised > NOW + 1800]
     of_burst = [n.group for n in grouped if n.alert.stream.startswith("hall/")]
     assert (len(set(of_burst)), len(of_burst)) == (1, 200)
     assert len(grouped) - 200 <= 20

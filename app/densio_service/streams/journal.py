@@ -20,11 +20,14 @@ GROUP_STREAMS = 5
 """So many streams within one window begin a group."""
 
 SHORTEST_WINDOW, LONGEST_WINDOW = 5.0, 300.0
-WINDOW_SHARE = 0.25
-"""Of the usual time between lone events. Chance then begins a group once in about 10,000."""
+WINDOW_SHARE = 0.15
+"""Of the usual time between events. Chance then begins a group once in about 10,000 events."""
+
+SECONDS_REMEMBERED = 600.0
+"""The usual time is averaged over time, not over events, so that a burst hardly sways it."""
 
 LONE_EVENTS = 32
-"""The usual time is that of the last so many, once there are half of them."""
+"""The most that are searched for a burst."""
 
 LULL = 5.0
 """A group ends at a pause this many times the mean between its own events."""
@@ -82,12 +85,27 @@ class Group(msgspec.Struct):
         return fields | {"message": f"{streams} {verb} together: {self.size:,} events."}
 
 
+class Background(msgspec.Struct):
+    """The recent events of one sort: changes, or silences."""
+
+    last: float = 0.0
+    window: float = LONGEST_WINDOW
+    lone: list[int] = []
+
+    def follow(self, raised: float) -> None:
+        gap, self.last = raised - self.last, max(raised, self.last)
+        if gap > 0:
+            fitting = min(max(WINDOW_SHARE * gap, SHORTEST_WINDOW), LONGEST_WINDOW)
+            self.window *= (fitting / self.window) ** min(gap / SECONDS_REMEMBERED, 1)
+
+
 class Pages(msgspec.Struct):
     """A journal, as it is stored."""
 
     notices: list[Notice] = []
     groups: list[Group] = []
-    lone: tuple[list[int], list[int]] = ([], [])
+    changes: Background = msgspec.field(default_factory=Background)
+    silences: Background = msgspec.field(default_factory=Background)
     totals: dict[str, int] = {}
 
 
@@ -97,13 +115,11 @@ class Journal:
         self.groups = {group.id: group for group in pages.groups}
         self.totals = Counter(pages.totals)
         self._known = {notice.alert for notice in self.notices}
-        # The ids of the last events in no group: changes, and silences.
-        self._lone = tuple(deque(ids, LONE_EVENTS) for ids in pages.lone)
+        self._changes, self._silences = pages.changes, pages.silences
 
     def pages(self) -> Pages:
-        changes, silences = map(list, self._lone)
         groups = list(self.groups.values())
-        return Pages(list(self.notices), groups, (changes, silences), dict(self.totals))
+        return Pages(list(self.notices), groups, self._changes, self._silences, dict(self.totals))
 
     @property
     def last(self) -> int:
@@ -124,29 +140,25 @@ class Journal:
                 del self.groups[oldest.group]
 
     def _group(self, notice: Notice) -> None:
-        is_silence, first = notice.alert.event.kind == "silent", self.notices[0].id
-        ids = self._lone[is_silence]
-        alike = (
-            group for group in reversed(self.groups.values()) if group.is_silence == is_silence
-        )
-        lone = [self.notices[n - first] for n in ids if n >= first]
-        window = _window(lone)
-        if group := next(alike, None):
+        is_silence = notice.alert.event.kind == "silent"
+        background = self._silences if is_silence else self._changes
+        background.follow(notice.raised)
+        newest_first = reversed(self.groups.values())
+        if group := next((g for g in newest_first if g.is_silence == is_silence), None):
             lull = max(LULL * (group.last - group.first) / group.size, SHORTEST_WINDOW)
-            if notice.raised - group.last <= min(lull, window):
+            if notice.raised - group.last <= min(lull, background.window):
                 group.add(notice)
                 return
-        ids.append(notice.id)
-        burst = [n for n in (*lone, notice) if abs(notice.raised - n.raised) <= window]
+        first = self.notices[0].id
+        lone = [self.notices[n - first] for n in background.lone[-LONE_EVENTS:] if n >= first]
+        burst = [n for n in (*lone, notice) if abs(notice.raised - n.raised) <= background.window]
         if len({n.alert.stream for n in burst}) >= GROUP_STREAMS:
             group = Group(burst[0].id, notice.alert.stream, notice.raised, notice.raised)
             group.members = [n.id for n in burst]
             self.groups[group.id] = group
             for member in burst:
                 group.add(member)
-            rest = [n for n in ids if n not in group.members]
-            ids.clear()
-            ids.extend(rest)
+        background.lone = [n.id for n in (*lone, notice) if not n.group]
 
     def since(self, time: float) -> Iterator[Notice]:
         """The newest first. They are told a moment after they are raised, so not quite in order."""
@@ -177,10 +189,3 @@ class Journal:
             "last": page[-1].id if len(found) > limit else self.last,
             "missed": missed,
         }
-
-
-def _window(lone: list[Notice]) -> float:
-    if len(lone) < LONE_EVENTS // 2:
-        return LONGEST_WINDOW
-    usual = (lone[-1].raised - lone[0].raised) / (len(lone) - 1)
-    return min(max(WINDOW_SHARE * usual, SHORTEST_WINDOW), LONGEST_WINDOW)

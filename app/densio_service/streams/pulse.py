@@ -19,7 +19,7 @@ PACE_SECONDS, PACE_BEATS = 60.0, 3
 
 LEAST_GAPS, REMEMBERED_GAPS = 5, 64
 LEAST_SILENCE = 5.0
-MISSED_BEATS = 3.5
+MISSED_BEATS = 4.5
 """The least pause that is a silence, in seconds and in usual gaps."""
 
 BEYOND_LONGEST, FADING = 1.5, 0.99
@@ -70,8 +70,8 @@ class Pulse(msgspec.Struct, gc=False):
     def _learn(self, gap: float) -> None:
         faded = FADING * self.longest, FADING * self.second_longest
         self.longest, self.second_longest, _ = sorted((gap, *faded), reverse=True)
-        if self.silent:  # An outage says little about the rhythm.
-            gap = min(gap, MISSED_BEATS * self.gap)
+        if self.silent:  # An outage says no more about the rhythm.
+            return
         self.gaps = min(self.gaps + 1, REMEMBERED_GAPS)
         error = gap - self.gap
         self.gap += error / self.gaps
