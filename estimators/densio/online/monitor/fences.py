@@ -21,7 +21,7 @@ rest counts HEAVIER times, and DOUBT/√k is added: too near a fence costs the m
 NARROWEST = 0.2
 """In units. If most readings lie closer together, they are ties, and no law is fitted."""
 
-FARTHEST = 4.0
+FARTHEST = 5.0
 """No fence lies beyond this many times the farthest reading."""
 
 HABIT, HABIT_ROOM = 12.0, 0.5

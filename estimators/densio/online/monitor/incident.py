@@ -20,7 +20,7 @@ INCIDENT = np.dtype(
         ("length", np.int32),  # readings since, that one included; 0 if none is open
         ("outliers", np.int32),
         ("calm", np.int32),  # readings since the last outlier
-        ("novel", np.uint8),  # whether it began with something that the stream had not done before
+        ("novel", np.uint8),  # whether it is something that the stream had not done before
     ],
     align=True,
 )

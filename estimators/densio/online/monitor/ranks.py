@@ -10,7 +10,6 @@ from statistics import NormalDist
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from densio.compiled import kernel, leaf
 
@@ -36,6 +35,9 @@ RANKS = np.array([NormalDist().cdf(score) for score in SCORES])
 
 _FINE = 8192
 _NEAREST_MARK = np.searchsorted((RANKS[1:] + RANKS[:-1]) / 2, np.arange(_FINE + 1) / _FINE)
+
+MEAN_PER_MEDIAN = 1.2
+"""Of a normal reading's distance from the centre."""
 
 MEMORY = 32_768
 """Counts are halved when there are so many."""
@@ -119,26 +121,35 @@ def is_too_coarse(histogram: Record) -> bool:
 
 
 @kernel
-def _centre_and_unit(histogram: Record) -> tuple[float, float]:
-    """The recent median, and the median distance from it of the readings that differ from it."""
-    recent, distances = histogram.recent.copy(), np.empty(RECENT)
-    centre, ties = _in_place(recent, RECENT // 2), 0
-    for i in range(RECENT):
-        distances[i] = abs(recent[i] - centre)
-        ties += distances[i] == 0
-    return centre, 1.2 * _in_place(distances, min((RECENT + ties) // 2, RECENT - 1))
+def drift(histogram: Record) -> float:
+    """The recent slope: a median of three, so that a reading or two do not sway it."""
+    lag = RECENT - 5
+    a = before(histogram, 0) - before(histogram, lag)
+    b = before(histogram, 2) - before(histogram, 2 + lag)
+    c = before(histogram, 4) - before(histogram, 4 + lag)
+    return max(min(a, b), min(max(a, b), c)) / lag
 
 
 @kernel
-def _in_place(values: NDArray[np.float64], place: int) -> float:
-    """The value that sorting would put in this place. Counting compiles faster than a sort."""
-    for value in values:
-        less = no_more = 0
-        for other in values:
-            less, no_more = less + (other < value), no_more + (other <= value)
-        if less <= place < no_more:
-            return float(value)
-    return 0.0
+def _centre_and_unit(histogram: Record) -> tuple[float, float]:
+    """The recent median, and about the mean distance from it of the readings that differ from it.
+
+    Medians are found by counting, as kernels under a `leaf` cannot allocate an array to sort.
+    """
+    centre, ties, distance = math.inf, 0, math.inf
+    for value in histogram.recent:
+        less = equal = 0
+        for other in histogram.recent:
+            less, equal = less + (other < value), equal + (other == value)
+        if less <= RECENT // 2 < less + equal:
+            centre, ties = value, equal
+    for value in histogram.recent:
+        no_farther = 0
+        for other in histogram.recent:
+            no_farther += abs(other - centre) <= abs(value - centre)
+        if no_farther > min((RECENT + ties) // 2, RECENT - 1):
+            distance = min(distance, abs(value - centre))
+    return centre, MEAN_PER_MEDIAN * distance
 
 
 @kernel

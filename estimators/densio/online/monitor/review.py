@@ -54,8 +54,8 @@ def review(watch: Record) -> None:
     watch.restless = watch.unrest > (0 if watch.restless else RESTLESS)
     set_limits(watch, False)
 
-    troubled = watch.restless and watch.seen <= watch.troubled_until
-    if not troubled or watch.seen > watch.troubled_from + LONGEST_INCIDENT:
+    troubled = watch.seen <= min(watch.troubled_until, watch.troubled_from + LONGEST_INCIDENT)
+    if not (watch.restless and (troubled or watch.incident.length)):
         just_over = watch.restless and 0 < watch.seen - watch.troubled_until <= EVERY
         records.review(watch.records, watch.false_events, EVERY, just_over)
 

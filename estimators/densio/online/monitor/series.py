@@ -15,7 +15,7 @@ UNBOUNDED = 1e306
 OUTLIER_SHARE = 0.06
 """Of the false events, for each fence. With those in evidence.py, the shares leave some to spare."""
 
-FENCED_FROM = 128
+FENCED_FROM = 192
 """Readings before there are fences."""
 
 STALEST, LONGEST_WAIT = 1 / 16, 512

@@ -198,14 +198,14 @@ def _be_surprised(watch: Record, share: float) -> None:
 def _open_incident(watch: Record, centre: float, time: float) -> None:
     past = watch.readings.histogram
     if watch.dependent:
-        drift = (ranks.before(past, 0) - _oldest(watch)) / (RECENT - 1)
-        incident.begin(watch.incident, time, centre, drift, watch.novel)
+        incident.begin(watch.incident, time, centre, ranks.drift(past), watch.novel)
     else:
         incident.begin(watch.incident, time, past.origin + past.unit * past.mean, 0.0, watch.novel)
 
 
 @kernel
 def _follow_incident(watch: Record, outlying: bool) -> int:
+    watch.incident.novel |= records.is_outside(watch.records.levels, watch.records.level)
     if incident.follow(watch.incident, outlying):
         if incident.is_jump(watch.incident, watch.readings.histogram):
             return JUMP
@@ -255,7 +255,7 @@ def _conclude(watch: Record, raised: int) -> None:
         watch.quiet_until = watch.seen + SHIFT_QUIET
         series.restart(watch.readings)
         series.restart(watch.errors)
-    elif raised:
+    elif raised and (watch.novel or not watch.restless):
         if raised != OUTLIER and _is_news(watch, raised):
             watch.records.habit += records.HABIT
             if raised == LEVEL_RECORD:
