@@ -150,6 +150,16 @@ def test_show_as_json_and_as_a_list(run, client, name):
     assert len(json.loads(run("show", "--search", name, "--json").out)["streams"]) == 3
 
 
+def test_show_tells_of_events_and_marks_the_stream(run, client, name):
+    client.write_many({"calm": SAMPLE, "hot": [*SAMPLE, 500]}, prefix=name)
+    assert "just now, outlier: 500 where" in run("show", f"{name}hot").out
+    assert "Events" not in run("show", f"{name}calm").out
+    shown = json.loads(run("show", f"{name}hot", "--json").out)
+    assert shown["events"] == client.get(f"/v1/streams/{name}hot/events")["events"] != []
+    rows = run("show", "--search", name, "--sort", "surprise").out.splitlines()[1:]
+    assert [row.split()[-1] for row in rows] == ["surprising", "now"]
+
+
 def test_names_and_labels_stay_text(run, client, name):
     name += "[bold]:smile:[/x] $\\nope$ 温"
     client.write(name, "[link=x]$\\nope$")

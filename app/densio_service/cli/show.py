@@ -4,6 +4,7 @@ import time
 from argparse import Namespace
 
 import msgspec
+from rich.text import Text
 
 from densio_service.cli import charts, figures, terminal
 from densio_service.cli.failures import CommandError, Exit
@@ -13,6 +14,10 @@ from densio_service.client import Client, DensioError, Summary
 from densio_service.client.replies import OUTCOMES
 
 SECONDS_IN = {"day": 86_400, "hour": 3600, "minute": 60}
+EVENTS_SHOWN = 5
+
+SURPRISING = 0.8
+"""An event takes the surprise to 1 or more, from where it fades. A steady stream stays lower."""
 
 
 def run(options: Namespace) -> None:
@@ -33,13 +38,17 @@ def _list(streams: list[Summary], options: Namespace) -> None:
     if options.json:
         terminal.show_json({"streams": streams})
     elif streams:
-        rows = [(s.name, s.kind, f"{s.count:,}", _ago(s.updated)) for s in streams]
-        terminal.show(
-            terminal.table(["stream", "kind", "readings", "last write"], rows, align="<<")
-        )
+        rows = [(s.name, s.kind, f"{s.count:,}", _ago(s.updated), _mark(s)) for s in streams]
+        titles = ["stream", "kind", "readings", "last write", ""]
+        terminal.show(terminal.table(titles, rows, align="<<>><"))
     else:
         empty = "There are no streams yet. Start one with `densio send FILE`."
         terminal.notify("No stream has that text in its name." if options.search else empty)
+
+
+def _mark(stream: Summary) -> Text:
+    mark = "silent" if stream.silent else "surprising" if stream.surprise >= SURPRISING else ""
+    return terminal.text(mark, "bold yellow")
 
 
 def _find(client: Client, name: str) -> Summary:
@@ -60,16 +69,21 @@ def _describe(client: Client, summary: Summary, options: Namespace) -> None:
         law = client.pdf(name) if steps is None else client.forecast(name, steps)
         if options.plot:
             figures.draw_law(options.plot, f"{name}, {view}", law)
+    events = client.events(name) if summary.last_event else []
     if options.json:
         described = client.evaluate(name, steps=steps) if law else {}
-        terminal.show_json(msgspec.structs.asdict(summary) | described)
+        terminal.show_json(msgspec.structs.asdict(summary) | described | {"events": events})
         return
     others = [f"{n:,} {outcome}" for outcome in OUTCOMES[1:] if (n := getattr(summary, outcome))]
     state = ["still warming up" * summary.warming_up, "frozen" * summary.frozen]
     lines = [
         ("Readings", ", ".join([f"{summary.count:,} learned", *others])),
         ("Model", ", ".join(filter(None, [summary.model, *state]))),
-        ("Last write", _ago(summary.updated)),
+        ("Last write", _ago(summary.updated) + ", and silent since" * summary.silent),
+        *(
+            ("Events", f"{_ago(e.time)}, {e.kind}: {e.message}")
+            for e in events[::-1][:EVENTS_SHOWN]
+        ),
     ]
     terminal.show(
         terminal.heading(name, view if law else "no readings yet"),

@@ -9,6 +9,7 @@ from typing import Any, Concatenate, Self
 import httpx
 from websockets.asyncio.client import connect
 
+from densio_service.client import events as _events
 from densio_service.client import feeds
 from densio_service.client import jobs as _jobs
 from densio_service.client import streams as _streams
@@ -50,7 +51,7 @@ async def _follow(feed: feeds.Feed[Result]) -> AsyncGenerator[Result, None]:
                 while True:
                     for request in feed.due():
                         await socket.send(request)
-                    if (item := feed.read(await socket.recv())) is not None:
+                    for item in feed.read(await socket.recv()):
                         yield item
         except feeds.DISCONNECTIONS as error:
             await asyncio.sleep(feed.pause_after(error))
@@ -82,6 +83,9 @@ class AsyncClient(BaseClient):
     get = _method(_streams.get)
     streams = _method(_streams.streams)
 
+    events = _method(_events.events)
+    fleet_events = _method(_events.fleet_events)
+
     fit = _method(_jobs.fit)
     fit_transition = _method(_jobs.fit_transition)
     separate = _method(_jobs.separate)
@@ -94,6 +98,7 @@ class AsyncClient(BaseClient):
     jobs = _method(_jobs.jobs)
 
     subscribe = _iterator(feeds.subscribe)
+    subscribe_events = _iterator(_events.subscribe_events)
     messages = _iterator(feeds.messages)
 
     async def aclose(self) -> None:

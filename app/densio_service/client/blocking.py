@@ -10,6 +10,7 @@ from typing import Any, Concatenate, Self
 import httpx
 from websockets.sync.client import ClientConnection, connect
 
+from densio_service.client import events as _events
 from densio_service.client import feeds
 from densio_service.client import jobs as _jobs
 from densio_service.client import streams as _streams
@@ -47,8 +48,7 @@ def _follow(feed: feeds.Feed[Result]) -> Generator[Result, None, None]:
                 while True:
                     for request in feed.due():
                         socket.send(request)
-                    if (item := feed.read(socket.recv())) is not None:
-                        yield item
+                    yield from feed.read(socket.recv())
         except feeds.DISCONNECTIONS as error:
             time.sleep(feed.pause_after(error))
 
@@ -84,6 +84,9 @@ class Client(BaseClient):
     get = _method(_streams.get)
     streams = _method(_streams.streams)
 
+    events = _method(_events.events)
+    fleet_events = _method(_events.fleet_events)
+
     fit = _method(_jobs.fit)
     fit_transition = _method(_jobs.fit_transition)
     separate = _method(_jobs.separate)
@@ -96,6 +99,7 @@ class Client(BaseClient):
     jobs = _method(_jobs.jobs)
 
     subscribe = _iterator(feeds.subscribe)
+    subscribe_events = _iterator(_events.subscribe_events)
     messages = _iterator(feeds.messages)
 
     def close(self) -> None:

@@ -1,7 +1,7 @@
 """A subscription's side of the conversation on a socket, across reconnections. No I/O."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, Literal
 
 import msgspec
@@ -29,20 +29,15 @@ UNANSWERED = 64
 
 
 class Feed(Generic[Result]):
+    """`take` says what a message has for the subscriber.
+
+    It may change the `requests`, which are sent as they then stand after each reconnection.
+    """
+
     def __init__(
-        self,
-        api: Api,
-        streams: Iterable[str],
-        options: Json,
-        convert: Callable[[Json], Result | None],
+        self, api: Api, requests: list[Json], take: Callable[[Json], list[Result]]
     ) -> None:
-        self._api, self._convert = api, convert
-        self._requests = [
-            to_json({"type": "subscribe", "stream": stream_name(name)} | options).decode()
-            for name in streams
-        ]
-        if not self._requests:
-            raise ValueError("Name at least one stream to subscribe to.")
+        self._api, self._requests, self._take = api, requests, take
         self._backoff = Backoff(api.retry_seconds)
         self._asked = self._answered = 0
         self._last_seen: dict[str, int] = {}
@@ -63,9 +58,9 @@ class Feed(Generic[Result]):
         """What to send before the next read."""
         requests = self._requests[self._asked : self._answered + UNANSWERED]
         self._asked += len(requests)
-        return requests
+        return [to_json({"type": "subscribe"} | request).decode() for request in requests]
 
-    def read(self, frame: str | bytes) -> Result | None:
+    def read(self, frame: str | bytes) -> list[Result]:
         """What a frame has for the subscriber, if anything."""
         message = msgspec.json.decode(frame)
         if message["type"] == "error":
@@ -73,12 +68,11 @@ class Feed(Generic[Result]):
         if message["type"] == "subscribed":
             self._answered += 1
             self._backoff = Backoff(math.inf)  # The address is right, so outages are waited out.
-            return None
-        # After a reconnection the server repeats how each stream stands.
-        if self._last_seen.get(message["stream"]) == hash(frame):
-            return None
-        self._last_seen[message["stream"]] = hash(frame)
-        return self._convert(message)
+        elif "stream" in message:  # After a reconnection the server repeats how each one stands.
+            if self._last_seen.get(message["stream"]) == hash(frame):
+                return []
+            self._last_seen[message["stream"]] = hash(frame)
+        return self._take(message)
 
     def pause_after(self, error: Exception) -> float:
         """Seconds until the next connection. Raises a DensioError if there is to be none."""
@@ -99,18 +93,21 @@ def subscribe(
     With `steps`, it is the forecast. A stream need not exist yet. A lost connection is made anew.
     """
     view = {"view": "pdf"} if steps is None else {"view": "forecast", "steps": steps}
-    options = view | {"rate": _checked(rate), "points": points, "q": LEVELS}
-    return Feed(api, streams, options, lambda push: StreamLaw(push) if "pdf" in push else None)
+    requests = _requests(streams, rate, view | {"points": points, "q": LEVELS})
+    return Feed(api, requests, lambda message: [StreamLaw(message)] if "pdf" in message else [])
 
 
 def messages(
     api: Api, /, *streams: str, view: View = "pdf", rate: float = 10, **options: Any
 ) -> Feed[Json]:
     """Like `subscribe`, but the server's own JSON, of any view, with "reset" and "deleted" too."""
-    return Feed(api, streams, options | {"view": view, "rate": _checked(rate)}, lambda push: push)
+    requests = _requests(streams, rate, options | {"view": view})
+    return Feed(api, requests, lambda message: [] if message["type"] == "subscribed" else [message])
 
 
-def _checked(rate: float) -> float:
+def _requests(streams: Sequence[str], rate: float, options: Json) -> list[Json]:
     if not rate > 0:  # The server takes 0 for no pushes at all.
         raise ValueError(f"rate must be above 0, not {rate}.")
-    return rate
+    if not streams:
+        raise ValueError("Name at least one stream to subscribe to.")
+    return [{"stream": stream_name(name), "rate": rate} | options for name in streams]

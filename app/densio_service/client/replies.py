@@ -8,6 +8,8 @@ from densio.arrays import Floats
 
 OUTCOMES = ("accepted", "duplicate", "missing", "stale", "rejected")
 
+EventKind = Literal["outlier", "shift", "silent"]
+
 
 class Totals(msgspec.Struct):
     """What became of the readings sent, and the `count` of all that has been learned."""
@@ -48,6 +50,53 @@ class Written(Totals, repr_omit_defaults=True):
         return tail
 
 
+class Event(msgspec.Struct, omit_defaults=True, repr_omit_defaults=True):
+    """An outlier, a shift or a silence, as docs/events.md has it. What does not apply is None."""
+
+    stream: str
+    kind: EventKind
+    message: str
+    index: int
+    time: float
+    raised: float
+    live: bool
+    value: float | str | None = None
+    expected: tuple[float, float] | None = None
+    tail: float | None = None
+    change: Literal["level", "spread", "shape"] | None = None
+    since: int | None = None
+    since_time: float | None = None
+    before: float | None = None
+    after: float | None = None
+    cadence: float | None = None
+    id: int | None = None
+    """Only the fleet's events have one."""
+    group: int | None = None
+
+
+class Group(msgspec.Struct):
+    """Streams that changed, or fell silent, together."""
+
+    id: int
+    message: str
+    size: int
+    kinds: dict[str, int]
+    prefix: str
+    first: float
+    last: float
+    members: list[int]
+
+
+class FleetEvents(msgspec.Struct):
+    events: list[Event]
+    """Oldest first."""
+    groups: list[Group]
+    last: int
+    """Give it as `after` to get what follows."""
+    missed: bool
+    """Whether some events after `after` are no longer kept."""
+
+
 class Summary(Totals, kw_only=True):
     """A stream, and what has become of all readings sent to it. Times are Unix seconds."""
 
@@ -60,6 +109,12 @@ class Summary(Totals, kw_only=True):
     declaration: dict[str, Any]
     created: float
     updated: float
+    value: float | str | None
+    """The last reading, unless it was missing."""
+    surprise: float
+    """Of the recent readings. At 1 they have gone all the way to an event."""
+    silent: bool
+    last_event: Event | None
 
 
 class Job(msgspec.Struct):

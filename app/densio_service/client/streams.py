@@ -97,7 +97,7 @@ def streams(
     prefix: str = "",
     *,
     search: str = "",
-    sort: Literal["name", "count", "updated"] = "name",
+    sort: Literal["name", "count", "updated", "surprise"] = "name",
     limit: int | None = None,
 ) -> Steps[list[Summary]]:
     """All streams whose names start with `prefix` and contain `search`, or the first `limit`."""
@@ -122,8 +122,9 @@ def declare(
     discrete: bool | None = None,
     keep: int | None = None,
     frozen: bool | None = None,
+    false_events: float | None = None,
 ) -> Steps[Summary]:
-    """Create a stream with a model of your choice, or change its `keep` or `frozen`."""
+    """Create a stream with a model of your choice, or change how it is kept and watched."""
     fields = {
         "model": model,
         "states": states,
@@ -132,6 +133,7 @@ def declare(
         "discrete": discrete,
         "keep": keep,
         "frozen": frozen,
+        "false_events": false_events,
     }
     body = to_json({name: value for name, value in fields.items() if value is not None})
     return (yield from api.json(Call("PUT", stream_path(stream), body=body), Summary))
@@ -172,6 +174,5 @@ def to_json(content: object) -> bytes:
     def listed(other: Any) -> Any:
         return other.tolist() if hasattr(other, "tolist") else list(other)
 
-    return json.dumps(
-        content, default=listed
-    ).encode()  # It keeps infinities, for the server to judge.
+    # Unlike msgspec, it keeps infinities, for the server to judge.
+    return json.dumps(content, default=listed).encode()

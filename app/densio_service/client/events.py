@@ -1,0 +1,56 @@
+"""Outliers, shifts and silences: asked for, or followed on a socket."""
+
+import msgspec
+
+from densio_service.client.calls import Api, Call, Steps, logger, stream_name, stream_path
+from densio_service.client.feeds import Feed
+from densio_service.client.replies import Event, EventKind, FleetEvents
+from densio_service.client.streams import Json
+
+
+class Listed(msgspec.Struct):
+    events: list[Event]
+
+
+def events(api: Api, stream: str) -> Steps[list[Event]]:
+    """The events that a stream remembers, history included, oldest first."""
+    return (yield from api.json(Call("GET", stream_path(stream, "events")), Listed)).events
+
+
+def fleet_events(
+    api: Api,
+    *,
+    stream: str | None = None,
+    prefix: str = "",
+    kind: EventKind | None = None,
+    after: int | None = None,
+    limit: int | None = None,
+) -> Steps[FleetEvents]:
+    """A page of the fleet's live events: the newest, or those that follow the id `after`."""
+    query = {"stream": stream, "prefix": prefix, "kind": kind, "after": after, "limit": limit}
+    return (yield from api.json(Call("GET", "/v1/events", query), FleetEvents))
+
+
+def subscribe_events(
+    api: Api, stream: str | None = None, *, prefix: str = "", after: int | None = None
+) -> Feed[Event]:
+    """Each live event once: of one stream, of those whose names start with `prefix`, or of all.
+
+    It begins after the id `after`, or else when the first event is asked for. A lost connection is
+    made anew, and what was raised meanwhile is fetched.
+    """
+    name = None if stream is None else stream_name(stream)
+    request: Json = {"view": "events", "stream": name, "prefix": prefix, "after": after}
+
+    def take(message: Json) -> list[Event]:
+        if message["type"] == "subscribed":
+            if request["after"] is None:
+                request["after"] = message["last"]
+            return []
+        page = msgspec.convert(message, FleetEvents)
+        if page.missed:
+            logger.warning("The server no longer has all events after %d.", request["after"])
+        request["after"] = page.last
+        return page.events
+
+    return Feed(api, [request], take)
