@@ -19,7 +19,7 @@ from densio_service.errors import StartupError
 from densio_service.settings import Settings
 from tests.nats import Nats, free_ports
 from tests.programs import program
-from tests.server import DENSIO, environment
+from tests.server import DENSIO, Server, environment
 
 
 def copies(url, **settings):
@@ -135,6 +135,16 @@ def test_tls_both_ways(tmp_path):
 def test_a_server_that_cannot_serve_is_refused(tmp_path, options, remedy):
     with Nats(tmp_path, 1, **options) as nats:
         assert remedy in refusal(nats.url)
+
+
+def test_the_permissions_in_the_manual_are_enough(tmp_path):
+    rights = 'publish: ["densio.>", "_INBOX.>", "$JS.>"], subscribe: ["densio.>", "_INBOX.>"]'
+    config = f"authorization {{ users: [{{user: a, password: b, permissions: {{{rights}}}}}] }}"
+    with Nats(tmp_path, 1, config) as nats:
+        with Server(tmp_path / "data", nats=nats.url.replace("//", "//a:b@")) as replica:
+            replica.http.post("/v1/streams/s/observations", json={"values": [1, 2, 4]})
+            job = replica.http.post("/v1/fits?wait=170", json={"stream": "s"}).json()
+        assert (job["status"], replica.log.read_text()) == ("done", "")
 
 
 def test_an_old_server_is_refused(tmp_path):

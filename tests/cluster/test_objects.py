@@ -2,11 +2,15 @@
 
 import asyncio
 import random
+from functools import partial
 
 import pytest
+from nats.js.api import DiscardPolicy
+from nats.js.errors import APIError
 
 from densio_service.cluster.broker import connect
 from densio_service.cluster.objects import CHUNK_BYTES, MissingObjectError
+from densio_service.cluster.retries import insist
 from densio_service.settings import Settings
 from tests.nats import Nats
 
@@ -66,3 +70,20 @@ def test_transfers_outlast_a_paused_node_and_a_dead_leader(nats, tmp_path):
         assert b"".join([first] + [chunk async for chunk in chunks]) == data
 
     run(nats, faults)
+
+
+def test_an_upload_that_does_not_fit_can_be_deleted_whole(nats, monkeypatch):
+    monkeypatch.setattr("densio_service.cluster.objects.insist", partial(insist, seconds=0.5))
+
+    async def full(broker, objects):
+        config = (await broker.js.stream_info(objects.stream)).config
+        await broker.js.update_stream(config, max_bytes=3 * CHUNK_BYTES, discard=DiscardPolicy.NEW)
+        with pytest.raises(APIError):
+            await objects.put("a", bytes(20 * CHUNK_BYTES))
+        assert await objects.names() == ["a"]
+        await objects.delete("a")
+        await asyncio.sleep(0.5)
+        assert (await broker.js.stream_info(objects.stream)).state.messages == 0
+
+    nats.start()
+    run(nats, full)

@@ -92,7 +92,9 @@ class Objects:
                 writes.append(self._write(key, batch[start : start + CHUNK_BYTES]))
                 manifest.chunks += 1
             manifest.crc = zlib.crc32(batch, manifest.crc)
-            await asyncio.gather(*writes)
+            # All must end before a failure is raised, or one could land after a `delete`.
+            for failure in filter(None, await asyncio.gather(*writes, return_exceptions=True)):
+                raise failure
         # Marked again, lest a `delete` meanwhile have left the later chunks beyond finding.
         await self._write(f"{name}.begun", b"")
         await self._write(f"{name}.whole", msgspec.json.encode(manifest))

@@ -102,8 +102,9 @@ class Runner:
                 if report.error is None:
                     await _patiently(partial(self._store.keep, job, folder))
                 return report
-        except (OSError, ValueError) as error:
-            return Report(finished=True, error=f"The job's files cannot be used: {error}")
+        except Exception as error:  # Such as a full disk. Left unfinished, it would only recur.
+            logger.exception("Job %s cannot be run.", job.id)
+            return Report(finished=True, error=f"The server could not run the job: {error}")
 
     def _still_ours(self, job_id: str, attempt: Attempt) -> Job | None:
         job = self._store.jobs.get(job_id)
