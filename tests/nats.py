@@ -23,12 +23,12 @@ def free_ports(count):
     return list(ports)
 
 
-def until(condition, seconds=90):
+def until(condition, seconds=180):
     """Wait for a true answer, and return it."""
     deadline = time.monotonic() + seconds
     while not (answer := condition()):
         assert time.monotonic() < deadline, f"Still waiting after {seconds} s"
-        time.sleep(0.05)
+        time.sleep(0.02)
     return answer
 
 

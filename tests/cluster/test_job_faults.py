@@ -6,7 +6,6 @@ import json
 import signal
 import time
 import uuid
-from contextlib import ExitStack
 
 import msgspec
 import numpy as np
@@ -18,7 +17,7 @@ from densio_service.cluster.jobs_records import Records
 from densio_service.jobs.store import Job
 from densio_service.settings import Settings
 from tests.nats import Nats, until
-from tests.server import Server
+from tests.replicas import Replicas
 
 SAMPLE = {"values": np.random.default_rng(0).gamma(3, size=300).tolist()}
 
@@ -45,16 +44,8 @@ def temporary(tmp_path, monkeypatch):
 @pytest.fixture
 def replicas(nats, prefix, temporary, tmp_path):
     """Starts so many replicas, with a worker each."""
-    with ExitStack() as stack:
-
-        def start(**settings):
-            folder = tmp_path / uuid.uuid4().hex
-            server = Server(folder, nats=nats.url, nats_prefix=prefix, workers=1, **settings)
-            stack.enter_context(server)
-            stack.callback(lambda: server.process.send_signal(signal.SIGCONT))
-            return server
-
-        yield lambda count, **settings: [start(**settings) for _ in range(count)]
+    with Replicas(nats, tmp_path, nats_prefix=prefix) as group:
+        yield lambda count, **settings: group.start(*["0/1"] * count, **settings)
 
 
 def stall(replica):

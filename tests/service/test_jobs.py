@@ -3,13 +3,13 @@
 import io
 import json
 import signal
-import time
 
 import numpy as np
 import psutil
 import pytest
 
 import densio
+from tests.nats import until
 
 SAMPLE = np.random.default_rng(0).gamma(3, size=500)
 
@@ -18,14 +18,6 @@ def npy(array):
     file = io.BytesIO()
     np.save(file, array)
     return file.getvalue()
-
-
-def until(condition):
-    deadline = time.monotonic() + 180
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return found
 
 
 def fit(http, **body):
