@@ -17,6 +17,7 @@ EXIT_CODES = (
     "Exit codes: 0 done, 1 bad input, 2 bad usage, 3 no server, 4 no access,"
     " 5 some readings or streams rejected."
 )
+DEMO_SETTINGS = ("host", "port", "token", "read_token")
 
 
 class Parser(argparse.ArgumentParser):
@@ -32,6 +33,7 @@ def build_parser() -> Parser:
     )
     for name, operands, summary, add_flags in [
         ("serve", "", "Run the server", _serve),
+        ("demo", "", "Run a throwaway server with simulated sensors", _demo),
         ("send", "FILE", "Send a table of readings to the server", _send),
         ("show", "[STREAM]", "Show a stream's distribution, or list the streams", _show),
         ("fit", "FILE", "Fit a density to a sample, without a server", _fit),
@@ -56,6 +58,11 @@ def _serve(parser: Parser) -> None:
         " since other users of the machine can see a command's arguments."
     )
     _add_fields(parser, Settings)
+
+
+def _demo(parser: Parser) -> None:
+    parser.epilog = "Each option is also a variable, as for `densio serve`."
+    _add_fields(parser, Settings, only=DEMO_SETTINGS)
 
 
 def _send(parser: Parser) -> None:
@@ -172,9 +179,12 @@ def _add_table(parser: Parser) -> None:
     _add_fields(parser.add_argument_group("reading a table", note), TableOptions)
 
 
-def _add_fields(group: argparse._ActionsContainer, model: type[BaseModel]) -> None:
+def _add_fields(
+    group: argparse._ActionsContainer, model: type[BaseModel], only: tuple[str, ...] = ()
+) -> None:
     """A flag for each field. Its text is left for the model to check."""
-    for name, field in model.model_fields.items():
+    for name in only or model.model_fields:
+        field = model.model_fields[name]
         text = (field.description or "").rstrip(".").replace("%", "%%")
         if isinstance(field.default, str | int | float) and field.default != "":
             text += f" (default: {field.default})"

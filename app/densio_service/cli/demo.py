@@ -1,0 +1,91 @@
+"""`densio demo`: a server on a throwaway folder, and simulated sensors that post to it."""
+
+import io
+import itertools
+import os
+import signal
+import sys
+import threading
+import time
+from argparse import Namespace
+from collections.abc import Callable
+from contextlib import redirect_stdout, suppress
+from tempfile import TemporaryDirectory
+
+import httpx
+
+from densio_service.cli import serve
+from densio_service.cli.arguments import DEMO_SETTINGS
+from densio_service.cli.simulation import PREFIX, Plant
+from densio_service.settings import Settings
+
+HISTORY_SECONDS = 900
+"""Of readings that are sent at once, so that the models start warm."""
+
+LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+def run(options: Namespace) -> None:
+    _forget_other_settings()
+    token = vars(options).get("token") or os.environ.get("DENSIO_TOKEN")
+
+    def start_feeding(url: str) -> None:
+        threading.Thread(target=feed, args=(url, token), daemon=True).start()
+
+    # Once stopped, the server raises its signal again. As Ctrl-C's, that lets us clear up.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if sys.platform != "win32":
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+    with (
+        TemporaryDirectory(prefix="densio-demo-") as folder,
+        redirect_stdout(Announcements(start_feeding)),
+    ):
+        serve.run(Namespace(**vars(options), data_dir=folder))
+
+
+def _forget_other_settings() -> None:
+    """A variable that is set for a real server could lead the demo to that server's data."""
+    others = {f"DENSIO_{name.upper()}" for name in Settings.model_fields.keys() - DEMO_SETTINGS}
+    for variable in [name for name in os.environ if name.upper() in others]:
+        del os.environ[variable]
+
+
+class Announcements(io.TextIOBase):
+    """Passes the server's output on, and notes where it says that it listens.
+
+    Only then is the port known, and known to be ours rather than a real server's.
+    """
+
+    def __init__(self, on_serving: Callable[[str], None]) -> None:
+        self._output, self._on_serving = sys.stdout, on_serving
+
+    def write(self, text: str) -> int:
+        print(text, end="", file=self._output, flush=True)
+        if text.startswith("Serving on "):
+            self._on_serving(text.split()[-1])
+        return len(text)
+
+
+def feed(address: str, token: str | None) -> None:
+    """Post the plant's history, and then its readings once a second, for as long as we run."""
+    plant, url = Plant(), httpx.URL(address)
+    url = url.copy_with(host=LOOPBACK_OF.get(url.host, url.host))
+    headers = {b"authorization": f"Bearer {token}".encode()} if token else {}
+
+    def rows(second: int, when: float) -> list[dict[str, object]]:
+        readings = plant.read(second).items()
+        return [{"stream": name, "value": value, "time": when} for name, value in readings]
+
+    with httpx.Client(base_url=url, headers=headers, timeout=None, trust_env=False) as http:
+
+        def post(observations: list[dict[str, object]]) -> None:
+            with suppress(httpx.TransportError):  # The server is stopping.
+                http.post("/v1/observations", json=observations)
+
+        now = int(time.time())
+        post([row for t in range(-HISTORY_SECONDS, 0) for row in rows(t, now + 1 + t)])
+        print(f"The sensors under {PREFIX} are made up. Watch them at {url}")
+        print("Ctrl-C stops the demo and removes its data.")
+        for second in itertools.count():
+            time.sleep(1 - time.time() % 1)
+            post(rows(second, round(time.time())))

@@ -1,0 +1,42 @@
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.programs import program
+from tests.service.conftest import http, name, server, start, stream
+
+__all__ = ["http", "name", "server", "start", "stream"]
+
+OFFLINE = (
+    "--disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    " --disable-component-update --disable-sync"
+)
+PATIENCE_MS = 60_000
+
+
+# Not for the session: while Playwright runs, no other test could start an event loop.
+@pytest.fixture(scope="module")
+def browser():
+    chromium = program("chromium")
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE.split())
+
+
+@pytest.fixture
+def page(browser):
+    """A page that fails its test if a script throws or the security policy blocks something."""
+    faults = []
+
+    def note(message):
+        # Chromium logs each 4xx and each lost connection, which tests bring about on purpose.
+        is_network = message.text.startswith(("Failed to load resource", "WebSocket"))
+        if message.type in ("error", "warning") and not is_network:
+            faults.append(message.text)
+
+    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
+        context.set_default_timeout(PATIENCE_MS)
+        opened = context.new_page()
+        opened.on("console", note)
+        opened.on("pageerror", lambda error: faults.append(error.stack))
+        yield opened
+    assert faults == []
