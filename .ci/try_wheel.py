@@ -12,4 +12,7 @@ with Server("data") as server:
     job = server.http.post("/v1/fits?wait=170", json={"stream": "boiler"}).json()
     assert job["status"] == "done", job
     assert server.http.get("/docs/static/swagger-ui.css").is_success
+    assert "dashboard/main.js" in server.http.get("/").text
+    for file in "main.js", "charts/chart.js", "styles/theme.css", "plotly.js":
+        assert server.http.get(f"/dashboard/{file}").is_success, file
 print("The wheel serves a stream.")

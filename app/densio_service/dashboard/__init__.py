@@ -27,7 +27,8 @@ EMPTY_TEXT = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
 POLICY = (
     "default-src 'none'",
     "script-src 'self'",
-    f"style-src 'self' {EMPTY_TEXT}",  # Plotly adds its rules to an empty <style>.
+    # Plotly makes an empty <style> and empty style attributes, which it then fills by script.
+    f"style-src 'self' 'unsafe-hashes' {EMPTY_TEXT}",
     "img-src 'self' data:",  # A heat map is an image that Plotly paints.
     "connect-src 'self'",
     "base-uri 'none'",

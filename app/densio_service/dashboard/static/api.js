@@ -1,0 +1,68 @@
+// Requests to the HTTP API. All that goes wrong with one is thrown as a Problem.
+
+import { authorization, token } from "./token.js";
+
+const PATIENCE_MS = 20_000;
+const ROLE = "dashboard/role";
+const NO_ANSWER = 0;
+const PASSING = [NO_ANSWER, 429, 502, 503, 504];
+
+export class Problem extends Error {
+  constructor(status, detail) {
+    const silence = "The server does not answer.";
+    super(detail ?? (status ? `The server answers with status ${status}.` : silence));
+    this.status = status;
+    this.isPassing = PASSING.includes(status);
+  }
+}
+
+export const streamPath = (name) => `v1/streams/${encodeURIComponent(name)}`;
+
+/** "writer", "reader" or "stranger". */
+export const roleOf = (secret, signal) => get(ROLE, {}, signal, authorization(secret));
+
+export async function get(path, query, signal, headers = authorization()) {
+  const patience = AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]);
+  const response = await request(path, query, { signal: patience, headers });
+  return response.json().catch(unanswered);
+}
+
+export async function request(path, query = {}, options = {}) {
+  const url = withQuery(path, query);
+  const response = await fetch(url, { headers: authorization(), ...options }).catch(unanswered);
+  if (!response.ok) throw refusal(path, response.status, await response.json().catch(() => null));
+  return response;
+}
+
+/** Posts a file. Unlike fetch, XMLHttpRequest tells how much has been sent. */
+export function upload(path, query, file, signal, onProgress) {
+  return new Promise((resolve, reject) => {
+    const post = new XMLHttpRequest();
+    post.open("POST", withQuery(path, query));
+    post.responseType = "json";
+    for (const header of Object.entries(authorization())) post.setRequestHeader(...header);
+    post.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
+    post.onloadend = () =>
+      post.response?.id
+        ? resolve(post.response)
+        : reject(refusal(path, post.status, post.response));
+    signal.addEventListener("abort", () => post.abort());
+    // A slice has no media type, so the server goes by the content and not the browser's guess.
+    post.send(file.slice());
+  });
+}
+
+function withQuery(path, query) {
+  const text = new URLSearchParams(query).toString();
+  return text ? `${path}?${text}` : path;
+}
+
+function refusal(path, status, body) {
+  // That brings up the sign-in page, which asks for the role: a proxy's 401 must not make it loop.
+  if (status === 401 && path !== ROLE) token.set("");
+  return new Problem(status, body?.detail);
+}
+
+function unanswered() {
+  throw new Problem(NO_ANSWER);
+}

@@ -1,0 +1,85 @@
+// Matrices as heat maps.
+
+import { number } from "../format.js";
+import { colour, labelTicks, plain } from "./chart.js";
+
+/** Beyond this many rows or columns, cells are too small for their numbers. */
+const MOST_NUMBERED = 6;
+const MOST_LABEL_TICKS = 12;
+const INTERVAL = /^\((-inf|[-+\d.e]+), (inf|[-+\d.e]+)[\])]$/;
+
+export function transitionFigure({ states, matrix }) {
+  const ranges = states.map(rangeOf);
+  const areLabels = ranges.flat().some(Number.isNaN);
+  const spelled = areLabels ? states.map((name) => ({ name, tick: name })) : spellRanges(ranges);
+  const names = spelled.map(({ name }) => plain(name));
+  const ticks = labelTicks(
+    spelled.map(({ tick }) => tick),
+    areLabels ? MOST_LABEL_TICKS : MOST_NUMBERED,
+  );
+  const trace = {
+    ...heatMap(matrix, ".0%"),
+    zmin: 0,
+    zmax: Math.max(...matrix.map((row) => Math.max(...row))),
+    colorscale: scale("heat-0", "heat-1", "heat-2"),
+    hovertext: names.map((now) => names.map((next) => `${now} → ${next}`)),
+    hovertemplate: "%{hovertext}: %{z:.1%}<extra></extra>",
+  };
+  const xaxis = { ...ticks, title: { text: "Next reading" }, showline: false };
+  const yaxis = { ...ticks, title: { text: "This reading" }, showgrid: false };
+  return { data: [trace], layout: { xaxis, yaxis } };
+}
+
+export function mixingFigure(mixing, channels = [...mixing.keys()]) {
+  const trace = {
+    ...heatMap(mixing, ".4~g"),
+    zmid: 0,
+    colorscale: scale("negative", "heat-0", "positive"),
+    textfont: { color: colour("text") },
+    hovertemplate: "Source %{x} in channel %{y}: %{z:.4~g}<extra></extra>",
+  };
+  const xaxis = {
+    ...labelTicks([...mixing[0].keys()]),
+    title: { text: "Source" },
+    showline: false,
+  };
+  const yaxis = { ...labelTicks(channels), title: { text: "Channel" }, showgrid: false };
+  return { data: [trace], layout: { xaxis, yaxis: { ...yaxis, autorange: "reversed" } } };
+}
+
+function heatMap(z, format) {
+  const isSmall = z.length <= MOST_NUMBERED;
+  // With no gap at all, Plotly would need an inline style to keep the cells sharp.
+  const gap = isSmall ? 2 : 0.01;
+  return {
+    type: "heatmap",
+    z,
+    xgap: gap,
+    ygap: gap,
+    texttemplate: isSmall ? `%{z:${format}}` : "",
+    colorbar: { thickness: 8, outlinewidth: 0, tickformat: format, ypad: 0 },
+  };
+}
+
+const scale = (...names) => names.map((name, place) => [place / (names.length - 1), colour(name)]);
+
+/** A state as [value] or [low, high]; a label as [NaN]. */
+function rangeOf(state) {
+  if (typeof state === "number") return [state];
+  const ends = state.match(INTERVAL)?.slice(1) ?? ["NaN"];
+  return ends.map((end) => Number(end.replace("inf", "Infinity")));
+}
+
+/** A name and a tick for each. The server's own can be long: "(1.4999999999999998, 2.5]". */
+function spellRanges(ranges) {
+  const ends = ranges.flat().filter(Number.isFinite);
+  const spread = Math.max(...ends) - Math.min(...ends);
+  return ranges.map(([low, high]) => {
+    if (high === undefined) return { name: number(low), tick: number(low, spread) };
+    const [from, to] = [low, high].map(
+      (end) => Number.isFinite(end) && number(end, spread / ranges.length),
+    );
+    if (!to) return { name: `above ${from}`, tick: `> ${number(low, spread)}` };
+    return { name: from ? `${from} to ${to}` : `up to ${to}`, tick: `≤ ${number(high, spread)}` };
+  });
+}

@@ -1,0 +1,85 @@
+// A finished separation: its sources, and how they were mixed.
+
+import { Problem, request } from "../api.js";
+import { Chart } from "../charts/chart.js";
+import { mixingFigure } from "../charts/matrix.js";
+import { sourceFigure } from "../charts/source.js";
+import { untilAnswered } from "../connection.js";
+import { h } from "../dom.js";
+import { capitalised, whole } from "../format.js";
+import { card, halves, hint, notice, tiles } from "./basics.js";
+import { downloads, made, served } from "./downloads.js";
+import { uploadOf } from "./job-names.js";
+
+const MOST_SOURCES = 12;
+/** Only the start of a long recording is fetched to be drawn: this many numbers, or 8 MB. */
+const MOST_NUMBERS = 1_000_000;
+const FORMATS = { csv: "CSV", wav: "WAV", npy: ".npy" };
+
+export function separationResult({ id, result }, signal) {
+  const { mixing, densities, rows, notes } = result;
+  const path = `v1/jobs/${id}`;
+  const drawnRows = Math.min(rows, Math.floor(MOST_NUMBERS / densities.length));
+  const charts = densities
+    .slice(0, MOST_SOURCES)
+    .map((_, source) => new Chart(signal, `Source ${source}, and its density`, "strip"));
+  const matrix = new Chart(signal, "The mixing matrix, as a heat map");
+  matrix.draw(() => mixingFigure(mixing, uploadOf(id).columns));
+  untilAnswered(signal, () => firstNumbers(path, drawnRows * densities.length, signal)).then(
+    (numbers) => {
+      charts.forEach((chart, source) => {
+        const samples = numbers.filter((_, place) => place % densities.length === source);
+        chart.draw(() => sourceFigure(samples, densities[source]));
+      });
+    },
+  );
+
+  const isCut = drawnRows < rows || charts.length < densities.length;
+  const cut = `These are the first ${whole(drawnRows)} samples of the first ${charts.length} sources.`;
+  return h(
+    "div",
+    {},
+    notes.map((note) => notice(result.converged ? "plain" : "warning", note)),
+    tiles([
+      ["Sources", densities.length, `from ${mixing.length} channels`],
+      ["Samples", whole(rows)],
+      ["Dependence left", result.dependence.toFixed(3), "nats; near 0 is good"],
+      ["Mixing", capitalised(result.model), result.converged ? "converged" : "not converged"],
+    ]),
+    h(
+      "div",
+      { class: "stack" },
+      card(
+        "Sources",
+        isCut && hint(cut),
+        charts.map((chart, source) => [h("h3", {}, `Source ${source}`), chart.element]),
+      ),
+      halves(
+        card("Mixing matrix", matrix.element),
+        downloads([
+          ...Object.entries(FORMATS).map(([format, title]) =>
+            served(`Sources (${title})`, `sources.${format}`, `${path}/sources`, { format }),
+          ),
+          made("Result (JSON)", "result.json", () => JSON.stringify(result)),
+          served("Model (JSON)", "model.json", `${path}/model`),
+        ]),
+      ),
+    ),
+  );
+}
+
+/** From the sources as .npy: one line of header, and then float64 row by row. */
+async function firstNumbers(path, count, signal) {
+  const reader = (await request(`${path}/sources`, { format: "npy" }, { signal })).body.getReader();
+  const [chunks, longestHeader, preamble] = [[], 1024, 10];
+  for (let size = 0; size < longestHeader + 8 * count;) {
+    const { value, done } = await reader.read().catch(() => Promise.reject(new Problem(0)));
+    if (done) break;
+    chunks.push(value);
+    size += value.length;
+  }
+  await reader.cancel();
+  const bytes = await new Blob(chunks).arrayBuffer();
+  const headerLength = new DataView(bytes).getUint16(preamble - 2, true);
+  return new Float64Array(bytes, preamble + headerLength, count);
+}

@@ -1,0 +1,31 @@
+// The row of figures at the top of a stream's page.
+
+import { h } from "../dom.js";
+import { capitalised, number, percent, reading, whole } from "../format.js";
+import { tiles, when } from "./basics.js";
+
+const NOT_LEARNED = ["missing", "duplicate", "stale", "rejected"];
+
+export function streamFigures(summary, pdf, forecast) {
+  const outcomes = NOT_LEARNED.filter((outcome) => summary[outcome]);
+  const others = outcomes.map((outcome) => `${whole(summary[outcome])} ${outcome}`).join(", ");
+  return tiles([
+    ["Latest", h("bdi", {}, reading(summary.value)), when(summary.updated)],
+    ["Next reading", ...expectation(forecast)],
+    ["These days", ...expectation(pdf)],
+    ["Readings", whole(summary.count), others || `${capitalised(summary.model)} model`],
+  ]);
+}
+
+/** The median and the range of 95%, or the likeliest label and its probability. */
+function expectation(law) {
+  if (!law) return ["–"];
+  const { mean, atoms, quantiles } = law;
+  if (mean === null) {
+    const top = atoms.reduce((a, b) => (b.probability > a.probability ? b : a));
+    return [h("bdi", {}, top.value), `${percent(top.probability)} likely`];
+  }
+  const spread = quantiles[0.975] - quantiles[0.025];
+  const [low, middle, high] = [0.025, 0.5, 0.975].map((q) => number(quantiles[q], spread));
+  return [middle, spread ? `95% from ${low} to ${high}` : "95% likely or more"];
+}

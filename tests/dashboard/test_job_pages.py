@@ -1,0 +1,101 @@
+"""From a file to plots and downloads."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+import densio
+from tests.dashboard.pages import MARKUP, chart, tile, traces
+
+FIT = "The fitted distribution"
+DROP = """([name, text]) => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([text], name, { type: "application/x-unheard-of" }));
+    document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+}"""
+
+
+def drop(page, server, table, task, file="table.csv"):
+    page.goto(f"{server.url}/#/jobs")
+    page.get_by_label("Task").select_option(task)
+    page.evaluate(DROP, [file, table.to_csv(index=False)])
+    page.keyboard.press("Enter")
+
+
+def download(page, title):
+    with page.expect_download() as saving:
+        page.get_by_role("button", name=title).click()
+    return saving.value.path().read_bytes()
+
+
+def job_path(page):
+    return "/v1" + page.url.partition("#")[2]
+
+
+def test_a_dropped_file_is_fitted_once_its_column_is_named(page, server, http):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"a": rng.normal(size=500), "b": rng.normal(50, 5, 500)})
+    drop(page, server, table, "fit", file=MARKUP)
+    expect(page.get_by_role("alert")).to_contain_text("Choose one with “Columns”")
+    page.get_by_label("Columns").fill("b")
+    page.keyboard.press("Enter")
+    (curve,) = traces(page, FIT)
+    expect(page.get_by_role("heading", level=1)).to_have_text(f"Fit of {MARKUP}")
+    assert float(tile(page, "Mean").inner_text()) == pytest.approx(table["b"].mean(), abs=0.2)
+    saved = pd.read_csv(io.BytesIO(download(page, "Curve (CSV)")))
+    law = densio.Fit.from_json(download(page, "Model (JSON)"))
+    np.testing.assert_allclose(saved["pdf"], law.pdf(saved["x"]))
+    np.testing.assert_allclose(saved["pdf"], curve["y"])
+
+    job = job_path(page)
+    page.on("dialog", lambda question: question.accept())
+    page.get_by_role("button", name="Remove").click()
+    expect(page.get_by_role("heading", name="Recent jobs")).to_be_visible()
+    assert http.get(job).status_code == 404
+
+
+def test_a_transition_fit_shows_the_law_after_a_chosen_value(page, server):
+    walk = np.random.default_rng(0).normal(size=500).cumsum()
+    drop(page, server, pd.DataFrame({"walk": walk}), "transition")
+    middle = traces(page, FIT)[1]["name"]
+    page.get_by_role("slider").press("End")
+    after = traces(page, FIT, f"data => data[1].name != '{middle}'")[1]
+    mode = after["x"][np.argmax(after["y"])]
+    assert mode == pytest.approx(np.quantile(walk, 0.99), abs=0.15 * np.ptp(walk))
+
+
+def test_a_separation_shows_its_sources_and_mixing(page, server, http):
+    sources = np.random.default_rng(0).laplace(size=(700, 2))
+    table = pd.DataFrame(sources @ [[1, 0.5], [0.3, 1]], columns=["<b>left</b>", "right"])
+    drop(page, server, table, "separation")
+    drawn = traces(page, "Source 1")[0]
+    found = np.load(io.BytesIO(download(page, "Sources (.npy)")))
+    assert dict(zip(drawn["x"], drawn["y"], strict=True)) == dict(enumerate(found[:, 1]))
+    mixing = http.get(job_path(page)).json()["result"]["mixing"]
+    assert traces(page, "The mixing matrix")[0]["z"] == mixing
+    expect(chart(page, "The mixing matrix").locator(".ytick text")).to_have_text([*table.columns])
+
+
+def test_a_running_job_shows_its_progress_and_can_be_cancelled(page, server, tmp_path):
+    np.save(tmp_path / "wide.npy", np.random.default_rng(0).laplace(size=(40_000, 24)))
+    page.goto(f"{server.url}/#/jobs")
+    page.get_by_label("Drop a file here").set_input_files(tmp_path / "wide.npy")
+    page.get_by_label("Task").select_option("separation")
+    page.get_by_label("More options").fill("mixing=post-nonlinear")
+    page.get_by_role("button", name="Start").click()
+    expect(page.get_by_role("heading", name="% done")).to_be_visible()
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.get_by_text("This job was cancelled")).to_be_visible()
+    page.get_by_role("navigation").get_by_text("Jobs").click()
+    expect(page.get_by_role("row", name="wide.npy")).to_contain_text("cancelled")
+
+
+def test_a_failed_job_and_an_unknown_one_say_why(page, server, http):
+    failed = http.post("/v1/fits?wait=60", json={"values": [1, 2, 3], "bounds": [5, 6]}).json()
+    page.goto(f"{server.url}/#/jobs/{failed['id']}")
+    expect(page.get_by_role("alert")).to_have_text(failed["detail"])
+    page.goto(f"{server.url}/#/jobs/0123")
+    expect(page.get_by_text("No such job", exact=True)).to_be_visible()
