@@ -2,9 +2,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.programs import program
-from tests.service.conftest import http, name, server, start, stream
+from tests.service.conftest import embedded, http, name, start, stream
 
-__all__ = ["http", "name", "server", "start", "stream"]
+__all__ = ["embedded", "http", "name", "start", "stream"]
 
 OFFLINE = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking"
@@ -13,13 +13,22 @@ OFFLINE = (
 PATIENCE_MS = 60_000
 
 
+@pytest.fixture
+def server(embedded):
+    return embedded
+
+
 # Not for the session: while Playwright runs, no other test could start an event loop.
 @pytest.fixture(scope="module")
 def browser():
+    """One profile, whose cache spares most tests the loading of Plotly."""
     chromium = program("chromium")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE.split())
+        launched = playwright.chromium.launch(executable_path=chromium, args=OFFLINE.split())
+        profile = launched.new_context(viewport={"width": 1280, "height": 900})
+        profile.set_default_timeout(PATIENCE_MS)
+        yield profile
 
 
 @pytest.fixture
@@ -33,9 +42,7 @@ def page(browser):
         if message.type in ("error", "warning") and not is_network:
             faults.append(message.text)
 
-    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
-        context.set_default_timeout(PATIENCE_MS)
-        opened = context.new_page()
+    with browser.new_page() as opened:
         opened.on("console", note)
         opened.on("pageerror", lambda error: faults.append(error.stack))
         yield opened
