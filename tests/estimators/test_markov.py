@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -36,11 +38,16 @@ def total_variation(p, q):
     return np.abs(p - q).sum() / 2
 
 
-@given(st.lists(st.integers(0, 5), min_size=1, max_size=250), st.sampled_from([None, 1.5, 40]))
-def test_matches_the_equations(readings, half_life):
-    model = densio.Markov(states=range(6), half_life=half_life)
+@given(
+    st.lists(st.integers(0, 5), min_size=1, max_size=250),
+    st.sampled_from([None, 1.5, 40]),
+    st.sampled_from([1, 5]),
+)
+def test_matches_the_equations(readings, half_life, apart):
+    readings, size = [apart * reading for reading in readings], 6 * apart  # One block, or four.
+    model = densio.Markov(states=range(size), half_life=half_life)
     model.update(readings)
-    a, p = as_printed(readings, 6, half_life)
+    a, p = as_printed(readings, size, half_life)
     np.testing.assert_allclose(model.chain().matrix, a.T, atol=1e-12)
     np.testing.assert_allclose(model.chain().probabilities, p, atol=1e-12)
 
@@ -195,3 +202,16 @@ def test_restore_refuses_a_state_index_out_of_range():
     model = densio.Markov(states=range(3))
     with pytest.raises(ValueError, match="contradict"):
         model.restore({**model.arrays(), "last": np.array([3])})
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_tails_are_sums_over_the_row_of_the_last_state(labelled):
+    readings = np.random.default_rng(0).binomial(26, 0.5, 400)
+    states = [str(state) for state in range(27)] if labelled else range(27)
+    model = densio.Markov(states=states, half_life=100)
+    model.update([states[reading] for reading in readings[:100]])
+    for last, now in pairwise(readings[99:]):
+        row = model.chain().matrix[last]
+        sides = 2 * min(row[: now + 1].sum(), row[now:].sum(), 0.5)
+        expected = row[row <= row[now]].sum() if labelled else sides
+        assert model.update([states[now]])[0] == pytest.approx(expected, abs=1e-12)

@@ -9,9 +9,9 @@ import numpy as np
 
 from densio.arrays import Floats, Ints
 from densio.distribution import Distribution
-from densio.online import recursion
+from densio.online import blocks, recursion
 from densio.online.model import ABSENT, Arrays, Chain, OnlineModel, Readings, Trace, require_layout
-from densio.online.recursion import AVERAGE, BLOCK, EXITS, PROBABILITIES, SCALARS, VECTORS, VISITS
+from densio.online.recursion import AVERAGE, EXITS, PROBABILITIES, SCALARS, VECTORS, VISITS
 from densio.online.states import MAX_STATES, Bins, Labels, Numbers, StateSpace
 
 
@@ -77,15 +77,16 @@ class Markov(OnlineModel):
 
     def _lay_out(self, vectors: Floats, counts: Floats) -> None:
         """Copy the tables into padded ones with room for all states."""
-        padded, known = math.ceil(len(self._space.names) / BLOCK) * BLOCK, len(counts)
-        self._padded_vectors = np.zeros((len(VECTORS), padded))
-        self._padded_counts = np.zeros((padded, padded))
-        self._padded_vectors[:, :known] = vectors
+        padded, known = blocks.padded(len(self._space.names)), len(counts)
+        self._padded_vectors = blocks.table(recursion.ROWS, padded)
+        self._padded_counts = blocks.table(padded, padded)
+        self._padded_vectors[: len(VECTORS), :known] = vectors[: len(VECTORS)]
+        self._padded_vectors[recursion.PLACES] = np.arange(padded)
         self._padded_counts[:known, :known] = counts
 
     @property
     def _vectors(self) -> Floats:
-        return self._padded_vectors[:, : len(self._space.names)]
+        return self._padded_vectors[: len(VECTORS), : len(self._space.names)]
 
     @property
     def _counts(self) -> Floats:

@@ -17,17 +17,17 @@ from numpy.typing import NDArray
 
 from densio.arrays import Floats, Ints
 from densio.compiled import kernel, leaf
+from densio.online.blocks import BLOCK, full, if_above, load, store, total
 from densio.online.model import WARM_UP
 
 MISSING, UNKNOWN = -1, -2
 """The state index of a missing reading, and of a label that a frozen model has never seen."""
 
-BLOCK = 8
-"""Tables are padded with unused states to a multiple of this, so that loops fill SIMD registers."""
-
-# The rows of `vectors`; each has one entry a state.
+# The rows of `vectors`. Each has one entry a state, and is padded to whole blocks.
 VECTORS = ("probabilities", "average", "visits", "exits", "gap_exits", "gap_entries")
 PROBABILITIES, AVERAGE, VISITS, EXITS, GAP_EXITS, GAP_ENTRIES = range(len(VECTORS))
+SHARES, FLOW, PLACES, ROWS = range(len(VECTORS), len(VECTORS) + 4)
+"""Two more rows are scratch, and the last holds each state's index."""
 
 SCALARS = np.dtype(
     [
@@ -43,6 +43,8 @@ AVERAGED_STEPS = 64
 
 HEAVIEST = 1e50
 """Counts are scaled back down when the newest weighs this much."""
+
+_UNITS = np.eye(BLOCK)
 
 NEGLIGIBLE = 1e-100
 """Smaller numbers become 0 before they reach the subnormals, where arithmetic is slow."""
@@ -63,46 +65,60 @@ def fold(
     growth = 2 ** (1 / half_life)
     least_rate = 1 / min(AVERAGED_STEPS, max(half_life, 1.0))
     tails = np.full(len(states), np.nan)
-    shares, flow = np.empty(len(counts)), np.empty(len(counts))
-    for k, state in enumerate(states):
+    size = _used_size(vectors)
+    for k in range(len(states)):
+        state = states[k]
         if state < 0:
             if state == UNKNOWN and now["count"] >= WARM_UP:
                 tails[k] = 0.0
             now["in_gap"] = 1
             continue
+        size = max(size, (state // BLOCK + 1) * BLOCK)
         if now["count"] >= WARM_UP:
-            if now["in_gap"]:
-                tails[k] = _tail(vectors, AVERAGE, state, ordered)
-            elif vectors[EXITS, now["last"]] > 0:
-                tails[k] = _tail(counts, now["last"], state, ordered)
+            if vectors[EXITS, now["last"]] > 0 and not now["in_gap"]:
+                tails[k] = _tail(vectors, counts, now["last"], size, state, ordered)
             else:
-                tails[k] = _tail(vectors, VISITS, state, ordered)
+                row = AVERAGE if now["in_gap"] else VISITS
+                tails[k] = _tail(vectors, vectors, row, size, state, ordered)
         if learn:
             now["weight"] *= growth
             if now["weight"] > HEAVIEST:
                 _scale_down(vectors, counts, now["weight"])
                 now["weight"] = 1.0
             _count(now, vectors, counts, state)
-            _propagate(vectors, counts, shares, flow)
-            _settle(vectors, flow, rate=max(2 / (now["count"] + 1), least_rate))
+            _propagate(vectors, counts, size)
+            _settle(vectors, size, rate=max(2 / (now["count"] + 1), least_rate))
         now["last"], now["in_gap"] = state, 0
     return tails
 
 
 @leaf
-def _tail(table: Floats, row: int, state: int, ordered: bool) -> float:
+def _used_size(vectors: Floats) -> int:
+    """Up to the last block with a state in use. The others hold only zeros, and can be skipped."""
+    for j in range(vectors.shape[1] - BLOCK, -1, -BLOCK):
+        if total(
+            load(vectors, PROBABILITIES, j) + load(vectors, AVERAGE, j) + load(vectors, VISITS, j)
+        ):
+            return j + BLOCK
+    return 0
+
+
+@leaf
+def _tail(vectors: Floats, table: Floats, row: int, size: int, state: int, ordered: bool) -> float:
     """Twice the lesser side, ties included; for labels, the mass of all that are no likelier."""
-    own = table[row, state]
-    inside = outside = 0.0
+    own, inside, outside = table[row, state], full(0), full(0)
     if ordered:
-        for j in range(table.shape[1]):
-            inside += table[row, j] * (j < state)
-            outside += table[row, j] * (j > state)
-        return min(2 * (min(inside, outside) + own) / (inside + own + outside), 1.0)
-    for j in range(table.shape[1]):
-        inside += table[row, j] * (table[row, j] <= own)
-        outside += table[row, j] * (table[row, j] > own)
-    return inside / (inside + outside)
+        for j in range(0, size, BLOCK):
+            weights, places = load(table, row, j), load(vectors, PLACES, j)
+            inside += if_above(full(state), places, weights)
+            outside += if_above(places, full(state), weights)
+        below, above = total(inside), total(outside)
+        return float(min(2 * (min(below, above) + own) / (below + own + above), 1.0))
+    for j in range(0, size, BLOCK):
+        weights = load(table, row, j)
+        likelier = if_above(weights, full(own), weights)
+        inside, outside = inside + (weights - likelier), outside + likelier
+    return float(total(inside) / (total(inside) + total(outside)))
 
 
 @leaf
@@ -115,59 +131,70 @@ def _count(now: np.void, vectors: Floats, counts: Floats, state: int) -> None:
         vectors[GAP_EXITS, last] += weight
         vectors[GAP_ENTRIES, state] += weight
     else:
-        counts[last, state] += weight
-        vectors[EXITS, last] += weight
+        _add(counts, last, state, weight)
+        _add(vectors, EXITS, last, weight)
     vectors[VISITS, state] += weight
     now["count"] += 1
 
 
 @leaf
-def _propagate(vectors: Floats, counts: Floats, shares: Floats, flow: Floats) -> None:
-    """Eqs. 22 and 23: flow = P(k) A(k)."""
-    size, open_cases = len(flow), 0
-    for i in range(size):
-        mass, exits = vectors[PROBABILITIES, i], vectors[EXITS, i] + vectors[GAP_EXITS, i]
-        shares[i] = mass / exits if exits > 0 else 0.0
-        open_cases += (mass > 0) & ((exits == 0) | (vectors[GAP_EXITS, i] > 0))
-        flow[i] = 0.0
-    for block in range(size // BLOCK):
-        for j in range(size):
-            total = flow[j]
+def _add(table: Floats, row: int, column: int, weight: float) -> None:
+    """As a whole block: reading a block just after one number of it was written stalls the CPU."""
+    first = column // BLOCK * BLOCK
+    store(
+        table, row, first, load(table, row, first) + full(weight) * load(_UNITS, column % BLOCK, 0)
+    )
+
+
+@leaf
+def _propagate(vectors: Floats, counts: Floats, size: int) -> None:
+    """Eqs. 22 and 23: FLOW = P(k) A(k)."""
+    zero = never_left = into_gaps = full(0)
+    for i in range(0, size, BLOCK):
+        mass, gap_exits = load(vectors, PROBABILITIES, i), load(vectors, GAP_EXITS, i)
+        exits = load(vectors, EXITS, i) + gap_exits
+        shares = mass * if_above(exits, zero, full(1) / exits)
+        store(vectors, SHARES, i, shares)
+        never_left += mass - if_above(exits, zero, mass)
+        into_gaps += shares * gap_exits
+    for j in range(0, size, BLOCK):
+        flow = zero
+        for first in range(0, size, BLOCK):
+            part = zero  # Summed apart, so that blocks need not wait for each other.
             for offset in range(BLOCK):
-                row = np.uint64(BLOCK * block + offset)  # Unsigned: no test for a negative index.
-                total += shares[row] * counts[row, j]
-            flow[j] = total
-    if open_cases:
-        _add_open_cases(vectors, shares, flow)
+                row = np.uint64(first + offset)  # Unsigned: no test for a negative index.
+                part += full(vectors[SHARES, row]) * load(counts, row, j)
+            flow += part
+        store(vectors, FLOW, j, flow)
+    if total(never_left + into_gaps) > 0:
+        _spread(vectors, size, total(never_left), VISITS)
+        _spread(vectors, size, total(into_gaps), GAP_ENTRIES)
 
 
 @leaf
-def _add_open_cases(vectors: Floats, shares: Floats, flow: Floats) -> None:
-    """Add the flow out of states that were never left, and through gaps."""
-    never_left = into_gaps = visits = entries = 0.0
-    for i in range(len(flow)):
-        never_left += vectors[PROBABILITIES, i] * (shares[i] == 0)
-        into_gaps += shares[i] * vectors[GAP_EXITS, i]
-        visits += vectors[VISITS, i]
-        entries += vectors[GAP_ENTRIES, i]
-    per_visit, per_entry = never_left / visits, into_gaps / max(entries, NEGLIGIBLE)
-    for j in range(len(flow)):
-        flow[j] += per_visit * vectors[VISITS, j] + per_entry * vectors[GAP_ENTRIES, j]
+def _spread(vectors: Floats, size: int, mass: float, row: int) -> None:
+    """Add this mass to the flow, in proportion to a row."""
+    weights = full(0)
+    for j in range(0, size, BLOCK):
+        weights += load(vectors, row, j)
+    per_weight = full(mass / max(total(weights), NEGLIGIBLE))
+    for j in range(0, size, BLOCK):
+        store(vectors, FLOW, j, load(vectors, FLOW, j) + per_weight * load(vectors, row, j))
 
 
 @leaf
-def _settle(vectors: Floats, flow: Floats, rate: float) -> None:
-    """Make `flow` the new P(k), and take it into the running average."""
-    for j in range(len(flow)):
-        vectors[PROBABILITIES, j] = flow[j] if flow[j] > NEGLIGIBLE else 0.0
-    for j in range(len(flow)):
-        average = vectors[AVERAGE, j] + rate * (flow[j] - vectors[AVERAGE, j])
-        vectors[AVERAGE, j] = average if average > NEGLIGIBLE else 0.0
+def _settle(vectors: Floats, size: int, rate: float) -> None:
+    """Make the flow the new P(k), and take it into the running average."""
+    for j in range(0, size, BLOCK):
+        flow, average = load(vectors, FLOW, j), load(vectors, AVERAGE, j)
+        average += full(rate) * (flow - average)
+        store(vectors, PROBABILITIES, j, if_above(flow, full(NEGLIGIBLE), flow))
+        store(vectors, AVERAGE, j, if_above(average, full(NEGLIGIBLE), average))
 
 
 @leaf
 def _scale_down(vectors: Floats, counts: Floats, weight: float) -> None:
-    for table in counts, vectors[VISITS:]:
+    for table in counts, vectors[VISITS:SHARES]:
         for i in range(table.shape[0]):
             for j in range(table.shape[1]):
                 scaled = table[i, j] / weight
