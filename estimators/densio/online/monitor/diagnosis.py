@@ -69,8 +69,9 @@ def _kind(watch: Record, raised: int) -> int:
 
 def _jump(watch: Record) -> Finding:
     base, drift = watch["incident"]["base"], watch["incident"]["drift"]
-    readings = _recent(watch["readings"], RECENT)
-    return "level", base, np.median(readings - drift * np.arange(RECENT))
+    levels = _recent(watch["readings"], RECENT) - drift * np.arange(RECENT)
+    # A dependent stream goes its own way after the jump, so only its first readings tell.
+    return "level", base, np.median(levels[:3] if watch["dependent"] else levels)
 
 
 def _scatter(watch: Record) -> Finding:
@@ -88,7 +89,8 @@ def _weighed(watch: Record, watched: Record, kind: int, run: int, raised: int) -
     moved = abs(np.median(recent) - usual_mean)
     if raised == raising.LEVEL_RECORD:
         return "level", usual_mean, mean
-    if run >= FEWEST and sd == 0 < usual_sd and moved < 3 * usual_sd:
+    stuck = run >= FEWEST and (recent[run // 3 :] == recent[-1]).all()
+    if stuck and moved < 3 * usual_sd:
         return "spread", usual_sd, 0.0
     if kind <= WIDER and usual_sd > 0:
         moved_for = _moved_for((recent - usual_mean) / usual_sd)
@@ -124,9 +126,9 @@ def _recent(watched: Record, count: int) -> Floats:
 
 def _usual(watched: Record) -> tuple[float, float]:
     """The mean and the sd of a series since the last shift."""
-    origin, unit, mean, square = (
-        float(watched["histogram"][name]) for name in ("origin", "unit", "mean", "mean_square")
-    )
+    histogram = watched["histogram"]
+    origin, unit, total = float(histogram["origin"]), float(histogram["unit"]), histogram["total"]
+    mean, square = (float(histogram[name]) / max(int(total), 1) for name in ("sum", "squares"))
     return origin + unit * mean, unit * math.sqrt(max(square - mean * mean, 0.0))
 
 

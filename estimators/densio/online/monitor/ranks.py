@@ -50,8 +50,8 @@ HISTOGRAM = np.dtype(
         ("length", np.int64),  # readings since the start
         ("total", np.int32),  # of the counts; 0 until the bins are placed
         ("fresh", np.int32),  # counted since the last `tabulate`
-        ("mean", np.float32),  # in units, without outliers
-        ("mean_square", np.float32),
+        ("sum", np.float32),  # in units, without outliers
+        ("squares", np.float32),
         ("counts", np.uint16, BINS),
         ("marks", np.uint8, BINS + 1),  # the rank of each edge, as an index into RANKS
     ],
@@ -62,7 +62,7 @@ HISTOGRAM = np.dtype(
 @leaf
 def restart(histogram: Record) -> None:
     histogram.length = histogram.total = histogram.fresh = 0
-    histogram.mean = histogram.mean_square = 0
+    histogram.sum = histogram.squares = 0
     for b in range(BINS):
         histogram.counts[b] = 0
 
@@ -96,9 +96,9 @@ def count(histogram: Record, value: float, usual: bool) -> int:
     histogram.counts[np.uint64(b)] += 1
     histogram.total += 1
     histogram.fresh += 1
-    rate = np.float32(usual) / np.float32(histogram.total)
-    histogram.mean += rate * (np.float32(z) - histogram.mean)
-    histogram.mean_square += rate * (np.float32(z * z) - histogram.mean_square)
+    if usual:
+        histogram.sum += np.float32(z)
+        histogram.squares += np.float32(z * z)
     return int(b)
 
 
@@ -156,7 +156,11 @@ def _centre_and_unit(histogram: Record) -> tuple[float, float]:
 def tabulate(histogram: Record) -> None:
     """Set the rank of each edge from the counts."""
     if histogram.total >= MEMORY:
-        histogram.total = 0
+        histogram.sum, histogram.squares, histogram.total = (
+            histogram.sum / 2,
+            histogram.squares / 2,
+            0,
+        )
         for b in range(BINS):
             histogram.counts[b] //= 2
             histogram.total += histogram.counts[b]

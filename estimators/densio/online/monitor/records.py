@@ -91,10 +91,11 @@ def is_new(records: Record, value: float, error: float) -> bool:
 def review(records: Record, false_events: float, readings: int, discount: bool) -> None:
     """Set the limits after so many more readings. With `discount`, a record counts by half."""
     records.habit *= 1 - readings / HABIT_MEMORY
-    strictness = (1 + records.habit) * false_events**-0.2
-    shrinkage = readings * math.sqrt(false_events) / MEMORY / 2
+    root = math.sqrt(false_events)
+    wariness, shrinkage = 1 / math.sqrt(root), readings * root / MEMORY / 2
+    strictness = (1 + records.habit) * wariness
     records.largest_error *= 1 - 4 * shrinkage
-    noise = NOISE_MARGIN * records.noise * false_events**-0.2
+    noise = NOISE_MARGIN * records.noise * wariness
     _set_limits(records.readings, READING_MARGIN * strictness, noise, shrinkage, discount)
     _set_limits(records.levels, LEVEL_MARGIN * strictness, 0.0, shrinkage, discount)
 

@@ -1,5 +1,7 @@
 """What a monitor does every few dozen readings: judge the stream's temper, and set all limits."""
 
+import math
+
 from densio.compiled import kernel, leaf
 from densio.online.monitor import dependence, records, series
 from densio.online.monitor.ranks import Record
@@ -43,10 +45,15 @@ LONGEST_INCIDENT = 300
 @kernel
 def review(watch: Record) -> None:
     correlation = dependence.correlation(watch.readings.dependence)
-    watch.dependent = not ALTERNATING <= correlation <= DEPENDENT
+    leeway = 0.5 if watch.dependent else 1.0  # So that a stream near the line does not flip often.
+    dependent = not ALTERNATING <= correlation / leeway <= DEPENDENT
+    if watch.dependent and not dependent:
+        series.restart(watch.errors)
+    watch.dependent = dependent
     watch.peak *= 1 - EVERY / PEAK_MEMORY
     high = _survey(watch, watch.readings)
-    _survey(watch, watch.errors)
+    if dependent:
+        _survey(watch, watch.errors)
     watch.unrest = min(max(watch.unrest - (0 if high else CALMING * EVERY), 0), MOST_UNREST)
     watch.shifts *= 1 - EVERY / SHIFT_MEMORY
     if watch.shifts > MANY_SHIFTS + 3 * watch.false_events * PER_READING * SHIFT_MEMORY:
@@ -75,14 +82,14 @@ def _survey(watch: Record, watched: Record) -> bool:
 def set_limits(watch: Record, forced: bool) -> None:
     """Set the fences, if they are stale or `forced`, and the evidence that a shift needs."""
     rate, readings, errors = watch.false_events * PER_READING, watch.readings, watch.errors
-    youth = max(SETTLED / (watch.seen + 1), 1.0) ** 2
+    rarity, youth = -math.log(rate), max(SETTLED / (watch.seen + 1), 1.0) ** 2
     least, span = PEAKS * watch.peak * watch.restless, readings.span
     if watch.dependent:
         span = max(span, SLOW_SWINGS * dependence.long_span(readings.dependence))
     series.renew(readings, rate, forced)
     series.renew(errors, rate, forced)
-    series.set_limits(readings, rate, youth * span, youth * span, least)
-    series.set_limits(errors, rate, youth * errors.span, youth * BIAS * errors.span, least)
+    series.set_limits(readings, rarity, youth * span, youth * span, least)
+    series.set_limits(errors, rarity, youth * errors.span, youth * BIAS * errors.span, least)
 
 
 @leaf

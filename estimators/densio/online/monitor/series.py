@@ -1,7 +1,5 @@
 """One watched series, the readings or their forecast errors: its ranks, fences and evidence."""
 
-import math
-
 import numpy as np
 
 from densio.compiled import kernel, leaf
@@ -13,7 +11,7 @@ UNBOUNDED = 1e306
 """Stands for a limit that nothing reaches."""
 
 OUTLIER_SHARE = 0.06
-"""Of the false events, for each fence. With those in evidence.py, the shares leave some to spare."""
+"""Of the false events, for each fence. With those in evidence.py, some are left to spare."""
 
 FENCED_FROM = 192
 """Readings before there are fences."""
@@ -89,7 +87,7 @@ def is_noteworthy(series: Record, highest: float) -> bool:
 
 @kernel
 def strongest(series: Record) -> tuple[float, int]:
-    """Note the peaks. Return the sum that is nearest to a shift, as a share of that, and its kind."""
+    """Note the peaks. Return the greatest share of a shift that a sum has, and its kind."""
     sums, peaks, best, chosen = series.evidence.sums, series.evidence.peaks, 0.0, 0
     for kind in range(KINDS):
         peaks[kind] = max(peaks[kind], sums[kind])
@@ -108,6 +106,8 @@ def spent_peaks(series: Record) -> tuple[float, float, bool]:
     """
     found, excess, tallest, high = series.evidence, 0.0, 0.0, False
     for kind in range(KINDS):
+        if found.peaks[kind] == 0:
+            continue
         height = found.peaks[kind] / series.span / (1 + _doubt(series) / 2)
         high |= found.sums[kind] > HIGH * series.span
         if found.sums[kind] < found.peaks[kind] / 4:
@@ -148,8 +148,8 @@ def _doubt(series: Record) -> float:
 
 
 @leaf
-def set_limits(series: Record, rate: float, span: float, level_span: float, least: float) -> None:
+def set_limits(series: Record, rarity: float, span: float, level_span: float, least: float) -> None:
     """Set how high a sum must be for a shift, given that `span` readings are worth one."""
     doubt = _doubt(series)
     series.discount, series.level_discount = span * (1 + doubt), level_span * (1 + doubt)
-    series.rarity, series.least = -math.log(rate), least * series.span
+    series.rarity, series.least = rarity, least * series.span

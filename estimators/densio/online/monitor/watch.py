@@ -85,7 +85,8 @@ def fold(
         if math.isnan(values[t]):
             watch.missing = min(watch.missing, LONGEST_GAP) + 1
             continue
-        value, time = _clip(values[t]), times[t] if len(times) else math.nan
+        value = min(max(values[t], -LARGEST), LARGEST)
+        time = times[t] if len(times) else math.nan
         raised = _take(watch, value, centre, tails[t], time, labelled)
         if raised and _is_news(watch, raised):
             return t, raised
@@ -95,13 +96,17 @@ def fold(
 
 
 @leaf
-def _clip(value: float) -> float:
-    return min(max(value, -LARGEST), LARGEST)
-
-
-@leaf
-def _oldest(watch: Record) -> float:
-    return ranks.before(watch.readings.histogram, RECENT - 1)
+def _without_rounding(watch: Record, value: float, error: float) -> tuple[float, float]:
+    """A reading and its error, rid of differences that ranks would notice and nobody means."""
+    rounding = ROUNDING * abs(value)
+    if abs(value - watch.newest) <= rounding:
+        # A repeat has no error. Otherwise the forecast's slight wobble would order the ties.
+        return watch.newest, 0.0
+    movement = abs(value - ranks.before(watch.readings.histogram, RECENT - 1))
+    if abs(error) <= max(rounding, FORESEEN * movement):
+        return value, 0.0
+    previous = ranks.before(watch.errors.histogram, 0)
+    return value, previous if abs(error - previous) <= rounding else error
 
 
 @leaf
@@ -112,12 +117,7 @@ def _take(
     if math.isnan(centre):
         centre, watch.rough_until = value, watch.seen + RELEARNING
         evidence.clear(watch.errors.evidence)
-    error, rounding = value - centre, ROUNDING * abs(value)
-    if abs(value - watch.newest) <= rounding:
-        # A repeat has no error. Otherwise the forecast's slight wobble would order the ties.
-        value, error = watch.newest, 0.0
-    elif abs(error) <= max(rounding, FORESEEN * abs(value - _oldest(watch))):
-        error = 0.0
+    value, error = _without_rounding(watch, value, value - centre)
     foreseeable = watch.missing <= LONGEST_GAP
     watch.index, watch.seen = watch.index + 1, watch.seen + 1
     watch.newest, watch.missing = value, 0
@@ -131,9 +131,8 @@ def _take(
         _open_incident(watch, centre, time)
 
     in_readings, in_errors = series.learn(watch.readings, value, time, usual, True), 0.0
-    if foreseeable:
-        weighed = watch.dependent and watch.seen > watch.rough_until
-        in_errors = series.learn(watch.errors, error, time, usual, weighed)
+    if foreseeable and watch.dependent:
+        in_errors = series.learn(watch.errors, error, time, usual, watch.seen > watch.rough_until)
     if watch.incident.length or not usual:
         return _follow_incident(watch, not usual) or raised
     if series.is_noteworthy(watch.readings, in_readings):
@@ -150,7 +149,7 @@ def _judge_number(watch: Record, value: float, error: float) -> int:
     elif math.isnan(error):
         remoteness = 0.0
     else:
-        remoteness = series.remoteness(watch.errors, error * roughness(watch))
+        remoteness = series.remoteness(watch.errors, error * _roughness(watch))
     past = watch.records
     raised = OUTLIER if remoteness > 1 else NOTHING
     if watch.restless and not raised and watch.seen > RECORDS_REPORTED_FROM:
@@ -170,7 +169,7 @@ def _judge_number(watch: Record, value: float, error: float) -> int:
 
 
 @leaf
-def roughness(watch: Record) -> float:
+def _roughness(watch: Record) -> float:
     return ROUGHNESS if watch.seen <= watch.rough_until else 1.0
 
 
@@ -200,7 +199,8 @@ def _open_incident(watch: Record, centre: float, time: float) -> None:
     if watch.dependent:
         incident.begin(watch.incident, time, centre, ranks.drift(past), watch.novel)
     else:
-        incident.begin(watch.incident, time, past.origin + past.unit * past.mean, 0.0, watch.novel)
+        mean = past.origin + past.unit * (past.sum / max(past.total, 1))
+        incident.begin(watch.incident, time, mean, 0.0, watch.novel)
 
 
 @kernel

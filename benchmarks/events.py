@@ -1,0 +1,188 @@
+"""False events and delays of `densio.Monitor`, beside River's ADWIN.
+
+With --data, also the labelled windows of the Numenta Anomaly Benchmark that each catches.
+"""
+
+import argparse
+import json
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from river import drift
+from scipy import signal
+
+import densio
+
+STREAMS, LENGTH = 20, 100_000
+"""Of each steady law. ADWIN and the higher sensitivities get fewer streams."""
+
+SENSITIVITIES = {0.1: 5 * STREAMS, 1: STREAMS, 10: STREAMS // 2, 100: STREAMS // 10}
+TRIALS, ONSETS, PATIENCE = 200, (500, 5000), 1000
+
+
+def cycle(rng, n):
+    period, height = rng.choice([24, 50, 100, 288]), rng.choice([2, 5, 10])
+    return height * np.sin(2 * np.pi * np.arange(n) / period) + rng.normal(size=n)
+
+
+STEADY = {
+    "normal": lambda rng, n: rng.normal(size=n),
+    "AR(0.9)": lambda rng, n: signal.lfilter([1], [1, -0.9], rng.normal(size=n)),
+    "noisy cycle": cycle,
+    "Poisson(4)": lambda rng, n: rng.poisson(4, n).astype(float),
+    "Student's t(3)": lambda rng, n: rng.standard_t(3, n),
+}
+
+CHANGES = {
+    "mean moves 1 sd": ("level", lambda rng, n: rng.normal(1, 1, n)),
+    "sd doubles": ("spread", lambda rng, n: rng.normal(0, 2, n)),
+    "turns bimodal": ("shape", lambda rng, n: rng.normal(rng.choice([-0.9, 0.9], n), 0.19**0.5)),
+    "sd halves": ("spread", lambda rng, n: rng.normal(0, 0.5, n)),
+    "mean jumps 10 sd": ("level", lambda rng, n: rng.normal(10, 1, n)),
+}
+"""What follows standard normal readings, and its right name."""
+
+
+def events(values, false_events=1.0):
+    return densio.Monitor(densio.Adaptive(), false_events).update(values)[1]
+
+
+def monitor(values, false_events=1.0):
+    return [event.index for event in events(values, false_events)]
+
+
+def adwin(values):
+    detector, alarms = drift.ADWIN(), []
+    for index, value in enumerate(values.tolist()):
+        detector.update(value)
+        if detector.drift_detected:
+            alarms.append(index)
+    return alarms
+
+
+def false_rate(detect, law, streams, rng):
+    alarms = sum(len(detect(law(rng, LENGTH))) for _ in range(streams))
+    return alarms / (streams * LENGTH) * 100_000
+
+
+def report_false_events(rng):
+    print(f"{'False events per 100,000':26} {'ADWIN':>7}", *(f"{s:>7}" for s in SENSITIVITIES))
+    for name, law in STEADY.items():
+        rates = [false_rate(adwin, law, 2, rng)]
+        for sensitivity, streams in SENSITIVITIES.items():
+            rates.append(false_rate(partial(monitor, false_events=sensitivity), law, streams, rng))
+        print(f"{name:26}", *(f"{rate:7.2f}" for rate in rates))
+
+
+def delay(alarms, onset):
+    return next((index - onset for index in alarms if index >= onset), np.inf)
+
+
+def report_shifts(rng):
+    print(f"\n{'Median delay':18} after  ADWIN  Densio  named  onset off by  events")
+    for name, (change, law) in CHANGES.items():
+        for onset in ONSETS:
+            trials = [np.r_[rng.normal(size=onset), law(rng, PATIENCE)] for _ in range(TRIALS)]
+            found = [[event for event in events(x) if event.index >= onset] for x in trials]
+            shifts = [[event for event in some if event.kind == "shift"] for some in found]
+            firsts = [some[0] for some in shifts if some]
+            ours = np.median([delay([event.index for event in some], onset) for some in shifts])
+            theirs = np.median([delay(adwin(x), onset) for x in trials[: TRIALS // 5]])
+            named = np.mean([event.change == change for event in firsts])
+            off = np.median([abs(event.since - onset) for event in firsts])
+            count = np.mean([len(some) for some in found])
+            delays = f"{name:18} {onset:5} {theirs:6.0f} {ours:7.0f}"
+            print(f"{delays} {named:6.0%} {off:13.0f} {count:7.2f}")
+
+
+def report_spikes(rng):
+    print("\nSpikes reported as outliers")
+    for onset in ONSETS:
+        for size in 6, 8, 10:
+            hits = [onset in monitor(np.r_[rng.normal(size=onset), size]) for _ in range(TRIALS)]
+            print(f"{size:2} sd after {onset:4}: {np.mean(hits):4.0%}")
+
+
+def labelled_series(folder):
+    """Each NAB series, and for each of its windows which readings lie in it."""
+    windows = json.loads((folder / "nab_windows.json").read_text())
+    for path in sorted(folder.glob("nab/*.csv")):
+        table = pd.read_csv(path, parse_dates=["timestamp"])
+        inside = [table["timestamp"].between(*window) for window in windows[path.name]]
+        yield np.array(table["value"], float), np.array(inside, bool).reshape(-1, len(table))
+
+
+def report_windows(title, series):
+    print(f"\n{title}: {len(series)} series")
+    readings, windows = (sum(map(len, part)) for part in zip(*series, strict=True))
+    detectors = {
+        "ADWIN": adwin,
+        **{f"Densio at {s}": partial(monitor, false_events=s) for s in (1, 10)},
+    }
+    for name, detect in detectors.items():
+        hits = [inside[:, detect(values)] for values, inside in series]
+        caught = sum(some.any(axis=1).sum() for some in hits)
+        others = sum((~some.any(axis=0)).sum() for some in hits) / readings * 10_000
+        share = f"{caught}/{windows} windows, {caught / windows:.0%}"
+        print(f"{name:13} {share}; {others:.1f} other events per 10,000")
+
+
+def report_real(folder):
+    series = list(labelled_series(folder))
+    report_windows("NAB", series)
+    report_windows("Every third, which the constants were not chosen on", series[1::3])
+    pump = pd.read_csv(folder / "pump_skab.csv", sep=";", index_col=0)
+    office = pd.read_csv(folder / "office_occupancy.csv").drop(columns="date")
+    print("\nEvents per 10,000 readings, without labels")
+    for name, table in ("pump", pump), ("office", office):
+        columns = np.array(table, float).T
+        ours, theirs = (
+            sum(len(f(x)) for x in columns) / table.size * 1e4 for f in (monitor, adwin)
+        )
+        print(f"{name:7} ADWIN {theirs:5.1f}  Densio {ours:4.1f}")
+
+
+def nanoseconds_a_reading(update, batches):
+    spent = []
+    for batch in batches:
+        start = time.process_time()
+        update(batch)
+        spent.append((time.process_time() - start) / len(batch) * 1e9)
+    return np.median(spent)
+
+
+def report_cost(rng):
+    print("\nns a reading          alone  with a monitor")
+    for name, build, law in (
+        (
+            "Markov, 21 states",
+            partial(densio.Markov, range(21)),
+            lambda rng, n: rng.integers(21, size=n),
+        ),
+        ("Adaptive, normal", densio.Adaptive, STEADY["normal"]),
+        ("Adaptive, AR(0.9)", densio.Adaptive, STEADY["AR(0.9)"]),
+    ):
+        batches = law(rng, 10 * LENGTH).astype(float).reshape(100, -1)
+        updates = build().update, densio.Monitor(build()).update
+        print(
+            f"{name:18}", *(f"{nanoseconds_a_reading(update, batches):8.0f}" for update in updates)
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="holds series/")
+    parser.add_argument("--seed", type=int, default=2027)
+    arguments = parser.parse_args()
+    rng = np.random.default_rng(arguments.seed)
+    for report in report_false_events, report_shifts, report_spikes, report_cost:
+        report(rng)
+    if arguments.data:
+        report_real(arguments.data / "series")
+
+
+if __name__ == "__main__":
+    main()
