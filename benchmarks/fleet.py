@@ -1,4 +1,4 @@
-"""10,000 warm streams: their memory, the time to serve again after a kill, and a first-ever start."""
+"""The memory of 10,000 warm streams, serving them again after a kill, and a first-ever start."""
 
 import argparse
 import os
@@ -48,13 +48,17 @@ def seconds_to_serve(server):
 def logs(streams):
     """Ways to fill the log to just short of the next snapshots, where a restart is slowest."""
     rows = [{"stream": f"sensor{n}", "value": rng.normal()} for n in range(streams)]
-    thousands = [request("POST", "/v1/observations", rows[n : n + 1000]) for n in range(0, streams, 1000)]
+    thousands = [
+        request("POST", "/v1/observations", rows[n : n + 1000]) for n in range(0, streams, 1000)
+    ]
     singles = [request("POST", path(n), {"value": rng.normal()}) for n in range(streams)]
     return {
         "an empty log": lambda _: None,
         "a full log of batches": lambda server: [warm(server, streams)],
         "a full log of rows": lambda server: [send(server.port, thousands, 1) for _ in range(400)],
-        "a full log of lone POSTs": lambda server: [send(server.port, singles, 1) for _ in range(55)],
+        "a full log of lone POSTs": lambda server: [
+            send(server.port, singles, 1) for _ in range(55)
+        ],
     }
 
 
@@ -63,8 +67,12 @@ def main(streams=10_000):
         empty = statistics.median(seconds_to_serve(server) for _ in range(5))
         before = resident(server)
         warm(server, streams)
-        print(f"Resident memory: {(resident(server) - before) / streams / 1000:.1f} KB a warm stream")
-        print(f"{'Serving after SIGKILL, with':30} {'log, MB':>8} {'s':>6} {'ratio':>6} {'all, s':>7}")
+        print(
+            f"Resident memory: {(resident(server) - before) / streams / 1000:.1f} KB a warm stream"
+        )
+        print(
+            f"{'Serving after SIGKILL, with':30} {'log, MB':>8} {'s':>6} {'ratio':>6} {'all, s':>7}"
+        )
         print(f"{'no streams':30} {0:8} {empty:6.2f}")
         for name, fill in logs(streams).items():
             server.restart()

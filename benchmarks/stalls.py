@@ -3,6 +3,7 @@
 import multiprocessing
 import tempfile
 import time
+from http.client import HTTPConnection
 from pathlib import Path
 
 import httpx
@@ -12,14 +13,16 @@ import numpy as np
 from benchmarks.fleet import metric, path, warm
 from tests.server import Server
 
-SECONDS_BETWEEN_WRITES = 0.002
+SECONDS_BETWEEN_WRITES = 0.005
 rng = np.random.default_rng(0)
 
 
 def post(url, body, media_type, times=1):
     for n in range(times):
         headers = {"content-type": media_type}
-        reply = httpx.post(url.format(n), content=body, headers=headers, timeout=600, trust_env=False)
+        reply = httpx.post(
+            url.format(n), content=body, headers=headers, timeout=600, trust_env=False
+        )
         reply.raise_for_status()
 
 
@@ -29,8 +32,10 @@ def latencies(server, is_busy):
     So a stall counts for every write that it holds up, and not just for one.
     """
     found, due = [], time.perf_counter()
+    connection = HTTPConnection("127.0.0.1", server.port)
     while is_busy():
-        server.http.post(path(0), json={"value": rng.normal()}).raise_for_status()
+        connection.request("POST", path(0), f'{{"value": {rng.normal()}}}')
+        assert connection.getresponse().read().startswith(b'{"accepted":1')
         found.append(time.perf_counter() - due)
         due += SECONDS_BETWEEN_WRITES
         time.sleep(max(due - time.perf_counter(), 0))
@@ -82,7 +87,9 @@ def cases(server):
 
 def main():
     def report(name, found):
-        print(f"{name:32} {np.median(found):7.1f} {np.quantile(found, 0.99):7.1f} {found.max():7.1f}")
+        print(
+            f"{name:32} {np.median(found):7.1f} {np.quantile(found, 0.99):7.1f} {found.max():7.1f}"
+        )
 
     print(f"{'A write, in ms, beside':32} {'median':>7} {'99%':>7} {'most':>7}")
     with tempfile.TemporaryDirectory() as folder, Server(Path(folder, "data")) as server:

@@ -132,7 +132,7 @@ def test_silence_is_one_event_and_downtime_does_not_count(start):
         return [stream["name"] for stream in streams if stream["silent"]]
 
     beat(["stays", "stops"], 9)
-    server.stop(signal.SIGKILL)
+    server.stop()
     time.sleep(6)
     server.start()
     time.sleep(1.2)

@@ -18,7 +18,7 @@ from densio_service import limits
 from densio_service.api.bodies import Headers, copy_body, idempotency_key, media_type, peek
 from densio_service.api.schemas import Written
 from densio_service.api.service import Service
-from densio_service.api.writes import Reply, WriteOptions, unless_futile, write_many
+from densio_service.api.writes import Reply, WriteOptions, unless_futile, until_learned, write_many
 from densio_service.errors import Problem
 from densio_service.formats.tables import Table, TableOptions, read_table, recognition
 from densio_service.formats.tables.table import READINGS_A_PIECE, Part, unreadable_time
@@ -144,6 +144,7 @@ async def _learn(streams: LocalStreams, table: Table, key: str | None, scores: b
         except Problem as problem:
             raise outcome.interrupted(problem) from None
         outcome.add(piece, reply)
+        await until_learned(streams, [part.stream for part in piece])
     counts = await streams.read_all(Count(table.streams))
     return unless_futile(outcome.reply(sum(map(int, counts))))
 

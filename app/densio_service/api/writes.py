@@ -6,6 +6,7 @@ back a function that waits for the reply.
 
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from itertools import compress, count
 from math import nan
@@ -30,7 +31,9 @@ from densio_service.readings import (
 from densio_service.streams.keys import REUSED_KEY, seal
 from densio_service.streams.local import LocalStreams
 from densio_service.streams.outcomes import REASONS_GIVEN, Receipt, Result, Tally
+from densio_service.streams.questions import Count
 from densio_service.streams.records import Point, Write, encode
+from densio_service.streams.stream import LOT
 
 Reply = dict[str, Any]
 PendingReply = Callable[[], Awaitable[Reply]]
@@ -57,7 +60,22 @@ def write_one(
         )
     else:
         command = Write(name, batch, b"" if key is None else seal(key, encode(batch)), scores)
-    return partial(_reply_for_one, streams.submit([command]))
+    pending = streams.submit([command])
+    if len(batch.values) <= LOT:
+        return partial(_reply_for_one, pending)
+
+    async def reply() -> Reply:
+        written = await _reply_for_one(pending)
+        await until_learned(streams, [name])
+        return written
+
+    return reply
+
+
+async def until_learned(streams: LocalStreams, names: list[str]) -> None:
+    """Hold back the sender of a large batch, whose next would force the learning into one go."""
+    with suppress(Problem):  # The write stands, whatever has happened since.
+        await streams.read_all(Count(names))
 
 
 def write_many(
@@ -87,7 +105,7 @@ def write_rows(streams: LocalStreams, rows: Rows, key: str | None, scores: bool)
     """Like `write_many`. A number that is alone for its stream needs no batch of its own."""
     check_length(len(rows.streams))
     sizes = Counter(rows.streams)
-    if key is not None or scores or not all(map(is_name, sizes.keys() - streams.held.keys())):
+    if key is not None or scores or not all(map(is_name, sizes.keys() - streams.held.awake.keys())):
         return write_many(streams, to_shares(rows, range(len(rows.streams))), key, scores)
     is_point = [
         sizes[name] == 1 and type(value) is float

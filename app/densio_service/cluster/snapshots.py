@@ -14,10 +14,10 @@ from nats.js.errors import NotFoundError
 from densio_service.cluster.broker import Broker
 from densio_service.cluster.objects import Objects
 from densio_service.cluster.retries import insist
-from densio_service.storage import FORMAT, SNAPSHOTS_A_TURN, Cut, Fold, require_known_format
+from densio_service.storage import FORMAT, Cut, Fold, require_known_format
 from densio_service.streams.records import decoder, encode
 from densio_service.streams.shards import PARTITIONS, partition_of
-from densio_service.turns import in_turns
+from densio_service.turns import in_turns, one_by_one
 
 BYTES_A_PIECE = 2**22
 
@@ -66,11 +66,8 @@ class Snapshots:
             oldest.covered, await self._objects.get(oldest.common) if oldest.common else None
         )
         for name in (name for part in parts for name in part.objects()):
-            async for turn in in_turns(
-                decode_piece(await self._objects.get(name)), SNAPSHOTS_A_TURN
-            ):
-                for snapshot in turn:
-                    fold.restore(*snapshot)
+            for snapshot in decode_piece(await self._objects.get(name)):
+                fold.restore(*snapshot)
         return oldest.covered
 
     async def upload(self, cut: Cut, changed_by: dict[int, int]) -> dict[int, Part]:
@@ -97,12 +94,11 @@ class Snapshots:
     async def _upload_pieces(self, stem: str, names: list[str], cut: Cut) -> int:
         piece: Piece = []
         pieces = size = 0
-        async for turn in in_turns(names, SNAPSHOTS_A_TURN):
-            for name in turn:
-                if snapshot := cut.snapshot(name):
-                    piece.append((name, *snapshot))
-                    size += len(snapshot[1])
-            if size >= BYTES_A_PIECE or turn[-1] == names[-1]:
+        async for name in one_by_one(names):
+            if snapshot := await cut.snapshot(name):
+                piece.append((name, *snapshot))
+                size += len(snapshot[1])
+            if size >= BYTES_A_PIECE or name == names[-1]:
                 await self._objects.put(f"{stem}-{pieces}", encode(piece))
                 piece, pieces, size = [], pieces + 1, 0
         return pieces

@@ -13,13 +13,13 @@ from densio_service.metrics.health import by_label, gauge
 from densio_service.streams.fleet import Fleet
 from densio_service.streams.journal import Journal
 from densio_service.streams.records import EventKind
-from densio_service.turns import in_turns
+from densio_service.turns import in_turns, one_by_one
 
 SECONDS_SHOWN = 600
 """How long a change has a series: long enough for any usual interval of scrapes and rules."""
 
 LEVELS = 0.05, 0.5, 0.95
-NAMES_A_TURN, LAWS_A_TURN = 5000, 8
+NAMES_A_TURN = 1000
 
 
 def of_changes(journal: Journal, now: float) -> Iterator[Metric]:
@@ -46,7 +46,8 @@ def of_changes(journal: Journal, now: float) -> Iterator[Metric]:
 
 async def of_silences(journal: Journal, streams: Fleet) -> list[Metric]:
     silent: dict[str, float] = {}
-    async for turn in in_turns(streams.items(), NAMES_A_TURN):
+    await streams.wake_all()
+    async for turn in in_turns(streams.awake.items(), NAMES_A_TURN):
         silent |= {name: stream.pulse.heard for name, stream in turn if stream.pulse.silent}
     group_of: dict[str, int | None] = {}
     async for notices in in_turns(journal.notices if silent else (), NAMES_A_TURN):
@@ -84,9 +85,8 @@ async def of_chosen(streams: Fleet, prefixes: tuple[str, ...]) -> list[Metric]:
             ("level", "Quantiles of the present law", "q"),
         ]
     ]
-    async for turn in in_turns(names, LAWS_A_TURN):
-        for name in filter(streams.__contains__, turn):
-            stream = streams[name]
+    async for name in one_by_one(names):
+        if stream := await streams.settled(name):
             surprise.add_metric([name], stream.incidents.monitor.surprise)
             updated.add_metric([name], stream.updated)
             if isinstance(last := stream.last_value(), float):

@@ -22,7 +22,9 @@ VERSION = version("densio")
 
 def of_engine(engine: Engine) -> Iterator[Metric]:
     number, shards = engine.state.shard
-    yield InfoMetricFamily("densio", "This server", {"version": VERSION, "shard": f"{number}/{shards}"})
+    yield InfoMetricFamily(
+        "densio", "This server", {"version": VERSION, "shard": f"{number}/{shards}"}
+    )
     yield gauge("writable", "1 unless the last commit failed", engine.fault is None)
     yield gauge("streams", "Streams held", len(engine.state.streams))
     yield gauge("streams_limit", "--max-streams", engine.settings.max_streams)

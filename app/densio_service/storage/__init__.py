@@ -1,6 +1,6 @@
 """Where the log and the snapshots live. To a storage, both are opaque bytes."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -8,8 +8,6 @@ from densio_service.errors import StartupError
 
 FORMAT = 2
 """The version of all that is stored. It rises too when the same log would fold to another state."""
-
-SNAPSHOTS_A_TURN = 8
 
 Applied = TypeVar("Applied")
 
@@ -36,7 +34,7 @@ class Cut(NamedTuple):
     changed: set[str]
     """Since the last cut, deleted streams included."""
     names: list[str]
-    snapshot: Callable[[str], tuple[int, bytes] | None]
+    snapshot: Callable[[str], Awaitable[tuple[int, bytes] | None]]
     """A stream as it is by then, with the last entry that it covers; None if it is gone."""
 
 

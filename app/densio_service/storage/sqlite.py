@@ -3,7 +3,7 @@
 import asyncio
 import sqlite3
 import zlib
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
@@ -13,14 +13,13 @@ from typing import TypeVar
 from densio_service.errors import StartupError
 from densio_service.storage import (
     FORMAT,
-    SNAPSHOTS_A_TURN,
     Applied,
     Cut,
     Fold,
     StorageUnavailableError,
     require_known_format,
 )
-from densio_service.turns import in_turns
+from densio_service.turns import one_by_one
 
 FILE_NAME = "densio.db"
 
@@ -40,6 +39,11 @@ MIGRATIONS = [
 ]
 """From each format to the next. It is kept as user_version, which is 0 in an empty file."""
 
+WEIGHT_OF_ENTRY = 192
+"""Bytes that an entry counts for beyond its own, for the time that it takes to replay."""
+
+BYTES_A_STEP = 2**19
+"""Of log that is deleted in one go."""
 
 Result = TypeVar("Result")
 
@@ -102,43 +106,48 @@ class SqliteStorage:
             if zlib.crc32(state) != checksum:
                 raise self._damaged(f"the snapshot of stream {name!r}")
             fold.restore(name, sequence, state)
-        for sequence, checksum, entry in self._db.execute("SELECT * FROM log ORDER BY sequence"):
+        query = "SELECT * FROM log WHERE sequence > ? ORDER BY sequence"
+        for sequence, checksum, entry in self._db.execute(query, (self._sequence,)):
             if sequence != self._sequence + 1 or zlib.crc32(entry) != checksum:
                 raise self._damaged(f"log entry {self._sequence + 1}")
             fold.replay(self._count(entry), entry)
 
     async def append(self, entry: bytes, apply: Callable[[int], Applied]) -> Applied:
         row = self._sequence + 1, zlib.crc32(entry), entry
-        await self._write(lambda: self._db.execute("INSERT INTO log VALUES (?, ?, ?)", row))
+        await self._write(partial(self._db.execute, "INSERT INTO log VALUES (?, ?, ?)", row))
         return apply(self._count(entry))
 
     def _count(self, entry: bytes) -> int:
         self.log_bytes += len(entry)
-        self.unsaved_bytes += len(entry)
+        self.unsaved_bytes += len(entry) + WEIGHT_OF_ENTRY
         self._sequence += 1
         return self._sequence
 
     async def save(self, cut: Cut) -> None:
         covered_bytes, self.unsaved_bytes = self.log_bytes, 0
-        async for names in in_turns(cut.changed, SNAPSHOTS_A_TURN):
-            await self._write(partial(self._store, {name: cut.snapshot(name) for name in names}))
-        await self._write(partial(self._trim, cut))
-        self.log_bytes -= covered_bytes
-
-    def _store(self, snapshots: Mapping[str, tuple[int, bytes] | None]) -> None:
-        with self._transaction():
-            for name, snapshot in snapshots.items():
-                self._db.execute("DELETE FROM snapshots WHERE name = ?", (name,))
-                if snapshot is not None:
-                    sequence, state = snapshot
-                    row = name, sequence, zlib.crc32(state), state
-                    self._db.execute("INSERT INTO snapshots VALUES (?, ?, ?, ?)", row)
-
-    def _trim(self, cut: Cut) -> None:
+        async for name in one_by_one(cut.changed):
+            await self._write(partial(self._store, name, await cut.snapshot(name)))
         row = cut.sequence, zlib.crc32(cut.common), cut.common
-        with self._transaction():
-            self._db.execute("DELETE FROM log WHERE sequence <= ?", (cut.sequence,))
-            self._db.execute("UPDATE trimmed SET sequence = ?, checksum = ?, common = ?", row)
+        update = "UPDATE trimmed SET sequence = ?, checksum = ?, common = ?"
+        await self._write(partial(self._db.execute, update, row))
+        self.log_bytes -= covered_bytes
+        while await self._write(partial(self._delete_some_log, cut.sequence)):
+            await asyncio.sleep(0)
+
+    def _store(self, name: str, snapshot: tuple[int, bytes] | None) -> None:
+        if snapshot is None:
+            self._db.execute("DELETE FROM snapshots WHERE name = ?", (name,))
+        else:
+            row = name, snapshot[0], zlib.crc32(snapshot[1]), snapshot[1]
+            self._db.execute("REPLACE INTO snapshots VALUES (?, ?, ?, ?)", row)
+
+    def _delete_some_log(self, covered: int) -> bool:
+        query = "SELECT sequence, length(entry) FROM log WHERE sequence <= ? LIMIT 1000"
+        last = size = 0
+        for last, length in self._db.execute(query, (covered,)).fetchall():  # noqa: B007
+            if (size := size + length) > BYTES_A_STEP:
+                break
+        return self._db.execute("DELETE FROM log WHERE sequence <= ?", (last,)).rowcount > 0
 
     def close(self) -> None:
         if self._thread:
@@ -156,12 +165,6 @@ class SqliteStorage:
             raise StorageUnavailableError(
                 f"The server cannot write to its storage ({error}). Is the disk full?"
             ) from error
-
-    @contextmanager
-    def _transaction(self) -> Iterator[None]:
-        with self._db:
-            self._db.execute("BEGIN")
-            yield
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:

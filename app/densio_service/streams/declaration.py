@@ -104,6 +104,9 @@ class Declaration(BaseModel):
     def readings_kept(self) -> int:
         return self.keep or DEFAULT_KEEP
 
+    def sensitivity(self, default: float) -> float:
+        return default if self.false_events is None else self.false_events
+
     def given(self) -> dict[str, object]:
         return self.model_dump(exclude_none=True)
 

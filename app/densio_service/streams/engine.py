@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
-from densio_service.errors import internal_error, unchanged
+from densio_service.errors import Problem, internal_error, unchanged
 from densio_service.hub import Hub
 from densio_service.settings import Settings
 from densio_service.storage import Storage, StorageUnavailableError
@@ -140,7 +140,7 @@ class Engine:
         cut = self.state.cut()
         try:
             await self.storage.save(cut)
-        except StorageUnavailableError as error:
+        except (StorageUnavailableError, Problem) as error:
             logger.error("Cannot save snapshots, so the log stays. %s", error)
             self.state.unsaved |= cut.changed
             self.failed_saves += 1

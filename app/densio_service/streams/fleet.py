@@ -1,86 +1,158 @@
 """Streams by name, and what each command does to one. No I/O, no clock."""
 
+import asyncio
 import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
 
 import msgspec
+from msgspec.structs import astuple
 
 from densio_service.errors import Problem, internal_error
 from densio_service.streams.declaration import Declaration
 from densio_service.streams.outcomes import Changed, Receipt, Result
 from densio_service.streams.records import (
+    Alert,
     AnyCommand,
     Declare,
     Delete,
-    Entry,
     Import,
     Point,
     Refuse,
     Reset,
     Silence,
     Write,
+    decode_snapshot,
 )
 from densio_service.streams.reports import summarise
+from densio_service.streams.sleeper import Logged, Sleeper
 from densio_service.streams.stream import Stream
+from densio_service.turns import one_by_one
 
 logger = logging.getLogger(__name__)
 
 UNDECLARED = Declaration()
 
 
-class Fleet(dict[str, Stream]):
-    """A command depends on no stream but its own."""
+class Fleet:
+    """A command depends on no stream but its own. Getting a stream that is asleep wakes it."""
 
-    def __missing__(self, name: str) -> Stream:
+    def __init__(self) -> None:
+        self.awake: dict[str, Stream] = {}
+        self.asleep: dict[str, Sleeper] = {}
+
+    def __len__(self) -> int:
+        return len(self.awake) + len(self.asleep)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.awake or name in self.asleep
+
+    def __iter__(self) -> Iterator[str]:
+        return chain(self.awake, self.asleep)
+
+    def __getitem__(self, name: str) -> Stream:
+        if stream := self.get(name):
+            return stream
         raise Problem(404, f"There is no stream named {name!r}. Posting a reading creates it.")
 
-    def apply(self, command: AnyCommand, entry: Entry, sequence: int) -> Result:
+    def get(self, name: str) -> Stream | None:
+        if name in self.asleep:
+            self._wake(name)
+        return self.awake.get(name)
+
+    async def settled(self, name: str) -> Stream | None:
+        """Like `get`, once a look at the stream will be quick. Other requests go on meanwhile."""
+        while (stream := self.get(name)) and stream.learn_a_lot():
+            await asyncio.sleep(0)
+        return stream
+
+    async def wake_all(self) -> None:
+        async for name in one_by_one(self.asleep):
+            with suppress(Problem):
+                await self.settled(name)
+
+    def postpone(self, logged: Logged) -> None:
+        """Like `apply`, when nobody waits for the result. A write need not wake its stream."""
+        name = logged.command.stream
+        if name not in self.awake and isinstance(logged.command, Point | Write):
+            sleeper = self.asleep.get(name) or self.asleep.setdefault(name, Sleeper())
+            if sleeper.take(logged):
+                return
+        self.apply(*astuple(logged))
+
+    def mark_told(self, alert: Alert) -> None:
+        if sleeper := self.asleep.get(alert.stream):
+            sleeper.told.append(alert.event)
+        elif stream := self.awake.get(alert.stream):
+            stream.incidents.mark_told(alert.event)
+
+    def _wake(self, name: str) -> None:
+        sleeper = self.asleep[name]
+        if sleeper.snapshot is not None:
+            try:
+                self.awake[name] = Stream.restored(decode_snapshot(sleeper.snapshot))
+            except ValueError as error:  # It stays asleep, so its snapshot is never replaced.
+                raise Problem(
+                    500, f"The stored stream {name!r} cannot be loaded: {error}"
+                ) from None
+            self.awake[name].sequence = sleeper.sequence
+        del self.asleep[name]
+        for logged in sleeper.commands():
+            self.apply(*astuple(logged))
+        for event in sleeper.told:
+            self.mark_told(Alert(name, event))
+
+    def apply(
+        self, command: AnyCommand, sequence: int, arrival: float, false_events: float
+    ) -> Result:
         """Never raises: the command is in the log, and must not stop every later replay."""
+        name = command.stream
         try:
-            stream = self.get(command.stream)
-            if stream and stream.default_false_events != entry.false_events:
-                stream.use_default(entry.false_events)
-            if stream and type(command) is Point and stream.defer(command, entry.arrival):
+            if stream := self.awake.get(name) or self.get(name):
                 stream.sequence = sequence
-                return stream.count
+                if stream.default_false_events != false_events:
+                    stream.use_default(false_events)
+                if type(command) is Point and stream.defer(command, arrival):
+                    return stream.count
             if isinstance(command, Point | Write):
-                result: Result = self._write(command, entry)
+                result: Result = self._write(command, arrival, false_events)
             else:
-                result = self._change(command, entry.arrival)
+                result = self._change(command, arrival)
         except Problem as refusal:
             return refusal
         except Exception:
-            logger.exception("A command to stream %r failed.", command.stream)
+            logger.exception("A command to stream %r failed.", name)
             return internal_error()
-        if stream := self.get(command.stream):
+        if stream := self.awake.get(name):
             stream.sequence = sequence
         return result
 
-    def _write(self, command: Point | Write, entry: Entry) -> Receipt:
-        if command.stream not in self:
-            self[command.stream] = Stream(UNDECLARED, entry.arrival)
-            self[command.stream].use_default(entry.false_events)
-        write = command.as_write() if isinstance(command, Point) else command
-        return self[command.stream].write(write, entry.arrival)
+    def _write(self, command: Point | Write, arrival: float, false_events: float) -> Receipt:
+        if not (stream := self.awake.get(command.stream)):
+            stream = self.awake[command.stream] = Stream(UNDECLARED, arrival)
+            stream.use_default(false_events)
+        return stream.write(command.as_write() if isinstance(command, Point) else command, arrival)
 
     def _change(self, command: AnyCommand, arrival: float) -> Changed:
         name, is_new = command.stream, command.stream not in self
         match command:
             case Declare() if is_new:
-                self[name] = Stream(Declaration.model_validate(command.declaration), arrival)
+                self.awake[name] = Stream(Declaration.model_validate(command.declaration), arrival)
             case Declare():
                 self[name].declare(Declaration.model_validate(command.declaration))
             case Import() if is_new or command.replace:
-                self[name] = Stream.restored(command.snapshot)
+                self.awake[name] = Stream.restored(command.snapshot)
             case Import():
                 raise Problem(409, f"Stream {name!r} exists. To overwrite it, add ?replace=true.")
             case Reset():
                 thawed = self[name].declaration.model_copy(update={"frozen": None})
-                self[name] = Stream(thawed, arrival)
+                self.awake[name] = Stream(thawed, arrival)
             case Silence():
                 self[name].incidents.fall_silent(command.heard, arrival)
                 return Changed()
-            case Delete():
-                self.pop(name, None) or self.__missing__(name)
+            case Delete() if self[name]:
+                del self.awake[name]
                 return Changed()
             case Refuse():
                 remedy = "Delete some, or raise --max-streams."

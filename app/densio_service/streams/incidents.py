@@ -47,6 +47,10 @@ class Incidents:
             pulse.silent, last = True, max(self.monitor.model.count - 1, 0)
             self._add(Event("silent", last, now, now, True, since_time=heard, cadence=pulse.gap))
 
+    def mark_told(self, event: Event) -> None:
+        if event in self.untold:
+            self.untold.remove(event)
+
     def _add(self, event: Event) -> None:
         for events in (self.events, self.untold) if event.live else (self.events,):
             events.append(event)

@@ -20,19 +20,18 @@ from densio_service.streams.reports import describe_event, summarise
 from densio_service.streams.samples import sample_of
 from densio_service.streams.stream import Stream
 from densio_service.streams.views import View
-from densio_service.turns import in_turns
+from densio_service.turns import in_turns, one_by_one
 
 if TYPE_CHECKING:
     from densio_service.streams.local import LocalStreams
 
 Sort = Literal["name", "count", "updated", "surprise"]
 RANKS: dict[Sort, Callable[[Stream], float]] = {
-    "name": lambda _: 0,
     "count": lambda stream: -stream.count,
     "updated": lambda stream: -stream.updated,
     "surprise": lambda stream: -stream.incidents.monitor.surprise,
 }
-RANKS_A_TURN, SUMMARIES_A_TURN = 1000, 50
+RANKS_A_TURN = 250
 
 to_json = msgspec.json.encode
 
@@ -45,43 +44,50 @@ class Question(msgspec.Struct, tag=True, array_like=True):
 class AboutStream(Question):
     stream: str
 
+    async def answer(self, shard: "LocalStreams") -> bytes:
+        stream = await shard.held.settled(self.stream) or shard.held[self.stream]
+        return self.describe(stream, shard)
+
+    def describe(self, stream: Stream, shard: "LocalStreams") -> bytes:
+        raise NotImplementedError
+
 
 class Show(AboutStream):
     view: View
     where: Where
 
-    async def answer(self, shard: "LocalStreams") -> bytes:
-        return shard.views.render(self.stream, shard.held[self.stream], self.view, self.where)
+    def describe(self, stream: Stream, shard: "LocalStreams") -> bytes:
+        return shard.views.render(self.stream, stream, self.view, self.where)
 
 
 class Summarise(AboutStream):
-    async def answer(self, shard: "LocalStreams") -> bytes:
-        return to_json(summarise(self.stream, shard.held[self.stream]))
+    def describe(self, stream: Stream, shard: "LocalStreams") -> bytes:
+        return to_json(summarise(self.stream, stream))
 
 
 class RecentReadings(AboutStream):
-    async def answer(self, shard: "LocalStreams") -> bytes:
-        times, values, _ = shard.held[self.stream].recent()
+    def describe(self, stream: Stream, shard: "LocalStreams") -> bytes:
+        times, values, _ = stream.recent()
         listed = values if isinstance(values, list) else values.tolist()
         return to_json({"times": times.tolist(), "values": listed})
 
 
 class RecentEvents(AboutStream):
-    async def answer(self, shard: "LocalStreams") -> bytes:
-        events = shard.held[self.stream].incidents.events
+    def describe(self, stream: Stream, shard: "LocalStreams") -> bytes:
+        events = stream.incidents.events
         return to_json({"events": [describe_event(self.stream, event) for event in events]})
 
 
 class Export(AboutStream):
-    async def answer(self, shard: "LocalStreams") -> bytes:
-        return to_json(dormant(shard.held[self.stream].snapshot()))
+    def describe(self, stream: Stream, shard: "LocalStreams") -> bytes:
+        return to_json(dormant(stream.snapshot()))
 
 
 class TakeSample(AboutStream):
     """Answers with a `Sample`."""
 
-    async def answer(self, shard: "LocalStreams") -> bytes:
-        return encode(sample_of(self.stream, shard.held[self.stream]))
+    def describe(self, stream: Stream, shard: "LocalStreams") -> bytes:
+        return encode(sample_of(self.stream, stream))
 
 
 class Selection(Options):
@@ -110,18 +116,19 @@ class Select(Question):
 
     async def answer(self, shard: "LocalStreams") -> bytes:
         selection, held = self.selection, shard.held
-        rank, search = RANKS[selection.sort], selection.search.lower()
-        if selection.sort == "surprise":
-            await shard.watch.tell()  # which has every backlog learned, without a stall
+        rank, search = RANKS.get(selection.sort), selection.search.lower()
+        if selection.sort != "name":
+            await shard.watch.tell()  # which has all that waits learned, without a stall
         matches: list[tuple[float, str]] = []
         async for turn in in_turns(held, RANKS_A_TURN):
             named = (n for n in turn if n.startswith(selection.prefix) and search in n.lower())
-            matches += [(rank(held[name]), name) for name in named if name in held]
+            matches += [(rank(held[n]) if rank else 0, n) for n in named if n in held]
         start = selection.rank, selection.after
         rest = [match for match in matches if match > start] if selection.after else matches
         first = []
-        async for page in in_turns(heapq.nsmallest(selection.limit, rest), SUMMARIES_A_TURN):
-            first += [(r, n, to_json(summarise(n, held[n]))) for r, n in page if n in held]
+        async for place, name in one_by_one(heapq.nsmallest(selection.limit, rest)):
+            if stream := await held.settled(name):
+                first.append((place, name, to_json(summarise(name, stream))))
         return encode(Selected(len(matches), len(rest), first))
 
 
@@ -131,9 +138,8 @@ class Count(Question):
     streams: list[str]
 
     async def answer(self, shard: "LocalStreams") -> bytes:
-        return b"%d" % sum(
-            stream.count for stream in filter(None, map(shard.held.get, self.streams))
-        )
+        streams = [await shard.held.settled(name) for name in self.streams]
+        return b"%d" % sum(stream.count for stream in streams if stream)
 
 
 class RequireRoom(Question):

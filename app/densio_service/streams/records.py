@@ -182,5 +182,6 @@ def _from_bytes(_: type, data: bytes) -> Floats:
     return np.frombuffer(data).copy()
 
 
-encode = msgspec.msgpack.Encoder(enc_hook=lambda floats: floats.data).encode
+_ENCODER = msgspec.msgpack.Encoder(enc_hook=lambda floats: floats.data)
+encode, encode_into = _ENCODER.encode, _ENCODER.encode_into
 decode_snapshot, decode_entry, decode_outline = decoder(Snapshot), decoder(Entry), decoder(Outline)

@@ -11,7 +11,6 @@ from functools import partial
 
 import msgspec
 
-from densio_service.errors import StartupError
 from densio_service.hub import EVENTS, Hub
 from densio_service.storage import Cut
 from densio_service.streams.fleet import Fleet
@@ -24,12 +23,11 @@ from densio_service.streams.records import (
     Outline,
     decode_entry,
     decode_outline,
-    decode_snapshot,
     decoder,
     encode,
 )
 from densio_service.streams.shards import Shard
-from densio_service.streams.stream import Stream
+from densio_service.streams.sleeper import Logged, Sleeper
 from densio_service.streams.tickets import Tickets
 
 
@@ -59,7 +57,8 @@ class State:
     def begin(self, sequence: int, common: bytes | None) -> None:
         """Forget everything, and stand just after this entry, with no streams yet."""
         stored = decode_common(common) if common else Common()
-        self.streams.clear()
+        self.streams.awake.clear()
+        self.streams.asleep.clear()
         self.journal, self._tickets = Journal(stored.journal), Tickets(stored.tickets)
         self.sequence = sequence  # of the last entry applied
         self.unsaved: set[str] = set()
@@ -68,23 +67,22 @@ class State:
         self._hub.notify_all()
 
     def restore(self, name: str, sequence: int, snapshot: bytes) -> None:
-        try:
-            stream = self.streams[name] = Stream.restored(decode_snapshot(snapshot))
-        except ValueError as error:
-            raise StartupError(f"Cannot load stream {name!r}: {error}") from None
-        stream.sequence = sequence
+        self.streams.asleep[name] = Sleeper(sequence, snapshot)
         if sequence > self.sequence:
             self._covered[name] = sequence
-        if stream.incidents.untold:
-            self.unseen.add(name)
+        self.unseen.add(name)
         self._hub.notify([name])
 
     def replay(self, sequence: int, data: bytes) -> None:
         """Apply an entry that an earlier run, or another replica, logged."""
         if self.shard.of > 1 and not self.shard.overlaps((other := decode_outline(data)).shard):
             self._pass_over(other, sequence)
+        elif (entry := decode_entry(data)).tickets:
+            self.apply(entry, sequence)  # Their senders may come here for the results.
         else:
-            self.apply(decode_entry(data), sequence)
+            for command in self._due(entry.commands, entry, sequence):
+                self.streams.postpone(Logged(command, sequence, entry.arrival, entry.false_events))
+            self._conclude(entry.alerts, sequence)
 
     def apply(self, entry: Entry, sequence: int) -> list[Result]:
         """The results of its commands, if they are all of this shard and in no snapshot."""
@@ -102,20 +100,23 @@ class State:
         return results
 
     def _run(self, commands: list[AnyCommand], entry: Entry, sequence: int) -> list[Result]:
-        touched = {command.stream for command in commands}
-        self._hub.notify(touched)
+        apply, arrival, false_events = self.streams.apply, entry.arrival, entry.false_events
+        due = self._due(commands, entry, sequence)
+        return [apply(command, sequence, arrival, false_events) for command in due]
+
+    def _due(self, commands: list[AnyCommand], entry: Entry, sequence: int) -> list[AnyCommand]:
+        """Those that are this replica's to apply. It notes that their streams are changing."""
+        names = due = {command.stream for command in commands}
+        self._hub.notify(names)
         if entry.shard != self.shard:
-            touched = set(filter(self.shard.holds, touched))
-        self.unsaved |= touched
+            due = set(filter(self.shard.holds, due))
+        self.unsaved |= due
+        self.unseen |= due
         if self._covered:
-            touched = {name for name in touched if self._covered.get(name, 0) < sequence}
-            for name in touched:
+            due = {name for name in due if self._covered.get(name, 0) < sequence}
+            for name in due:
                 self._covered.pop(name, None)
-        self.unseen |= touched
-        apply = self.streams.apply
-        return [
-            apply(command, entry, sequence) for command in commands if command.stream in touched
-        ]
+        return commands if due is names else [c for c in commands if c.stream in due]
 
     def _pass_over(self, entry: Outline, sequence: int) -> None:
         for ticket in entry.tickets:
@@ -128,9 +129,8 @@ class State:
         self.sequence = sequence
         for alert in alerts:
             self.journal.add(alert)
-            stream = self.streams.get(alert.stream)
-            if stream and alert.event in stream.incidents.untold:
-                stream.incidents.untold.remove(alert.event)
+            if alert.stream in self.streams:
+                self.streams.mark_told(alert)
                 self.unsaved.add(alert.stream)
         if alerts:
             self._hub.notify([EVENTS])
@@ -141,6 +141,6 @@ class State:
         common = encode(Common(self.journal.pages(), self._tickets.highest))
         return Cut(self.sequence, common, changed, list(self.streams), self._snapshot)
 
-    def _snapshot(self, name: str) -> tuple[int, bytes] | None:
-        stream = self.streams.get(name)
+    async def _snapshot(self, name: str) -> tuple[int, bytes] | None:
+        stream = await self.streams.settled(name)
         return None if stream is None else (stream.sequence, encode(stream.snapshot()))

@@ -2,11 +2,14 @@
 
 A model's state does not depend on how its readings were batched. So single readings that plainly
 pass every rule wait in a short backlog, and are learned together when it is full or when anyone
-looks at the stream: a call into a model costs many times what a reading does.
+looks at the stream: a call into a model costs many times what a reading does. And a very
+large batch is screened at once but learned in lots, between other requests.
 """
 
 import math
 from array import array
+from collections.abc import Callable
+from functools import partial
 from operator import add
 from typing import NamedTuple
 
@@ -41,6 +44,10 @@ BACKLOG = 64
 """The most readings that wait to be learned."""
 
 
+LOT = 2048
+"""The most readings that are learned at a time, unless their scores are wanted."""
+
+
 class Remembered(NamedTuple):
     """A stream's recent readings, in the order learned."""
 
@@ -57,6 +64,7 @@ class Stream:
         self.sequence = 0  # of the last log entry that touched it
         self._totals = Tally()
         self._backlog = array("d")  # value, time and arrival of each reading in it
+        self._lots: list[Callable[[], object]] = []  # the next one last; all before the backlog
         self.seals = Seals()
         self.default_false_events = 0.0  # as logged with its last command
         self._begin(declaration.model or model or "adaptive")
@@ -99,9 +107,8 @@ class Stream:
         return self._incidents.pulse
 
     @property
-    def false_events(self) -> float:
-        declared = self.declaration.false_events
-        return self.default_false_events if declared is None else declared
+    def _false_events(self) -> float:
+        return self.declaration.sensitivity(self.default_false_events)
 
     def use_default(self, false_events: float) -> None:
         self._learn_backlog()
@@ -132,12 +139,21 @@ class Stream:
             self._learn_backlog()
         return True
 
+    def learn_a_lot(self) -> bool:
+        """False if none is waiting."""
+        if not self._lots:
+            return False
+        self._lots.pop()()
+        return True
+
     def _learn_backlog(self) -> None:
+        while self._lots:
+            self.learn_a_lot()
         if self._backlog:
             values, times, arrivals = np.array(self._backlog).reshape(-1, 3).T.copy()
             self._backlog = array("d")
             self._recent.remember(values, times, arrivals)
-            self._incidents.learn(values, times, arrivals, self.false_events)
+            self._incidents.learn(values, times, arrivals, self._false_events)
             self._totals = Tally(self._totals.accepted + len(values), *self._totals[1:])
 
     def _beat(self, time: float, arrival: float) -> None:
@@ -161,7 +177,8 @@ class Stream:
             if seals and (tally.accepted or tally.missing):
                 self.seals.add(b"".join(seals))
         self._totals = Tally._make(map(add, self._totals, tally))
-        self.count, self.updated = self._model.count, arrival
+        self.count += 0 if self._model.frozen else tally.accepted
+        self.updated = arrival
         return Receipt(tally, self.count, rejections, tails)
 
     def _seal_of_content(self, batch: Batch, arrival: float) -> bytes:
@@ -191,11 +208,16 @@ class Stream:
             newest = float(times[-1])
             if not (is_load and newest == arrival):
                 self._beat(newest, arrival)
-        readings = values if vocabulary is None else vocabulary.decode(values, new_labels)
-        scores = self._incidents.learn(readings, times, arrivals, self.false_events, is_load)
-        self._catch_up_vocabulary()
-        if tails is not None:
-            tails[order] = scores
+        learn = partial(self._incidents.learn, false_events=self._false_events, is_load=is_load)
+        if vocabulary is None and tails is None and len(values) > LOT:
+            lots = (slice(start, start + LOT) for start in reversed(range(0, len(values), LOT)))
+            self._lots = [partial(learn, values[lot], times[lot], arrivals[lot]) for lot in lots]
+        else:
+            readings = values if vocabulary is None else vocabulary.decode(values, new_labels)
+            scores = learn(readings, times, arrivals)
+            self._catch_up_vocabulary()
+            if tails is not None:
+                tails[order] = scores
         return tally, explain(outcomes, batch, arrival) if tally.rejected else {}
 
     def _catch_up_vocabulary(self) -> None:

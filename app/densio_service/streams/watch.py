@@ -4,19 +4,20 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
+from densio_service.errors import Problem
 from densio_service.streams.engine import Engine
 from densio_service.streams.pulse import LEAST_SILENCE
 from densio_service.streams.records import Alert, Silence
-from densio_service.turns import in_turns
+from densio_service.turns import in_turns, one_by_one
 
 SHORTEST_REST, LONGEST_REST, REST_PER_WORK = 0.2, 5.0, 20
 """A look makes each stream learn its backlog, which is dearer by the reading when it is short."""
 
 SECONDS_BETWEEN_ROLL_CALLS = 1.0
 
-LOOKS_A_TURN, CALLS_A_TURN = 32, 2000
+CALLS_A_TURN = 500
 
 STALL_SECONDS = 2.0
 """If a rest lasts this much too long, the server was paused, and could hear nothing."""
@@ -40,16 +41,19 @@ class Watch:
             await asyncio.wait(tasks)
 
     async def tell(self) -> float:
-        """Put all live events so far in the fleet's list. Returns the CPU seconds that it took."""
+        """Put all live events so far in the fleet's list, which wakes every stream.
+
+        Returns the seconds spent on backlogs.
+        """
         async with self._telling:
             names, self._state.unseen = self._state.unseen, set()
             alerts, work = [], 0.0
-            async for turn in in_turns(names, LOOKS_A_TURN):
-                start = time.perf_counter()
-                for name in turn:
-                    if stream := self._state.streams.get(name):
+            async for name in one_by_one(names):
+                with suppress(Problem):  # One that cannot be loaded says so to its own clients.
+                    if stream := await self._state.streams.settled(name):
+                        start = time.perf_counter()
                         alerts += [Alert(name, event) for event in stream.incidents.untold]
-                work += time.perf_counter() - start
+                        work += time.perf_counter() - start
             if alerts:
                 # The next look finds them told, or tries again.
                 self._state.unseen.update(alert.stream for alert in alerts)
@@ -72,16 +76,13 @@ class Watch:
                 await self._engine.submit(silences)
 
     async def _call_roll(self, now: float) -> list[Silence]:
-        silences, streams = [], self._state.streams
-        async for turn in in_turns(streams, CALLS_A_TURN):
-            for name in turn:
-                if not (stream := streams.get(name)):
-                    continue
+        silences, default = [], self._engine.settings.false_events
+        async for turn in in_turns(self._state.streams.awake.items(), CALLS_A_TURN):
+            for name, stream in turn:
                 pulse = stream.pulse
                 pause = now - max(pulse.heard, self._listening_since)
-                is_overdue = (
-                    pulse.heard and not pulse.silent and pause > max(LEAST_SILENCE, pulse.gap)
-                )
-                if is_overdue and pause > pulse.patience(stream.false_events):
+                if not pulse.heard or pulse.silent or pause < max(LEAST_SILENCE, 2 * pulse.gap):
+                    continue
+                if pause > pulse.patience(stream.declaration.sensitivity(default)):
                     silences.append(Silence(name, pulse.heard))
         return silences
