@@ -82,9 +82,8 @@ def faults(folder, rounds):
                 trial.kill_everything,
             ):
                 seconds = [fault() for _ in range(rounds)]
-                print(
-                    f"{fault.__name__:16} writes resume in {np.median(seconds):.1f} s, at worst {max(seconds):.1f}"
-                )
+                usual, worst = np.median(seconds), max(seconds)
+                print(f"{fault.__name__:16} writes resume in {usual:.1f} s, at worst {worst:.1f}")
         print(f"All {trial.verify():,} acknowledged readings are there once, on every replica.")
 
 

@@ -38,7 +38,7 @@ async def opened(settings: Settings) -> AsyncIterator[Service]:
             streams, jobs = await stack.enter_async_context(replica(hub, settings))
         else:
             storage = SqliteStorage(settings.data_dir, fsync=settings.fsync)
-            stack.callback(storage.close)
+            stack.push_async_callback(storage.close)
             streams = LocalStreams(Engine(storage, hub, settings))
             jobs = embedded_jobs(hub, settings)
         yield Service(settings, hub, streams, jobs)

@@ -3,12 +3,10 @@
 import asyncio
 import sqlite3
 import zlib
-from collections.abc import AsyncIterator, Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from densio_service.errors import StartupError
 from densio_service.storage import (
@@ -16,12 +14,12 @@ from densio_service.storage import (
     Applied,
     Cut,
     Fold,
-    StorageUnavailableError,
     require_known_format,
 )
+from densio_service.storage.writer import Writer, connect
 from densio_service.turns import one_by_one
 
-FILE_NAME = "densio.db"
+FILE_NAME, LOCK_NAME = "densio.db", "densio.lock"
 
 USER_VERSION_BYTES = slice(60, 64)
 
@@ -45,11 +43,9 @@ WEIGHT_OF_ENTRY = 192
 BYTES_A_STEP = 2**19
 """Of log that is deleted in one go."""
 
-Result = TypeVar("Result")
-
 
 class SqliteStorage:
-    """Holds the file's lock from opening to closing, so no second server can use the folder."""
+    """Holds a lock from opening to closing, so no second server can use the folder."""
 
     is_shared = False
     behind: str | None = None
@@ -58,38 +54,35 @@ class SqliteStorage:
         self._path = folder.absolute() / FILE_NAME
         with self._explaining():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._db = self._connect(fsync)
+            self._require_known_format()
+            self._lock = connect(folder / LOCK_NAME)
+            self._lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+            self._db = connect(self._path)
+            self._migrate()
+            self._writer = Writer(self._db, self._path, fsync=fsync)
         self._sequence = self.log_bytes = self.unsaved_bytes = 0
-        # A plain commit is quicker than a hop to a thread; one that waits for the disk is not.
-        self._thread = ThreadPoolExecutor(1, "fsync") if fsync else None
 
-    def _connect(self, fsync: bool) -> sqlite3.Connection:
+    def _require_known_format(self) -> None:
+        """Reads past SQLite, which would fold a leftover write-ahead log into the file."""
         if self._path.exists():
-            # Read past SQLite, which would fold a leftover write-ahead log into the file.
             with self._path.open("rb") as file:
                 header = file.read(USER_VERSION_BYTES.stop)
             if header.startswith(b"SQLite"):
                 require_known_format(int.from_bytes(header[USER_VERSION_BYTES]), self._path)
-        db = sqlite3.connect(self._path, timeout=0, isolation_level=None, check_same_thread=False)
-        try:
-            db.executescript("PRAGMA locking_mode = EXCLUSIVE")
-            (version,) = db.execute("PRAGMA user_version").fetchone()
-            require_known_format(version, self._path)
-            if steps := "".join(MIGRATIONS[version:]):
-                db.executescript(f"""
-                    PRAGMA auto_vacuum = INCREMENTAL;
-                    BEGIN; {steps} PRAGMA user_version = {FORMAT}; COMMIT;
-                """)
-            db.executescript(f"""
-                PRAGMA journal_mode = WAL;
-                PRAGMA secure_delete = FAST;  -- or some builds overwrite all that is trimmed
-                PRAGMA journal_size_limit = {2**24};
-                PRAGMA synchronous = {"FULL" if fsync else "NORMAL"};
+
+    def _migrate(self) -> None:
+        (version,) = self._db.execute("PRAGMA user_version").fetchone()
+        require_known_format(version, self._path)
+        if steps := "".join(MIGRATIONS[version:]):
+            self._db.executescript(f"""
+                PRAGMA auto_vacuum = INCREMENTAL;
+                BEGIN; {steps} PRAGMA user_version = {FORMAT}; COMMIT;
+                PRAGMA wal_checkpoint;  -- so that the file's header has the version
             """)
-        except BaseException:
-            db.close()
-            raise
-        return db
+        self._db.executescript("""
+            PRAGMA journal_mode = WAL;
+            PRAGMA secure_delete = FAST;  -- or some builds overwrite all that is trimmed
+        """)
 
     @asynccontextmanager
     async def feeding(self, fold: Fold) -> AsyncIterator[None]:
@@ -114,7 +107,7 @@ class SqliteStorage:
 
     async def append(self, entry: bytes, apply: Callable[[int], Applied]) -> Applied:
         row = self._sequence + 1, zlib.crc32(entry), entry
-        await self._write(partial(self._db.execute, "INSERT INTO log VALUES (?, ?, ?)", row))
+        await self._write("INSERT INTO log VALUES (?, ?, ?)", row, len(entry))
         return apply(self._count(entry))
 
     def _count(self, entry: bytes) -> int:
@@ -126,45 +119,35 @@ class SqliteStorage:
     async def save(self, cut: Cut) -> None:
         covered_bytes, self.unsaved_bytes = self.log_bytes, 0
         async for name in one_by_one(cut.changed):
-            await self._write(partial(self._store, name, await cut.snapshot(name)))
-        row = cut.sequence, zlib.crc32(cut.common), cut.common
+            await self._writer.caught_up()
+            if snapshot := await cut.snapshot(name):
+                sequence, state = snapshot
+                row = name, sequence, zlib.crc32(state), state
+                await self._write("REPLACE INTO snapshots VALUES (?, ?, ?, ?)", row, len(state))
+            else:
+                await self._write("DELETE FROM snapshots WHERE name = ?", (name,))
         update = "UPDATE trimmed SET sequence = ?, checksum = ?, common = ?"
-        await self._write(partial(self._db.execute, update, row))
+        await self._write(
+            update, (cut.sequence, zlib.crc32(cut.common), cut.common), len(cut.common)
+        )
         self.log_bytes -= covered_bytes
-        while await self._write(partial(self._delete_some_log, cut.sequence)):
+        while await self._writer.write(partial(self._delete_some_log, cut.sequence), 0):
             await asyncio.sleep(0)
-
-    def _store(self, name: str, snapshot: tuple[int, bytes] | None) -> None:
-        if snapshot is None:
-            self._db.execute("DELETE FROM snapshots WHERE name = ?", (name,))
-        else:
-            row = name, snapshot[0], zlib.crc32(snapshot[1]), snapshot[1]
-            self._db.execute("REPLACE INTO snapshots VALUES (?, ?, ?, ?)", row)
 
     def _delete_some_log(self, covered: int) -> bool:
         query = "SELECT sequence, length(entry) FROM log WHERE sequence <= ? LIMIT 1000"
         last = size = 0
-        for last, length in self._db.execute(query, (covered,)).fetchall():  # noqa: B007
-            if (size := size + length) > BYTES_A_STEP:
-                break
+        for sequence, length in self._db.execute(query, (covered,)).fetchall():
+            if size < BYTES_A_STEP:
+                last, size = sequence, size + length
         return self._db.execute("DELETE FROM log WHERE sequence <= ?", (last,)).rowcount > 0
 
-    def close(self) -> None:
-        if self._thread:
-            self._thread.shutdown()
-        with suppress(sqlite3.Error):  # While it runs, the log reuses the room that it frees.
-            self._db.executescript("PRAGMA incremental_vacuum")
-        self._db.close()
+    def _write(self, statement: str, row: tuple[object, ...], size: int = 0) -> Awaitable[object]:
+        return self._writer.write(partial(self._db.execute, statement, row), size)
 
-    async def _write(self, action: Callable[[], Result]) -> Result:
-        try:
-            if self._thread is None:
-                return action()
-            return await asyncio.wrap_future(self._thread.submit(action))
-        except sqlite3.Error as error:
-            raise StorageUnavailableError(
-                f"The server cannot write to its storage ({error}). Is the disk full?"
-            ) from error
+    async def close(self) -> None:
+        await self._writer.close()
+        self._lock.close()
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:

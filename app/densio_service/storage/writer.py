@@ -1,0 +1,96 @@
+"""Writes to a SQLite file without keeping the event loop waiting for the disk.
+
+A plain commit goes to the write-ahead log and flushes nothing, so it is quicker than a hop to a
+thread. Moving that log into the file does flush. SQLite would do so inside some unlucky commit;
+here a thread does most of it while commits go on, and they wait only for the rest.
+"""
+
+import asyncio
+import os
+import sqlite3
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from densio_service.storage import FORMAT, StorageUnavailableError
+
+BYTES_A_CHECKPOINT = 2**23
+BYTES_A_COMMIT = 2**13
+"""Beyond its content, since whole pages are written."""
+
+Result = TypeVar("Result")
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(path, timeout=0, isolation_level=None, check_same_thread=False)
+
+
+class Writer:
+    def __init__(self, db: sqlite3.Connection, path: Path, *, fsync: bool) -> None:
+        self._db, self._fsync, self._second = db, fsync, connect(path)
+        self._file = os.open(path, os.O_RDWR)  # Closing it would drop SQLite's locks, so it stays.
+        self._turn, self._bytes = asyncio.Lock(), 0
+        self._checkpoint: asyncio.Task[None] | None = None
+        self._threads = ThreadPoolExecutor(2, "sqlite")  # Uploads can fill the shared ones.
+        db.executescript(f"""
+            PRAGMA wal_autocheckpoint = 0;
+            PRAGMA journal_size_limit = {4 * BYTES_A_CHECKPOINT};
+            PRAGMA synchronous = {"FULL" if fsync else "NORMAL"};
+        """)
+
+    async def write(self, action: Callable[[], Result], size: int) -> Result:
+        """Run something that commits about this many bytes."""
+        async with self._turn:
+            try:
+                result = await self._in_thread(action) if self._fsync else action()
+            except sqlite3.Error as error:
+                self._plan_checkpoint(beside_commits=False)  # which may make room
+                raise StorageUnavailableError(
+                    f"The server cannot write to its storage ({error}). Is the disk full?"
+                ) from error
+            self._bytes += size + BYTES_A_COMMIT
+            if self._bytes >= BYTES_A_CHECKPOINT:
+                self._plan_checkpoint(beside_commits=True)
+        return result
+
+    async def caught_up(self) -> None:
+        """Whoever has much to write waits for this, which keeps the others' wait short."""
+        if self._checkpoint:
+            await asyncio.wait([self._checkpoint])
+
+    def _plan_checkpoint(self, *, beside_commits: bool) -> None:
+        if not self._checkpoint:
+            self._checkpoint = asyncio.create_task(self._take_checkpoint(beside_commits))
+
+    async def _take_checkpoint(self, beside_commits: bool) -> None:
+        # Only a pass that follows a commit runs beside others. Before SQLite 3.51.3, one that began
+        # just as a commit restarted a fully copied log could lose pages.
+        if beside_commits:
+            await self._in_thread(self._copy_log)
+        async with self._turn:
+            await self._in_thread(self._empty_log)
+            self._checkpoint, self._bytes = None, 0
+
+    def _in_thread(self, action: Callable[[], Result]) -> asyncio.Future[Result]:
+        return asyncio.wrap_future(self._threads.submit(action))
+
+    def _copy_log(self) -> None:
+        with suppress(sqlite3.Error, OSError):
+            self._second.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            os.fsync(self._file)
+
+    def _empty_log(self) -> None:
+        with suppress(sqlite3.Error):
+            self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            self._db.execute(f"PRAGMA user_version = {FORMAT}")  # Restarting it flushes, too.
+
+    async def close(self) -> None:
+        await self.caught_up()
+        self._threads.shutdown()
+        self._second.close()
+        with suppress(sqlite3.Error):  # While it runs, the log reuses the room that it frees.
+            self._db.executescript("PRAGMA incremental_vacuum")
+        self._db.close()
+        os.close(self._file)
