@@ -6,7 +6,6 @@ import socket
 import sys
 from contextlib import AsyncExitStack, suppress
 
-import numpy as np
 import uvicorn
 from uvicorn.loops.auto import auto_loop_factory
 
@@ -14,11 +13,8 @@ from densio_service.api.app import create_app
 from densio_service.api.service import Service, opened
 from densio_service.api.transport import GatheringProtocol
 from densio_service.compiling import notice_of_compiling
-from densio_service.readings import Batch
 from densio_service.settings import Settings
-from densio_service.streams.declaration import Declaration
-from densio_service.streams.records import Write
-from densio_service.streams.stream import Stream
+from densio_service.streams.rehearsal import rehearse
 
 KEEP_ALIVE_SECONDS = 75
 """Longer than a sensor's usual pause, and than the idle time of common proxies."""
@@ -88,15 +84,8 @@ def _config(service: Service) -> uvicorn.Config:
 
 
 def compile_streams() -> None:
-    """Run each kernel that streams use, so that no request waits for the compiler."""
     with notice_of_compiling(_say):
-        values = np.random.default_rng(0).normal(size=100)
-        for declaration in Declaration(), Declaration(edges=[0.0]):
-            stream = Stream(declaration, created=0.0)
-            stream.write(Write("", Batch(values)), arrival=0.0)
-            for law in stream.model.current(), stream.model.forecast(), stream.model.forecast(2):
-                law.pdf(law.grid()), law.mean()
-            stream.model.chain()
+        rehearse()
 
 
 def _allow_many_sockets() -> None:

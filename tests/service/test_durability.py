@@ -1,6 +1,5 @@
 """Real kills, a really full file system, and data that must not be touched."""
 
-import itertools
 import json
 import shutil
 import signal
@@ -129,7 +128,7 @@ def test_a_full_disk_gives_503_and_memory_stays_with_the_log(start):
     http, process = server.http, psutil.Process(server.process.pid)
     process.rlimit(psutil.RLIMIT_FSIZE, (300_000, psutil.RLIM_INFINITY))
     write = {"url": "/v1/streams/s/observations", "json": {"values": list(range(1000))}}
-    accepted = next(n for n in itertools.count() if not http.post(**write).is_success) * 1000
+    accepted = 1000 * sum(http.post(**write).is_success for _ in range(200))
     refused = http.post(**write)
     assert (refused.status_code, refused.headers["retry-after"]) == (503, "5")
     assert http.get("/healthz").status_code == 503

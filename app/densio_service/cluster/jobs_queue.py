@@ -11,10 +11,10 @@ from contextlib import asynccontextmanager, suppress
 from nats.aio.msg import Msg
 from nats.js.api import AckPolicy, ConsumerConfig, RetentionPolicy, StreamConfig
 
+from densio_service.background import in_background
 from densio_service.cluster.broker import Broker
 from densio_service.cluster.jobs_records import append_after
 from densio_service.cluster.retries import UNAVAILABLE, insist
-from densio_service.jobs.background import in_background
 from densio_service.jobs.store import Job
 
 SECONDS_OF_SILENCE = 15

@@ -13,9 +13,9 @@ from nats.aio.msg import Msg
 from nats.js.api import Header, StreamConfig
 from nats.js.errors import BadRequestError, NotFoundError
 
+from densio_service.background import in_background
 from densio_service.cluster.broker import Broker
 from densio_service.cluster.retries import SECONDS_PER_REQUEST, UNAVAILABLE, insist
-from densio_service.jobs.background import in_background
 from densio_service.jobs.store import Change, Job
 
 SECONDS_BETWEEN_READS = 2

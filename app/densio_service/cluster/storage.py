@@ -16,6 +16,7 @@ from typing import Any
 import msgspec
 from nats.js.errors import APIError
 
+from densio_service.background import in_background
 from densio_service.cluster.broker import UNAVAILABLE, Broker
 from densio_service.cluster.log import Log, PurgedError
 from densio_service.cluster.objects import MissingObjectError, Objects
@@ -96,13 +97,9 @@ class NatsStorage:
     @asynccontextmanager
     async def feeding(self, fold: Fold) -> AsyncIterator[None]:
         self._ready = asyncio.get_running_loop().create_future()
-        following = asyncio.create_task(self._keep_following(fold))
-        try:
+        async with in_background(self._keep_following(fold)):
             await self._ready
             yield
-        finally:
-            following.cancel()
-            await asyncio.wait([following])
 
     async def reach(self, position: int) -> None:
         """Until the fold has applied the log up to here."""
@@ -180,16 +177,13 @@ class NatsStorage:
         self._loads += 1
         self.position = await self._snapshots.load(self._shard.partitions, fold)
         self.log_bytes, self.unsaved_bytes = await self._log.size(), 0
-        marking = asyncio.create_task(self._find_end())
-        try:
-            async with aclosing(self._log.follow(self.position)) as messages:
-                async for sequence, data in messages:
-                    await self._take(decode_message(data), sequence, fold)
-                    self.position = sequence
-                    self._advanced.set()
-                    self._advanced.clear()
-        finally:
-            marking.cancel()
+        messages = self._log.follow(self.position)
+        async with in_background(self._find_end()), aclosing(messages):
+            async for sequence, data in messages:
+                await self._take(decode_message(data), sequence, fold)
+                self.position = sequence
+                self._advanced.set()
+                self._advanced.clear()
 
     async def _find_end(self) -> None:
         """The fold is current once a mark that was sent after loading has come back."""

@@ -8,9 +8,9 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
+from densio_service.background import in_background
 from densio_service.errors import Problem
 from densio_service.jobs import life
-from densio_service.jobs.background import in_background
 from densio_service.jobs.pool import Pool
 from densio_service.jobs.store import INPUTS, Change, Job, JobStore
 from densio_service.jobs.worker import Order, Report

@@ -12,10 +12,10 @@ from tempfile import TemporaryDirectory
 from typing import Any, get_args
 
 from densio_service import limits
+from densio_service.background import in_background
 from densio_service.errors import Problem
 from densio_service.hub import Hub
 from densio_service.jobs import life
-from densio_service.jobs.background import in_background
 from densio_service.jobs.runner import Runner
 from densio_service.jobs.store import Arrays, Job, JobStore, Kind, Status
 from densio_service.settings import Settings

@@ -33,7 +33,8 @@ class Writer:
         self._file = os.open(path, os.O_RDWR)  # Closing it would drop SQLite's locks, so it stays.
         self._turn, self._bytes = asyncio.Lock(), 0
         self._checkpoint: asyncio.Task[None] | None = None
-        self._threads = ThreadPoolExecutor(2, "sqlite")  # Uploads can fill the shared ones.
+        # Their own, since uploads can fill the shared ones; and one for each connection.
+        self._thread, self._second_thread = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         db.executescript(f"""
             PRAGMA wal_autocheckpoint = 0;
             PRAGMA journal_size_limit = {4 * BYTES_A_CHECKPOINT};
@@ -68,13 +69,13 @@ class Writer:
         # Only a pass that follows a commit runs beside others. Before SQLite 3.51.3, one that began
         # just as a commit restarted a fully copied log could lose pages.
         if beside_commits:
-            await self._in_thread(self._copy_log)
+            await asyncio.wrap_future(self._second_thread.submit(self._copy_log))
         async with self._turn:
             await self._in_thread(self._empty_log)
             self._checkpoint, self._bytes = None, 0
 
     def _in_thread(self, action: Callable[[], Result]) -> asyncio.Future[Result]:
-        return asyncio.wrap_future(self._threads.submit(action))
+        return asyncio.wrap_future(self._thread.submit(action))
 
     def _copy_log(self) -> None:
         with suppress(sqlite3.Error, OSError):
@@ -88,7 +89,8 @@ class Writer:
 
     async def close(self) -> None:
         await self.caught_up()
-        self._threads.shutdown()
+        self._thread.shutdown()
+        self._second_thread.shutdown()
         self._second.close()
         with suppress(sqlite3.Error):  # While it runs, the log reuses the room that it frees.
             self._db.executescript("PRAGMA incremental_vacuum")

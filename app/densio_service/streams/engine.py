@@ -9,9 +9,10 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import partial
 
+from densio_service.background import in_background
 from densio_service.errors import Problem, internal_error, unchanged
 from densio_service.hub import Hub
 from densio_service.settings import Settings
@@ -37,7 +38,7 @@ logger = logging.getLogger(__name__)
 LOG_BYTES_A_SNAPSHOT = 2**14
 """Snapshots wait for this much log per changed stream, which keeps their share of CPU small."""
 
-SECONDS_BETWEEN_CHECKS = 0.5
+SECONDS_BETWEEN_CHECKS, SECONDS_BETWEEN_PROBES = 0.5, 2.0
 
 Submission = tuple[Sequence[AnyCommand], Ticket | None, asyncio.Future[list[Result]]]
 
@@ -51,7 +52,7 @@ class Engine:
         self.failed_saves = 0
         self._waiting: list[Submission] = []
         self._alerts: list[Alert] = []
-        self._work, self._stopping = asyncio.Event(), asyncio.Event()
+        self._work, self._is_stopping = asyncio.Event(), False
 
     def submit(
         self, commands: Sequence[AnyCommand], ticket: Ticket | None = None
@@ -72,21 +73,18 @@ class Engine:
         """Recover the state, then commit and take snapshots until the block ends."""
         async with self.storage.feeding(self.state):
             committing = asyncio.create_task(self._keep_committing())
-            saving = asyncio.create_task(self._keep_log_short())
             try:
-                yield
+                async with in_background(self._keep_log_short(), self._keep_probing()):
+                    yield
             finally:
-                self._stopping.set()
+                self._is_stopping = True
                 self._work.set()
                 await committing
-                if self.storage.is_shared:
-                    saving.cancel()
-                await asyncio.wait([saving])
                 if not self.storage.is_shared:
                     await self._save()
 
     async def _keep_committing(self) -> None:
-        while self._waiting or not self._stopping.is_set():
+        while self._waiting or not self._is_stopping:
             if not self._waiting:
                 self._work.clear()
                 await self._work.wait()
@@ -126,24 +124,32 @@ class Engine:
         self.readings.add(results)
         return results
 
-    async def _keep_log_short(self) -> None:
-        while not self._stopping.is_set():
-            enough = LOG_BYTES_A_SNAPSHOT * len(self.state.unsaved)
-            if self.fault:  # Find out if it has passed, even if nobody writes to a sick server.
+    async def _keep_probing(self) -> None:
+        """Find out if a fault has passed, even if nobody writes to a sick server."""
+        while True:
+            fault = self.fault
+            await asyncio.sleep(SECONDS_BETWEEN_PROBES)
+            if fault and self.fault:
                 await self.submit([])
-            elif self.storage.unsaved_bytes >= max(self.settings.snapshot_bytes, enough):
+
+    async def _keep_log_short(self) -> None:
+        while True:
+            enough = LOG_BYTES_A_SNAPSHOT * len(self.state.unsaved)
+            if self.storage.unsaved_bytes >= max(self.settings.snapshot_bytes, enough):
                 await self._save()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._stopping.wait(), SECONDS_BETWEEN_CHECKS)
+            await asyncio.sleep(SECONDS_BETWEEN_CHECKS)
 
     async def _save(self) -> None:
         cut = self.state.cut()
+        unsaved = cut.changed
         try:
             await self.storage.save(cut)
+            unsaved = set()
         except (StorageUnavailableError, Problem) as error:
             logger.error("Cannot save snapshots, so the log stays. %s", error)
-            self.state.unsaved |= cut.changed
             self.failed_saves += 1
+        finally:  # Also if it is cancelled, or the last round would drop a log that they need.
+            self.state.unsaved |= unsaved
 
 
 def share_out(results: list[Result], waiting: list[Submission]) -> None:

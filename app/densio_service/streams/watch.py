@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
+from densio_service.background import in_background
 from densio_service.errors import Problem
 from densio_service.streams.engine import Engine
 from densio_service.streams.pulse import LEAST_SILENCE
@@ -32,13 +33,8 @@ class Watch:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         self._listening_since = time.time()
-        tasks = [asyncio.create_task(job) for job in (self._keep_telling(), self._keep_listening())]
-        try:
+        async with in_background(self._keep_telling(), self._keep_listening()):
             yield
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
 
     async def tell(self) -> float:
         """Put all live events so far in the fleet's list, which wakes every stream.

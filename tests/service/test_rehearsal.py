@@ -1,0 +1,50 @@
+"""A kernel that the start does not run would be compiled inside a request, stalling all others."""
+
+import subprocess
+import sys
+
+SCRIPT = """
+import gc
+import numpy as np
+from numba.core.dispatcher import Dispatcher
+from densio_service.laws import Where, describe
+from densio_service.readings import Batch, batch_of
+from densio_service.streams.declaration import Declaration
+from densio_service.streams.records import Write
+from densio_service.streams.rehearsal import rehearse
+from densio_service.streams.reports import summarise
+from densio_service.streams.stream import Stream
+
+def entered():
+    kernels = (each for each in gc.get_objects() if isinstance(each, Dispatcher))
+    return {(k.py_func.__module__, k.__name__, len(k.signatures)) for k in kernels if k.signatures}
+
+rehearse()
+before, rng, n = entered(), np.random.default_rng(1), 3000
+noise, counts = rng.normal(size=n), rng.poisson(3, n).astype(float)
+for declared, batch in [
+    *(({}, Batch(values)) for values in (
+        np.append(noise, 99), noise[:1], noise[:5], np.ones(n), counts, noise.round(1), noise.cumsum(), np.exp(3 * noise),
+        noise.clip(min=1), noise + 9 * np.sin(np.arange(n) / 8), noise + 9 * (np.arange(n) > 2000),
+        np.where(counts > 6, np.nan, noise), np.arange(n) % 2.0,
+    )),
+    ({}, Batch(noise, rng.permutation(n).astype(float))),
+    ({}, batch_of([f"mode {count}" for count in counts], None)),
+    ({"discrete": True}, Batch(noise)),
+    ({"discrete": False}, Batch(counts)),
+    ({"states": [0, 1, 2], "half_life": 9.0}, Batch(counts)),
+]:
+    stream = Stream(Declaration(**declared), 0.0)
+    stream.use_default(1.0)
+    stream.write(Write("", batch, scores=True), 5000.0)
+    model = Stream.restored(stream.snapshot()).model
+    for law in model.current(), model.forecast(), model.forecast(3), model.forecast(500):
+        describe(law, Where()), describe(law, Where(x=(1.0,), q=(0.5,)))
+    model.chain(), summarise("", stream)
+print(*sorted(entered() - before), sep="\\n", end="")
+"""
+
+
+def test_the_start_runs_every_kernel_that_a_request_can():
+    done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("", "")
