@@ -1,69 +1,65 @@
 """Tells subscribers that something changed, no more often than each one wants.
 
 Nothing is queued but the fact of a change, once for each subscription. What is sent is rendered
-when the subscriber is ready for it, so a slow one just skips states.
+when its turn comes and the subscriber is ready for it, so a slow one just skips states. All wait
+in one line, so when the processor is short, all skip alike.
 """
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable, Hashable, Iterable
 from dataclasses import dataclass
+from time import perf_counter
 
 from densio_service.errors import Problem
 
 LONGEST_INTERVAL = 86_400
 SECONDS_TO_RETRY = 1.0
 
+SHORTEST_ROUND, LONGEST_ROUND = 0.001, 0.01
+"""Seconds of pushing. Within these, a round lasts as long as other work took since the last."""
+
+AT_ONCE, SECONDS_TO_OVERTAKE = 32, 0.02
+"""So many pushes may wait for other replicas together. The line goes on without a slow one."""
+
 EVENTS = ("events",)
 """The topic of the fleet's events. A stream's topic is its name."""
-
-Render = Callable[[], Awaitable[str | None]]
-"""Gives the message to send now, if there is one."""
 
 
 @dataclass(eq=False, slots=True)
 class Subscription:
     topic: Hashable
     interval: float
-    render: Render
-    outbox: "asyncio.Queue[Subscription]"
+    push: Callable[["Subscription"], Awaitable[None]]
+    """Sends the news, if there is any. Raises a Problem to be called again later."""
     active: bool = True
-    pending: asyncio.Handle | None = None
+    changed: bool = False
+    """Since its last push began. If so, another is on its way."""
+    is_pushing: bool = False
     not_before: float = 0.0
-
-    def wake(self) -> None:
-        if not self.pending:
-            loop = asyncio.get_running_loop()
-            delay = min(max(self.not_before - loop.time(), 0), LONGEST_INTERVAL)
-            self.pending = loop.call_later(delay, self.outbox.put_nowait, self)
-
-    async def take(self) -> str | None:
-        """Called when the subscription comes out of its outbox."""
-        self.pending = None
-        self.not_before = asyncio.get_running_loop().time() + self.interval
-        try:
-            return await self.render() if self.active else None
-        except Problem:  # An outage, after which there may be no change to prompt the push.
-            self.not_before = asyncio.get_running_loop().time() + SECONDS_TO_RETRY
-            self.wake()
-            return None
+    timer: asyncio.Handle | None = None
 
 
 class Hub:
     def __init__(self, limit: int) -> None:
         self._limit, self.subscriptions = limit, 0
         self._by_topic: dict[Hashable, set[Subscription]] = {}
+        self._line = deque[Subscription]()
+        self._serving: asyncio.Task[None] | None = None
+        self._pushing: set[asyncio.Task[None]] = set()
+        self._round_began = self._round_ends = 0.0
 
     def add(self, subscription: Subscription) -> None:
         if self.subscriptions >= self._limit:
             raise Problem(429, f"The limit is {self._limit:,} subscriptions (--max-subscriptions).")
         self._by_topic.setdefault(subscription.topic, set()).add(subscription)
         self.subscriptions += 1
-        subscription.wake()
+        self.wake(subscription)
 
     def remove(self, subscription: Subscription) -> None:
         subscription.active = False
-        if subscription.pending:
-            subscription.pending.cancel()
+        if subscription.timer:
+            subscription.timer.cancel()
         self.subscriptions -= 1
         self._by_topic[subscription.topic].remove(subscription)
         if not self._by_topic[subscription.topic]:
@@ -72,7 +68,65 @@ class Hub:
     def notify(self, topics: Iterable[Hashable]) -> None:
         for topic in filter(self._by_topic.__contains__, topics):
             for subscription in self._by_topic[topic]:
-                subscription.wake()
+                if not subscription.changed:
+                    self.wake(subscription)
 
     def notify_all(self) -> None:
         self.notify(self._by_topic)
+
+    def wake(self, subscription: Subscription) -> None:
+        was_changed, subscription.changed = subscription.changed, True
+        if not (was_changed or subscription.is_pushing):
+            self._schedule(subscription)
+
+    def _schedule(self, subscription: Subscription) -> None:
+        if subscription.active:
+            delay = max(subscription.not_before - (now := perf_counter()), 0)
+            subscription.not_before = now + delay
+            subscription.timer = asyncio.get_running_loop().call_later(
+                min(delay, LONGEST_INTERVAL), self._line_up, subscription
+            )
+
+    def _line_up(self, subscription: Subscription) -> None:
+        subscription.timer = None
+        self._line.append(subscription)
+        if self._serving is None:
+            self._serving = asyncio.create_task(self._serve_line())
+
+    async def _serve_line(self) -> None:
+        self._round_ends, at_once = perf_counter(), 1
+        while self._line:
+            self._round_began = 0.0
+            pushers = [asyncio.create_task(self._push_a_round()) for _ in range(at_once)]
+            await asyncio.sleep(0)
+            # One pusher does all a round's work, unless it has to wait.
+            waiting = [pusher for pusher in pushers if not pusher.done()]
+            at_once = min(2 * len(waiting), AT_ONCE) or 1
+            if waiting:
+                self._pushing.update(waiting)
+                for pusher in waiting:
+                    pusher.add_done_callback(self._pushing.discard)
+                await asyncio.wait(waiting, timeout=SECONDS_TO_OVERTAKE)
+        self._serving = None
+
+    async def _push_a_round(self) -> None:
+        if not self._round_began:
+            self._round_began = now = perf_counter()
+            self._round_ends = now + min(max(now - self._round_ends, SHORTEST_ROUND), LONGEST_ROUND)
+        while self._line and (now := perf_counter()) < self._round_ends:
+            subscription = self._line.popleft()
+            if subscription.active:
+                await self._push(subscription, now)
+
+    async def _push(self, subscription: Subscription, now: float) -> None:
+        subscription.changed, subscription.is_pushing = False, True
+        # Counted from when it was due, so that a short wait in line does not lower its rate.
+        began = max(subscription.not_before, now - subscription.interval / 2)
+        subscription.not_before = began + subscription.interval
+        try:
+            await subscription.push(subscription)
+        except Problem:  # An outage, after which there may be no change to prompt the push.
+            subscription.changed, subscription.not_before = True, perf_counter() + SECONDS_TO_RETRY
+        subscription.is_pushing = False
+        if subscription.changed:
+            self._schedule(subscription)

@@ -39,8 +39,11 @@ PUSH_RATE = 100
 SECONDS_AHEAD = 86_400
 """How far a reading's time may lie in the future."""
 
-SECONDS_STALLED = 30
-"""How long a sender may pause in the middle of a body."""
+SMALL_BYTES = 2**18
+"""A request's head, and a body or socket message that needs no part of the shared memory."""
+
+BYTES_A_SECOND = 1000
+"""The slowest that a client may send a body or message, or read a reply."""
 
 FINISHED_JOBS = 10_000
 """Finished jobs that are kept. Beyond this, the oldest expire early."""

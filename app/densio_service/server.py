@@ -5,13 +5,16 @@ import gc
 import socket
 import sys
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 
 import uvicorn
 from uvicorn.loops.auto import auto_loop_factory
 
 from densio_service.api.app import create_app
+from densio_service.api.connection import Connection
+from densio_service.api.patience import drop_stalled
 from densio_service.api.service import Service, opened
-from densio_service.api.transport import GatheringProtocol
+from densio_service.api.wire import Wire
 from densio_service.compiling import notice_of_compiling
 from densio_service.settings import Settings
 from densio_service.streams.rehearsal import rehearse
@@ -20,6 +23,7 @@ KEEP_ALIVE_SECONDS = 75
 """Longer than a sensor's usual pause, and than the idle time of common proxies."""
 
 SECONDS_TO_DRAIN = 5
+TICKS_A_SECOND = 10
 
 
 class Server(uvicorn.Server):
@@ -28,6 +32,11 @@ class Server(uvicorn.Server):
     def __init__(self, service: Service, running: AsyncExitStack) -> None:
         super().__init__(_config(service))
         self._service, self._running = service, running
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % TICKS_A_SECOND == 0:
+            await drop_stalled(self.server_state.connections, self._service.settings)  # type: ignore[arg-type]
+        return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._service.jobs.stop_waiting()
@@ -66,11 +75,13 @@ async def _serve(settings: Settings) -> None:
 
 def _config(service: Service) -> uvicorn.Config:
     settings = service.settings
+    ping_seconds = settings.stall_seconds * 2 / 3
     return uvicorn.Config(
         create_app(service),
         host=settings.host,
         port=settings.port,
-        http=GatheringProtocol,
+        http=partial(Connection, service),  # type: ignore[arg-type]
+        ws=partial(Wire, service),  # type: ignore[arg-type]
         lifespan="off",
         log_level="warning",  # Below it, uvicorn logs URLs, where a careless client puts tokens.
         access_log=False,
@@ -79,6 +90,8 @@ def _config(service: Service) -> uvicorn.Config:
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=SECONDS_TO_DRAIN,
         ws_max_size=settings.max_body_bytes,
+        ws_ping_interval=ping_seconds,
+        ws_ping_timeout=ping_seconds,
         ws_per_message_deflate=False,
     )
 

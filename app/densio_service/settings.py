@@ -34,6 +34,13 @@ class Settings(BaseSettings):
     )
     max_streams: int = Field(50_000, ge=1, description="Most streams")
     max_body_bytes: int = Field(64 * 2**20, ge=1024, description="Largest body or socket message")
+    max_buffered_bytes: int = Field(
+        2**28, ge=0, description="Memory that large bodies and socket messages share"
+    )
+    stall_seconds: int = Field(
+        30, ge=1, description="How long a client may keep the server waiting"
+    )
+    max_connections: int = Field(60_000, ge=1, description="Most open connections of any kind")
     max_sockets: int = Field(10_000, ge=1, description="Most open WebSockets")
     max_subscriptions: int = Field(100_000, ge=1, description="Most subscriptions, on all sockets")
     workers: int = Field(2, ge=1, description="Jobs that run at once")

@@ -1,15 +1,16 @@
-"""Reading a request's body, within a limit of size and of patience."""
+"""Reading a request's body, within a limit of size."""
 
 import asyncio
+import io
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 
-from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive
 
-from densio_service import limits
+from densio_service.api.budget import Claim
 from densio_service.errors import Problem
 from densio_service.formats import float64
+from densio_service.limits import SMALL_BYTES
 
 Headers = Mapping[bytes, bytes]
 
@@ -31,10 +32,26 @@ def idempotency_key(headers: Headers) -> str | None:
     return None if key is None else key.decode("latin-1")
 
 
-async def read_body(headers: Headers, receive: Receive, limit: int) -> bytes:
-    chunks: list[bytes] = []
-    await copy_body(headers, receive, limit, chunks.append)
-    return b"".join(chunks)
+async def read_body(headers: Headers, receive: Receive, limit: int, claim: Claim) -> bytes:
+    """The claim grows with the body. Give it up once the request has been handled."""
+    declared = int(headers.get(b"content-length", 0))
+    if 0 < declared <= min(limit, SMALL_BYTES) and b"content-encoding" not in headers:
+        body = b""  # The usual case, in which nothing needs watching.
+        while (message := await receive())["type"] == "http.request":
+            body += message["body"]
+            if not message["more_body"]:
+                return bytes(body)
+        raise _cut_off()
+    if declared <= limit:
+        claim.check(declared)
+    buffer = io.BytesIO()
+
+    def keep(chunk: bytes) -> None:
+        claim.resize(buffer.tell() + len(chunk))
+        buffer.write(chunk)
+
+    await copy_body(headers, receive, limit, keep)
+    return buffer.getvalue()
 
 
 async def copy_body(
@@ -55,8 +72,8 @@ async def copy_body(
             await gzip.copy(message, limit, write)
         if not message["more_body"]:
             return
-        message = await _soon(receive)
-    raise ClientDisconnect
+        message = await receive()
+    raise _cut_off()
 
 
 async def peek(headers: Headers, receive: Receive, size: int) -> tuple[bytes, Receive]:
@@ -64,7 +81,7 @@ async def peek(headers: Headers, receive: Receive, size: int) -> tuple[bytes, Re
     seen = [await receive()]
     start = seen[0].get("body", b"")
     while len(start) < size and seen[-1].get("more_body"):
-        seen.append(await _soon(receive))
+        seen.append(await receive())
         start += seen[-1].get("body", b"")
 
     async def replay() -> Message:
@@ -77,6 +94,10 @@ async def peek(headers: Headers, receive: Receive, size: int) -> tuple[bytes, Re
 
 def too_large(limit: int) -> Problem:
     return Problem(413, f"This body may have at most {limit:,} bytes. Send less at a time.")
+
+
+def _cut_off() -> Problem:
+    return Problem(408, "The connection ended before the body did.")
 
 
 def _is_gzipped(headers: Headers) -> bool:
@@ -113,11 +134,3 @@ class _Gzip:
             except zlib.error:
                 raise Problem(400, "Content-Encoding says gzip, but the body is not.") from None
             data = self._member.unused_data or self._member.unconsumed_tail
-
-
-async def _soon(receive: Receive) -> Message:
-    try:
-        async with asyncio.timeout(limits.SECONDS_STALLED):
-            return await receive()
-    except TimeoutError:
-        raise Problem(408, f"The body paused for {limits.SECONDS_STALLED} seconds.") from None

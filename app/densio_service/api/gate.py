@@ -4,12 +4,12 @@ import logging
 from time import perf_counter
 
 import msgspec
-from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from densio_service.api import plain, tables
 from densio_service.api.access import Role
 from densio_service.api.bodies import Headers, read_body
+from densio_service.api.budget import Claim
 from densio_service.api.parameters import decode_name, read_options
 from densio_service.api.plain import PlainRoute
 from densio_service.api.replies import problem_response
@@ -41,20 +41,23 @@ class Gate:
         except Problem as problem:
             self._service.requests.refusals[problem.status] += 1
             await problem_response(problem)(scope, receive, send)
-        except ClientDisconnect:
-            pass
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         method, path, headers = scope["method"], scope["raw_path"], dict(scope["headers"])
         if path != b"/healthz":
             self._service.access.role(headers).require(_role_needed(method, path))
         (route, segment), start = plain.match(method, path), perf_counter()
+        claim = Claim(self._service.budget)
         try:
             if route is None:
-                await self._hand_over(scope, headers, receive, send)
+                await self._hand_over(scope, headers, receive, send, claim)
                 return
-            reply = await self._handle(route, segment, scope["query_string"], headers, receive)
+            reply = await self._handle(
+                route, segment, scope["query_string"], headers, receive, claim
+            )
         finally:
+            if claim.size:
+                claim.resize(0)
             is_write = route.bodies if route else path in LINE_PROTOCOL_PATHS
             kind = "write" if is_write else "poll" if route else "other"
             self._service.requests.durations[kind].add(perf_counter() - start)
@@ -63,7 +66,13 @@ class Gate:
         await send({"type": "http.response.body", "body": reply})
 
     async def _handle(
-        self, route: PlainRoute, segment: bytes, query: bytes, headers: Headers, receive: Receive
+        self,
+        route: PlainRoute,
+        segment: bytes,
+        query: bytes,
+        headers: Headers,
+        receive: Receive,
+        claim: Claim,
     ) -> bytes:
         service, is_table = self._service, False
         if route.bodies and headers.get(b"content-type") != b"application/json":
@@ -75,22 +84,22 @@ class Gate:
                 written = await tables.write_table(service, name, choices, headers, receive)
                 return msgspec.json.encode(written)
             limit = service.settings.max_body_bytes
-            body = await read_body(headers, receive, limit) if route.bodies else b""
+            body = await read_body(headers, receive, limit, claim) if route.bodies else b""
             options = read_options(route.options, query)
             return await route.handle(service, name, options, headers, body)
-        except (Problem, ClientDisconnect):
+        except Problem:
             raise
         except Exception:
             logger.exception("%s %s failed.", route.method, route.path)
             raise internal_error() from None
 
     async def _hand_over(
-        self, scope: Scope, headers: Headers, receive: Receive, send: Send
+        self, scope: Scope, headers: Headers, receive: Receive, send: Send, claim: Claim
     ) -> None:
         """Let FastAPI serve the request. Uploads bound their own bodies, on the way to disk."""
         unread: list[Message] = []
         if not (scope["method"] == "POST" and scope["raw_path"].startswith(UPLOAD_PATHS)):
-            body = await read_body(headers, receive, self._service.settings.max_body_bytes)
+            body = await read_body(headers, receive, self._service.settings.max_body_bytes, claim)
             unread.append({"type": "http.request", "body": body, "more_body": False})
             scope["headers"] = [JSON if pair == CURL_DEFAULT else pair for pair in scope["headers"]]
 

@@ -8,12 +8,13 @@ import msgspec
 from pydantic import Field
 
 from densio_service import limits
+from densio_service.api.answers import MessageId
 from densio_service.api.jobs import report
 from densio_service.api.service import Service
-from densio_service.api.session import MessageId, Session
+from densio_service.api.session import Render, Session
 from densio_service.api.writes import Reply
 from densio_service.errors import Problem
-from densio_service.hub import EVENTS, Render
+from densio_service.hub import EVENTS
 from densio_service.jobs.scheduler import topic
 from densio_service.readings import checked_name
 from densio_service.streams.journal import EventSelection
@@ -83,7 +84,7 @@ async def _watch_events(
     state = service.streams.engine.state
     first = after = state.journal.last if selection.after is None else selection.after
 
-    async def render() -> str | None:
+    async def render() -> bytes | None:
         nonlocal after
         if behind := service.streams.engine.storage.behind:
             raise Problem(503, behind)
@@ -93,7 +94,7 @@ async def _watch_events(
         if after < state.journal.last:
             service.hub.notify([EVENTS])
         is_news = page["events"] or page["missed"]
-        return msgspec.json.encode({"type": "events"} | page).decode() if is_news else None
+        return msgspec.json.encode({"type": "events"} | page) if is_news else None
 
     session.subscribe((EVENTS, selection.stream, selection.prefix), EVENTS, rate, render)
     return first
@@ -103,7 +104,7 @@ def _changes(render: Callable[[], Awaitable[bytes]], subject: dict[str, str]) ->
     """A function that gives the rendering if it has changed, or says once that it is gone."""
     last: int | None = None
 
-    async def changed() -> str | None:
+    async def changed() -> bytes | None:
         nonlocal last
         try:
             text = await render()
@@ -115,6 +116,6 @@ def _changes(render: Callable[[], Awaitable[bytes]], subject: dict[str, str]) ->
             gone = {"type": "deleted" if problem.status == 404 else "reset"}
             text = msgspec.json.encode(gone | subject)
         before, last = last, hash(text)
-        return None if last == before else text.decode()
+        return None if last == before else text
 
     return changed

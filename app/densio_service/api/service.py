@@ -8,6 +8,7 @@ from fastapi import Depends
 from fastapi.requests import HTTPConnection
 
 from densio_service.api.access import Access
+from densio_service.api.budget import Budget
 from densio_service.hub import Hub
 from densio_service.jobs.folders import embedded_jobs
 from densio_service.jobs.scheduler import Scheduler
@@ -24,7 +25,7 @@ class Service:
     ) -> None:
         self.settings, self.hub, self.streams, self.jobs = settings, hub, streams, jobs
         self.access, self.requests = Access(settings), Requests()
-        self.open_sockets = 0
+        self.budget, self.open_sockets = Budget(settings.max_buffered_bytes), 0
 
 
 @asynccontextmanager

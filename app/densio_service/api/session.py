@@ -1,33 +1,33 @@
-"""One open WebSocket: who it is, replies in the order of its messages, and its subscriptions."""
+"""One open WebSocket: who it is, its messages, and its subscriptions."""
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import msgspec
 from fastapi import WebSocket, WebSocketDisconnect
 from pydantic import TypeAdapter
 
 from densio_service.api.access import Role
+from densio_service.api.answers import Answers, MessageId, error
 from densio_service.api.service import Service
-from densio_service.api.writes import PendingReply, Reply, unless_futile
+from densio_service.api.wire import Wire
+from densio_service.api.writes import PendingReply, Reply
 from densio_service.errors import Problem, internal_error
 from densio_service.formats.json import parse
-from densio_service.hub import Render, Subscription
+from densio_service.hub import Subscription
+from densio_service.streams.records import AnyCommand
 
 logger = logging.getLogger(__name__)
 
-UNANSWERED = 256
-"""Messages that are read ahead of their replies. Reading waits beyond this."""
-
 SECONDS_TO_AUTHENTICATE = 10
 POLICY_VIOLATION, TRY_LATER = 1008, 1013
-ACK = {"type": "ack"}
 
 Frame = str | bytes
-MessageId = str | int | None
 
 
 @dataclass
@@ -44,17 +44,26 @@ class Envelope:
 
 
 Handler = Callable[[Envelope, Frame], Awaitable[PendingReply | Reply]]
+Recognise = Callable[[Frame], tuple[MessageId, AnyCommand] | None]
+"""Gives the id and command of a JSON text that is plainly one reading, as the handler would."""
 Begin = Callable[[], Awaitable[None]]
+Render = Callable[[], Awaitable[bytes | None]]
+"""Gives the message to push now, if there is one."""
+
 ENVELOPE, FIELDS = TypeAdapter(Envelope), TypeAdapter(dict[str, object])
 
 
 class Session:
-    def __init__(self, service: Service, socket: WebSocket) -> None:
-        self._service, self._socket = service, socket
+    def __init__(
+        self, service: Service, socket: WebSocket, recognise: Recognise = lambda _: None
+    ) -> None:
+        self._service, self._socket, self._recognise = service, socket, recognise
         self.role: Role = socket.scope["role"]
-        self._replies = asyncio.Queue[tuple[MessageId, PendingReply | Reply | Problem]](UNANSWERED)
-        self._outbox = asyncio.Queue[Subscription]()
+        self._wire: Wire = socket.state.wire
+        self._submit: Callable[[list[AnyCommand]], Any] = service.streams.submit
+        self._answers = Answers(self._wire)
         self._subscriptions: dict[Hashable, Subscription] = {}
+        self._held_up: dict[Hashable, None] = {}  # the keys of those that found the client behind
 
     def subscribe(self, key: Hashable, topic: Hashable, rate: float, render: Render) -> None:
         """Push what `render` gives, now and when the topic changes.
@@ -63,8 +72,9 @@ class Session:
         """
         if earlier := self._subscriptions.pop(key, None):
             self._service.hub.remove(earlier)
+            self._held_up.pop(key, None)
         if rate:
-            subscription = Subscription(topic, 1 / rate, render, self._outbox)
+            subscription = Subscription(topic, 1 / rate, partial(self._push, key, render))
             self._service.hub.add(subscription)
             self._subscriptions[key] = subscription
 
@@ -75,15 +85,13 @@ class Session:
             limit = service.settings.max_sockets
             raise Problem(503, f"The limit is {limit:,} open sockets (--max-sockets).")
         service.open_sockets += 1
+        self._wire.on_writable = self._catch_up
         try:
             await self._socket.accept()
             if await self._admit(handle, begin):
-                async with asyncio.TaskGroup() as tasks:
-                    tasks.create_task(self._keep_replying())
-                    tasks.create_task(self._keep_pushing())
-                    while True:
-                        await self._take(await self._receive(), handle)
-        except* WebSocketDisconnect:
+                while True:
+                    await self._take(await self._receive(), handle)
+        except WebSocketDisconnect:
             pass
         finally:
             service.open_sockets -= 1
@@ -92,12 +100,14 @@ class Session:
 
     async def _admit(self, handle: Handler, begin: Begin | None) -> bool:
         try:
-            if self.role is Role.STRANGER:
-                await self._take(await self._authenticate(), handle)
+            greeting = await self._authenticate() if self.role is Role.STRANGER else None
+            self._wire.may_send_large = True
+            if greeting is not None:
+                await self._take(greeting, handle)
             if begin:
                 await begin()
         except Problem as problem:
-            await self._send(_error(problem))
+            self._wire.send_texts([msgspec.json.encode(error(problem))])
             with suppress(RuntimeError):  # The client may have closed first.
                 is_passing = problem.status in (429, 503)
                 await self._socket.close(TRY_LATER if is_passing else POLICY_VIOLATION)
@@ -114,62 +124,59 @@ class Session:
                 return frame
         raise Problem(401, 'Send {"type": "auth", "token": …} first, with a valid token.')
 
+    async def _receive(self) -> Frame:
+        """The next message that is not one reading. Only this ends the session, so that what a
+        client sent before closing is still taken."""
+        self._wire.shortcut = self._take_reading if self.role is Role.WRITER else None
+        while (message := await self._wire.receive())["type"] == "websocket.receive":
+            text = message.get("text")
+            if text is None or not (self._wire.shortcut and self._take_reading(text)):
+                self._wire.shortcut = None  # No reading may overtake it.
+                return message.get("bytes") or b"" if text is None else text
+        raise WebSocketDisconnect
+
+    def _take_reading(self, text: Frame) -> bool:
+        if self._answers.has_room() and (reading := self._recognise(text)):
+            self._answers.owe(reading[0], self._submit([reading[1]]))
+            return True
+        return False
+
     async def _take(self, frame: Frame, handle: Handler) -> None:
         envelope = Envelope()
-        reply: PendingReply | Reply | Problem
+        reply: PendingReply | Reply
         try:
             envelope = _open(frame)
             only_token = envelope.token and parse(FIELDS, frame).keys() <= {"token", "id"}
             is_greeting = envelope.type == "auth" or only_token
             reply = {"type": "authenticated"} if is_greeting else await handle(envelope, frame)
         except Problem as problem:
-            reply = problem
-        await self._replies.put((envelope.id, reply))
+            reply = error(problem)
+        self._answers.owe_reply(envelope.id, reply)
+        await self._answers.make_room(len(frame))
 
-    async def _keep_replying(self) -> None:
-        while True:
-            message_id, reply = await self._replies.get()
-            try:
-                message = ACK | unless_futile(await reply()) if callable(reply) else reply
-            except Problem as problem:
-                message = problem
-            if isinstance(message, Problem):
-                message = _error(message)
-            await self._send(message if message_id is None else message | {"id": message_id})
+    async def _push(self, key: Hashable, render: Render, subscription: Subscription) -> None:
+        if not self._wire.writable.is_set():
+            self._held_up[key] = None
+            return
+        try:
+            text = await render()
+        except Problem:
+            raise
+        except Exception:
+            logger.exception("A push about %r failed.", subscription.topic)
+            text = msgspec.json.encode(error(internal_error()))
+        if text is not None and subscription.active:
+            self._wire.send_texts([text])
 
-    async def _keep_pushing(self) -> None:
-        while True:
-            subscription = await self._outbox.get()
-            try:
-                text = await subscription.take()
-            except Exception:
-                logger.exception("A push about %r failed.", subscription.topic)
-                text = msgspec.json.encode(_error(internal_error())).decode()
-            if text is not None:
-                await self._send_text(text)
-            await asyncio.sleep(0)  # A socket with many subscriptions must not hog the loop.
-
-    async def _receive(self) -> Frame:
-        message = await self._socket.receive()
-        if message["type"] == "websocket.disconnect":
-            raise WebSocketDisconnect
-        frame: Frame = message["bytes"] if message.get("text") is None else message["text"]
-        return frame
-
-    async def _send(self, message: Reply) -> None:
-        await self._send_text(msgspec.json.encode(message).decode())
-
-    async def _send_text(self, text: str) -> None:
-        # Only reading ends the session, so that what a client sent before closing is still taken.
-        with suppress(WebSocketDisconnect, RuntimeError):
-            await self._socket.send_text(text)
+    def _catch_up(self) -> None:
+        """The client has read what held it up."""
+        self._answers.send_ready()
+        for key in self._held_up:
+            self._service.hub.wake(self._subscriptions[key])
+        self._held_up.clear()
 
 
 def _open(frame: Frame) -> Envelope:
     if isinstance(frame, bytes):
         return Envelope()
     return parse(ENVELOPE, frame)
-
-
-def _error(problem: Problem) -> Reply:
-    return problem.document() | {"type": "error"}

@@ -1,26 +1,32 @@
 """The WebSocket routes, and the messages that they take."""
 
+from functools import partial
 from typing import Literal
 
+import msgspec
 from fastapi import APIRouter, WebSocket
 from pydantic import TypeAdapter
 
 from densio_service.api.access import Role
+from densio_service.api.answers import MessageId
 from densio_service.api.parameters import StreamName, read_options
 from densio_service.api.pushes import Subscribe, Watch, subscribe, watch_job, watch_stream
 from densio_service.api.service import Service, TheService
-from densio_service.api.session import Envelope, Frame, MessageId, Session
+from densio_service.api.session import Envelope, Frame, Session
 from densio_service.api.writes import (
     BatchOptions,
     PendingReply,
     Reply,
     WriteOptions,
+    command_for,
     write_one,
     write_rows,
 )
 from densio_service.errors import Problem
 from densio_service.formats import float64, json
-from densio_service.readings import checked_name
+from densio_service.formats.cells import Cell, read_time
+from densio_service.readings import checked_name, is_name
+from densio_service.streams.records import AnyCommand
 
 router = APIRouter(prefix="/v1")
 
@@ -40,6 +46,18 @@ class ObserveAny(Observe, total=False):
     observations: json.RowList
 
 
+class OneReading(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """The commonest message, which msgspec reads sooner. All else is left to pydantic."""
+
+    value: float
+    time: Cell = None
+    id: MessageId = None
+    stream: str | msgspec.UnsetType = msgspec.UNSET
+    type: Literal["observe"] = "observe"
+
+
+LONGEST_READING = 1000
+read_one = msgspec.json.Decoder(OneReading).decode
 OBSERVE, OBSERVE_ANY, SUBSCRIBE = (
     TypeAdapter(Observe),
     TypeAdapter(ObserveAny),
@@ -49,8 +67,8 @@ OBSERVE, OBSERVE_ANY, SUBSCRIBE = (
 
 @router.websocket("/streams/{name}/ws")
 async def stream_socket(service: TheService, socket: WebSocket, name: StreamName) -> None:
-    session = Session(service, socket)
     options = read_options(StreamSocketOptions, socket.scope["query_string"])
+    session = Session(service, socket, partial(_recognise, name, options))
 
     async def handle(envelope: Envelope, frame: Frame) -> PendingReply:
         session.role.require(Role.WRITER)
@@ -67,8 +85,8 @@ async def stream_socket(service: TheService, socket: WebSocket, name: StreamName
 
 @router.websocket("/ws")
 async def fleet_socket(service: TheService, socket: WebSocket) -> None:
-    session = Session(service, socket)
     options = read_options(WriteOptions, socket.scope["query_string"])
+    session = Session(service, socket, partial(_recognise, None, options))
 
     async def handle(envelope: Envelope, frame: Frame) -> PendingReply | Reply:
         if isinstance(frame, bytes):
@@ -91,6 +109,25 @@ async def job_socket(service: TheService, socket: WebSocket, job_id: str) -> Non
         raise Problem(422, "This socket only pushes.")
 
     await session.run(handle, begin=lambda: watch_job(service, session, job_id, Watch().rate))
+
+
+def _recognise(
+    name: str | None, options: WriteOptions, text: Frame
+) -> tuple[MessageId, AnyCommand] | None:
+    """`name` is that of the socket's own stream. What is at fault is left to the handler."""
+    if len(text) > LONGEST_READING or options.scores:
+        return None
+    try:
+        reading = read_one(text)
+        if reading.stream is not msgspec.UNSET:
+            name = reading.stream if name is None and is_name(reading.stream) else None
+        if name is None:
+            return None
+        time = None if reading.time is None else read_time(reading.time, options.precision)
+        key = None if reading.id is None else str(reading.id)
+        return reading.id, command_for(name, reading.value, time, key)
+    except (msgspec.DecodeError, UnicodeError, Problem):
+        return None
 
 
 def _observe(

@@ -5,9 +5,7 @@ than learning the reading does.
 """
 
 import asyncio
-from typing import Any, cast
-
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from typing import Any
 
 LARGE = 2**16
 """Output is passed on at once from this size, so that a slow reader still holds its sender up."""
@@ -19,28 +17,27 @@ class GatheringTransport:
     def __init__(self, transport: asyncio.Transport) -> None:
         self._transport, self._loop = transport, asyncio.get_running_loop()
         self._gathered = b""
-        self.is_closing = transport.is_closing  # Asked at every request: spare it __getattr__.
+        self.written = 0
+        # These are used all the time: spare them __getattr__.
+        self.is_closing = transport.is_closing
+        self.get_write_buffer_size = transport.get_write_buffer_size
 
     def write(self, data: bytes) -> None:
         if not self._gathered:
-            self._loop.call_soon(self._flush)
+            self._loop.call_soon(self.flush)
         self._gathered += data
         if len(self._gathered) >= LARGE:
-            self._flush()
+            self.flush()
+
+    def flush(self, more: bytes = b"") -> None:
+        data, self._gathered = self._gathered + more, b""
+        if not self.is_closing():
+            self.written += len(data)
+            self._transport.write(data)
 
     def close(self) -> None:
-        self._flush()
+        self.flush()
         self._transport.close()
-
-    def _flush(self) -> None:
-        data, self._gathered = self._gathered, b""
-        if not self.is_closing():
-            self._transport.write(data)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
-
-
-class GatheringProtocol(HttpToolsProtocol):
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(cast(asyncio.Transport, GatheringTransport(transport)))

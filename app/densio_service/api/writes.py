@@ -38,7 +38,7 @@ from densio_service.streams.stream import LOT
 Reply = dict[str, Any]
 PendingReply = Callable[[], Awaitable[Reply]]
 
-ONE_ACCEPTED = Tally(accepted=1)
+ONE_ACCEPTED: Reply = {"accepted": 1, "duplicate": 0, "missing": 0, "stale": 0, "rejected": 0}
 
 
 class WriteOptions(Options):
@@ -48,6 +48,14 @@ class WriteOptions(Options):
 
 class BatchOptions(WriteOptions):
     timed: bool = Field(False, description="Float64 bytes come in pairs: time, then value.")
+
+
+def command_for(name: str, value: float, time: float | None, key: str | None) -> Point | Write:
+    """What `write_one` would submit for one number without scores."""
+    if key is None:
+        return Point(name, value, nan if time is None else time)
+    batch = Batch(np.array((value,)), None if time is None else np.array((time,)))
+    return Write(name, batch, seal(key, encode(batch)))
 
 
 def write_one(
@@ -132,10 +140,15 @@ def write_rows(streams: LocalStreams, rows: Rows, key: str | None, scores: bool)
 
 async def _reply_for_one(pending: Awaitable[list[Result]]) -> Reply:
     (result,) = await pending
+    return reply_to(result)
+
+
+def reply_to(result: Result) -> Reply:
+    """For a write to one stream."""
     if isinstance(result, Problem):
         raise result
     if isinstance(result, int):
-        return _reply(Receipt(ONE_ACCEPTED, result, {}))
+        return ONE_ACCEPTED | {"count": result}
     assert isinstance(result, Receipt)
     return _reply(result)
 

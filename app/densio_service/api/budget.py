@@ -1,0 +1,33 @@
+"""The memory that large bodies and socket messages share, from their first byte to their reply."""
+
+from dataclasses import dataclass
+
+from densio_service import limits
+from densio_service.errors import unchanged
+
+
+@dataclass(slots=True)
+class Budget:
+    limit: int
+    used: int = 0
+
+
+class Claim:
+    """One sender's part. It grows as bytes arrive, so that a promise to send holds nothing."""
+
+    __slots__ = ("_budget", "size")
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget, self.size = budget, 0
+
+    def check(self, size: int) -> None:
+        """Raises a Problem if it cannot grow to this size. A sender that is alone always can."""
+        others = self._budget.used - self.size
+        if others and size > max(limits.SMALL_BYTES, self.size, self._budget.limit - others):
+            raise unchanged("Other large writes fill the memory (--max-buffered-bytes).")
+
+    def resize(self, size: int) -> None:
+        self.check(size)
+        size = size if size > limits.SMALL_BYTES else 0
+        self._budget.used += size - self.size
+        self.size = size

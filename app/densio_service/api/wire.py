@@ -1,0 +1,137 @@
+"""uvicorn's WebSocket connection, with the limits that it lacks, and a way past ASGI.
+
+ASGI wakes a task for each message in and each one out, which costs more than a reading does. So a
+session finds its `Wire` in the scope, sends through it, and may take messages as they are parsed.
+"""
+
+import asyncio
+from collections.abc import Callable, Hashable
+from typing import Any, cast
+
+from uvicorn._types import ASGIReceiveEvent
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.frames import TEXT, CloseCode, Frame
+from websockets.http11 import Request
+
+from densio_service import limits
+from densio_service.api.budget import Claim
+from densio_service.api.patience import Waits
+from densio_service.api.service import Service
+from densio_service.api.transport import GatheringTransport
+from densio_service.errors import Problem
+
+FRAGMENT_BYTES = 64
+"""The memory that a fragment takes beside its content."""
+
+
+class Wire(WebSocketsSansIOProtocol):
+    def __init__(self, service: Service, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.shortcut: Callable[[Any], bool] | None = None
+        """Is offered a text's bytes, unless others wait for `receive`. Says if it took them."""
+        self.on_writable: Callable[[], None] | None = None
+        self.may_send_large = False
+        self.waits, self._claim = Waits(), Claim(service.budget)
+        self._messages = 0
+        self._arriving = 0  # bytes of an unfinished message
+        self._queued = self._in_hand = 0  # bytes of a large one before `receive`, and after
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self.output = cast(GatheringTransport, transport)
+
+    def handle_connect(self, event: Request) -> None:
+        self.app_state = {"wire": self}  # It becomes the scope's "state".
+        super().handle_connect(event)
+
+    def send_texts(self, texts: list[bytes]) -> None:
+        """At once, in one system call. Once the socket is closing, they are dropped."""
+        if not self.close_sent:
+            frames = b""
+            for text in texts:
+                frames += Frame(TEXT, text).serialize(mask=False)
+            self.output.flush(frames)
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        if self.on_writable:
+            self.loop.call_soon(self.on_writable)
+
+    def data_received(self, data: bytes) -> None:
+        WebSocketsSansIOProtocol.data_received(self, data)  # `super()` would show in the cost.
+        if self._arriving or self.conn.reader.buffer or self.frames:
+            fragments = (self.conn.current_size or 0) + FRAGMENT_BYTES * len(self.frames)
+            self._arriving = len(self.conn.reader.buffer) + fragments
+            if self._arriving > limits.SMALL_BYTES and not self.may_send_large:
+                self._refuse(CloseCode.POLICY_VIOLATION, "Send the token before a large message.")
+            self._settle_claim()
+
+    def handle_text(self, event: Frame) -> None:
+        self._messages += 1
+        if not (self.shortcut and event.fin and self.queue.empty() and self.shortcut(event.data)):
+            super().handle_text(event)
+
+    def send_receive_event_to_app(self) -> None:
+        self._messages += 1
+        if (size := sum(map(len, self.frames))) > limits.SMALL_BYTES:
+            self._queued = size  # Reading now pauses until it is received.
+        super().send_receive_event_to_app()
+
+    async def receive(self) -> ASGIReceiveEvent:
+        """To ask for a message is to be done with the one before."""
+        if self._in_hand:
+            self._in_hand = 0
+            self._settle_claim()
+        message = await super().receive()
+        self._in_hand, self._queued = self._queued, 0
+        return message
+
+    def _settle_claim(self) -> None:
+        arriving = self._arriving if self._arriving > limits.SMALL_BYTES else 0
+        try:
+            self._claim.resize(arriving + self._queued + self._in_hand)
+        except Problem as problem:
+            self._refuse(CloseCode.TRY_AGAIN_LATER, problem.detail)
+
+    def awaited(self) -> tuple[Hashable, int]:
+        is_due = self._arriving and not self.read_paused
+        return (self._messages if is_due else None), self._arriving
+
+    def give_up(self) -> None:
+        reason = f"Send a message at {limits.BYTES_A_SECOND:,} bytes a second or more."
+        self._refuse(CloseCode.POLICY_VIOLATION, reason)
+
+    def keepalive_timeout(self) -> None:
+        if self._arriving and self.ping_timeout:  # The pong may be behind that message.
+            self.pong_timer = self.loop.call_later(self.ping_timeout, self.keepalive_timeout)
+        else:
+            super().keepalive_timeout()
+
+    def _refuse(self, code: CloseCode, reason: str) -> None:
+        """Close, but read on for a while: unread bytes would reset the connection and lose why."""
+        self._forget_unfinished()
+        if self.close_sent or self.output.is_closing():
+            self.output.close()
+            return
+        self.conn.fail(code, reason)
+        self.output.flush(b"".join(self.conn.data_to_send()))
+        self.transport.write_eof()
+        self.close_sent = True
+        self.close_timer = self.loop.call_later(self.close_timeout, self.output.close)
+        self.queue.put_nowait({"type": "websocket.disconnect", "code": code})
+
+    def _forget_unfinished(self) -> None:
+        self.conn.reader.discard()
+        self.frames, self._arriving = [], 0
+        self._claim.resize(min(self._claim.size, self._queued + self._in_hand))
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._forget_unfinished()
+        self.resume_writing()  # What is owed can now be dropped.
+
+    def on_task_complete(self, task: asyncio.Task[None]) -> None:
+        super().on_task_complete(task)
+        self.shortcut = self.on_writable = None
+        self.queue, self._queued, self._in_hand = asyncio.Queue(), 0, 0
+        self._settle_claim()
