@@ -7,6 +7,7 @@ folder. `fastmath` stays off: it lets NaN checks vanish.
 
 import contextlib
 import functools
+import gc
 import hashlib
 import inspect
 from collections.abc import Callable, Sequence
@@ -48,6 +49,13 @@ class _ForPython(CPUDispatcher):  # type: ignore[misc]
         options = self.targetoptions | {"no_cpython_wrapper": True}
         self._twin = _ForKernels(self.py_func, targetoptions=options)  # Its type holds it weakly.
         return self._twin._numba_type_
+
+    def compile(self, signature: Any) -> Any:
+        with contextlib.ExitStack() as stack:
+            if gc.isenabled():  # Collections would take a tenth of the time, and free little.
+                gc.disable()
+                stack.callback(gc.enable)
+            return super().compile(signature)
 
 
 class _ForKernels(CPUDispatcher):  # type: ignore[misc]
