@@ -65,7 +65,8 @@ def expectations(state: State, values: Floats, times: Ints) -> Floats:
 def profile_at(state: State, steps: int) -> float:
     cycle = state["season"][0]
     phase = (cycle["phase"] + steps - 1) % max(cycle["period"], 1)
-    return float(cycle["origin"] + cycle["unit"] * float(cycle["profile"][phase]))
+    expected = float(cycle["origin"]) + float(cycle["unit"]) * float(cycle["profile"][phase])
+    return min(max(expected, -LARGEST), LARGEST)
 
 
 @kernel

@@ -113,6 +113,7 @@ def gather(
 def _candidates(edges: Floats, cdf: Floats, step: float) -> Floats:
     """Where atoms should be, before they are snapped to the lattice."""
     points, size = np.empty(len(edges) + int(2 / DENSE)), 0
+    points[0] = edges[0]  # In case there is no other.
     for k in range(len(edges) - 1):
         if cdf[k + 1] > FAINT and cdf[k] < 1 - FAINT and cdf[k + 1] > cdf[k]:
             points[size] = edges[k] / 2 + edges[k + 1] / 2
@@ -122,7 +123,7 @@ def _candidates(edges: Floats, cdf: Floats, step: float) -> Floats:
                 for i in range(min(int(width / step) + 2, len(points) - len(edges) - size)):
                     points[size] = min(edges[k] + i * step, edges[k + 1])
                     size += 1
-    return points[:size]
+    return points[: max(size, 1)]
 
 
 @kernel

@@ -11,7 +11,7 @@ from densio.compiled import kernel, leaf
 from densio.density import Histogram
 from densio.distribution import Distribution
 from densio.online.adaptive import calibration, errors, lattice, levels, switch
-from densio.online.adaptive.numeric import Record, count_below
+from densio.online.adaptive.numeric import Record, clip, count_below
 from densio.online.adaptive.sample import as_atoms
 from densio.online.adaptive.sorting import distinct
 from densio.online.adaptive.state import State
@@ -21,6 +21,9 @@ STUCK = 0.1
 
 SPREAD = 0.1
 """Where there is no lattice, `discrete=False` spreads an atom over this many scales."""
+
+FARTHEST = 1e307
+"""No real model's knots come near this, but those of one restored from odd arrays may."""
 
 
 def forecast(state: State, discrete: bool | None) -> Distribution:
@@ -75,8 +78,8 @@ def _knots(state: State) -> Floats:
     knots = np.empty(2 * edges + 2 * net.levels.size + 1)
     for k in range(edges):
         z = net.widening * errors.EDGES[k]
-        knots[k] = net.residual.centre + z * net.residual.scale
-        knots[edges + k] = net.step.centre + z * net.step.scale
+        knots[k] = clip(net.residual.centre + z * net.residual.scale, FARTHEST)
+        knots[edges + k] = clip(net.step.centre + z * net.step.scale, FARTHEST)
     for k in range(net.levels.size):
         knots[2 * (edges + k)], knots[2 * (edges + k) + 1] = net.levels.lows[k], net.levels.highs[k]
     knots[-1] = net.newest

@@ -60,7 +60,8 @@ def _dot(left: Floats, right: Floats, size: int) -> float:
 
 @leaf
 def predict(regression: Record) -> float:
-    return _dot(regression.coefficients, regression.features, regression.size)
+    move = _dot(regression.coefficients, regression.features, regression.size)
+    return move if move == move else 0.0  # Terms may overflow in both directions.
 
 
 @leaf

@@ -8,7 +8,7 @@ import numpy as np
 
 from densio.arrays import Floats, Ints
 from densio.compiled import kernel, leaf
-from densio.online.adaptive.numeric import SMALLEST, Numbers, Record, clip, record
+from densio.online.adaptive.numeric import LARGEST, SMALLEST, Numbers, Record, clip, record
 from densio.online.adaptive.path import RATES
 from densio.online.adaptive.period import LONGEST
 
@@ -126,6 +126,6 @@ def expectations(season: Record, values: Floats, phases: Ints) -> Floats:
         profile[phases[t]] = clip(rest / (1 - rate), RANGE) if rate < 1 else 0.0
     for t in range(len(values)):
         rate = _rate(season.period, max(season.age - len(values) + t, 0))
-        expected[t] = season.origin + season.unit * profile[phases[t]]
+        expected[t] = clip(season.origin + season.unit * profile[phases[t]], LARGEST)
         profile[phases[t]] += rate * (_in_units(season, values[t]) - profile[phases[t]])
     return expected

@@ -200,7 +200,7 @@ def _are_in_order(table: Record) -> bool:
 
 @leaf
 def _were_visited(table: Record) -> bool:
-    visited = table.gain > 0 and table.visits[table.size] > 0
+    visited = table.gain >= 1 and table.visits[0] == 0 and table.visits[table.size] > 0
     for k in range(table.size):
         visited &= _rises(table.transitions[k, : table.size + 1])
     return bool(visited and _rises(table.visits[: table.size + 1]))
