@@ -5,7 +5,9 @@ import json
 import random
 import zipfile
 from collections import defaultdict
+from csv import reader
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -16,8 +18,9 @@ from hypothesis import strategies as st
 
 from densio_service.errors import Problem
 from densio_service.formats.cells import read_value
-from densio_service.formats.tables import TableOptions, limits, read_table, spool
+from densio_service.formats.tables import TableOptions, limits, read_table, recognition, spool
 from densio_service.formats.tables.numbers import NumberReader
+from densio_service.formats.tables.text import _as_grid
 
 MOMENTS = [datetime(2024, 3, 11, 9) + timedelta(hours=5 * n) for n in range(24)]
 ROWS = [(at, round(n * 1.37 - 9, 2), 900.5 + n * n) for n, at in enumerate(MOMENTS)]
@@ -197,13 +200,52 @@ def test_a_refusal_names_its_cause(read, content, options, message):
         read(content, **options)
 
 
-def test_an_xlsx_file_may_not_inflate_without_bound(read, monkeypatch):
-    monkeypatch.setattr(limits, "XLSX_BYTES", 10**6)
+@pytest.mark.parametrize("limit", ["XLSX_BYTES", "SMALL_XLSX_BYTES"])
+def test_an_xlsx_file_may_not_inflate_without_bound(read, monkeypatch, limit):
+    monkeypatch.setattr(limits, limit, 10**6)
     file = io.BytesIO(SPELLINGS["xlsx"])
     with zipfile.ZipFile(file, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/padding.xml", " " * 10**6)
     with pytest.raises(Problem, match="may inflate to at most"):
         read(file.getvalue())
+
+
+def test_a_sheet_may_not_have_endless_empty_cells(read, monkeypatch):
+    monkeypatch.setattr(limits, "XLSX_CELLS", 1000)
+    with pytest.raises(Problem, match="at most 1,000 cells"):
+        read(xlsx(wide=[[n, *[None] * 98, n] for n in range(11)]))
+
+
+def test_long_texts_are_not_multiplied(read):
+    with pytest.raises(Problem, match="Nested keys"):
+        read(json.dumps({"k" * 2000: {"a": 1}}) + '\n{"b": 1}')
+    with pytest.raises(Problem, match="Nested keys"):
+        read('{"key": ' * 400 + "1" + "}" * 400)
+
+
+def test_runs_of_white_space_take_no_backtracking(read):
+    """Each of these took minutes."""
+    assert recognition.is_table("", b"a\n" + b"\n" * 300_000 + b"1")
+    assert read("a;b\n" + f"1:00{' ' * 100_000}x;1\n" * 20)[1]["rows"] == 20
+
+
+@pytest.mark.parametrize(
+    ("cells", "unreadable"),
+    [(["45310.041666", "45311.041666", "1e308"], [4]), (["9999-12-31 24:00"], [])],
+)
+def test_times_at_the_end_of_the_calendar(opened, cells, unreadable):
+    content = "date,v\n" + "".join(f"{cell},1\n" for cell in cells)
+    with opened(content, timezone="Europe/Paris") as table:
+        assert list(table.unreadable_times) == unreadable
+
+
+@given(st.lists(st.lists(st.text("aé \x0c\x85", max_size=2), min_size=1, max_size=3), min_size=1))
+def test_the_quick_way_splits_rows_as_the_csv_module_does(rows):
+    content = "".join(",".join(["1", *row]) + "\r\n" for row in rows)
+    split = partial(reader, skipinitialspace=True)
+    grid = _as_grid(content, ",", '"', split)
+    assert (grid is not None) == (len(set(map(len, rows))) == 1)
+    assert grid is None or list(grid) == list(split(io.StringIO(content, newline="")))
 
 
 def test_the_report_names_all_that_was_left_out(read):

@@ -30,6 +30,9 @@ Parsed = TypeVar("Parsed")
 SHORT = 200
 """A body of up to so many bytes is mostly one reading."""
 
+MOST_FAULTS = 1000
+"""Only unknown keys come in such numbers, and to list them would take gigabytes."""
+
 FAIL_FAST = Field(fail_fast=True)
 """Stop at a list's first bad item, rather than describe a million of them."""
 
@@ -105,6 +108,8 @@ def parse(adapter: TypeAdapter[Parsed], text: bytes | str) -> Parsed:
     try:
         parsed: Parsed = adapter.validator.validate_json(text)
     except ValidationError as error:
+        if (faults := error.error_count()) > MOST_FAULTS:
+            raise Problem(422, f"The body has {faults:,} fields that are not expected.") from None
         raise invalid(error.errors(include_input=False)) from None
     return parsed
 

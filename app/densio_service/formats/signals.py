@@ -45,7 +45,7 @@ def read_file(path: Path) -> Signals | None:
     try:
         return read(path)
     except Exception as error:  # Damaged headers make these readers raise all kinds.
-        raise Problem(422, f"The {kind} file cannot be read: {error}") from None
+        raise Problem(422, f"The {kind} file cannot be read: {str(error)[:200]}") from None
 
 
 def _read_npy(path: Path) -> Signals:

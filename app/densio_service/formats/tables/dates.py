@@ -24,7 +24,7 @@ LONGEST_CELL = 60
 
 CLOCK = re.compile(
     r"T?((?<!\d)\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[ap]\.?m\b\.?)?)"
-    r"\s*((?:UTC|GMT)?\s*[-+]\d\d?(?::?\d\d)?(?![-/.\d])|(?-i:[A-Z]{3,5}\b(?![-\s]*\d\d?\b))|Z\b)?",
+    r"\s*+((?:UTC|GMT)?\s*[-+]\d\d?(?::?\d\d)?(?![-/.\d])|(?-i:[A-Z]{3,5}\b(?![-\s]*\d\d?\b))|Z\b)?",
     re.IGNORECASE,
 )
 YEAR_LAST = re.compile(r"(?<![\d./-])(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from densio_service.errors import Problem
+from densio_service.formats.tables import limits
 from densio_service.formats.tables.lines import open_text, share_read
 from densio_service.formats.tables.source import Remarks, Source, check_width, in_blocks
 
@@ -25,7 +26,8 @@ def open_json_lines(path: Path, encoding: str, remarks: Remarks) -> Source:
 
     def rows() -> Iterator[tuple[int, list[str], float]]:
         for line, record, share in _records(path, encoding):
-            yield line, [record.get(key) or "" for key in keys], share
+            if any(cell and cell.strip() for cell in record.values()):
+                yield line, [record.get(key) or "" for key in keys], share
 
     return Source(lambda: in_blocks(rows()), "jsonl", encoding, keys=keys)
 
@@ -51,6 +53,8 @@ def _records(path: Path, encoding: str) -> Iterator[tuple[int, dict[str, str | N
 
 def _cells(record: dict[str, Any], path: str) -> Iterator[tuple[str, str | None]]:
     """{"a": {"b": 1}} has the column a.b. A list is no cell, and gives None."""
+    if len(path) > limits.TEXT_LENGTH:
+        raise Problem(413, f"Nested keys may add up to at most {limits.TEXT_LENGTH:,} characters.")
     for key, item in record.items():
         if isinstance(item, str):
             yield path + key, item

@@ -29,7 +29,9 @@ PLAIN_TEXT = re.compile(rb"(?!(.{8})\1)(?:\xef\xbb\xbf)?[\t\r\n -~]{32}", re.DOT
 
 JSON_LINES = re.compile(rb"\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
 JSON_START = re.compile(rb"['`]*(?:\{|\[\s*(?:[-\d\"'{\[\]]|null|true|false|NaN|$))")
-JSON_WITHIN = re.compile(rb"""\{\s*"[^"]|^\s*["'][^"'\n]*["']\s*:|^[^"\n]*\}\s*$""", re.MULTILINE)
+JSON_WITHIN = re.compile(
+    rb"""\{\s*"[^"]|^[ \t]*["'][^"'\n]*["']\s*:|^[^"\n]*\}\s*$""", re.MULTILINE
+)
 KEY_AND_VALUE = re.compile(rb"[A-Za-z]\w*\s*[:=]")
 
 

@@ -60,16 +60,23 @@ def _workbook(path: Path) -> Iterator[Any]:
 
     try:
         with path.open("rb") as file:
-            # zipfile inflates no part beyond its stated size.
-            if sum(part.file_size for part in zipfile.ZipFile(file).filelist) > limits.XLSX_BYTES:
-                limit = f"{limits.XLSX_BYTES:,} bytes"
-                raise Problem(413, f"An xlsx file may inflate to at most {limit}. Save it as CSV.")
+            _check_inflation(zipfile.ZipFile(file), path.stat().st_size)
             with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
                 yield book
     except Problem:
         raise
     except Exception as error:  # Damage makes the zip and XML readers raise all kinds.
-        raise Problem(422, f"The file cannot be read as xlsx ({error}). Save it as CSV.") from None
+        cause = repr(error)[:200]
+        raise Problem(422, f"The file cannot be read as xlsx: {cause}. Save it as CSV.") from None
+
+
+def _check_inflation(archive: zipfile.ZipFile, size: int) -> None:
+    """zipfile inflates no part beyond its stated size."""
+    most = min(max(limits.XLSX_RATIO * size, limits.SMALL_XLSX_BYTES), limits.XLSX_BYTES)
+    if sum(part.file_size for part in archive.filelist) > most:
+        raise Problem(
+            413, f"An xlsx file of this size may inflate to at most {most:,} bytes. Save it as CSV."
+        )
 
 
 def _given(titles: list[str], given: str) -> str:
@@ -92,18 +99,23 @@ def _first_with_data(book: Any) -> str:
 
 def _rows(sheet: Any, decimal: str) -> Iterator[Row]:
     sheet.reset_dimensions()  # Some programs state them wrongly, which would cut the data short.
+    cells = 0
     for values in sheet.iter_rows(values_only=True):
-        row = [_text(value, decimal) for value in values]
+        if (cells := cells + len(values)) > limits.XLSX_CELLS:
+            raise Problem(
+                413,
+                f"A sheet may have at most {limits.XLSX_CELLS:,} cells, with the empty ones within"
+                " its rows. Delete the columns beside the table, or save it as CSV.",
+            )
+        row = ["" if value is None else _text(value, decimal) for value in values]
         yield row[: filled_length(row)]
 
 
 def _text(value: object, decimal: str) -> str:
     match value:
-        case None:
-            return ""
         case float():
             return str(value).replace(".", decimal)
         case datetime() if value.time() == time():
             return value.date().isoformat()
         case _:
-            return str(value)
+            return str(value)[: limits.TEXT_LENGTH]

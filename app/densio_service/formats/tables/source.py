@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, count
+from itertools import chain, compress, count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -112,7 +112,7 @@ def check_width(columns: int) -> None:
 
 def filled_length(row: Row) -> int:
     """The length of a row without the empty cells at its end."""
-    return next((len(row) - at for at, cell in enumerate(reversed(row)) if cell.strip()), 0)
+    return next(compress(count(len(row), -1), map(str.strip, reversed(row))), 0)
 
 
 def quote(cell: str) -> str:

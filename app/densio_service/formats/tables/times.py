@@ -25,6 +25,9 @@ from densio_service.formats.tables.zones import Zone
 SERIAL_DAYS = (25_569, 73_051)
 """1970 to 2100, as spreadsheets count days."""
 
+CALENDAR_DAYS = ((datetime.min - EPOCH).days, (datetime.max - EPOCH).days)
+"""The years 1 to 9999, in days from 1970."""
+
 COMPACT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 GLANCE = 64
 """Cells that are enough to show whether times repeat."""
@@ -90,6 +93,7 @@ class TimeReader:
         """Seconds since 1970 on the wall clock, and its offsets from UTC where they are stated."""
         if self._in_days:
             days = self._numbers.read(cells, lines)[0] - SERIAL_DAYS[0]
+            days[(days < CALENDAR_DAYS[0]) | (days > CALENDAR_DAYS[1])] = np.nan
             return np.round(days * DAY, 3), np.full(len(cells), np.nan)
         if self._format:
             return _split_moments([_strptime(cell, self._format) for cell in cells])

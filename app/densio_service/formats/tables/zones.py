@@ -1,6 +1,6 @@
 """Wall-clock times in a zone, where an hour of each year happens twice."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -36,7 +36,8 @@ class Zone:
 
     def _both(self, wall: float) -> list[float]:
         """The offsets before and after a change of the clocks. At most times they are equal."""
-        moment = (EPOCH + timedelta(seconds=wall)).replace(tzinfo=self._zone)
+        since = min(timedelta(seconds=wall), datetime.max - EPOCH)  # 9999-12-31 24:00 is beyond.
+        moment = (EPOCH + since).replace(tzinfo=self._zone)
         offsets = (moment.replace(fold=fold).utcoffset() or timedelta() for fold in (0, 1))
         return [offset.total_seconds() for offset in offsets]
 
