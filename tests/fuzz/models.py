@@ -1,0 +1,94 @@
+"""`Adaptive` answers with laws, whatever it has read and whatever arrays it agreed to restore."""
+
+import functools
+import json
+import struct
+
+import numpy as np
+
+import densio
+from densio_service.errors import Problem
+from densio_service.laws import Where, describe
+from tests.fuzz.target import target
+
+RNG = np.random.default_rng(0)
+NOISE = RNG.normal(size=3000)
+STREAMS = [
+    NOISE,
+    RNG.poisson(3, 1500),
+    NOISE + 9 * (np.arange(3000) % 50 < 5),
+    NOISE[:5],
+    [2.0] * 40,
+]
+ODD = [0, 1, -1, 2, 0.5, 31, 32, 1e-303, 1e-320, 1e-30, 1e9, 2**31, 2**62, 1e303, -1e303, 1e307]
+EDIT = struct.Struct("<BHBB")
+"""Which array, where in it, which odd number, and in what way."""
+
+
+def check_answers(model):
+    for law in (model.current(), model.forecast(), model.forecast(7)) if model.count else ():
+        described = describe(law, Where(points=30))
+        json.dumps(described, allow_nan=False)
+        assert np.all(np.diff([0, *described["cdf"], 1]) >= 0)
+        assert np.all(np.array(described["pdf"]) >= 0)
+    chain = model.chain()
+    assert np.isfinite(chain.matrix).all()
+    assert np.isfinite([chain.probabilities, chain.occupancy]).all()
+
+
+def check_use(model, readings):
+    check_answers(model)
+    tails = model.update(readings)
+    assert not np.any((tails < 0) | (tails > 1))
+    check_answers(model)
+
+
+@functools.cache
+def saved(stream):
+    model = densio.Adaptive()
+    model.update(STREAMS[stream])
+    return model.arrays()
+
+
+def edited(stream, name, odd, way=1):
+    return bytes([stream]) + EDIT.pack(
+        list(densio.Adaptive().arrays()).index(name), 0, ODD.index(odd), way
+    )
+
+
+@target(
+    edited(0, "step_means", 1e307),
+    edited(1, "regression_coefficients", 1e307, way=3),
+    edited(2, "season_unit", 1e307),
+    edited(3, "levels_gain", 1e-320),
+    edited(4, "levels_visits", 32),
+    quick_runs=600,
+)
+def restore(data):
+    """A byte chooses the stream, and the rest are edits of its model's arrays."""
+    stream, edits = sum(data[:1]) % len(STREAMS), data[1 : 1 + 8 * EDIT.size]
+    arrays = {name: array.copy() for name, array in saved(stream).items()}
+    for which, at, odd, way in EDIT.iter_unpack(edits[: len(edits) // EDIT.size * EDIT.size]):
+        numbers = list(arrays.values())[which % len(arrays)].reshape(-1)
+        place = slice(None) if way % 2 else at % len(numbers)
+        with np.errstate(all="ignore"):
+            factor = numbers[place].astype(float) if way // 2 % 2 else np.float64(1)
+            numbers[place] = (factor * ODD[odd % len(ODD)]).astype(numbers.dtype)
+    model = densio.Adaptive()
+    try:
+        model.restore(arrays)
+    except ValueError as refusal:
+        raise Problem(422, str(refusal)) from None
+    check_use(model, np.r_[STREAMS[stream][:3], np.nan])
+    check_use(model, STREAMS[stream][:600])
+
+
+@target(NOISE[:40].tobytes(), np.resize(ODD, 60).astype(float).tobytes(), quick_runs=500)
+def any_readings(data):
+    """What a model has learned, it can also restore."""
+    readings = np.frombuffer(data[: len(data) // 8 * 8])
+    readings = np.where(np.isfinite(readings), readings, np.nan)
+    model = densio.Adaptive(discrete=[None, None, True, False][len(data) % 4])
+    check_use(model, readings)
+    check_use(model, np.tile(readings, 4))
+    densio.Adaptive().restore(model.arrays())
