@@ -2,11 +2,13 @@
 
 import time
 import tracemalloc
+from functools import partial
 
 import numpy as np
 from river import sketch
 
 import densio
+from densio_service.laws import Where, to_json
 
 READINGS, ROUNDS = 100_000, 9
 
@@ -58,10 +60,15 @@ def main():
     model, singles, points = densio.Adaptive(), list(noise[:, None]), np.linspace(-4, 4, 200)
     single = microseconds(lambda: one_by_one(model, singles)) / READINGS
     print(f"{'update of one reading':32} {single:6.1f} µs")
+    where = Where()
     jobs = {
         "Adaptive()": densio.Adaptive,
+        "arrays()": model.arrays,
+        "restore(arrays)": partial(densio.Adaptive().restore, model.arrays()),
         "current().pdf at 200 points": lambda: model.current().pdf(points),
         "forecast().pdf at 200 points": lambda: model.forecast().pdf(points),
+        "current(), as the service's JSON": lambda: to_json(model.current(), where, {}),
+        "forecast(), as the same": lambda: to_json(model.forecast(), where, {}),
         "forecast(12)": lambda: model.forecast(12),
         "forecast(10_000)": lambda: model.forecast(10_000),
         "chain()": model.chain,
