@@ -6,6 +6,12 @@ NAME_LENGTH = 200
 BATCH_LENGTH = 1_000_000
 """Readings in one write."""
 
+JSON_ITEMS = 5_000_000
+"""Commas and opening brackets in one JSON text. Parsed, each takes some 50 bytes."""
+
+DECLARATION_BYTES = 2**20
+"""Room for the most states, of the longest names."""
+
 KEEP = 100_000
 """Recent readings that a stream may be asked to remember."""
 

@@ -6,6 +6,7 @@ from time import perf_counter
 import msgspec
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from densio_service import limits
 from densio_service.api import plain, tables
 from densio_service.api.access import Role
 from densio_service.api.bodies import Headers, read_body
@@ -99,7 +100,10 @@ class Gate:
         """Let FastAPI serve the request. Uploads bound their own bodies, on the way to disk."""
         unread: list[Message] = []
         if not (scope["method"] == "POST" and scope["raw_path"].startswith(UPLOAD_PATHS)):
-            body = await read_body(headers, receive, self._service.settings.max_body_bytes, claim)
+            limit = self._service.settings.max_body_bytes
+            if scope["method"] == "PUT":
+                limit = min(limit, limits.DECLARATION_BYTES)
+            body = await read_body(headers, receive, limit, claim)
             unread.append({"type": "http.request", "body": body, "more_body": False})
             scope["headers"] = [JSON if pair == CURL_DEFAULT else pair for pair in scope["headers"]]
 

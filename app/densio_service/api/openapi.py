@@ -8,6 +8,7 @@ from pydantic import BaseModel, TypeAdapter
 from densio_service.api.parameters import NAME_DESCRIPTION
 from densio_service.api.plain import ROUTES, PlainRoute
 from densio_service.api.uploads import UPLOADS
+from densio_service.formats import signals
 from densio_service.formats.tables import TableOptions
 from densio_service.formats.tables.recognition import MEDIA_TYPES
 
@@ -33,6 +34,20 @@ IDEMPOTENCY_KEY = {
     "description": "Makes it safe to retry readings that have no times.",
     "schema": {"type": "string"},
 }
+BINARY = {"type": "string", "format": "binary"}
+SIGNALS = {
+    "description": "A row for each sample, in the `format` asked for",
+    "content": {
+        media_type: {"schema": {"type": "object"} if form == "json" else BINARY}
+        for form, media_type in signals.MEDIA_TYPES.items()
+    },
+}
+OTHER_REPLIES = {
+    ("/v1/jobs/{job_id}", "delete"): {"204": {"description": "Removed"}},
+    ("/v1/jobs/{job_id}/sources", "get"): {"200": SIGNALS},
+    ("/v1/jobs/{job_id}/transform", "post"): {"200": SIGNALS},
+}
+"""Those that FastAPI cannot tell from a route's signature."""
 
 
 class Problem(BaseModel):
@@ -54,6 +69,11 @@ def complete(document: Json) -> None:
         paths.setdefault(path, {}).update(operations)
     for path, bodies in UPLOADS.items():
         paths[path]["post"]["requestBody"] = _request_body(bodies, schemas)
+    for (path, method), responses in OTHER_REPLIES.items():
+        paths[path][method]["responses"] |= responses
+    for path in "/v1/fits", "/v1/separations":
+        responses = paths[path]["post"]["responses"]
+        responses["200"] = responses["202"] | {"description": "Finished within `wait`"}
     error = {
         "description": "Refused",
         "content": {"application/problem+json": {"schema": _schema(TypeAdapter(Problem), schemas)}},
@@ -94,9 +114,8 @@ def _operation(route: PlainRoute, schemas: Json) -> Json:
 
 def _request_body(bodies: Mapping[str, TypeAdapter[Any] | None], schemas: Json) -> Json:
     """Whatever takes a body takes a table too."""
-    binary = {"type": "string", "format": "binary"}
     content = {
-        media_type: {"schema": _schema(adapter, schemas) if adapter else binary}
+        media_type: {"schema": _schema(adapter, schemas) if adapter else BINARY}
         for media_type, adapter in {**bodies, **dict.fromkeys(MEDIA_TYPES)}.items()
     }
     return {"required": True, "content": content}

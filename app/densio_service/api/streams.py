@@ -13,6 +13,7 @@ from densio_service.api.parameters import StreamName
 from densio_service.api.replies import json_response
 from densio_service.api.service import TheService
 from densio_service.errors import Problem
+from densio_service.formats.json import check_items
 from densio_service.streams import questions
 from densio_service.streams.declaration import Declaration
 from densio_service.streams.incidents import dormant
@@ -111,7 +112,7 @@ async def export_stream(service: TheService, name: StreamName) -> Response:
 async def import_stream(
     service: TheService, name: StreamName, request: Request, replace: bool = False
 ) -> Response:
-    body = await request.body()
+    check_items(body := await request.body())
     try:
         if msgspec.json.decode(body, type=Versioned).format > SNAPSHOT_FORMAT:
             raise ValueError("It is from a newer Densio; upgrade this one.")

@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Annotated, NotRequired, TypeVar, cast
 
 import msgspec
+import numpy as np
 from pydantic import (
     Field,
     GetPydanticSchema,
@@ -14,6 +15,7 @@ from pydantic import (
 from pydantic_core import core_schema
 from typing_extensions import TypedDict
 
+from densio_service import limits
 from densio_service.errors import Problem, invalid
 from densio_service.formats.cells import (
     Cell,
@@ -101,7 +103,21 @@ class _Lists(msgspec.Struct, forbid_unknown_fields=True):
 _read_lists = msgspec.json.Decoder(_Lists).decode
 
 
+def check_items(text: bytes | str) -> None:
+    """Before parsing, which could take gigabytes to find that there are too many."""
+    if len(text) <= limits.JSON_ITEMS:
+        return
+    raw = np.frombuffer(text.encode() if isinstance(text, str) else text, np.uint8)
+    if sum(np.count_nonzero(raw == mark) for mark in b",[{") > limits.JSON_ITEMS:
+        raise Problem(
+            413,
+            f"JSON may have at most {limits.JSON_ITEMS:,} commas and opening brackets, and a write"
+            f" {limits.BATCH_LENGTH:,} readings. Split it, or send a table or a .npy file.",
+        )
+
+
 def parse(adapter: TypeAdapter[Parsed], text: bytes | str) -> Parsed:
+    check_items(text)
     if len(text) > SHORT and adapter is READINGS:
         with suppress(msgspec.DecodeError, UnicodeError):
             return cast(Parsed, msgspec.structs.asdict(_read_lists(text)))

@@ -1,0 +1,146 @@
+"""Requests made up from the OpenAPI document, valid and not, get the replies that it declares.
+
+For a longer search: FUZZ_EXAMPLES=500 FUZZ_SEED=1 pytest tests/service/test_schema.py
+"""
+
+import json
+import os
+
+import numpy as np
+import pytest
+import schemathesis
+from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis import strategies as st
+from schemathesis import GenerationMode
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi.checks import (
+    content_type_conformance,
+    response_schema_conformance,
+    status_code_conformance,
+)
+
+from densio_service import Client
+from tests.server import Server
+
+EXAMPLES, SEED = int(os.environ.get("FUZZ_EXAMPLES", 12)), int(os.environ.get("FUZZ_SEED", 0))
+SECONDS_TO_ANSWER = 120  # The first fit may have to be compiled.
+CHECKS = [
+    not_a_server_error,
+    status_code_conformance,
+    content_type_conformance,
+    response_schema_conformance,
+]
+
+RNG = np.random.default_rng(SEED)
+NOISE = RNG.normal(size=1000)
+STREAMS = {
+    "numbers": [*NOISE, 50, *NOISE[:200] + 9],
+    "twin": [*RNG.laplace(size=1201)],
+    "counts": RNG.poisson(3, 300),
+    "labels": ["on", "off", None] * 20,
+    "constant": [7] * 50,
+    "huge": NOISE * 1e307,
+    "tiny": NOISE * 1e-310,
+    "empty": [None],
+}
+TABLES = [
+    "time,a\n" + "".join(f"{1.7e9 + n},{NOISE[n]}\n" for n in range(50)),
+    "time,a,b\n" + "".join(f"{1.7e9 + n},{NOISE[n]},{NOISE[-n] ** 3}\n" for n in range(50)),
+]
+MOSTLY = st.sampled_from([True, True, True, False])
+
+
+@pytest.fixture(scope="module")
+def fuzzed(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("fuzzed") / "data", max_queued_jobs=10_000) as server:
+        yield server
+    assert "Traceback" not in server.log.read_text()  # A job that crashes leaves one too.
+
+
+@pytest.fixture(scope="module")
+def real(fuzzed):
+    """What exists, by the parameter that names it. Made-up names alone would stop at 404."""
+    with Client(fuzzed.url) as client:
+        client.write_many(STREAMS)
+        client.declare("bins", edges=[-1, 0, 1])
+        client.write("bins", NOISE)
+        jobs = [client.start_fit(stream=name) for name in ("numbers", "counts", "constant", "tiny")]
+        jobs += [
+            client.start_fit(NOISE, "transition"),
+            client.start_separation(RNG.laplace(size=(500, 2))),
+        ]
+        for job in jobs:
+            client.wait(job.id)
+    return {"name": [*STREAMS, "bins"], "job_id": [job.id for job in jobs]}
+
+
+def refuse(constant):
+    raise AssertionError(f"The reply holds {constant}.")
+
+
+def sound_bodies(path, export):
+    """With their media types. Made-up bodies alone would seldom get past the parsers."""
+    names = st.sampled_from([*STREAMS])
+    rows = st.lists(st.lists(st.floats(), min_size=2, max_size=2), min_size=1)
+    changes = st.dictionaries(st.sampled_from([*export]), st.integers() | st.none(), max_size=1)
+    table = st.tuples(st.just("text/csv"), st.sampled_from(TABLES))
+    lines = st.just(("text/plain", "m,a=b v=1.5 1700000000"))
+    as_json = {
+        "import": changes.map(lambda changed: export | changed),
+        "observations": st.fixed_dictionaries({"values": st.lists(st.floats() | st.text())}),
+        "fits": st.fixed_dictionaries({"stream": names}),
+        "separations": st.fixed_dictionaries({"streams": st.lists(names, min_size=2, max_size=3)}),
+        "transform": st.fixed_dictionaries({"values": rows}),
+    }
+    if (last := path.rpartition("/")[2]) in as_json:
+        return st.tuples(st.just("application/json"), as_json[last].map(json.dumps)) | table
+    return lines if last == "write" else table
+
+
+def ground(case, draw, real, export):
+    """Swap some of a made-up request for what the server will take, to reach deeper into it."""
+    for part in case.path_parameters.keys() & real.keys():
+        if draw(MOSTLY):
+            needs_separation = case.path.endswith(("/sources", "/transform"))
+            choices = real[part][-1:] if needs_separation else real[part]
+            case.path_parameters[part] = draw(st.sampled_from(choices))
+    if case.method.upper() == "POST" and case.media_type and draw(st.booleans()):
+        case.media_type, text = draw(sound_bodies(case.path, export))
+        case.body = text.encode()
+    if case.query and draw(MOSTLY):  # One bad option would hide all the others.
+        kept = {"db", "bucket", *draw(st.lists(st.sampled_from(sorted(case.query)), max_size=1))}
+        case.query = {name: given for name, given in case.query.items() if name in kept}
+    for name, given in (case.query or {}).items():
+        if isinstance(given, list):  # or the URL would be too long to be read
+            case.query[name] = given[:1000]
+
+
+def destructiveness(operation):
+    return (
+        operation.method == "delete",
+        operation.path.endswith("/reset"),
+        operation.method != "get",
+    )
+
+
+def test_replies_are_as_declared(fuzzed, real, subtests):
+    schema = schemathesis.openapi.from_url(f"{fuzzed.url}/openapi.json")
+    operations = sorted((found.ok() for found in schema.get_all_operations()), key=destructiveness)
+    export, served = fuzzed.http.get("/v1/streams/bins/export").json(), set()
+    for operation in operations:
+        valid, invalid = (operation.as_strategy(generation_mode=mode) for mode in GenerationMode)
+
+        @seed(SEED)
+        @settings(max_examples=EXAMPLES, phases=[Phase.generate], suppress_health_check=HealthCheck)
+        @given(valid | invalid, st.data())
+        def ask(case, data):
+            ground(case, data.draw, real, export)
+            reply = case.call_and_validate(checks=CHECKS, timeout=SECONDS_TO_ANSWER)
+            if reply.content and "json" in reply.headers["content-type"][0]:
+                json.loads(reply.content, parse_constant=refuse)
+            if reply.status_code < 300:
+                served.add(case.operation.label)
+
+        with subtests.test(operation.label):
+            ask()
+    assert len(served) > 0.8 * len(operations), served
