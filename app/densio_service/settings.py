@@ -1,6 +1,5 @@
 """What an operator can choose. Each field is a flag of `densio serve` and a DENSIO_* variable."""
 
-import ipaddress
 import re
 from pathlib import Path
 from typing import Self
@@ -11,6 +10,7 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from densio_service import limits
+from densio_service.addresses import HOST, PORT, is_loopback
 from densio_service.streams.shards import PARTITIONS
 
 
@@ -19,8 +19,8 @@ class Settings(BaseSettings):
         env_prefix="DENSIO_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
     )
 
-    host: str = Field("127.0.0.1", description="Address to bind; any but loopback needs a token")
-    port: int = Field(8000, ge=0, le=65535, description="Port to bind; 0 takes a free one")
+    host: str = Field(HOST, description="Address to bind; any but loopback needs a token")
+    port: int = Field(PORT, ge=0, le=65535, description="Port to bind; 0 takes a free one")
     data_dir: Path = Field(
         default_factory=lambda: platformdirs.user_data_path("densio"),
         description="Folder for the data (default: your user data folder)",
@@ -102,13 +102,6 @@ class Settings(BaseSettings):
         if self.read_token is not None and self.token in (None, self.read_token):
             raise ValueError("A read token needs a different DENSIO_TOKEN beside it")
         return self
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def _urls(secret: SecretStr) -> list[str]:

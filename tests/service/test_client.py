@@ -368,9 +368,9 @@ def test_the_async_client_has_the_same_methods(server, name):
 def test_nothing_heavy_is_imported_before_it_is_needed(server, name):
     script = f"""
 import sys, densio_service.cli
-assert not {{"httpx", "numba"}} & set(sys.modules)
+assert not {{"httpx", "numpy", "pydantic"}} & set(sys.modules)
 client = densio_service.Client()
 client.write("{name}", [1, None, 2]), client.pdf("{name}"), client.chain("{name}")
-assert not {{"pandas", "numba", "scipy", "fastapi"}} & set(sys.modules)
+assert not {{"pandas", "numba", "scipy", "pydantic"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], env=environment(url=server.url), check=True)

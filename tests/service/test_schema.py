@@ -110,9 +110,9 @@ def ground(case, draw, real, export):
     if case.query and draw(MOSTLY):  # One bad option would hide all the others.
         kept = {"db", "bucket", *draw(st.lists(st.sampled_from(sorted(case.query)), max_size=1))}
         case.query = {name: given for name, given in case.query.items() if name in kept}
-    for name, given in (case.query or {}).items():
-        if isinstance(given, list):  # or the URL would be too long to be read
-            case.query[name] = given[:1000]
+    for name, option in (case.query or {}).items():
+        if isinstance(option, list):  # or the URL would be too long to be read
+            case.query[name] = option[:1000]
 
 
 def destructiveness(operation):

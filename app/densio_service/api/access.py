@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from functools import lru_cache
 from urllib.parse import urlsplit
 
+from densio_service.addresses import is_loopback
 from densio_service.errors import Problem
-from densio_service.settings import Settings, is_loopback
+from densio_service.settings import Settings
 
 
 class Role(enum.IntEnum):

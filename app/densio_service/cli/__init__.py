@@ -15,7 +15,8 @@ from densio_service.cli.failures import CommandError, Exit, explain, printable
 
 def main(arguments: list[str] | None = None) -> int:
     """Run a command, and return its exit code."""
-    options = build_parser().parse_args(arguments)
+    arguments = sys.argv[1:] if arguments is None else arguments
+    options = build_parser(arguments).parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name may not fit the encoding.
     try:

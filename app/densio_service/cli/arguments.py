@@ -1,17 +1,18 @@
-"""The commands and their flags."""
+"""The commands and their flags.
+
+Only the command that is named gets its flags, and imports the models that some of them come from.
+"""
 
 import argparse
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NoReturn, get_args
-
-from pydantic import BaseModel
+from typing import TYPE_CHECKING, Any, NoReturn, get_args
 
 from densio_service.cli.failures import Exit, flag, printable
-from densio_service.formats.signals import Format
-from densio_service.formats.tables import TableOptions
-from densio_service.settings import Settings
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
 
 EXIT_CODES = (
     "Exit codes: 0 done, 1 bad input, 2 bad usage, 3 no server, 4 no access,"
@@ -25,7 +26,7 @@ class Parser(argparse.ArgumentParser):
         self.exit(Exit.USAGE, f"densio: {printable(message)}. See `{self.prog} --help`.\n")
 
 
-def build_parser() -> Parser:
+def build_parser(arguments: list[str]) -> Parser:
     parser = Parser("densio", description="Streaming density estimation.", epilog=EXIT_CODES)
     parser.add_argument("--version", action="version", version=version("densio"))
     commands = parser.add_subparsers(
@@ -43,16 +44,20 @@ def build_parser() -> Parser:
         ("compile", "", "Compile the models now, not on first use", lambda _: None),
     ]:
         usage = f"%(prog)s {operands}".strip() + " [options]"
-        add_flags(commands.add_parser(name, help=summary, description=f"{summary}.", usage=usage))
+        command = commands.add_parser(name, help=summary, description=f"{summary}.", usage=usage)
+        if name in arguments:
+            add_flags(command)
     return parser
 
 
-def chosen(options: argparse.Namespace, model: type[BaseModel]) -> dict[str, Any]:
+def chosen(options: argparse.Namespace, model: "type[BaseModel]") -> dict[str, Any]:
     """The flags that were given for the fields of a model."""
     return {name: given for name, given in vars(options).items() if name in model.model_fields}
 
 
 def _serve(parser: Parser) -> None:
+    from densio_service.settings import Settings
+
     parser.epilog = (
         "Each option is also a variable: --data-dir is DENSIO_DATA_DIR. Give tokens that way,"
         " since other users of the machine can see a command's arguments."
@@ -61,6 +66,8 @@ def _serve(parser: Parser) -> None:
 
 
 def _demo(parser: Parser) -> None:
+    from densio_service.settings import Settings
+
     parser.epilog = "Each option is also a variable, as for `densio serve`."
     _add_fields(parser, Settings, only=DEMO_SETTINGS)
 
@@ -117,6 +124,8 @@ def _fit(parser: Parser) -> None:
 
 
 def _separate(parser: Parser) -> None:
+    from densio_service.formats.signals import Format
+
     parser.add_argument(
         "files",
         metavar="FILE",
@@ -175,12 +184,14 @@ def _add_server(parser: Parser) -> None:
 
 
 def _add_table(parser: Parser) -> None:
+    from densio_service.formats.tables import TableOptions
+
     note = f"Whatever is left out is worked out from the file. {TableOptions.__doc__}"
     _add_fields(parser.add_argument_group("reading a table", note), TableOptions)
 
 
 def _add_fields(
-    group: argparse._ActionsContainer, model: type[BaseModel], only: tuple[str, ...] = ()
+    group: argparse._ActionsContainer, model: "type[BaseModel]", only: tuple[str, ...] = ()
 ) -> None:
     """A flag for each field. Its text is left for the model to check."""
     for name in only or model.model_fields:

@@ -3,13 +3,9 @@
 import enum
 import re
 
-from pydantic import ValidationError
-
 from densio_service.errors import Problem, StartupError, name_faults
-from densio_service.formats.tables import TableOptions
 
-_OPTION = "|".join(TableOptions.model_fields)
-OPTION_IN_TEXT = re.compile(rf"`({_OPTION})(?:=([^`]*))?`|(?<= )\?({_OPTION})=(\w+)")
+OPTION_IN_TEXT = re.compile(r"`(\w+)(?:=([^`]*))?`|(?<= )\?(\w+)=(\w+)")
 """A table's option as the server spells it: `value`, `dayfirst=true` or ?precision=ms."""
 
 
@@ -31,6 +27,8 @@ class CommandError(Exception):
 
 def explain(error: Exception) -> CommandError | None:
     """The failure that an exception means to the user, or None if it is a fault of Densio's."""
+    from pydantic import ValidationError  # Slow, and most runs end well.
+
     match error:
         case ValidationError():
             errors = [
@@ -55,9 +53,12 @@ def flag(field: str) -> str:
 
 def with_flags(text: str) -> str:
     """A message about a table, with its options spelled as on the command line."""
+    from densio_service.formats.tables import TableOptions
 
     def spell(match: re.Match[str]) -> str:
         name, given = match[1] or match[3], match[2] or match[4]
+        if name not in TableOptions.model_fields:
+            return match[0]
         if given in ("true", "false", None):
             return f"`{flag(f'no_{name}' if given == 'false' else name)}`"
         return f"`{flag(name)} {given}`"

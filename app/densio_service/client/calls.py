@@ -3,6 +3,7 @@
 import logging
 import os
 import random
+import ssl
 import time
 import uuid
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -15,14 +16,14 @@ from urllib.parse import quote
 import httpx
 import msgspec
 
+from densio_service.addresses import HOST, PORT, is_loopback
 from densio_service.client.errors import DensioError
 from densio_service.errors import Problem
 from densio_service.readings import checked_name
-from densio_service.settings import Settings, is_loopback
 
 logger = logging.getLogger("densio_service.client")
 
-DEFAULT_URL = "http://{host.default}:{port.default}".format_map(Settings.model_fields)
+DEFAULT_URL = f"http://{HOST}:{PORT}"
 RETRY_SECONDS, TIMEOUT_SECONDS, CONNECT_SECONDS = 30.0, 60.0, 5.0
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 2.0
 CHUNK_BYTES = 2**18
@@ -115,6 +116,8 @@ class Api:
             "base_url": self.url,
             "headers": self.headers,
             "trust_env": self.may_use_proxy,
+            # Plain HTTP need not wait for the authorities to load: its context trusts none.
+            "verify": self.url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         }
 
     def request_options(self, call: Call) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from densio.arrays import Floats
 
@@ -39,6 +39,8 @@ def train_network(
     sample: Sample, cells: Cells, grid: Grid, options: Options, progress: Progress
 ) -> tuple[Networks, bool]:
     """The network, and whether its training converged."""
+    from scipy import optimize  # Slow to import, and only this kind of fit needs it.
+
     degree = options.degree or 2
     on_histogram = options.training == "histogram"
     if on_histogram:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, special, stats
+from scipy import linalg, special
 
 from densio.arrays import Floats, Ints
 from densio.batch.options import Progress, section
@@ -76,7 +76,9 @@ def _at_most(rows: Floats, most: int) -> Floats:
 
 def _basis_channels(rows: Floats, sources: int | None) -> Ints:
     """As many channels as there are sources, as unlike each other as can be."""
-    normal = special.ndtri((stats.rankdata(rows, axis=0) - 0.5) / len(rows))
+    from scipy.stats import rankdata  # Half a second, which linear mixing need not wait for.
+
+    normal = special.ndtri((rankdata(rows, axis=0) - 0.5) / len(rows))
     rank = min(len(whiten(rows).variances), len(whiten(normal).variances))
     _, pivots = linalg.qr(normal - normal.mean(axis=0), mode="r", pivoting=True)
     return np.sort(pivots[: min(sources or rank, rank)]).astype(np.int64)
