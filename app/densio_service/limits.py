@@ -12,6 +12,9 @@ JSON_ITEMS = 5_000_000
 DECLARATION_BYTES = 2**20
 """Room for the most states, of the longest names."""
 
+URL_BYTES = 2**16 - 1
+"""The most that httptools can parse."""
+
 KEEP = 100_000
 """Recent readings that a stream may be asked to remember."""
 

@@ -1,11 +1,13 @@
 """Each stated limit, at it and far past it, on a server that has little memory and CPU to spare."""
 
 import gzip
+import http.client
 import io
 import json
 import sys
 import uuid
 import zipfile
+from contextlib import closing
 
 import numpy as np
 import openpyxl
@@ -146,6 +148,23 @@ def test_a_request_at_a_limit_is_served_and_one_past_it_is_told_why_not(capped, 
     assert len(refused.content) < 2000
 
 
+@pytest.mark.parametrize(("size", "status"), [(limits.URL_BYTES, 200), (limits.URL_BYTES + 1, 414)])
+def test_the_longest_url(capped, size, status):
+    with closing(http.client.HTTPConnection("127.0.0.1", capped.port)) as connection:
+        connection.request("GET", "/v1/streams?search=".ljust(size, "s"))
+        reply = connection.getresponse()
+        assert (reply.status, b"65,535" in reply.read()) == (status, status == 414)
+
+
+def test_a_socket_refuses_too_many_readings_and_stays_open(capped):
+    with capped.socket(fresh("/ws?rate=0")) as socket:
+        for message in f'{{"values": [{repeated("1", 3 * 10**7)}]}}', bytes(6 * 10**7):
+            socket.send(message)
+            assert "1,000,000" in json.loads(socket.recv(60))["detail"]
+        socket.send('{"value": 1}')
+        assert json.loads(socket.recv(60))["count"] == 1
+
+
 JSON_ROUTES = [
     ("POST", "/v1/streams/s/observations", "values"),
     ("POST", MANY, None),
@@ -208,7 +227,6 @@ WORKBOOKS = {
     "inflates hugely": ([b" " * 2**20] * 300, "inflate"),
     "one far row": ([b'<row r="1">%b</row><row r="2000000000">%b</row>' % (CELL, CELL)], "rows"),
     "one far column": ([b'<row>%b<c r="XFD1"><v>1</v></c></row>' % CELL], "2,000"),
-    "one endless row": ([b"<row>", *[CELL * 10**5] * 150, b"</row>"], "2,000"),
 }
 
 

@@ -67,6 +67,13 @@ class Connection(HttpToolsProtocol):
             )
         )
 
+    def send_400_response(self, msg: str) -> None:
+        if len(getattr(self, "url", b"")) > limits.URL_BYTES:
+            detail = f"A URL may have at most {limits.URL_BYTES:,} bytes. Ask for less at a time."
+            self._refuse(Problem(414, detail))
+        else:
+            self._refuse(Problem(400, "The request is not valid HTTP. Percent-encode its URL."))
+
     def _refuse(self, problem: Problem) -> None:
         response = problem_response(problem)
         headers = [*response.raw_headers, (b"connection", b"close")]
