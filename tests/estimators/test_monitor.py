@@ -46,7 +46,7 @@ def eventful():
     values = np.r_[noise(1200), 10 + noise(600, 1), 10 + 3 * noise(600, 2)]
     values = np.r_[values, autoregressive(noise(900, 3))]
     values[np.random.default_rng(4).random(len(values)) < 0.03] = np.nan
-    values[800] = 20
+    values[600] = 20
     return values
 
 
@@ -217,6 +217,13 @@ def test_a_pump_that_keeps_switching_falls_quiet_until_it_does_something_new():
     found = events(noise(30_000) + t // 300 % 2 * 10 + 40 * (t >= 29_000))
     assert len(found) <= 12  # It switches 100 times.
     assert (found[-2].index, found[-1].change, found[-1].since) == (29_000, "level", 29_000)
+
+
+def test_a_nightly_job_falls_quiet_until_it_grows(build):
+    t = np.arange(6000)
+    found = events(noise(6000) + 20 * (t % 288 == 250) + 20 * (t == 5434), build)
+    assert len(found) <= 4  # It runs 20 times.
+    assert (found[0].index, found[-1].index) == (250, 5434)
 
 
 def test_a_restless_stream_reports_only_what_it_has_not_done_before():

@@ -23,7 +23,7 @@ NOISE_MARGIN, NOISE_MEMORY = 1.8, 500
 TREND = 1.5
 """And by so many times what the range has grown lately, so that a trend sets no records."""
 
-ERROR_MARGIN = 1.3
+ERROR_MARGIN = 1.1
 """An error is a record at this many times the largest."""
 
 MEMORY = 50_000.0
@@ -32,7 +32,7 @@ MEMORY = 50_000.0
 HABIT, HABIT_MEMORY = 0.3, 3000.0
 """Each reported record widens the margins by this share, for about so many readings."""
 
-WILDEST = 8.0
+WILDEST = 30.0
 """One reading stretches the range by at most so many times its width."""
 
 _RANGE = np.dtype([(name, np.float64) for name in ("lowest", "highest", "low", "high", "width")])

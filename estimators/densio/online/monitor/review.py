@@ -4,7 +4,7 @@ import math
 
 from densio.compiled import kernel, leaf
 from densio.online.monitor import dependence, records, series
-from densio.online.monitor.ranks import Record
+from densio.online.monitor.ranks import RECENT, Record
 
 EVERY = 32
 
@@ -44,6 +44,8 @@ LONGEST_INCIDENT = 300
 
 @kernel
 def review(watch: Record) -> None:
+    if watch.incident.length and watch.seen < watch.troubled_from + RECENT:
+        return  # The fences stay put until the verdict on an incident.
     correlation = dependence.correlation(watch.readings.dependence)
     leeway = 0.5 if watch.dependent else 1.0  # So that a stream near the line does not flip often.
     dependent = not ALTERNATING <= correlation / leeway <= DEPENDENT
@@ -96,6 +98,12 @@ def set_limits(watch: Record, forced: bool) -> None:
 def count_shift(watch: Record) -> None:
     soon = SOON / max(watch.readings.histogram.length, SOON / 2) if watch.quiet_until else 1.0
     watch.shifts = min(watch.shifts + max(soon, 1.0) ** 2, MOST_UNREST)
+
+
+@leaf
+def count_repeat(watch: Record) -> None:
+    """An outlier that recurs counts like the soonest shift."""
+    watch.shifts = min(watch.shifts + 4, MOST_UNREST)
 
 
 @leaf

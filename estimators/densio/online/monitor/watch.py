@@ -35,6 +35,9 @@ FORESEEN = 1e-4
 OUTLIER_QUIET, SHIFT_QUIET = 64, 128
 """So many readings after an outlier or a shift still belong to its incident."""
 
+RECURRING = 360
+"""An outlier like an earlier one, so soon after, is a habit such as a nightly job, and no event."""
+
 RECORDS_FROM, RECORDS_REPORTED_FROM = 48, 256
 """Readings before ranges are kept, and before records count."""
 
@@ -229,6 +232,12 @@ def _share_of_regime(watch: Record, raised: int) -> float:
     return float(run / max(watch.readings.histogram.length, 1))
 
 
+@leaf
+def _is_recurring(watch: Record) -> bool:
+    """Whether the last outlier, or the warm-up that would have hidden it, was not long ago."""
+    return bool(watch.seen < max(watch.troubled_until, series.FENCED_FROM) + RECURRING)
+
+
 @kernel
 def _is_news(watch: Record, raised: int) -> bool:
     """Whether this is a new incident, or the verdict on one, and not a drift."""
@@ -236,7 +245,7 @@ def _is_news(watch: Record, raised: int) -> bool:
     if watch.seen <= watch.quiet_until:
         return False
     if raised < JUMP:
-        return not troubled and (watch.novel or not watch.restless)
+        return not troubled and (watch.novel or not (watch.restless or _is_recurring(watch)))
     if raised < IN_READINGS:
         return bool(watch.incident.novel or not watch.restless)
     return _share_of_regime(watch, raised) < GRADUAL and not (watch.restless and troubled)
@@ -255,13 +264,24 @@ def _conclude(watch: Record, raised: int) -> None:
         watch.quiet_until = watch.seen + SHIFT_QUIET
         series.restart(watch.readings)
         series.restart(watch.errors)
-    elif raised and (watch.novel or not watch.restless):
-        if raised != OUTLIER and _is_news(watch, raised):
-            watch.records.habit += records.HABIT
-            if raised == LEVEL_RECORD:
-                watch.quiet_until = watch.seen + SHIFT_QUIET
-        if watch.seen > watch.troubled_until:
-            watch.troubled_from = watch.seen
-        watch.troubled_until = watch.seen + OUTLIER_QUIET
+    elif raised:
+        _note_trouble(watch, raised)
     if watch.seen % review.EVERY == 0:
         review.review(watch)
+
+
+@leaf
+def _note_trouble(watch: Record, raised: int) -> None:
+    """Begin or prolong the incident to which an outlier or a record belongs."""
+    begins = watch.seen > watch.troubled_until
+    if begins and raised == OUTLIER and _is_recurring(watch):
+        review.count_repeat(watch)
+    if watch.restless and not watch.novel:
+        return
+    if raised != OUTLIER and _is_news(watch, raised):
+        watch.records.habit += records.HABIT
+        if raised == LEVEL_RECORD:
+            watch.quiet_until = watch.seen + SHIFT_QUIET
+    if begins:
+        watch.troubled_from = watch.seen
+    watch.troubled_until = watch.seen + OUTLIER_QUIET
