@@ -133,7 +133,7 @@ def report_windows(title, series):
 def report_real(folder):
     series = list(labelled_series(folder))
     report_windows("NAB", series)
-    report_windows("Every third, which the constants were not chosen on", series[1::3])
+    report_windows("Every third, kept apart from the choice of most constants", series[1::3])
     pump = pd.read_csv(folder / "pump_skab.csv", sep=";", index_col=0)
     office = pd.read_csv(folder / "office_occupancy.csv").drop(columns="date")
     print("\nEvents per 10,000 readings, without labels")

@@ -18,8 +18,8 @@ Finding = tuple[Change, float | None, float | None]
 FEWEST = 6
 """Fewer readings than this say nothing of their spread."""
 
-FAVOUR = 0.8
-"""A move is the simpler story, so it needs only this share of a widening's log-likelihood."""
+NEEDED = {UP: 0.8, DOWN: 0.8, WIDER: 1.1}
+"""By the sum that ran over: the share of a widening's log-likelihood that a move must have."""
 
 
 def outlier(watch: Record, raised: int) -> tuple[float, float]:
@@ -92,8 +92,8 @@ def _weighed(watch: Record, watched: Record, kind: int, run: int, raised: int) -
     stuck = run >= FEWEST and (recent[run // 3 :] == recent[-1]).all()
     if stuck and moved < 3 * usual_sd:
         return "spread", usual_sd, 0.0
-    if kind <= WIDER and usual_sd > 0:
-        moved_for = _moved_for((recent - usual_mean) / usual_sd)
+    if kind in NEEDED and usual_sd > 0:
+        moved_for = _moved_for((recent - usual_mean) / usual_sd, NEEDED[kind])
         if moved_for <= (run // 3 if kind == WIDER else 0):
             return "spread", usual_sd, sd
         if run < RECENT:  # So quick a sum may have been running by chance before the change.
@@ -106,7 +106,7 @@ def _weighed(watch: Record, watched: Record, kind: int, run: int, raised: int) -
     return "level", after - (mean - usual_mean), after
 
 
-def _moved_for(z: Floats) -> int:
+def _moved_for(z: Floats, needed: float) -> int:
     """For how many of these standardised readings the level has moved, or 0 if they widened.
 
     Each story is told from its best onset, as for normal readings.
@@ -114,7 +114,7 @@ def _moved_for(z: Floats) -> int:
     sizes = np.arange(1, len(z) + 1)
     mean, square = np.cumsum(z[::-1]) / sizes, np.cumsum(z[::-1] ** 2) / sizes
     moved, widened = sizes * mean**2, sizes * (square - 1 - np.log(square)) * (square > 1)
-    return 0 if moved.max() < FAVOUR * widened.max() else int(sizes[moved.argmax()])
+    return 0 if moved.max() < needed * widened.max() else int(sizes[moved.argmax()])
 
 
 def _recent(watched: Record, count: int) -> Floats:
