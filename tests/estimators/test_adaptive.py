@@ -136,6 +136,13 @@ class TestForecast:
             assert fed(noise, gap).forecast(steps).std() < 1.3
             assert fed(noise + np.tile(5 * noise[:100], 30), gap).forecast(steps).std() < 2.5
 
+    def test_a_long_gap_carries_on_a_ramp_but_no_chance_drift(self, rng):
+        gap = [np.nan] * 2000
+        assert fed(np.arange(500), gap).forecast().ppf(0.5) == pytest.approx(2500, abs=5)
+        for size in 3, 10, 40, 100, 400:
+            walk = rng.normal(size=size).cumsum()
+            assert abs(fed(walk, gap).forecast().ppf(0.5) - walk[-1]) < 1.5 * np.ptp(walk)
+
     def test_follows_a_collapse_of_the_noise(self, rng):
         far = []
         for _ in range(20):

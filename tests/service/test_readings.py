@@ -84,6 +84,7 @@ def test_a_batch_is_learned_in_time_order_and_scored_in_the_order_sent(http, str
     assert tally(reply) == {"accepted": 3000}
     assert reply["tail"][:100] == densio.Adaptive().update(values)[::-1][:100].tolist()
     assert http.get(f"{stream}/observations").json()["times"] == times[-1024:].tolist()
+    assert http.get(f"{stream}/observations?limit=2").json()["times"] == times[-2:].tolist()
 
 
 def test_retries_change_nothing(http, stream, write):

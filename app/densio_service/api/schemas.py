@@ -59,6 +59,7 @@ class Transitions(OfStream):
 
 
 class RecentReadings(BaseModel):
+    count: int = Field(description="Readings learned.")
     times: list[float]
     values: list[float | str | None]
 

@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 import msgspec
 from fastapi import APIRouter, Query, Request, Response
 
+from densio_service import limits
 from densio_service.api import schemas
 from densio_service.api.parameters import StreamName
 from densio_service.api.replies import json_response
@@ -32,6 +33,8 @@ from densio_service.streams.stream import Stream
 router = APIRouter(prefix="/v1/streams", tags=["streams"])
 
 AN_OBJECT = {"required": True, "content": {"application/json": {"schema": {"type": "object"}}}}
+
+Newest = Annotated[int, Query(ge=1, le=limits.KEEP, description="Only the last so many.")]
 
 decode_selected = decoder(Selected)
 
@@ -93,8 +96,8 @@ async def reset_stream(service: TheService, name: StreamName) -> Response:
     summary="The readings that a stream remembers",
     response_model=schemas.RecentReadings,
 )
-async def recent_readings(service: TheService, name: StreamName) -> Response:
-    return json_response(await service.streams.read(questions.RecentReadings(name)))
+async def recent_readings(service: TheService, name: StreamName, limit: Newest = limits.KEEP) -> Response:
+    return json_response(await service.streams.read(questions.RecentReadings(name, limit)))
 
 
 @router.get("/{name}/export", summary="Export all that a stream holds")

@@ -19,7 +19,7 @@ from densio_service.streams.reports import Json, describe_event
 GROUP_STREAMS = 5
 """So many streams within one window begin a group."""
 
-SHORTEST_WINDOW, LONGEST_WINDOW = 5.0, 300.0
+SHORTEST_WINDOW, FIRST_WINDOW, LONGEST_WINDOW = 5.0, 30.0, 300.0
 WINDOW_SHARE = 0.15
 """Of the usual time between events. Chance then begins a group once in about 10,000 events."""
 
@@ -89,11 +89,11 @@ class Background(msgspec.Struct):
     """The recent events of one sort: changes, or silences."""
 
     last: float = 0.0
-    window: float = LONGEST_WINDOW
+    window: float = FIRST_WINDOW
     lone: list[int] = []
 
     def follow(self, raised: float) -> None:
-        gap, self.last = raised - self.last, max(raised, self.last)
+        gap, self.last = raised - (self.last or raised), max(raised, self.last)
         if gap > 0:
             fitting = min(max(WINDOW_SHARE * gap, SHORTEST_WINDOW), LONGEST_WINDOW)
             self.window *= (fitting / self.window) ** min(gap / SECONDS_REMEMBERED, 1)

@@ -66,10 +66,13 @@ class Summarise(AboutStream):
 
 
 class RecentReadings(AboutStream):
+    limit: int
+
     def describe(self, stream: Stream, shard: "LocalStreams") -> bytes:
-        times, values, _ = stream.recent()
+        recent = stream.recent()
+        times, values = recent.times[-self.limit :], recent.values[-self.limit :]
         listed = values if isinstance(values, list) else values.tolist()
-        return to_json({"times": times.tolist(), "values": listed})
+        return to_json({"count": stream.count, "times": times.tolist(), "values": listed})
 
 
 class RecentEvents(AboutStream):

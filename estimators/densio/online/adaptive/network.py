@@ -49,6 +49,12 @@ LOST = 3
 GUESSED = 3
 """LEVEL goes on from the forecast for so many missing readings."""
 
+RAMP = 0.5
+"""A stream whose slope is this share of its stride is a ramp."""
+
+COASTED, OVERSHOOT = 64, 0.125
+"""Any other is taken to move for so many missing readings, and this share beyond its range."""
+
 POINT = 1e-7
 """Off a lattice, a reading stands for this many scales on either side."""
 
@@ -227,7 +233,7 @@ def _learn(net: Record, value: float, cell: Cell) -> None:
 @leaf
 def _stand_in(net: Record, learn: bool) -> float:
     """Put the forecast in place of a missing reading, which keeps trends and cycles going."""
-    value = net.residual.centre
+    value = _restrained(net, net.residual.centre)
     guess = levels.locate(net.levels, value - net.history.step / 2)
     net.levels.state = guess if net.unlearned < GUESSED else levels.UNKNOWN
     if learn:
@@ -240,6 +246,18 @@ def _stand_in(net: Record, learn: bool) -> float:
         widest = (net.history.highest - net.history.lowest) / RANGE_IN_SCALES / net.residual.scale
         net.widening = max(min(math.sqrt(net.widening**2 + persistence**2), widest), 1.0)
     return float(value)
+
+
+@leaf
+def _restrained(net: Record, guess: float) -> float:
+    """Forecasts that feed on forecasts can run away. Only a ramp or a cycle goes on for long."""
+    last, past = net.path.last, net.history
+    if net.count >= WARM_UP and abs(net.path.slope) >= RAMP * net.path.stride:
+        return float(last + clip(guess - last, 2 * net.path.stride))
+    if net.unlearned > COASTED and not net.season.period:
+        return float(last)
+    margin = OVERSHOOT * (past.highest - past.lowest)
+    return float(min(max(guess, min(past.lowest - margin, last)), max(past.highest + margin, last)))
 
 
 @leaf

@@ -51,10 +51,11 @@ export function streamPage({ signal, subject: name }) {
     // Not before: the socket would refuse a name that no stream can have.
     if (!isSubscribed) subscribe(signal, () => VIEWS.map((v) => ({ ...v, stream: name })), receive);
     isSubscribed = true;
-    const version = JSON.stringify([summary.updated, summary.count, summary.last_event]);
+    const limit = Number(length.value);
+    const version = JSON.stringify([summary.updated, summary.count, summary.last_event, limit]);
     if (version !== loadedVersion) {
       [recent, { events }] = await Promise.all([
-        fetchRecent(summary, bands, signal),
+        fetchRecent(summary, limit, bands, signal),
         get(`${streamPath(name)}/events`, {}, signal),
       ]);
       loadedVersion = version;

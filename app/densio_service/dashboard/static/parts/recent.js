@@ -6,7 +6,6 @@ import { get, streamPath } from "../api.js";
 export const LEVELS = [0.025, 0.25, 0.5, 0.75, 0.975];
 const FAN_STEPS = [1, 2, 4, 7, 11, 15, 20];
 const MOST_BANDS = 5000;
-const ATTEMPTS = 2;
 
 /** The server keeps no past forecasts, so we keep those that it pushes while the page is open. */
 export class Bands {
@@ -25,33 +24,25 @@ export class Bands {
 }
 
 /** Readings as {time, value, index, band}, and the fan as {steps, band}. */
-export async function fetchRecent(summary, bands, signal) {
+export async function fetchRecent(summary, limit, bands, signal) {
   const path = streamPath(summary.name);
   const hasFan = summary.kind === "numbers" && summary.count > 0;
   const forecast = async (steps) => {
     const law = await get(`${path}/forecast`, { steps, q: LEVELS, points: 2 }, signal);
     return { steps, band: quantilesOf(law) };
   };
-  const [{ times, values, count, isExact }, ...fan] = await Promise.all([
-    countedReadings(path, summary.count, signal),
+  const [{ times, values, count }, ...fan] = await Promise.all([
+    get(`${path}/observations`, Number.isFinite(limit) ? { limit } : {}, signal),
     ...(hasFan ? FAN_STEPS.map(forecast) : []),
   ]);
   // A frozen stream remembers readings that it does not count.
-  const hasBands = isExact && !summary.frozen;
+  const hasBands = !summary.frozen;
   let next = count - values.filter((value) => value !== null).length;
   const readings = values.map((value, place) => {
     const index = value === null ? null : next++;
     return { time: times[place], value, index, band: hasBands ? bands.of(index) : undefined };
   });
   return { readings, fan: fan.filter(({ band }) => band) };
-}
-
-/** Readings come without indexes. These are exact if the count is the same before and after. */
-async function countedReadings(path, before, signal, attempts = ATTEMPTS) {
-  const readings = await get(`${path}/observations`, {}, signal);
-  const { count } = await get(path, {}, signal);
-  if (count !== before && attempts > 1) return countedReadings(path, count, signal, attempts - 1);
-  return { ...readings, count, isExact: count === before };
 }
 
 const quantilesOf = (law) => (law.mean === null ? undefined : LEVELS.map((q) => law.quantiles[q]));
