@@ -1,13 +1,17 @@
 """Tasks that last as long as a block."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 SECONDS_TO_WIND_UP = 2
+SECONDS_AFTER_FAILURE = 5
+
+logger = logging.getLogger(__name__)
 
 
 @asynccontextmanager
@@ -20,3 +24,13 @@ async def in_background(*work: Coroutine[Any, Any, T]) -> AsyncIterator[list[asy
     finally:
         while left := [task for task in tasks if task.cancel()]:
             await asyncio.wait(left, timeout=SECONDS_TO_WIND_UP)
+
+
+async def forever(step: Callable[[], Awaitable[object]]) -> None:
+    """Repeat a step that does its own waiting. A failure is logged, and does not end the work."""
+    while True:
+        try:
+            await step()
+        except Exception:
+            logger.exception("%s failed.", step.__qualname__)
+            await asyncio.sleep(SECONDS_AFTER_FAILURE)

@@ -64,6 +64,22 @@ def test_a_lone_reading_is_pushed_unasked_and_a_reconnect_fetches_what_it_missed
     assert http.get("/v1/events?after=99999999").json()["missed"]
 
 
+def test_no_live_event_is_lost_to_a_reset_or_to_their_number(http, name):
+    write(http, name, values=steady())
+    write(http, name, value=99)
+    http.post(f"/v1/streams/{name}/reset")
+    assert [event["value"] for event in http.get(f"/v1/events?stream={name}").json()["events"]] == [
+        99
+    ]
+    values = steady(100_000, 3)
+    _, expected = densio.Monitor(densio.Adaptive(), false_events=1000).update(values)
+    http.put(f"/v1/streams/{name}b", json={"false_events": 1000})
+    write(http, f"{name}b", values=values, times=[time.time()] * len(values))
+    told = http.get(f"/v1/events?stream={name}b&limit=1000").json()["events"]
+    assert [event["index"] for event in told] == [event.index for event in expected][-1000:]
+    assert len(told) > len(events_of(http, f"{name}b")) == 100
+
+
 def test_history_raises_no_live_event(http, name):
     values = [*steady(1500), 99, *steady(50)]
     write(http, f"{name}timed", values=values, times=list(range(len(values))))

@@ -42,6 +42,15 @@ def test_one_outage_leaves_a_stream_watchful():
     assert false_silences([10] * 100 + [86_400] + [10] * 3) == (1, 45)
 
 
+def test_the_servers_downtime_and_old_readings_teach_nothing():
+    pulse = Pulse()
+    for arrival in (NOW + np.cumsum(([10] * 50 + [3600]) * 2)).tolist():
+        pulse.beat(arrival - 1e6, arrival - 0.1)
+        assert arrival >= pulse.next_beat
+        pulse.beat(arrival, arrival)
+    assert pulse.patience(false_events=1) == 45
+
+
 @pytest.mark.parametrize(("speed", "is_live"), [(1, True), (30, False)])
 def test_a_slow_clock_is_live_but_a_backfill_is_not(speed, is_live):
     stream, values = Stream(Declaration(), NOW), np.random.default_rng(0).normal(size=600)

@@ -99,3 +99,5 @@ def test_a_snapshot_that_cannot_be_loaded_is_named_and_never_replaced():
     assert "'boiler' cannot be loaded" in refusal.detail
     with pytest.raises(Problem):
         asyncio.run(state.cut().snapshot("boiler"))
+    state.apply(Entry(2.0, [Delete("boiler")]), 2)
+    assert not len(state.streams)

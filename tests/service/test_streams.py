@@ -123,7 +123,7 @@ def test_a_damaged_or_newer_export_is_refused(http, stream):
         {"format": 99},
         {"monitor_version": 99},
         {"monitor": {}},
-        {"pulse": {"gap": -1}},
+        {"events": [{"kind": "silent", "index": 10**30, "time": 0, "raised": 0, "live": True}]},
         {"model_version": 99},
         {"arrays": {}},
         {"recent": {}},

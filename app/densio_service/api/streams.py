@@ -27,6 +27,7 @@ from densio_service.streams.records import (
     Reset,
     Snapshot,
     decoder,
+    encode,
 )
 from densio_service.streams.stream import Stream
 
@@ -96,7 +97,9 @@ async def reset_stream(service: TheService, name: StreamName) -> Response:
     summary="The readings that a stream remembers",
     response_model=schemas.RecentReadings,
 )
-async def recent_readings(service: TheService, name: StreamName, limit: Newest = limits.KEEP) -> Response:
+async def recent_readings(
+    service: TheService, name: StreamName, limit: Newest = limits.KEEP
+) -> Response:
     return json_response(await service.streams.read(questions.RecentReadings(name, limit)))
 
 
@@ -123,7 +126,8 @@ async def import_stream(
         snapshot = dormant(Stream.restored(msgspec.json.decode(body, type=Snapshot)).snapshot())
         if max(*snapshot.totals, snapshot.strays) > 2**53:
             raise ValueError("Its totals are past belief.")
-    except (ValueError, TypeError, RecursionError) as error:
+        encode(snapshot)
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
         raise Problem(422, f"The export cannot be loaded: {error}") from None
     changed = await service.streams.execute(Import(name, snapshot, replace))
     return json_response(changed.summary, 201)

@@ -26,7 +26,7 @@ from densio_service.readings import UNREADABLE_TIME, Share, checked_name
 from densio_service.streams.declaration import DEFAULT_KEEP
 from densio_service.streams.local import LocalStreams
 from densio_service.streams.outcomes import REASONS_GIVEN, Tally
-from densio_service.streams.questions import Count, RequireRoom
+from densio_service.streams.questions import CountReadings, RequireRoom
 
 TABLE_OPTION = re.compile(
     rf"(?:^|&)({'|'.join(TableOptions.model_fields.keys() - WriteOptions.model_fields)})=".encode()
@@ -145,7 +145,7 @@ async def _learn(streams: LocalStreams, table: Table, key: str | None, scores: b
             raise outcome.interrupted(problem) from None
         outcome.add(piece, reply)
         await until_learned(streams, [part.stream for part in piece])
-    counts = await streams.read_all(Count(table.streams))
+    counts = await streams.read_all(CountReadings(table.streams))
     return unless_futile(outcome.reply(sum(map(int, counts))))
 
 

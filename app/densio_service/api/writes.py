@@ -31,7 +31,7 @@ from densio_service.readings import (
 from densio_service.streams.keys import REUSED_KEY, seal
 from densio_service.streams.local import LocalStreams
 from densio_service.streams.outcomes import REASONS_GIVEN, Receipt, Result, Tally
-from densio_service.streams.questions import Count
+from densio_service.streams.questions import CountReadings
 from densio_service.streams.records import Point, Write, encode
 from densio_service.streams.stream import LOT
 
@@ -83,7 +83,7 @@ def write_one(
 async def until_learned(streams: LocalStreams, names: list[str]) -> None:
     """Hold back the sender of a large batch, whose next would force the learning into one go."""
     with suppress(Problem):  # The write stands, whatever has happened since.
-        await streams.read_all(Count(names))
+        await streams.read_all(CountReadings(names))
 
 
 def write_many(

@@ -6,14 +6,17 @@ be sent again and again through a failover, and is still applied only once.
 
 import asyncio
 import itertools
+import logging
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
-from densio_service.errors import Problem, unchanged, unknown_outcome
+from densio_service.errors import Problem, internal_error, unchanged, unknown_outcome
 from densio_service.streams.engine import Submission, share_out
 from densio_service.streams.outcomes import Result
 from densio_service.streams.records import AnyCommand, Ticket
+
+logger = logging.getLogger(__name__)
 
 SECONDS_TO_INSIST = 7
 """No try starts later than this. Most failovers are over by then."""
@@ -27,12 +30,12 @@ class UndeliveredError(Exception):
         self.may_have_arrived = may_have_arrived
 
 
-Deliver = Callable[[Ticket, list[AnyCommand]], Awaitable[list[Result]]]
+Attempt = Callable[[Ticket, list[AnyCommand]], Awaitable[list[Result]]]
 """One try. Raises UndeliveredError."""
 
 
 class Lane:
-    def __init__(self, deliver: Deliver) -> None:
+    def __init__(self, deliver: Attempt) -> None:
         self._deliver = deliver
         self._sender, self._numbers = secrets.token_hex(6), itertools.count()
         self._waiting: list[Submission] = []
@@ -78,4 +81,7 @@ class Lane:
                 if time.monotonic() > deadline:
                     self._is_blocked = True
                     return [refuse(str(error))] * len(commands)
+            except Exception:
+                logger.exception("Commands could not be sent.")
+                return [internal_error()] * len(commands)
             await asyncio.sleep(SECONDS_BETWEEN_TRIES)

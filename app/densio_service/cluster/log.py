@@ -104,6 +104,8 @@ class Log:
                             break
                         return
                     yield message.metadata.sequence.stream, message.data
+                    if delivered.qsize():  # Catching up must not keep NATS's pings waiting.
+                        await asyncio.sleep(0)
         finally:
             with suppress(*UNAVAILABLE):
                 await subscription.unsubscribe()

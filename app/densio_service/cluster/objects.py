@@ -32,7 +32,7 @@ class MissingObjectError(LookupError):
     """It was never stored whole, or has been deleted or replaced."""
 
 
-class Manifest(msgspec.Struct):
+class Contents(msgspec.Struct):
     version: str
     chunks: int = 0
     crc: int = 0
@@ -61,14 +61,14 @@ class Objects:
                 await asyncio.to_thread(file.write, chunk)
 
     async def chunks(self, name: str) -> AsyncIterator[bytes]:
-        manifest, crc = await self._manifest(name), 0
-        for first in range(0, manifest.chunks, CHUNKS_IN_FLIGHT):
-            batch = range(first, min(first + CHUNKS_IN_FLIGHT, manifest.chunks))
-            reads = (self._read(f"{name}.{manifest.version}.{index}") for index in batch)
+        contents, crc = await self._contents(name), 0
+        for first in range(0, contents.chunks, CHUNKS_IN_FLIGHT):
+            batch = range(first, min(first + CHUNKS_IN_FLIGHT, contents.chunks))
+            reads = (self._read(f"{name}.{contents.version}.{index}") for index in batch)
             for chunk in await asyncio.gather(*reads):
                 crc = zlib.crc32(chunk, crc)
                 yield chunk
-        if crc != manifest.crc:
+        if crc != contents.crc:
             raise ValueError(f"The object {name} in the NATS stream {self.stream} is damaged.")
 
     async def delete(self, name: str) -> None:
@@ -81,28 +81,28 @@ class Objects:
         return [subject.split(".")[-2] for subject in info.state.subjects or {}]
 
     async def _upload(self, name: str, file: BinaryIO) -> None:
-        manifest, replaced = Manifest(secrets.token_hex(6)), None
+        contents, replaced = Contents(secrets.token_hex(6)), None
         with suppress(MissingObjectError):
-            replaced = await self._manifest(name)
+            replaced = await self._contents(name)
         await self._write(f"{name}.begun", b"")
         while batch := await asyncio.to_thread(file.read, CHUNK_BYTES * CHUNKS_IN_FLIGHT):
             writes = []
             for start in range(0, len(batch), CHUNK_BYTES):
-                key = f"{name}.{manifest.version}.{manifest.chunks}"
+                key = f"{name}.{contents.version}.{contents.chunks}"
                 writes.append(self._write(key, batch[start : start + CHUNK_BYTES]))
-                manifest.chunks += 1
-            manifest.crc = zlib.crc32(batch, manifest.crc)
+                contents.chunks += 1
+            contents.crc = zlib.crc32(batch, contents.crc)
             # All must end before a failure is raised, or one could land after a `delete`.
             for failure in filter(None, await asyncio.gather(*writes, return_exceptions=True)):
                 raise failure
         # Marked again, lest a `delete` meanwhile have left the later chunks beyond finding.
         await self._write(f"{name}.begun", b"")
-        await self._write(f"{name}.whole", msgspec.json.encode(manifest))
+        await self._write(f"{name}.whole", msgspec.json.encode(contents))
         if replaced:
             await self.delete(f"{name}.{replaced.version}")
 
-    async def _manifest(self, name: str) -> Manifest:
-        return msgspec.json.decode(await self._read(f"{name}.whole"), type=Manifest)
+    async def _contents(self, name: str) -> Contents:
+        return msgspec.json.decode(await self._read(f"{name}.whole"), type=Contents)
 
     async def _write(self, key: str, data: bytes) -> None:
         await insist(lambda: self._js.publish(self._at(key), data))

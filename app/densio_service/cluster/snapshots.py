@@ -52,6 +52,7 @@ class Snapshots:
     def __init__(self, broker: Broker, objects: Objects, replica: str) -> None:
         self._broker, self._objects, self._replica = broker, objects, replica
         self._stream, self._subject = f"{broker.prefix}_manifest", f"{broker.prefix}.manifest"
+        self.loaded_revision = 0
 
     async def ensure(self) -> None:
         config = StreamConfig(self._stream, subjects=[self._subject], max_msgs_per_subject=1)
@@ -59,7 +60,7 @@ class Snapshots:
 
     async def load(self, partitions: Collection[int], fold: Fold) -> int:
         """Returns the place in the log to go on from."""
-        _, manifest = await insist(self._read)
+        self.loaded_revision, manifest = await insist(self._read)
         parts = [manifest.parts[partition] for partition in partitions]
         oldest = min(parts, key=lambda part: part.covered)
         fold.begin(

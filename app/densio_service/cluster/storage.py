@@ -9,6 +9,7 @@ import enum
 import itertools
 import logging
 import secrets
+from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
@@ -18,6 +19,7 @@ from nats.js.errors import APIError
 
 from densio_service.background import in_background
 from densio_service.cluster.broker import UNAVAILABLE, Broker
+from densio_service.cluster.large_entries import LargeEntries
 from densio_service.cluster.log import Log, PurgedError
 from densio_service.cluster.objects import MissingObjectError, Objects
 from densio_service.cluster.snapshots import Manifest, Snapshots
@@ -44,20 +46,17 @@ SECONDS_TO_RETURN, BYTES_A_SECOND = 2.0, 2e6
 LEAST_WEIGHT = 1024
 """Bytes that any message counts for, since even an empty one takes time to replay."""
 
-LATEST_REFERENCE = 1_000_000
-"""Messages by which a large entry may trail its object. Past them, an object is an orphan."""
-
 FAILED_LOADS = 4
-"""A load can lose a race with a newer snapshot. So many in a row mean damage."""
+"""A load can lose a race with a newer snapshot. So many of the same one mean damage."""
 
 CATCHING_UP = "This replica is catching up with the log."
 
 
 class Kind(enum.IntEnum):
     ENTRY = 0
-    LARGE_ENTRY = 1  # The body names an object: POSITION-REPLICA-NUMBER.
+    LARGE_ENTRY = 1  # The body is its name.
     SAVING = 2  # The body is a shard, whose other replicas may then skip a round of snapshots.
-    MARK = 3
+    MARK = 3  # For a replica to find the end of the log.
 
 
 class Message(msgspec.Struct, array_like=True, gc=False):
@@ -76,7 +75,7 @@ class NatsStorage:
 
     def __init__(self, broker: Broker, shard: Shard, entries: Objects, snapshots: Objects) -> None:
         self.replica, self._shard = secrets.token_hex(6), shard
-        self._log, self._large_entries = Log(broker), entries
+        self._log, self._large_entries = Log(broker), LargeEntries(entries, self.replica)
         self._snapshots = Snapshots(broker, snapshots, self.replica)
         self.position = self.log_bytes = self.unsaved_bytes = 0
         self.behind: str | None = CATCHING_UP  # why the fold is not to be trusted, if it is not
@@ -84,8 +83,8 @@ class NatsStorage:
         self._awaited: dict[int, tuple[Callable[[int], Any], asyncio.Future[Any]]] = {}
         self._has_failed = self._another_saves = False
         self._loads = 0
+        self._mark: Message | None = None
         self._changed_by = dict.fromkeys(shard.partitions, 0)
-        self._references: dict[str, int] = {}  # large entries' objects, and where the log has them
 
     @classmethod
     async def open(cls, broker: Broker, shard: Shard) -> "NatsStorage":
@@ -114,11 +113,10 @@ class NatsStorage:
             patience = SECONDS_TO_RETURN + len(entry) / BYTES_A_SECOND
             if len(entry) <= LARGEST_MESSAGE:
                 return await self._round_trip(Kind.ENTRY, entry, apply, patience)
-            name = f"{self.position}-{self.replica}-{next(self._numbers)}"
             async with asyncio.timeout(patience):
-                await self._large_entries.put(name, entry)
+                name = await self._large_entries.put(entry, self.position)
             self._weigh(entry)
-            return await self._round_trip(Kind.LARGE_ENTRY, name.encode(), apply, patience)
+            return await self._round_trip(Kind.LARGE_ENTRY, name, apply, patience)
         except UNAVAILABLE as error:
             raise unavailable(error) from None
 
@@ -148,18 +146,20 @@ class NatsStorage:
         return result
 
     async def _keep_following(self, fold: Fold) -> None:
-        failures = 0
+        losses = Counter[int]()  # by the revision of the manifest
         while True:
             try:
                 await self._load_and_follow(fold)
-            except (PurgedError, MissingObjectError, *UNAVAILABLE) as error:
-                failures = failures + 1 if self.behind else 0
-                self.behind = CATCHING_UP
-                is_loss = isinstance(error, PurgedError | MissingObjectError)
-                if failures >= FAILED_LOADS and is_loss:
+            except (PurgedError, MissingObjectError) as error:
+                self.behind, revision = CATCHING_UP, self._snapshots.loaded_revision
+                losses = Counter({revision: losses[revision] + 1})
+                if losses[revision] >= FAILED_LOADS:
                     part = f"the object {error}" if error.args else f"entry {self.position + 1}"
                     return self._give_up(f"NATS has lost {part}. Restore a backup.")
-                await asyncio.sleep(min(failures, 1))
+                await asyncio.sleep(losses[revision] - 1)
+            except UNAVAILABLE:
+                self.behind = CATCHING_UP
+                await asyncio.sleep(1)
             except StartupError as error:
                 return self._give_up(str(error))
             except Exception as error:
@@ -174,7 +174,7 @@ class NatsStorage:
             self._ready.set_exception(StartupError(cause))
 
     async def _load_and_follow(self, fold: Fold) -> None:
-        self._loads += 1
+        self._loads, self._mark = self._loads + 1, None
         self.position = await self._snapshots.load(self._shard.partitions, fold)
         self.log_bytes, self.unsaved_bytes = await self._log.size(), 0
         messages = self._log.follow(self.position)
@@ -187,21 +187,20 @@ class NatsStorage:
 
     async def _find_end(self) -> None:
         """The fold is current once a mark that was sent after loading has come back."""
-        mark = encode(Message(FORMAT, self.replica, -self._loads, Kind.MARK, b""))
+        self._mark = Message(FORMAT, self.replica, next(self._numbers), Kind.MARK, b"")
         while self.behind:
             with suppress(*UNAVAILABLE):
-                await self._log.send(mark)
+                await self._log.send(encode(self._mark))
             await asyncio.sleep(SECONDS_TO_RETURN)
 
     async def _take(self, message: Message, sequence: int, fold: Fold) -> None:
         require_known_format(message.format, "The log in NATS")
         is_own, body = message.replica == self.replica, message.body
         if message.kind == Kind.LARGE_ENTRY:
-            if sequence > int(body.partition(b"-")[0]) + LATEST_REFERENCE:
+            if not self._large_entries.note(body, sequence):
                 return
-            self._references[body.decode()] = sequence
             if not (is_own and message.number in self._awaited):
-                body = await self._large_entries.get(body.decode())
+                body = await self._large_entries.get(body)
         self._weigh(body)
         if is_own and (awaited := self._awaited.pop(message.number, None)):
             apply, returned = awaited
@@ -212,7 +211,7 @@ class NatsStorage:
             fold.replay(sequence, body)
         elif message.kind == Kind.SAVING:
             self._another_saves |= not self.behind and body == encode(self._shard)
-        elif is_own and message.number == -self._loads:
+        elif message == self._mark:
             self.behind = None
             if not self._ready.done():
                 self._ready.set_result(None)
@@ -246,15 +245,10 @@ class NatsStorage:
         )
 
     async def _shorten_log(self, manifest: Manifest) -> None:
-        covered = manifest.covered
-        if covered:
-            await self._log.purge(covered)
+        if manifest.covered:
+            await self._log.purge(manifest.covered)
         await self._snapshots.tidy(manifest)
-        for name in await self._large_entries.names():
-            latest = int(name.partition("-")[0]) + LATEST_REFERENCE
-            if self._references.get(name, latest) <= covered:
-                await self._large_entries.delete(name)
-        self._references = {name: at for name, at in self._references.items() if at > covered}
+        await self._large_entries.purge(manifest.covered)
 
 
 def unavailable(error: Exception) -> StorageUnavailableError:

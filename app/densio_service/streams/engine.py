@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 
-from densio_service.background import in_background
+from densio_service.background import forever, in_background
 from densio_service.errors import Problem, internal_error, unchanged
 from densio_service.hub import Hub
 from densio_service.settings import Settings
@@ -74,7 +74,7 @@ class Engine:
         async with self.storage.feeding(self.state):
             committing = asyncio.create_task(self._keep_committing())
             try:
-                async with in_background(self._keep_log_short(), self._keep_probing()):
+                async with in_background(forever(self._save_if_due), forever(self._probe)):
                     yield
             finally:
                 self._is_stopping = True
@@ -124,20 +124,18 @@ class Engine:
         self.readings.add(results)
         return results
 
-    async def _keep_probing(self) -> None:
+    async def _probe(self) -> None:
         """Find out if a fault has passed, even if nobody writes to a sick server."""
-        while True:
-            fault = self.fault
-            await asyncio.sleep(SECONDS_BETWEEN_PROBES)
-            if fault and self.fault:
-                await self.submit([])
+        fault = self.fault
+        await asyncio.sleep(SECONDS_BETWEEN_PROBES)
+        if fault and self.fault:
+            await self.submit([])
 
-    async def _keep_log_short(self) -> None:
-        while True:
-            enough = LOG_BYTES_A_SNAPSHOT * len(self.state.unsaved)
-            if self.storage.unsaved_bytes >= max(self.settings.snapshot_bytes, enough):
-                await self._save()
-            await asyncio.sleep(SECONDS_BETWEEN_CHECKS)
+    async def _save_if_due(self) -> None:
+        await asyncio.sleep(SECONDS_BETWEEN_CHECKS)
+        enough = LOG_BYTES_A_SNAPSHOT * len(self.state.unsaved)
+        if self.storage.unsaved_bytes >= max(self.settings.snapshot_bytes, enough):
+            await self._save()
 
     async def _save(self) -> None:
         cut = self.state.cut()

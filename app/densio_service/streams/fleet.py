@@ -11,7 +11,7 @@ from msgspec.structs import astuple
 
 from densio_service.errors import Problem, internal_error
 from densio_service.streams.declaration import Declaration
-from densio_service.streams.outcomes import Changed, Receipt, Result
+from densio_service.streams.outcomes import Changed, Result
 from densio_service.streams.records import (
     Alert,
     AnyCommand,
@@ -33,6 +33,7 @@ from densio_service.turns import one_by_one
 logger = logging.getLogger(__name__)
 
 UNDECLARED = Declaration()
+WRITES = Point, Write
 
 
 class Fleet:
@@ -41,6 +42,7 @@ class Fleet:
     def __init__(self) -> None:
         self.awake: dict[str, Stream] = {}
         self.asleep: dict[str, Sleeper] = {}
+        self.orphans: set[Alert] = set()  # yet to be told, of streams that are no more
 
     def __len__(self) -> int:
         return len(self.awake) + len(self.asleep)
@@ -75,17 +77,22 @@ class Fleet:
     def postpone(self, logged: Logged) -> None:
         """Like `apply`, when nobody waits for the result. A write need not wake its stream."""
         name = logged.command.stream
-        if name not in self.awake and isinstance(logged.command, Point | Write):
+        if name not in self.awake and isinstance(logged.command, WRITES):
             sleeper = self.asleep.get(name) or self.asleep.setdefault(name, Sleeper())
             if sleeper.take(logged):
                 return
         self.apply(*astuple(logged))
 
     def mark_told(self, alert: Alert) -> None:
+        self.orphans.discard(alert)
         if sleeper := self.asleep.get(alert.stream):
             sleeper.told.append(alert.event)
         elif stream := self.awake.get(alert.stream):
             stream.incidents.mark_told(alert.event)
+
+    def clear(self) -> None:
+        for part in self.awake, self.asleep, self.orphans:
+            part.clear()
 
     def _wake(self, name: str) -> None:
         sleeper = self.asleep[name]
@@ -109,52 +116,61 @@ class Fleet:
         """Never raises: the command is in the log, and must not stop every later replay."""
         name = command.stream
         try:
-            if stream := self.awake.get(name) or self.get(name):
-                stream.sequence = sequence
-                if stream.default_false_events != false_events:
-                    stream.use_default(false_events)
-                if type(command) is Point and stream.defer(command, arrival):
-                    return stream.count
-            if isinstance(command, Point | Write):
-                result: Result = self._write(command, arrival, false_events)
-            else:
-                result = self._change(command, arrival)
+            if not isinstance(command, WRITES):
+                return self._change(command, sequence, arrival)
+            stream = (
+                self.awake.get(name)
+                or self.get(name)
+                or self._put(name, Stream(UNDECLARED, arrival))
+            )
+            stream.sequence = sequence
+            if stream.default_false_events != false_events:
+                stream.use_default(false_events)
+            if isinstance(command, Write):
+                return stream.write(command, arrival)
+            if stream.defer(command, arrival):
+                return stream.count
+            return stream.write(command.as_write(), arrival)
         except Problem as refusal:
             return refusal
         except Exception:
             logger.exception("A command to stream %r failed.", name)
             return internal_error()
-        if stream := self.awake.get(name):
-            stream.sequence = sequence
-        return result
 
-    def _write(self, command: Point | Write, arrival: float, false_events: float) -> Receipt:
-        if not (stream := self.awake.get(command.stream)):
-            stream = self.awake[command.stream] = Stream(UNDECLARED, arrival)
-            stream.use_default(false_events)
-        return stream.write(command.as_write() if isinstance(command, Point) else command, arrival)
-
-    def _change(self, command: AnyCommand, arrival: float) -> Changed:
+    def _change(self, command: AnyCommand, sequence: int, arrival: float) -> Changed:
         name, is_new = command.stream, command.stream not in self
+        with suppress(Problem):
+            self[name].sequence = sequence  # Also if the command is refused: it has been applied.
         match command:
             case Declare() if is_new:
-                self.awake[name] = Stream(Declaration.model_validate(command.declaration), arrival)
+                self._put(name, Stream(Declaration.model_validate(command.declaration), arrival))
             case Declare():
                 self[name].declare(Declaration.model_validate(command.declaration))
             case Import() if is_new or command.replace:
-                self.awake[name] = Stream.restored(command.snapshot)
+                self._put(name, Stream.restored(command.snapshot))
             case Import():
                 raise Problem(409, f"Stream {name!r} exists. To overwrite it, add ?replace=true.")
             case Reset():
                 thawed = self[name].declaration.model_copy(update={"frozen": None})
-                self.awake[name] = Stream(thawed, arrival)
+                self._put(name, Stream(thawed, arrival))
             case Silence():
                 self[name].incidents.fall_silent(command.heard, arrival)
                 return Changed()
-            case Delete() if self[name]:
-                del self.awake[name]
+            case Delete() if not is_new:
+                self._drop(name)
                 return Changed()
             case Refuse():
                 remedy = "Delete some, or raise --max-streams."
                 raise Problem(409, f"The limit is {command.limit:,} streams. {remedy}")
+        self[name].sequence = sequence
         return Changed(msgspec.json.encode(summarise(name, self[name])), is_new)
+
+    def _put(self, name: str, stream: Stream) -> Stream:
+        self._drop(name)
+        self.awake[name] = stream
+        return stream
+
+    def _drop(self, name: str) -> None:
+        self.asleep.pop(name, None)  # One is still asleep here only if it cannot be loaded.
+        if stream := self.awake.pop(name, None):
+            self.orphans.update(Alert(name, event) for event in stream.incidents.untold)

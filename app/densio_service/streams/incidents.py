@@ -52,9 +52,11 @@ class Incidents:
             self.untold.remove(event)
 
     def _add(self, event: Event) -> None:
-        for events in (self.events, self.untold) if event.live else (self.events,):
-            events.append(event)
-            del events[: -limits.STREAM_EVENTS]
+        self.events.append(event)
+        del self.events[: -limits.STREAM_EVENTS]
+        if event.live:
+            self.untold.append(event)
+            del self.untold[: -limits.FLEET_EVENTS]
 
     def stored(self) -> dict[str, Any]:
         """Its fields of a `Snapshot`."""
@@ -80,6 +82,5 @@ class Incidents:
 
 
 def dormant(snapshot: Snapshot) -> Snapshot:
-    """For another name or server, where it raises nothing until its sensor is heard there."""
-    pulse = msgspec.structs.replace(snapshot.pulse, heard=0.0, next_beat=0.0, silent=False)
-    return msgspec.structs.replace(snapshot, pulse=pulse, untold=[])
+    """For another name or server, where it raises no alert and learns its cadence anew."""
+    return msgspec.structs.replace(snapshot, pulse=Pulse(), untold=[])

@@ -172,9 +172,10 @@ class Journal:
         after, limit = selection.after, selection.limit
         first = self.notices[0].id if self.notices else 1
         missed = after is not None and not first - 1 <= after <= self.last
+        known = 0 if after is None or missed else after
         found: list[Notice] = []
         for notice in reversed(self.notices):
-            if len(found) == limit if after is None else notice.id <= after and not missed:
+            if notice.id <= known or (after is None and len(found) == limit):
                 break
             if selection.takes(notice.alert):
                 found.append(notice)

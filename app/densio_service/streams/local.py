@@ -5,11 +5,11 @@ from contextlib import asynccontextmanager
 
 from densio_service.errors import Problem
 from densio_service.streams.engine import Engine
+from densio_service.streams.lookout import Lookout
 from densio_service.streams.outcomes import Changed, Result
 from densio_service.streams.questions import AboutStream, Question
 from densio_service.streams.records import AnyCommand
 from densio_service.streams.views import Views
-from densio_service.streams.watch import Watch
 
 
 class LocalStreams:
@@ -17,11 +17,11 @@ class LocalStreams:
 
     def __init__(self, engine: Engine) -> None:
         self.engine, self.held = engine, engine.state.streams
-        self.views, self.watch = Views(), Watch(engine)
+        self.views, self.lookout = Views(), Lookout(engine)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        async with self.engine.running(), self.watch.running():
+        async with self.engine.running(), self.lookout.running():
             yield
 
     def submit(self, commands: Sequence[AnyCommand]) -> Awaitable[list[Result]]:

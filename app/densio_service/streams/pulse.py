@@ -5,7 +5,6 @@ once. Arrivals within a second of each other are one beat.
 """
 
 import math
-from typing import Annotated
 
 import msgspec
 
@@ -25,25 +24,23 @@ MISSED_BEATS = 4.5
 BEYOND_LONGEST, FADING = 1.5, 0.99
 """A long gap that came twice is part of the rhythm, and is slowly forgotten, beat by beat."""
 
-Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e24)]
-
 
 class Pulse(msgspec.Struct, gc=False):
     """Stored in snapshots: add only fields with defaults."""
 
-    heard: Seconds = 0.0
+    heard: float = 0.0
     """The last live beat, if there was one."""
     silent: bool = False
-    gaps: Annotated[int, msgspec.Meta(ge=0, le=REMEMBERED_GAPS)] = 0
-    gap: Seconds = 0.0
-    variance: Seconds = 0.0
-    longest: Seconds = 0.0
-    second_longest: Seconds = 0.0
-    next_beat: Seconds = 0.0
+    gaps: int = 0
+    gap: float = 0.0
+    variance: float = 0.0
+    longest: float = 0.0
+    second_longest: float = 0.0
+    next_beat: float = 0.0
     clock_lag: float = 0.0
     """How far the sender's clock is known to be behind."""
     lag: float = 0.0
-    lag_since: Seconds = 0.0
+    lag_since: float = 0.0
     lag_beats: int = 0
 
     def is_live(self, time: float, arrival: float) -> bool:
@@ -52,22 +49,23 @@ class Pulse(msgspec.Struct, gc=False):
 
     def beat(self, time: float, arrival: float) -> None:
         """Take an arrival at or after `next_beat`, and the time of its newest reading."""
-        self.next_beat = arrival + BEAT_SECONDS
         if not self.is_live(time, arrival):
             return
         if self.heard:
             self._learn(max(arrival - self.heard, 0.0))
-        self.heard, self.silent = arrival, False
+        self.heard, self.next_beat, self.silent = arrival, arrival + BEAT_SECONDS, False
 
-    def has_new_clock_lag(self, time: float, arrival: float) -> bool:
-        """Follow the lag at a beat. If true, the caller makes `lag` the `clock_lag`."""
+    def follow_lag(self, time: float, arrival: float) -> float:
+        """Before a beat. Returns what `clock_lag` should now be."""
         if abs(arrival - time - self.lag) > PACE_SECONDS:
             self.lag, self.lag_since, self.lag_beats = arrival - time, arrival, 0
         self.lag_beats = min(self.lag_beats + 1, PACE_BEATS)
         has_held = self.lag_beats == PACE_BEATS and arrival - self.lag_since >= PACE_SECONDS
-        return has_held and self.lag != self.clock_lag
+        return self.lag if has_held else self.clock_lag
 
     def _learn(self, gap: float) -> None:
+        if not self.silent and gap > self.patience(false_events=1):
+            return  # A server that had been listening would have called it a silence.
         faded = FADING * self.longest, FADING * self.second_longest
         self.longest, self.second_longest, _ = sorted((gap, *faded), reverse=True)
         if self.silent:  # An outage says no more about the rhythm.

@@ -121,7 +121,7 @@ class Select(Question):
         selection, held = self.selection, shard.held
         rank, search = RANKS.get(selection.sort), selection.search.lower()
         if selection.sort != "name":
-            await shard.watch.tell()  # which has all that waits learned, without a stall
+            await shard.lookout.tell()  # which has all that waits learned, without a stall
         matches: list[tuple[float, str]] = []
         async for turn in in_turns(held, RANKS_A_TURN):
             named = (n for n in turn if n.startswith(selection.prefix) and search in n.lower())
@@ -135,7 +135,7 @@ class Select(Question):
         return encode(Selected(len(matches), len(rest), first))
 
 
-class Count(Question):
+class CountReadings(Question):
     """The readings that these streams have learned."""
 
     streams: list[str]
@@ -164,7 +164,7 @@ class TellEvents(Question):
     """Answers once the fleet's list has the events of all readings so far."""
 
     async def answer(self, shard: "LocalStreams") -> bytes:
-        await shard.watch.tell()
+        await shard.lookout.tell()
         return b""
 
 
@@ -176,7 +176,7 @@ AnyQuestion = (
     | Export
     | TakeSample
     | Select
-    | Count
+    | CountReadings
     | RequireRoom
     | TellEvents
 )

@@ -35,7 +35,7 @@ class Event(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     """docs/events.md explains the fields."""
 
     kind: EventKind
-    index: Count
+    index: int
     time: float
     raised: float
     live: bool
@@ -43,7 +43,7 @@ class Event(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     expected: tuple[float, float] | None = None
     tail: float | None = None
     change: Change | None = None
-    since: Count | None = None
+    since: int | None = None
     since_time: float | None = None
     before: float | None = None
     after: float | None = None

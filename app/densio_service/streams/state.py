@@ -57,19 +57,22 @@ class State:
     def begin(self, sequence: int, common: bytes | None) -> None:
         """Forget everything, and stand just after this entry, with no streams yet."""
         stored = decode_common(common) if common else Common()
-        self.streams.awake.clear()
-        self.streams.asleep.clear()
+        self.streams.clear()
         self.journal, self._tickets = Journal(stored.journal), Tickets(stored.tickets)
         self.sequence = sequence  # of the last entry applied
         self.unsaved: set[str] = set()
         self.unseen: set[str] = set()  # streams that may have events to tell of
         self._covered: dict[str, int] = {}  # for snapshots that are ahead of `sequence`
+        self._farthest_covered = 0
         self._hub.notify_all()
 
     def restore(self, name: str, sequence: int, snapshot: bytes) -> None:
         self.streams.asleep[name] = Sleeper(sequence, snapshot)
         if sequence > self.sequence:
-            self._covered[name] = sequence
+            self._covered[name], self._farthest_covered = (
+                sequence,
+                max(sequence, self._farthest_covered),
+            )
         self.unseen.add(name)
         self._hub.notify([name])
 
@@ -105,18 +108,15 @@ class State:
         return [apply(command, sequence, arrival, false_events) for command in due]
 
     def _due(self, commands: list[AnyCommand], entry: Entry, sequence: int) -> list[AnyCommand]:
-        """Those that are this replica's to apply. It notes that their streams are changing."""
-        names = due = {command.stream for command in commands}
+        """Note which streams are changing, and return the commands that are left to apply."""
+        names = {command.stream for command in commands}
         self._hub.notify(names)
-        if entry.shard != self.shard:
-            due = set(filter(self.shard.holds, due))
-        self.unsaved |= due
-        self.unseen |= due
-        if self._covered:
-            due = {name for name in due if self._covered.get(name, 0) < sequence}
-            for name in due:
-                self._covered.pop(name, None)
-        return commands if due is names else [c for c in commands if c.stream in due]
+        own = names if entry.shard == self.shard else set(filter(self.shard.holds, names))
+        self.unsaved |= own
+        self.unseen |= own
+        if sequence <= self._farthest_covered:
+            own = {name for name in own if self._covered.get(name, 0) < sequence}
+        return commands if len(own) == len(names) else [c for c in commands if c.stream in own]
 
     def _pass_over(self, entry: Outline, sequence: int) -> None:
         for ticket in entry.tickets:
@@ -129,8 +129,8 @@ class State:
         self.sequence = sequence
         for alert in alerts:
             self.journal.add(alert)
+            self.streams.mark_told(alert)
             if alert.stream in self.streams:
-                self.streams.mark_told(alert)
                 self.unsaved.add(alert.stream)
         if alerts:
             self._hub.notify([EVENTS])

@@ -157,9 +157,9 @@ class Stream:
             self._totals = Tally(self._totals.accepted + len(values), *self._totals[1:])
 
     def _beat(self, time: float, arrival: float) -> None:
-        if self.pulse.has_new_clock_lag(time, arrival):
+        if (lag := self.pulse.follow_lag(time, arrival)) != self.pulse.clock_lag:
             self._learn_backlog()  # under the lag that it came with
-            self.pulse.clock_lag = self.pulse.lag
+            self.pulse.clock_lag = lag
         self.pulse.beat(time, arrival)
 
     def write(self, command: Write, arrival: float) -> Receipt:

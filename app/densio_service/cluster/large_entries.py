@@ -1,0 +1,42 @@
+"""Entries that no NATS message can hold. Each is an object, and the log has only its name."""
+
+import itertools
+
+from densio_service.cluster.objects import Objects
+
+LATEST_REFERENCE = 1_000_000
+"""Messages by which a name may trail its upload. Later it is void, so that orphans can go."""
+
+
+class LargeEntries:
+    """Names are POSITION-REPLICA-NUMBER, where the position is the log's at the upload."""
+
+    def __init__(self, objects: Objects, replica: str) -> None:
+        self._objects, self._replica, self._numbers = objects, replica, itertools.count()
+        self._references: dict[str, int] = {}  # where the log has each name
+
+    async def put(self, entry: bytes, position: int) -> bytes:
+        name = f"{position}-{self._replica}-{next(self._numbers)}"
+        await self._objects.put(name, entry)
+        return name.encode()
+
+    def note(self, name: bytes, sequence: int) -> bool:
+        """That the log has this name here. False if it comes too late to count."""
+        is_in_time = sequence <= _latest(name.decode())
+        if is_in_time:
+            self._references[name.decode()] = sequence
+        return is_in_time
+
+    async def get(self, name: bytes) -> bytes:
+        return await self._objects.get(name.decode())
+
+    async def purge(self, sequence: int) -> None:
+        """Delete those that the log after this place does not need."""
+        for name in await self._objects.names():
+            if self._references.get(name, _latest(name)) <= sequence:
+                await self._objects.delete(name)
+        self._references = {name: at for name, at in self._references.items() if at > sequence}
+
+
+def _latest(name: str) -> int:
+    return int(name.partition("-")[0]) + LATEST_REFERENCE
