@@ -69,6 +69,7 @@ def test_the_readmes_commands_run(server, tmp_path):
     [
         ("README.md", "model", densio.Adaptive),
         ("adaptive.md", "model", densio.Adaptive),
+        ("monitor.md", "monitor", densio.Monitor),
         ("markov.md", "model", densio.Markov),
         ("fits.md", "same", densio.Fit),
         ("separation.md", "found", densio.Separation),

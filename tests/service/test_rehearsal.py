@@ -24,7 +24,8 @@ before, rng, n = entered(), np.random.default_rng(1), 3000
 noise, counts = rng.normal(size=n), rng.poisson(3, n).astype(float)
 for declared, batch in [
     *(({}, Batch(values)) for values in (
-        np.append(noise, 99), noise[:1], noise[:5], np.ones(n), counts, noise.round(1), noise.cumsum(), np.exp(3 * noise),
+        np.append(noise, 99), noise[:1], noise[:5], np.ones(n), counts,
+        noise.round(1), noise.cumsum(), np.exp(3 * noise),
         noise.clip(min=1), noise + 9 * np.sin(np.arange(n) / 8), noise + 9 * (np.arange(n) > 2000),
         np.where(counts > 6, np.nan, noise), np.arange(n) % 2.0,
     )),
