@@ -44,10 +44,9 @@ class Hub:
     def __init__(self, limit: int) -> None:
         self._limit, self.subscriptions = limit, 0
         self._by_topic: dict[Hashable, set[Subscription]] = {}
-        self._line = deque[Subscription]()
-        self._serving: asyncio.Task[None] | None = None
-        self._pushing: set[asyncio.Task[None]] = set()
-        self._round_began = self._round_ends = 0.0
+        self._line = Line(self._push)
+        self._retries = Line(self._push)  # They are apt to wait, and must not hold up the rest.
+        self._fetching: dict[Hashable, asyncio.Future[bytes]] = {}
 
     def add(self, subscription: Subscription) -> None:
         if self.subscriptions >= self._limit:
@@ -77,56 +76,73 @@ class Hub:
     def wake(self, subscription: Subscription) -> None:
         was_changed, subscription.changed = subscription.changed, True
         if not (was_changed or subscription.is_pushing):
-            self._schedule(subscription)
+            self._schedule(subscription, self._line)
 
-    def _schedule(self, subscription: Subscription) -> None:
+    async def shared(self, key: Hashable, fetch: Callable[[], Awaitable[bytes]]) -> bytes:
+        """What `fetch` gives. Pushes that ask with one key at one time share one call."""
+        if key not in self._fetching:
+            self._fetching[key] = asyncio.ensure_future(fetch())
+            self._fetching[key].add_done_callback(lambda _: self._fetching.pop(key))
+        return await self._fetching[key]
+
+    def _schedule(self, subscription: Subscription, line: "Line") -> None:
         if subscription.active:
             delay = max(subscription.not_before - (now := perf_counter()), 0)
             subscription.not_before = now + delay
             subscription.timer = asyncio.get_running_loop().call_later(
-                min(delay, LONGEST_INTERVAL), self._line_up, subscription
+                min(delay, LONGEST_INTERVAL), line.join, subscription
             )
 
-    def _line_up(self, subscription: Subscription) -> None:
-        subscription.timer = None
-        self._line.append(subscription)
-        if self._serving is None:
-            self._serving = asyncio.create_task(self._serve_line())
-
-    async def _serve_line(self) -> None:
-        self._round_ends, at_once = perf_counter(), 1
-        while self._line:
-            self._round_began = 0.0
-            pushers = [asyncio.create_task(self._push_a_round()) for _ in range(at_once)]
-            await asyncio.sleep(0)
-            # One pusher does all a round's work, unless it has to wait.
-            waiting = [pusher for pusher in pushers if not pusher.done()]
-            at_once = min(2 * len(waiting), AT_ONCE) or 1
-            if waiting:
-                self._pushing.update(waiting)
-                for pusher in waiting:
-                    pusher.add_done_callback(self._pushing.discard)
-                await asyncio.wait(waiting, timeout=SECONDS_TO_OVERTAKE)
-        self._serving = None
-
-    async def _push_a_round(self) -> None:
-        if not self._round_began:
-            self._round_began = now = perf_counter()
-            self._round_ends = now + min(max(now - self._round_ends, SHORTEST_ROUND), LONGEST_ROUND)
-        while self._line and (now := perf_counter()) < self._round_ends:
-            subscription = self._line.popleft()
-            if subscription.active:
-                await self._push(subscription, now)
-
-    async def _push(self, subscription: Subscription, now: float) -> None:
-        subscription.changed, subscription.is_pushing = False, True
+    async def _push(self, subscription: Subscription) -> None:
+        subscription.changed, subscription.is_pushing, line = False, True, self._line
         # Counted from when it was due, so that a short wait in line does not lower its rate.
-        began = max(subscription.not_before, now - subscription.interval / 2)
+        began = max(subscription.not_before, perf_counter() - subscription.interval / 2)
         subscription.not_before = began + subscription.interval
         try:
             await subscription.push(subscription)
         except Problem:  # An outage, after which there may be no change to prompt the push.
-            subscription.changed, subscription.not_before = True, perf_counter() + SECONDS_TO_RETRY
+            subscription.changed, line = True, self._retries
+            subscription.not_before = perf_counter() + SECONDS_TO_RETRY
         subscription.is_pushing = False
         if subscription.changed:
-            self._schedule(subscription)
+            self._schedule(subscription, line)
+
+
+class Line:
+    """Pushes first come, first served, in short rounds that leave time for other work."""
+
+    def __init__(self, push: Callable[[Subscription], Awaitable[None]]) -> None:
+        self._push, self._due = push, deque[Subscription]()
+        self._serving: asyncio.Task[None] | None = None
+        self._pushers: set[asyncio.Task[None]] = set()  # The loop does not keep tasks alive.
+        self._round_ends, self._is_new_round = 0.0, False
+
+    def join(self, subscription: Subscription) -> None:
+        subscription.timer = None
+        self._due.append(subscription)
+        if self._serving is None:
+            self._serving = asyncio.create_task(self._serve())
+
+    async def _serve(self) -> None:
+        """One pusher does all the work of a round. More are started only when pushes wait."""
+        self._round_ends, at_once = perf_counter(), 1
+        while self._due:
+            self._is_new_round = True
+            pushers = [asyncio.create_task(self._push_for_a_round()) for _ in range(at_once)]
+            await asyncio.sleep(0)
+            waiting = [pusher for pusher in pushers if not pusher.done()]
+            at_once = min(2 * len(waiting), AT_ONCE) or 1
+            for pusher in waiting:
+                self._pushers.add(pusher)
+                pusher.add_done_callback(self._pushers.discard)
+            if waiting:
+                await asyncio.wait(waiting, timeout=SECONDS_TO_OVERTAKE)
+        self._serving = None
+
+    async def _push_for_a_round(self) -> None:
+        if self._is_new_round:
+            now, self._is_new_round = perf_counter(), False
+            self._round_ends = now + min(max(now - self._round_ends, SHORTEST_ROUND), LONGEST_ROUND)
+        while self._due and perf_counter() < self._round_ends:
+            if (subscription := self._due.popleft()).active:
+                await self._push(subscription)

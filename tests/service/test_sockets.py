@@ -1,12 +1,20 @@
+import asyncio
 import json
+import signal
 import socket as tcp
 import time
+from collections import Counter
+from contextlib import ExitStack
 
 import numpy as np
 import psutil
 import pytest
 
 import densio
+from densio_service.errors import Problem
+from densio_service.hub import Hub, Subscription
+from densio_service.streams.shards import shard_of
+from tests.replicas import Replicas
 
 
 def receive(socket, kind):
@@ -44,6 +52,56 @@ def test_pipelined_writes_are_learned_and_answered_in_order(server, http, stream
         acks = [json.loads(socket.recv(timeout=30)) for _ in range(901)]
     assert [ack["count"] for ack in acks] == [*range(1, 901), 1000]
     assert acks[-1]["tail"] == densio.Adaptive().update(values)[900:].tolist()
+
+
+ODD_READINGS = [
+    *({"value": value} for value in (1, -0.0, 2.5e-320, 1e300, 10**30, "3", None, True)),
+    *(
+        {"value": 4, "time": time}
+        for time in (1.7e12, 1.7e12, "1700000001000", None, 1e30, "?", [])
+    ),
+    {"value": 5, "time": "2026-01-01T00:00:00Z", "id": "a"},
+    *({"value": 6, "id": key} for key in (1, "1", 2**70, "", "k" * 201, "é", None, 1.5, "a")),
+    *({"value": 7} | extra for extra in ({"type": "observe"}, {"type": "auth"}, {"other": 1})),
+    *({"value": 8, "stream": stream} for stream in (None, "..", 1)),
+]
+
+
+@pytest.mark.parametrize("is_own", [True, False])
+def test_a_short_reading_is_taken_just_as_a_long_one(server, http, name, is_own):
+    """Padding keeps a message off the quick way."""
+
+    def outcome(stream, width):
+        path = f"/v1/streams/{stream}/ws?rate=0&" if is_own else "/v1/ws?"
+        address = {} if is_own else {"stream": stream}
+        with server.socket(f"{path}precision=ms", max_queue=None) as socket:
+            for reading in ODD_READINGS:
+                socket.send(json.dumps(address | reading).ljust(width))
+            answers = [json.loads(socket.recv(timeout=30)) for _ in ODD_READINGS]
+        return answers, http.get(f"/v1/streams/{stream}/observations").json()["values"]
+
+    assert outcome(f"{name}-short", 0) == outcome(f"{name}-long", 2000)
+
+
+def test_a_key_holds_across_doors(server, http, stream):
+    for key, reading in ("a", {"value": 1}), ("b", {"value": 2, "time": 1_700_000_000}):
+        http.post(f"{stream}/observations", json=reading, headers={"idempotency-key": key})
+        with server.socket(f"{stream}/ws?rate=0") as socket:
+            assert ask(socket, reading | {"id": key}, "ack")["duplicate"] == 1
+
+
+def test_messages_of_all_kinds_keep_their_order(server, http, name):
+    kinds = np.random.default_rng(0).choice(5, size=1000, p=[0.8, 0.05, 0.05, 0.05, 0.05]).tolist()
+    with server.socket("/v1/ws", max_queue=None) as socket:
+        for n, kind in enumerate(kinds):
+            reading = json.dumps({"stream": name, "value": n})
+            batch = json.dumps({"stream": name, "values": [n]})
+            no_events = '{"type": "unsubscribe", "view": "events"}'
+            socket.send([reading, [reading[:5], reading[5:]], batch, no_events, "{"][kind])
+        answers = [json.loads(socket.recv(timeout=30))["type"] for _ in kinds]
+    assert answers == [["ack", "ack", "ack", "unsubscribed", "error"][kind] for kind in kinds]
+    learned = http.get(f"/v1/streams/{name}/observations").json()["values"]
+    assert learned == [n for n, kind in enumerate(kinds) if kind < 3]
 
 
 def test_what_was_sent_before_closing_is_taken(server, http, stream):
@@ -113,3 +171,71 @@ def test_a_subscriber_that_stops_reading_costs_little_and_then_catches_up(server
         while receive(socket, "pdf")["count"] < 250:
             backlog += 1
         assert backlog < 60
+
+
+def test_many_subscribers_all_end_on_the_newest_state(server, http, name):
+    streams = [f"{name}-{n}" for n in range(4)]
+    with ExitStack() as stack:
+        paths = [f"/v1/streams/{stream}/ws?rate=100&view=states" for stream in streams * 10]
+        sockets = [stack.enter_context(server.socket(path, max_queue=None)) for path in paths]
+        for value in range(50):
+            http.post("/v1/observations", json=[{"stream": s, "value": value} for s in streams])
+        for socket in sockets:
+            counts = [receive(socket, "states")["count"]]
+            while counts[-1] < 50:
+                counts.append(receive(socket, "states")["count"])
+            assert counts == sorted(set(counts))
+
+
+def test_a_frozen_shard_holds_up_only_its_own_pushes(shared_nats, tmp_path):
+    names = [f"s{n}" for n in range(300)]
+    with Replicas(shared_nats, tmp_path) as replicas:
+        front, other = replicas.start("0/2", "1/2")
+        front.http.post("/v1/observations", json=[{"stream": n, "value": 1} for n in names])
+        other.process.send_signal(signal.SIGSTOP)
+        with front.socket("/v1/ws", max_queue=None) as socket:
+            for name in names:
+                socket.send(json.dumps({"type": "subscribe", "stream": name}))
+            for shard in 0, 1:  # One at a time, each of the frozen ones would take seconds.
+                due = {name for name in names if shard_of(name, 2) == shard}
+                deadline = time.monotonic() + 60
+                while due:
+                    due.remove(receive(socket, "pdf")["stream"])
+                    assert time.monotonic() < deadline
+                other.process.send_signal(signal.SIGCONT)
+
+
+def test_pushes_that_cannot_keep_up_thin_out_evenly_and_let_other_work_in():
+    hub, pushes, between_turns = Hub(limit=100), Counter(), []
+
+    async def push(subscription):
+        time.sleep(0.001)  # noqa: ASYNC251 (it stands for rendering)
+        pushes[subscription.topic] += 1
+
+    async def run():
+        for topic in range(100):
+            hub.add(Subscription(topic, 0.01, push))
+        while (before := pushes.total()) < 500:
+            hub.notify_all()
+            await asyncio.sleep(0)
+            between_turns.append(pushes.total() - before)
+
+    asyncio.run(run())
+    assert len(pushes) == 100
+    assert max(pushes.values()) - min(pushes.values()) <= 1
+    assert max(between_turns) <= 10
+
+
+def test_a_push_that_fails_is_tried_again_without_a_change():
+    async def run():
+        outage, pushed = [Problem(503, "Down.")], asyncio.Event()
+
+        async def push(_):
+            if outage:
+                raise outage.pop()
+            pushed.set()
+
+        Hub(limit=1).add(Subscription("topic", 1000, push))
+        return await asyncio.wait_for(pushed.wait(), 30)
+
+    assert asyncio.run(run())

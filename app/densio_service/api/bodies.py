@@ -20,7 +20,8 @@ BYTES_A_STEP = 2**18
 
 
 def is_float64(headers: Headers) -> bool:
-    return media_type(headers) == float64.MEDIA_TYPE
+    is_json = headers.get(b"content-type") == b"application/json"  # the usual, and told sooner
+    return not is_json and media_type(headers) == float64.MEDIA_TYPE
 
 
 def media_type(headers: Headers) -> str:
@@ -35,12 +36,12 @@ def idempotency_key(headers: Headers) -> str | None:
 async def read_body(headers: Headers, receive: Receive, limit: int, claim: Claim) -> bytes:
     """The claim grows with the body. Give it up once the request has been handled."""
     declared = int(headers.get(b"content-length", 0))
-    if 0 < declared <= min(limit, SMALL_BYTES) and b"content-encoding" not in headers:
-        body = b""  # The usual case, in which nothing needs watching.
+    if 0 < declared <= limit and declared <= SMALL_BYTES and b"content-encoding" not in headers:
+        chunks = []  # The usual case, in which nothing needs watching.
         while (message := await receive())["type"] == "http.request":
-            body += message["body"]
+            chunks.append(message["body"])
             if not message["more_body"]:
-                return bytes(body)
+                return b"".join(chunks)
         raise _cut_off()
     if declared <= limit:
         claim.check(declared)

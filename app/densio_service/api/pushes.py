@@ -62,7 +62,13 @@ async def watch_stream(
         return
     # Only what changes the message, so that subscribers share its rendering.
     where = Ahead.model_construct(**{field: getattr(watch, field) for field in Ahead.model_fields})
-    render = partial(service.streams.ask, Show(name, watch.view, where))
+    ask = partial(service.streams.ask, Show(name, watch.view, where))
+    state = service.streams.engine.state
+
+    async def ask_together() -> bytes:
+        return await service.hub.shared((name, watch.view, where, state.sequence), ask)
+
+    render = ask if state.shard.holds(name) else ask_together
     session.subscribe((name, watch.view), name, rate, _changes(render, {"stream": name}))
 
 

@@ -47,29 +47,35 @@ class Wire(WebSocketsSansIOProtocol):
     def send_texts(self, texts: list[bytes]) -> None:
         """At once, in one system call. Once the socket is closing, they are dropped."""
         if not self.close_sent:
-            frames = b""
-            for text in texts:
-                frames += Frame(TEXT, text).serialize(mask=False)
-            self.output.flush(frames)
+            self.output.flush(b"".join(map(_framed, texts)))
 
     def resume_writing(self) -> None:
         super().resume_writing()
         if self.on_writable:
             self.loop.call_soon(self.on_writable)
 
-    def data_received(self, data: bytes) -> None:
-        WebSocketsSansIOProtocol.data_received(self, data)  # `super()` would show in the cost.
+    def handle_events(self) -> None:
+        """uvicorn calls it after each read."""
+        events, taken = self.conn.events, 0
+        if self.shortcut and self.queue.empty():
+            for event in events:
+                is_whole_text = type(event) is Frame and event.opcode is TEXT and event.fin
+                if not (is_whole_text and self.shortcut(event.data)):  # type: ignore[union-attr]
+                    break
+                taken += 1
+            del events[:taken]
+            self._messages += taken
+        if events:
+            super().handle_events()
         if self._arriving or self.conn.reader.buffer or self.frames:
-            fragments = (self.conn.current_size or 0) + FRAGMENT_BYTES * len(self.frames)
-            self._arriving = len(self.conn.reader.buffer) + fragments
-            if self._arriving > limits.SMALL_BYTES and not self.may_send_large:
-                self._refuse(CloseCode.POLICY_VIOLATION, "Send the token before a large message.")
-            self._settle_claim()
+            self._weigh_unfinished()
 
-    def handle_text(self, event: Frame) -> None:
-        self._messages += 1
-        if not (self.shortcut and event.fin and self.queue.empty() and self.shortcut(event.data)):
-            super().handle_text(event)
+    def _weigh_unfinished(self) -> None:
+        fragments = (self.conn.current_size or 0) + FRAGMENT_BYTES * len(self.frames)
+        self._arriving = len(self.conn.reader.buffer) + fragments
+        if self._arriving > limits.SMALL_BYTES and not self.may_send_large:
+            self._refuse(CloseCode.POLICY_VIOLATION, "Send the token before a large message.")
+        self._settle_claim()
 
     def send_receive_event_to_app(self) -> None:
         self._messages += 1
@@ -135,3 +141,7 @@ class Wire(WebSocketsSansIOProtocol):
         self.shortcut = self.on_writable = None
         self.queue, self._queued, self._in_hand = asyncio.Queue(), 0, 0
         self._settle_claim()
+
+
+def _framed(text: bytes) -> bytes:
+    return Frame(TEXT, text).serialize(mask=False)

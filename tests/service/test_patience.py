@@ -1,0 +1,300 @@
+"""Slow, silent and large clients, against a real server that has little patience and memory."""
+
+import gzip
+import json
+import select
+import socket as tcp
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+
+import numpy as np
+import psutil
+import pytest
+from websockets.client import ClientProtocol
+from websockets.exceptions import ConnectionClosed
+from websockets.frames import BINARY, CONT, PING, TEXT, Close, Frame
+from websockets.uri import parse_uri
+
+from densio_service.limits import SMALL_BYTES
+from tests.nats import until
+from tests.server import Server
+
+MEGABYTE = 2**20
+VALUES = np.random.default_rng(0).normal(size=100).tolist()
+WRITE, SMOOTH = "/v1/streams/s/observations", "/v1/streams/smooth/observations"
+LONG_POLL = b"GET /v1/streams/smooth/pdf?points=10000 HTTP/1.1\r\nHost: localhost\r\n\r\n"
+"""Its reply has over half a megabyte."""
+
+
+@pytest.fixture(scope="module")
+def hasty(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("hasty") / "data", stall_seconds=2) as server:
+        server.http.post(SMOOTH, json={"values": VALUES})
+        yield server
+    assert server.log.read_text() == ""
+
+
+@pytest.fixture(scope="module")
+def cramped(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cramped") / "data"
+    with Server(folder, max_buffered_bytes=4 * MEGABYTE, stall_seconds=600) as server:
+        server.http.post(SMOOTH, json={"values": VALUES})
+        yield server
+    assert server.log.read_text() == ""
+
+
+def connect(server, start=b""):
+    client = tcp.socket()
+    client.settimeout(30)
+    client.setsockopt(tcp.SOL_SOCKET, tcp.SO_RCVBUF, 2**16)
+    client.connect(("127.0.0.1", server.port))
+    client.sendall(start)
+    return client
+
+
+def open_socket(server, path="/v1/streams/s/ws?rate=0"):
+    """A WebSocket that does nothing by itself, not even answer pings."""
+    client = connect(
+        server, ClientProtocol(parse_uri(f"ws://localhost{path}")).connect().serialize()
+    )
+    reply = b""
+    while not reply.endswith(b"\r\n\r\n"):
+        reply += client.recv(1)
+    assert reply.startswith(b"HTTP/1.1 101")
+    return client
+
+
+def head(length, path=WRITE, kind="application/json"):
+    framing = "Transfer-Encoding: chunked" if length is None else f"Content-Length: {length}"
+    lines = [f"POST {path} HTTP/1.1", "Host: localhost", f"Content-Type: {kind}", framing, "", ""]
+    return "\r\n".join(lines).encode()
+
+
+def padded(size):
+    return b'{"value": 1}'.ljust(size)
+
+
+def frame(opcode, data, fin=True):
+    return Frame(opcode, data, fin).serialize(mask=True)
+
+
+def close_code(received):
+    """Of the close frame that ends what was received."""
+    return Close.parse(received[received.rindex(b"\x88") + 2 :]).code
+
+
+def last_words(client, drip=b""):
+    """All that the server sends until it closes, while the client drips."""
+    received, deadline = b"", time.monotonic() + 30
+    with client, suppress(ConnectionError):
+        while True:
+            assert time.monotonic() < deadline, "The server is still waiting."
+            if not select.select([client], [], [], 0.3)[0]:
+                client.sendall(drip)
+            elif data := client.recv(2**16):
+                received += data
+            else:
+                break
+    return received
+
+
+def is_held(server, client):
+    """Whether the server still has its end of the connection."""
+    peers = (each.raddr for each in psutil.Process(server.process.pid).net_connections())
+    return client.getsockname() in peers
+
+
+def gauge(server, name):
+    lines = server.http.get("/metrics").text.splitlines()
+    return next(float(line.split()[1]) for line in lines if line.startswith(f"densio_{name} "))
+
+
+def test_requests_that_stall_or_drip_are_ended(hasty):
+    health = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    cases = {  # the start, what drips after it, and the statuses of the replies
+        "silent": (b"", b"", []),
+        "blank lines": (b"", b"\r\n", []),
+        "stalled head": (b"GET / HT", b"", [408]),
+        "dripping head": (b"GET / HTTP/1.1\r\n", b"A: %s\r\n" % (b"b" * 1000), [408]),
+        "second head": (health + b"GET /", b"a", [200, 408]),
+        "no body": (head(100), b"", [408]),
+        "dripping body": (head(10_000), b" ", [408]),
+        "dripping chunks": (head(None), b"1\r\n \r\n", [408]),
+        "dripping table": (head(None, kind="text/csv"), b"2\r\n1\n\r\n", [408]),
+        "dripping job": (head(10_000, "/v1/fits"), b" ", [408]),
+        "dripping lines": (head(10_000, "/write?db=a", "text/plain"), b"\n", [408]),
+        "refused body": (head(2**40), b" " * 10_000, [413]),
+    }
+
+    def statuses(case):
+        replies = last_words(connect(hasty, case[0]), case[1]).split(b"HTTP/1.1 ")[1:]
+        return [int(reply[:3]) for reply in replies]
+
+    with ThreadPoolExecutor(len(cases)) as pool:
+        found = dict(zip(cases, pool.map(statuses, cases.values()), strict=True))
+    assert found == {name: case[2] for name, case in cases.items()}
+    until(lambda: not list(hasty.folder.rglob("upload")))
+
+
+def test_sockets_that_stall_or_drip_are_closed(hasty):
+    cases = [  # the start, what drips after it, and the close code
+        (b"", b"", 1011),
+        (frame(TEXT, padded(10_000))[:100], b"", 1008),
+        (frame(TEXT, padded(10_000))[:100], b" ", 1008),
+        (frame(TEXT, b"{", fin=False), frame(CONT, b" ", fin=False), 1008),
+    ]
+
+    def code(case):
+        client = open_socket(hasty)
+        client.sendall(case[0])
+        return close_code(last_words(client, case[1]))
+
+    with ThreadPoolExecutor(len(cases)) as pool:
+        assert list(pool.map(code, cases)) == [case[2] for case in cases]
+    until(lambda: gauge(hasty, "sockets") == 0)
+
+
+def test_slow_but_steady_clients_are_served(hasty):
+    """Each takes longer than the server's patience, and than a ping and its timeout."""
+
+    def slowly(client, data):
+        with client:
+            for start in range(0, len(data), 1000):
+                client.sendall(data[start : start + 1000])
+                time.sleep(0.1)
+            received = b""
+            while b'"accepted":1' not in received and (more := client.recv(1000)):
+                received += more
+            return received
+
+    with hasty.socket("/v1/ws") as idle, ThreadPoolExecutor() as pool:
+        kept_alive = connect(hasty, head(12) + padded(12))
+        assert b"200 OK" in kept_alive.recv(1000)
+        body = pool.submit(slowly, connect(hasty), head(45_000) + padded(45_000))
+        message = pool.submit(slowly, open_socket(hasty), frame(TEXT, padded(45_000)))
+        assert b'"accepted":1' in body.result()
+        assert b'"accepted":1' in message.result()
+        assert b'"accepted":1' in slowly(kept_alive, head(12) + padded(12))
+        idle.send('{"stream": "s", "value": 1}')
+        assert json.loads(idle.recv(30))["accepted"] == 1
+
+
+def test_clients_that_never_read_are_dropped(hasty):
+    with (
+        connect(hasty, LONG_POLL * 50) as poller,
+        open_socket(hasty, "/v1/streams/smooth/ws?rate=100&points=10000") as subscriber,
+        open_socket(hasty, "/v1/streams/t/ws?rate=0&scores=true") as writer,
+    ):
+        writer.sendall(frame(BINARY, bytes(8 * 3000)) * 5 + frame(PING, b"") * 1000)
+        clients = poller, subscriber, writer
+        assert is_held(hasty, poller)
+
+        def all_dropped():
+            assert hasty.http.post(SMOOTH, json={"values": VALUES}).is_success
+            return not any(is_held(hasty, client) for client in clients)
+
+        until(all_dropped, 30)
+    until(lambda: gauge(hasty, "sockets") == gauge(hasty, "subscriptions") == 0)
+
+
+def test_a_head_that_never_ends_is_refused_by_its_size(cramped):
+    trailer = head(None) + b"1\r\n \r\n0\r\nA: "
+    for start in b"GET /", b"GET / HTTP/1.1\r\nA: ", trailer:
+        with connect(cramped, start) as client, pytest.raises(ConnectionError):
+            client.sendall(b"a" * 100 * MEGABYTE)
+    just_over = b"GET / HTTP/1.1\r\nA: ".ljust(SMALL_BYTES + 1, b"a")
+    assert last_words(connect(cramped, just_over)).startswith(b"HTTP/1.1 431")
+
+
+def test_pipelined_requests_are_answered_but_not_read_far_ahead(cramped):
+    last = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n"
+    replies = last_words(connect(cramped, (head(1000) + padded(1000)) * 300 + last))
+    assert replies.count(b"200 OK") == 301
+    with connect(cramped) as client:
+        client.settimeout(1)
+        with pytest.raises(TimeoutError):
+            client.sendall(LONG_POLL * 500_000)
+        assert cramped.http.get("/healthz").is_success
+        assert psutil.Process(cramped.process.pid).memory_info().rss < 600e6
+
+
+def test_unread_replies_beyond_the_budget_are_dropped_early(cramped):
+    with ExitStack() as stack:
+        clients = [stack.enter_context(connect(cramped, LONG_POLL * 12)) for _ in range(30)]
+        assert cramped.http.get("/healthz").is_success
+        until(lambda: not all(is_held(cramped, client) for client in clients), 20)
+        assert any(is_held(cramped, client) for client in clients)
+
+
+def post(server, body, **headers):
+    return server.http.post(
+        WRITE, content=body, headers={"content-type": "application/json"} | headers
+    )
+
+
+@pytest.mark.parametrize("door", ["body", "message"])
+@pytest.mark.parametrize("ending", ["finishes", "leaves"])
+def test_large_writes_share_a_budget_and_small_ones_go_on(cramped, door, ending):
+    large, huge = padded(2 * MEGABYTE), padded(5 * MEGABYTE)
+    data = head(len(huge)) + huge if door == "body" else frame(TEXT, huge)
+    with connect(cramped) if door == "body" else open_socket(cramped) as holder:
+        holder.sendall(data[:-1])
+        for _ in range(50):  # turns of the loop, in which the server reads all that
+            cramped.http.get("/healthz")
+        for refusal in (
+            post(cramped, large),
+            post(cramped, iter([large])),
+            post(cramped, gzip.compress(large), **{"content-encoding": "gzip"}),
+            cramped.http.post("/write?db=a", content=large),
+        ):
+            assert (refusal.status_code, refusal.headers["retry-after"]) == (503, "5")
+            assert "--max-buffered-bytes" in refusal.json()["detail"]
+        assert post(cramped, padded(SMALL_BYTES)).is_success
+        with cramped.socket("/v1/streams/s/ws?rate=0") as socket:
+            socket.send(padded(SMALL_BYTES).decode())
+            assert json.loads(socket.recv(30))["accepted"] == 1
+            with pytest.raises(ConnectionClosed) as closing:
+                socket.send(large.decode()), socket.recv(30)
+            assert closing.value.rcvd.code == 1013
+        if ending == "finishes":
+            holder.sendall(data[-1:])
+            assert b'"accepted":1' in holder.recv(1000)
+            assert post(cramped, huge).is_success
+    until(lambda: post(cramped, huge).is_success)  # which it is only if nothing is still claimed
+
+
+def test_one_socket_may_send_large_messages_ahead(cramped):
+    with cramped.socket("/v1/streams/ahead/ws?rate=0") as socket:
+        for _ in range(10):
+            socket.send(padded(3 * MEGABYTE).decode())
+            socket.send('{"value": 2}')
+        assert [json.loads(socket.recv(30))["count"] for _ in range(20)] == [*range(1, 21)]
+
+
+def test_many_large_senders_take_bounded_memory_and_leave_none(cramped):
+    def resident():
+        return psutil.Process(cramped.process.pid).memory_info().rss
+
+    body = padded(3 * MEGABYTE)
+    request, message, before = head(len(body)) + body, frame(TEXT, body), resident()
+    with ExitStack() as stack:
+        for _ in range(50):
+            stack.enter_context(connect(cramped, request[:-1]))
+            stack.enter_context(open_socket(cramped)).sendall(message[:-1])
+        assert resident() - before < 50 * MEGABYTE  # of the 300 that were sent
+    until(lambda: post(cramped, padded(5 * MEGABYTE)).is_success)
+
+
+def test_strangers_cannot_take_the_budget_and_connections_have_a_limit(start):
+    server = start(token="secret", max_connections=2)
+    with server.socket("/v1/ws") as socket, pytest.raises(ConnectionClosed) as closing:
+        socket.send(padded(MEGABYTE).decode()), socket.recv(30)
+    assert closing.value.rcvd.code == 1008
+    with server.socket("/v1/streams/s/ws?rate=0") as socket:
+        socket.send('{"type": "auth", "token": "secret"}')
+        socket.send(padded(MEGABYTE).decode())
+        assert [json.loads(socket.recv(30))["type"] for _ in range(2)] == ["authenticated", "ack"]
+        with connect(server):
+            assert b"--max-connections" in last_words(connect(server))
+    until(lambda: b"200 OK" in last_words(connect(server, b"GET /healthz HTTP/1.0\r\n\r\n")))
