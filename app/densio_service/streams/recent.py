@@ -78,7 +78,8 @@ class Recent:
         self, values: Floats, times: Floats, earliest: float, outcomes: Outcomes
     ) -> None:
         held = self._ring[: self._taken]
-        held = held[(held["time"] >= earliest) & ~np.isnan(held["lead"])]
+        held = held[(held["time"] >= earliest) & (held["time"] <= np.nanmax(times))]
+        held = held[~np.isnan(held["lead"])]
         repeated = np.isin(_pairs(times, values), _pairs(held["time"], held["value"]))
         outcomes[repeated & (outcomes < REJECTED)] = DUPLICATE
 
