@@ -240,7 +240,7 @@ class Cases:
     def all(self):
         """The feature, the method that an interface needs for it, the case, its sizes and unit."""
         return [
-            ("write one", "write", self.write_one, (1, 1000), "streams"),
+            ("write one", "write", self.write_one, (1, 1000), "stream(s)"),
             ("write a batch", "write", self.write_batch, (100, 200_000), "readings"),
             ("events", "events", self.events, (100, 200_000), "readings"),
             ("pdf", "poll", partial(self.poll, None), (200, 10_000), "points"),
@@ -261,6 +261,10 @@ def seconds(prepare):
     return np.median(times[1:])
 
 
+def brief(number):
+    return f"{number:,.0f}" if number >= 10 else f"{number:.2g}"
+
+
 def print_table(cases, interfaces):
     print(f"{'ms (× the library)':32}", *(f"{title:>16}" for title in interfaces))
     for feature, method, case, sizes, unit in cases.all():
@@ -269,7 +273,7 @@ def print_table(cases, interfaces):
                 seconds(partial(case, interface, size)) if hasattr(interface, method) else None
                 for interface in interfaces.values()
             ]
-            cells = (f"{t * 1000:,.2f} ({t / times[0]:,.1f})" if t else "-" for t in times)
+            cells = (f"{brief(t * 1000)} ({brief(t / times[0])})" if t else "-" for t in times)
             print(f"{f'{feature}, {size:,} {unit}':32}", *(f"{c:>16}" for c in cells), flush=True)
 
 

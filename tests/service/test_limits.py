@@ -227,6 +227,7 @@ WORKBOOKS = {
     "inflates hugely": ([b" " * 2**20] * 300, "inflate"),
     "one far row": ([b'<row r="1">%b</row><row r="2000000000">%b</row>' % (CELL, CELL)], "rows"),
     "one far column": ([b'<row>%b<c r="XFD1"><v>1</v></c></row>' % CELL], "2,000"),
+    "one endless row": ([b"<row>", *[CELL * 10**5] * 150, b"</row>"], "inflate"),
 }
 
 
