@@ -136,13 +136,17 @@ def _strptime(cell: str, form: str) -> datetime | None:
 
 def _read_iso(cells: Cells) -> tuple[Floats, Floats]:
     """Raises ValueError unless all are ISO 8601. A long table's repeated times are read once."""
+    if 2 * len(set(cells[:GLANCE])) > len(cells[:GLANCE]):
+        return _read_each_iso(cells)
+    distinct, numbers = factorise(cells)
+    walls, offsets = _read_each_iso(distinct)
+    return walls[numbers], offsets[numbers]
+
+
+def _read_each_iso(cells: Cells) -> tuple[Floats, Floats]:
     if uniform := iso.read_uniform(cells):
         return uniform.seconds, np.full(len(cells), 0.0 if uniform.says_utc else np.nan)
-    if 2 * len(set(cells[:GLANCE])) > len(cells[:GLANCE]):
-        return _split_moments(list(map(datetime.fromisoformat, cells)))
-    distinct, numbers = factorise(cells)
-    walls, offsets = _split_moments(list(map(datetime.fromisoformat, distinct)))
-    return walls[numbers], offsets[numbers]
+    return _split_moments(list(map(datetime.fromisoformat, cells)))
 
 
 def _split_moments(moments: Sequence[datetime | None]) -> tuple[Floats, Floats]:
