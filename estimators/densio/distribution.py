@@ -108,11 +108,8 @@ class Distribution:
         """The `grid`, and the pdf and the cdf on it, sooner than by three calls."""
         self._require_numbers()
         if self._density is None:
-            return (
-                self._values.copy(),
-                np.zeros(len(self._values)),
-                self._below[1:] / self._below[-1],
-            )
+            cdf = self._below[1:] / self._below[-1]
+            return self._values.copy(), np.zeros(len(cdf)), cdf
         low, high = self._density.ppf(_DRAWN).tolist()
         x = _evenly(low, high, points)
         pdf, cdf = self._density.pdf_and_cdf(x)
@@ -164,7 +161,8 @@ class Distribution:
 
     def _quantiles(self, levels: Floats) -> Floats:
         if self._density is None:
-            return self._values[self.curves()[2].searchsorted(levels)]
+            values, _, cdf = self.curves()
+            return values[cdf.searchsorted(levels)]
         if not self.atoms:
             return self._density.ppf(levels)
         # The first atom by which the cdf reaches the level, and the atom before it, bound x.
