@@ -90,8 +90,12 @@ def influx(data):
         assert 1 <= lines.locate(record)[0] <= data.count(b"\n") + 1
 
 
-@target(np.array([1767225600e3, 1.5, 1767225601e3, np.nan]).tobytes(), quick_runs=3000)
+@target(
+    np.array([1767225600e3, 1.5, 1767225601e3, np.nan]).tobytes(),
+    bytes.fromhex("010000000000f07f") * 2,  # signalling NaNs
+    quick_runs=3000,
+)
 def raw_float64(data):
     assert len(float64.read_batch(data, False, "s").values) == len(data) / 8
     batch = float64.read_batch(data, True, "ms")
-    assert len(batch.values) == len(batch.times) == len(data) / 16
+    assert len(batch.values / 2) == len(batch.times / 2) == len(data) / 16

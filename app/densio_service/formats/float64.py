@@ -26,6 +26,8 @@ def read_batch(body: bytes, timed: bool, precision: Precision) -> Batch:
     per_reading = 2 if timed else 1
     numbers = read_numbers(body, per_reading)
     check_length(len(numbers) // per_reading)
-    if timed:
-        return Batch(numbers[1::2].astype(float), numbers[::2] / PER_SECOND[precision])
-    return Batch(numbers.astype(float))
+    # A signalling NaN makes numpy warn of any arithmetic on it, the result of which is a plain one.
+    with np.errstate(invalid="ignore"):
+        if timed:
+            return Batch(numbers[1::2] * 1.0, numbers[::2] / PER_SECOND[precision])
+        return Batch(numbers * 1.0)
