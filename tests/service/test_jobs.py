@@ -3,6 +3,8 @@
 import io
 import json
 import signal
+import subprocess
+import sys
 
 import numpy as np
 import psutil
@@ -181,3 +183,13 @@ def test_a_start_clears_away_only_its_own_leftovers(start, tmp_path):
         (jobs / folder).mkdir(parents=True)
     start()
     assert [folder.name for folder in jobs.iterdir()] == ["my work"]
+
+
+def test_a_worker_logs_no_fault_when_a_cancelled_jobs_files_are_gone(tmp_path):
+    command, pipe = [sys.executable, "-m", "densio_service.jobs.worker"], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as worker:
+        order = {"kind": "fit", "folder": str(tmp_path), "options": {}}
+        print(json.dumps(order), file=worker.stdin, flush=True)
+        *_, last = (json.loads(worker.stdout.readline()) for _ in range(2))
+        assert worker.communicate()[1] == ""
+    assert "files are gone" in last["error"]

@@ -51,6 +51,8 @@ def main() -> None:
             tasks.run(order.kind, Path(order.folder), order.options, _Progress())
         except ValueError as error:
             _send(Report(finished=True, error=str(error), bad_input=True))
+        except FileNotFoundError:  # Cancelling removes them a moment before it ends the worker.
+            _send(Report(finished=True, error="The job's files are gone. Start it again."))
         except Exception as error:
             traceback.print_exc()
             _send(Report(finished=True, error=f"{type(error).__name__}: {error}"))
