@@ -93,12 +93,13 @@ AHEAD = {"waiting": 1, "64 ahead": 64}
 
 
 def compare_writes(server):
+    posts = writes("few", CONNECTIONS, 16_000, one)
     print(f"{'Server CPU a reading, µs':46} {'socket':>7} {'POST':>7} {'ratio':>6}")
     for path, extras, way in itertools.product(PATHS, EXTRAS, AHEAD):
         rounds = [
             (
                 microseconds_a_reading(server, path, EXTRAS[extras], AHEAD[way]),
-                microseconds_each(server, writes("few", CONNECTIONS, 16_000, one)),
+                microseconds_each(server, posts),
             )
             for _ in range(ROUNDS)
         ]

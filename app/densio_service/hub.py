@@ -78,6 +78,14 @@ class Hub:
         if not (was_changed or subscription.is_pushing):
             self._schedule(subscription, self._line)
 
+    def hurry(self, subscription: Subscription) -> None:
+        """Wake it without delay, since its last turn went unused."""
+        if subscription.timer:
+            subscription.timer.cancel()
+            subscription.timer, subscription.changed = None, False
+        subscription.not_before = 0.0
+        self.wake(subscription)
+
     async def shared(self, key: Hashable, fetch: Callable[[], Awaitable[bytes]]) -> bytes:
         """What `fetch` gives. Pushes that ask with one key at one time share one call."""
         if key not in self._fetching:

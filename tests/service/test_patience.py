@@ -105,6 +105,10 @@ def is_held(server, client):
     return client.getsockname() in peers
 
 
+def resident(server):
+    return psutil.Process(server.process.pid).memory_info().rss
+
+
 def gauge(server, name):
     lines = server.http.get("/metrics").text.splitlines()
     return next(float(line.split()[1]) for line in lines if line.startswith(f"densio_{name} "))
@@ -150,8 +154,10 @@ def test_sockets_that_stall_or_drip_are_closed(hasty):
         client.sendall(case[0])
         return close_code(last_words(client, case[1]))
 
-    with ThreadPoolExecutor(len(cases)) as pool:
+    with ThreadPoolExecutor(len(cases)) as pool, open_socket(hasty) as vanished:
+        vanished.sendall(cases[1][0])
         assert list(pool.map(code, cases)) == [case[2] for case in cases]
+        until(lambda: not is_held(hasty, vanished), 30)
     until(lambda: gauge(hasty, "sockets") == 0)
 
 
@@ -213,10 +219,11 @@ def test_pipelined_requests_are_answered_but_not_read_far_ahead(cramped):
     assert replies.count(b"200 OK") == 301
     with connect(cramped) as client:
         client.settimeout(1)
+        before = resident(cramped)
         with pytest.raises(TimeoutError):
             client.sendall(LONG_POLL * 500_000)
         assert cramped.http.get("/healthz").is_success
-        assert psutil.Process(cramped.process.pid).memory_info().rss < 600e6
+        assert resident(cramped) - before < 100 * MEGABYTE
 
 
 def test_unread_replies_beyond_the_budget_are_dropped_early(cramped):
@@ -273,17 +280,23 @@ def test_one_socket_may_send_large_messages_ahead(cramped):
 
 
 def test_many_large_senders_take_bounded_memory_and_leave_none(cramped):
-    def resident():
-        return psutil.Process(cramped.process.pid).memory_info().rss
-
     body = padded(3 * MEGABYTE)
-    request, message, before = head(len(body)) + body, frame(TEXT, body), resident()
+    request, message, before = head(len(body)) + body, frame(TEXT, body), resident(cramped)
     with ExitStack() as stack:
         for _ in range(50):
             stack.enter_context(connect(cramped, request[:-1]))
             stack.enter_context(open_socket(cramped)).sendall(message[:-1])
-        assert resident() - before < 50 * MEGABYTE  # of the 300 that were sent
+        assert resident(cramped) - before < 50 * MEGABYTE  # of the 300 that were sent
     until(lambda: post(cramped, padded(5 * MEGABYTE)).is_success)
+
+
+def test_an_open_connection_does_not_keep_its_last_large_write(cramped):
+    body, before = padded(40 * MEGABYTE), resident(cramped)
+    with connect(cramped, head(len(body)) + body) as poster, open_socket(cramped) as writer:
+        assert b'"accepted":1' in poster.recv(1000)
+        writer.sendall(frame(TEXT, body))
+        assert b'"accepted":1' in writer.recv(1000)
+        until(lambda: resident(cramped) - before < 30 * MEGABYTE, 10)
 
 
 def test_strangers_cannot_take_the_budget_and_connections_have_a_limit(start):

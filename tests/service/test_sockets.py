@@ -173,6 +173,17 @@ def test_a_subscriber_that_stops_reading_costs_little_and_then_catches_up(server
         assert backlog < 60
 
 
+def test_pushes_that_found_the_socket_full_do_not_wait_another_interval(server, http, name):
+    streams, values = {f"{name}-{n}" for n in range(20)}, np.random.default_rng(0).normal(size=50)
+    http.post("/v1/observations", json=[{"stream": s, "value": x} for s in streams for x in values])
+    with server.socket("/v1/ws", max_queue=1) as socket:
+        for stream in streams:
+            options = {"stream": stream, "rate": 0.001, "points": 10_000}
+            socket.send(json.dumps({"type": "subscribe"} | options))
+        time.sleep(0.5)
+        assert {receive(socket, "pdf")["stream"] for _ in streams} == streams
+
+
 def test_many_subscribers_all_end_on_the_newest_state(server, http, name):
     streams = [f"{name}-{n}" for n in range(4)]
     with ExitStack() as stack:

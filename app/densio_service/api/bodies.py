@@ -48,7 +48,9 @@ async def read_body(headers: Headers, receive: Receive, limit: int, claim: Claim
     buffer = io.BytesIO()
 
     def keep(chunk: bytes) -> None:
-        claim.resize(buffer.tell() + len(chunk))
+        size = buffer.tell() + len(chunk)
+        claim.check(size)
+        claim.resize(size)
         buffer.write(chunk)
 
     await copy_body(headers, receive, limit, keep)

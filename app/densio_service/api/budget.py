@@ -27,7 +27,6 @@ class Claim:
             raise unchanged("Other large writes fill the memory (--max-buffered-bytes).")
 
     def resize(self, size: int) -> None:
-        self.check(size)
         size = size if size > limits.SMALL_BYTES else 0
         self._budget.used += size - self.size
         self.size = size

@@ -125,14 +125,16 @@ class Session:
         raise Problem(401, 'Send {"type": "auth", "token": …} first, with a valid token.')
 
     async def _receive(self) -> Frame:
-        """The next message that is not one reading. Only this ends the session, so that what a
-        client sent before closing is still taken."""
+        """The next message that is not one reading. Those are taken on the way.
+
+        Only this ends the session, so that what a client sent before closing is still taken.
+        """
         self._wire.shortcut = self._take_reading if self.role is Role.WRITER else None
         while (message := await self._wire.receive())["type"] == "websocket.receive":
             text = message.get("text")
             if text is None or not (self._wire.shortcut and self._take_reading(text)):
                 self._wire.shortcut = None  # No reading may overtake it.
-                return message.get("bytes") or b"" if text is None else text
+                return text if text is not None else message.get("bytes") or b""
         raise WebSocketDisconnect
 
     def _take_reading(self, text: Frame) -> bool:
@@ -172,7 +174,7 @@ class Session:
         """The client has read what held it up."""
         self._answers.send_ready()
         for key in self._held_up:
-            self._service.hub.wake(self._subscriptions[key])
+            self._service.hub.hurry(self._subscriptions[key])
         self._held_up.clear()
 
 

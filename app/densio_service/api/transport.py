@@ -31,7 +31,7 @@ class GatheringTransport:
 
     def flush(self, more: bytes = b"") -> None:
         data, self._gathered = self._gathered + more, b""
-        if not self.is_closing():
+        if data and not self.is_closing():
             self.written += len(data)
             self._transport.write(data)
 

@@ -32,6 +32,7 @@ class Wire(WebSocketsSansIOProtocol):
         self.on_writable: Callable[[], None] | None = None
         self.may_send_large = False
         self.waits, self._claim = Waits(), Claim(service.budget)
+        self.close_timeout = service.settings.stall_seconds / 3
         self._messages = 0
         self._arriving = 0  # bytes of an unfinished message
         self._queued = self._in_hand = 0  # bytes of a large one before `receive`, and after
@@ -67,6 +68,8 @@ class Wire(WebSocketsSansIOProtocol):
             self._messages += taken
         if events:
             super().handle_events()
+            if isinstance(events[-1], Frame):
+                events[-1].data = b""  # The parser keeps its last frame, however large.
         if self._arriving or self.conn.reader.buffer or self.frames:
             self._weigh_unfinished()
 
@@ -75,6 +78,11 @@ class Wire(WebSocketsSansIOProtocol):
         self._arriving = len(self.conn.reader.buffer) + fragments
         if self._arriving > limits.SMALL_BYTES and not self.may_send_large:
             self._refuse(CloseCode.POLICY_VIOLATION, "Send the token before a large message.")
+        try:
+            if self._arriving > limits.SMALL_BYTES:
+                self._claim.check(self._arriving + self._queued + self._in_hand)
+        except Problem as problem:
+            self._refuse(CloseCode.TRY_AGAIN_LATER, problem.detail)
         self._settle_claim()
 
     def send_receive_event_to_app(self) -> None:
@@ -94,10 +102,7 @@ class Wire(WebSocketsSansIOProtocol):
 
     def _settle_claim(self) -> None:
         arriving = self._arriving if self._arriving > limits.SMALL_BYTES else 0
-        try:
-            self._claim.resize(arriving + self._queued + self._in_hand)
-        except Problem as problem:
-            self._refuse(CloseCode.TRY_AGAIN_LATER, problem.detail)
+        self._claim.resize(arriving + self._queued + self._in_hand)
 
     def awaited(self) -> tuple[Hashable, int]:
         is_due = self._arriving and not self.read_paused
@@ -127,9 +132,11 @@ class Wire(WebSocketsSansIOProtocol):
         self.queue.put_nowait({"type": "websocket.disconnect", "code": code})
 
     def _forget_unfinished(self) -> None:
+        """The parser is in a cycle of references, so its memory would wait for a collection."""
         self.conn.reader.discard()
+        self.conn.events, self.conn.parser_exc = [], None
         self.frames, self._arriving = [], 0
-        self._claim.resize(min(self._claim.size, self._queued + self._in_hand))
+        self._settle_claim()
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
