@@ -6,9 +6,9 @@ from typing import Any, Literal
 import msgspec
 from pydantic import Field
 
-from densio.online.model import MAX_STEPS
+from densio.online.model import MAX_STEPS, OnlineModel
 from densio_service.errors import Problem
-from densio_service.laws import Where, describe
+from densio_service.laws import Where, to_json
 from densio_service.streams.stream import Stream
 
 View = Literal["pdf", "forecast", "states", "transitions"]
@@ -36,7 +36,7 @@ class Views:
             "count": model.count,
             "warming_up": model.warming_up,
         }
-        text = msgspec.json.encode(heading | _content(stream, view, where))
+        text = _to_json(model, view, where, heading)
         if len(text) <= LARGEST_CACHED:
             self._cache[key] = stream.sequence, text
             if len(self._cache) > CACHED_VIEWS:
@@ -44,14 +44,14 @@ class Views:
         return text
 
 
-def _content(stream: Stream, view: View, where: Where) -> dict[str, Any]:
-    model = stream.model
+def _to_json(model: OnlineModel, view: View, where: Where, heading: dict[str, Any]) -> bytes:
     if view in ("states", "transitions"):
         chain = model.chain()
-        tables = ("probabilities", "occupancy") if view == "states" else ("matrix", "counts")
-        return {"states": chain.states} | {name: getattr(chain, name).tolist() for name in tables}
+        names = ("probabilities", "occupancy") if view == "states" else ("matrix", "counts")
+        tables = {name: getattr(chain, name).tolist() for name in names}
+        return msgspec.json.encode(heading | {"states": chain.states} | tables)
     if not model.count:
         raise Problem(409, "The stream has learned no readings yet. Post one first.")
     if view == "forecast" and isinstance(where, Ahead):
-        return {"steps": where.steps} | describe(model.forecast(where.steps), where)
-    return describe(model.current(), where)
+        return to_json(model.forecast(where.steps), where, heading | {"steps": where.steps})
+    return to_json(model.current(), where, heading)
