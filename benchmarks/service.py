@@ -67,6 +67,21 @@ CASES = {  # prefix, streams, requests a round, body
 }
 
 
+def compare_polls(server):
+    """Each round writes once to every stream, polls them all, and polls them all again."""
+    polls = [request("GET", f"/v1/streams/many{n}/pdf") for n in range(2000)]
+    rounds = []
+    for _ in range(15):
+        post = microseconds_each(server, writes("many", 2000, 20_000, one))
+        rounds.append(
+            [post, microseconds_each(server, polls), microseconds_each(server, 5 * polls)]
+        )
+    post, changed, unchanged = np.mean(rounds, axis=0)
+    print(f"{'':34} {'poll':>7} {'POST':>7}")
+    for name, cost in ("a pdf that has just changed", changed), ("an unchanged pdf", unchanged):
+        print(f"{name:34} {cost:7.1f} {post:7.1f} {cost / post:6.2f}")
+
+
 def main():
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -75,11 +90,8 @@ def main():
     ):
         for n in range(32):
             ours.http.put(f"/v1/streams/markov{n}", json={"states": list(range(21))})
-        empty = psutil.Process(ours.process.pid).memory_info().rss
         for server in ours, theirs:
             send(server.port, writes("many", 2000, 4000, thousand))
-        full = psutil.Process(ours.process.pid).memory_info().rss
-        print(f"Resident memory: {(full - empty) / 2000 / 1000:.0f} KB a warm stream")
         print(f"{'Server CPU a request, µs':34} {'Densio':>7} {'peer':>7} {'ratio':>6}")
         for name, case in CASES.items():
             rounds = []
@@ -88,10 +100,7 @@ def main():
                 rounds.append([microseconds_each(server, requests) for server in (ours, theirs)])
             mine, peers = np.mean(rounds, axis=0)
             print(f"{name:34} {mine:7.1f} {peers:7.1f} {mine / peers:6.2f}")
-        polls = [request("GET", f"/v1/streams/few{n % 32}/pdf") for n in range(20_000)]
-        print(f"{'poll an unchanged pdf':34} {microseconds_each(ours, polls):7.1f}")
-        pairs = itertools.chain(*zip(writes("few", 32, 3000, one), polls, strict=False))
-        print(f"{'write, then poll its pdf':34} {2 * microseconds_each(ours, list(pairs), 1):7.1f}")
+        compare_polls(ours)
 
 
 if __name__ == "__main__":

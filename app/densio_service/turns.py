@@ -6,10 +6,18 @@ from itertools import islice
 from time import perf_counter
 from typing import TypeVar
 
-SECONDS_A_TURN = 0.0005
-"""A request takes a few turns of the loop, and may wait this long at each."""
+SECONDS_A_TURN = 0.001
+
+STEPS_OF_A_WRITE = 6
+"""Rounds of the event loop from reading a request to sending its reply."""
 
 Item = TypeVar("Item")
+
+
+async def make_way() -> None:
+    """Let the requests that are waiting run to their end, not just one step."""
+    for _ in range(STEPS_OF_A_WRITE):
+        await asyncio.sleep(0)
 
 
 async def in_turns(items: Iterable[Item], size: int) -> AsyncIterator[list[Item]]:
@@ -17,7 +25,7 @@ async def in_turns(items: Iterable[Item], size: int) -> AsyncIterator[list[Item]
     rest, start = iter(list(items)), perf_counter()
     while turn := list(islice(rest, size)):
         if perf_counter() - start > SECONDS_A_TURN:
-            await asyncio.sleep(0)
+            await make_way()
             start = perf_counter()
         yield turn
 

@@ -1,6 +1,5 @@
 """The embedded storage: one SQLite file in the data folder."""
 
-import asyncio
 import sqlite3
 import zlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
@@ -17,7 +16,7 @@ from densio_service.storage import (
     require_known_format,
 )
 from densio_service.storage.writer import Writer, connect
-from densio_service.turns import one_by_one
+from densio_service.turns import make_way, one_by_one
 
 FILE_NAME, LOCK_NAME = "densio.db", "densio.lock"
 
@@ -132,7 +131,7 @@ class SqliteStorage:
         )
         self.log_bytes -= covered_bytes
         while await self._writer.write(partial(self._delete_some_log, cut.sequence), 0):
-            await asyncio.sleep(0)
+            await make_way()
 
     def _delete_some_log(self, covered: int) -> bool:
         query = "SELECT sequence, length(entry) FROM log WHERE sequence <= ? LIMIT 1000"

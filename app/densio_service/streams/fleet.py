@@ -1,6 +1,5 @@
 """Streams by name, and what each command does to one. No I/O, no clock."""
 
-import asyncio
 import logging
 from collections.abc import Iterator
 from contextlib import suppress
@@ -28,7 +27,7 @@ from densio_service.streams.records import (
 from densio_service.streams.reports import summarise
 from densio_service.streams.sleeper import Logged, Sleeper
 from densio_service.streams.stream import Stream
-from densio_service.turns import one_by_one
+from densio_service.turns import make_way, one_by_one
 
 logger = logging.getLogger(__name__)
 
@@ -66,7 +65,7 @@ class Fleet:
     async def settled(self, name: str) -> Stream | None:
         """Like `get`, once a look at the stream will be quick. Other requests go on meanwhile."""
         while (stream := self.get(name)) and stream.learn_a_lot():
-            await asyncio.sleep(0)
+            await make_way()
         return stream
 
     async def wake_all(self) -> None:
