@@ -85,7 +85,8 @@ def test_a_short_reading_is_taken_just_as_a_long_one(server, http, name, is_own)
 
 def test_a_key_holds_across_doors(server, http, stream):
     for key, reading in ("a", {"value": 1}), ("b", {"value": 2, "time": 1_700_000_000}):
-        http.post(f"{stream}/observations", json=reading, headers={"idempotency-key": key})
+        path = f"{stream}/observations?scores=true"  # which makes a batch of it
+        http.post(path, json=reading, headers={"idempotency-key": key})
         with server.socket(f"{stream}/ws?rate=0") as socket:
             assert ask(socket, reading | {"id": key}, "ack")["duplicate"] == 1
 

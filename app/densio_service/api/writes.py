@@ -4,6 +4,7 @@ Each function queues its write before it returns, so writes keep the order of th
 back a function that waits for the reply.
 """
 
+import struct
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -38,6 +39,7 @@ from densio_service.streams.stream import LOT
 Reply = dict[str, Any]
 PendingReply = Callable[[], Awaitable[Reply]]
 
+DOUBLE = struct.Struct("d")
 ONE_ACCEPTED: Reply = {"accepted": 1, "duplicate": 0, "missing": 0, "stale": 0, "rejected": 0}
 
 
@@ -50,22 +52,21 @@ class BatchOptions(WriteOptions):
     timed: bool = Field(False, description="Float64 bytes come in pairs: time, then value.")
 
 
-def command_for(name: str, value: float, time: float | None, key: str | None) -> Point | Write:
-    """What `write_one` would submit for one number without scores."""
+def command_for(name: str, value: float, time: float | None, key: str | None) -> Point:
+    """For one number without scores. Its seal is that of a `Batch` of it."""
     if key is None:
         return Point(name, value, nan if time is None else time)
-    batch = Batch(np.array((value,)), None if time is None else np.array((time,)))
-    return Write(name, batch, seal(key, encode(batch)))
+    as_batch = encode((DOUBLE.pack(value), None if time is None else DOUBLE.pack(time), {}))
+    return Point(name, value, nan if time is None else time, seal(key, as_batch))
 
 
 def write_one(
     streams: LocalStreams, name: str, batch: Batch, key: str | None, scores: bool
 ) -> PendingReply:
     command: Point | Write
-    if len(batch.values) == 1 and not (batch.labels or scores) and key is None:
-        command = Point(
-            name, batch.values.item(), nan if batch.times is None else batch.times.item()
-        )
+    if len(batch.values) == 1 and not (batch.labels or scores):
+        time = None if batch.times is None else batch.times.item()
+        command = command_for(name, batch.values.item(), time, key)
     else:
         command = Write(name, batch, b"" if key is None else seal(key, encode(batch)), scores)
     pending = streams.submit([command])

@@ -91,15 +91,16 @@ class Write(Command):
     """Whether readings without times are old ones, being loaded."""
 
 
-class Point(Command, gc=False):
-    """A write of one number, without a key or scores: the commonest, kept light."""
+class Point(Command, gc=False, omit_defaults=True):
+    """A write of one number, without scores: the commonest, kept light."""
 
     value: float
     time: float
     """NaN if the sender gave none."""
+    seal: bytes = b""
 
     def as_write(self) -> Write:
-        return Write(self.stream, Batch(np.array([self.value]), np.array([self.time])))
+        return Write(self.stream, Batch(np.array([self.value]), np.array([self.time])), self.seal)
 
 
 class Declare(Command):

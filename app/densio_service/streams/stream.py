@@ -127,8 +127,11 @@ class Stream:
             and (not self._state_set or value in self._state_set)
             and not (self._strays or self._model.frozen)
             and self._vocabulary is None
+            and not (point.seal and self.seals.holds(point.seal))
         ):
             return False
+        if point.seal:
+            self.seals.add(point.seal)
         if arrival >= self._incidents.pulse.next_beat:
             self._beat(time if time == time else arrival, arrival)
         self._backlog.fromlist([value, time, arrival])
