@@ -10,7 +10,7 @@ run: .venv/base
 
 test: .venv/dev
 	$(BIN)/densio compile
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 check: .venv/dev
 	$(BIN)/ruff check .

@@ -22,13 +22,13 @@ from densio_service.streams.questions import Show
 from densio_service.streams.views import Ahead, View
 
 
-class Watch(Ahead):
+class Interest(Ahead):
     view: View | Literal["events"] = "pdf"
     rate: float = Field(10, ge=0, le=limits.PUSH_RATE)  # pushes a second; 0 for none
     after: int | None = Field(None, ge=0)  # for events
 
 
-class Subscribe(Watch):
+class Subscribe(Interest):
     type: Literal["subscribe", "unsubscribe"]
     id: MessageId = None
     token: str = ""
@@ -55,7 +55,7 @@ async def subscribe(service: Service, session: Session, message: Subscribe) -> R
 
 
 async def watch_stream(
-    service: Service, session: Session, name: str, watch: Watch, rate: float
+    service: Service, session: Session, name: str, watch: Interest, rate: float
 ) -> None:
     if watch.view == "events":
         await _watch_events(service, session, EventSelection(after=watch.after, stream=name), rate)

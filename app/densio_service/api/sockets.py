@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from densio_service.api.access import Role
 from densio_service.api.answers import MessageId
 from densio_service.api.parameters import StreamName, read_options
-from densio_service.api.pushes import Subscribe, Watch, subscribe, watch_job, watch_stream
+from densio_service.api.pushes import Interest, Subscribe, subscribe, watch_job, watch_stream
 from densio_service.api.service import Service, TheService
 from densio_service.api.session import Envelope, Frame, Session
 from densio_service.api.writes import (
@@ -31,7 +31,7 @@ from densio_service.streams.records import AnyCommand
 router = APIRouter(prefix="/v1")
 
 
-class StreamSocketOptions(Watch, BatchOptions):
+class StreamSocketOptions(Interest, BatchOptions):
     pass
 
 
@@ -108,7 +108,7 @@ async def job_socket(service: TheService, socket: WebSocket, job_id: str) -> Non
     async def handle(*_: object) -> Reply:
         raise Problem(422, "This socket only pushes.")
 
-    await session.run(handle, begin=lambda: watch_job(service, session, job_id, Watch().rate))
+    await session.run(handle, begin=lambda: watch_job(service, session, job_id, Interest().rate))
 
 
 def _recognise(

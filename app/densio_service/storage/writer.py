@@ -24,7 +24,9 @@ Result = TypeVar("Result")
 
 
 def connect(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(path, timeout=0, isolation_level=None, check_same_thread=False)
+    # With the file held by one process, a commit needs no system calls for locks.
+    uri = path.absolute().as_uri() + ("?vfs=unix-excl" if os.name == "posix" else "")
+    return sqlite3.connect(uri, uri=True, timeout=0, isolation_level=None, check_same_thread=False)
 
 
 class Writer:

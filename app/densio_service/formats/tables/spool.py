@@ -62,7 +62,10 @@ class Spool:
 
     def most_at_one_time(self) -> int:
         """To within a page for each run."""
-        return PAGE * max(Counter(page.first_time for page in self._pages).values(), default=0)
+        sizes = Counter[float]()
+        for page in self._pages:
+            sizes[page.first_time] += page.length
+        return max(sizes.values(), default=0)
 
     def in_time_order(self, size: int) -> Iterator[Records]:
         """Unsorted groups of about `size`. All of a group's times are before the next group's."""
