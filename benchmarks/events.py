@@ -19,7 +19,8 @@ import densio
 STREAMS, LENGTH = 20, 100_000
 """Of each steady law. ADWIN and the higher sensitivities get fewer streams."""
 
-SENSITIVITIES = {0.1: 5 * STREAMS, 1: STREAMS, 10: STREAMS // 2, 100: STREAMS // 10}
+YOUNG_STREAMS, YOUNG_LENGTH = 400, 5000
+SENSITIVITIES = {0.1: 2 * STREAMS, 1: STREAMS, 10: STREAMS // 2, 100: STREAMS // 10}
 TRIALS, ONSETS, PATIENCE = 200, (500, 5000), 1000
 
 
@@ -28,18 +29,40 @@ def cycle(rng, n):
     return height * np.sin(2 * np.pi * np.arange(n) / period) + rng.normal(size=n)
 
 
+def wandering(rng, n, r):
+    return signal.lfilter([1], [1, -r], rng.normal(size=n))
+
+
+def switching(rng, n, states, stay):
+    return np.cumsum((rng.random(n) > stay) * rng.integers(1, states, n)) % states
+
+
 STEADY = {
     "normal": lambda rng, n: rng.normal(size=n),
-    "AR(0.9)": lambda rng, n: signal.lfilter([1], [1, -0.9], rng.normal(size=n)),
+    "AR(0.9)": lambda rng, n: wandering(rng, n, 0.9),
     "noisy cycle": cycle,
     "Poisson(4)": lambda rng, n: rng.poisson(4, n).astype(float),
     "Student's t(3)": lambda rng, n: rng.standard_t(3, n),
+    "lognormal": lambda rng, n: rng.lognormal(size=n),
+    "Poisson(0.2)": lambda rng, n: rng.poisson(0.2, n).astype(float),
+    "rounded AR(0.98)": lambda rng, n: (20 + wandering(rng, n, 0.98) / 20).round(1),
+    "rain": lambda rng, n: switching(rng, n, 2, 0.97) * rng.exponential(size=n),
+    "on and off": lambda rng, n: switching(rng, n, 2, 0.99).astype(float),
+    "two noisy levels": lambda rng, n: rng.normal(10 * switching(rng, n, 2, 0.98)),
+    "cycle of 1,440": lambda rng, n: rng.normal(5 * np.sin(2 * np.pi * np.arange(n) / 1440)),
+    "four labels": lambda rng, n: switching(rng, n, 4, 0.95).astype(str),
 }
+
+
+def bimodal(mode):
+    return lambda rng, n: rng.normal(rng.choice([-mode, mode], n), (1 - mode**2) ** 0.5)
+
 
 CHANGES = {
     "mean moves 1 sd": ("level", lambda rng, n: rng.normal(1, 1, n)),
     "sd doubles": ("spread", lambda rng, n: rng.normal(0, 2, n)),
-    "turns bimodal": ("shape", lambda rng, n: rng.normal(rng.choice([-0.9, 0.9], n), 0.19**0.5)),
+    "turns bimodal": ("shape", bimodal(0.9)),
+    "barely bimodal": ("shape", bimodal(0.8)),
     "sd halves": ("spread", lambda rng, n: rng.normal(0, 0.5, n)),
     "mean jumps 10 sd": ("level", lambda rng, n: rng.normal(10, 1, n)),
 }
@@ -47,7 +70,8 @@ CHANGES = {
 
 
 def events(values, false_events=1.0):
-    return densio.Monitor(densio.Adaptive(), false_events).update(values)[1]
+    model = densio.Markov() if values.dtype.kind == "U" else densio.Adaptive()
+    return densio.Monitor(model, false_events).update(values)[1]
 
 
 def monitor(values, false_events=1.0):
@@ -63,15 +87,18 @@ def adwin(values):
     return alarms
 
 
-def false_rate(detect, law, streams, rng):
-    alarms = sum(len(detect(law(rng, LENGTH))) for _ in range(streams))
-    return alarms / (streams * LENGTH) * 100_000
+def false_rate(detect, law, streams, rng, length=LENGTH):
+    alarms = sum(len(detect(law(rng, length))) for _ in range(streams))
+    return alarms / (streams * length) * 100_000
 
 
 def report_false_events(rng):
-    print(f"{'False events per 100,000':26} {'ADWIN':>7}", *(f"{s:>7}" for s in SENSITIVITIES))
+    print(
+        f"{'False events per 100,000':26}", *(f"{s:>7}" for s in ("ADWIN", "young", *SENSITIVITIES))
+    )
     for name, law in STEADY.items():
-        rates = [false_rate(adwin, law, 2, rng)]
+        rates = [np.nan if "labels" in name else false_rate(adwin, law, 1, rng)]
+        rates.append(false_rate(monitor, law, YOUNG_STREAMS, rng, YOUNG_LENGTH))
         for sensitivity, streams in SENSITIVITIES.items():
             rates.append(false_rate(partial(monitor, false_events=sensitivity), law, streams, rng))
         print(f"{name:26}", *(f"{rate:7.2f}" for rate in rates))

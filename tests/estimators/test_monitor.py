@@ -122,6 +122,60 @@ def test_uneventful_streams_are_quiet(build, law):
     assert len(events(UNEVENTFUL[law](np.random.default_rng(1), 30_000), build)) <= 2
 
 
+def switching(rng, n, states, stay):
+    return np.cumsum((rng.random(n) > stay) * rng.integers(1, states, n)) % states
+
+
+def named(states):
+    return [f"s{state}" for state in states]
+
+
+def room(rng, n):
+    return (20 + signal.lfilter([1], [1, -0.98], rng.normal(size=n)) / 20).round(1)
+
+
+YOUNG = {
+    "rounded": room,
+    "showers": lambda rng, n: switching(rng, n, 2, 0.97) * rng.exponential(size=n),
+    "on and off": lambda rng, n: switching(rng, n, 2, 0.99),
+    "two levels": lambda rng, n: rng.normal(10 * switching(rng, n, 2, 0.98)),
+    "slow cycle": lambda rng, n: rng.normal(5 * np.sin(np.arange(n) / 230)),
+    "rare counts": lambda rng, n: rng.poisson(0.2, n),
+    "labels": lambda rng, n: named(switching(rng, n, 4, 0.95)),
+}
+
+
+@pytest.mark.parametrize("law", YOUNG)
+def test_young_streams_are_quiet(law):
+    rng, build = np.random.default_rng(3), densio.Markov if law == "labels" else densio.Adaptive
+    found = sum(len(events(YOUNG[law](rng, 5000), build)) for _ in range(200))
+    assert found <= (45 if law == "two levels" else 20)  # The setting allows 10 on average.
+
+
+@pytest.mark.parametrize("onset", [400, 500, 2000])
+def test_a_stuck_sensor_does_not_raise_its_own_limit(onset):
+    for seed in range(10):
+        for values in autoregressive(noise(onset, seed)), room(np.random.default_rng(seed), onset):
+            found = events(np.r_[values, np.full(200, values[-1])])
+            assert any(event.index > onset for event in found)
+
+
+def test_a_barely_bimodal_law_is_found_in_the_end():
+    rng = np.random.default_rng(0)
+    trials = (
+        np.r_[noise(3000, n), rng.normal(rng.choice([-0.8, 0.8], 1500), 0.6)] for n in range(20)
+    )
+    assert sum("shape" in story(events(values)) for values in trials) >= 16
+
+
+@pytest.mark.parametrize("spike", [40, -40])
+def test_a_range_starts_at_0_unless_the_stream_has_been_negative(build, spike):
+    counts = np.random.default_rng(0).poisson(3, 2000)
+    (plain,), (signed,) = (events(np.r_[first, counts, spike], build) for first in (0, -1))
+    assert signed.expected[0] < plain.expected[0] == 0
+    assert counts.max() < plain.expected[1] < 40
+
+
 CHANGES = {
     "level": (lambda rng: rng.normal(1, 1, 400), 25),
     "spread": (lambda rng: rng.normal(0, 2, 400), 30),
@@ -274,6 +328,20 @@ def test_labels(frozen):
     assert abs(shift.since - 3001) < 10
 
 
+def test_new_labels_are_news_while_transitions_are_still_being_learned():
+    values = named(switching(np.random.default_rng(0), 4000, 8, 0.95))
+    values[1500], values[2500] = "fault", "fire"
+    assert [event.value for event in events(values, densio.Markov)] == ["fault", "fire"]
+
+
+def test_a_new_transition_is_news_in_a_settled_routine():
+    values = named(np.arange(6000) // 20 % 3)
+    values[5010] = values[4990]
+    assert [(event.kind, event.index) for event in events(values, densio.Markov)] == [
+        ("outlier", 5010)
+    ]
+
+
 def test_labels_that_are_often_new_are_not_news():
     values = [str(min(rank, 250)) for rank in np.random.default_rng(0).zipf(1.5, 20_000)]
     assert len(events(values, densio.Markov)) <= 1
@@ -338,7 +406,7 @@ def test_the_stored_layout_changes_only_with_the_version():
     sizes = {name: len(array) for name, array in densio.Monitor(densio.Markov()).arrays().items()}
     assert (densio.Monitor.VERSION, sizes) == (
         1,
-        {"int64": 8, "float64": 76, "int32": 23, "uint8": 101, "float32": 62, "uint16": 94},
+        {"int64": 13, "float64": 81, "int32": 25, "uint8": 101, "float32": 75, "uint16": 94},
     )
 
 

@@ -23,7 +23,13 @@ NEEDED = {UP: 0.8, DOWN: 0.8, WIDER: 1.1}
 
 
 def outlier(watch: Record, raised: int) -> tuple[float, float]:
-    """The range in which the newest reading was expected."""
+    """The range in which the newest reading was expected: from 0, if none was ever negative."""
+    least = -UNBOUNDED if watch["lowest"] < 0 else 0.0
+    low, high = _limits(watch, raised)
+    return max(_finite(low), least), max(_finite(high), least)
+
+
+def _limits(watch: Record, raised: int) -> tuple[float, float]:
     if raised == raising.RECORD:
         limits = watch["records"]["readings"]
     elif not watch["dependent"]:
@@ -32,8 +38,8 @@ def outlier(watch: Record, raised: int) -> tuple[float, float]:
         limits = watch["errors"]
         centre = watch["newest"] - _recent(limits, 1)[0]
         room = 1 / raising.ROUGHNESS if watch["seen"] <= watch["rough_until"] else 1
-        return _finite(centre + room * limits["low"]), _finite(centre + room * limits["high"])
-    return float(limits["low"]), float(limits["high"])
+        return centre + room * limits["low"], centre + room * limits["high"]
+    return limits["low"], limits["high"]
 
 
 def shift(watch: Record, raised: int, labelled: bool) -> dict[str, Any]:

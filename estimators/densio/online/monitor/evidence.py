@@ -22,12 +22,13 @@ CHANGES: dict[str, tuple[float, Mixture]] = {
     "wider": (0.13, [(1, 0, 2)]),
     "narrower": (0.05, [(1, 0, 0.5)]),
     "split": (0.08, [(0.49, -0.9, 0.436), (0.49, 0.9, 0.436), (0.02, 0, 1)]),
+    "flattened": (0.04, [(0.5, -0.8, 0.6), (0.5, 0.8, 0.6)]),
     "peaked": (0.03, [(0.75, 0, 0.45), (0.25, 0, 1.84)]),
     "skewed up": (0.025, [(0.65, -0.55, 0.35), (0.35, 1.02, 1)]),
     "skewed down": (0.025, [(0.65, 0.55, 0.35), (0.35, -1.02, 1)]),
 }
 """Each change's share of the false events, and the law that it gives to the ranks' normal scores,
-as (weight, mean, sd) of normal parts. The last four keep the mean and the variance."""
+as (weight, mean, sd) of normal parts. The last five keep the mean and the variance."""
 
 KINDS = len(CHANGES)
 UP, DOWN, WIDER, NARROWER = range(4)

@@ -114,10 +114,17 @@ def place(histogram: Record) -> None:
 @kernel
 def is_too_coarse(histogram: Record) -> bool:
     """Whether most readings share a bin although they differ, as after a wild first move."""
+    crowded = fullest(histogram) > histogram.total // 2
+    return bool(crowded and 0 < _centre_and_unit(histogram)[1] < histogram.unit / 32)
+
+
+@kernel
+def fullest(histogram: Record) -> int:
+    """The highest count of any bin."""
+    most = 0
     for b in range(BINS):
-        if histogram.counts[b] > histogram.total // 2:
-            return bool(0 < _centre_and_unit(histogram)[1] < histogram.unit / 32)
-    return False
+        most = max(most, histogram.counts[b])
+    return most
 
 
 @kernel

@@ -20,10 +20,16 @@ READING_MARGIN, LEVEL_MARGIN = 0.05, 0.13
 NOISE_MARGIN, NOISE_MEMORY = 1.8, 500
 """A reading must also beat it by so many mean errors, which mere noise hardly does."""
 
+YOUNG_NOISE, YOUNG_LEVEL = 700.0, 1000.0
+"""A young stream has yet to cover its range. After so many readings, those margins are double."""
+
+SPELLS = 0.55
+"""Margins grow by this power of the τ of repeats: dry spells dilute the noise, and try nothing."""
+
 TREND = 1.5
 """And by so many times what the range has grown lately, so that a trend sets no records."""
 
-ERROR_MARGIN = 1.1
+ERROR_MARGIN = 1.4
 """An error is a record at this many times the largest."""
 
 MEMORY = 50_000.0
@@ -88,16 +94,19 @@ def is_new(records: Record, value: float, error: float) -> bool:
 
 
 @leaf
-def review(records: Record, false_events: float, readings: int, discount: bool) -> None:
+def review(watch: Record, stay: float, readings: int, discount: bool) -> None:
     """Set the limits after so many more readings. With `discount`, a record counts by half."""
+    records, root = watch.records, math.sqrt(watch.false_events)
     records.habit *= 1 - readings / HABIT_MEMORY
-    root = math.sqrt(false_events)
-    wariness, shrinkage = 1 / math.sqrt(root), readings * root / MEMORY / 2
+    wariness, shrinkage = stay**SPELLS / math.sqrt(root), readings * root / MEMORY / 2
     strictness = (1 + records.habit) * wariness
     records.largest_error *= 1 - 4 * shrinkage
-    noise = NOISE_MARGIN * records.noise * wariness
-    _set_limits(records.readings, READING_MARGIN * strictness, noise, shrinkage, discount)
-    _set_limits(records.levels, LEVEL_MARGIN * strictness, 0.0, shrinkage, discount)
+    noise = NOISE_MARGIN * records.noise * wariness * (1 + (YOUNG_NOISE / watch.seen) ** 2)
+    level_margin = LEVEL_MARGIN * strictness * (1 + (YOUNG_LEVEL / watch.seen) ** 2)
+    _set_limits(
+        records.readings, READING_MARGIN * strictness, noise + watch.step, shrinkage, discount
+    )
+    _set_limits(records.levels, level_margin, 0.0, shrinkage, discount)
 
 
 @leaf

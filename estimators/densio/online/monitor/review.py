@@ -17,13 +17,10 @@ SETTLED = 450
 DEPENDENT, ALTERNATING = 0.15, -0.3
 """The errors are watched if the readings' correlation is beyond these."""
 
-SLOW_SWINGS = 1.2
-"""The long span falls short of τ, so it counts so many times."""
-
 BIAS = 1.2
 """A model that keeps learning errs to one side for a while, so level needs more evidence."""
 
-RESTLESS, MOST_UNREST, CALMING = 8.0, 100.0, 0.01
+RESTLESS, MOST_UNREST, CALMING = 10.0, 100.0, 0.01
 """Unrest adds up what spent peaks have above series.HIGH, less CALMING a reading. A stream is
 restless from when that passes RESTLESS until it is 0 again."""
 
@@ -37,6 +34,12 @@ comes sooner than SOON after the last counts for more."""
 
 PEAKS, PEAK_MEMORY = 4.0, 20_000.0
 """A restless stream's shift needs so many times its tallest peak in about so many readings."""
+
+LONGEST_STAY = 32
+"""A run of repeats counts up to this length, so that a stuck sensor does not blunt the records."""
+
+STAY_PER_SWING = 1.5
+"""Independent counts repeat too, so the τ of repeats is held to so many times the long span."""
 
 LONGEST_INCIDENT = 300
 """The limits of a record stay put during an incident, but no longer than this."""
@@ -53,6 +56,7 @@ def review(watch: Record) -> None:
         series.restart(watch.errors)
     watch.dependent = dependent
     watch.peak *= 1 - EVERY / PEAK_MEMORY
+    watch.stickiness *= 1 - EVERY / dependence.MEMORY
     high = _survey(watch, watch.readings)
     if dependent:
         _survey(watch, watch.errors)
@@ -66,15 +70,26 @@ def review(watch: Record) -> None:
     troubled = watch.seen <= min(watch.troubled_until, watch.troubled_from + LONGEST_INCIDENT)
     if not (watch.restless and (troubled or watch.incident.length)):
         just_over = watch.restless and 0 < watch.seen - watch.troubled_until <= EVERY
-        records.review(watch.records, watch.false_events, EVERY, just_over)
+        records.review(watch, _stay(watch), EVERY, just_over)
+
+
+@leaf
+def _stay(watch: Record) -> float:
+    """The τ that repeats alone explain, as in a dry spell: a run of L readings is worth one."""
+    sums = watch.readings.dependence
+    stay = 1 + 2 * watch.stickiness / max(sums.weight, 1.0)
+    return float(min(stay, STAY_PER_SWING * dependence.long_span(sums)))
 
 
 @kernel
 def _survey(watch: Record, watched: Record) -> bool:
     """Renew a series' τ, and take its spent peaks into the unrest. Return whether a sum is high."""
-    dependence.fade(watched.dependence, EVERY)
-    watched.span = dependence.short_span(watched.dependence)
+    sums = watched.dependence
+    dependence.fade(sums, EVERY)
+    watched.span = dependence.short_span(sums)
     excess, tallest, high = series.spent_peaks(watched)
+    if not high:  # Or a change would raise its own limit.
+        watched.swing = max(dependence.long_span(sums), dependence.size_span(sums))
     watch.unrest += excess
     watch.peak = max(watch.peak, tallest)
     return high
@@ -85,13 +100,12 @@ def set_limits(watch: Record, forced: bool) -> None:
     """Set the fences, if they are stale or `forced`, and the evidence that a shift needs."""
     rate, readings, errors = watch.false_events * PER_READING, watch.readings, watch.errors
     rarity, youth = -math.log(rate), max(SETTLED / (watch.seen + 1), 1.0) ** 2
-    least, span = PEAKS * watch.peak * watch.restless, readings.span
-    if watch.dependent:
-        span = max(span, SLOW_SWINGS * dependence.long_span(readings.dependence))
-    series.renew(readings, rate, forced)
-    series.renew(errors, rate, forced)
-    series.set_limits(readings, rarity, youth * span, youth * span, least)
-    series.set_limits(errors, rarity, youth * errors.span, youth * BIAS * errors.span, least)
+    least = PEAKS * watch.peak * watch.restless
+    span = dependence.long_span(readings.dependence) if watch.dependent else 1.0
+    series.renew(readings, rate, watch.step, forced)
+    series.renew(errors, rate, watch.step, forced)
+    series.set_limits(readings, rarity, youth, 1.0, span, 1.0, least)
+    series.set_limits(errors, rarity, youth, BIAS, 1.0, _stay(watch), least)
 
 
 @leaf

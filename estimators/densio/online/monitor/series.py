@@ -16,11 +16,14 @@ OUTLIER_SHARE = 0.06
 FENCED_FROM = 192
 """Readings before there are fences."""
 
+FEW, TIED_FENCED_FROM = 12, 448
+"""Ties say nothing of how far a series moves. With only a FEW other readings, fences come later."""
+
 STALEST, LONGEST_WAIT = 1 / 16, 512
 """Ranks and fences are renewed when this share of the readings, or this many, are new."""
 
-HIGH = 5.5
-"""In units of τ. A sum above this is high: on a steady stream, one is for 1% of the time."""
+HIGH = 6.0
+"""In units of τ. A sum above this is high: on a steady stream, one seldom is."""
 
 CAUTION = 30.0
 """Ranks are themselves unsure while the histogram holds fewer than so many times τ readings."""
@@ -32,7 +35,8 @@ SERIES = np.dtype(
         ("histogram", ranks.HISTOGRAM),
         ("evidence", evidence.EVIDENCE),
         ("dependence", dependence.DEPENDENCE),
-        ("span", np.float32),  # τ
+        ("span", np.float32),  # τ, from neighbouring readings
+        ("swing", np.float32),  # τ, from running means, as it was before any sum rose high
         # A sum is a shift at discount · (handicap + rarity), and at `least` if that is more.
         ("discount", np.float32),
         ("level_discount", np.float32),  # for UP and DOWN
@@ -108,7 +112,7 @@ def spent_peaks(series: Record) -> tuple[float, float, bool]:
     for kind in range(KINDS):
         if found.peaks[kind] == 0:
             continue
-        height = found.peaks[kind] / series.span / (1 + _doubt(series) / 2)
+        height = found.peaks[kind] / series.span / (1 + _doubt(series, series.span) / 2)
         high |= found.sums[kind] > HIGH * series.span
         if found.sums[kind] < found.peaks[kind] / 4:
             excess, tallest = excess + max(height - HIGH, 0.0), max(tallest, height)
@@ -126,8 +130,11 @@ def tallest(series: Record) -> float:
 
 
 @kernel
-def renew(series: Record, rate: float, forced: bool) -> None:
-    """Bring the ranks and fences up to date if they are stale. `rate` is false events a reading."""
+def renew(series: Record, rate: float, step: float, forced: bool) -> None:
+    """Bring the ranks and fences up to date if they are stale. `rate` is false events a reading.
+
+    Readings are rounded to `step`, which may hide that much of any quantile.
+    """
     histogram = series.histogram
     stale = histogram.fresh >= min(STALEST * histogram.total, LONGEST_WAIT)
     if histogram.total == 0 or not (stale or forced):
@@ -136,20 +143,27 @@ def renew(series: Record, rate: float, forced: bool) -> None:
         restart(series)
         return
     ranks.tabulate(histogram)
-    if histogram.total >= FENCED_FROM:
+    tied = histogram.total - ranks.fullest(histogram) < FEW
+    if histogram.total >= (TIED_FENCED_FROM if tied else FENCED_FROM):
         low, high = fences.fit(histogram, OUTLIER_SHARE * rate)
-        series.low = max(histogram.origin + histogram.unit * low, -UNBOUNDED)
-        series.high = min(histogram.origin + histogram.unit * high, UNBOUNDED)
+        series.low = max(histogram.origin + histogram.unit * low - step, -UNBOUNDED)
+        series.high = min(histogram.origin + histogram.unit * high + step, UNBOUNDED)
 
 
 @leaf
-def _doubt(series: Record) -> float:
-    return float(CAUTION * (series.span - 0.5) / (series.histogram.total + 1))
+def _doubt(series: Record, span: float) -> float:
+    return float(CAUTION * (span - 0.5) / (series.histogram.total + 1))
 
 
 @leaf
-def set_limits(series: Record, rarity: float, span: float, level_span: float, least: float) -> None:
-    """Set how high a sum must be for a shift, given that `span` readings are worth one."""
-    doubt = _doubt(series)
-    series.discount, series.level_discount = span * (1 + doubt), level_span * (1 + doubt)
+def set_limits(
+    series: Record, rarity: float, youth: float, bias: float, span: float, stay: float, least: float
+) -> None:
+    """Set how high a sum must be for a shift, given that at least `span` readings are worth one.
+
+    `stay` is the τ of repeats. A young series has seen few of their spells.
+    """
+    span = max(span, series.span, series.swing)
+    series.discount = span * youth * (1 + _doubt(series, max(span, stay)))
+    series.level_discount = bias * series.discount
     series.rarity, series.least = rarity, least * series.span

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densio.online.model import Arrays, require_layout
-from densio.online.monitor import incident, ranks, records, series
+from densio.online.monitor import incident, labels, ranks, records, series
 
 State = NDArray[np.void]
 """An array of one WATCH record."""
@@ -14,22 +14,28 @@ State = NDArray[np.void]
 WATCH = np.dtype(
     [
         ("index", np.int64),  # of the next reading
-        ("seen", np.int64),  # readings since the monitor began; the next four are in these terms
+        ("seen", np.int64),  # readings since the monitor began; the next five are in these terms
         ("troubled_from", np.int64),  # the newest run of outliers and records
         ("troubled_until", np.int64),
         ("quiet_until", np.int64),  # after a shift
         ("rough_until", np.int64),  # after the model changed its period
+        ("settled", np.int64),  # after a usual leap
         ("false_events", np.float64),  # for which the limits were set
         ("surprise", np.float64),
         ("newest", np.float64),
+        ("lowest", np.float64),  # of 0 and the readings before the newest
+        ("move", np.float64),  # that led to it
+        ("step", np.float64),  # to which readings are rounded; 0 until they move
+        ("labels", labels.LABELS),
         ("records", records.RECORDS),
         ("incident", incident.INCIDENT),
         ("readings", series.SERIES),
         ("errors", series.SERIES),
+        ("repeats", np.float32),  # of the newest reading, in a row
+        ("stickiness", np.float32),  # a faded sum of `repeats`
         ("unrest", np.float32),
         ("shifts", np.float32),  # lately
         ("peak", np.float32),
-        ("novelty", np.float32),
         ("missing", np.uint8),  # readings since the newest
         ("novel", np.uint8),  # whether the newest outlier was unlike all earlier readings
         ("dependent", np.uint8),
@@ -61,15 +67,16 @@ _INDICES = {kind: _indices(kind) for kind in dict.fromkeys(kind for _, kind, _ i
 _LARGEST = {"float64": 1e307, "float32": 1e30, "int64": 2**62, "int32": 2**31 - 1}
 _LARGEST |= {"uint16": ranks.MEMORY + 2 * series.LONGEST_WAIT, "uint8": len(ranks.RANKS) - 1}
 _TIMES = _indices("float64", "time", "onset_times")
-_SPANS = _indices("float32", "span", "discount", "level_discount")
-_SIZES = _indices("float64", "surprise", "unit", "habit", "false_events")
+_SPANS = _indices("float32", "span", "swing", "discount", "level_discount")
+_SIZES = _indices("float64", "surprise", "step", "unit", "habit", "false_events")
 
 
 def _blank_bytes() -> NDArray[np.uint8]:
     state = np.zeros(1, WATCH)
     for watched in state["readings"], state["errors"]:
         watched["low"], watched["high"] = -series.UNBOUNDED, series.UNBOUNDED
-        watched["span"] = watched["discount"] = watched["level_discount"] = 1
+        watched["span"] = watched["swing"] = 1
+        watched["discount"] = watched["level_discount"] = 1
     return state.view(np.uint8)
 
 
@@ -115,5 +122,6 @@ def _is_consistent(state: State) -> bool:
         all(histogram["counts"].sum() == histogram["total"] for histogram in histograms)
         and watch["incident"]["length"] < ranks.RECENT
         and state.view(np.float32)[_SPANS].min() >= 1
+        and min(watch["repeats"], watch["stickiness"]) >= 0
         and state.view(np.float64)[_SIZES].min() >= 0
     )

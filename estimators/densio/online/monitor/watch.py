@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from densio.arrays import Floats
 from densio.compiled import kernel, leaf
-from densio.online.monitor import evidence, incident, ranks, records, review, series
-from densio.online.monitor.evidence import KINDS
+from densio.online.monitor import evidence, incident, labels, ranks, records, review, series
+from densio.online.monitor.evidence import DOWN, KINDS, UP
 from densio.online.monitor.ranks import RECENT, Record
 
 NOTHING, OUTLIER, RECORD, LEVEL_RECORD, JUMP, SCATTER, IN_READINGS = range(7)
@@ -31,6 +31,9 @@ ROUNDING = 2.0**-49
 
 FORESEEN = 1e-4
 """So is an error below this share of the recent movement. It tells of the model, not the stream."""
+
+COARSE = 16
+"""An error of fewer steps than this is rounded to whole ones, for the same reason."""
 
 OUTLIER_QUIET, SHIFT_QUIET = 64, 128
 """So many readings after an outlier or a shift still belong to its incident."""
@@ -47,14 +50,15 @@ SUDDEN = 4.0
 RELEARNING, ROUGHNESS = 192, 0.6
 """After the model changes its period, so many errors are no evidence, and count at this size."""
 
+LEAP, USUAL_LEAP, SETTLING = 5.0, 7.0, 48
+"""After a miss by LEAP mean errors, the model may lag for so many readings. If the stream has leapt
+by USUAL_LEAP before, as a switch does and noise does not, their errors raise no shift."""
+
 LONGEST_GAP = 2
 """The error after more missing readings than this is passed over."""
 
 GRADUAL = 0.5
 """Evidence that took this share of the time since the last shift is a drift, and no event."""
-
-NOVELTY_FADING, SELDOM = 8.0, 0.25
-"""Unforeseen labels are counted over the last eighth of a stream, and reported below SELDOM."""
 
 SURPRISE_FADING, MOST_SURPRISE = 0.5 ** (1 / 100), 10.0
 """Surprise halves in 100 readings."""
@@ -100,16 +104,34 @@ def fold(
 
 @leaf
 def _without_rounding(watch: Record, value: float, error: float) -> tuple[float, float]:
-    """A reading and its error, rid of differences that ranks would notice and nobody means."""
+    """A reading and its error, rid of differences that ranks would notice and nobody means.
+
+    Repeats, and the step to which readings are rounded, are noted on the way.
+    """
     rounding = ROUNDING * abs(value)
     if abs(value - watch.newest) <= rounding:
         # A repeat has no error. Otherwise the forecast's slight wobble would order the ties.
+        watch.repeats = min(watch.repeats + 1, review.LONGEST_STAY)
+        watch.stickiness += watch.repeats
         return watch.newest, 0.0
+    watch.repeats = 0
+    _note_step(watch, value - watch.newest, 4 * rounding)
+    if abs(error) < COARSE * watch.step:
+        error = watch.step * np.rint(error / watch.step)
     movement = abs(value - ranks.before(watch.readings.histogram, RECENT - 1))
     if abs(error) <= max(rounding, FORESEEN * movement):
         return value, 0.0
     previous = ranks.before(watch.errors.histogram, 0)
     return value, previous if abs(error - previous) <= rounding else error
+
+
+@leaf
+def _note_step(watch: Record, move: float, rounding: float) -> None:
+    """The step is the least move, or difference of two: all of a counter's moves may be large."""
+    if watch.seen:
+        change = abs(abs(move) - watch.move)
+        least = min(abs(move), change if change > rounding else math.inf)
+        watch.step, watch.move = min(watch.step or least, least), abs(move)
 
 
 @leaf
@@ -123,10 +145,12 @@ def _take(
     value, error = _without_rounding(watch, value, value - centre)
     foreseeable = watch.missing <= LONGEST_GAP
     watch.index, watch.seen = watch.index + 1, watch.seen + 1
+    moved = value != watch.newest
+    watch.lowest = min(watch.lowest, watch.newest)
     watch.newest, watch.missing = value, 0
     watch.surprise *= SURPRISE_FADING
     if labelled:
-        raised = _judge_label(watch, tail)
+        raised = _judge_label(watch, labels.meet(watch.labels, value, moved), tail)
     else:
         raised = _judge_number(watch, value, error if foreseeable else math.nan)
     usual = labelled or raised not in (OUTLIER, RECORD)
@@ -162,6 +186,8 @@ def _judge_number(watch: Record, value: float, error: float) -> int:
             raised = LEVEL_RECORD
     if raised:
         watch.novel = raised != OUTLIER or records.is_new(past, value, error)
+    elif abs(error) > LEAP * past.noise and past.largest_error > USUAL_LEAP * past.noise:
+        watch.settled = watch.seen + SETTLING
     if remoteness > watch.surprise and not (raised and watch.restless and not watch.novel):
         _be_surprised(watch, remoteness)
     if watch.seen <= RECORDS_FROM:
@@ -177,16 +203,17 @@ def _roughness(watch: Record) -> float:
 
 
 @leaf
-def _judge_label(watch: Record, tail: float) -> int:
-    """Labels have no distance. One is an outlier if it was unforeseen, and that has become rare."""
-    watch.novelty *= max(1 - NOVELTY_FADING / watch.seen, 0.0)
-    limit = series.OUTLIER_SHARE * watch.false_events * review.PER_READING
+def _judge_label(watch: Record, first: bool, tail: float) -> int:
+    rate = watch.false_events * review.PER_READING
+    limit = series.OUTLIER_SHARE * rate
     if not tail <= limit:
         if tail < 1:
             _be_surprised(watch, math.log(tail) / math.log(limit))
         return NOTHING
-    watch.novelty, watch.novel = watch.novelty + 1, True
-    return OUTLIER if watch.novelty < 1 + SELDOM and watch.seen > RECORDS_REPORTED_FROM else NOTHING
+    watch.novel = True
+    troubled = watch.seen <= watch.troubled_until
+    news = troubled or labels.is_news(watch.labels, first, watch.seen, rate)
+    return OUTLIER if news else NOTHING
 
 
 @leaf
@@ -219,7 +246,12 @@ def _follow_incident(watch: Record, outlying: bool) -> int:
 
 @kernel
 def _weigh(watch: Record, watched: Record, first: int) -> int:
+    settling = first == IN_ERRORS and watch.seen <= watch.settled
+    if settling:
+        watched.evidence.sums[UP] = watched.evidence.sums[DOWN] = 0
     share, kind = series.strongest(watched)
+    if settling:
+        return NOTHING
     _be_surprised(watch, share)
     return first + kind if share > 1 else NOTHING
 
@@ -247,7 +279,8 @@ def _is_news(watch: Record, raised: int) -> bool:
     if raised < JUMP:
         return not troubled and (watch.novel or not (watch.restless or _is_recurring(watch)))
     if raised < IN_READINGS:
-        return bool(watch.incident.novel or not watch.restless)
+        young = watch.seen < series.FENCED_FROM + RECURRING
+        return bool(watch.incident.novel or not (watch.restless or young))
     return _share_of_regime(watch, raised) < GRADUAL and not (watch.restless and troubled)
 
 
@@ -261,7 +294,7 @@ def _conclude(watch: Record, raised: int) -> None:
         review.note_shift(watch, 1.0 if early else _share_of_regime(watch, raised))
     if raised >= JUMP:
         review.count_shift(watch)
-        watch.quiet_until = watch.seen + SHIFT_QUIET
+        watch.quiet_until, watch.step = watch.seen + SHIFT_QUIET, 0.0
         series.restart(watch.readings)
         series.restart(watch.errors)
     elif raised:
