@@ -18,7 +18,8 @@ class Monitor:
 
     `false_events` is how many events of both kinds a steady stream may raise in 100,000 readings.
     0 turns them off. Events and state do not depend on how readings are batched. A monitor needs
-    192 readings of its own to report outliers, and 450 for its full sensitivity to shifts.
+    192 readings of its own to report outliers (900 for a new label), and 450 for its full
+    sensitivity to shifts.
     docs/monitor.md explains the method.
 
     >>> import densio
