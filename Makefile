@@ -18,8 +18,9 @@ check: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/bench
-	$(BIN)/python -m benchmarks.$(or $(NAME),service) $(ARGS)
+bench: .venv/dev .venv/bench
+	$(BIN)/densio compile
+	$(BIN)/python -m benchmarks$(if $(NAME),.$(NAME)) $(ARGS)
 
 papers: .venv/bench
 	$(BIN)/python -m benchmarks.papers $(ARGS)

@@ -36,6 +36,9 @@ EVENT_PAGE = 1000
 ALERT_SERIES = 200
 """Series of one metric about streams in trouble."""
 
+SHARDS = 64
+"""Of a cluster. It is also the number of partitions in its stored data, so it cannot change."""
+
 POINTS = 10_000
 """Points or quantile levels at which a distribution is evaluated at once."""
 

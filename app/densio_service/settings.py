@@ -11,7 +11,6 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from densio_service import limits
 from densio_service.addresses import HOST, PORT, is_loopback
-from densio_service.streams.shards import PARTITIONS
 
 
 class Settings(BaseSettings):
@@ -82,8 +81,8 @@ class Settings(BaseSettings):
     @classmethod
     def _check_shard(cls, shard: str) -> str:
         match = re.fullmatch(r"([0-9]{1,2})/([0-9]{1,2})", shard)
-        if not (match and int(match[1]) < int(match[2]) <= PARTITIONS):
-            raise ValueError(f"Give I/N with 0 <= I < N <= {PARTITIONS}, such as 0/2")
+        if not (match and int(match[1]) < int(match[2]) <= limits.SHARDS):
+            raise ValueError(f"Give I/N with 0 <= I < N <= {limits.SHARDS}, such as 0/2")
         return shard
 
     @model_validator(mode="after")

@@ -7,7 +7,9 @@ are stored, so the number of shards can change at any time.
 import zlib
 from typing import NamedTuple
 
-PARTITIONS = 64
+from densio_service import limits
+
+PARTITIONS = limits.SHARDS
 
 
 def partition_of(name: str) -> int:
