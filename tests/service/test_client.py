@@ -47,7 +47,7 @@ def small_calls(monkeypatch):
         ("21.5", [21.5]),
         ([1, None, NAN, pd.NA, pd.NaT, Decimal("0.5")], [1, NAN, NAN, NAN, NAN, 0.5]),
         (range(3), [0, 1, 2]),
-        ((x / 2 for x in range(2)), [0, 0.5]),
+        (lambda: (x / 2 for x in range(2)), [0, 0.5]),
         (np.arange(6, dtype=">i4")[::2], [0, 2, 4]),
         (np.ma.array([1.0, 2.0], mask=[False, True]), [1, NAN]),
         (pd.Series([1, None, 3], dtype="Int64"), [1, NAN, 3]),
@@ -55,7 +55,7 @@ def small_calls(monkeypatch):
     ],
 )
 def test_numbers_in_any_container(client, name, values, expected):
-    written = client.write(name, values)
+    written = client.write(name, values() if callable(values) else values)
     assert (written.accepted, written.missing) == (
         np.isfinite(expected).sum(),
         np.isnan(expected).sum(),
