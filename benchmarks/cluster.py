@@ -26,9 +26,9 @@ def rows(count):
     return [request("POST", "/v1/observations", body)] * count
 
 
-CASES = {  # Each is long enough to include its share of snapshots, but for the single readings.
+CASES = {  # The batches are enough to include their share of snapshots.
     "one reading": lambda: writes("s", STREAMS, 60_000, one),
-    "a batch of 1,000": lambda: writes("s", STREAMS, STREAMS, thousand) * 16,
+    "a batch of 1,000": lambda: writes("s", STREAMS, STREAMS, thousand) * 18,
     "rows for 1,000 streams": lambda: rows(2000),
 }
 

@@ -35,8 +35,9 @@ from densio_service.streams.state import State
 
 logger = logging.getLogger(__name__)
 
-LOG_BYTES_A_SNAPSHOT = 2**14
-"""Snapshots wait for this much log per changed stream, which keeps their share of CPU small."""
+LOG_BYTES_A_SNAPSHOT, LOG_BYTES_A_SHARED_SNAPSHOT = 2**14, 2**16
+"""Snapshots wait for this much log per changed stream, which keeps their share of CPU small. In a
+cluster they are dearer, and a standby makes a long replay matter less."""
 
 SECONDS_BETWEEN_CHECKS, SECONDS_BETWEEN_PROBES = 0.5, 2.0
 
@@ -133,7 +134,8 @@ class Engine:
 
     async def _save_if_due(self) -> None:
         await asyncio.sleep(SECONDS_BETWEEN_CHECKS)
-        enough = LOG_BYTES_A_SNAPSHOT * len(self.state.unsaved)
+        each = LOG_BYTES_A_SHARED_SNAPSHOT if self.storage.is_shared else LOG_BYTES_A_SNAPSHOT
+        enough = each * len(self.state.unsaved)
         if self.storage.unsaved_bytes >= max(self.settings.snapshot_bytes, enough):
             await self._save()
 
