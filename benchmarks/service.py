@@ -62,8 +62,8 @@ CASES = {  # prefix, streams, requests a round, body
     "one reading, 2,000 streams": ("many", 2000, 60_000, one),
     "one timed reading, 2,000 streams": ("timed", 2000, 60_000, one_timed),
     "one reading, Markov": ("markov", 32, 60_000, lambda: {"value": int(rng.integers(21))}),
-    "1,000 readings": ("few", 32, 1500, thousand),
-    "1,000 readings, Markov": ("markov", 32, 1500, thousand_counts),
+    "1,000 readings": ("few", 32, 4000, thousand),
+    "1,000 readings, Markov": ("markov", 32, 4000, thousand_counts),
 }
 
 
@@ -94,6 +94,8 @@ def main():
             send(server.port, writes("many", 2000, 4000, thousand))
         print(f"{'Server CPU a request, µs':34} {'Densio':>7} {'peer':>7} {'ratio':>6}")
         for name, case in CASES.items():
+            ours.restart()  # so that no case pays for the snapshots of another
+            ours.http.get("/v1/events")
             rounds = []
             for _ in range(ROUNDS):
                 requests = writes(*case)

@@ -23,6 +23,9 @@ KEEP_ALIVE_SECONDS = 75
 """Longer than a sensor's usual pause, and than the idle time of common proxies."""
 
 SECONDS_TO_DRAIN = 5
+
+SECONDS_A_THREAD = 0.0005
+"""A request waits this long for a thread that reads an upload, after each of its system calls."""
 TICKS_A_SECOND = 10
 
 
@@ -52,6 +55,7 @@ class Server(uvicorn.Server):
 def serve(settings: Settings) -> None:
     """Serve until SIGINT or SIGTERM. Raises StartupError if the data cannot be opened."""
     _allow_many_sockets()
+    sys.setswitchinterval(SECONDS_A_THREAD)
     with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
         runner.run(_serve(settings))
 

@@ -3,10 +3,13 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterable
 from itertools import islice
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import TypeVar
 
 SECONDS_A_TURN = 0.001
+
+SECONDS_FOR_THREADS = 1e-5
+"""A loop that never rests takes the GIL back before the storage's threads can."""
 
 STEPS_OF_A_WRITE = 6
 """Rounds of the event loop from reading a request to sending its reply."""
@@ -16,6 +19,7 @@ Item = TypeVar("Item")
 
 async def make_way() -> None:
     """Let the requests that are waiting run to their end, not just one step."""
+    sleep(SECONDS_FOR_THREADS)  # noqa: ASYNC251
     for _ in range(STEPS_OF_A_WRITE):
         await asyncio.sleep(0)
 

@@ -46,7 +46,7 @@ def test_the_servers_downtime_and_old_readings_teach_nothing():
     pulse = Pulse()
     for arrival in (NOW + np.cumsum(([10] * 50 + [3600]) * 2)).tolist():
         pulse.beat(arrival - 1e6, arrival - 0.1)
-        assert arrival >= pulse.next_beat
+        assert arrival - 1e6 < pulse.live_from <= arrival
         pulse.beat(arrival, arrival)
     assert pulse.patience(false_events=1) == 45
 

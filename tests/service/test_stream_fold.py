@@ -12,7 +12,7 @@ from densio_service.readings import Batch
 from densio_service.streams.declaration import Declaration
 from densio_service.streams.outcomes import Tally
 from densio_service.streams.records import Point, Write, decode_snapshot, encode
-from densio_service.streams.stream import LOT, Stream
+from densio_service.streams.stream import LARGE_BATCH, LOT, Stream
 
 KEEP, STATES = 4, [0, 1, 2]
 readings = st.tuples(st.sampled_from([*STATES, 9, None]), st.none() | st.integers(90, 125))
@@ -64,13 +64,13 @@ def test_screening_follows_the_rules(writes):
 
 
 def test_a_batch_learned_in_lots_gives_the_same_stream():
-    values = np.random.default_rng(0).normal(size=3 * LOT + 5)
+    values = np.random.default_rng(0).normal(size=LARGE_BATCH + 5)
     values[[LOT, 2 * LOT + 1]] = 99, np.nan
     whole, in_lots = Stream(Declaration(), 0.0), Stream(Declaration(), 0.0)
     for stream, scores in (whole, True), (in_lots, False):
         stream.use_default(1)
         assert stream.write(Write("s", Batch(values), scores=scores), 1.0).count == len(values) - 1
         assert stream.defer(Point("s", 0.5, math.nan), 2.0)
-    assert (in_lots.learn_a_lot(), whole.learn_a_lot()) == (True, False)
+    assert (in_lots.has_lots, whole.has_lots) == (True, False)
     assert encode(in_lots.snapshot()) == encode(whole.snapshot())
     assert whole.incidents.events

@@ -34,7 +34,7 @@ from densio_service.streams.local import LocalStreams
 from densio_service.streams.outcomes import REASONS_GIVEN, Receipt, Result, Tally
 from densio_service.streams.questions import CountReadings
 from densio_service.streams.records import Point, Write, encode
-from densio_service.streams.stream import LOT
+from densio_service.streams.stream import LARGE_BATCH
 
 Reply = dict[str, Any]
 PendingReply = Callable[[], Awaitable[Reply]]
@@ -70,7 +70,7 @@ def write_one(
     else:
         command = Write(name, batch, b"" if key is None else seal(key, encode(batch)), scores)
     pending = streams.submit([command])
-    if len(batch.values) <= LOT:
+    if len(batch.values) <= LARGE_BATCH:
         return partial(_reply_for_one, pending)
 
     async def reply() -> Reply:

@@ -1,5 +1,6 @@
 """Streams by name, and what each command does to one. No I/O, no clock."""
 
+import asyncio
 import logging
 from collections.abc import Iterator
 from contextlib import suppress
@@ -42,6 +43,7 @@ class Fleet:
         self.awake: dict[str, Stream] = {}
         self.asleep: dict[str, Sleeper] = {}
         self.orphans: set[Alert] = set()  # yet to be told, of streams that are no more
+        self._learning = asyncio.Lock()  # However many wait, requests get their way after each lot.
 
     def __len__(self) -> int:
         return len(self.awake) + len(self.asleep)
@@ -64,8 +66,10 @@ class Fleet:
 
     async def settled(self, name: str) -> Stream | None:
         """Like `get`, once a look at the stream will be quick. Other requests go on meanwhile."""
-        while (stream := self.get(name)) and stream.learn_a_lot():
-            await make_way()
+        while (stream := self.get(name)) and stream.has_lots:
+            async with self._learning:
+                stream.learn_a_lot()
+                await make_way()
         return stream
 
     async def wake_all(self) -> None:

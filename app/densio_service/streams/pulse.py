@@ -9,6 +9,7 @@ import math
 import msgspec
 
 BEAT_SECONDS = 1.0
+NEVER = 1e300
 
 LIVE_SECONDS = 900.0
 """A reading that arrives later than this after its time is history."""
@@ -42,18 +43,22 @@ class Pulse(msgspec.Struct, gc=False):
     lag: float = 0.0
     lag_since: float = 0.0
     lag_beats: int = 0
+    live_from: float = NEVER
+    """After a beat of history, a reading from this time on need not wait for the next."""
 
     def is_live(self, time: float, arrival: float) -> bool:
         lag = arrival - time
         return lag <= LIVE_SECONDS or abs(lag - self.clock_lag) <= LIVE_SECONDS
 
     def beat(self, time: float, arrival: float) -> None:
-        """Take an arrival at or after `next_beat`, and the time of its newest reading."""
+        """Take an arrival from `next_beat` on, or one with a reading from `live_from` on."""
+        self.next_beat = arrival + BEAT_SECONDS
         if not self.is_live(time, arrival):
+            self.live_from = arrival - LIVE_SECONDS - max(self.clock_lag, 0)
             return
         if self.heard:
             self._learn(max(arrival - self.heard, 0.0))
-        self.heard, self.next_beat, self.silent = arrival, arrival + BEAT_SECONDS, False
+        self.heard, self.live_from, self.silent = arrival, NEVER, False
 
     def follow_lag(self, time: float, arrival: float) -> float:
         """Before a beat. Returns what `clock_lag` should now be."""

@@ -44,8 +44,8 @@ BACKLOG = 64
 """The most readings that wait to be learned."""
 
 
-LOT = 2048
-"""The most readings that are learned at a time, unless their scores are wanted."""
+LARGE_BATCH, LOT = 8192, 1024
+"""More readings than the first are learned so many at a time, unless their scores are wanted."""
 
 
 class Remembered(NamedTuple):
@@ -132,22 +132,25 @@ class Stream:
             return False
         if point.seal:
             self.seals.add(point.seal)
-        if arrival >= self._incidents.pulse.next_beat:
-            self._beat(time if time == time else arrival, arrival)
+        pulse, moment = self._incidents.pulse, time if time == time else arrival
+        if arrival >= pulse.next_beat or moment >= pulse.live_from:
+            self._beat(moment, arrival)
         self._backlog.fromlist([value, time, arrival])
-        recent.newest = time if time == time else max(recent.newest, arrival)
+        if moment > recent.newest:
+            recent.newest = moment
         self.updated = arrival
         self.count += 1
         if len(self._backlog) == 3 * BACKLOG:
             self._learn_backlog()
         return True
 
-    def learn_a_lot(self) -> bool:
-        """False if none is waiting."""
-        if not self._lots:
-            return False
-        self._lots.pop()()
-        return True
+    @property
+    def has_lots(self) -> bool:
+        return bool(self._lots)
+
+    def learn_a_lot(self) -> None:
+        if self._lots:
+            self._lots.pop()()
 
     def _learn_backlog(self) -> None:
         while self._lots:
@@ -207,12 +210,13 @@ class Stream:
         values, times, arrivals = values[order], times[order], np.full(len(order), arrival)
         self._recent.remember(values, times, arrivals)
         is_load = command.history or (not self.count and len(values) > DEFAULT_KEEP)
-        if tally.accepted and arrival >= self.pulse.next_beat:
-            newest = float(times[-1])
-            if not (is_load and newest == arrival):
+        if tally.accepted:
+            newest, pulse = float(times[-1]), self.pulse
+            is_due = arrival >= pulse.next_beat or newest >= pulse.live_from
+            if is_due and not (is_load and newest == arrival):
                 self._beat(newest, arrival)
         learn = partial(self._incidents.learn, false_events=self._false_events, is_load=is_load)
-        if vocabulary is None and tails is None and len(values) > LOT:
+        if vocabulary is None and tails is None and len(values) > LARGE_BATCH:
             lots = (slice(start, start + LOT) for start in reversed(range(0, len(values), LOT)))
             self._lots = [partial(learn, values[lot], times[lot], arrivals[lot]) for lot in lots]
         else:
