@@ -6,10 +6,10 @@ back a function that waits for the reply.
 
 import struct
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import compress, count
+from itertools import compress
 from math import nan
 from operator import not_
 from typing import Any
@@ -31,7 +31,7 @@ from densio_service.readings import (
 )
 from densio_service.streams.keys import REUSED_KEY, seal
 from densio_service.streams.local import LocalStreams
-from densio_service.streams.outcomes import REASONS_GIVEN, Receipt, Result, Tally
+from densio_service.streams.outcomes import REASONS_GIVEN, Receipt, Result, Tally, plain_counts
 from densio_service.streams.questions import CountReadings
 from densio_service.streams.records import Point, Write, encode
 from densio_service.streams.stream import LARGE_BATCH
@@ -113,28 +113,25 @@ def write_many(
 def write_rows(streams: LocalStreams, rows: Rows, key: str | None, scores: bool) -> PendingReply:
     """Like `write_many`. A number that is alone for its stream needs no batch of its own."""
     check_length(len(rows.streams))
-    sizes = Counter(rows.streams)
-    if key is not None or scores or not all(map(is_name, sizes.keys() - streams.held.awake.keys())):
-        return write_many(streams, to_shares(rows, range(len(rows.streams))), key, scores)
-    is_point = [
-        sizes[name] == 1 and type(value) is float
-        for name, value in zip(rows.streams, rows.values, strict=True)
-    ]
-    shares = to_shares(rows, compress(count(), map(not_, is_point)))
-    points = compress(map(Point, *rows), is_point)  # type: ignore[arg-type]
-    pending = streams.submit([*(Write(share.stream, share.batch) for share in shares), *points])
+    names, everything = set(rows.streams), range(len(rows.streams))
+    if key is not None or scores or not all(map(is_name, names.difference(streams.held.awake))):
+        return write_many(streams, to_shares(rows, everything), key, scores)
+    points: list[Point] = list(map(Point, *rows))  # type: ignore[arg-type]
+    positions: Sequence[int] = everything
+    shares = []
+    if len(names) < len(points) or {*map(type, rows.values)} != {float}:
+        sizes = Counter(rows.streams)
+        is_alone = [sizes[point.stream] == 1 and type(point.value) is float for point in points]
+        shares = to_shares(rows, compress(everything, map(not_, is_alone)))
+        points, positions = list(compress(points, is_alone)), list(compress(everything, is_alone))
+    pending = streams.submit([*points, *(Write(share.stream, share.batch) for share in shares)])
 
     async def reply() -> Reply:
-        results = iter(await pending)
-        parts = [(next(results), share.positions) for share in shares]
-        counts = []
-        for result, position in zip(results, compress(count(), is_point), strict=True):
-            if type(result) is int:
-                counts.append(result)
-            else:
-                parts.append((result, [position]))
-        parts.append((Receipt(Tally(accepted=len(counts)), sum(counts), {}), []))
-        return _reply(_merged(parts, scores=False))
+        results = await pending
+        if (counts := plain_counts(results)) is not None:
+            return _reply(Receipt(Tally(accepted=len(counts)), sum(counts), {}))
+        places = [*([position] for position in positions), *(share.positions for share in shares)]
+        return _reply(_merged(list(zip(results, places, strict=True)), scores=False))
 
     return reply
 
@@ -157,8 +154,12 @@ def reply_to(result: Result) -> Reply:
 def _merged(parts: list[tuple[Result, list[int]]], scores: bool) -> Receipt:
     """Add the result of each part of a write, given with the positions of its readings."""
     tails = np.full(sum(len(positions) for _, positions in parts), nan) if scores else None
-    tallies, learned, rejections = [Tally()], 0, {}
+    tallies, learned, rejections = [], 0, {}
+    accepted = 0
     for result, positions in parts:
+        if isinstance(result, int):
+            accepted, learned = accepted + 1, learned + result
+            continue
         if isinstance(result, Problem):
             if result.status >= 500 or result.detail == REUSED_KEY:
                 raise result
@@ -170,7 +171,7 @@ def _merged(parts: list[tuple[Result, list[int]]], scores: bool) -> Receipt:
             rejections[positions[position]] = reason
         if tails is not None and result.tails is not None:
             tails[positions] = result.tails
-    tally = Tally._make(map(sum, zip(*tallies, strict=True)))
+    tally = Tally._make(map(sum, zip(Tally(accepted), *tallies, strict=True)))
     return Receipt(tally, learned, dict(sorted(rejections.items())[:REASONS_GIVEN]), tails)
 
 

@@ -1,7 +1,7 @@
 """What can become of a reading, and how a writer is told."""
 
 from collections import Counter
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import msgspec
 import numpy as np
@@ -68,18 +68,24 @@ Result = int | Receipt | Changed | Problem
 """Of a command. A point that was simply accepted gives just the stream's count."""
 
 
+def plain_counts(results: list[Result]) -> list[int] | None:
+    """The results, if all are of points that were simply accepted. That is usual, and quick."""
+    return cast(list[int], results) if {*map(type, results)} <= {int} else None
+
+
 class Tallies(Counter[str]):
     """Readings by outcome, over many commands."""
 
     def add(self, results: list[Result]) -> None:
-        points = 0
+        if plain_counts(results) is not None:
+            self["accepted"] += len(results)
+            return
         for result in results:
             if type(result) is int:
-                points += 1
+                self["accepted"] += 1
             elif type(result) is Receipt:
                 for outcome, readings in zip(Tally._fields, result.tally, strict=True):
                     self[outcome] += readings
-        self["accepted"] += points
 
 
 def explain(outcomes: Outcomes, batch: Batch, arrival: float) -> dict[int, str]:
