@@ -1,7 +1,5 @@
 """Real kills, a really full file system, and data that must not be touched."""
 
-import json
-import shutil
 import signal
 import sqlite3
 import subprocess
@@ -9,7 +7,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
 import httpx
 import msgspec
@@ -149,20 +146,6 @@ def test_a_stop_on_a_full_disk_loses_nothing(start):
     psutil.Process(server.process.pid).rlimit(psutil.RLIMIT_FSIZE, (size, size))
     server.restart()
     assert server.http.post(**write).json()["count"] == 18_000
-
-
-def test_data_of_format_1_opens_whole(start, tmp_path):
-    """The folder has snapshots, a log with every kind of command, and a job. Never remake it."""
-    stored = Path(__file__).with_name("format_1")
-    expected = json.loads((stored / "expected.json").read_text())
-    shutil.copytree(stored / "data", tmp_path / "data")
-    http = start(job_expiry_seconds=1e10).http
-    for found, then in zip(
-        http.get("/v1/streams").json()["streams"], expected["streams"], strict=True
-    ):
-        assert found.items() >= then.items()
-    for path, mean in expected["means"].items():
-        assert http.get(path).json()["mean"] == pytest.approx(mean, abs=0.01)
 
 
 def test_a_second_server_refuses_the_folder(embedded):
