@@ -36,7 +36,7 @@ MIGRATIONS = [
 ]
 """From each format to the next. It is kept as user_version, which is 0 in an empty file."""
 
-WEIGHT_OF_ENTRY = 192
+WEIGHT_OF_ENTRY = 320
 """Bytes that an entry counts for beyond its own, for the time that it takes to replay."""
 
 BYTES_A_STEP = 2**19

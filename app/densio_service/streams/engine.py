@@ -39,6 +39,9 @@ LOG_BYTES_A_SNAPSHOT, LOG_BYTES_A_SHARED_SNAPSHOT = 2**14, 2**16
 """Snapshots wait for this much log per changed stream, which keeps their share of CPU small. In a
 cluster they are dearer, and a standby makes a long replay matter less."""
 
+WEIGHT_OF_COMMAND = 40
+"""Bytes that each counts for beyond its own, for the time that it takes to replay."""
+
 SECONDS_BETWEEN_CHECKS, SECONDS_BETWEEN_PROBES = 0.5, 2.0
 
 Submission = tuple[Sequence[AnyCommand], Ticket | None, asyncio.Future[list[Result]]]
@@ -135,8 +138,9 @@ class Engine:
     async def _save_if_due(self) -> None:
         await asyncio.sleep(SECONDS_BETWEEN_CHECKS)
         each = LOG_BYTES_A_SHARED_SNAPSHOT if self.storage.is_shared else LOG_BYTES_A_SNAPSHOT
-        enough = each * len(self.state.unsaved)
-        if self.storage.unsaved_bytes >= max(self.settings.snapshot_bytes, enough):
+        size = self.storage.unsaved_bytes
+        weight = size + WEIGHT_OF_COMMAND * self.state.unsaved_commands
+        if size >= self.settings.snapshot_bytes and weight >= each * len(self.state.unsaved):
             await self._save()
 
     async def _save(self) -> None:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from itertools import chain
 
 import msgspec
-from msgspec.structs import astuple
 
 from densio_service.errors import Problem, internal_error
 from densio_service.streams.declaration import Declaration
@@ -24,9 +23,10 @@ from densio_service.streams.records import (
     Silence,
     Write,
     decode_snapshot,
+    encode_into,
 )
 from densio_service.streams.reports import summarise
-from densio_service.streams.sleeper import Logged, Sleeper
+from densio_service.streams.sleeper import MOST_BYTES, Sleeper
 from densio_service.streams.stream import Stream
 from densio_service.turns import make_way, one_by_one
 
@@ -77,14 +77,20 @@ class Fleet:
             with suppress(Problem):
                 await self.settled(name)
 
-    def postpone(self, logged: Logged) -> None:
-        """Like `apply`, when nobody waits for the result. A write need not wake its stream."""
-        name = logged.command.stream
-        if name not in self.awake and isinstance(logged.command, WRITES):
-            sleeper = self.asleep.get(name) or self.asleep.setdefault(name, Sleeper())
-            if sleeper.take(logged):
-                return
-        self.apply(*astuple(logged))
+    def postpone(
+        self, commands: list[AnyCommand], sequence: int, arrival: float, false_events: float
+    ) -> None:
+        """Like `apply`, when nobody waits for the results. A write need not wake its stream."""
+        asleep = self.asleep
+        for command in commands:
+            sleeper, is_write = asleep.get(command.stream), type(command) in WRITES
+            if sleeper is None and is_write and command.stream not in self.awake:
+                sleeper = asleep[command.stream] = Sleeper()
+            if sleeper and is_write and len(sleeper.encoded) < MOST_BYTES:
+                encode_into((command, sequence, arrival, false_events), sleeper.encoded, -1)
+                sleeper.count += 1
+            else:
+                self.apply(command, sequence, arrival, false_events)
 
     def mark_told(self, alert: Alert) -> None:
         self.orphans.discard(alert)
@@ -109,7 +115,7 @@ class Fleet:
             self.awake[name].sequence = sleeper.sequence
         del self.asleep[name]
         for logged in sleeper.commands():
-            self.apply(*astuple(logged))
+            self.apply(*logged)
         for event in sleeper.told:
             self.mark_told(Alert(name, event))
 

@@ -27,7 +27,7 @@ from densio_service.streams.records import (
     encode,
 )
 from densio_service.streams.shards import Shard
-from densio_service.streams.sleeper import Logged, Sleeper
+from densio_service.streams.sleeper import Sleeper
 from densio_service.streams.tickets import Tickets
 
 
@@ -61,6 +61,7 @@ class State:
         self.journal, self._tickets = Journal(stored.journal), Tickets(stored.tickets)
         self.sequence = sequence  # of the last entry applied
         self.unsaved: set[str] = set()
+        self.unsaved_commands = 0
         self.unseen: set[str] = set()  # streams that may have events to tell of
         self._covered: dict[str, int] = {}  # for snapshots that are ahead of `sequence`
         self._farthest_covered = 0
@@ -83,8 +84,8 @@ class State:
         elif (entry := decode_entry(data)).tickets:
             self.apply(entry, sequence)  # Their senders may come here for the results.
         else:
-            for command in self._due(entry.commands, entry, sequence):
-                self.streams.postpone(Logged(command, sequence, entry.arrival, entry.false_events))
+            due = self._due(entry.commands, entry, sequence)
+            self.streams.postpone(due, sequence, entry.arrival, entry.false_events)
             self._conclude(entry.alerts, sequence)
 
     def apply(self, entry: Entry, sequence: int) -> list[Result]:
@@ -114,6 +115,7 @@ class State:
         own = names if entry.shard == self.shard else set(filter(self.shard.holds, names))
         self.unsaved |= own
         self.unseen |= own
+        self.unsaved_commands += len(commands)
         if sequence <= self._farthest_covered:
             own = {name for name in own if self._covered.get(name, 0) < sequence}
         return commands if len(own) == len(names) else [c for c in commands if c.stream in own]
@@ -137,7 +139,7 @@ class State:
 
     def cut(self) -> Cut:
         """What to save, so that the log up to here can go. If that fails, restore `unsaved`."""
-        changed, self.unsaved = self.unsaved, set()
+        changed, self.unsaved, self.unsaved_commands = self.unsaved, set(), 0
         common = encode(Common(self.journal.pages(), self._tickets.highest))
         return Cut(self.sequence, common, changed, list(self.streams), self._snapshot)
 
