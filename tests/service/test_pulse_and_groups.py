@@ -13,6 +13,7 @@ from densio_service.streams.stream import Stream
 NOW = 1.8e9
 RHYTHMS = {
     "steady": lambda rng, n: rng.normal(10, 0.05, n),
+    "each second": lambda rng, n: rng.normal(1, 0.01, n),
     "lossy": lambda rng, n: 10.0 * rng.geometric(0.95, n),
     "at random": lambda rng, n: rng.exponential(30, n),
     "in bursts": lambda rng, n: np.where(np.arange(n) % 20, 0.5, 60),

@@ -1,14 +1,16 @@
 """When a stream's readings arrive: whether they are live, and how long a pause is too long.
 
 It goes by arrivals, not by the readings' own times, since a sensor may send an hour's readings at
-once. Arrivals within a second of each other are one beat.
+once. Arrivals in quick succession are one beat.
 """
 
 import math
 
 import msgspec
 
-BEAT_SECONDS = 1.0
+BEAT_SECONDS = 0.7
+"""Not a common cadence, or jitter would make some gaps double."""
+
 NEVER = 1e300
 
 LIVE_SECONDS = 900.0

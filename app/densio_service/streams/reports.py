@@ -71,4 +71,4 @@ def _duration(seconds: float) -> str:
     for unit, size in UNITS.items():
         if seconds >= 2 * size:
             return f"{seconds / size:.0f} {unit}"
-    return f"{seconds:.0f} s"
+    return f"{max(seconds, 1):.0f} s"
