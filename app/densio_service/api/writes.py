@@ -6,7 +6,7 @@ back a function that waits for the reply.
 
 import struct
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from itertools import compress
@@ -116,24 +116,34 @@ def write_rows(streams: LocalStreams, rows: Rows, key: str | None, scores: bool)
     names, everything = set(rows.streams), range(len(rows.streams))
     if key is not None or scores or not all(map(is_name, names.difference(streams.held.awake))):
         return write_many(streams, to_shares(rows, everything), key, scores)
-    points: list[Point] = list(map(Point, *rows))  # type: ignore[arg-type]
-    positions: Sequence[int] = everything
-    shares = []
-    if len(names) < len(points) or {*map(type, rows.values)} != {float}:
-        sizes = Counter(rows.streams)
-        is_alone = [sizes[point.stream] == 1 and type(point.value) is float for point in points]
-        shares = to_shares(rows, compress(everything, map(not_, is_alone)))
-        points, positions = list(compress(points, is_alone)), list(compress(everything, is_alone))
-    pending = streams.submit([*points, *(Write(share.stream, share.batch) for share in shares)])
+    commands: list[Point | Write] = list(map(Point, *rows))  # type: ignore[arg-type]
+    places: Iterable[list[int]] = ([position] for position in everything)
+    if len(names) < len(commands) or {*map(type, rows.values)} != {float}:
+        commands, places = _gathered(rows, commands)
+    pending = streams.submit(commands)
 
     async def reply() -> Reply:
         results = await pending
         if (counts := plain_counts(results)) is not None:
             return _reply(Receipt(Tally(accepted=len(counts)), sum(counts), {}))
-        places = [*([position] for position in positions), *(share.positions for share in shares)]
         return _reply(_merged(list(zip(results, places, strict=True)), scores=False))
 
     return reply
+
+
+def _gathered(
+    rows: Rows, points: list[Point | Write]
+) -> tuple[list[Point | Write], list[list[int]]]:
+    """One command for each stream, in the order first named, and the positions of its rows."""
+    sizes, everything = Counter(rows.streams), range(len(points))
+    is_alone = [
+        sizes[name] == 1 and type(value) is float
+        for name, value in zip(rows.streams, rows.values, strict=True)
+    ]
+    by_name = {rows.streams[at]: (points[at], [at]) for at in compress(everything, is_alone)}
+    for share in to_shares(rows, compress(everything, map(not_, is_alone))):
+        by_name[share.stream] = Write(share.stream, share.batch), share.positions
+    return [by_name[name][0] for name in sizes], [by_name[name][1] for name in sizes]
 
 
 async def _reply_for_one(pending: Awaitable[list[Result]]) -> Reply:
