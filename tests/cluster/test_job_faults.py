@@ -136,8 +136,9 @@ def test_a_stopping_replica_hands_its_job_on_and_a_lost_quorum_gives_503(nats, r
     job = submit(leaving, "running")
     leaving.stop()
     (replica,) = replicas(1)
+    assert replica.http.get(f"{job}?wait=170").json()["status"] == "done"
     worker = stall(replica)
-    until(lambda: replica.http.get(job).json()["status"] == "running")
+    job = submit(replica, "running")
 
     for node in nats.nodes[:2]:
         node.kill()
@@ -147,7 +148,7 @@ def test_a_stopping_replica_hands_its_job_on_and_a_lost_quorum_gives_503(nats, r
     nats.start()
     until(lambda: replica.http.get(f"{job}?wait=170").json()["status"] == "done")
     assert replica.http.post("/v1/fits?wait=170", json=SAMPLE).json()["status"] == "done"
-    assert len(replica.http.get("/v1/jobs").json()["jobs"]) == 2
+    assert len(replica.http.get("/v1/jobs").json()["jobs"]) == 3
 
 
 def test_what_a_replica_left_half_done_is_repaired(nats, prefix, replicas):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 import densio
@@ -68,13 +69,17 @@ def test_bad_input_is_told(client):
 
 
 def test_waiting_cancelling_and_removing(start):
-    with Client(start(workers=1).url) as client:
+    server = start(workers=1)
+    (worker,) = psutil.Process(server.process.pid).children()
+    worker.suspend()
+    with Client(server.url) as client:
         first, second = client.start_fit(SAMPLE), client.start_fit(SAMPLE)
         with pytest.raises(TimeoutError, match="still queued"):
             client.wait(second.id, timeout=0)
         client.delete_job(second.id)
         with pytest.raises(DensioError, match="cancelled"):
             client.wait(second.id)
+        worker.resume()
         assert client.result(first.id).count == 500
         assert [job.status for job in client.jobs()] == ["cancelled", "done"]
         client.delete_job(first.id)

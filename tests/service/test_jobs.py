@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -153,6 +154,9 @@ def test_jobs_survive_kills_reruns_are_capped_and_no_worker_outlives_the_server(
     done = fit(server.http).json()
     doomed, worker = stalled_job(server)
     queued = submit(server.http)
+    values = server.folder / "jobs" / doomed.split("/")[-1] / "values.npy"
+    values.unlink()
+    os.mkfifo(values)  # Opening it waits for ever, so no new worker can be too quick for the kill.
     for attempt in range(3):
         server.stop(signal.SIGKILL)
         worker.resume()
@@ -160,7 +164,6 @@ def test_jobs_survive_kills_reruns_are_capped_and_no_worker_outlives_the_server(
         server.start()
         if attempt < 2:
             worker = until(psutil.Process(server.process.pid).children)[0]
-            worker.suspend()
             until(lambda: status(server.http, doomed) == "running")
     assert "3 attempts" in server.http.get(doomed).json()["error"]
     assert server.http.get(f"{queued}?wait=170").json()["result"] == done["result"]
