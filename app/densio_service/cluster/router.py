@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import msgspec
-import numpy as np
 from pydantic import BaseModel
 
 from densio_service.cluster.broker import UNAVAILABLE
@@ -27,7 +26,7 @@ from densio_service.streams.engine import Engine
 from densio_service.streams.local import LocalStreams
 from densio_service.streams.outcomes import Changed, Receipt, Result
 from densio_service.streams.questions import AboutStream, AnyQuestion, Question
-from densio_service.streams.records import AnyCommand, Ticket
+from densio_service.streams.records import AnyCommand, Ticket, floats_from_bytes
 from densio_service.streams.shards import shard_of
 from densio_service.streams.views import Ahead
 
@@ -48,6 +47,10 @@ class Refusal(msgspec.Struct, tag=True, array_like=True):
     detail: str
     extra: dict[str, Any]
 
+    @classmethod
+    def of(cls, problem: Problem) -> "Refusal":
+        return cls(problem.status, problem.detail, problem.extra)
+
     def problem(self) -> Problem:
         return Problem(self.status, self.detail, **self.extra)
 
@@ -61,14 +64,14 @@ class Reply(msgspec.Struct, array_like=True):
 
 def _plain(thing: Any) -> object:
     if isinstance(thing, Problem):
-        return Refusal(thing.status, thing.detail, thing.extra)
+        return Refusal.of(thing)
     return thing.model_dump() if isinstance(thing, BaseModel) else thing.data
 
 
 def _rich(kind: Any, plain: Any) -> object:
     if isinstance(plain, dict):
         return (Ahead if kind is Where else kind).model_validate(plain)
-    return np.frombuffer(plain).copy()
+    return floats_from_bytes(kind, plain)
 
 
 encode = msgspec.msgpack.Encoder(enc_hook=_plain).encode
@@ -177,7 +180,7 @@ class RoutedStreams(LocalStreams):
         except TimeoutError:
             return Reply(self._storage.behind or CATCHING_UP)
         except Problem as problem:
-            return Reply(answer=Refusal(problem.status, problem.detail, problem.extra))
+            return Reply(answer=Refusal.of(problem))
         return Reply(self._storage.behind, answer=answer)
 
 

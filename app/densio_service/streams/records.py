@@ -176,10 +176,10 @@ def unpack(packed: dict[str, Array]) -> Arrays:
 
 def decoder(kind: type[Record]) -> Callable[[Buffer], Record]:
     """The inverse of `encode`."""
-    return msgspec.msgpack.Decoder(kind, dec_hook=_from_bytes).decode
+    return msgspec.msgpack.Decoder(kind, dec_hook=floats_from_bytes).decode
 
 
-def _from_bytes(_: type, data: bytes) -> Floats:
+def floats_from_bytes(_: type, data: bytes) -> Floats:
     return np.frombuffer(data).copy()
 
 
