@@ -32,12 +32,16 @@ class StartupError(Exception):
     """The server cannot start, and has changed nothing."""
 
 
+class Unchanged(Problem):
+    """A change cannot be stored just now, and a later try may succeed."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(503, f"{cause} Nothing was changed; try again.")
+        self.cause = cause
+
+
 def internal_error() -> Problem:
     return Problem(500, "The server failed on this request. Its log has the cause.")
-
-
-def unchanged(cause: str) -> Problem:
-    return Problem(503, f"{cause} Nothing was changed; try again.")
 
 
 def unknown_outcome(cause: str) -> Problem:

@@ -62,8 +62,12 @@ class Answers:
             return
         while owed and owed[0][1].done():
             message_id, answer = owed.popleft()
-            if not answer.cancelled():
+            try:
                 texts.append(_to_json(answer.result(), message_id))
+            except Problem as problem:
+                texts.append(_to_json(error(problem), message_id))
+            except asyncio.CancelledError:
+                pass
         self._wire.send_texts(texts)
         if owed:
             owed[0][1].remove_done_callback(self.send_ready)
@@ -91,8 +95,5 @@ def _to_json(answer: Reply | list[Result], message_id: MessageId) -> bytes:
         (result,) = answer
         if type(result) is int and message_id is None:
             return ONE_ACCEPTED % result
-        try:
-            answer = ACK | unless_futile(reply_to(result))
-        except Problem as problem:
-            answer = error(problem)
+        answer = ACK | unless_futile(reply_to(result))
     return msgspec.json.encode(answer if message_id is None else answer | {"id": message_id})

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from densio_service import limits
-from densio_service.errors import unchanged
+from densio_service.errors import Unchanged
 
 
 @dataclass(slots=True)
@@ -24,7 +24,7 @@ class Claim:
         """Raises a Problem if it cannot grow to this size. A sender that is alone always can."""
         others = self._budget.used - self.size
         if others and size > max(limits.SMALL_BYTES, self.size, self._budget.limit - others):
-            raise unchanged("Other large writes fill the memory (--max-buffered-bytes).")
+            raise Unchanged("Other large writes fill the memory (--max-buffered-bytes).")
 
     def resize(self, size: int) -> None:
         size = size if size > limits.SMALL_BYTES else 0

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from functools import partial
+from http import HTTPStatus
 from itertools import compress
 from math import nan
 from operator import not_
@@ -29,7 +30,7 @@ from densio_service.readings import (
     is_name,
     to_shares,
 )
-from densio_service.streams.keys import REUSED_KEY, seal
+from densio_service.streams.keys import seal
 from densio_service.streams.local import LocalStreams
 from densio_service.streams.outcomes import REASONS_GIVEN, Receipt, Result, Tally, plain_counts
 from densio_service.streams.questions import CountReadings
@@ -97,7 +98,7 @@ def write_many(
         try:
             writes.append(Write(checked_name(share.stream), share.batch, sealed, scores, history))
         except Problem as refusal:
-            misnamed[share.stream] = refusal
+            misnamed[share.stream] = _all_rejected(len(share.positions), refusal)
         if sealed and (stream := streams.held.get(share.stream)):
             stream.seals.holds(sealed)
     pending = streams.submit(writes)
@@ -171,9 +172,9 @@ def _merged(parts: list[tuple[Result, list[int]]], scores: bool) -> Receipt:
             accepted, learned = accepted + 1, learned + result
             continue
         if isinstance(result, Problem):
-            if result.status >= 500 or result.detail == REUSED_KEY:
+            if result.status != HTTPStatus.CONFLICT:  # That one says that a stream did not fit.
                 raise result
-            result = Receipt(Tally(rejected=len(positions)), 0, {0: result.detail})
+            result = _all_rejected(len(positions), result)
         assert isinstance(result, Receipt)
         tallies.append(result.tally)
         learned += result.count
@@ -183,6 +184,10 @@ def _merged(parts: list[tuple[Result, list[int]]], scores: bool) -> Receipt:
             tails[positions] = result.tails
     tally = Tally._make(map(sum, zip(Tally(accepted), *tallies, strict=True)))
     return Receipt(tally, learned, dict(sorted(rejections.items())[:REASONS_GIVEN]), tails)
+
+
+def _all_rejected(readings: int, refusal: Problem) -> Receipt:
+    return Receipt(Tally(rejected=readings), 0, {0: refusal.detail})
 
 
 def _reply(receipt: Receipt) -> Reply:

@@ -8,30 +8,30 @@ import asyncio
 import itertools
 import logging
 import secrets
-import time
 from collections.abc import Awaitable, Callable, Sequence
 
-from densio_service.errors import Problem, internal_error, unchanged, unknown_outcome
+from densio_service.cluster.retries import SECONDS_TO_INSIST, insist
+from densio_service.errors import Problem, Unchanged, internal_error, unknown_outcome
 from densio_service.streams.engine import Submission, share_out
 from densio_service.streams.outcomes import Result
 from densio_service.streams.records import AnyCommand, Ticket
 
 logger = logging.getLogger(__name__)
 
-SECONDS_TO_INSIST = 7
-"""No try starts later than this. Most failovers are over by then."""
 
-SECONDS_BETWEEN_TRIES = 0.2
+class NotSentError(Exception):
+    """No replica of the shard was found, so the request has had no effect."""
 
 
-class UndeliveredError(Exception):
-    def __init__(self, cause: str, *, may_have_arrived: bool = True) -> None:
-        super().__init__(cause)
-        self.may_have_arrived = may_have_arrived
+class UnconfirmedError(Exception):
+    """The request was sent, and may have had its effect. Another try can tell."""
+
+
+UNDELIVERED = NotSentError, UnconfirmedError
 
 
 Attempt = Callable[[Ticket, list[AnyCommand]], Awaitable[list[Result]]]
-"""One try. Raises UndeliveredError."""
+"""One try. Raises one of UNDELIVERED."""
 
 
 class Lane:
@@ -55,9 +55,7 @@ class Lane:
                 refusal = await self._probe() if self._is_blocked else None
                 waiting, self._waiting = self._waiting, []
                 commands = [command for some, _, _ in waiting for command in some]
-                share_out(
-                    [refusal] * len(commands) if refusal else await self._send(commands), waiting
-                )
+                share_out(refusal or await self._send(commands), waiting)
         finally:
             self.sending = None
 
@@ -65,23 +63,28 @@ class Lane:
         """While the way is blocked, writes are not risked on it, so their refusal is certain."""
         try:
             await self._deliver(Ticket(self._sender, next(self._numbers), 0), [])
-        except UndeliveredError as error:
-            return unchanged(str(error))
+        except UNDELIVERED as error:
+            return Unchanged(str(error))
         self._is_blocked = False
         return None
 
-    async def _send(self, commands: list[AnyCommand]) -> list[Result]:
+    async def _send(self, commands: list[AnyCommand]) -> list[Result] | Problem:
         ticket = Ticket(self._sender, next(self._numbers), len(commands))
-        deadline, refuse = time.monotonic() + SECONDS_TO_INSIST, unchanged
-        while True:
+        may_have_arrived = False
+
+        async def attempt() -> list[Result]:
+            nonlocal may_have_arrived
             try:
                 return await self._deliver(ticket, commands)
-            except UndeliveredError as error:
-                refuse = unknown_outcome if error.may_have_arrived else refuse
-                if time.monotonic() > deadline:
-                    self._is_blocked = True
-                    return [refuse(str(error))] * len(commands)
-            except Exception:
-                logger.exception("Commands could not be sent.")
-                return [internal_error()] * len(commands)
-            await asyncio.sleep(SECONDS_BETWEEN_TRIES)
+            except UnconfirmedError:
+                may_have_arrived = True
+                raise
+
+        try:
+            return await insist(attempt, SECONDS_TO_INSIST, despite=UNDELIVERED)
+        except UNDELIVERED as error:
+            self._is_blocked = True
+            return unknown_outcome(str(error)) if may_have_arrived else Unchanged(str(error))
+        except Exception:  # Whatever it was must not leave the writers waiting.
+            logger.exception("Commands could not be sent.")
+            return internal_error()

@@ -16,14 +16,23 @@ SECONDS_PER_REQUEST = 3
 SECONDS_TO_FAIL_OVER = 20
 """Enough to notice a paused node, reconnect, and wait for an election."""
 
+SECONDS_TO_INSIST = 7
+"""How long a client's request is tried. Most failovers are over by then."""
 
-async def insist(request: Callable[[], Awaitable[T]], seconds: float = SECONDS_TO_FAIL_OVER) -> T:
-    """Repeat a request that is safe to repeat, until NATS answers or the time is up."""
+SECONDS_BETWEEN_TRIES = 0.2
+
+
+async def insist(
+    request: Callable[[], Awaitable[T]],
+    seconds: float = SECONDS_TO_FAIL_OVER,
+    despite: tuple[type[Exception], ...] = UNAVAILABLE,
+) -> T:
+    """Try a request that is safe to repeat until it succeeds, or raise its first late failure."""
     deadline = time.monotonic() + seconds
     while True:
         try:
             return await request()
-        except UNAVAILABLE:
+        except despite:
             if time.monotonic() > deadline:
                 raise
-        await asyncio.sleep(0.2)
+        await asyncio.sleep(SECONDS_BETWEEN_TRIES)

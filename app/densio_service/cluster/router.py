@@ -1,7 +1,6 @@
 """Lets any replica take any request, by passing commands and questions to their stream's shard."""
 
 import asyncio
-import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import asynccontextmanager
@@ -12,15 +11,11 @@ import msgspec
 from pydantic import BaseModel
 
 from densio_service.cluster.broker import UNAVAILABLE
-from densio_service.cluster.lanes import (
-    SECONDS_BETWEEN_TRIES,
-    SECONDS_TO_INSIST,
-    Lane,
-    UndeliveredError,
-)
+from densio_service.cluster.lanes import UNDELIVERED, Lane, NotSentError, UnconfirmedError
 from densio_service.cluster.peers import NoReplicaError, Peers
+from densio_service.cluster.retries import SECONDS_TO_INSIST, insist
 from densio_service.cluster.storage import CATCHING_UP, SECONDS_TO_RETURN, NatsStorage
-from densio_service.errors import Problem, unknown_outcome
+from densio_service.errors import Problem, Unchanged, unknown_outcome
 from densio_service.laws import Where
 from densio_service.streams.engine import Engine
 from densio_service.streams.local import LocalStreams
@@ -107,19 +102,19 @@ class RoutedStreams(LocalStreams):
         return asyncio.ensure_future(_interleaved(pending, shards))
 
     async def catch_up(self) -> None:
-        """Wait for an empty entry, which follows every acknowledged one in the log."""
-        deadline = time.monotonic() + (0 if self.engine.fault else SECONDS_TO_INSIST)
-        await self.engine.submit([])
-        while self.engine.fault:
-            if time.monotonic() > deadline:
-                raise Problem(503, self.engine.fault)
-            await asyncio.sleep(SECONDS_BETWEEN_TRIES)
-            await self.engine.submit([])
+        """A read sits out a new outage, but gets only one try in an outage that is known."""
+        await self._log_empty_entry(0 if self.engine.fault else SECONDS_TO_INSIST)
 
     async def require_health(self) -> None:
-        if not self.engine.fault:
-            await self.engine.submit([])
         await super().require_health()
+        await self._log_empty_entry(seconds=0)
+
+    async def _log_empty_entry(self, seconds: float) -> None:
+        """Once it is back from the log, every entry that was acknowledged before is applied."""
+        try:
+            await insist(lambda: self.engine.submit([]), seconds, despite=(Unchanged,))
+        except Unchanged as failure:
+            raise Problem(503, failure.cause) from None
 
     async def ask(self, question: AboutStream) -> bytes:
         return await self._ask(shard_of(question.stream, self._shard.of), question)
@@ -131,15 +126,11 @@ class RoutedStreams(LocalStreams):
         )
 
     async def _ask(self, shard: int, question: Any) -> bytes:
-        deadline = time.monotonic() + SECONDS_TO_INSIST
-        while True:
-            try:
-                answer = (await self._call(shard, Ask(self._storage.position, question))).answer
-                break
-            except UndeliveredError as error:
-                if time.monotonic() > deadline or not error.may_have_arrived:
-                    raise Problem(503, str(error)) from None
-            await asyncio.sleep(SECONDS_BETWEEN_TRIES)
+        attempt = partial(self._call, shard, Ask(self._storage.position, question))
+        try:
+            answer = (await insist(attempt, SECONDS_TO_INSIST, despite=(UnconfirmedError,))).answer
+        except UNDELIVERED as error:
+            raise Problem(503, str(error)) from None
         if isinstance(answer, Refusal):
             raise answer.problem()
         return answer
@@ -159,11 +150,11 @@ class RoutedStreams(LocalStreams):
             else:
                 reply = decode_reply(await self._peers.call(shard, encode(request)))
         except UNAVAILABLE as error:
-            was_sent = not isinstance(error, NoReplicaError)
-            raise UndeliveredError(self.engine.fault or nobody, may_have_arrived=was_sent) from None
+            failure = NotSentError if isinstance(error, NoReplicaError) else UnconfirmedError
+            raise failure(self.engine.fault or nobody) from None
         if reply.fault:
             self._peers.distrust(shard)
-            raise UndeliveredError(reply.fault)
+            raise UnconfirmedError(reply.fault)
         return reply
 
     async def _answer(self, request: bytes) -> bytes:
@@ -171,8 +162,13 @@ class RoutedStreams(LocalStreams):
 
     async def _serve(self, request: Deliver | Ask) -> Reply:
         if isinstance(request, Deliver):
-            results = await self.engine.submit(request.commands, request.ticket)
-            return Reply(self.engine.fault, results)  # type: ignore[arg-type]
+            try:
+                results = await self.engine.submit(request.commands, request.ticket)
+            except Unchanged as failure:
+                return Reply(failure.cause)
+            except Problem as problem:
+                results = [problem] * len(request.commands)
+            return Reply(results=results)  # type: ignore[arg-type]
         try:
             async with asyncio.timeout(SECONDS_TO_RETURN):
                 await self._storage.reach(request.position)
@@ -188,9 +184,10 @@ async def _interleaved(
     pending: dict[int, asyncio.Future[list[Result]]], shards: list[int]
 ) -> list[Result]:
     """The shards' results, in the order of the commands."""
-    results = {shard: await future for shard, future in pending.items()}
-    for shard, (first, *_) in results.items():
-        if isinstance(first, Problem) and first.status == 503:
-            return [unknown_outcome(f"Shard {shard} did not confirm its part.")] * len(shards)
-    remaining = {shard: iter(some) for shard, some in results.items()}
+    remaining = {}
+    for shard, future in pending.items():
+        try:
+            remaining[shard] = iter(await future)
+        except Problem:  # Other shards may have taken theirs.
+            raise unknown_outcome(f"Shard {shard} did not confirm its part.") from None
     return [next(remaining[shard]) for shard in shards]

@@ -9,11 +9,11 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from densio_service.background import forever, in_background
-from densio_service.errors import Problem, internal_error, unchanged
+from densio_service.errors import Problem, Unchanged, internal_error
 from densio_service.hub import Hub
 from densio_service.settings import Settings
 from densio_service.storage import Storage, StorageUnavailableError
@@ -61,7 +61,10 @@ class Engine:
     def submit(
         self, commands: Sequence[AnyCommand], ticket: Ticket | None = None
     ) -> asyncio.Future[list[Result]]:
-        """Queue commands, in order. The future has their results once they are durable."""
+        """Queue commands, in order. The future has their results once they are durable.
+
+        It raises `Unchanged` if the storage does not confirm their entry.
+        """
         future = asyncio.get_running_loop().create_future()
         self._waiting.append((commands, ticket, future))
         self._work.set()
@@ -113,17 +116,17 @@ class Engine:
         left_out = set([name for name in dict.fromkeys(creating) if name not in streams][room:])
         return [Refuse(c.stream, limit) if c.stream in left_out else c for c in commands]
 
-    async def _commit(self, entry: Entry) -> list[Result]:
+    async def _commit(self, entry: Entry) -> list[Result] | Problem:
         try:
             results = await self.storage.append(encode(entry), partial(self.state.apply, entry))
         except StorageUnavailableError as error:
             if self.fault is None:
                 logger.error("%s", error)
             self.fault = str(error)
-            return [unchanged(self.fault)] * len(entry.commands)
+            return Unchanged(self.fault)
         except Exception:  # Whatever it was must not end all later commits.
             logger.exception("An entry could not be logged.")
-            return [internal_error()] * len(entry.commands)
+            return internal_error()
         self.fault = None
         self.readings.add(results)
         return results
@@ -133,7 +136,8 @@ class Engine:
         fault = self.fault
         await asyncio.sleep(SECONDS_BETWEEN_PROBES)
         if fault and self.fault:
-            await self.submit([])
+            with suppress(Unchanged):
+                await self.submit([])
 
     async def _save_if_due(self) -> None:
         await asyncio.sleep(SECONDS_BETWEEN_CHECKS)
@@ -156,10 +160,15 @@ class Engine:
             self.state.unsaved |= unsaved
 
 
-def share_out(results: list[Result], waiting: list[Submission]) -> None:
-    """Give each of those whose commands went together its own results."""
+def share_out(outcome: list[Result] | Problem, waiting: list[Submission]) -> None:
+    """Give each of those whose commands went together its own results, or the failure of all."""
     start = 0
     for commands, _, future in waiting:
-        if not future.cancelled():
-            future.set_result(results[start : start + len(commands)])
+        if future.cancelled():
+            pass
+        elif isinstance(outcome, Problem):
+            future.set_exception(outcome)
+            future.exception()  # Else asyncio logs it, if the client has left.
+        else:
+            future.set_result(outcome[start : start + len(commands)])
         start += len(commands)

@@ -8,8 +8,6 @@ from densio_service.errors import Problem
 KEY_BYTES, BODY_BYTES = 8, 4
 SEAL_BYTES = KEY_BYTES + BODY_BYTES
 
-REUSED_KEY = "This idempotency key was used with other readings. Use a new one."
-
 
 def seal(key: str, content: bytes) -> bytes:
     """A hash of the key, then one of what was sent under it."""
@@ -33,7 +31,7 @@ class Seals(bytearray):
         """Whether this very write came before. Raises a Problem if only its key did."""
         start = self.rfind(seal[:KEY_BYTES])
         if start >= 0 and self[start : start + SEAL_BYTES] != seal:
-            raise Problem(422, REUSED_KEY)
+            raise Problem(422, "This idempotency key was used with other readings. Use a new one.")
         return start >= 0
 
     def add(self, seals: bytes) -> None:

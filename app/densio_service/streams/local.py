@@ -25,7 +25,10 @@ class LocalStreams:
             yield
 
     def submit(self, commands: Sequence[AnyCommand]) -> Awaitable[list[Result]]:
-        """Queue commands now, in order. Their results come once they are durable."""
+        """Queue commands now, in order. Their results come once they are durable.
+
+        A refused command has a Problem as its result. If the storage fails, a Problem is raised.
+        """
         return self.engine.submit(commands)
 
     async def execute(self, command: AnyCommand) -> Changed:

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from densio_service.background import forever, in_background
-from densio_service.errors import Problem
+from densio_service.errors import Problem, Unchanged
 from densio_service.streams.engine import Engine
 from densio_service.streams.pulse import LEAST_SILENCE
 from densio_service.streams.records import Alert, Silence
@@ -43,10 +43,11 @@ class Lookout:
     async def tell(self) -> None:
         """Put all live events so far in the fleet's list. That wakes every stream."""
         async with self._telling:
-            while alerts := await self._untold():
-                await self._engine.tell(alerts[:ALERTS_AN_ENTRY])
-                if len(alerts) <= ALERTS_AN_ENTRY or self._engine.fault:
-                    break
+            with suppress(Unchanged):  # The next look tries again.
+                while alerts := await self._untold():
+                    await self._engine.tell(alerts[:ALERTS_AN_ENTRY])
+                    if len(alerts) <= ALERTS_AN_ENTRY:
+                        break
 
     async def _untold(self) -> list[Alert]:
         names, self._state.unseen = self._state.unseen, set()
@@ -72,11 +73,13 @@ class Lookout:
         now, sequence = time.time(), self._state.sequence
         await asyncio.sleep(SECONDS_BETWEEN_ROLL_CALLS)
         if self._engine.storage.is_shared and sequence == self._state.sequence:
-            await self._engine.submit([])  # Is it the sensors that are quiet, or the cluster?
+            with suppress(Unchanged):
+                await self._engine.submit([])  # Is it the sensors that are quiet, or the cluster?
         if self._engine.fault or time.time() - now > SECONDS_BETWEEN_ROLL_CALLS + STALL_SECONDS:
             self._listening_since = time.time()
         elif silences := await self._call_roll(now):
-            await self._engine.submit(silences)
+            with suppress(Unchanged):  # The next roll call finds them again.
+                await self._engine.submit(silences)
 
     async def _call_roll(self, now: float) -> list[Silence]:
         silences, default = [], self._engine.settings.false_events
