@@ -2,6 +2,7 @@ import asyncio
 import json
 import signal
 import socket as tcp
+import struct
 import time
 from collections import Counter
 from contextlib import ExitStack
@@ -9,6 +10,7 @@ from contextlib import ExitStack
 import numpy as np
 import psutil
 import pytest
+from websockets.frames import BINARY, TEXT, Frame
 
 import densio
 from densio_service.errors import Problem
@@ -81,6 +83,24 @@ def test_a_short_reading_is_taken_just_as_a_long_one(server, http, name, is_own)
         return answers, http.get(f"/v1/streams/{stream}/observations").json()["values"]
 
     assert outcome(f"{name}-short", 0) == outcome(f"{name}-long", 2000)
+
+
+@pytest.mark.parametrize("width", [0, 125, 126, 900])
+def test_a_frame_inside_a_frame_is_not_taken_however_the_bytes_are_cut(server, name, width):
+    """Reads that are exactly one frame skip the parser, which must then be between frames."""
+    text = json.dumps({"stream": name, "value": 1}).ljust(width).encode()
+    reading = Frame(TEXT, text).serialize(mask=True)
+    unmasked_head = struct.pack("!BBH4x", 0x80 | BINARY, 0x80 | 126, 1000)
+    wrapped = [unmasked_head, reading, bytes(1000 - len(reading))]
+    cuts = [[reading[:at], reading[at:]] for at in (1, 2, 4, 6, 8, len(reading) - 1)]
+    with server.socket("/v1/ws") as socket:
+        answers = []
+        for pieces in [reading], wrapped, *cuts, wrapped, [reading]:
+            for piece in pieces:
+                socket.socket.sendall(piece)
+                time.sleep(0.01)  # so that each is a read of its own
+            answers.append(json.loads(socket.recv(timeout=30)).get("count"))
+    assert answers == [1, None, 2, 3, 4, 5, 6, 7, None, 8]
 
 
 def test_a_key_holds_across_doors(server, http, stream):

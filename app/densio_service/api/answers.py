@@ -22,6 +22,7 @@ MessageId = str | int | None
 
 ACK = {"type": "ack"}
 ONE_ACCEPTED = msgspec.json.encode(ACK | reply_to(0)).replace(b'"count":0', b'"count":%d')
+ONE_ACCEPTED_WITH_ID = ONE_ACCEPTED.replace(b"}", b',"id":%b}')
 
 
 class Answers:
@@ -95,5 +96,7 @@ def _to_json(answer: Reply | list[Result], message_id: MessageId) -> bytes:
         (result,) = answer
         if type(result) is int and message_id is None:
             return ONE_ACCEPTED % result
+        if type(result) is int:
+            return ONE_ACCEPTED_WITH_ID % (result, msgspec.json.encode(message_id))
         answer = ACK | unless_futile(reply_to(result))
     return msgspec.json.encode(answer if message_id is None else answer | {"id": message_id})

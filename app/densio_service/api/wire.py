@@ -12,9 +12,11 @@ from uvicorn._types import ASGIReceiveEvent
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 from websockets.frames import TEXT, CloseCode, Frame
 from websockets.http11 import Request
+from websockets.typing import BytesLike
 
 from densio_service import limits
 from densio_service.api.budget import Claim
+from densio_service.api.frames import bytes_sent, framed, lone_text
 from densio_service.api.patience import Waits
 from densio_service.api.service import Service
 from densio_service.api.transport import GatheringTransport
@@ -34,6 +36,7 @@ class Wire(WebSocketsSansIOProtocol):
         self.waits, self._claim = Waits(), Claim(service.budget)
         self.close_timeout = service.settings.stall_seconds / 3
         self._messages = 0
+        self._in_parser = 0  # bytes that have yet to come out of it as frames
         self._arriving = 0  # bytes of an unfinished message
         self._queued = self._in_hand = 0  # bytes of a large one before `receive`, and after
 
@@ -43,33 +46,45 @@ class Wire(WebSocketsSansIOProtocol):
 
     def handle_connect(self, event: Request) -> None:
         self.app_state = {"wire": self}  # It becomes the scope's "state".
+        self._in_parser = 0
         super().handle_connect(event)
 
     def send_texts(self, texts: list[bytes]) -> None:
         """At once, in one system call. Once the socket is closing, they are dropped."""
         if not self.close_sent:
-            self.output.flush(b"".join(map(_framed, texts)))
+            self.output.flush(b"".join(map(framed, texts)))
 
     def resume_writing(self) -> None:
         super().resume_writing()
         if self.on_writable:
             self.loop.call_soon(self.on_writable)
 
+    def data_received(self, data: bytes) -> None:
+        is_between_messages = not (self._in_parser or self._arriving)
+        if not (is_between_messages and (text := lone_text(data)) and self._offer(text)):
+            self._in_parser += len(data)
+            super().data_received(data)
+
+    def _offer(self, text: BytesLike) -> bool:
+        if self.shortcut and self.queue.empty() and self.shortcut(text):
+            self._messages += 1
+            return True
+        return False
+
     def handle_events(self) -> None:
-        """uvicorn calls it after each read."""
+        """uvicorn calls it once the parser has had a read."""
         events, taken = self.conn.events, 0
-        if self.shortcut and self.queue.empty():
-            for event in events:
-                is_whole_text = type(event) is Frame and event.opcode is TEXT and event.fin
-                if not (is_whole_text and self.shortcut(event.data)):  # type: ignore[union-attr]
-                    break
-                taken += 1
-            del events[:taken]
-            self._messages += taken
+        frames = [event for event in events if type(event) is Frame]
+        self._in_parser -= sum(map(bytes_sent, frames))
+        for frame in frames:
+            if not (frame.opcode is TEXT and frame.fin and self._offer(frame.data)):
+                break
+            taken += 1
+        del events[:taken]
         if events:
             super().handle_events()
-            if isinstance(events[-1], Frame):
-                events[-1].data = b""  # The parser keeps its last frame, however large.
+        if frames:
+            frames[-1].data = b""  # The parser keeps its last frame, however large.
         if self._arriving or self.conn.reader.buffer or self.frames:
             self._weigh_unfinished()
 
@@ -148,7 +163,3 @@ class Wire(WebSocketsSansIOProtocol):
         self.shortcut = self.on_writable = None
         self.queue, self._queued, self._in_hand = asyncio.Queue(), 0, 0
         self._settle_claim()
-
-
-def _framed(text: bytes) -> bytes:
-    return Frame(TEXT, text).serialize(mask=False)

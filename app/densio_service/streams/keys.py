@@ -2,6 +2,7 @@
 
 import hashlib
 
+from densio.compiled import kernel
 from densio_service import limits
 from densio_service.errors import Problem
 
@@ -29,7 +30,7 @@ class Seals(bytearray):
 
     def holds(self, seal: bytes) -> bool:
         """Whether this very write came before. Raises a Problem if only its key did."""
-        start = self.rfind(seal[:KEY_BYTES])
+        start = _find_key(self, seal)
         if start >= 0 and self[start : start + SEAL_BYTES] != seal:
             raise Problem(422, "This idempotency key was used with other readings. Use a new one.")
         return start >= 0
@@ -37,3 +38,15 @@ class Seals(bytearray):
     def add(self, seals: bytes) -> None:
         self.extend(seals)
         del self[: -limits.KEYS * SEAL_BYTES]
+
+
+@kernel
+def _find_key(seals: bytearray, seal: bytes) -> int:
+    """Where the seal with this key starts, or -1. `bytes.find` would try every offset."""
+    for start in range(0, len(seals), SEAL_BYTES):
+        same = 0
+        while same < KEY_BYTES and seals[start + same] == seal[same]:
+            same += 1
+        if same == KEY_BYTES:
+            return start
+    return -1

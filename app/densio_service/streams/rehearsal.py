@@ -7,6 +7,7 @@ import numpy as np
 from densio_service.laws import Where, describe
 from densio_service.readings import Batch
 from densio_service.streams.declaration import Declaration
+from densio_service.streams.keys import seal
 from densio_service.streams.records import Point, Write, decode_snapshot, encode
 from densio_service.streams.stream import Stream
 
@@ -21,7 +22,7 @@ def rehearse() -> None:
         stream = Stream(declaration, created=0.0)
         stream.use_default(1.0)
         stream.write(Write("", Batch(values)), arrival=0.0)
-        stream.defer(Point("", values[-1], math.nan), arrival=0.0)
+        stream.defer(Point("", values[-1], math.nan, seal("key", b"")), arrival=0.0)
         model = Stream.restored(decode_snapshot(encode(stream.snapshot()))).model
         for law in model.current(), model.forecast(), model.forecast(2):
             describe(law, Where())
