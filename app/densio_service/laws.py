@@ -1,5 +1,6 @@
 """The one JSON shape of a distribution, and the options that say where it is evaluated."""
 
+import functools
 import sys
 from typing import Annotated, Any
 
@@ -63,9 +64,15 @@ def _evaluate(law: Distribution, where: Where) -> dict[str, Any]:
     return {
         "mean": law.mean(),
         "std": law.std(),
-        "quantiles": dict(zip(map(str, where.q), law.ppf(where.q).tolist(), strict=True)),
+        "quantiles": dict(zip(_names(where.q), law.ppf(where.q).tolist(), strict=True)),
         "atoms": atoms,
         "x": x,
         "pdf": np.minimum(pdf, sys.float_info.max),  # JSON has no infinity.
         "cdf": cdf,
     }
+
+
+@functools.lru_cache(maxsize=8)
+def _names(levels: tuple[float, ...]) -> list[str]:
+    """Cached, because nearly every request asks for the same few levels."""
+    return [str(level) for level in levels]

@@ -1,4 +1,4 @@
-"""The array types that the estimators pass around."""
+"""The array types that the estimators pass around, and small helpers for them."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,3 +15,8 @@ def as_floats(values: ArrayLike) -> Floats:
     """
     array = np.ascontiguousarray(values, dtype=np.float64)
     return array if array.flags.writeable else array.copy()
+
+
+def clipped(values: Floats, low: Floats | float, high: Floats | float) -> Floats:
+    """`np.clip`, but quicker on short arrays."""
+    return np.minimum(np.maximum(values, low), high)

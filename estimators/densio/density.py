@@ -5,9 +5,18 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from densio.arrays import Floats
+from densio.arrays import Floats, clipped
 
 TINY = float(np.finfo(float).tiny)
+
+UNDRAWN = 1e-4
+"""The mass of each tail that `curves` leaves out."""
+
+STEEPEST = 16
+"""An even grid will do if no step of it holds more than this many times the mean mass."""
+
+Curves = tuple[Floats, Floats, Floats]
+"""Rising points, and the pdf and the cdf at each."""
 
 
 class Density(ABC):
@@ -29,7 +38,7 @@ class Density(ABC):
 
     def pdf_and_cdf(self, x: Floats) -> tuple[Floats, Floats]:
         """A subclass may find both in one search."""
-        return self.pdf(x), self.cdf(x)
+        return self.pdf(x), clipped(self.cdf(x), 0.0, 1.0)
 
     def logpdf(self, x: Floats) -> Floats:
         with np.errstate(divide="ignore"):
@@ -38,9 +47,29 @@ class Density(ABC):
     def sf(self, x: Floats) -> Floats:
         return 1 - self.cdf(x)
 
+    def curves(self, points: int) -> Curves:
+        """The law on an even grid. If that steps over a peak, half the points go by mass."""
+        (x, pdf, cdf), heaviest_step = self._even_curves(points)
+        if heaviest_step <= STEEPEST / points:
+            return x, pdf, cdf
+        by_mass = self.ppf(_evenly(UNDRAWN, 1 - UNDRAWN, points // 2 + 2)[1:-1])
+        x = np.concatenate((by_mass, _evenly(x[0], x[-1], points - len(by_mass))))
+        x.sort()
+        return x, *self.pdf_and_cdf(x)
+
+    def _even_curves(self, points: int) -> tuple[Curves, float]:
+        """The law on an even grid, and the most mass that lies between two neighbours."""
+        low, high = self.ppf(np.array([UNDRAWN, 1 - UNDRAWN])).tolist()
+        x = _evenly(low, high, points)
+        pdf, cdf = self.pdf_and_cdf(x)
+        return (x, pdf, cdf), (cdf[1:] - cdf[:-1]).max(initial=0.0)
+
 
 class Histogram(Density):
-    """Uniform within each bin (a, b]. `edges` rise strictly; `weights` need not add up to 1."""
+    """Uniform within each bin (a, b]. `edges` rise strictly; `weights` need not add up to 1.
+
+    It computes with half of each edge, because the width of (-1e308, 1e308] overflows.
+    """
 
     def __init__(self, edges: Floats, weights: Floats) -> None:
         below = np.zeros(len(edges))
@@ -48,7 +77,7 @@ class Histogram(Density):
         self._edges = edges
         self._masses = weights / below[-1]
         self._below = below / below[-1]
-        self._halves = edges / 2  # Because the width of (-1e308, 1e308] overflows.
+        self._halves = edges / 2
         self._half_widths = np.maximum(self._halves[1:] - self._halves[:-1], TINY)
 
     def pdf(self, x: Floats) -> Floats:
@@ -79,7 +108,12 @@ class Histogram(Density):
 
 
 def mixture_moments(masses: Floats, means: Floats, stds: Floats) -> tuple[float, float]:
-    """The mean and standard deviation of a mixture, without squaring anything huge or tiny."""
+    """The mean and standard deviation of a mixture of parts with these masses and moments.
+
+        mean = Σ mₖ μₖ,   variance = Σ mₖ ((μₖ - mean)² + σₖ²)
+
+    Values are halved, and terms are divided by the largest, so that nothing overflows or vanishes.
+    """
     halves = means / 2
     anchor = halves[masses.argmax()]
     half_mean = anchor + masses.dot(halves - anchor)
@@ -88,3 +122,11 @@ def mixture_moments(masses: Floats, means: Floats, stds: Floats) -> tuple[float,
     unit = float(terms[terms.argmax()]) or 1.0
     terms /= unit
     return 2 * float(half_mean), 2 * (unit * math.sqrt(terms.dot(terms)))
+
+
+def _evenly(low: float, high: float, points: int) -> Floats:
+    """`np.linspace`, but quicker, and by halves so that the range cannot overflow."""
+    step = (high / 2 - low / 2) / max(points - 1, 1)
+    halves = low / 2 + step * np.arange(float(points))
+    halves[-1:] = high / 2
+    return halves + halves

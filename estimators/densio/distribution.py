@@ -8,16 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from densio.arrays import Floats
-from densio.density import Density, mixture_moments
-
-UNDRAWN = 1e-4
-"""The mass of each tail that `grid` leaves out."""
-
-_DRAWN = np.array([UNDRAWN, 1 - UNDRAWN])
-
-STEEPEST = 16
-"""An even `grid` will do if no step of it holds more than this many times the mean mass."""
+from densio.arrays import Floats, clipped
+from densio.density import Curves, Density, mixture_moments
 
 
 class Distribution:
@@ -33,29 +25,44 @@ class Distribution:
     ([0.0, 0.75, 0.875], 1.0)
     """
 
+    # What a law has if it has no atoms. Most have none, and are the quicker to make for it.
+    is_numeric = True
+    continuous_mass = 1.0
+    _values: NDArray[Any] = np.zeros(0)
+    _masses: Floats = np.zeros(0)
+    _below: Floats = np.zeros(1)
+    """The mass of the atoms before each atom, and then that of all."""
+
     def __init__(
         self, density: Density | None = None, atoms: Mapping[Any, float] | None = None
     ) -> None:
         """Without a density, the atoms' masses are scaled to add up to 1."""
-        present = sorted((value, mass) for value, mass in (atoms or {}).items() if mass > 0)
-        if density is None and not present:
-            raise ValueError("A distribution needs a density or at least one atom.")
-        total = math.fsum(mass for _, mass in present)
-        self._density = density if total < 1 else None
-        scale = total if self._density is None else 1.0
-        self.atoms: dict[Any, float] = {value: float(mass / scale) for value, mass in present}
-        self.is_numeric = not (present and isinstance(present[0][0], str))
-        self.continuous_mass = 0.0 if self._density is None else 1 - total
-        self._values = np.array(list(self.atoms), dtype=float if self.is_numeric else object)
-        self._masses = np.array(list(self.atoms.values()), dtype=float)
-        self._below = np.array([0.0, *accumulate(self.atoms.values())])
+        self._density = density
         self._known_moments: tuple[float, float] | None = None
+        self.atoms: dict[Any, float] = {}
+        if atoms and (present := sorted(atom for atom in atoms.items() if atom[1] > 0)):
+            self._set_atoms(present)
+        elif density is None:
+            raise ValueError("A distribution needs a density or at least one atom.")
+
+    def _set_atoms(self, atoms: list[tuple[Any, float]]) -> None:
+        total = math.fsum(mass for _, mass in atoms)
+        if self._density is None or total >= 1:
+            self._density, self.continuous_mass, scale = None, 0.0, total
+        else:
+            self.continuous_mass, scale = 1 - total, 1.0
+        self.atoms = {value: float(mass / scale) for value, mass in atoms}
+        self.is_numeric = not isinstance(atoms[0][0], str)
+        self._values = np.array(list(self.atoms), dtype=float if self.is_numeric else object)
+        self._masses = np.array(list(self.atoms.values()))
+        self._below = np.array([0.0, *accumulate(self.atoms.values())])
 
     def pdf(self, x: ArrayLike) -> Floats:
         """The density of the continuous part."""
         return self._at(x, lambda points: self._continuous("pdf", points))
 
     def logpdf(self, x: ArrayLike) -> Floats:
+        """The log of `pdf`."""
         density = self._density
         if density is None:
             return self._at(x, lambda points: np.full(len(points), -np.inf))
@@ -104,21 +111,16 @@ class Distribution:
         """
         return self.curves(points)[0]
 
-    def curves(self, points: int = 200) -> tuple[Floats, Floats, Floats]:
+    def curves(self, points: int = 200) -> Curves:
         """The `grid`, and the pdf and the cdf on it, sooner than by three calls."""
         self._require_numbers()
         if self._density is None:
             cdf = self._below[1:] / self._below[-1]
             return self._values.copy(), np.zeros(len(cdf)), cdf
-        low, high = self._density.ppf(_DRAWN).tolist()
-        x = _evenly(low, high, points)
-        pdf, cdf = self._density.pdf_and_cdf(x)
-        if np.count_nonzero(cdf[1:] - cdf[:-1] > STEEPEST / points):
-            by_mass = self._density.ppf(_evenly(UNDRAWN, 1 - UNDRAWN, points // 2 + 2)[1:-1])
-            x = np.concatenate((by_mass, _evenly(low, high, points - len(by_mass))))
-            x.sort()
-            pdf, cdf = self._density.pdf_and_cdf(x)
-        return x, self._scaled(pdf), self._with_atoms(self._below, x, self._scaled(cdf))
+        x, pdf, cdf = self._density.curves(points)
+        if self.atoms:
+            pdf, cdf = self._scaled(pdf), self._with_atoms(self._below, x, self._scaled(cdf))
+        return x, pdf, cdf
 
     def __repr__(self) -> str:
         name = type(self).__name__
@@ -148,16 +150,18 @@ class Distribution:
         return self._scaled(getattr(self._density, method)(points))
 
     def _scaled(self, values: Floats) -> Floats:
+        """The density's own pdf, cdf or sf, as a part of the whole law."""
         return self.continuous_mass * values if self.atoms else values
 
     def _cumulative(self, method: str, atom_sums: Floats, points: Floats) -> Floats:
         return self._with_atoms(atom_sums, points, self._continuous(method, points))
 
     def _with_atoms(self, atom_sums: Floats, points: Floats, share: Floats) -> Floats:
+        """Add the atoms' mass on one side of each point to the density's `share` of that side."""
         if self.atoms:
             total = max(atom_sums[0], atom_sums[-1]) + self.continuous_mass  # 1 but for rounding
             share = (atom_sums[self._values.searchsorted(points, side="right")] + share) / total
-        return _clip(share, 0.0, 1.0)
+        return clipped(share, 0.0, 1.0)
 
     def _quantiles(self, levels: Floats) -> Floats:
         if self._density is None:
@@ -169,9 +173,9 @@ class Distribution:
         index = self._cumulative("cdf", self._below, self._values).searchsorted(levels)
         bounds = np.concatenate(([-np.inf], self._values, [np.inf]))
         inner = (levels - self._below[index]) / self.continuous_mass
-        between = self._density.ppf(_clip(inner, 0.0, 1.0))
+        between = self._density.ppf(clipped(inner, 0.0, 1.0))
         between[(inner > 1) & (index < len(self._values))] = np.inf  # The next atom is needed.
-        return _clip(between, bounds[index], bounds[index + 1])
+        return clipped(between, bounds[index], bounds[index + 1])
 
     def _moments(self) -> tuple[float, float]:
         self._require_numbers()
@@ -189,16 +193,3 @@ class Distribution:
     def _require_numbers(self) -> None:
         if not self.is_numeric:
             raise TypeError("Labels have no order or size: use atoms, pmf or rvs.")
-
-
-def _evenly(low: float, high: float, points: int) -> Floats:
-    """`np.linspace`, but quicker, and by halves so that the range cannot overflow."""
-    step = (high / 2 - low / 2) / max(points - 1, 1)
-    halves = low / 2 + step * np.arange(float(points))
-    halves[-1:] = high / 2
-    return halves + halves
-
-
-def _clip(values: Floats, low: Floats | float, high: Floats | float) -> Floats:
-    """`np.clip`, but quicker on short arrays."""
-    return np.minimum(np.maximum(values, low), high)

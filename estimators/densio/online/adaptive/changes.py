@@ -17,6 +17,7 @@ import numpy as np
 
 from densio.arrays import Floats, Ints
 from densio.compiled import kernel, leaf, vectorised
+from densio.online.adaptive.numeric import unsigned
 
 SCORES, RANKS = 4, 512
 _ANGLES = np.pi * np.outer(np.linspace(0, 1, RANKS + 1), np.arange(1, SCORES + 1))
@@ -94,7 +95,7 @@ def _average_windows(onsets: Floats) -> None:
 @leaf
 def _integrals(rank: float) -> tuple[float, float, float, float]:
     k = min(int(rank), RANKS - 1)
-    share, low, high = rank - k, INTEGRALS[np.uint64(k)], INTEGRALS[np.uint64(k + 1)]
+    share, low, high = rank - k, INTEGRALS[unsigned(k)], INTEGRALS[unsigned(k + 1)]
     return (
         low[0] + share * (high[0] - low[0]),
         low[1] + share * (high[1] - low[1]),
@@ -109,15 +110,15 @@ def _score(values: Floats, order: Ints, start: int, scores: Floats) -> None:
     size, first, rank, tied, below = len(values) - start, 0, 0, 0, _integrals(0.0)
     for k in range(len(order)):
         tied += order[k] >= start
-        if k + 1 < len(order) and values[np.uint64(order[k + 1])] == values[np.uint64(order[k])]:
+        if k + 1 < len(order) and values[unsigned(order[k + 1])] == values[unsigned(order[k])]:
             continue
         rank += tied
         up_to, per_share = _integrals(rank * (RANKS / size)), size / max(tied, 1)
-        own = np.uint64(max(order[k] - start + 1, 0))
+        own = unsigned(max(order[k] - start + 1, 0))
         for j in range(SCORES):
             scores[j, own] = (up_to[j] - below[j]) * per_share
         for tie in range(first, k):
-            t = np.uint64(max(order[np.uint64(tie)] - start + 1, 0))
+            t = unsigned(max(order[unsigned(tie)] - start + 1, 0))
             for j in range(SCORES):
                 scores[j, t] = scores[j, own]
         first, tied, below = k + 1, 0, up_to
@@ -163,7 +164,7 @@ def _swing(sums: Floats, size: int, span: int) -> float:
     a = b = c = d = 0.0
     ends = range(size, span - 1, -max(span // 2, 4))
     for end in ends:
-        t, s = np.uint64(end), np.uint64(end - span)
+        t, s = unsigned(end), unsigned(end - span)
         a, b = a + (sums[0, t] - sums[0, s]) ** 2, b + (sums[1, t] - sums[1, s]) ** 2
         c, d = c + (sums[2, t] - sums[2, s]) ** 2, d + (sums[3, t] - sums[3, s]) ** 2
     return max(max(a, b), max(c, d)) / len(ends)
@@ -200,14 +201,14 @@ def _posterior(contrasts: Floats, variances: Floats, onsets: Floats) -> tuple[fl
     """Set onsets[t] = P(the law changed at t). Return P(no change) and the likeliest t."""
     size, best, most = len(onsets), 0, 0.0
     for t in range(size):
-        v = variances[t] + variances[np.uint64(size - t)]
+        v = variances[t] + variances[unsigned(size - t)]
         onsets[t] = contrasts[t] / 2 * PRIOR_VARIANCE / (v * (v + PRIOR_VARIANCE))
     for t in range(size):
         if onsets[t] > most:
             best, most = t, onsets[t]
     total = unchanged = math.exp(-most)
     for t in range(size):
-        v = variances[t] + variances[np.uint64(size - t)]
+        v = variances[t] + variances[unsigned(size - t)]
         odds = HAZARD * (v / (v + PRIOR_VARIANCE)) ** (SCORES // 2) * _decay(most - onsets[t])
         onsets[t] = odds if onsets[t] > max(most - HOPELESS, LEAST_EVIDENCE) else 0.0
         total += onsets[t]

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from densio.arrays import Floats
-from densio.compiled import kernel, vectorised
+from densio.arrays import Floats, Ints
+from densio.compiled import inlined, kernel, leaf, vectorised
 from densio.distribution import Distribution
 from densio.online.adaptive import changes, history, regimes, sample
 from densio.online.adaptive.history import RECENT, THINNING
@@ -21,6 +21,10 @@ STRETCHES = 8
 STRAIGHTNESS = 6.0
 """A drift is a line through the means of so many stretches whose slope has this t statistic."""
 
+MIDDLE = (STRETCHES - 1) / 2
+LEVERAGE = sum((k - MIDDLE) ** 2 for k in range(STRETCHES))
+"""The slope's variance is that of the means about the line, divided by this."""
+
 DRIFT_WINDOW = 3.0
 """At s deviations a reading, lag and noise balance in a window of (DRIFT_WINDOW / s)^⅔."""
 
@@ -28,10 +32,10 @@ DRIFT_WINDOW = 3.0
 def law(state: State, discrete: bool | None) -> Distribution:
     values, ages = regime(state)
     order = order_of(values)
-    weights, dependence = changes.weigh(values, order)
-    dependence, step = _trim(state, values, ages, weights, dependence)
+    weights, dependence, step = _weigh(state, values, ages, order)
     # Dependence makes a sample lopsided more than ragged, and smoothing cures only the latter.
-    return sample.law(values, order, weights, math.sqrt(dependence), step, discrete)
+    dependence = math.sqrt(dependence)
+    return sample.law(values, order, weights, dependence=dependence, step=step, discrete=discrete)
 
 
 @kernel
@@ -51,13 +55,28 @@ def regime(state: State) -> tuple[Floats, Floats]:
 
 
 @kernel
-def _trim(
-    state: State, values: Floats, ages: Floats, weights: Floats, dependence: float
-) -> tuple[float, float]:
-    """Fit the weights to a drift, a cycle and the archive. Return the dependence and lattice."""
-    first, period = 0, state[0].season.period
+def _weigh(state: State, values: Floats, ages: Floats, order: Ints) -> tuple[Floats, float, float]:
+    """The readings' weights, how many are worth one independent one, and their lattice's step."""
+    weights, dependence = changes.weigh(values, order)
+    first = 0  # The oldest reading that is likelier than not to be of the present law.
     while weights[first] < 0.5:
         first += 1
+    window = _window(values, ages, first, state[0].season.period)
+    for t in range(len(values)):
+        # An archived reading stands for its dropped neighbours, if they were like it.
+        worth = min(dependence, THINNING) if ages[t] >= RECENT else 1.0
+        weights[t] *= worth * (ages[t] < window)
+    while first > 0 and weights[first - 1] > 0:
+        first -= 1
+    # The model's lattice is as old as its last review, so a change may have outdated it.
+    reviewed = state[0].history.step
+    step = history.lattice_step(values[first:]) if first or not reviewed else 0.0
+    return weights, dependence if window > ages[0] + 1 else 1.0, step or reviewed
+
+
+@inlined
+def _window(values: Floats, ages: Floats, first: int, period: int) -> float:
+    """The age from which readings are dropped: for a drift, and to leave only whole cycles."""
     window = _drift_window(values, ages)
     if window < np.inf:  # The archive's ages are rough, which looks like noise.
         window = min(window, _drift_window(values[-RECENT:], ages[-RECENT:]))
@@ -66,43 +85,47 @@ def _trim(
     if 0 < period <= min(window, ages[first] + 1):
         window = min(window, ages[first] + 1, RECENT if period <= RECENT else np.inf)
         window = window // period * period
-    for t in range(len(values)):
-        # An archived reading stands for its dropped neighbours, if they were like it.
-        worth = min(dependence, THINNING) if ages[t] >= RECENT else 1.0
-        weights[t] *= worth * (ages[t] < window)
-    while first > 0 and weights[first - 1] > 0:
-        first -= 1
-    step = history.lattice_step(values[first:]) if first or not state[0].history.step else 0.0
-    step = step or state[0].history.step
-    return dependence if window > ages[0] + 1 else 1.0, step
+    return window
 
 
-@vectorised
+@kernel
 def _drift_window(values: Floats, ages: Floats) -> float:
     """How many readings a steady drift leaves valid; infinite if there is none."""
     length = (ages[0] + 1) / STRETCHES
     if length < regimes.SHORTEST:
         return np.inf
-    moves = SMALLEST  # The mean move is the unit, so that no square overflows.
+    slope, misfit = _fit_line(_stretch_means(values, ages, length))
+    if not slope**2 * LEVERAGE > STRAIGHTNESS**2 * misfit:
+        return np.inf
+    # Dependent noise shows in the misfit more than in the moves.
+    noise = max(1.0, math.sqrt(misfit * length / THINNING))
+    return float(max((DRIFT_WINDOW * noise * length / abs(slope)) ** (2 / 3), regimes.SHORTEST))
+
+
+@vectorised
+def _stretch_means(values: Floats, ages: Floats, length: float) -> Floats:
+    """The means of stretches of this length, in units of the mean move: no square overflows."""
+    unit = SMALLEST
     for t in range(len(values) - 1):
-        moves += abs(values[t + 1] - values[t]) / len(values)
+        unit += abs(values[t + 1] - values[t]) / len(values)
     means, start = np.empty(STRETCHES), 0
     for k in range(STRETCHES):
         oldest_next = (STRETCHES - 1 - k) * length - 0.5
         stretch = values[start : len(ages) - count_below(ages[::-1], len(ages), oldest_next)]
         total = 0.0
         for t in range(len(stretch)):
-            total += (stretch[t] - values[0]) / moves
+            total += (stretch[t] - values[0]) / unit
         means[k], start = total / len(stretch), start + len(stretch)
-    level = slope = misfit = moves = 0.0
-    leverage = STRETCHES * (STRETCHES**2 - 1) / 12
+    return means
+
+
+@leaf
+def _fit_line(means: Floats) -> tuple[float, float]:
+    """The least-squares slope for each stretch, and the variance about that line."""
+    level = slope = misfit = 0.0
     for k in range(STRETCHES):
         level += means[k] / STRETCHES
-        slope += means[k] * (k - (STRETCHES - 1) / 2) / leverage
+        slope += means[k] * (k - MIDDLE) / LEVERAGE
     for k in range(STRETCHES):
-        misfit += (means[k] - level - slope * (k - (STRETCHES - 1) / 2)) ** 2 / (STRETCHES - 2)
-    if not slope**2 * leverage > STRAIGHTNESS**2 * misfit:
-        return np.inf
-    # Dependent noise shows in the misfit more than in the moves.
-    noise = max(1.0, math.sqrt(misfit * length / THINNING))
-    return max((DRIFT_WINDOW * noise * length / abs(slope)) ** (2 / 3), regimes.SHORTEST)
+        misfit += (means[k] - level - slope * (k - MIDDLE)) ** 2 / (STRETCHES - 2)
+    return slope, misfit

@@ -4,7 +4,7 @@ import numpy as np
 
 from densio.arrays import Floats
 from densio.compiled import kernel, leaf
-from densio.online.adaptive.numeric import GOLDEN, ROUNDING, Numbers, Record, record
+from densio.online.adaptive.numeric import GOLDEN, ROUNDING, Numbers, Record, extremes, record
 
 RECENT = 1024
 """The newest readings are all kept."""
@@ -59,11 +59,8 @@ def in_order(ring: Numbers, written: int) -> Numbers:
 @kernel
 def survey(history: Record, values: Floats) -> None:
     """Take the range and the lattice from these readings. If they are stuck, keep the lattice."""
-    lowest = highest = values[0]
-    for value in values:
-        lowest, highest = min(lowest, value), max(highest, value)
-    history.lowest, history.highest = lowest, highest
-    if highest > lowest:
+    history.lowest, history.highest = extremes(values)
+    if history.highest > history.lowest:
         history.step = lattice_step(values)
 
 

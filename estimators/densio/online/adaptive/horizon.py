@@ -90,7 +90,8 @@ def forecast(state: State, steps: int, discrete: bool | None) -> Distribution | 
         analogues = np.append(analogues, centre + middle + SURPRISE * (errors - middle + dither))
         weights = np.append(weights, min(overlap / len(errors), 1 / REACH) * weights)
     analogues = _on_support(analogues, values, step, discrete)
-    return sample.law(analogues, analogues.argsort(), weights, 1.0, step, discrete)
+    order = analogues.argsort()
+    return sample.law(analogues, order, weights, dependence=1.0, step=step, discrete=discrete)
 
 
 def _best_method(state: State, values: Floats, times: Ints, lead: int, steps: int) -> Backtest:

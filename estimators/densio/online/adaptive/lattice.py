@@ -4,7 +4,7 @@ import numpy as np
 
 from densio.arrays import Floats
 from densio.compiled import kernel, leaf
-from densio.online.adaptive.numeric import count_below
+from densio.online.adaptive.numeric import count_below, extremes
 from densio.online.adaptive.sorting import distinct
 
 DISCRETE_SPREAD = 8.0
@@ -58,9 +58,7 @@ def is_coarse(edges: Floats, cdf: Floats, step: float) -> bool:
 @kernel
 def walls(seen: Floats) -> tuple[float, float]:
     """The bounds that the readings keep to, such as the 0 of a count; infinite if none."""
-    lowest = highest = seen[0]
-    for t in range(len(seen)):
-        lowest, highest = min(lowest, seen[t]), max(highest, seen[t])
+    lowest, highest = extremes(seen)
     falls = rises = 0
     for t in range(len(seen) - 1):
         falls += (seen[t + 1] == lowest) & (seen[t] != lowest)

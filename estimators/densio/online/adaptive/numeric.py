@@ -32,6 +32,9 @@ NEGLIGIBLE = 1e-30
 GOLDEN = 0.6180339887498949
 """Its multiples, modulo 1, spread evenly and keep time with no cycle."""
 
+unsigned = np.uint64
+"""An index of this type spares a hot loop numba's check for a negative one."""
+
 
 def record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
     """The dtype of a record with these (name, dtype) or (name, dtype, shape) fields."""
@@ -50,14 +53,23 @@ def tame(value: float) -> float:
 
 
 @leaf
+def extremes(values: Floats) -> tuple[float, float]:
+    """The least and the greatest. numba takes far longer to compile numpy's own."""
+    lowest = highest = values[0]
+    for t in range(len(values)):
+        lowest, highest = min(lowest, values[t]), max(highest, values[t])
+    return lowest, highest
+
+
+@leaf
 def count_below(rising: Floats, size: int, value: float) -> int:
     """How many of `rising[:size]` are below `value`: a binary search that never branches on it."""
     start = 0
     while size > 1:
         half = size >> 1
-        start += half * (rising[np.uint64(start + half - 1)] < value)
+        start += half * (rising[unsigned(start + half - 1)] < value)
         size -= half
-    return start + int(rising[np.uint64(start)] < value)
+    return start + int(rising[unsigned(start)] < value)
 
 
 @kernel
@@ -65,7 +77,7 @@ def sort(values: Floats) -> None:
     """Insertion sort in place: quick on short or nearly sorted arrays, and quick to compile."""
     for i in range(1, len(values)):
         value, j = values[i], i
-        while j > 0 and values[np.uint64(j - 1)] > value:
-            values[np.uint64(j)] = values[np.uint64(j - 1)]
+        while j > 0 and values[unsigned(j - 1)] > value:
+            values[unsigned(j)] = values[unsigned(j - 1)]
             j -= 1
         values[j] = value

@@ -6,7 +6,7 @@ import numpy as np
 
 from densio.arrays import Floats, as_floats
 from densio.compiled import kernel, leaf, vectorised
-from densio.density import Density
+from densio.density import UNDRAWN, Curves, Density
 from densio.online.adaptive.numeric import count_below
 
 
@@ -22,7 +22,8 @@ class Polygon(Density):
 
     def __init__(self, origin: float, unit: float, knots: Floats, heights: Floats) -> None:
         self._origin, self._unit = origin, unit
-        self._table = _tabulate(knots, heights)
+        self._table, mean, std = _tabulate(knots, heights)
+        self._moments = origin + unit * mean, unit * std
 
     def pdf(self, x: Floats) -> Floats:
         return self.pdf_and_cdf(x)[0]
@@ -37,13 +38,18 @@ class Polygon(Density):
         return _invert(self._table, self._origin, self._unit, as_floats(q))
 
     def moments(self) -> tuple[float, float]:
-        mean, std = _moments(self._table)
-        return self._origin + self._unit * mean, self._unit * std
+        return self._moments
+
+    def _even_curves(self, points: int) -> tuple[Curves, float]:
+        """Compiled, since every push of a stream's pdf comes this way."""
+        x = _even_grid(self._table, self._origin, self._unit, points)
+        pdf, cdf = _evaluate(self._table, self._origin, self._unit, x)
+        return (x, pdf, cdf), _greatest_rise(cdf)
 
 
 @kernel
-def _tabulate(knots: Floats, heights: Floats) -> Floats:
-    """Three rows: the knots, and the pdf and the cdf at each."""
+def _tabulate(knots: Floats, heights: Floats) -> tuple[Floats, float, float]:
+    """A table whose rows are the knots, the pdf and the cdf; and the mean and the deviation."""
     table, total = np.empty((3, len(knots))), 0.0
     table[2, 0] = 0.0
     for k in range(len(knots) - 1):
@@ -51,7 +57,8 @@ def _tabulate(knots: Floats, heights: Floats) -> Floats:
         table[2, k + 1] = total
     for k in range(len(knots)):
         table[0, k], table[1, k], table[2, k] = knots[k], heights[k] / total, table[2, k] / total
-    return table
+    mean, std = _moments(knots, table[1])
+    return table, mean, std
 
 
 @leaf
@@ -72,31 +79,53 @@ def _evaluate(table: Floats, origin: float, unit: float, x: Floats) -> tuple[Flo
         k = _side(knots, point)
         run = point - knots[k]
         height = heights[k] + run / (knots[k + 1] - knots[k]) * (heights[k + 1] - heights[k])
-        pdf[i], cdf[i] = (
-            height / unit,
-            min(below[k] + run * (heights[k] + height) / 2, below[k + 1]),
-        )
+        pdf[i] = height / unit
+        cdf[i] = min(below[k] + run * (heights[k] + height) / 2, below[k + 1])
     return pdf, cdf
+
+
+@leaf
+def _quantile(table: Floats, level: float) -> float:
+    """In the knots' unit."""
+    knots, heights, below = table[0], table[1], table[2]
+    k = _side(below, level)
+    width, rest = knots[k + 1] - knots[k], level - below[k]
+    low, high = heights[k] * width, heights[k + 1] * width
+    # The root s of low · s + (high - low) · s² / 2 = rest, in the form that does not cancel.
+    root = math.sqrt(max(low**2 + 2 * (high - low) * rest, 0.0))
+    share = min(2 * rest / (low + root), 1.0) if rest > 0 else 0.0
+    return float(knots[k] + share * width)
 
 
 @kernel
 def _invert(table: Floats, origin: float, unit: float, q: Floats) -> Floats:
-    knots, heights, below, found = table[0], table[1], table[2], np.empty(len(q))
+    found = np.empty(len(q))
     for i in range(len(q)):
-        k = _side(below, q[i])
-        width, rest = knots[k + 1] - knots[k], q[i] - below[k]
-        low, high = heights[k] * width, heights[k + 1] * width
-        # The root of low · s + (high - low) · s² / 2 = rest, in the form that does not cancel.
-        root = math.sqrt(max(low**2 + 2 * (high - low) * rest, 0.0))
-        share = min(2 * rest / (low + root), 1.0) if rest > 0 else 0.0
-        found[i] = origin + unit * (knots[k] + share * width)
+        found[i] = origin + unit * _quantile(table, q[i])
     return found
 
 
+@kernel
+def _even_grid(table: Floats, origin: float, unit: float, points: int) -> Floats:
+    low, high = _quantile(table, UNDRAWN), _quantile(table, 1 - UNDRAWN)
+    x, step = np.empty(points), (high - low) / max(points - 1, 1)
+    for i in range(points):
+        x[i] = origin + unit * (low + i * step)
+    return x
+
+
+@kernel
+def _greatest_rise(values: Floats) -> float:
+    rise = 0.0
+    for i in range(len(values) - 1):
+        rise = max(rise, values[i + 1] - values[i])
+    return rise
+
+
 @vectorised
-def _moments(table: Floats) -> tuple[float, float]:
+def _moments(knots: Floats, heights: Floats) -> tuple[float, float]:
     """By Simpson's rule, which is exact for a line times a square."""
-    knots, heights, mean, variance = table[0], table[1], 0.0, 0.0
+    mean = variance = 0.0
     for k in range(len(knots) - 1):
         a, b, low, high = knots[k], knots[k + 1], heights[k], heights[k + 1]
         mean += (b - a) / 6 * (low * a + (low + high) * (a + b) + high * b)

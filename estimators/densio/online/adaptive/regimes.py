@@ -6,6 +6,7 @@ as it has not known. Subtler changes are weighed in `changes.py`.
 
 from densio.arrays import Floats
 from densio.compiled import kernel, leaf
+from densio.online.adaptive.numeric import extremes
 
 SHORTEST = 8
 """A regime has at least this many readings."""
@@ -26,13 +27,11 @@ CANDIDATES = 3
 @kernel
 def start(values: Floats) -> int:
     """The index at which the newest regime began: 0 if there was no break."""
-    low = high = values[-1]
     travelled, examined = 0.0, 0
     for t in range(len(values) - 1, 0, -1):
-        low, high = min(low, values[t]), max(high, values[t])
         move, moves = abs(values[t] - values[t - 1]), len(values) - 1 - t
         if moves + 1 >= SHORTEST and move * moves > ABRUPT * travelled:
-            if _is_new(values[:t], low, high, move, travelled / moves):
+            if _is_new(values[:t], values[t:], move, travelled / moves):
                 return t
             examined += 1
             if examined == CANDIDATES:
@@ -42,7 +41,9 @@ def start(values: Floats) -> int:
 
 
 @leaf
-def _is_new(earlier: Floats, low: float, high: float, leap: float, mean_move: float) -> bool:
+def _is_new(earlier: Floats, later: Floats, leap: float, mean_move: float) -> bool:
+    """Whether the later readings lie at a level, or move as calmly, as few earlier ones did."""
+    low, high = extremes(later)
     near = int(low - leap / 4 <= earlier[0] <= high + leap / 4)
     leaps = calm = 0
     for t in range(len(earlier) - 1):

@@ -10,7 +10,7 @@ import numpy as np
 
 from densio.arrays import Floats
 from densio.compiled import kernel, leaf
-from densio.online.adaptive.numeric import NEGLIGIBLE, Record, clip, record
+from densio.online.adaptive.numeric import NEGLIGIBLE, Record, clip, record, unsigned
 
 FEATURES = 24
 """At most. The number in use is a multiple of four."""
@@ -50,11 +50,11 @@ def _dot(left: Floats, right: Floats, size: int) -> float:
     """In four running sums, which the processor can advance at once."""
     a = b = c = d = 0.0
     for quad in range(size // 4):
-        i = np.uint64(4 * quad)
+        i = unsigned(4 * quad)
         a += left[i] * right[i]
-        b += left[i + np.uint64(1)] * right[i + np.uint64(1)]
-        c += left[i + np.uint64(2)] * right[i + np.uint64(2)]
-        d += left[i + np.uint64(3)] * right[i + np.uint64(3)]
+        b += left[i + unsigned(1)] * right[i + unsigned(1)]
+        c += left[i + unsigned(2)] * right[i + unsigned(2)]
+        d += left[i + unsigned(3)] * right[i + unsigned(3)]
     return (a + b) + (c + d)
 
 

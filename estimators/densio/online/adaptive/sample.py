@@ -9,6 +9,7 @@ from densio.compiled import kernel, vectorised
 from densio.distribution import Distribution
 from densio.online.adaptive import smoothing
 from densio.online.adaptive.lattice import is_narrow
+from densio.online.adaptive.numeric import extremes, unsigned
 
 FEW_VALUES, FEW_SINGLES = 32, 0.05
 """Off a lattice, a sample is discrete if it has this few values and hardly any came only once."""
@@ -22,11 +23,19 @@ KERNEL_VARIANCE = 0.4
 FITTED = 3.0
 """The degrees of freedom that the smoothed form takes from the counts."""
 
+UNDECIDED, NO_ATOMS, ONLY_ATOMS = range(3)
+_WISHES = {None: UNDECIDED, False: NO_ATOMS, True: ONLY_ATOMS}
+"""The model's `discrete` argument as a number, so that one compiled function serves all three."""
+
+Masses = tuple[Floats, Floats]
+"""Rising points, and the mass of each."""
+
 
 def law(
     values: Floats,
     order: Ints,
     weights: Floats,
+    *,
     dependence: float,
     step: float,
     discrete: bool | None,
@@ -35,19 +44,9 @@ def law(
 
     `dependence` many of the values are worth one independent draw.
     """
-    points, masses, ties, size = _tally(values, order, weights)
-    size = max(size / dependence, 1.0)
-    if discrete is None:
-        atomic = _find_atoms(points, masses, ties, step)
-    else:
-        atomic = np.full(len(points), discrete)
-    spread, shares, share = _without_atoms(points, masses, ties, atomic)
-    if len(spread) < (1 if step and discrete is False else 2):
-        if step and ties.max() > 1:
-            _smooth_counts(points, masses, size)
-        return Distribution(atoms=as_atoms(points, masses))
-    density = smoothing.density(spread, shares, max(size * share, 2.0), step)
-    return Distribution(density, as_atoms(points[atomic], masses[atomic]))
+    atoms, spread, size = _split(values, order, weights, dependence, step, _WISHES[discrete])
+    density = smoothing.density(*spread, size, step) if len(spread[0]) else None
+    return Distribution(density, as_atoms(*atoms) if len(atoms[0]) else None)
 
 
 def as_atoms(points: Floats, masses: Floats) -> dict[float, float]:
@@ -55,21 +54,43 @@ def as_atoms(points: Floats, masses: Floats) -> dict[float, float]:
 
 
 @kernel
+def _split(
+    values: Floats, order: Ints, weights: Floats, dependence: float, step: float, wish: int
+) -> tuple[Masses, Masses, float]:
+    """The atoms, the points to spread into a density, and how many draws the latter are worth."""
+    points, masses, ties, size = _tally(values, order, weights)
+    size = max(size / dependence, 1.0)
+    atomic = _towering(masses, ties)
+    if wish != UNDECIDED or _is_discrete(points, masses, ties, atomic, step):
+        for k in range(len(atomic)):
+            atomic[k] = wish != NO_ATOMS
+    atoms, (spread, shares) = _partition(points, masses, ties, atomic)
+    # A single point can be spread only over its rounding cell.
+    if len(spread) < (1 if step and wish == NO_ATOMS else 2):
+        if step and extremes(ties)[1] > 1:
+            _smooth_counts(points, masses, size)
+        return (points, masses), (spread[:0], shares[:0]), size
+    rest = _sum_and_squares(shares)[0]
+    for k in range(len(shares)):
+        shares[k] /= rest
+    return atoms, (spread, shares), max(size * rest, 2.0)
+
+
+@kernel
 def _tally(values: Floats, order: Ints, weights: Floats) -> tuple[Floats, Floats, Floats, float]:
     """The distinct values, their masses, how often each came, and the effective sample size."""
     points, masses, ties = np.empty(len(order)), np.empty(len(order)), np.empty(len(order))
-    size, point, mass, tied = np.uint64(0), values[order[0]], 0.0, 0.0
-    total, squares = _sum_and_squares(weights)
+    last, point, mass, tied = 0, values[order[0]], 0.0, 0.0
     for k in range(len(order)):
-        value, weight = values[np.uint64(order[k])], weights[np.uint64(order[k])]
+        value, weight = values[unsigned(order[k])], weights[unsigned(order[k])]
         if value != point:
-            size, point, mass, tied = size + np.uint64(1), value, 0.0, 0.0
+            last, point, mass, tied = last + 1, value, 0.0, 0.0
         mass, tied = mass + weight, tied + (weight > 0)
-        points[size], masses[size], ties[size] = point, mass, tied
-    distinct = int(size + np.uint64(1))
-    for k in range(distinct):
+        points[unsigned(last)], masses[unsigned(last)], ties[unsigned(last)] = point, mass, tied
+    total, squares = _sum_and_squares(weights)
+    for k in range(last + 1):
         masses[k] /= total
-    return points[:distinct], masses[:distinct], ties[:distinct], total**2 / squares
+    return points[: last + 1], masses[: last + 1], ties[: last + 1], total**2 / squares
 
 
 @vectorised
@@ -81,48 +102,53 @@ def _sum_and_squares(weights: Floats) -> tuple[float, float]:
 
 
 @kernel
-def _without_atoms(
+def _partition(
     points: Floats, masses: Floats, ties: Floats, atomic: Bools
-) -> tuple[Floats, Floats, float]:
-    """The other points that have weight, their shares of what is left, and how much that is."""
-    spread, shares, size = np.empty(len(points)), np.empty(len(points)), np.uint64(0)
+) -> tuple[Masses, Masses]:
+    """The points that are atomic, and the others that have any weight."""
+    atoms, others, found, left = np.empty((2, len(points))), np.empty((2, len(points))), 0, 0
     for k in range(len(points)):
-        if ties[k] > 0 and not atomic[k]:
-            spread[size], shares[size] = points[k], masses[k]
-            size += np.uint64(1)
-    rest = _sum_and_squares(shares[:size])[0]
-    for k in range(size):
-        shares[k] /= rest
-    return spread[:size], shares[:size], rest
+        if atomic[k]:
+            atoms[0, found], atoms[1, found] = points[k], masses[k]
+            found += 1
+        elif ties[k] > 0:
+            others[0, unsigned(left)], others[1, unsigned(left)] = points[k], masses[k]
+            left += 1
+    return (atoms[0, :found], atoms[1, :found]), (others[0, :left], others[1, :left])
+
+
+@kernel
+def _towering(masses: Floats, ties: Floats) -> Bools:
+    """Which points have more ties than rounding would give them."""
+    atomic, last = np.empty(len(ties), np.bool_), len(ties) - 1
+    for k in range(len(ties)):
+        atomic[k] = ties[k] >= LEAST_TIES
+    for k in range(len(ties)):
+        if atomic[k]:
+            neighbours = max(ties[k - 1] if k > 0 else 0.0, ties[k + 1] if k < last else 0.0)
+            atomic[k] = masses[k] >= HEAVY or ties[k] >= TOWERING * (neighbours + 1)
+    return atomic
 
 
 @vectorised
-def _find_atoms(points: Floats, masses: Floats, ties: Floats, step: float) -> Bools:
-    """Tell point masses from the ties that rounding makes."""
-    atomic, last = np.empty(len(points), np.bool_), len(points) - 1
-    for k in range(len(points)):
-        atomic[k] = ties[k] >= LEAST_TIES
-    for k in range(len(points)):
-        if atomic[k]:
-            below, above = ties[max(k - 1, 0)] * (k > 0), ties[min(k + 1, last)] * (k < last)
-            atomic[k] = masses[k] >= HEAVY or ties[k] >= TOWERING * (max(below, above) + 1)
+def _is_discrete(points: Floats, masses: Floats, ties: Floats, atomic: Bools, step: float) -> bool:
+    """Whether the other points are atoms too. A dry day is one, yet rainfall is not discrete."""
     rest = singles = distinct = 0.0
     for k in range(len(points)):
         rest += masses[k] * (not atomic[k])
         singles += masses[k] * (ties[k] == 1)
         distinct += ties[k] > 0
-    # Judge what is left: a dry day is an atom, but that does not make rainfall discrete.
-    low, high, reached = 0.0, 0.0, 0.0
-    for k in range(len(points) if step > 0 else 0):
-        if not atomic[k] and ties[k]:
-            low = points[k] if reached <= rest / 4 else low
-            high = points[k] if reached <= rest * 3 / 4 else high
-            reached += masses[k]
-    coarse = step > 0 and (rest < FEW_SINGLES or is_narrow(high - low, step))
-    repetitive = distinct <= FEW_VALUES and singles <= min(FEW_SINGLES, rest / 2)
+    if distinct <= FEW_VALUES and singles <= min(FEW_SINGLES, rest / 2):
+        return True
+    if step == 0:
+        return False
+    lower_quartile = upper_quartile = reached = 0.0
     for k in range(len(points)):
-        atomic[k] |= coarse or repetitive
-    return atomic
+        if ties[k] and not atomic[k]:
+            lower_quartile = points[k] if reached <= rest / 4 else lower_quartile
+            upper_quartile = points[k] if reached <= rest * 3 / 4 else upper_quartile
+            reached += masses[k]
+    return rest < FEW_SINGLES or is_narrow(upper_quartile - lower_quartile, step)
 
 
 @kernel

@@ -3,10 +3,14 @@
 The sample is reduced to cells, and each cell gets a biweight kernel. As in Abramson's rule, a
 kernel's width goes with the square root of the sample's spacing there. One common factor is
 chosen by leave-one-out likelihood. Kernels are reflected at the sample's ends, so a sharp edge
-stays sharp and a positive quantity stays positive, but for a faint tail.
+stays sharp and a positive quantity stays positive, but for a faint tail:
+
+    f(x) = Σᵢ weightᵢ / widthᵢ · biweight((x - centreᵢ) / widthᵢ)
+    density(x) = f(x) + f(2 · low - x) + f(2 · high - x)
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +20,7 @@ from densio.online.adaptive.numeric import ROUNDING, SMALLEST
 from densio.online.adaptive.polygon import Polygon
 
 CELLS = 40
-"""About so many, lighter towards the tails."""
+"""The sample makes about so many cells. Those towards the tails are lighter."""
 
 GAP = 10.0
 """A cell also ends at a gap this many times its mean spacing."""
@@ -25,6 +29,8 @@ PILOT_MASS = 0.25
 """The spacing at a cell is the distance within which this much of the sample lies."""
 
 FACTORS = np.array([4.0, 2.8, 2.0, 1.4, 1.0, 0.7, 0.5, 0.35, 0.25, 0.18, 0.12])
+"""The common factors that are tried, widest first."""
+
 TOLERANCE = 1.5
 """A narrower kernel is taken only if it gains this much log-likelihood."""
 
@@ -35,11 +41,25 @@ LEAST_HEIGHT = 0.025
 """In readings per spacing. This floor keeps one lone reading from widening every kernel."""
 
 KNOTS_PER_WIDTH = 8
+"""The polygon that stands for the density has so many knots to a kernel's half-width."""
+
 TAIL, BEYOND = 5, 0.2
 """So many knots past each end hold about a third of BEYOND readings' worth of mass."""
 
 FARTHEST = 1e100
 """In units of the sample's spread. Farther values are moved in, so that squares are finite."""
+
+
+class Cells(NamedTuple):
+    """The reduced sample."""
+
+    centres: Floats
+    weights: Floats
+    least_widths: Floats
+    """Of a kernel that hides the cell's extent, and the rounding of its readings."""
+    low: float
+    high: float
+    """The ends at which kernels are reflected."""
 
 
 def density(values: Floats, masses: Floats, size: float, step: float) -> Polygon:
@@ -54,6 +74,7 @@ def density(values: Floats, masses: Floats, size: float, step: float) -> Polygon
 def _smooth(
     values: Floats, masses: Floats, size: float, step: float
 ) -> tuple[float, float, Floats, Floats]:
+    """The arguments of the density's `Polygon`."""
     origin = values[len(values) // 2]
     spread = values[(3 * len(values)) // 4] - values[len(values) // 4]
     step = max(step, 2 * ROUNDING * abs(origin))
@@ -61,15 +82,10 @@ def _smooth(
     points = np.empty(len(values))
     for k in range(len(values)):
         points[k] = min(max((values[k] - origin) / unit, -FARTHEST), FARTHEST)
-    centres, weights, least = _cells(points, masses, step / unit)
-    spacings = _spacings(centres, weights, least, max(PILOT_MASS, 1.5 / size))
-    # The ends lie as far beyond the extremes as those lie beyond their neighbours.
-    inner, margin = min(2, len(points) - 1), step / unit / 2
-    low = points[0] - max((points[inner] - points[0]) / 2, margin)
-    high = points[-1] + max((points[-1] - points[-1 - inner]) / 2, margin)
-    widths = _widths(centres, weights, spacings, least, size, low, high)
-    knots = _knots(centres, widths, low, high)
-    heights = _heights(knots, centres, weights, widths, low, high)
+    cells = _cells(points, masses, step / unit)
+    widths = _widths(cells, _spacings(cells, max(PILOT_MASS, 1.5 / size)), size)
+    knots = _knots(cells, widths)
+    heights = _heights(knots, cells, widths)
     _add_tails(knots, heights, widths, size)
     return origin, unit, knots, heights
 
@@ -85,8 +101,8 @@ def _add_tails(knots: Floats, heights: Floats, widths: Floats, size: float) -> N
 
 
 @kernel
-def _cells(points: Floats, masses: Floats, step: float) -> tuple[Floats, Floats, Floats]:
-    """Each cell's mean, its mass, and the narrowest kernel that would hide its extent."""
+def _cells(points: Floats, masses: Floats, step: float) -> Cells:
+    """Group neighbours. A cell is full at a mass of π √(u (1 - u)) / CELLS, where u is its rank."""
     centres, weights, least = np.empty(len(points)), np.empty(len(points)), np.empty(len(points))
     size, first, start, below, mass, moment = 0, 0, points[0], 0.0, 0.0, 0.0
     for k in range(len(points)):
@@ -102,15 +118,20 @@ def _cells(points: Floats, masses: Floats, step: float) -> tuple[Floats, Floats,
             least[size] = max(1.5 * extent, 2 * step, resolution)
             size, first, start = size + 1, k + 1, following
             below, mass, moment = below + mass, 0.0, 0.0
-    return centres[:size], weights[:size], least[:size]
+    # The ends lie as far beyond the extremes as those lie beyond their neighbours.
+    inner = min(2, len(points) - 1)
+    low = points[0] - max(points[inner] - points[0], step) / 2
+    high = points[-1] + max(points[-1] - points[-1 - inner], step) / 2
+    return Cells(centres[:size], weights[:size], least[:size], low, high)
 
 
 @kernel
-def _spacings(centres: Floats, weights: Floats, least: Floats, mass: float) -> Floats:
-    """The geometric mean of each cell's own spacing and the typical one."""
+def _spacings(cells: Cells, mass: float) -> Floats:
+    """The geometric mean of the typical spacing and each cell's own, within which `mass` lies."""
+    centres, weights = cells.centres, cells.weights
     spacings, typical, last = np.empty(len(centres)), 0.0, len(centres) - 1
     for i in range(len(centres)):
-        left, right, held, reach = i, i, weights[i], least[i] / 3
+        left, right, held, reach = i, i, weights[i], cells.least_widths[i] / 3
         while (held < mass or left == right) and right - left < last:
             down = centres[i] - centres[left - 1] if left > 0 else np.inf
             up = centres[right + 1] - centres[i] if right < last else np.inf
@@ -130,48 +151,42 @@ def biweight(distance: float) -> float:
 
 
 @vectorised
-def _heights(
-    at: Floats, centres: Floats, weights: Floats, widths: Floats, low: float, high: float
-) -> Floats:
-    heights = np.empty(len(at))
-    for k in range(len(at)):
-        heights[k] = 0.0
+def _heights(at: Floats, cells: Cells, widths: Floats) -> Floats:
+    """The density at these points."""
+    centres, first, last = cells.centres, cells.low, cells.high
+    heights, per_width, scaled = np.empty(len(at)), np.empty(len(widths)), np.empty(len(widths))
     for i in range(len(centres)):
-        per_width, height = 1 / widths[i], weights[i] / widths[i]
-        for centre in centres[i], 2 * low - centres[i], 2 * high - centres[i]:
-            if low - widths[i] < centre < high + widths[i]:
-                for k in range(len(at)):
-                    heights[k] += height * biweight((at[k] - centre) * per_width)
+        per_width[i] = 1 / widths[i]
+        scaled[i] = cells.weights[i] * per_width[i]
+        first, last = min(first, centres[i] - widths[i]), max(last, centres[i] + widths[i])
+    for k in range(len(at)):
+        height = 0.0
+        for x in at[k], 2 * cells.low - at[k], 2 * cells.high - at[k]:
+            if first <= x <= last:  # Elsewhere, f is 0.
+                for i in range(len(centres)):
+                    height += scaled[i] * biweight((x - centres[i]) * per_width[i])
+        heights[k] = height
     return heights
 
 
 @kernel
-def _widths(
-    centres: Floats,
-    weights: Floats,
-    spacings: Floats,
-    least: Floats,
-    size: float,
-    low: float,
-    high: float,
-) -> Floats:
+def _widths(cells: Cells, spacings: Floats, size: float) -> Floats:
     """The kernels' half-widths, by the factor that best predicts each reading from the others."""
-    widths, best, most = np.empty(len(centres)), FACTORS[0], -np.inf
+    chosen, most = spacings, -np.inf
     for factor in FACTORS:
-        for i in range(len(centres)):
-            widths[i] = max(factor * spacings[i], least[i])
-        heights, score = _heights(centres, centres, weights, widths, low, high), 0.0
-        for i in range(len(centres)):
-            own = min(1 / size, weights[i]) * biweight(0.0) / widths[i]
+        widths = np.empty(len(spacings))
+        for i in range(len(widths)):
+            widths[i] = max(factor * spacings[i], cells.least_widths[i])
+        heights, score = _heights(cells.centres, cells, widths), 0.0
+        for i, weight in enumerate(cells.weights):
+            own = min(1 / size, weight) * biweight(0.0) / widths[i]
             others = max(heights[i] - own, LEAST_HEIGHT / size / spacings[i])
-            score += size * weights[i] * math.log(others)
-        if score > most + TOLERANCE:
-            best, most = factor, score
+            score += size * weight * math.log(others)
+        if factor == FACTORS[0] or score > most + TOLERANCE:
+            chosen, most = widths, score
         elif score < most - HOPELESS:
             break
-    for i in range(len(centres)):
-        widths[i] = max(best * spacings[i], least[i])
-    return widths
+    return chosen
 
 
 @leaf
@@ -179,20 +194,21 @@ def _narrowest(centres: Floats, widths: Floats, at: float, high: float) -> tuple
     """The narrowest kernel's width at a point, infinite in a gap, and how far it stays so."""
     width, until = np.inf, high
     for i in range(len(centres)):
-        if centres[i] - widths[i] <= at < centres[i] + widths[i] and widths[i] < width:
+        if widths[i] < width and centres[i] - widths[i] <= at < centres[i] + widths[i]:
             width, until = widths[i], min(centres[i] + widths[i], high)
     for i in range(len(centres)):
-        if at < centres[i] - widths[i] < until and widths[i] < width:
+        if widths[i] < width and at < centres[i] - widths[i] < until:
             until = centres[i] - widths[i]
     return width, until
 
 
 @kernel
-def _knots(centres: Floats, widths: Floats, low: float, high: float) -> Floats:
+def _knots(cells: Cells, widths: Floats) -> Floats:
     """Steps across the kernels, each a fraction of the narrowest one there. Gaps take one step.
 
     Room is left at both ends for the tails.
     """
+    centres, low, high = cells.centres, cells.low, cells.high
     room = TAIL + 2 * (KNOTS_PER_WIDTH + 2) * len(centres)
     knots, size, at = np.empty(room + 1 + TAIL), TAIL, low
     while at < high and size < room:

@@ -4,6 +4,7 @@ import numpy as np
 
 from densio.arrays import Floats, Ints
 from densio.compiled import kernel
+from densio.online.adaptive.numeric import unsigned
 
 INDEX_MASK = 2**11 - 1
 """`order_of` takes up to 2,048 values."""
@@ -36,7 +37,7 @@ def _indices(keys: Floats, values: Floats) -> Ints:
         if values[t] < greatest:
             while place > 0 and values[order[place - 1]] > values[t]:
                 order[place], place = order[place - 1], place - 1
-        order[np.uint64(place)], greatest = t, max(greatest, values[t])
+        order[unsigned(place)], greatest = t, max(greatest, values[t])
     return order
 
 
