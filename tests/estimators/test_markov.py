@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import densio
+from densio.online.states import Bins, Numbers
 
 TRUE_MATRIX = np.array([[0.7, 0.2, 0.1], [0.3, 0.3, 0.4], [0.05, 0.45, 0.5]])
 
@@ -41,10 +42,10 @@ def total_variation(p, q):
 @given(
     st.lists(st.integers(0, 5), min_size=1, max_size=250),
     st.sampled_from([None, 1.5, 40]),
-    st.sampled_from([1, 5]),
+    st.sampled_from([1, 2, 4, 9]),
 )
 def test_matches_the_equations(readings, half_life, apart):
-    readings, size = [apart * reading for reading in readings], 6 * apart  # One block, or four.
+    readings, size = [apart * reading for reading in readings], 6 * apart  # 1 to 7 blocks.
     model = densio.Markov(states=range(size), half_life=half_life)
     model.update(readings)
     a, p = as_printed(readings, size, half_life)
@@ -215,3 +216,12 @@ def test_tails_are_sums_over_the_row_of_the_last_state(labelled):
         sides = 2 * min(row[: now + 1].sum(), row[now:].sum(), 0.5)
         expected = row[row <= row[now]].sum() if labelled else sides
         assert model.update([states[now]])[0] == pytest.approx(expected, abs=1e-12)
+
+
+@given(st.lists(st.integers(-30, 30), min_size=1, unique=True), st.sampled_from([0.5, 1, 1e300]))
+def test_a_reading_is_located_as_by_a_search(points, unit):
+    points, readings = np.sort(points) * unit, np.arange(-32, 32, 0.5) * unit
+    _, found = Bins(points).locate(readings, learn=False)
+    np.testing.assert_array_equal(found, np.searchsorted(points, readings))
+    _, found = Numbers(points).locate(points[::-1], learn=False)
+    assert found.tolist() == list(reversed(range(len(points))))

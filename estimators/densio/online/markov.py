@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from densio.arrays import Floats, Ints
+from densio.arrays import Floats
 from densio.distribution import Distribution
 from densio.online import blocks, recursion
 from densio.online.model import ABSENT, Arrays, Chain, OnlineModel, Readings, Trace, require_layout
-from densio.online.recursion import AVERAGE, EXITS, PROBABILITIES, SCALARS, VECTORS, VISITS
+from densio.online.recursion import AVERAGE, EXITS, PROBABILITIES, SCALARS, VECTORS, VISITS, fold
 from densio.online.states import MAX_STATES, Bins, Labels, Numbers, StateSpace
 
 
@@ -52,7 +52,7 @@ class Markov(OnlineModel):
 
     @property
     def count(self) -> int:
-        return int(self._scalars.item(0)[0])
+        return int(self._scalars["count"][0])
 
     @property
     def states(self) -> list[Any]:
@@ -60,20 +60,16 @@ class Markov(OnlineModel):
         return list(self._space.names)
 
     def update(self, values: Readings) -> Floats:
-        return self._fold(self._space.index(values, not self.frozen))
+        return self.trace(values)[0]
 
     def trace(self, values: Readings) -> Trace:
-        if not self.labelled:
-            return super().trace(values)
-        states = self._space.index(values, not self.frozen)
-        return self._fold(states), np.where(states == recursion.MISSING, np.nan, states), ABSENT
-
-    def _fold(self, states: Ints) -> Floats:
-        learn = not self.frozen
-        if len(self._space.names) > len(self._padded_counts):
+        space, learn = self._space, not self.frozen
+        numbers, states = space.locate(values, learn)
+        if len(space.names) > len(self._padded_counts):
             self._lay_out(self._padded_vectors, self._padded_counts)
-        memory = self._scalars, self._padded_vectors, self._padded_counts
-        return recursion.fold(*memory, states, self._half_life, self._space.ordered, learn)
+        vectors, counts, half_life = self._padded_vectors, self._padded_counts, self._half_life
+        tails = fold(self._scalars, vectors, counts, states, half_life, space.ordered, learn)
+        return tails, numbers, ABSENT
 
     def _lay_out(self, vectors: Floats, counts: Floats) -> None:
         """Copy the tables into padded ones with room for all states."""

@@ -24,10 +24,17 @@ MISSING, UNKNOWN = -1, -2
 """The state index of a missing reading, and of a label that a frozen model has never seen."""
 
 # The rows of `vectors`. Each has one entry a state, and is padded to whole blocks.
-VECTORS = ("probabilities", "average", "visits", "exits", "gap_exits", "gap_entries")
+VECTORS = (
+    "probabilities",  # P(k)
+    "average",  # of P(k) over the last steps
+    "visits",  # readings in each state
+    "exits",  # transitions from it: the sum of its row of counts
+    "gap_exits",  # gaps that began after it
+    "gap_entries",  # gaps that ended in it
+)
 PROBABILITIES, AVERAGE, VISITS, EXITS, GAP_EXITS, GAP_ENTRIES = range(len(VECTORS))
-SHARES, FLOW, PLACES, ROWS = range(len(VECTORS), len(VECTORS) + 4)
-"""Two more rows are scratch, and the last holds each state's index."""
+SHARES, PLACES, ROWS = range(len(VECTORS), len(VECTORS) + 3)
+"""Two more rows are not stored: P(k) divided by all exits, and the numbers 0, 1, 2 and so on."""
 
 SCALARS = np.dtype(
     [
@@ -44,10 +51,10 @@ AVERAGED_STEPS = 64
 HEAVIEST = 1e50
 """Counts are scaled back down when the newest weighs this much."""
 
-_UNITS = np.eye(BLOCK)
-
 NEGLIGIBLE = 1e-100
 """Smaller numbers become 0 before they reach the subnormals, where arithmetic is slow."""
+
+_IDENTITY = np.eye(BLOCK)
 
 
 @kernel
@@ -73,13 +80,9 @@ def fold(
                 tails[k] = 0.0
             now["in_gap"] = 1
             continue
-        size = max(size, (state // BLOCK + 1) * BLOCK)
+        size = max(size, state + 1)
         if now["count"] >= WARM_UP:
-            if vectors[EXITS, now["last"]] > 0 and not now["in_gap"]:
-                tails[k] = _tail(vectors, counts, now["last"], size, state, ordered)
-            else:
-                row = AVERAGE if now["in_gap"] else VISITS
-                tails[k] = _tail(vectors, vectors, row, size, state, ordered)
+            tails[k] = _tail(now, vectors, counts, size, state, ordered)
         if learn:
             now["weight"] *= growth
             if now["weight"] > HEAVIEST:
@@ -87,38 +90,57 @@ def fold(
                 now["weight"] = 1.0
             _count(now, vectors, counts, state)
             _propagate(vectors, counts, size)
-            _settle(vectors, size, rate=max(2 / (now["count"] + 1), least_rate))
+            _average(vectors, size, rate=max(2 / (now["count"] + 1), least_rate))
         now["last"], now["in_gap"] = state, 0
     return tails
 
 
 @leaf
 def _used_size(vectors: Floats) -> int:
-    """Up to the last block with a state in use. The others hold only zeros, and can be skipped."""
-    for j in range(vectors.shape[1] - BLOCK, -1, -BLOCK):
-        if total(
-            load(vectors, PROBABILITIES, j) + load(vectors, AVERAGE, j) + load(vectors, VISITS, j)
-        ):
-            return j + BLOCK
+    """The states up to the last in use. The others hold only zeros, and can be skipped."""
+    for j in range(vectors.shape[1] - 1, -1, -1):
+        if vectors[PROBABILITIES, j] + vectors[AVERAGE, j] + vectors[VISITS, j]:
+            return j + 1
     return 0
 
 
 @leaf
-def _tail(vectors: Floats, table: Floats, row: int, size: int, state: int, ordered: bool) -> float:
-    """Twice the lesser side, ties included; for labels, the mass of all that are no likelier."""
-    own, inside, outside = table[row, state], full(0), full(0)
+def _tail(
+    now: np.void, vectors: Floats, counts: Floats, size: int, state: int, ordered: bool
+) -> float:
+    """The tail probability of this state, under the forecast made before it."""
+    if now["in_gap"]:
+        table, row = vectors, AVERAGE
+    elif vectors[EXITS, now["last"]] > 0:
+        table, row = counts, now["last"]
+    else:
+        table, row = vectors, VISITS
     if ordered:
-        for j in range(0, size, BLOCK):
-            weights, places = load(table, row, j), load(vectors, PLACES, j)
-            inside += if_above(full(state), places, weights)
-            outside += if_above(places, full(state), weights)
-        below, above = total(inside), total(outside)
-        return float(min(2 * (min(below, above) + own) / (below + own + above), 1.0))
+        return _tail_of_number(table, row, size, state, vectors)
+    return _tail_of_label(table, row, size, state)
+
+
+@leaf
+def _tail_of_number(table: Floats, row: int, size: int, state: int, vectors: Floats) -> float:
+    """2 min(P(X ≤ state), P(X ≥ state)), for the law in proportion to this row."""
+    lower = higher = full(0)
+    for j in range(0, size, BLOCK):
+        weights, places = load(table, row, j), load(vectors, PLACES, j)
+        lower += if_above(full(state), places, weights)
+        higher += if_above(places, full(state), weights)
+    below, own, above = total(lower), table[row, state], total(higher)
+    return float(min(2 * (min(below, above) + own) / (below + own + above), 1.0))
+
+
+@leaf
+def _tail_of_label(table: Floats, row: int, size: int, state: int) -> float:
+    """The mass of all labels that are no likelier, for the law in proportion to this row."""
+    likelier = others = full(0)
     for j in range(0, size, BLOCK):
         weights = load(table, row, j)
-        likelier = if_above(weights, full(own), weights)
-        inside, outside = inside + (weights - likelier), outside + likelier
-    return float(total(inside) / (total(inside) + total(outside)))
+        heavier = if_above(weights, full(table[row, state]), weights)
+        likelier, others = likelier + heavier, others + (weights - heavier)
+    return float(total(others) / (total(others) + total(likelier)))
 
 
 @leaf
@@ -140,15 +162,13 @@ def _count(now: np.void, vectors: Floats, counts: Floats, state: int) -> None:
 @leaf
 def _add(table: Floats, row: int, column: int, weight: float) -> None:
     """As a whole block: reading a block just after one number of it was written stalls the CPU."""
-    first = column // BLOCK * BLOCK
-    store(
-        table, row, first, load(table, row, first) + full(weight) * load(_UNITS, column % BLOCK, 0)
-    )
+    first, addend = column // BLOCK * BLOCK, full(weight) * load(_IDENTITY, column % BLOCK, 0)
+    store(table, row, first, load(table, row, first) + addend)
 
 
 @leaf
 def _propagate(vectors: Floats, counts: Floats, size: int) -> None:
-    """Eqs. 22 and 23: FLOW = P(k) A(k)."""
+    """Eqs. 22 and 23, as P(k+1) = (P(k) / exits) counts, and the two cases that they leave open."""
     zero = never_left = into_gaps = full(0)
     for i in range(0, size, BLOCK):
         mass, gap_exits = load(vectors, PROBABILITIES, i), load(vectors, GAP_EXITS, i)
@@ -157,43 +177,57 @@ def _propagate(vectors: Floats, counts: Floats, size: int) -> None:
         store(vectors, SHARES, i, shares)
         never_left += mass - if_above(exits, zero, mass)
         into_gaps += shares * gap_exits
-    for j in range(0, size, BLOCK):
-        flow = zero
-        for first in range(0, size, BLOCK):
-            part = zero  # Summed apart, so that blocks need not wait for each other.
-            for offset in range(BLOCK):
-                row = np.uint64(first + offset)  # Unsigned: no test for a negative index.
-                part += full(vectors[SHARES, row]) * load(counts, row, j)
-            flow += part
-        store(vectors, FLOW, j, flow)
+    _multiply(vectors, counts, size)
     if total(never_left + into_gaps) > 0:
         _spread(vectors, size, total(never_left), VISITS)
         _spread(vectors, size, total(into_gaps), GAP_ENTRIES)
 
 
 @leaf
+def _multiply(vectors: Floats, counts: Floats, size: int) -> None:
+    """PROBABILITIES = SHARES @ counts. Loads bound its speed, so a share serves three blocks."""
+    for left in range(0, size, 3 * BLOCK):
+        middle, right = left + BLOCK, left + 2 * BLOCK
+        left_sum = middle_sum = right_sum = full(0)
+        for i in range(size):
+            share = full(vectors[SHARES, np.uint64(i)])  # Unsigned: no test for a negative index.
+            left_sum += share * load(counts, i, left)
+            if middle < size:
+                middle_sum += share * load(counts, i, middle)
+            if right < size:
+                right_sum += share * load(counts, i, right)
+        store(vectors, PROBABILITIES, left, left_sum)
+        if middle < size:
+            store(vectors, PROBABILITIES, middle, middle_sum)
+        if right < size:
+            store(vectors, PROBABILITIES, right, right_sum)
+
+
+@leaf
 def _spread(vectors: Floats, size: int, mass: float, row: int) -> None:
-    """Add this mass to the flow, in proportion to a row."""
+    """Add this mass to P(k), in proportion to a row."""
     weights = full(0)
     for j in range(0, size, BLOCK):
         weights += load(vectors, row, j)
     per_weight = full(mass / max(total(weights), NEGLIGIBLE))
     for j in range(0, size, BLOCK):
-        store(vectors, FLOW, j, load(vectors, FLOW, j) + per_weight * load(vectors, row, j))
+        addend = per_weight * load(vectors, row, j)
+        store(vectors, PROBABILITIES, j, load(vectors, PROBABILITIES, j) + addend)
 
 
 @leaf
-def _settle(vectors: Floats, size: int, rate: float) -> None:
-    """Make the flow the new P(k), and take it into the running average."""
+def _average(vectors: Floats, size: int, rate: float) -> None:
+    """average += rate (P(k) - average), and what is negligible in either becomes 0."""
     for j in range(0, size, BLOCK):
-        flow, average = load(vectors, FLOW, j), load(vectors, AVERAGE, j)
-        average += full(rate) * (flow - average)
-        store(vectors, PROBABILITIES, j, if_above(flow, full(NEGLIGIBLE), flow))
+        mass, average = load(vectors, PROBABILITIES, j), load(vectors, AVERAGE, j)
+        average += full(rate) * (mass - average)
+        store(vectors, PROBABILITIES, j, if_above(mass, full(NEGLIGIBLE), mass))
         store(vectors, AVERAGE, j, if_above(average, full(NEGLIGIBLE), average))
 
 
 @leaf
 def _scale_down(vectors: Floats, counts: Floats, weight: float) -> None:
+    """Divide all that was counted by `weight`."""
     for table in counts, vectors[VISITS:SHARES]:
         for i in range(table.shape[0]):
             for j in range(table.shape[1]):

@@ -25,8 +25,11 @@ class StateSpace(ABC):
     ordered = True
 
     @abstractmethod
-    def index(self, values: Readings, learn: bool) -> Ints:
-        """Each reading's state, or MISSING. Raises ValueError, unchanged, if one has no state."""
+    def locate(self, values: Readings, learn: bool) -> tuple[Floats, Ints]:
+        """The readings as numbers (NaN if missing), and the index of each one's state, or MISSING.
+
+        Raises ValueError, and learns nothing, if a reading has no state.
+        """
 
     def law(self, probabilities: Floats) -> Distribution:
         return Distribution(atoms=dict(zip(self.names, probabilities.tolist(), strict=True)))
@@ -47,7 +50,7 @@ class Numbers(StateSpace):
         _require_rising(self._points, "states must be distinct, finite numbers.")
         self.names = [_plain(point) for point in self._points.tolist()]
 
-    def index(self, values: Readings, learn: bool) -> Ints:
+    def locate(self, values: Readings, learn: bool) -> tuple[Floats, Ints]:
         return _locate_all(values, self._points, exact=True)
 
 
@@ -62,12 +65,11 @@ class Bins(StateSpace):
         self.names = [f"({low}, {high}]" for low, high in pairwise(bounds)]
         self.names.append(f"({bounds[-1]}, inf)")
 
-    def index(self, values: Readings, learn: bool) -> Ints:
-        values = as_readings(values)
-        states = _locate_all(values, self._edges, exact=False)
+    def locate(self, values: Readings, learn: bool) -> tuple[Floats, Ints]:
+        readings, states = _locate_all(values, self._edges, exact=False)
         if learn:
-            _widen(self._extremes, values)
-        return states
+            _widen(self._extremes, readings)
+        return readings, states
 
     def law(self, probabilities: Floats) -> Distribution:
         edges = np.concatenate((self._extremes[:1], self._edges, self._extremes[1:]))
@@ -102,7 +104,7 @@ class Labels(StateSpace):
             raise ValueError("states must be distinct.")
         self.names = list(self._indices)
 
-    def index(self, values: Readings, learn: bool) -> Ints:
+    def locate(self, values: Readings, learn: bool) -> tuple[Floats, Ints]:
         readings = require_flat(np.atleast_1d(np.asarray(values, dtype=object)))
         labels = readings.tolist()
         distinct = dict.fromkeys(labels)
@@ -116,7 +118,8 @@ class Labels(StateSpace):
         if learn:
             self._add(new)
         indices = {label: self._indices.get(label, UNKNOWN) for label in distinct} | missing
-        return np.fromiter(map(indices.__getitem__, labels), np.int64, len(labels))
+        states = np.fromiter(map(indices.__getitem__, labels), np.int64, len(labels))
+        return np.where(states == MISSING, np.nan, states), states
 
     def _add(self, labels: list[str]) -> None:
         if len(self.names) + len(labels) > MAX_STATES:
@@ -149,27 +152,34 @@ def _require_rising(points: Floats, complaint: str) -> None:
         raise ValueError(complaint)
 
 
-def _locate_all(values: Readings, points: Floats, exact: bool) -> Ints:
+def _locate_all(values: Readings, points: Floats, exact: bool) -> tuple[Floats, Ints]:
     readings = as_readings(values)
     states = np.empty(len(readings), dtype=np.int64)
     located = _locate(readings, points, exact, states)
     if located < len(readings):
         fault = "not one of the declared states" if exact else "not finite"
         raise ValueError(f"Reading {located} is {readings[located]}, which is {fault}.")
-    return states
+    return readings, states
 
 
 @kernel
 def _locate(values: Floats, points: Floats, exact: bool, states: Ints) -> int:
-    """Write into `states` how many points lie below each value, up to one that has no state."""
+    """Write into `states` how many points lie below each value, and return how many were written.
+
+    It stops at a value that is infinite, or that is none of the points although `exact` asks so.
+    """
+    last = len(points) - 1
     for k, value in enumerate(values):
-        below = 0
-        for i in range(len(points)):  # So few that counting beats a search's missed branches.
-            below += points[i] < value
         if np.isnan(value):
-            below = MISSING
-        elif np.isinf(value) or (exact and points[min(below, len(points) - 1)] != value):
-            return k
+            states[k] = MISSING
+            continue
+        below = int(min(max(value - points[0], 0), last))  # Right if the points are 1 apart.
+        if points[below] != value:
+            below = 0
+            for i in range(len(points)):  # So few that counting beats a search's missed branches.
+                below += points[i] < value
+            if np.isinf(value) or (exact and points[min(below, last)] != value):
+                return k
         states[k] = below
     return len(values)
 
