@@ -4,14 +4,23 @@ import math
 from collections import Counter
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import densio
-from densio_service.readings import Batch
+from densio_service.readings import Batch, batch_of
 from densio_service.streams.declaration import Declaration
 from densio_service.streams.outcomes import Tally
-from densio_service.streams.records import Point, Write, decode_snapshot, encode
+from densio_service.streams.records import (
+    Entry,
+    Point,
+    Write,
+    decode_entry,
+    decode_snapshot,
+    encode,
+    encode_entry,
+)
 from densio_service.streams.stream import LARGE_BATCH, LOT, Stream
 
 KEEP, STATES = 4, [0, 1, 2]
@@ -63,14 +72,31 @@ def test_screening_follows_the_rules(writes):
     np.testing.assert_equal(stream.model.arrays(), model.arrays())
 
 
-def test_a_batch_learned_in_lots_gives_the_same_stream():
+@pytest.mark.parametrize("has_labels", [False, True])
+def test_a_batch_learned_in_lots_gives_the_same_stream_and_scores(has_labels, monkeypatch):
     values = np.random.default_rng(0).normal(size=LARGE_BATCH + 5)
     values[[LOT, 2 * LOT + 1]] = 99, np.nan
-    whole, in_lots = Stream(Declaration(), 0.0), Stream(Declaration(), 0.0)
-    for stream, scores in (whole, True), (in_lots, False):
+    cells = [f"{x:.0f}x" if has_labels and x == x else x for x in values.tolist()]
+    batch = batch_of(cells, np.random.default_rng(1).permutation(len(values)) - 1e4)
+
+    def outcome():
+        stream = Stream(Declaration(), 0.0)
         stream.use_default(1)
-        assert stream.write(Write("s", Batch(values), scores=scores), 1.0).count == len(values) - 1
-        assert stream.defer(Point("s", 0.5, math.nan), 2.0)
-    assert (in_lots.has_lots, whole.has_lots) == (True, False)
-    assert encode(in_lots.snapshot()) == encode(whole.snapshot())
-    assert whole.incidents.events
+        receipt = stream.write(Write("s", batch, scores=True), 1.0)
+        stream.defer(Point("s", 0.5, math.nan), 2.0)
+        return stream.has_lots, encode(stream.snapshot()), encode(receipt), stream.incidents.events
+
+    in_lots = outcome()
+    monkeypatch.setattr("densio_service.streams.stream.LARGE_BATCH", len(values))
+    whole = outcome()
+    assert (in_lots[0], whole[0]) == (True, False)
+    assert in_lots[1:] == whole[1:]
+    assert whole[3]
+
+
+@given(st.lists(st.sampled_from([0.0, -0.0, 0.5, -32768.0, 32767.0, 32768.0, math.inf, math.nan])))
+def test_the_log_keeps_every_bit_of_a_batch(odd):
+    values = np.concatenate([np.arange(1000.0) % 21, odd])
+    logged = encode_entry(Entry(0.0, [Write("s", Batch(values))]))
+    assert decode_entry(logged).commands[0].batch.values.tobytes() == values.tobytes()
+    assert odd or len(logged) < values.nbytes / 3

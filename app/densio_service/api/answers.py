@@ -8,8 +8,9 @@ from typing import Any
 import msgspec
 
 from densio_service import limits
+from densio_service.api.receipts import Reply, reply_to, unless_futile
 from densio_service.api.wire import Wire
-from densio_service.api.writes import PendingReply, Reply, reply_to, unless_futile
+from densio_service.api.writes import PendingReply
 from densio_service.errors import Problem, internal_error
 from densio_service.streams.outcomes import Result
 
@@ -36,7 +37,10 @@ class Answers:
         return len(self._owed) < UNANSWERED
 
     async def make_room(self, size: int) -> None:
-        """Count a message of this size, and wait if too many, or too much, is unanswered."""
+        """Count a message of this size, and wait if too many, or too much, is unanswered.
+
+        So no message overtakes a write that is long enough to be queued in turns.
+        """
         self._bytes_ahead += size
         if self._owed and not (self.has_room() and self._bytes_ahead <= limits.SMALL_BYTES):
             self._all_sent = asyncio.get_running_loop().create_future()

@@ -18,6 +18,9 @@ GZIP_FRAMING = 16 + zlib.MAX_WBITS
 BYTES_A_STEP = 2**18
 """Inflating this much holds up other requests for about a millisecond."""
 
+PARSED_IN_A_THREAD = 2**18
+"""Bytes from which parsing a body would hold up other requests."""
+
 
 def is_float64(headers: Headers) -> bool:
     is_json = headers.get(b"content-type") == b"application/json"  # the usual, and told sooner

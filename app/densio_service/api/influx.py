@@ -7,8 +7,10 @@ from urllib.parse import parse_qs
 from fastapi import APIRouter, Query, Request, Response
 
 from densio_service import limits
+from densio_service.api.bodies import PARSED_IN_A_THREAD
+from densio_service.api.receipts import Reply, unless_futile
 from densio_service.api.service import Service, TheService
-from densio_service.api.writes import Reply, unless_futile, write_rows
+from densio_service.api.writes import write_rows
 from densio_service.errors import Problem
 from densio_service.formats import line_protocol
 from densio_service.formats.line_protocol import Lines
@@ -17,9 +19,6 @@ router = APIRouter(tags=["InfluxDB"])
 
 VERSION = {"x-influxdb-version": "2.7-densio"}
 """Clients look for this header, and some for a 2 in it."""
-
-PARSED_IN_A_THREAD = 2**20
-"""Bytes from which parsing would hold up other clients."""
 
 LINES_NAMED = 3
 

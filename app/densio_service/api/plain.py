@@ -1,5 +1,6 @@
 """The hot routes. They skip FastAPI, whose handling costs several times what a write does."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,18 +9,18 @@ from typing import Any
 import msgspec
 from pydantic import BaseModel, TypeAdapter
 
-from densio_service.api.bodies import Headers, idempotency_key, is_float64
+from densio_service.api.bodies import PARSED_IN_A_THREAD, Headers, idempotency_key, is_float64
+from densio_service.api.receipts import unless_futile
 from densio_service.api.schemas import States, StreamLaw, Transitions
 from densio_service.api.service import Service
 from densio_service.api.tables import WrittenFromTable
 from densio_service.api.writes import (
     BatchOptions,
     WriteOptions,
-    unless_futile,
     write_one,
     write_rows,
 )
-from densio_service.formats import float64, json
+from densio_service.formats import float64, json, long_json
 from densio_service.laws import Where
 from densio_service.options import Options
 from densio_service.streams.questions import Show
@@ -50,8 +51,10 @@ async def _observe(
 ) -> bytes:
     if is_float64(headers):
         batch = float64.read_batch(body, options.timed, options.precision)
+    elif len(body) < PARSED_IN_A_THREAD:
+        batch = json.read_batch(body, options.precision)
     else:
-        batch = json.to_one_batch(json.parse(json.READINGS, body), options.precision)
+        batch = await asyncio.to_thread(long_json.read_batch, body, options.precision)
     reply = write_one(service.streams, name, batch, idempotency_key(headers), options.scores)
     return msgspec.json.encode(unless_futile(await reply()))
 
@@ -59,7 +62,10 @@ async def _observe(
 async def _observe_many(
     service: Service, _: str, options: WriteOptions, headers: Headers, body: bytes
 ) -> bytes:
-    rows = json.to_rows(json.parse(json.ROWS, body), options.precision)
+    if len(body) < PARSED_IN_A_THREAD:
+        rows = json.read_rows(body, options.precision)
+    else:
+        rows = await asyncio.to_thread(long_json.read_rows, body, options.precision)
     reply = write_rows(service.streams, rows, idempotency_key(headers), options.scores)
     return msgspec.json.encode(unless_futile(await reply()))
 

@@ -11,14 +11,14 @@ from densio_service.api.access import Role
 from densio_service.api.answers import MessageId
 from densio_service.api.parameters import StreamName, read_options
 from densio_service.api.pushes import Interest, Subscribe, subscribe, watch_job, watch_stream
+from densio_service.api.receipts import Reply
 from densio_service.api.service import Service, TheService
 from densio_service.api.session import Envelope, Frame, Session
 from densio_service.api.writes import (
     BatchOptions,
     PendingReply,
-    Reply,
     WriteOptions,
-    command_for,
+    point_for,
     write_one,
     write_rows,
 )
@@ -125,7 +125,7 @@ def _recognise(
             return None
         time = None if reading.time is None else read_time(reading.time, options.precision)
         key = None if reading.id is None else str(reading.id)
-        return reading.id, command_for(name, reading.value, time, key)
+        return reading.id, point_for(name, reading.value, time, key)
     except (msgspec.DecodeError, UnicodeError, Problem):
         return None
 

@@ -16,9 +16,10 @@ from starlette.types import Receive
 
 from densio_service import limits
 from densio_service.api.bodies import Headers, copy_body, idempotency_key, media_type, peek
+from densio_service.api.receipts import Reply, unless_futile
 from densio_service.api.schemas import Written
 from densio_service.api.service import Service
-from densio_service.api.writes import Reply, WriteOptions, unless_futile, until_learned, write_many
+from densio_service.api.writes import WriteOptions, write_many
 from densio_service.errors import Problem
 from densio_service.formats.tables import Table, TableOptions, read_table, recognition
 from densio_service.formats.tables.table import READINGS_A_PIECE, Part, unreadable_time
@@ -144,7 +145,6 @@ async def _learn(streams: LocalStreams, table: Table, key: str | None, scores: b
         except Problem as problem:
             raise outcome.interrupted(problem) from None
         outcome.add(piece, reply)
-        await until_learned(streams, [part.stream for part in piece])
     counts = await streams.read_all(CountReadings(table.streams))
     return unless_futile(outcome.reply(sum(map(int, counts))))
 

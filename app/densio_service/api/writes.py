@@ -1,24 +1,25 @@
-"""From readings to a reply: the steps that every door shares.
+"""From readings to commands: the step that every door shares.
 
-Each function queues its write before it returns, so writes keep the order of the calls, and gives
-back a function that waits for the reply.
+Each `write_*` queues its commands before it returns, so writes keep the order of the calls, and
+gives back a function that waits for the reply. The exception is a write of more than ROWS_AT_ONCE
+rows, which that function queues in turns.
 """
 
+import asyncio
 import struct
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from http import HTTPStatus
-from itertools import compress
+from itertools import chain, compress
 from math import nan
 from operator import not_
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
 from pydantic import Field
 
-from densio_service.errors import Problem
+from densio_service.api.receipts import Part, Reply, all_rejected, merged, reply_to
+from densio_service.errors import Problem, Unchanged, unknown_outcome
 from densio_service.formats.cells import Precision
 from densio_service.options import Options
 from densio_service.readings import (
@@ -32,16 +33,19 @@ from densio_service.readings import (
 )
 from densio_service.streams.keys import seal
 from densio_service.streams.local import LocalStreams
-from densio_service.streams.outcomes import REASONS_GIVEN, Receipt, Result, Tally, plain_counts
+from densio_service.streams.outcomes import Receipt, Result, Tally, plain_counts
 from densio_service.streams.questions import CountReadings
 from densio_service.streams.records import Point, Write, encode
 from densio_service.streams.stream import LARGE_BATCH
 
-Reply = dict[str, Any]
 PendingReply = Callable[[], Awaitable[Reply]]
 
+ROWS_AT_ONCE = 20_000
+
+READINGS_A_TURN, READINGS_LIKE_A_COMMAND = 5000, 50
+"""A turn takes a few milliseconds. Each command costs as much as so many more readings."""
+
 DOUBLE = struct.Struct("d")
-ONE_ACCEPTED: Reply = {"accepted": 1, "duplicate": 0, "missing": 0, "stale": 0, "rejected": 0}
 
 
 class WriteOptions(Options):
@@ -53,7 +57,24 @@ class BatchOptions(WriteOptions):
     timed: bool = Field(False, description="Float64 bytes come in pairs: time, then value.")
 
 
-def command_for(name: str, value: float, time: float | None, key: str | None) -> Point:
+class Plan(NamedTuple):
+    """A write to many streams, as one command for each."""
+
+    commands: Sequence[Point | Write]
+    positions: Iterable[list[int]]
+    """Of each command's readings, in the write."""
+    misnamed: Sequence[Part] = ()
+    scores_wanted: int | None = None
+    seal: bytes = b""
+
+    def reply(self, results: list[Result]) -> Reply:
+        if not self.misnamed and self.scores_wanted is None and (counts := plain_counts(results)):
+            return reply_to(Receipt(Tally(accepted=len(counts)), sum(counts), {}))
+        parts = chain(zip(results, self.positions, strict=True), self.misnamed)
+        return reply_to(merged(parts, self.scores_wanted))
+
+
+def point_for(name: str, value: float, time: float | None, key: str | None) -> Point:
     """For one number without scores. Its seal is that of a `Batch` of it."""
     if key is None:
         return Point(name, value, nan if time is None else time)
@@ -64,163 +85,134 @@ def command_for(name: str, value: float, time: float | None, key: str | None) ->
 def write_one(
     streams: LocalStreams, name: str, batch: Batch, key: str | None, scores: bool
 ) -> PendingReply:
-    command: Point | Write
-    if len(batch.values) == 1 and not (batch.labels or scores):
-        time = None if batch.times is None else batch.times.item()
-        command = command_for(name, batch.values.item(), time, key)
-    else:
-        command = Write(name, batch, b"" if key is None else seal(key, encode(batch)), scores)
+    command = _command(name, batch, b"" if key is None else seal(key, encode(batch)), scores)
     pending = streams.submit([command])
-    if len(batch.values) <= LARGE_BATCH:
-        return partial(_reply_for_one, pending)
 
     async def reply() -> Reply:
-        written = await _reply_for_one(pending)
-        await until_learned(streams, [name])
-        return written
+        (result,) = await pending
+        if len(batch.values) > LARGE_BATCH:
+            await _until_learned(streams, [command])
+        return reply_to(result)
 
     return reply
-
-
-async def until_learned(streams: LocalStreams, names: list[str]) -> None:
-    """Hold back the sender of a large batch, whose next would force the learning into one go."""
-    with suppress(Problem):  # The write stands, whatever has happened since.
-        await streams.read_all(CountReadings(names))
 
 
 def write_many(
     streams: LocalStreams, shares: list[Share], key: str | None, scores: bool, history: bool = False
 ) -> PendingReply:
     """A misnamed stream's readings are rejected. A reused key fails the whole write."""
-    sealed = b"" if key is None else seal(key, encode(shares))
-    writes, misnamed = [], {}
-    for share in shares:
-        try:
-            writes.append(Write(checked_name(share.stream), share.batch, sealed, scores, history))
-        except Problem as refusal:
-            misnamed[share.stream] = _all_rejected(len(share.positions), refusal)
-        if sealed and (stream := streams.held.get(share.stream)):
-            stream.seals.holds(sealed)
-    pending = streams.submit(writes)
-
-    async def reply() -> Reply:
-        results = iter(await pending)
-        parts = [(misnamed.get(share.stream) or next(results), share.positions) for share in shares]
-        return _reply(_merged(parts, scores))
-
-    return reply
+    return _write_at_once(streams, _plan(shares, key, scores, history))
 
 
 def write_rows(streams: LocalStreams, rows: Rows, key: str | None, scores: bool) -> PendingReply:
-    """Like `write_many`. A number that is alone for its stream needs no batch of its own."""
+    """Like `write_many`, and quicker for numbers that are alone for their stream."""
     check_length(len(rows.streams))
+    if len(rows.streams) > ROWS_AT_ONCE:
+        return partial(_write_in_turns, streams, rows, key, scores)
     names, everything = set(rows.streams), range(len(rows.streams))
     if key is not None or scores or not all(map(is_name, names.difference(streams.held.awake))):
         return write_many(streams, to_shares(rows, everything), key, scores)
-    commands: list[Point | Write] = list(map(Point, *rows))  # type: ignore[arg-type]
-    places: Iterable[list[int]] = ([position] for position in everything)
-    if len(names) < len(commands) or {*map(type, rows.values)} != {float}:
-        commands, places = _gathered(rows, commands)
-    pending = streams.submit(commands)
+    points: list[Point] = list(map(Point, *rows))  # type: ignore[arg-type]
+    if len(names) < len(points) or {*map(type, rows.values)} != {float}:
+        return _write_at_once(streams, _gathered(rows, points))
+    plan, pending = Plan(points, ([position] for position in everything)), streams.submit(points)
 
     async def reply() -> Reply:
-        results = await pending
-        if (counts := plain_counts(results)) is not None:
-            return _reply(Receipt(Tally(accepted=len(counts)), sum(counts), {}))
-        return _reply(_merged(list(zip(results, places, strict=True)), scores=False))
+        return plan.reply(await pending)
 
     return reply
 
 
-def _gathered(
-    rows: Rows, points: list[Point | Write]
-) -> tuple[list[Point | Write], list[list[int]]]:
-    """One command for each stream, in the order first named, and the positions of its rows."""
+def _command(name: str, batch: Batch, sealed: bytes, scores: bool) -> Point | Write:
+    if len(batch.values) != 1 or batch.labels or scores:
+        return Write(name, batch, sealed, scores)
+    time = nan if batch.times is None else batch.times.item()
+    return Point(name, batch.values.item(), time, sealed)
+
+
+def _plan(shares: list[Share], key: str | None, scores: bool, history: bool = False) -> Plan:
+    sealed = b"" if key is None else seal(key, encode(shares))
+    commands, places, misnamed = list[Point | Write](), [], list[Part]()
+    for name, batch, positions in shares:
+        try:
+            checked_name(name)
+        except Problem as refusal:
+            misnamed.append((all_rejected(len(positions), refusal), positions))
+            continue
+        places.append(positions)
+        if history:
+            commands.append(Write(name, batch, sealed, scores, history))
+        else:
+            commands.append(_command(name, batch, sealed, scores))
+    readings = sum(len(share.positions) for share in shares)
+    return Plan(commands, places, misnamed, readings if scores else None, sealed)
+
+
+def _gathered(rows: Rows, points: list[Point]) -> Plan:
+    """Keeps the points that are a number and alone for their stream, in the order first named."""
     sizes, everything = Counter(rows.streams), range(len(points))
     is_alone = [
         sizes[name] == 1 and type(value) is float
         for name, value in zip(rows.streams, rows.values, strict=True)
     ]
-    by_name = {rows.streams[at]: (points[at], [at]) for at in compress(everything, is_alone)}
+    by_name: dict[str, tuple[Point | Write, list[int]]] = {
+        rows.streams[at]: (points[at], [at]) for at in compress(everything, is_alone)
+    }
     for share in to_shares(rows, compress(everything, map(not_, is_alone))):
         by_name[share.stream] = Write(share.stream, share.batch), share.positions
-    return [by_name[name][0] for name in sizes], [by_name[name][1] for name in sizes]
+    return Plan([by_name[name][0] for name in sizes], [by_name[name][1] for name in sizes])
 
 
-async def _reply_for_one(pending: Awaitable[list[Result]]) -> Reply:
-    (result,) = await pending
-    return reply_to(result)
+def _write_at_once(streams: LocalStreams, plan: Plan) -> PendingReply:
+    _refuse_reused_key(streams, plan)
+    pending = streams.submit(plan.commands)
 
+    async def reply() -> Reply:
+        results = await pending
+        await _until_learned(streams, plan.commands)
+        return plan.reply(results)
 
-def reply_to(result: Result) -> Reply:
-    """For a write to one stream."""
-    if isinstance(result, Problem):
-        raise result
-    if isinstance(result, int):
-        return ONE_ACCEPTED | {"count": result}
-    assert isinstance(result, Receipt)
-    return _reply(result)
-
-
-def _merged(parts: list[tuple[Result, list[int]]], scores: bool) -> Receipt:
-    """Add the result of each part of a write, given with the positions of its readings."""
-    tails = np.full(sum(len(positions) for _, positions in parts), nan) if scores else None
-    tallies, learned, rejections = [], 0, {}
-    accepted = 0
-    for result, positions in parts:
-        if isinstance(result, int):
-            accepted, learned = accepted + 1, learned + result
-            continue
-        if isinstance(result, Problem):
-            if result.status != HTTPStatus.CONFLICT:  # That one says that a stream did not fit.
-                raise result
-            result = _all_rejected(len(positions), result)
-        assert isinstance(result, Receipt)
-        tallies.append(result.tally)
-        learned += result.count
-        for position, reason in result.rejections.items():
-            rejections[positions[position]] = reason
-        if tails is not None and result.tails is not None:
-            tails[positions] = result.tails
-    tally = Tally._make(map(sum, zip(Tally(accepted), *tallies, strict=True)))
-    return Receipt(tally, learned, dict(sorted(rejections.items())[:REASONS_GIVEN]), tails)
-
-
-def _all_rejected(readings: int, refusal: Problem) -> Receipt:
-    return Receipt(Tally(rejected=readings), 0, {0: refusal.detail})
-
-
-def _reply(receipt: Receipt) -> Reply:
-    """A `Written`, as builtins."""
-    accepted, missing, duplicate, stale, rejected = receipt.tally
-    reply: Reply = {
-        "accepted": accepted,
-        "duplicate": duplicate,
-        "missing": missing,
-        "stale": stale,
-        "rejected": rejected,
-        "count": receipt.count,
-    }
-    if receipt.tails is not None:
-        reply["tail"] = receipt.tails.tolist()
-    if rejected:
-        reply["rejections"] = [{"index": i, "reason": r} for i, r in receipt.rejections.items()]
     return reply
 
 
-def unless_futile(reply: Reply) -> Reply:
-    """Raises a Problem, which carries the reply, if all was stale or all rejected."""
-    if reply["accepted"] or reply["duplicate"] or reply["missing"]:
-        return reply
-    if reply["rejected"] and not reply["stale"]:
-        first = reply["rejections"][0]["reason"]
-        raise Problem(422, f"Every reading was rejected. The first: {first}", **reply)
-    if reply["stale"] and not reply["rejected"]:
-        raise Problem(
-            409,
-            "Every reading is older than what the stream remembers, so it may have been learned"
-            " already. To backfill, reset the stream (or use a new name) and send oldest first."
-            " To allow later arrivals from now on, declare a larger `keep`.",
-            **reply,
+async def _write_in_turns(
+    streams: LocalStreams, rows: Rows, key: str | None, scores: bool
+) -> Reply:
+    """Other writes are committed between the turns. Each stream's share is still one command."""
+    shares = await asyncio.to_thread(to_shares, rows, range(len(rows.streams)))
+    plan = await asyncio.to_thread(_plan, shares, key, scores)
+    _refuse_reused_key(streams, plan)
+    results: list[Result] = []
+    for turn in _turns(plan.commands):
+        try:
+            results += await streams.submit(turn)
+        except Unchanged as failure:
+            raise (unknown_outcome(failure.cause) if results else failure) from None
+        await _until_learned(streams, turn)
+    return plan.reply(results)
+
+
+def _turns(commands: Sequence[Point | Write]) -> Iterator[Sequence[Point | Write]]:
+    start = weight = 0
+    for end, command in enumerate(commands, start=1):
+        weight += READINGS_LIKE_A_COMMAND + (
+            len(command.batch.values) if type(command) is Write else 0
         )
-    return reply
+        if weight >= READINGS_A_TURN or end == len(commands):
+            yield commands[start:end]
+            start, weight = end, 0
+
+
+def _refuse_reused_key(streams: LocalStreams, plan: Plan) -> None:
+    """Before any share is written, since only the streams that have seen the key can tell."""
+    for command in plan.commands if plan.seal else ():
+        if stream := streams.held.get(command.stream):
+            stream.seals.holds(plan.seal)
+
+
+async def _until_learned(streams: LocalStreams, commands: Sequence[Point | Write]) -> None:
+    """A large batch has its scores only then, and its sender's next would cut the lots short."""
+    large = [c.stream for c in commands if type(c) is Write and len(c.batch.values) > LARGE_BATCH]
+    if large:
+        with suppress(Problem):  # The write stands, whatever has happened since.
+            await streams.read_all(CountReadings(large))

@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -21,7 +21,7 @@ from densio_service.streams.engine import Engine
 from densio_service.streams.local import LocalStreams
 from densio_service.streams.outcomes import Changed, Receipt, Result
 from densio_service.streams.questions import AboutStream, AnyQuestion, Question
-from densio_service.streams.records import AnyCommand, Ticket, floats_from_bytes
+from densio_service.streams.records import AnyCommand, Ticket, Write, floats_from_bytes
 from densio_service.streams.shards import shard_of
 from densio_service.streams.views import Ahead
 
@@ -168,6 +168,10 @@ class RoutedStreams(LocalStreams):
                 return Reply(failure.cause)
             except Problem as problem:
                 results = [problem] * len(request.commands)
+            for command in request.commands:
+                if type(command) is Write and command.scores:  # They come as it is learned.
+                    with suppress(Problem):
+                        await self.held.settled(command.stream)
             return Reply(results=results)  # type: ignore[arg-type]
         try:
             async with asyncio.timeout(SECONDS_TO_RETURN):

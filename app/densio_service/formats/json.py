@@ -130,6 +130,14 @@ def parse(adapter: TypeAdapter[Parsed], text: bytes | str) -> Parsed:
     return parsed
 
 
+def read_batch(text: bytes, precision: Precision) -> Batch:
+    return to_one_batch(parse(READINGS, text), precision)
+
+
+def read_rows(text: bytes, precision: Precision) -> Rows:
+    return to_rows(parse(ROWS, text), precision)
+
+
 def to_one_batch(body: Readings, precision: Precision) -> Batch:
     if "value" in body and "values" not in body and "times" not in body:
         return to_batch_of_one(body["value"], body.get("time"), precision)

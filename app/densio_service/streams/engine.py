@@ -28,7 +28,7 @@ from densio_service.streams.records import (
     Refuse,
     Ticket,
     Write,
-    encode,
+    encode_entry,
 )
 from densio_service.streams.shards import Shard
 from densio_service.streams.state import State
@@ -39,8 +39,9 @@ LOG_BYTES_A_SNAPSHOT, LOG_BYTES_A_SHARED_SNAPSHOT = 2**14, 2**16
 """Snapshots wait for this much log per changed stream, which keeps their share of CPU small. In a
 cluster they are dearer, and a standby makes a long replay matter less."""
 
-WEIGHT_OF_COMMAND = 40
-"""Bytes that each counts for beyond its own, for the time that it takes to replay."""
+WEIGHT_OF_COMMAND, WEIGHT_OF_READING = 40, 8
+"""For the time that they take to replay, a command counts for this many bytes beyond its own, and
+a reading for at least this many."""
 
 SECONDS_BETWEEN_CHECKS, SECONDS_BETWEEN_PROBES = 0.5, 2.0
 
@@ -118,7 +119,8 @@ class Engine:
 
     async def _commit(self, entry: Entry) -> list[Result] | Problem:
         try:
-            results = await self.storage.append(encode(entry), partial(self.state.apply, entry))
+            data = encode_entry(entry)
+            results = await self.storage.append(data, partial(self.state.apply, entry))
         except StorageUnavailableError as error:
             if self.fault is None:
                 logger.error("%s", error)
@@ -142,7 +144,7 @@ class Engine:
     async def _save_if_due(self) -> None:
         await asyncio.sleep(SECONDS_BETWEEN_CHECKS)
         each = LOG_BYTES_A_SHARED_SNAPSHOT if self.storage.is_shared else LOG_BYTES_A_SNAPSHOT
-        size = self.storage.unsaved_bytes
+        size = max(self.storage.unsaved_bytes, WEIGHT_OF_READING * self.state.unsaved_readings)
         weight = size + WEIGHT_OF_COMMAND * self.state.unsaved_commands
         if size >= self.settings.snapshot_bytes and weight >= each * len(self.state.unsaved):
             await self._save()

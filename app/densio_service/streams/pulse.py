@@ -52,8 +52,11 @@ class Pulse(msgspec.Struct, gc=False):
         lag = arrival - time
         return lag <= LIVE_SECONDS or abs(lag - self.clock_lag) <= LIVE_SECONDS
 
+    def is_due(self, time: float, arrival: float) -> bool:
+        """Whether the arrival of a reading with this time begins a new beat."""
+        return arrival >= self.next_beat or time >= self.live_from
+
     def beat(self, time: float, arrival: float) -> None:
-        """Take an arrival from `next_beat` on, or one with a reading from `live_from` on."""
         self.next_beat = arrival + BEAT_SECONDS
         if not self.is_live(time, arrival):
             self.live_from = arrival - LIVE_SECONDS - max(self.clock_lag, 0)

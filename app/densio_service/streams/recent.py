@@ -4,11 +4,13 @@ A reading with the same sender-given time and value as a remembered one is a dup
 before the newest forgotten time is stale, since it could be a duplicate and there is no telling.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from densio.arrays import Floats, Ints
-from densio.compiled import kernel
+from densio.compiled import kernel, leaf
 from densio.online.model import Arrays, require_layout
 from densio_service.limits import SECONDS_AHEAD
 from densio_service.streams.outcomes import (
@@ -35,6 +37,16 @@ READING = np.dtype(
 EARLIEST_TIME = -62_135_596_800.0  # the year 1
 
 
+class Admitted(NamedTuple):
+    """What became of a batch, and its new readings in time order."""
+
+    tally: Tally
+    positions: Ints
+    values: Floats
+    times: Floats
+    arrivals: Floats
+
+
 class Recent:
     """A ring of the last `keep` readings, missing ones included, in the order learned."""
 
@@ -49,16 +61,17 @@ class Recent:
     def admit(
         self,
         values: Floats,
-        times: Floats,
+        times: Floats | None,
         arrival: float,
         states: Floats,
         outcomes: Outcomes,
-    ) -> tuple[Ints, Tally]:
-        """Judge a batch. Returns the positions of what is new, in time order.
+    ) -> Admitted:
+        """Judge a batch, and remember what is new in it.
 
         `outcomes` comes with the rejections known so far, and is completed. `states`, unless it
         is empty, lists the only values allowed.
         """
+        times = np.full(len(values), np.nan) if times is None else times
         earliest, in_order = _judge(values, times, arrival, self._horizon, states, outcomes)
         if earliest <= self.newest:
             self._mark_duplicates(values, times, earliest, outcomes)
@@ -66,7 +79,9 @@ class Recent:
         if not in_order:
             moments = np.where(np.isnan(times), arrival, times)
             order = order[np.argsort(moments[order], kind="stable")]
-        return order, Tally._make(counts)
+        columns = _gather(order, values, times, arrival)
+        self.remember(*columns)
+        return Admitted(Tally._make(counts), order, *columns)
 
     def remember(self, values: Floats, times: Floats, arrivals: Floats) -> None:
         """Take readings that are known to be new. A time that is NaN becomes the arrival."""
@@ -139,12 +154,9 @@ def _judge(
         if outcomes[i] != ACCEPTED:
             continue
         time = times[i]  # NaN fails every comparison below.
-        declared = len(states) == 0 or np.isnan(value)
-        for j in range(len(states)):
-            declared |= value == states[j]
         if np.isinf(value):
             outcomes[i] = NOT_FINITE
-        elif not declared:
+        elif len(states) and not (_is_among(value, states) or np.isnan(value)):
             outcomes[i] = NOT_A_STATE
         elif time < EARLIEST_TIME:
             outcomes[i] = BAD_TIME
@@ -159,6 +171,17 @@ def _judge(
     return earliest, in_order
 
 
+@leaf
+def _is_among(value: float, states: Floats) -> bool:
+    offset = value - states[0]  # where it is if the states count up, as they mostly do
+    if 0 <= offset < len(states) and states[int(offset)] == value:
+        return True
+    found = False
+    for j in range(len(states)):
+        found |= value == states[j]
+    return found
+
+
 @kernel
 def _sift(outcomes: Outcomes) -> tuple[Ints, tuple[int, int, int, int, int]]:
     """The positions of the readings that enter the stream, and the count of each outcome."""
@@ -169,6 +192,16 @@ def _sift(outcomes: Outcomes) -> tuple[Ints, tuple[int, int, int, int, int]]:
         positions[new] = i
         new += outcome <= MISSING
     return positions[:new], (counts[0], counts[1], counts[2], counts[3], counts[4])
+
+
+@kernel
+def _gather(
+    order: Ints, values: Floats, times: Floats, arrival: float
+) -> tuple[Floats, Floats, Floats]:
+    columns = np.empty(len(order)), np.empty(len(order)), np.empty(len(order))
+    for i, position in enumerate(order):
+        columns[0][i], columns[1][i], columns[2][i] = values[position], times[position], arrival
+    return columns
 
 
 @kernel

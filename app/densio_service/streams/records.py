@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 import numpy as np
+from msgspec.msgpack import Ext
 from typing_extensions import Buffer
 
 from densio.arrays import Floats
@@ -18,6 +19,12 @@ from densio_service.streams.pulse import Pulse
 from densio_service.streams.shards import Shard
 
 SNAPSHOT_FORMAT = 2
+
+WHOLE, WHOLE_CODE = np.dtype("<i2"), 1
+"""Floats are stored as their bytes or, in this MessagePack extension, as small integers."""
+
+LEAST_NARROWED = 200
+"""To try it on fewer floats costs more than it saves."""
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 EventKind = Literal["outlier", "shift", "silent"]
@@ -179,10 +186,23 @@ def decoder(kind: type[Record]) -> Callable[[Buffer], Record]:
     return msgspec.msgpack.Decoder(kind, dec_hook=floats_from_bytes).decode
 
 
-def floats_from_bytes(_: type, data: bytes) -> Floats:
-    return np.frombuffer(data).copy()
+def floats_from_bytes(_: type, stored: bytes | Ext) -> Floats:
+    if isinstance(stored, Ext):
+        return np.frombuffer(memoryview(stored.data), WHOLE).astype(float)
+    return np.frombuffer(stored).copy()
+
+
+def _narrowed(floats: Floats) -> memoryview | Ext:
+    """Counts and states take a quarter of the room, if that keeps every bit."""
+    if len(floats) >= LEAST_NARROWED and (first := floats.item(0)).is_integer() and first < 2**15:
+        with np.errstate(invalid="ignore"):
+            whole = floats.astype(WHOLE)
+        if whole.astype(float).tobytes() == floats.tobytes():
+            return Ext(WHOLE_CODE, whole.data)
+    return floats.data
 
 
 _ENCODER = msgspec.msgpack.Encoder(enc_hook=lambda floats: floats.data)
 encode, encode_into = _ENCODER.encode, _ENCODER.encode_into
+encode_entry = msgspec.msgpack.Encoder(enc_hook=_narrowed).encode
 decode_snapshot, decode_entry, decode_outline = decoder(Snapshot), decoder(Entry), decoder(Outline)

@@ -21,6 +21,7 @@ from densio_service.streams.records import (
     AnyCommand,
     Entry,
     Outline,
+    Write,
     decode_entry,
     decode_outline,
     decoder,
@@ -61,7 +62,7 @@ class State:
         self.journal, self._tickets = Journal(stored.journal), Tickets(stored.tickets)
         self.sequence = sequence  # of the last entry applied
         self.unsaved: set[str] = set()
-        self.unsaved_commands = 0
+        self.unsaved_commands = self.unsaved_readings = 0  # the latter, in batches
         self.unseen: set[str] = set()  # streams that may have events to tell of
         self._covered: dict[str, int] = {}  # for snapshots that are ahead of `sequence`
         self._farthest_covered = 0
@@ -118,7 +119,9 @@ class State:
         self.unsaved_commands += len(commands)
         if sequence <= self._farthest_covered:
             own = {name for name in own if self._covered.get(name, 0) < sequence}
-        return commands if len(own) == len(names) else [c for c in commands if c.stream in own]
+        due = commands if len(own) == len(names) else [c for c in commands if c.stream in own]
+        self.unsaved_readings += sum([len(c.batch.values) for c in due if type(c) is Write])
+        return due
 
     def _pass_over(self, entry: Outline, sequence: int) -> None:
         for ticket in entry.tickets:
@@ -139,7 +142,8 @@ class State:
 
     def cut(self) -> Cut:
         """What to save, so that the log up to here can go. If that fails, restore `unsaved`."""
-        changed, self.unsaved, self.unsaved_commands = self.unsaved, set(), 0
+        changed, self.unsaved = self.unsaved, set()
+        self.unsaved_commands = self.unsaved_readings = 0
         common = encode(Common(self.journal.pages(), self._tickets.highest))
         return Cut(self.sequence, common, changed, list(self.streams), self._snapshot)
 

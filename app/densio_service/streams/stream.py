@@ -43,9 +43,8 @@ ANY_NUMBER = np.empty(0)
 BACKLOG = 64
 """The most readings that wait to be learned."""
 
-
 LARGE_BATCH, LOT = 8192, 1024
-"""More readings than the first are learned so many at a time, unless their scores are wanted."""
+"""More readings than the first are learned so many at a time."""
 
 
 class Remembered(NamedTuple):
@@ -132,8 +131,8 @@ class Stream:
             return False
         if point.seal:
             self.seals.add(point.seal)
-        pulse, moment = self._incidents.pulse, time if time == time else arrival
-        if arrival >= pulse.next_beat or moment >= pulse.live_from:
+        moment = time if time == time else arrival
+        if self._incidents.pulse.is_due(moment, arrival):
             self._beat(moment, arrival)
         self._backlog.fromlist([value, time, arrival])
         if moment > recent.newest:
@@ -198,38 +197,40 @@ class Stream:
     def _take(
         self, command: Write, arrival: float, tails: Floats | None
     ) -> tuple[Tally, dict[int, str]]:
-        """Screen the readings, and learn those that pass."""
+        """Screen the readings, and learn those that pass. That fills in their `tails`."""
         batch, vocabulary = command.batch, self._vocabulary
         values, outcomes = batch.values, np.zeros(len(batch.values), dtype=np.uint8)
-        times = np.full(len(values), np.nan) if batch.times is None else batch.times
         if vocabulary is not None:
             values, new_labels = vocabulary.encode(batch, outcomes)
         elif batch.labels:
             outcomes[list(batch.labels)] = NOT_A_NUMBER
-        order, tally = self._recent.admit(values, times, arrival, self._states, outcomes)
-        values, times, arrivals = values[order], times[order], np.full(len(order), arrival)
-        self._recent.remember(values, times, arrivals)
+        tally, order, values, times, arrivals = self._recent.admit(
+            values, batch.times, arrival, self._states, outcomes
+        )
         is_load = command.history or (not self.count and len(values) > DEFAULT_KEEP)
         if tally.accepted:
-            newest, pulse = float(times[-1]), self.pulse
-            is_due = arrival >= pulse.next_beat or newest >= pulse.live_from
-            if is_due and not (is_load and newest == arrival):
+            newest = times.item(-1)
+            if self.pulse.is_due(newest, arrival) and not (is_load and newest == arrival):
                 self._beat(newest, arrival)
-        learn = partial(self._incidents.learn, false_events=self._false_events, is_load=is_load)
-        if vocabulary is None and tails is None and len(values) > LARGE_BATCH:
-            lots = (slice(start, start + LOT) for start in reversed(range(0, len(values), LOT)))
-            self._lots = [partial(learn, values[lot], times[lot], arrivals[lot]) for lot in lots]
-        else:
-            readings = values if vocabulary is None else vocabulary.decode(values, new_labels)
-            scores = learn(readings, times, arrivals)
+        false_events = self._false_events
+
+        def learn(lot: slice) -> None:
+            part = values[lot] if vocabulary is None else vocabulary.decode(values[lot], new_labels)
+            scores = self._incidents.learn(part, times[lot], arrivals[lot], false_events, is_load)
             self._catch_up_vocabulary()
             if tails is not None:
-                tails[order] = scores
+                tails[order[lot]] = scores
+
+        if len(values) > LARGE_BATCH:
+            starts = reversed(range(0, len(values), LOT))
+            self._lots = [partial(learn, slice(start, start + LOT)) for start in starts]
+        else:
+            learn(slice(None))
         return tally, explain(outcomes, batch, arrival) if tally.rejected else {}
 
     def _catch_up_vocabulary(self) -> None:
-        if self._vocabulary is not None and isinstance(self.model, densio.Markov):
-            self._vocabulary.add(self.model.states[len(self._vocabulary) :])
+        if self._vocabulary is not None and isinstance(self._model, densio.Markov):
+            self._vocabulary.add(self._model.states[len(self._vocabulary) :])
 
     def _reconsider_kind(self, batch: Batch) -> None:
         """Let an undeclared stream change between numbers and labels while it warms up.
