@@ -1,5 +1,6 @@
 """Real kills, a really full file system, and data that must not be touched."""
 
+import re
 import signal
 import sqlite3
 import subprocess
@@ -16,6 +17,7 @@ import pytest
 
 import densio
 from densio_service.streams.records import pack
+from tests.nats import until
 from tests.server import DENSIO, environment
 
 WRITERS = {
@@ -60,6 +62,17 @@ def write_until(stop, url, name):
     return sent
 
 
+def until_log_is_cut(server):
+    sizes = [0.0]
+
+    def has_shrunk():
+        metrics = server.http.get("/metrics").text
+        sizes.append(float(re.search(r"^densio_log_bytes (.+)", metrics, re.MULTILINE)[1]))
+        return sizes[-1] < sizes[-2]
+
+    until(has_shrunk)
+
+
 def refusal_to_start(folder):
     command = [DENSIO, "serve", "--port", "0", "--data-dir", folder]
     result = subprocess.run(command, env=environment(), capture_output=True, text=True, timeout=120)
@@ -80,6 +93,7 @@ def test_kills_under_concurrent_writes_lose_and_double_nothing(start, fsync, kil
     with ThreadPoolExecutor() as pool:
         writers = {name: pool.submit(write_until, stop, server.url, name) for name in WRITERS}
         try:
+            until_log_is_cut(server)
             for pause in np.random.default_rng(0).uniform(0.3, 0.9, kills):
                 time.sleep(pause)
                 server.restart(signal.SIGKILL)

@@ -4,13 +4,15 @@ The `websockets` parser takes a fifth of a reading's whole cost. So a read that 
 frame skips it, and it gets all else.
 """
 
-from websockets.frames import TEXT, Frame, apply_mask  # type: ignore[attr-defined]
+import struct
+
+from websockets.frames import Frame, apply_mask  # type: ignore[attr-defined]
 
 WHOLE_TEXT, MASKED = 0x81, 0x80
 """The first byte of a text that is not in fragments, and the second's flag on a client's frame."""
 
 LONG = 126
-"""A length below this is in the second byte. This says that the next two bytes have it."""
+"""A length below this is in the second byte. This says that the next 2 have it; one more, 8."""
 
 MASK_BYTES = 4
 
@@ -35,7 +37,9 @@ def bytes_sent(frame: Frame) -> int:
 
 
 def framed(text: bytes) -> bytes:
-    """For a client."""
+    """As the server sends it: without a mask."""
     if len(text) < LONG:
-        return b"%c%c%b" % (WHOLE_TEXT, len(text), text)
-    return Frame(TEXT, text).serialize(mask=False)
+        return struct.pack("!BB", WHOLE_TEXT, len(text)) + text
+    if len(text) < 2**16:
+        return struct.pack("!BBH", WHOLE_TEXT, LONG, len(text)) + text
+    return struct.pack("!BBQ", WHOLE_TEXT, LONG + 1, len(text)) + text

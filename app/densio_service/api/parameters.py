@@ -13,7 +13,6 @@ from densio_service.readings import checked_name
 
 NAME_DESCRIPTION = "Any printable text of up to 200 characters, percent-encoded."
 
-
 SomeOptions = TypeVar("SomeOptions", bound=Options)
 
 

@@ -71,10 +71,8 @@ class State:
     def restore(self, name: str, sequence: int, snapshot: bytes) -> None:
         self.streams.asleep[name] = Sleeper(sequence, snapshot)
         if sequence > self.sequence:
-            self._covered[name], self._farthest_covered = (
-                sequence,
-                max(sequence, self._farthest_covered),
-            )
+            self._covered[name] = sequence
+            self._farthest_covered = max(sequence, self._farthest_covered)
         self.unseen.add(name)
         self._hub.notify([name])
 

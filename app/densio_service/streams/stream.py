@@ -120,8 +120,9 @@ class Stream:
     def defer(self, point: Point, arrival: float) -> bool:
         """Accept a reading into the backlog, unless it needs `write` to judge it."""
         value, time, recent = point.value, point.time, self._recent
+        is_untimed = math.isnan(time)
         if not (
-            (time != time or recent.newest < time <= arrival + SECONDS_AHEAD)
+            (is_untimed or recent.newest < time <= arrival + SECONDS_AHEAD)
             and math.isfinite(value)
             and (not self._state_set or value in self._state_set)
             and not (self._strays or self._model.frozen)
@@ -131,7 +132,7 @@ class Stream:
             return False
         if point.seal:
             self.seals.add(point.seal)
-        moment = time if time == time else arrival
+        moment = arrival if is_untimed else time
         if self._incidents.pulse.is_due(moment, arrival):
             self._beat(moment, arrival)
         self._backlog.fromlist([value, time, arrival])
