@@ -128,6 +128,34 @@ def test_the_period_is_found(rng, shape, period):
     assert found == pytest.approx(period, rel=0.003 if shape == "sine" else 0)
 
 
+def periods_along(values):
+    net, periods = state.blank(), []
+    for part in values.reshape(-1, 250):
+        network.fold(net, part, True, *np.empty((2, len(part))))
+        periods.append(net["season"]["period"].item())
+    return periods
+
+
+@pytest.mark.parametrize(
+    ("period", "height", "overtone"), [(60, 10, 0), (96, 50, 0.5), (100, 10, 0.5), (12, 3, 0.5)]
+)
+def test_a_steady_cycle_keeps_its_period(rng, period, height, overtone):
+    angles, changes_seen = 2 * np.pi * np.arange(40_000) / period, 0
+    for shift in np.linspace(0, np.pi, 6):
+        cycle = height * (np.sin(angles) + overtone * np.sin(2 * angles + shift))
+        periods = periods_along(cycle + rng.normal(size=len(angles)))[40:]
+        changes_seen += np.count_nonzero(np.diff(periods))
+    assert changes_seen <= 2
+
+
+@pytest.mark.parametrize(("old", "new"), [(24, 25), (100, 103), (288, 280)])
+def test_a_period_that_changes_a_little_is_followed_across_gaps(rng, old, new):
+    angles = 2 * np.pi * np.cumsum(1 / np.repeat([old, new], [6000, 9000]))
+    values = 10 * np.sin(angles) + rng.normal(size=len(angles))
+    values[rng.random(len(values)) < 0.02] = np.nan
+    assert periods_along(values)[-1] == new
+
+
 def test_noise_has_no_period(rng):
     assert folded(rng.normal(size=20_000))["season"]["period"] == 0
 

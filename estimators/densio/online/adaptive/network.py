@@ -322,7 +322,8 @@ def _review(net: Record) -> None:
     values, skipped = values[start:], history.in_order(past.skipped, past.stored)[start:]
     history.survey(past, values)
     levels.place(net.levels, values, skipped, past.step, net.path.stride / 8)
-    span, chosen = past.highest - past.lowest, period.choose(net.period, net.season.period)
+    span = past.highest - past.lowest
+    chosen = period.choose(net.period, net.season.period, values, skipped)
     if period.is_correction(net.season.period, chosen):
         season.stretch(net.season, chosen)
     if chosen and (chosen != net.season.period or season.outgrown(net.season, values[-1], span)):

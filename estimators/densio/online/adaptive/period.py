@@ -3,6 +3,8 @@
 A cycle with detail (a nightly job, a door that opens at nine) shows as a sharp peak in the
 autocorrelation of the stream's quick wiggles. A smooth one hardly wiggles, so it is sought in the
 means of blocks of readings, as the lag at which they differ least from their earlier selves.
+
+A change of period costs a rough spell, so the present one stays until another is clearly better.
 """
 
 import math
@@ -10,9 +12,9 @@ import math
 import numpy as np
 
 from densio.arrays import Floats
-from densio.compiled import kernel, leaf
+from densio.compiled import inlined, kernel, leaf
 from densio.online.adaptive.history import in_order
-from densio.online.adaptive.numeric import Numbers, Record, clip, record
+from densio.online.adaptive.numeric import Numbers, Record, clip, extremes, record
 
 SHORTEST = 12
 """Shorter cycles are within the regression's lags, and their multiples are periods too."""
@@ -39,7 +41,11 @@ BETTER = 1.15
 """A period gives way only to one whose peak is higher by this factor."""
 
 SHORT = 300
-"""The profile of a period up to this can be rebuilt from memory, so any better lag is taken."""
+"""The remembered readings hold several cycles of a period up to this."""
+
+NEAR, CYCLES, CLOSER = 0.15, 3, 0.97
+"""A short period gives way to one within NEAR of it only if readings that are 1 to CYCLES of the
+new period apart differ at most CLOSER times as much as with the old."""
 
 STRONG = 0.2
 """A peak below this correlation gives way to a smooth cycle."""
@@ -50,9 +56,11 @@ BLOCK, BLOCKS = 16, 224
 LEAST_OVERLAP = 28
 """Fewer blocks than this may match by chance."""
 
-MISMATCH = 0.15
-MOST_NOISE = 0.5
+MISMATCH, MOST_NOISE = 0.15, 0.5
 """A dip comes within MISMATCH of the way down to the noise, and under MOST_NOISE of the mean."""
+
+ECHO = 1.3
+"""A dip is a shorter cycle's echo if a gap at about half its lag is within this factor of it."""
 
 CALENDAR = np.array([96, 144, 168, 240, 288, 336, 360, 480, 600, 672, 720, 1440])
 """Hours, days and weeks at the usual sampling intervals."""
@@ -94,24 +102,61 @@ def _add_multiple(sums: Numbers, terms: Numbers, factor: np.int16) -> None:
 
 
 @kernel
-def choose(finder: Record, present: int) -> int:
-    """The period to use from now on: `present`, unless another is clearly better. 0 is none."""
+def choose(finder: Record, present: int, values: Floats, skipped: Numbers) -> int:
+    """The period to use from now on, or 0 for none. `values` are the recent readings."""
+    proposed = _propose(finder, present)
+    near = 0 < abs(proposed - present) <= max(SHOULDER, NEAR * present)
+    if not (near and 0 < present <= SHORT):
+        return proposed
+    # Peaks and dips are too broad to tell such neighbours apart, so the readings decide.
+    cycles, old, new = min(CYCLES, len(values) // 2 // max(present, proposed)), 0.0, 0.0
+    for k in range(1, cycles + 1):
+        old += _mean_difference(values, skipped, k * present)
+        new += _mean_difference(values, skipped, k * proposed)
+    return proposed if cycles == 0 or new < CLOSER * old else present
+
+
+@kernel
+def _mean_difference(values: Floats, skipped: Numbers, lag: int) -> float:
+    """The mean of |x(t) - x(t - lag)|. If the latter is missing, the one a lag earlier serves."""
+    earlier, phase, total, pairs = np.empty(lag), 0, 0.0, 0
+    for k in range(lag):
+        earlier[k] = np.nan
+    for t in range(len(values)):
+        phase += 1 + skipped[t]
+        if phase >= lag:
+            phase %= lag
+        if not math.isnan(earlier[phase]):
+            total, pairs = total + abs(values[t] - earlier[phase]), pairs + 1
+        earlier[phase] = values[t]
+    return total / pairs
+
+
+@inlined
+def _propose(finder: Record, present: int) -> int:
+    """The period of a smooth cycle if there is one, or else that of a sharp peak."""
     products = finder.products
-    noise = products[0] / math.sqrt(finder.heard + 1)
+    noise = products[0] / math.sqrt(finder.heard + 1)  # The standard error of a sum.
     sharp = _sharp_period(products, noise)
     smooth, error = _smooth_period(in_order(finder.blocks, finder.clock // BLOCK + 1)[:-1])
     # Block means also echo a short cycle, at a multiple of up to BLOCK periods.
     distinct = products[sharp] < STRONG * products[0] or smooth > (BLOCK + 1) * sharp
     if smooth and distinct and abs(sharp - smooth) > 2 * ROUGHEST * smooth:
-        for usual in CALENDAR:
-            if abs(smooth - usual) <= error * (3 if usual == present else 1):
-                return int(usual)
-        return present if abs(present - smooth) <= error else min(int(smooth + 0.5), LONGEST)
+        return _rounded(smooth, error, present)
     if sharp == 0 or present == 0:
         return sharp or present
     near = abs(sharp - present) <= SHOULDER
     bar = products[present] + noise * (present > SHORT) if near else BETTER * products[present]
     return sharp if products[sharp] > bar else present
+
+
+@leaf
+def _rounded(period: float, error: float, present: int) -> int:
+    """A calendar period within the error, or else the present one, or else the nearest."""
+    for usual in CALENDAR:
+        if abs(period - usual) <= error * (3 if usual == present else 1):
+            return int(usual)
+    return present if abs(present - period) <= error else min(int(period + 0.5), LONGEST)
 
 
 @leaf
@@ -137,17 +182,21 @@ def _sharp_period(products: Numbers, noise: float) -> int:
 
 @kernel
 def _smooth_period(means: Floats) -> tuple[float, float]:
-    """The first deep dip of the mean absolute difference by lag, and its error; or 0."""
+    """The lag of the first deep dip in the gaps, and its error, both in readings; or 0.
+
+    The gap at a lag is the mean of |mean(b) - mean(b - lag)| over the blocks b. The least gap so
+    far stands for the noise.
+    """
     overlap = max(len(means) // 3, LEAST_OVERLAP)
     gaps = np.empty(max(min(LONGEST // BLOCK * 5 // 4, len(means) - overlap), 0) + 1)
     noise, total, dip, usual = np.inf, 0.0, 0, 0.0
     for lag in range(1, len(gaps)):
-        gap, later, skip = 0.0, means[lag:], 1 + (len(means) - lag > 3 * LEAST_OVERLAP)
-        for t in range(0, len(later), skip):
-            gap += abs(later[t] - means[t])
-        gap = gaps[lag] = gap / ((len(later) - 1) // skip + 1)
+        gap = gaps[lag] = _gap(means, lag)
         noise, total = min(noise, gap), total + gap
-        if dip and gap > min(2 * gaps[dip], usual):
+        if dip and gap > min(2 * gaps[dip], usual):  # The dip is over.
+            halfway, _ = extremes(gaps[dip // 3 : 2 * dip // 3 + 1])
+            if halfway < ECHO * gaps[dip]:
+                break
             return _bottom(gaps[: lag + 1], dip, usual)
         mean = total / lag
         deep = gap - noise < MISMATCH * (mean - noise) and gap < MOST_NOISE * mean
@@ -156,6 +205,15 @@ def _smooth_period(means: Floats) -> tuple[float, float]:
         if lag == LONGEST // BLOCK // 2 and mean * MOST_NOISE < noise * 2 / 3:
             break  # Even the longest cycle would have raised the mean well above the noise by now.
     return 0.0, 0.0
+
+
+@leaf
+def _gap(means: Floats, lag: int) -> float:
+    later, total = means[lag:], 0.0
+    stride = 2 if len(later) > 3 * LEAST_OVERLAP else 1  # Of many blocks, half will do.
+    for b in range(0, len(later), stride):
+        total += abs(later[b] - means[b])
+    return total / ((len(later) - 1) // stride + 1)
 
 
 @leaf
