@@ -47,6 +47,7 @@ class Settings(BaseSettings):
     job_seconds: float = Field(1800, gt=0, description="How long a job may run")
     job_expiry_seconds: float = Field(86_400, gt=0, description="How long a finished job is kept")
     max_upload_bytes: int = Field(2**30 + 2**20, ge=1024, description="Largest uploaded file")
+    max_spooled_bytes: int = Field(2**32, ge=0, description="Disk space that uploads share")
     nats: SecretStr | None = Field(None, description="NATS URLs, with commas, to join a cluster")
     nats_credentials: Path | None = Field(None, description="A NATS user's .creds file")
     nats_ca: Path | None = Field(None, description="The authority of NATS's TLS certificate")

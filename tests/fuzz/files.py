@@ -1,16 +1,12 @@
 """Uploads: tables of every kind, WAV and .npy."""
 
-import io
 import json
 import tempfile
-import zipfile
 from contextlib import contextmanager, suppress
-from datetime import datetime
 from pathlib import Path
 from urllib.parse import parse_qsl
 
 import numpy as np
-import openpyxl
 from pydantic import ValidationError
 
 from densio_service.errors import Problem
@@ -18,8 +14,7 @@ from densio_service.formats import signals
 from densio_service.formats.tables import TableOptions, read_table, recognition
 from densio_service.readings import UNREADABLE_TIME
 from tests.fuzz.target import target
-
-SHEET = "xl/worksheets/sheet1.xml"
+from tests.workbooks import PARTS, SHEET, workbook
 
 
 @contextmanager
@@ -69,28 +64,6 @@ def table(data):
     except ValidationError:
         options = TableOptions()
     check_table(content, options)
-
-
-def workbook_parts():
-    book, file = openpyxl.Workbook(), io.BytesIO()
-    book.active.append(["time", "value", "state"])
-    for day in range(1, 4):
-        book.active.append([datetime(2024, 3, day, day - 1), day / 3, day > 1])
-    book.save(file)
-    with zipfile.ZipFile(file) as archive:
-        parts = {name: archive.read(name) for name in archive.namelist()}
-    return parts | {"docProps/core.xml": b"<coreProperties/>"}  # It has the time of saving.
-
-
-PARTS = workbook_parts()
-
-
-def workbook(changes):
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as archive:
-        for name, content in (PARTS | changes).items():
-            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
-    return file.getvalue()
 
 
 @target(PARTS[SHEET], quick_runs=200)

@@ -3,8 +3,9 @@
 import gzip
 import json
 import re
-import shutil
 import subprocess
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,8 @@ import pytest
 import densio
 from densio_service.api.tables import TableReport
 from densio_service.formats.tables import TableOptions
+from tests.nats import until
+from tests.programs import program
 
 CURL = {"content-type": "application/x-www-form-urlencoded"}
 GZIP = {"content-encoding": "gzip"}
@@ -127,6 +130,42 @@ def test_limits(start):
     ]
 
 
+def test_uploads_share_the_disk_space(start):
+    server = start(max_spooled_bytes=3 * 10**6)
+
+    def send(rows, path="/v1/streams/a/observations", inflated=False):
+        body = b"v\n" + b"1\n" * rows
+        body, headers = (gzip.compress(body), GZIP) if inflated else (body, {})
+        return server.http.post(path, content=body, headers=headers)
+
+    def spooled():
+        return sum(file.stat().st_size for file in server.folder.rglob("upload"))
+
+    with closing(HTTPConnection("127.0.0.1", server.port)) as stalled:
+        headers = {"content-type": "text/csv", "content-length": "9000000"}
+        stalled.request("POST", "/v1/observations", b"1\n" * 10**6, headers)
+        until(lambda: spooled() > 1_900_000)
+        too_large = send(10**6), send(10**6, inflated=True)
+        too_large_once_read = send(50_000), send(50_000, "/v1/fits")
+        for refused in *too_large, *too_large_once_read:
+            assert (refused.status_code, "retry-after" in refused.headers) == (503, True)
+            assert "--max-spooled-bytes" in refused.json()["detail"]
+        assert send(20_000).json()["count"] == 20_000
+    until(lambda: spooled() == 0)
+    assert send(200_000).json()["count"] == 220_000  # One that is alone always fits.
+
+
+@pytest.mark.parametrize("headers", [{}, {"idempotency-key": "k"}])
+def test_one_row_for_many_streams(http, name, headers):
+    cells = [*range(450), "on", "NA", "inf"]
+    body = table(",".join(f"c{n}" for n in range(453)) + ",time", *zip([*cells, START]))
+    for expected in [451, 1, 1, 0], [0, 0, 1, 452]:
+        reply = http.post(f"/v1/observations?prefix={name}", content=body, headers=headers).json()
+        assert [reply[key] for key in ("accepted", "missing", "rejected", "duplicate")] == expected
+        assert reply["rejections"][0]["stream"] == f"{name}c452"
+    assert [http.get(f"/v1/streams/{name}c{n}").json()["value"] for n in (321, 450)] == [321, "on"]
+
+
 def test_a_fit_takes_a_column(http):
     values = np.random.default_rng(0).normal(5, size=200)
     body = table("a,b", values, -values)
@@ -148,8 +187,8 @@ def test_a_separation_and_its_transform_take_tables(http):
     np.testing.assert_allclose(again.json()["sources"], sources["sources"], atol=1e-9)
 
 
-@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 def test_the_manual_has_every_option_and_its_example_runs(server, tmp_path):
+    program("curl")
     assert all(f"| `{option}` |" in MANUAL for option in TableOptions.model_fields)
     script, reply = re.findall(r"^```(?:sh|json)\n(.*?)^```", MANUAL, re.MULTILINE | re.DOTALL)[:2]
     script = script.replace("localhost:8000", server.url).replace("curl ", "curl --noproxy '*' ")

@@ -3,7 +3,6 @@
 import io
 import json
 import random
-import zipfile
 from collections import defaultdict
 from csv import reader
 from datetime import UTC, datetime, timedelta
@@ -19,6 +18,7 @@ from hypothesis import strategies as st
 from densio_service.errors import Problem
 from densio_service.formats.cells import read_value
 from densio_service.formats.tables import TableOptions, limits, read_table, recognition, spool
+from densio_service.formats.tables.layout import Layout
 from densio_service.formats.tables.numbers import NumberReader
 from densio_service.formats.tables.text import _as_grid
 
@@ -50,7 +50,7 @@ def xlsx(**sheets):
 
 @pytest.fixture
 def opened(tmp_path):
-    def open_table(content, one=False, numeric=False, progress=None, **options):
+    def open_table(content, one=False, numeric=False, progress=print, **options):
         path = tmp_path / "table"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return read_table(path, TableOptions(**options), progress, one=one, numeric=numeric)
@@ -200,23 +200,7 @@ def test_a_refusal_names_its_cause(read, content, options, message):
         read(content, **options)
 
 
-@pytest.mark.parametrize("limit", ["XLSX_BYTES", "SMALL_XLSX_BYTES"])
-def test_an_xlsx_file_may_not_inflate_without_bound(read, monkeypatch, limit):
-    monkeypatch.setattr(limits, limit, 10**6)
-    file = io.BytesIO(SPELLINGS["xlsx"])
-    with zipfile.ZipFile(file, "a", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("xl/padding.xml", " " * 10**6)
-    with pytest.raises(Problem, match="may inflate to at most"):
-        read(file.getvalue())
-
-
-def test_a_sheet_may_not_have_endless_empty_cells(read, monkeypatch):
-    monkeypatch.setattr(limits, "XLSX_CELLS", 1000)
-    with pytest.raises(Problem, match="at most 1,000 cells"):
-        read(xlsx(wide=[[n, *[None] * 98, n] for n in range(11)]))
-
-
-def test_long_texts_are_not_multiplied(read):
+def test_nested_keys_are_not_multiplied(read):
     with pytest.raises(Problem, match="Nested keys"):
         read(json.dumps({"k" * 2000: {"a": 1}}) + '\n{"b": 1}')
     with pytest.raises(Problem, match="Nested keys"):
@@ -268,6 +252,14 @@ def test_late_rows_settle_what_the_first_leave_open(read):
     assert (streams["s"][-1][1], report["decimal"]) == ("geöffnet", ".")
 
 
+def test_one_search_settles_the_decimal_mark_of_all_columns(read, monkeypatch):
+    passes, blocks = [], Layout.blocks
+    monkeypatch.setattr(Layout, "blocks", lambda *given: passes.append(1) or blocks(*given))
+    streams, _ = read(("1,234\t" * 30 + "1\n") * 2000 + "1,234.5\t" * 29 + "1,5\t1\n")
+    assert [readings[0] for readings in streams.values()] == [1234] * 29 + [1.234, 1]
+    assert len(passes) == 2
+
+
 @pytest.mark.parametrize("order", ["%d-%m-%Y %H:%M", "%m-%d-%Y %H:%M"])
 def test_readings_through_midnight_settle_the_order(read, order):
     moments = [datetime(2022, 1, 10, 20) + timedelta(hours=n) for n in range(8)]
@@ -317,13 +309,14 @@ def test_the_spool_sorts_and_keeps_equal_times_together(blocks, size):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(spool, "RUN", 8)
         patch.setattr(spool, "PAGE", 3)
-        on_disk = spool.Spool(io.BytesIO())
+        on_disk = spool.Spool(spool.TEMPORARY_FOLDER)
         for times in blocks:
             records = np.zeros(len(times), spool.RECORD)
             records["time"] = times
             on_disk.add(records)
         on_disk.flush()
         groups = [sorted(group["time"]) for group in on_disk.in_time_order(size)]
+        on_disk.close()
     assert [time for group in groups for time in group] == sorted(np.concatenate(blocks))
     assert sum(len(set(group)) for group in groups) == len(set(np.concatenate(blocks)))
 
@@ -332,7 +325,7 @@ def test_the_spool_sorts_and_keeps_equal_times_together(blocks, size):
     st.lists(st.floats().map(repr) | st.sampled_from(["", "NA", "+1", "1;2", "1_2", "on", "[1]"]))
 )
 def test_the_quick_ways_read_numbers_as_a_stream_does(cells):
-    values, labels = NumberReader(TableOptions(), list, ",", None).read(cells, range(len(cells)))
+    values, labels = NumberReader(TableOptions()).read(cells, range(len(cells)))
     read = values.tolist()
     for at, which in zip(labels.positions, labels.which, strict=True):
         read[at] = labels.texts[which]

@@ -4,10 +4,7 @@ import asyncio
 import hashlib
 import re
 from collections import Counter
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,9 +12,10 @@ from pydantic import BaseModel, Field
 from starlette.types import Receive
 
 from densio_service import limits
-from densio_service.api.bodies import Headers, copy_body, idempotency_key, media_type, peek
+from densio_service.api.bodies import Headers, idempotency_key, media_type, peek
 from densio_service.api.receipts import Reply, unless_futile
 from densio_service.api.schemas import Written
+from densio_service.api.scratch import spooled
 from densio_service.api.service import Service
 from densio_service.api.writes import WriteOptions, write_many
 from densio_service.errors import Problem
@@ -81,22 +79,6 @@ async def recognise(headers: Headers, receive: Receive, query: bytes) -> tuple[b
     return is_table, receive
 
 
-@asynccontextmanager
-async def spooled(service: Service, headers: Headers, receive: Receive) -> AsyncIterator[Path]:
-    """The body as a file, in a folder of its own that lasts until the block ends."""
-    try:
-        folder = service.jobs.scratch()
-        try:
-            path = Path(folder.name, "upload")
-            with path.open("wb") as file:  # noqa: ASYNC230 (small writes, to the page cache)
-                await copy_body(headers, receive, service.settings.max_upload_bytes, file.write)
-            yield path
-        finally:
-            await asyncio.to_thread(folder.cleanup)  # Removing a large file takes a while.
-    except OSError as error:
-        raise Problem(503, f"The server cannot store the upload: {error.strerror}.") from None
-
-
 async def write_table(
     service: Service,
     name: str,
@@ -104,13 +86,11 @@ async def write_table(
     headers: Headers,
     receive: Receive,
 ) -> Reply:
-    """Write its one column to the stream `name` or, with no name, each to its own stream."""
+    """Write the body's one column to the stream `name` or, with no name, each to its own."""
     if name and options.prefix:
         raise Problem(422, "prefix: The URL names the stream. Use /v1/observations for a prefix.")
-    async with spooled(service, headers, receive) as path:
-        table = await asyncio.to_thread(
-            read_table, path, options, one=bool(name), folder=path.parent
-        )
+    async with spooled(service, headers, receive) as (path, disk):
+        table = await asyncio.to_thread(read_table, path, options, one=bool(name), disk=disk)
         try:
             if name:
                 table.streams = [name]
@@ -129,10 +109,11 @@ async def _check_room(service: Service, table: Table, scores: bool) -> None:
 
 async def _learn(streams: LocalStreams, table: Table, key: str | None, scores: bool) -> Reply:
     outcome = _Outcome(table, scores)
-    # Only its key shows a retry of untimed readings, so a stream must remember every piece's.
-    needs_keys = key is not None and not table.report()["time"]
-    least = 2 * sum(table.lengths) // limits.KEYS if needs_keys else 0
-    pieces = table.pieces(max(READINGS_A_PIECE, least))
+    # A retry of untimed readings shows only by each piece's key, and a stream remembers few keys.
+    needs_keys = key is not None and not table.is_timed
+    pieces = table.pieces(
+        max(READINGS_A_PIECE, 2 * sum(table.lengths) // limits.KEYS if needs_keys else 0)
+    )
     is_load = max(table.lengths, default=0) > DEFAULT_KEEP
     for number in count():
         piece = await asyncio.to_thread(next, pieces, None)
@@ -140,7 +121,7 @@ async def _learn(streams: LocalStreams, table: Table, key: str | None, scores: b
             break
         try:
             reply = await write_many(
-                streams, _shares(piece), _key_of(number, key), scores, is_load
+                streams, _shares(piece), _key_of(number, key), scores, history=is_load
             )()
         except Problem as problem:
             raise outcome.interrupted(problem) from None
@@ -200,6 +181,7 @@ class _Outcome:
         )
 
     def _located(self, piece: list[Part], index: int, reason: str) -> dict[str, Any]:
+        """A rejection at this position of the piece, with its place in the file."""
         parts = iter(piece)
         while index >= len((part := next(parts)).lines):
             index -= len(part.lines)

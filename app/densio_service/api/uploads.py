@@ -12,13 +12,14 @@ from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter
 
 from densio.arrays import Floats
 from densio_service.api.bodies import is_float64, media_type, too_large
+from densio_service.api.scratch import spooled
 from densio_service.api.service import Service
-from densio_service.api.tables import recognise, spooled
+from densio_service.api.tables import recognise
 from densio_service.errors import Problem
 from densio_service.formats import float64, json, signals
 from densio_service.formats.cells import to_batch
 from densio_service.formats.signals import Signals
-from densio_service.formats.tables import TableOptions, read_table
+from densio_service.formats.tables import Disk, TableOptions, read_table
 from densio_service.options import CommaSeparated, Options
 
 Parsed = TypeVar("Parsed")
@@ -86,6 +87,7 @@ UPLOADS: dict[str, dict[str, TypeAdapter[Any] | None]] = {
     "/v1/separations": {"application/json": SEPARATION, **_FILES},
     "/v1/jobs/{job_id}/transform": {"application/json": TABLE, **_FILES},
 }
+"""For OpenAPI: the media types that each route takes, with the shape of its JSON."""
 
 
 @asynccontextmanager
@@ -99,13 +101,13 @@ async def upload(
     headers, limit = dict(request.scope["headers"]), service.settings.max_body_bytes
     is_table, receive = await recognise(headers, request.receive, request.scope["query_string"])
 
-    def read(path: Path) -> tuple[Parsed | Signals, dict[str, Any]]:
+    def read(path: Path, disk: Disk) -> tuple[Parsed | Signals, dict[str, Any]]:
         file = signals.read_file(path)
         if file is None and is_table:
-            one = adapter is FIT
-            with read_table(path, options, one=one, numeric=True, folder=path.parent) as table:
+            with read_table(path, options, one=adapter is FIT, numeric=True, disk=disk) as table:
                 return table.signals(), {"table": table.report() | {"streams": table.channels}}
-        for name in options.model_dump(include={*TableOptions.model_fields}, exclude_defaults=True):
+        if given := options.model_dump(include={*TableOptions.model_fields}, exclude_defaults=True):
+            name = next(iter(given))
             raise Problem(422, f"{name}: It is an option for tables, and the body is not one.")
         return (read_other(path) if file is None else file), {}
 
@@ -119,13 +121,14 @@ async def upload(
             raise Problem(415, "The body must be JSON, a .npy file, a WAV file or a table.")
         return json.parse(adapter, body)
 
-    async with spooled(service, headers, receive) as path:
-        yield await asyncio.to_thread(read, path)
+    async with spooled(service, headers, receive) as (path, disk):
+        yield await asyncio.to_thread(read, path, disk)
 
 
 def as_numbers(cells: list[json.Value], field: str) -> Floats:
     batch = to_batch(cells, None, "s")
-    for position, label in batch.labels.items():
+    if batch.labels:
+        position, label = min(batch.labels.items())
         raise Problem(422, f"{field}: {label[:50]!r}, at position {position}, is not a number.")
     return batch.values
 

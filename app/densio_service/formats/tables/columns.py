@@ -9,7 +9,7 @@ import numpy as np
 from densio.arrays import Floats
 from densio_service.formats.cells import PER_SECOND, Precision
 from densio_service.formats.tables import numbers
-from densio_service.formats.tables.kinds import Kind, kind_of
+from densio_service.formats.tables.kinds import Kind, kinds_of
 from densio_service.formats.tables.source import Cells
 
 UNIX_SECONDS = (3e8, 5e9)
@@ -19,55 +19,56 @@ FEW_ROWS = 10
 """Fewer show no pattern that chance could not."""
 
 MOST_LABELS = 100
+"""A column with more different words among its first cells is free text."""
+
+WORDS_PER_NUMBER = 4
+"""A sensor may say "ERR" for long, so a column is of numbers even with this many words to each."""
+
+MOSTLY, NEARLY_ALL = 0.8, 0.95
+CLOCK_JITTER = 0.15
+"""How far the steps of a sampling clock may be from the usual one, as a share of it."""
+
+HUGE = 1e300
+"""Larger numbers are ignored, since their differences could overflow."""
 
 
 @dataclass(eq=False)
 class Column:
     position: int
-    name: str
-    has_header: bool
     cells: Cells
+    name: str = ""
+    has_header: bool = False
 
-    @cached_property
-    def _kinds(self) -> dict[str, Kind]:
-        return {cell: kind_of(cell) for cell in set(self.cells)}
+    def __post_init__(self) -> None:
+        kinds = kinds_of(self.cells)
+        self.filled = [cell.strip() for cell in self.cells if kinds[cell] is not Kind.MISSING]
+        self.kind = self._commonest([kinds[cell] for cell in self.cells])
+        self.is_numeric = self.kind in (Kind.NUMBER, Kind.MEASURE)
+        self.unit = self._commonest_unit if self.kind is Kind.MEASURE else ""
 
-    @cached_property
-    def filled(self) -> list[str]:
-        return [cell.strip() for cell in self.cells if self._kinds[cell] is not Kind.MISSING]
-
-    @cached_property
-    def kind(self) -> Kind:
-        """The commonest. A sensor may say "ERR" for long, so a fifth of numbers is enough."""
-        counts = Counter(self._kinds[cell] for cell in self.cells)
-        del counts[Kind.MISSING]
-        counts[Kind.TEXT] //= 4
+    def _commonest(self, kinds: list[Kind]) -> Kind:
+        if not self.filled:
+            return Kind.MISSING
+        counts = {kind: kinds.count(kind) for kind in dict.fromkeys(kinds)}
+        counts.pop(Kind.MISSING, None)
+        counts[Kind.TEXT] = counts.get(Kind.TEXT, 0) // WORDS_PER_NUMBER
         kind = max(counts, key=lambda kind: (counts[kind], kind is not Kind.TEXT))
-        if kind is Kind.MEASURE and not self._commonest_unit:
-            return Kind.TEXT
-        return kind if self.filled else Kind.MISSING
+        return Kind.TEXT if kind is Kind.MEASURE and not self._commonest_unit else kind
 
     @cached_property
     def _commonest_unit(self) -> str:
         units = Counter(map(numbers.unit_of, self.filled))
         return next((unit for unit, n in units.items() if 2 * n > len(self.filled)), "")
 
-    @property
-    def unit(self) -> str:
-        return self._commonest_unit if self.kind is Kind.MEASURE else ""
-
-    @property
-    def is_numeric(self) -> bool:
-        return self.kind in (Kind.NUMBER, Kind.MEASURE)
-
     @cached_property
     def mark(self) -> str | None:
+        """The decimal mark, if a cell proves it."""
         return numbers.proven_mark(self.filled, self.unit) if self.is_numeric else None
 
     @cached_property
     def numbers(self) -> Floats:
         found = (numbers.readings_of(cell).get(self.mark or ".") for cell in self.filled)
-        finite = [number for number in found if number is not None and abs(number) < 1e300]
+        finite = [number for number in found if number is not None and abs(number) < HUGE]
         return np.array(finite, dtype=float)
 
     @cached_property
@@ -93,22 +94,22 @@ class Column:
     def counts_rows(self) -> bool:
         """Whether it goes up, or down, by one from each row to the next."""
         steps = np.diff(self.numbers) if self.is_whole else np.empty(0)
-        return len(steps) > 0 and bool(max(np.mean(steps == 1), np.mean(steps == -1)) > 0.8)
+        return len(steps) > 0 and bool(max(np.mean(steps == 1), np.mean(steps == -1)) > MOSTLY)
 
     @property
     def is_sorted(self) -> bool:
-        """Nearly: it may start again for each stream."""
+        """Whether most steps go one way. It may start again for each stream."""
         steps = np.sign(np.diff(self.numbers))
-        return bool(abs(steps.sum()) >= 0.8 * np.abs(steps).sum() > 0)
+        return bool(abs(steps.sum()) >= MOSTLY * np.abs(steps).sum() > 0)
 
     @property
     def is_evenly_spaced(self) -> bool:
-        """As a sampling clock is, allowing for rounding and a few gaps."""
+        """Whether it steps like a sampling clock, allowing for rounding and a few gaps."""
         if len(self.numbers) < FEW_ROWS or not self.is_sorted:
             return False
         steps = np.diff(self.numbers)
         usual = np.median(steps)
-        return bool(np.mean(np.abs(steps - usual) < 0.15 * abs(usual)) > 0.95)
+        return bool(np.mean(np.abs(steps - usual) < CLOCK_JITTER * abs(usual)) > NEARLY_ALL)
 
     @property
     def is_unix_time(self) -> bool:

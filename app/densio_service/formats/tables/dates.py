@@ -16,20 +16,33 @@ from dateutil import parser
 
 from densio.arrays import Floats
 from densio_service.errors import Problem
-from densio_service.formats.tables.source import Cells, quote
+from densio_service.formats.tables.remarks import quote
+from densio_service.formats.tables.source import Cells
 
 EPOCH = datetime(1970, 1, 1)
 HOUR, DAY = 3600, 86_400
 LONGEST_CELL = 60
 
 CLOCK = re.compile(
-    r"T?((?<!\d)\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[ap]\.?m\b\.?)?)"
-    r"\s*+((?:UTC|GMT)?\s*[-+]\d\d?(?::?\d\d)?(?![-/.\d])|(?-i:[A-Z]{3,5}\b(?![-\s]*\d\d?\b))|Z\b)?",
-    re.IGNORECASE,
+    r"""T?
+    ( (?<!\d) \d\d?:\d\d (?: :\d\d (?:[.,]\d+)? )? (?: \s* [ap]\.?m\b\.? )? )  # the time of day
+    \s*+
+    ( (?:UTC|GMT)? \s* [-+]\d\d? (?: :?\d\d )? (?![-/.\d])  # an offset, but no date
+    | (?-i: [A-Z]{3,5}\b (?! [-\s]* \d\d?\b ) )             # a zone's letters, but no month
+    | Z\b
+    )?""",
+    re.IGNORECASE | re.VERBOSE,
 )
-YEAR_LAST = re.compile(r"(?<![\d./-])(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)")
+YEAR_LAST = re.compile(
+    r"(?<![\d./-])(?P<first>\d\d?)(?P<mark>[-/.]) ?(?P<second>\d\d?)(?P=mark) ?"
+    r"(?P<year>\d{4}|\d\d)(?!\d)"
+)
 YEAR_FIRST = re.compile(r"(\d{4})[-/.年]\s*(\d\d?)(?:[-/.月]\s*(\d\d?)日?)?")
 DATE_LIKE = re.compile(r"\d{8}T\d|\d.*[A-Za-z]{3}.*\d\d|[A-Za-z]{3}.*\d.*\d{4}")
+"""20260131T12, 31 Jan 26 or Jan 31, 2026: worth giving to the slow parser."""
+
+TWO_DEFAULTS = datetime(2000, 1, 1, 0), datetime(2004, 3, 3, 3)
+"""dateutil fills in what a text lacks. Parsing it with two defaults shows what that was."""
 
 
 class Clock(NamedTuple):
@@ -39,12 +52,25 @@ class Clock(NamedTuple):
     """Seconds ahead of UTC; NaN if not stated, and infinite if stated by a name such as CST."""
 
 
-def split(cell: str) -> tuple[str, str, str]:
-    """The date, the time of day and the zone. Each may be empty."""
+class Split(NamedTuple):
+    """The parts of a cell. Each may be empty."""
+
+    date: str
+    clock: str
+    zone: str
+
+
+def split(cell: str) -> Split:
     match = CLOCK.search(cell)
     if match is None:
-        return cell, "", ""
-    return cell[: match.start()] + cell[match.end() :], match[1], match[2] or ""
+        return Split(cell, "", "")
+    return Split(cell[: match.start()] + cell[match.end() :], match[1], match[2] or "")
+
+
+def clock_of(cell: str) -> Clock:
+    """Midnight if it has no time of day."""
+    _, clock, zone = split(cell)
+    return _read_clock(clock, zone)
 
 
 def is_clock(text: str) -> bool:
@@ -60,21 +86,21 @@ def is_date(text: str) -> bool:
         return True
     if clock:
         return len(re.findall(r"\d+", date)) > 1 and len(date.split()) <= 4
-    return DATE_LIKE.search(date) is not None and not math.isnan(read_date(date, True))
+    return DATE_LIKE.search(date) is not None and not math.isnan(read_date(date, dayfirst=True))
 
 
 def read_cells(cells: Cells, dayfirst: bool) -> tuple[Floats, Floats]:
     """Wall-clock seconds since 1970, NaN where unreadable, and the offsets as in `Clock`."""
     walls, offsets = [], []
     for cell in cells:
-        date, _, rest = cell.partition(" ")
+        date, _, rest = cell.partition(" ")  # Most cells can be cut there, without a search.
         if len(cell) > LONGEST_CELL:
             date, clock = "", Clock(math.nan)
-        elif (known := _read_if_clock(rest)) is None:  # The usual cut is at the first space.
-            date, *others = split(cell)
-            clock = read_clock(*others)
-        else:
+        elif (known := _read_if_clock(rest)) is not None:
             clock = known
+        else:
+            date, time_of_day, zone = split(cell)
+            clock = _read_clock(time_of_day, zone)
         seconds, offset = clock
         walls.append(read_date(date, dayfirst) + seconds)
         offsets.append(offset)
@@ -88,39 +114,46 @@ def read_date(text: str, dayfirst: bool) -> float:
         if match := YEAR_FIRST.fullmatch(text := text.strip(" ,\t")):
             day = datetime(int(match[1]), int(match[2]), int(match[3] or 1))
         else:
-            day, other = (
-                parser.parse(text, default=default, dayfirst=dayfirst, ignoretz=True)
-                for default in (datetime(2000, 1, 1), datetime(2004, 3, 3, 3))
-            )
-            fields = YEAR_LAST.search(text)
-            swapped = fields and day.day != int(fields[1 if dayfirst else 3])
-            if swapped or day.date() != other.date() or day.hour == other.hour:
-                return math.nan
+            day = _parse_date(text, dayfirst)
     except (ValueError, OverflowError):
         return math.nan
     return (day - EPOCH).total_seconds()
 
 
+def _parse_date(text: str, dayfirst: bool) -> datetime:
+    day, other = (
+        parser.parse(text, default=default, dayfirst=dayfirst, ignoretz=True)
+        for default in TWO_DEFAULTS
+    )
+    fields = YEAR_LAST.search(text)
+    is_swapped = fields and day.day != int(fields["first" if dayfirst else "second"])
+    is_filled_in, has_hour = day.date() != other.date(), day.hour == other.hour
+    if is_swapped or is_filled_in or has_hour:
+        raise ValueError("It is not just a whole date in this order.")
+    return day
+
+
 @lru_cache(maxsize=DAY)
 def _read_if_clock(text: str) -> Clock | None:
-    return read_clock(*split(text)[1:]) if is_clock(text) else None
+    return clock_of(text) if is_clock(text) else None
 
 
 @lru_cache(maxsize=2**12)
-def read_clock(text: str, zone: str) -> Clock:
+def _read_clock(text: str, zone: str) -> Clock:
     if not text:
         return Clock(0)
     if re.fullmatch(r"24:00(:00)?", text):  # how meters write the end of a day
         return Clock(DAY, _offset(zone))
     try:
-        clock = time.fromisoformat(text) if text[-1].isdigit() and text[2] == ":" else _parse(text)
+        is_iso = text[-1].isdigit() and text[2] == ":"
+        clock = time.fromisoformat(text) if is_iso else _parse_clock(text)
     except ValueError:
         return Clock(math.nan)
     seconds = clock.hour * HOUR + clock.minute * 60 + clock.second + clock.microsecond / 1e6
     return Clock(seconds, _offset(zone))
 
 
-def _parse(clock: str) -> time:
+def _parse_clock(clock: str) -> time:
     return parser.parse(clock, default=EPOCH, ignoretz=True).time()
 
 
@@ -136,9 +169,9 @@ def _offset(zone: str) -> float:
 def proven_order(cell: str) -> bool | None:
     """True if the day must be first, False if the month must be, and None if either may be."""
     fields = YEAR_LAST.search(cell)
-    if fields is None or (int(fields[1]) > 12) == (int(fields[3]) > 12):
+    if fields is None or (int(fields["first"]) > 12) == (int(fields["second"]) > 12):
         return None
-    dayfirst = int(fields[1]) > 12
+    dayfirst = int(fields["first"]) > 12
     return None if math.isnan(read_date(fields[0], dayfirst)) else dayfirst
 
 
@@ -176,15 +209,17 @@ def settle_order(blocks: Iterable[tuple[Cells, Sequence[int]]]) -> tuple[bool, s
 
 def _runs_through_midnight(cells: Cells, dayfirst: bool) -> bool:
     walls, _ = read_cells(cells, dayfirst)
-    days = np.array([read_date(split(cell)[0], dayfirst) for cell in cells])
+    days = np.array([read_date(split(cell).date, dayfirst) for cell in cells])
     return bool(np.any((np.abs(np.diff(days)) > 0) & (np.abs(np.diff(walls)) <= HOUR)))
 
 
 def check_short_years(cells: Cells) -> None:
     """In 24/01/13, 24/01/14, 24/01/15, what looks like the year is the day."""
-    fields = [found for cell in cells if (found := YEAR_LAST.search(cell)) and len(found[4]) == 2]
-    if len({found[4] for found in fields}) > len({found[1] + found[3] for found in fields}):
-        mark = fields[0][2]
+    found = filter(None, map(YEAR_LAST.search, cells))
+    fields = [date for date in found if len(date["year"]) == 2]
+    years, days = {date["year"] for date in fields}, {d["first"] + d["second"] for d in fields}
+    if len(years) > len(days):
+        mark = fields[0]["mark"]
         raise Problem(
             422,
             f"{quote(fields[0].string)} may have the year first or last. Give `date_format`, such"

@@ -14,14 +14,18 @@ from typing import NamedTuple
 from densio_service.errors import Problem
 from densio_service.formats.tables import words
 from densio_service.formats.tables.columns import Column
-from densio_service.formats.tables.kinds import Kind, is_comment, kind_of
-from densio_service.formats.tables.source import Remarks, Row, Source, check_width, filled_length
+from densio_service.formats.tables.kinds import Kind, is_comment, kind_of, kinds_of
+from densio_service.formats.tables.remarks import Remarks
+from densio_service.formats.tables.source import Row, Source, check_width, filled_length
 
 SAMPLE_ROWS, SAMPLE_CELLS = 1000, 50_000
 MOST_ABOVE = 100
 """Rows above the data that are looked through."""
 
 TIMES = (Kind.DATE, Kind.CLOCK)
+
+ROW_NUMBER_DIGITS = 8
+"""Longer numbers may be Unix times."""
 
 
 class Line(NamedTuple):
@@ -32,7 +36,7 @@ class Line(NamedTuple):
 @dataclass(frozen=True)
 class Heading:
     line: int | None
-    """The header's, if there is one."""
+    """The header's line, if there is a header."""
     names: Row
     """One for each column. Empty where the header has none."""
     first_line: int
@@ -42,6 +46,7 @@ class Heading:
 
 
 def find_heading(source: Source, given: int | None, remarks: Remarks) -> Heading:
+    """`given` is the header's line as the sender gives it, where 0 says that there is none."""
     if source.keys is not None:
         return Heading(None, source.keys, 1, [])
     sample = _sample(source, given or 0)
@@ -49,11 +54,7 @@ def find_heading(source: Source, given: int | None, remarks: Remarks) -> Heading
     lines = [line for line in sample if line.number > (given or 0) and not is_comment(line.row[0])]
     if not lines:
         raise no_rows()
-    # The later rows count twice, since there may be more rows of titles than of data.
-    lengths = Counter(len(line.row) for line in lines + lines[len(lines) // 2 :])
-    width = max(lengths, key=lambda length: (lengths[length], length))
-    if source.format == "xlsx":  # Its rows end at their last filled cell.
-        width = max(len(line.row) for line in lines[len(lines) // 2 :])
+    width = _width(lines, source)
     check_width(width)
     kinds = _kinds(lines[len(lines) // 2 :], width)
     start = _start_of_data(lines, kinds, expects_header=given is None)
@@ -63,7 +64,7 @@ def find_heading(source: Source, given: int | None, remarks: Remarks) -> Heading
         header = _best_header(above, data, width)
     for line in above:
         if line is not header:
-            remarks.about_row(line.number, "above the data, and not the header")
+            remarks.skipped.add_row(line.number, "above the data, and not the header")
     names = _names(header, data, width, source) if header else [""] * width
     check_width(len(names))
     return Heading(header and header.number, names, lines[start].number, [row for _, row in above])
@@ -74,19 +75,17 @@ def no_rows() -> Problem:
 
 
 def _sample(source: Source, header: int) -> list[Line]:
-    """The first rows that are not blank."""
+    """The first rows that are not blank, leaving out those far above the header's line."""
     sample, cells = [], 0
     with closing(source.blocks()) as blocks:
         for block in blocks:
             for number, row in zip(block.lines, block.rows, strict=True):
-                if filled := filled_length(row):
-                    check_width(filled)
-                    if number > header - MOST_ABOVE:
-                        sample.append(Line(number, row))
-                        cells += len(row)
-                if len(sample) >= SAMPLE_ROWS or (
-                    len(sample) > MOST_ABOVE and cells > SAMPLE_CELLS
-                ):
+                check_width(filled := filled_length(row))
+                if filled and number > header - MOST_ABOVE:
+                    sample.append(Line(number, row))
+                    cells += len(row)
+                has_enough_cells = cells > SAMPLE_CELLS and len(sample) > MOST_ABOVE
+                if has_enough_cells or len(sample) >= SAMPLE_ROWS:
                     return sample
     return sample
 
@@ -98,47 +97,76 @@ def _line(sample: list[Line], number: int) -> Line:
     raise Problem(422, f"header: Line {number} is blank, or beyond the end.")
 
 
+def _width(lines: list[Line], source: Source) -> int:
+    """The table's number of columns."""
+    later = lines[len(lines) // 2 :]
+    if source.format == "xlsx":  # Its rows end at their last filled cell.
+        return max(len(line.row) for line in later)
+    # The later rows count twice, since there may be more rows of titles than of data.
+    lengths = Counter(len(line.row) for line in lines + later)
+    return max(lengths, key=lambda length: (lengths[length], length))
+
+
 def _kinds(lines: list[Line], width: int) -> list[Kind]:
-    rows = [row + [""] * (width - len(row)) for _, row in lines[-MOST_ABOVE:]]
-    return [Column(at, "", False, [row[at] for row in rows]).kind for at in range(width)]
+    rows = [row[:width] + [""] * (width - len(row)) for _, row in lines[-MOST_ABOVE:]]
+    return [Column(at, cells).kind for at, cells in enumerate(zip(*rows, strict=True))]
 
 
 def _start_of_data(lines: list[Line], kinds: list[Kind], *, expects_header: bool) -> int:
+    """The index of the first line of data, given the `kinds` that the columns have further down."""
     if set(kinds) <= {Kind.TEXT, Kind.MISSING}:
         return _start_of_labels(lines, len(kinds)) if expects_header else 0
     top = [line.row for line in lines[:MOST_ABOVE]]
-    is_data = [_is_data(row, kinds) for row in top]
     if expects_header and len(top) > 1 and _numbers_the_columns(top[0], top[1]):
         return 1
-    start = is_data.index(True) if True in is_data else 0
-    for at, row in enumerate(top[:start]):  # In long form, the first values may well be labels.
+    is_data = [_is_data(row, kinds) for row in top]
+    start = is_data.index(True) if any(is_data) else 0
+    for at, row in enumerate(top[:start]):
+        # A header of names and values settles it, since the first values may well be labels.
         if any(map(words.says_name, row)) and any(map(words.says_value, row)):
-            return at + 1 if at + 1 == start or not _is_units(top[at + 1]) else at + 2
+            has_units = at + 1 < start and _is_units(top[at + 1])
+            return at + 2 if has_units else at + 1
     has_header = any(filled_length(row) >= len(kinds) for row in top[:start])
-    # A title, such as a date alone, can pass for data. But it is shorter than a header below it.
+    later = _later_header(top, is_data, start, has_header=has_header)
+    return start if later is None else is_data.index(True, later)
+
+
+def _later_header(
+    top: list[Row], is_data: list[bool], start: int, *, has_header: bool
+) -> int | None:
+    """A title, such as a date alone, can pass for data. A longer row of words below it shows that.
+
+    If there is a header above `start` already, that row must also name a time.
+    """
     longest = 0
     for at in range(start, len(top) - 1):
-        filled = sum(bool(cell.strip()) for cell in top[at])
-        is_new = top[at] not in top[:at] and (not has_header or any(map(words.says_time, top[at])))
-        if not is_data[at] and filled > longest and is_new and any(is_data[at:]):
-            return is_data.index(True, at)
+        row = top[at]
+        filled = sum(map(bool, map(str.strip, row)))
+        is_new_heading = not is_data[at] and filled > longest and row not in top[:at]
+        could_be = is_new_heading and any(is_data[at:])
+        if could_be and (not has_header or any(map(words.says_time, row))):
+            return at
         longest = max(longest, filled)
-    return start
+    return None
 
 
 def _is_data(row: Row, kinds: list[Kind]) -> bool:
+    """Whether it has dates where the columns do or, if none does, mostly numbers where they do."""
     if len(row) == len(kinds) and all(words.FAULT.fullmatch(cell.strip()) for cell in row):
         return True
-    found = [(kind, kind_of(cell)) for kind, cell in zip(kinds, row, strict=False)]
-    typed = [pair for pair in found if pair[0] is not Kind.TEXT and Kind.MISSING not in pair]
-    if any(kind in TIMES for kind, _ in typed):
-        return any(kind in TIMES and actual is kind for kind, actual in typed)
-    if not typed:
-        return len(row) >= len(kinds) and all(actual is Kind.MISSING for _, actual in found)
+    kind_of_cell = kinds_of(row)
+    pairs = [(kind, kind_of_cell[cell]) for kind, cell in zip(kinds, row, strict=False)]
+    telling = [pair for pair in pairs if pair[0] is not Kind.TEXT and Kind.MISSING not in pair]
+    if any(expected in TIMES for expected, _ in telling):
+        return any(expected in TIMES and found is expected for expected, found in telling)
+    if not telling:
+        return len(row) >= len(kinds) and all(found is Kind.MISSING for _, found in pairs)
     if words.says_time(row[0]) and kinds[0] is not Kind.TEXT:
         return False
-    agreeing = sum(actual in (kind, Kind.NUMBER) for kind, actual in typed)
-    return 2 * agreeing > len(typed) or (2 * agreeing == len(typed) and typed[0][1] is Kind.NUMBER)
+    agreeing = sum(found in (expected, Kind.NUMBER) for expected, found in telling)
+    if 2 * agreeing == len(telling):  # The first cell breaks a tie.
+        return telling[0][1] is Kind.NUMBER
+    return 2 * agreeing > len(telling)
 
 
 def _start_of_labels(lines: list[Line], width: int) -> int:
@@ -161,28 +189,30 @@ def _best_header(above: list[Line], data: list[Row], width: int) -> Line | None:
     needed = max(filled_length(row[:width]) for row in data[:MOST_ABOVE])
     used = sum(any(row[at].strip() for row in data if at < len(row)) for at in range(width))
 
-    def merit(line: Line) -> tuple[int, ...]:
-        cells = [cell for cell in _cells(line.row) if cell]
-        texts = {cell for cell in cells if kind_of(cell) not in (Kind.NUMBER, *TIMES)}
-        return (
-            filled_length(_cells(line.row)) <= width,
-            not _is_units(cells),
-            len(texts),
-            any(words.says_time(cell) or words.says_value(cell) for cell in cells),
-            line.number,
-        )
-
     def could_be(line: Line) -> bool:
-        cells = _cells(line.row)
-        if is_comment(line.row[0]):
-            is_last = line is above[-1] and not re.search("[=:]", "".join(cells))
-            return is_last and len(cells) == width and (width > 1 or " " not in cells[0])
+        cells, is_last = _cells(line.row), line is above[-1]
+        if is_comment(line.row[0]):  # "# x y" may be a header, but not "# rate: 5" or a sentence.
+            is_prose = re.search("[=:]", "".join(cells)) or (width == 1 and " " in cells[0])
+            return is_last and len(cells) == width and not is_prose
         filled = sum(map(bool, cells))
-        if filled == 1 and used == 2:  # a title, unless the column without a name is an index
+        if filled == 1 and used == 2:  # It is a title, unless the other column is an index.
             return not cells[0] or (len(cells) < needed and _is_row_index(data))
-        return 2 * filled > used or (filled > 1 and line is above[-1])
+        return 2 * filled > used or (filled > 1 and is_last)
 
-    return max(filter(could_be, above), key=merit, default=None)
+    candidates = list(filter(could_be, above))
+    if len(candidates) > 1:
+        return max(candidates, key=lambda line: _merit(line, width))
+    return candidates[0] if candidates else None
+
+
+def _merit(line: Line, width: int) -> tuple[int, ...]:
+    """What speaks for a line as the header, the weightiest first."""
+    cells = _cells(line.row)
+    filled = [cell for cell in cells if cell]
+    fits = filled_length(cells) <= width
+    different_names = len({cell for cell in filled if kind_of(cell) not in (Kind.NUMBER, *TIMES)})
+    has_known_word = any(words.says_time(cell) or words.says_value(cell) for cell in filled)
+    return fits, not _is_units(filled), different_names, has_known_word, line.number
 
 
 def _is_units(row: Row) -> bool:
@@ -191,7 +221,7 @@ def _is_units(row: Row) -> bool:
 
 
 def _cells(row: Row) -> Row:
-    """A header's cells, tidied. It may be written as a comment."""
+    """A header's cells, without odd white space, or the "#" of a header written as a comment."""
     cells = [" ".join(cell.replace("\ufeff", "").split()) for cell in row]
     if len(cells[0]) > 1 and is_comment(cells[0]):
         cells[0] = cells[0].lstrip("# ")
@@ -205,7 +235,7 @@ def _names(header: Line, data: list[Row], width: int, source: Source) -> Row:
     if len(names) == width - 1 and source.format != "xlsx":
         kinds = [kind_of(cell) for cell in data[0]]
         if source.format == "spaces" and (Kind.DATE, Kind.CLOCK) in pairwise(kinds):
-            names.insert(kinds.index(Kind.CLOCK), "")
+            names.insert(kinds.index(Kind.CLOCK), "")  # One name spans a date and its time.
         elif needed == width and _is_row_index(data):
             names.insert(0, "")
     too_few = len(names) < needed and source.format != "xlsx"
@@ -223,6 +253,6 @@ def _names(header: Line, data: list[Row], width: int, source: Source) -> Row:
 def _is_row_index(data: list[Row]) -> bool:
     """R writes a name for each row, by default its number, and no header above these."""
     first = [row[0] for row in data[:MOST_ABOVE]]
-    is_numbered = all(cell.isdecimal() and len(cell) < 9 for cell in first)
+    is_numbered = all(cell.isdecimal() and len(cell) <= ROW_NUMBER_DIGITS for cell in first)
     is_named = all(kind_of(cell) is Kind.TEXT for cell in first)
     return len(set(first)) == len(first) and (is_numbered or is_named)

@@ -1,38 +1,55 @@
 """JSON Lines: an object on each line. Its keys are the columns."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from densio_service.errors import Problem
 from densio_service.formats.tables import limits
 from densio_service.formats.tables.lines import open_text, share_read
-from densio_service.formats.tables.source import Remarks, Source, check_width, in_blocks
+from densio_service.formats.tables.remarks import Remarks
+from densio_service.formats.tables.source import CELLS_A_BLOCK, Block, Grid, Source, check_width
 
 # Numbers stay as they were written, like the cells of any other table.
 _decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
 
 
+class Record(NamedTuple):
+    line: int
+    cells: dict[str, str | None]
+    """By key. A list is no cell, and gives None."""
+    share: float
+
+
 def open_json_lines(path: Path, encoding: str, remarks: Remarks) -> Source:
     """Goes through the whole file, since a key may first appear on its last line."""
-    is_list: dict[str, bool] = {}
-    for _, record, _ in _records(path, encoding):
-        is_list |= {key: is_list.get(key, True) and cell is None for key, cell in record.items()}
-        check_width(len(is_list))
-    keys = [key for key in is_list if not is_list[key]]
-    for key in filter(is_list.get, is_list):
-        remarks.skip_column(key, "lists")
+    has_cells: dict[str, bool] = {}
+    for record in _records(path, encoding):
+        for key, cell in record.cells.items():
+            has_cells[key] = cell is not None or has_cells.get(key, False)
+        check_width(len(has_cells))
+    keys = [key for key in has_cells if has_cells[key]]
+    for key in has_cells:
+        if not has_cells[key]:
+            remarks.skipped.add_column(key, "lists")
 
-    def rows() -> Iterator[tuple[int, list[str], float]]:
-        for line, record, share in _records(path, encoding):
-            if any(cell and cell.strip() for cell in record.values()):
-                yield line, [record.get(key) or "" for key in keys], share
+    def blocks() -> Generator[Block, None, None]:
+        filled = filter(_is_filled, _records(path, encoding))
+        while records := list(islice(filled, CELLS_A_BLOCK // (len(has_cells) + 1))):
+            cells = [record.cells.get(key) or "" for record in records for key in keys]
+            lines = [record.line for record in records]
+            yield Block(Grid(cells, len(keys)), lines, records[-1].share)
 
-    return Source(lambda: in_blocks(rows()), "jsonl", encoding, keys=keys)
+    return Source(blocks, "jsonl", encoding, keys=keys)
 
 
-def _records(path: Path, encoding: str) -> Iterator[tuple[int, dict[str, str | None], float]]:
+def _is_filled(record: Record) -> bool:
+    return any(cell and cell.strip() for cell in record.cells.values())
+
+
+def _records(path: Path, encoding: str) -> Iterator[Record]:
     size = path.stat().st_size
     with open_text(path, encoding) as file:
         for line, text in enumerate(file, 1):
@@ -48,11 +65,11 @@ def _records(path: Path, encoding: str) -> Iterator[tuple[int, dict[str, str | N
                 raise Problem(
                     422, f"Line {line} is not a JSON object ({cause}). Put one on each line."
                 ) from None
-            yield line, cells, share_read(file, size)
+            yield Record(line, cells, share_read(file, size))
 
 
 def _cells(record: dict[str, Any], path: str) -> Iterator[tuple[str, str | None]]:
-    """{"a": {"b": 1}} has the column a.b. A list is no cell, and gives None."""
+    """{"a": {"b": 1}} has the column a.b."""
     if len(path) > limits.TEXT_LENGTH:
         raise Problem(413, f"Nested keys may add up to at most {limits.TEXT_LENGTH:,} characters.")
     for key, item in record.items():

@@ -9,39 +9,40 @@ from typing import TextIO
 from densio_service.errors import Problem
 from densio_service.formats.tables import limits
 
-SAMPLE_BYTES = 2**16
+CHUNK_BYTES = 2**16
+
+ENCODING_SAMPLE_BYTES = 2**23
 
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 """A table has too few words to tell more code pages apart: "°C" alone passes for Chinese."""
 
 
-def inspect(path: Path) -> bytes:
-    """Check the length of the lines, and return the part that says most about the encoding."""
-    sample, unfinished = b"", 0
+def check_line_lengths(path: Path) -> None:
+    """After this, reading a line cannot fill the memory."""
+    unfinished = 0  # bytes since the last line end
     with path.open("rb") as file:
-        for block in iter(partial(file.read, SAMPLE_BYTES), b""):
-            if not sample or (sample.isascii() and not block.isascii()):
-                sample = block = block + file.read(4)  # not to end within its one odd character
-            ends = [at for at in (block.find(b"\n"), block.find(b"\r")) if at >= 0]
-            unfinished += min(ends, default=len(block))
+        for chunk in iter(partial(file.read, CHUNK_BYTES), b""):
+            ends = [at for at in (chunk.find(b"\n"), chunk.find(b"\r")) if at >= 0]
+            unfinished += min(ends, default=len(chunk))
             if unfinished > limits.LINE_BYTES:
                 raise Problem(413, f"A table's lines may have at most {limits.LINE_BYTES:,} bytes.")
             if ends:
-                unfinished = len(block) - 1 - max(block.rfind(b"\n"), block.rfind(b"\r"))
-    return sample
+                unfinished = len(chunk) - 1 - max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
 
 
-def detect_encoding(sample: bytes) -> str:
+def detect_encoding(path: Path) -> str:
     import chardet
 
-    encoding = chardet.detect(sample, include_encodings=ENCODINGS)["encoding"]
-    if encoding is None:
+    with path.open("rb") as file:
+        sample = file.read(ENCODING_SAMPLE_BYTES)
+    found = chardet.detect(sample, max_bytes=ENCODING_SAMPLE_BYTES, include_encodings=ENCODINGS)
+    if found["encoding"] is None:
         raise Problem(
             415,
             "The file is neither text nor xlsx. Unpack it, or save it as CSV or xlsx. If it is"
             " text, give its `encoding`.",
         )
-    return encoding.lower()
+    return found["encoding"].lower().replace("ascii", "utf-8")  # Later lines may need more.
 
 
 @contextmanager

@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
 import msgspec
@@ -14,28 +14,46 @@ from densio.arrays import Floats, Ints
 from densio_service.errors import Problem
 from densio_service.formats.cells import read_value
 from densio_service.formats.tables.options import TableOptions
-from densio_service.formats.tables.source import Cells, factorise, quote
+from densio_service.formats.tables.remarks import quote
+from densio_service.formats.tables.source import Cells, factorise
 from densio_service.readings import batch_of
-
-Scan = Callable[[], Iterable[tuple[Cells, Sequence[int]]]]
-"""Reads a column again from its start, in blocks of cells with their lines."""
 
 OTHER_MARK = {".": ",", ",": "."}
 SPELLING = {
     mark: re.compile(rf"[-+]?(?:[1-9]\d{{0,2}}(?:[{other}]\d{{3}})+|\d*)(?:[{mark}]\d*)?")
     for mark, other in OTHER_MARK.items()
 }
-PLAIN = str.maketrans("−－＋．，０１２３４５６７８９", "--+.,0123456789")
+"""Digits with a decimal mark, and perhaps with the other mark between the thousands."""
+
+TO_ASCII = str.maketrans("−－＋．，０１２３４５６７８９", "--+.,0123456789")
 GROUP_GAP = re.compile(r"(?<=\d)[ '’\u00a0\u202f](?=\d{3}(?!\d))")
 BOOKKEEPERS_MINUS = re.compile(r"^\((.+)\)$|^(.+)-$")
 WITH_UNIT = re.compile(r"([$€£¥]?)\s*(.*?\d)\s*((?:[^\W\d_]|[%°‰$€£¥℃℉])[^\s,;=]{0,9})?")
+
+
+# These two spare most cells the slow way.
+LETTER_BUT_E = re.compile("[A-DF-Za-df-z]")
+ONLY_WITH_A_POINT = re.compile(r"-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})")
+
+LONGEST_MEASURE = 60
+REFUSALS_ALWAYS_BORNE, MOST_REFUSED = 100, 0.9
 
 _decode_numbers = msgspec.json.Decoder(list[float]).decode
 
 
 def readings_of(text: str) -> dict[str, float]:
-    """The number that the text spells under each decimal mark, if it spells one."""
-    text = BOOKKEEPERS_MINUS.sub(r"-\1\2", GROUP_GAP.sub("", text.strip()).translate(PLAIN))
+    """The number that the text spells under each decimal mark, if it spells one.
+
+    >>> readings_of("1,234"), readings_of("(1.234,5)")
+    ({'.': 1234.0, ',': 1.234}, {',': -1234.5})
+    """
+    if LETTER_BUT_E.search(text):
+        return {}
+    if ONLY_WITH_A_POINT.fullmatch(text):
+        return {".": float(text)}
+    text = GROUP_GAP.sub("", text.strip()).translate(TO_ASCII)
+    if negative := BOOKKEEPERS_MINUS.match(text):
+        text = f"-{negative[1] or negative[2]}"
     digits = text.lower().partition("e")[0]
     found = {}
     for mark, other in OTHER_MARK.items():
@@ -47,13 +65,13 @@ def readings_of(text: str) -> dict[str, float]:
 
 def unit_of(text: str) -> str:
     """The "°C" of "21.5 °C", or nothing."""
-    match = WITH_UNIT.fullmatch(text.strip()[:60])
+    match = WITH_UNIT.fullmatch(text.strip()[:LONGEST_MEASURE])
     return match[1] + (match[3] or "") if match and readings_of(match[2]) else ""
 
 
-def proven_mark(cells: Iterable[str], unit: str = "") -> str | None:
+def proven_mark(cells: Cells, unit: str = "") -> str | None:
     """The decimal mark of the first cell that is a number under only one."""
-    for cell in cells:
+    for cell in dict.fromkeys(cells):
         if ("." in cell or "," in cell) and len(found := readings_of(_without(unit, cell))) == 1:
             return next(iter(found))
     return None
@@ -63,8 +81,11 @@ def _without(unit: str, cell: str) -> str:
     return cell.replace(unit, "") if unit else cell
 
 
-def _as_json(joined: str, length: int) -> Floats | None:
-    """Plain numbers are JSON's too, and its decoder is as exact as `float` and far quicker."""
+def as_plain_numbers(joined: str, length: int) -> Floats | None:
+    """So many cells, joined by semicolons, if all are numbers as JSON spells them.
+
+    JSON's decoder is as exact as `float`, and far quicker.
+    """
     try:
         numbers = _decode_numbers(f"[{joined.replace(';', ',')}]")
     except (msgspec.DecodeError, UnicodeError):
@@ -85,7 +106,7 @@ def _as_floats(joined: str, length: int) -> Floats | None:
         except ValueError:
             numbers.append(math.nan)
             refused += 1
-            if refused > 100 + 0.9 * len(numbers):
+            if refused > REFUSALS_ALWAYS_BORNE + MOST_REFUSED * len(numbers):
                 return None
     return np.array(numbers)
 
@@ -104,16 +125,19 @@ NO_LABELS = Labels(np.zeros(0, np.int64), np.zeros(0, np.int64), [])
 
 @dataclass
 class NumberReader:
+    """Reads one column, block after block: in bulk where its cells are plain, else one by one."""
+
     options: TableOptions
-    scan: Scan
-    delimiter: str | None
-    neighbours_mark: str | None
-    """The decimal mark of the table's other columns, if they agree."""
+    _: KW_ONLY
     unit: str = ""
-    mark: str | None = field(init=False)
+    delimiter: str | None = None
+    neighbours_mark: str | None = None
+    """The decimal mark of the table's other columns, if they agree."""
+    search_for_mark: Callable[[], str | None] = lambda: None
+    """Looks through the whole column for a cell that proves the decimal mark."""
 
     def __post_init__(self) -> None:
-        self.mark = self.options.decimal
+        self.mark: str | None = self.options.decimal
         self._is_wordy = False  # If the last block was, trying this one as numbers is a waste.
 
     def read(self, cells: Cells, lines: Sequence[int]) -> tuple[Floats, Labels]:
@@ -126,7 +150,7 @@ class NumberReader:
             self.mark = self._settle(cells, lines)
         if not (self.unit or self._is_wordy) and OTHER_MARK[self.mark or "."] not in joined:
             plain = joined.replace(",", ".")
-            if (values := _as_json(plain, len(cells))) is not None:
+            if (values := as_plain_numbers(plain, len(cells))) is not None:
                 return values, NO_LABELS
             if (values := _as_floats(plain, len(cells))) is not None:
                 return self._complete(values, cells, lines)
@@ -138,15 +162,16 @@ class NumberReader:
         """Read the cells that are still NaN the slow way, each spelling once."""
         unread = np.flatnonzero(np.isnan(values))
         texts = cells if len(unread) == len(cells) else [cells[at] for at in unread.tolist()]
-        _, spelled = factorise(texts)
-        firsts = unread[np.flatnonzero(np.diff(np.maximum.accumulate(spelled), prepend=-1))]
-        read = [self._read_cell(cells[at], lines[at]) for at in firsts.tolist()]
-        values[unread] = batch_of(read, None).values[spelled]
-        is_text = np.array([isinstance(value, str) for value in read], dtype=bool)
-        positions, spelled = unread[is_text[spelled]], spelled[is_text[spelled]]
-        self._is_wordy = 2 * len(positions) > len(cells)
-        words = [value for value in read if isinstance(value, str)]
-        return values, Labels(positions, (is_text.cumsum() - 1)[spelled], words)
+        _, which = factorise(texts)
+        # Spellings are numbered as they are first seen, which is where the running maximum rises.
+        firsts = unread[np.flatnonzero(np.diff(np.maximum.accumulate(which), prepend=-1))]
+        meanings = [self._read_cell(cells[at], lines[at]) for at in firsts.tolist()]
+        values[unread] = batch_of(meanings, None).values[which]
+        is_label = np.array([isinstance(meaning, str) for meaning in meanings], dtype=bool)
+        label_numbers, has_label = is_label.cumsum() - 1, is_label[which]
+        self._is_wordy = 2 * int(has_label.sum()) > len(cells)
+        labels = [meaning for meaning in meanings if isinstance(meaning, str)]
+        return values, Labels(unread[has_label], label_numbers[which[has_label]], labels)
 
     def _read_cell(self, cell: str, line: int) -> float | str:
         found = readings_of(_without(self.unit, cell))
@@ -164,9 +189,9 @@ class NumberReader:
 
     def _settle(self, cells: Cells, lines: Sequence[int]) -> str | None:
         """The decimal mark, or None while no cell depends on it."""
-        distinct = dict.fromkeys(cells)
-        if mark := proven_mark(distinct, self.unit):
+        if mark := proven_mark(cells, self.unit):
             return mark
+        distinct = dict.fromkeys(cells)
         readings = {cell: set(readings_of(_without(self.unit, cell)).values()) for cell in distinct}
         doubtful = next((cell for cell in distinct if len(readings[cell]) > 1), None)
         if doubtful is None:
@@ -178,8 +203,7 @@ class NumberReader:
         expected = self.neighbours_mark or ("," if self.delimiter == ";" else ".")
         if written == expected and not (has_hundreds and is_export):
             return written
-        proofs = (proven_mark(dict.fromkeys(more), self.unit) for more, _ in self.scan())
-        if mark := next(filter(None, proofs), self.neighbours_mark):
+        if mark := self.search_for_mark() or self.neighbours_mark:
             return mark
         small, large = sorted(readings[doubtful], key=abs)
         raise Problem(

@@ -9,9 +9,11 @@ from densio.arrays import Floats
 from densio_service.formats.tables.columns import Column
 from densio_service.formats.tables.source import Cells
 
+MOSTLY = 0.7
+
 
 class Order:
-    """Follows the times from block to block, beside some columns of text."""
+    """Counts the steps forward and back in time: all, and those where one of `texts` changes."""
 
     def __init__(self, texts: list[Column]) -> None:
         self.first: float | None = None
@@ -39,13 +41,13 @@ class Order:
         return self._steps[-1] > self._steps[1]
 
     def restarting_column(self) -> Column | None:
-        """One at whose changes the times start again: it names streams that follow each other.
+        """A column at whose changes the times start again. It names streams that follow each other.
 
         The first rows cannot show this, since they may all be of the first stream.
         """
         back = 1 if self.newest_first else -1
         for text, steps in self._steps_at_changes.items():
-            if steps[back] > 0.7 * max(steps.total(), self._steps[back]):
+            if steps[back] > MOSTLY * max(steps.total(), self._steps[back]):
                 return text
         return None
 

@@ -1,9 +1,10 @@
 """Whether a request's body is a table."""
 
+import json
 import re
 
 from densio_service.formats import float64
-from densio_service.formats.tables import sheets
+from densio_service.formats.tables import xlsx
 
 MEDIA_TYPES = (
     "text/csv",
@@ -21,18 +22,22 @@ OTHER_NAMES = (
     "application/ndjson",
 )
 VAGUE_TYPES = ("", "application/x-www-form-urlencoded", "text/plain", float64.MEDIA_TYPE)
+"""What clients send when they are told nothing."""
 
 BYTES_NEEDED = 2**16
 
 PLAIN_TEXT = re.compile(rb"(?!(.{8})\1)(?:\xef\xbb\xbf)?[\t\r\n -~]{32}", re.DOTALL)
-"""Four doubles spell such text once in 10¹³ times, unless they are one double repeated."""
+"""Text, as against float64 bytes. Four different doubles spell such text once in 10¹³ times."""
 
-JSON_LINES = re.compile(rb"\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
-JSON_START = re.compile(rb"['`]*(?:\{|\[\s*(?:[-\d\"'{\[\]]|null|true|false|NaN|$))")
+JSON_LINES = re.compile(r"\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
+JSON_START = re.compile(r"['`]*(?:\{|\[\s*(?:[-\d\"'{\[\]]|null|true|false|NaN|$))")
 JSON_WITHIN = re.compile(
-    rb"""\{\s*"[^"]|^[ \t]*["'][^"'\n]*["']\s*:|^[^"\n]*\}\s*$""", re.MULTILINE
+    r"""\{\s*"[^"]                      # an object starts
+    | ^[ \t]* ["'][^"'\n]*["'] \s* :  # a line starts with a key
+    | ^[^"\n]* \} \s* $               # a line ends an object""",
+    re.MULTILINE | re.VERBOSE,
 )
-KEY_AND_VALUE = re.compile(rb"[A-Za-z]\w*\s*[:=]")
+KEY_AND_VALUE = re.compile(r"[A-Za-z]\w*\s*[:=]", re.ASCII)
 
 
 def is_table(media_type: str, start: bytes) -> bool:
@@ -42,16 +47,16 @@ def is_table(media_type: str, start: bytes) -> bool:
     """
     if media_type not in VAGUE_TYPES:
         return media_type in MEDIA_TYPES + OTHER_NAMES
-    if start.startswith(sheets.MAGIC):
+    if start.startswith(xlsx.MAGIC):
         return True
     if media_type == float64.MEDIA_TYPE and not PLAIN_TEXT.match(start):
         return False
     if start.startswith(b"{") and start.find(b"{", 1) < 0:  # a reading from `curl -d`
         return False
-    text = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe").strip()  # of any encoding
+    text = start.decode(json.detect_encoding(start), "replace").strip()
     if JSON_START.match(text):
         return JSON_LINES.match(text) is not None
-    lines = text.splitlines()
+    lines = re.split(r"\r\n?|\n", text)
     if len(lines) < 2 and len(start) < BYTES_NEEDED:
         return False
     return not (JSON_WITHIN.search(text) or all(map(KEY_AND_VALUE.match, lines)))

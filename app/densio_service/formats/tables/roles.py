@@ -9,25 +9,32 @@ from densio_service.formats.tables import dates, words
 from densio_service.formats.tables.columns import FEW_ROWS, Column
 from densio_service.formats.tables.kinds import Kind
 from densio_service.formats.tables.options import TableOptions
-from densio_service.formats.tables.source import Cells, Remarks, quote, quote_some
+from densio_service.formats.tables.remarks import Remarks, quote, quote_some
+from densio_service.formats.tables.source import Cells
 
-MOST_KEYS_TRIED = 12
+MANY_REPEATS, FEW_REPEATS = 0.3, 0.02
+"""Shares of rows whose time, or whose time and name, an earlier row has too."""
+
+MOSTLY_FILLED = 0.9
+MOST_KEYS_TRIED, MOST_KEYS_AT_ONCE = 12, 2
+REASONS_QUOTED = 5
 
 
 @dataclass(frozen=True)
 class Roles:
     time: list[Column]
-    """None, one, or a date and a time of day."""
+    """No column, one, or a date and a time of day."""
     names: list[Column]
     """In long form, their cells name each row's stream."""
     readings: list[Column]
     unused: dict[Column, str]
-    """With the reason."""
+    """Each with the reason."""
 
 
-def assign(
+def assign_roles(
     columns: list[Column], options: TableOptions, remarks: Remarks, *, one: bool, numeric: bool
 ) -> Roles:
+    """What the options give is kept. The rest is worked out in the order time, names, readings."""
     if options.value and options.columns:
         raise Problem(422, "Give either `value` or `columns`.")
     wanted = (options.value,) if options.value else options.columns
@@ -35,7 +42,8 @@ def assign(
     time, names = _given(columns, "time", options.time), _given(columns, "name", options.name)
     if time and len(time) > 2:
         raise Problem(422, "time: Give one column, or a date and a time of day.")
-    free = [c for c in columns if c not in [*(readings or ()), *(time or ()), *(names or ())]]
+    given = {*(readings or ()), *(time or ()), *(names or ())}
+    free = [column for column in columns if column not in given]
     if time is None:
         time = _find_time(free, is_alone=len(columns) == 1)
     free = [column for column in free if column not in time]
@@ -51,17 +59,20 @@ def assign(
             readings = [_the_one(readings)]
             unused = {c: unused.get(c, "one column is read") for c in free if c not in readings}
     if not readings:
-        reasons = "; ".join(f"{quote(c.name)}: {why}" for c, why in list(unused.items())[:5])
-        hint = f" ({reasons})" if reasons else ""
-        raise Problem(422, f"The table has no column of readings{hint}. Name one with `value`.")
-    if time and not names and _share_repeated(time) > 0.3:
-        remarks.notes.append(
-            "Many rows have equal times. If a column tells them apart, see `name`."
-        )
+        raise _no_readings(unused)
+    if time and not names and _share_repeated(time) > MANY_REPEATS:
+        remarks.notes.add("Many rows have equal times. If a column tells them apart, see `name`.")
     return Roles(time, names, readings, unused)
 
 
+def _no_readings(unused: dict[Column, str]) -> Problem:
+    reasons = [f"{quote(column.name)}: {reason}" for column, reason in unused.items()]
+    hint = f" ({'; '.join(reasons[:REASONS_QUOTED])})" if reasons else ""
+    return Problem(422, f"The table has no column of readings{hint}. Name one with `value`.")
+
+
 def _given(columns: list[Column], option: str, given: Sequence[str] | None) -> list[Column] | None:
+    """The columns that an option names, or None if it was left out."""
     if given is None:
         return None
     known = {str(column.position + 1): column for column in columns}
@@ -77,11 +88,15 @@ def _given(columns: list[Column], option: str, given: Sequence[str] | None) -> l
 
 
 def _find_time(columns: list[Column], *, is_alone: bool) -> list[Column]:
-    """The first of the finest, since the export's date may have a column too. Starts beat ends."""
+    """The first candidate with about as many different times as any other.
+
+    That passes over a column with the date of the export. The start of a period is preferred to
+    its end.
+    """
     candidates = [_with_clock(column, columns) for column in columns if column.kind is Kind.DATE]
     if not is_alone:
         candidates += [[column] for column in columns if _is_numeric_time(column)]
-    if not candidates:  # Better refused as unreadable than passed over.
+    if not candidates:  # Times that cannot be read are better refused than passed over.
         named = (c for c in columns if c.kind is Kind.TEXT and words.says_time(c.name))
         return [c for c in named if any(map(str.isdigit, c.filled[0]))][:1]
     candidates.sort(key=lambda time: bool(words.END.intersection(words.words_of(time[0].name))))
@@ -92,7 +107,7 @@ def _find_time(columns: list[Column], *, is_alone: bool) -> list[Column]:
 def _with_clock(date: Column, columns: list[Column]) -> list[Column]:
     """The date, and if it has no time of day, the column that does: "End time" for "End date"."""
     clocks = [column for column in columns if column.kind is Kind.CLOCK]
-    if not clocks or any(dates.read_clock(*dates.split(cell)[1:]).seconds for cell in date.filled):
+    if not clocks or any(dates.clock_of(cell).seconds for cell in date.filled):
         return [date]
 
     def affinity(clock: Column) -> tuple[int, int, int]:
@@ -111,16 +126,20 @@ def _is_numeric_time(column: Column) -> bool:
         return (column.is_unix_time and column.is_sorted) or (column.position == 0 and is_clock)
     if not words.says_time(column.name):
         return False
-    if words.words_of(column.name) == ["t"]:
+    header = words.words_of(column.name)
+    if header == ["t"]:
         is_first = column.position == 0 and column.name == "t"
         return column.is_unix_time or column.is_evenly_spaced or (is_first and column.is_sorted)
-    is_plain = "time" in words.words_of(column.name) and "date" not in words.words_of(column.name)
-    return column.is_unix_time or column.is_sorted or not is_plain
+    may_be_a_duration = "time" in header and "date" not in header
+    return column.is_unix_time or column.is_sorted or not may_be_a_duration
 
 
 def _find_names(columns: list[Column], time: list[Column], given: list[Column]) -> list[Column]:
-    """By their headers, by standing before the only values, or by telling equal times apart."""
-    times_repeat = bool(time) and _share_repeated(time) > 0.3
+    """The columns that name each row's stream. `given` are those known to be readings.
+
+    They show by their headers, by telling equal times apart, or by standing before the only values.
+    """
+    times_repeat = bool(time) and _share_repeated(time) > MANY_REPEATS
     numeric = [column for column in (*given, *columns) if column.is_numeric]
     values = [c for c in (*given, *columns) if words.says_value(c.name)]
     if len(columns) + len(given) < 2:
@@ -153,17 +172,18 @@ def _telling_apart(
     rows, moments = len(keys[0].cells), len(set(_keys(keys)))
 
     def could_name(column: Column) -> bool:
-        if len(column.filled) < 0.9 * rows:
+        if len(column.filled) < MOSTLY_FILLED * rows:
             return False
         if column.kind is Kind.TEXT:
             return column.distinct > 1 and (column.recurs or (moments <= 2 and rows > FEW_ROWS))
+        # Whole numbers name streams only if nearly each of them comes at each time.
         fills_a_grid = rows >= FEW_ROWS and column.distinct * (moments - 1) <= rows
         return column.is_whole and len(numeric) > 1 and moments > 2 and fills_a_grid
 
     candidates = sorted(filter(could_name, columns), key=lambda c: (c.is_numeric, c.distinct))
-    for size in range(3):
+    for size in range(MOST_KEYS_AT_ONCE + 1):
         for chosen in combinations(candidates[:MOST_KEYS_TRIED], size):
-            if _share_repeated([*keys, *chosen]) < 0.02:
+            if _share_repeated([*keys, *chosen]) < FEW_REPEATS:
                 return list(chosen)
     return []
 
@@ -185,8 +205,7 @@ def _unfit(
         elif len(columns) > 1 and _is_row_number(column):
             unfit[column] = "row numbers"
     rest = [column for column in columns if column not in unfit]
-    values = [column for column in rest if words.says_value(column.name)]
-    if is_long and values:
+    if is_long and (values := [column for column in rest if words.says_value(column.name)]):
         value = next((column for column in values if column.is_numeric), values[0])
         return unfit | {column: "beside the values" for column in rest if column is not value}
     has_numbers = any(column.is_numeric for column in rest)
@@ -206,12 +225,14 @@ def _is_row_number(column: Column) -> bool:
     if column.has_header:
         is_called_so = column.name == "#" or words.says(column.name, words.COUNTER)
         return is_called_so and (column.counts_rows or len(column.cells) == 1)
-    starts_low = len(column.numbers) > 0 and column.numbers.min() in (0, 1)
-    is_long_enough = len(column.cells) >= (3 if starts_low else FEW_ROWS)
-    return column.position == 0 and is_long_enough and column.counts_rows
+    if column.position > 0 or not column.counts_rows:
+        return False
+    starts_low = column.numbers.min() in (0, 1)
+    return len(column.cells) >= (3 if starts_low else FEW_ROWS)
 
 
 def _the_one(readings: list[Column]) -> Column:
+    """The only column of numbers, or else the only one of those whose header says "value"."""
     numeric = [column for column in readings if column.is_numeric]
     for choice in numeric, [column for column in numeric if words.says_value(column.name)]:
         if len(choice) == 1:
@@ -228,5 +249,6 @@ def _keys(columns: Sequence[Column]) -> list[Cells]:
 
 
 def _share_repeated(columns: Sequence[Column]) -> float:
+    """The share of rows that have the same cells in these columns as an earlier row."""
     keys = _keys(columns)
     return 1 - len(set(keys)) / len(keys)

@@ -6,12 +6,16 @@ complete, so about one page per run waits in memory.
 """
 
 import math
+import tempfile
 from collections import Counter
-from collections.abc import Iterator
-from typing import IO, NamedTuple
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from densio.arrays import Floats
 
 Records = NDArray[np.void]
 
@@ -27,6 +31,24 @@ RECORD = np.dtype(
 )
 NO_LABEL = -1
 RUN, PAGE = 2**18, 2**10
+"""In records."""
+
+
+class Disk(NamedTuple):
+    """Where a table's readings wait."""
+
+    folder: Path | None
+    reserve: Callable[[int], None]
+    """Is told of all bytes before they are written, and may refuse them with a Problem."""
+
+    def array(self, *shape: int) -> Floats:
+        """Backed by a file, so that it needs no memory that the system cannot take back."""
+        self.reserve(math.prod(shape) * np.float64().itemsize)
+        with tempfile.TemporaryFile(dir=self.folder) as file:
+            return np.asarray(np.memmap(file, np.float64, "w+", shape=shape))
+
+
+TEMPORARY_FOLDER = Disk(None, lambda _: None)
 
 
 class Page(NamedTuple):
@@ -36,8 +58,9 @@ class Page(NamedTuple):
 
 
 class Spool:
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    def __init__(self, disk: Disk) -> None:
+        self.disk = disk
+        self._file = tempfile.TemporaryFile(dir=disk.folder)  # noqa: SIM115 (see `close`)
         self._pages: list[Page] = []
         self._run: list[Records] = []
         self._written = self.length = 0
@@ -54,14 +77,18 @@ class Spool:
         run, self._run = _joined(self._run), []
         if np.any(run["time"][1:] < run["time"][:-1]):
             run = run.take(np.argsort(run["time"], kind="stable"))
+        self.disk.reserve(run.nbytes)
         self._file.write(run.data)
         for start in range(0, len(run), PAGE):
             length = min(PAGE, len(run) - start)
             self._pages.append(Page(float(run["time"][start]), self._written + start, length))
         self._written = self.length
 
+    def close(self) -> None:
+        self._file.close()
+
     def most_at_one_time(self) -> int:
-        """To within a page for each run."""
+        """The most records that share a time, to within a page for each run."""
         sizes = Counter[float]()
         for page in self._pages:
             sizes[page.first_time] += page.length

@@ -1,22 +1,24 @@
 """A file that has been read and checked, and waits to be used."""
 
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from typing import IO, Any, NamedTuple, Self
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from densio.arrays import Floats, Ints
+from densio.arrays import Ints
 from densio_service.errors import Problem
 from densio_service.formats.signals import Signals
-from densio_service.formats.tables.source import quote
+from densio_service.formats.tables.remarks import quote
 from densio_service.formats.tables.spool import NO_LABEL, Records, Spool
 from densio_service.readings import Batch
 
 READINGS_A_PIECE, STREAMS_A_PIECE = 20_000, 200
 """Learning either holds up a server's other clients for some tens of milliseconds."""
+
+MOST_SORTED_AT_ONCE = 2**18
+"""Readings. Sorting more at once would also hold up other clients."""
 
 
 class Part(NamedTuple):
@@ -29,7 +31,7 @@ class Part(NamedTuple):
     lines: Ints
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Table:
     """Use it in a `with` block, which ends by removing its readings from the disk."""
 
@@ -39,21 +41,27 @@ class Table:
     channels: list[str]
     """The streams that are mostly numbers: the columns of `signals()`."""
     unreadable_times: dict[int, str]
-    """The first of them, by line."""
-    _report: dict[str, Any]
-    _labels: list[str]
-    _newest_first: bool
-    _spool: Spool
-    _file: IO[bytes]
-    _folder: Path | None
+    """The first few cells that could not be read as times, by line."""
+    is_timed: bool
+    newest_first: bool
+    """If so, rows with equal times are also taken from the bottom up."""
+    labels: list[str]
+    """By the numbers that the spool's records have for them."""
+    description: dict[str, Any]
+    spool: Spool
 
     def report(self) -> dict[str, Any]:
         """What was read, as JSON builtins. `skipped` and `notes` are lists of sentences."""
-        return self._report | {"streams": self.streams}
+        return self.description | {"streams": self.streams}
 
     def pieces(self, size: int = READINGS_A_PIECE) -> Iterator[list[Part]]:
-        """All readings, oldest first, about `size` at a time. Equal times stay together."""
-        for records in self._spool.in_time_order(size):
+        """Each stream's readings, oldest first, in pieces of about `size` readings in all.
+
+        A stream's readings of one time stay together.
+        """
+        # Each part costs a write, so among many streams, enough is taken to keep the parts long.
+        for_all_streams = min(size * len(self.streams) // STREAMS_A_PIECE, MOST_SORTED_AT_ONCE)
+        for records in self.spool.in_time_order(max(size, for_all_streams)):
             piece, length = [], 0
             for part in self._parts(records):
                 piece.append(part)
@@ -66,24 +74,13 @@ class Table:
 
     def signals(self) -> Signals:
         """A row for each sample, oldest first, and a column for each of `channels`."""
-        if not self.channels:
-            raise Problem(422, "The table has no column of numbers.")
-        for line, cell in self.unreadable_times.items():
-            raise Problem(422, f"{unreadable_time(line, cell)} Correct it, or give `time=none`.")
         columns = {name: at for at, name in enumerate(self.channels)}
-        lengths = {n for name, n in zip(self.streams, self.lengths, strict=True) if name in columns}
-        if len(lengths) > 1:
-            raise _unaligned()
-        values = self._array(max(lengths), len(columns))
-        times = self._array(max(lengths), 1)[:, 0] if self._report["time"] else None
+        samples = self._samples()
+        values = self.spool.disk.array(samples, len(columns))
+        times = self.spool.disk.array(samples) if self.is_timed else None
         filled = dict.fromkeys(columns, 0)
         for part in (p for piece in self.pieces() for p in piece if p.stream in columns):
-            for at, label in part.batch.labels.items():
-                raise Problem(
-                    422,
-                    f"Line {part.lines[at]}: {quote(label)} is not a number. If it means that"
-                    " there is no reading, give it as `missing`.",
-                )
+            _require_numbers(part)
             rows = slice(filled[part.stream], filled[part.stream] + len(part.lines))
             values[rows, columns[part.stream]] = part.batch.values
             filled[part.stream] = rows.stop
@@ -91,10 +88,10 @@ class Table:
                 times[rows] = part.batch.times
             elif times is not None and np.any(times[rows] != part.batch.times):
                 raise _unaligned()
-        return Signals(values, None, times)
+        return Signals(values, times=times)
 
     def close(self) -> None:
-        self._file.close()
+        self.spool.close()
 
     def __enter__(self) -> Self:
         return self
@@ -102,31 +99,56 @@ class Table:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _samples(self) -> int:
+        """The channels' common length. Raises a Problem if they cannot be put side by side."""
+        if not self.channels:
+            raise Problem(422, "The table has no column of numbers.")
+        if self.unreadable_times:
+            fault = unreadable_time(*min(self.unreadable_times.items()))
+            raise Problem(422, f"{fault} Correct it, or give `time=none`.")
+        length_of = dict(zip(self.streams, self.lengths, strict=True))
+        lengths = {length_of[channel] for channel in self.channels}
+        if len(lengths) > 1:
+            raise _unaligned()
+        return lengths.pop()
+
     def _parts(self, records: Records) -> Iterator[Part]:
         lines = records["line"].astype(np.int64)
-        among_equals = -lines if self._newest_first else lines
-        records = records.take(np.lexsort((among_equals, records["time"], records["stream"])))
-        for own in np.split(records, np.flatnonzero(np.diff(records["stream"])) + 1):
-            if not len(own):
-                continue
-            worded = np.flatnonzero(own["label"] != NO_LABEL)
-            words = map(self._labels.__getitem__, own["label"][worded].tolist())
-            labels = dict(zip(worded.tolist(), words, strict=True))
-            times = own["time"].copy() if self._report["time"] else None
-            indices, lines = own["index"].astype(np.int64), own["line"].astype(np.int64)
-            batch = Batch(own["value"].copy(), times, labels)
-            yield Part(self.streams[own["stream"][0]], batch, indices, lines)
+        among_equals = -lines if self.newest_first else lines
+        order = np.lexsort((among_equals, records["time"], records["stream"]))
+        values, times, streams, labels, indices = (
+            records[field].take(order) for field in ("value", "time", "stream", "label", "index")
+        )
+        lines, indices = lines.take(order), indices.astype(np.int64)
+        has_labels = set(np.unique(streams[labels != NO_LABEL]).tolist())
+        starts = np.flatnonzero(np.diff(streams, prepend=-1)).tolist()
+        for start, stop in pairwise([*starts, len(records)]):
+            own, stream = slice(start, stop), streams.item(start)
+            batch = Batch(values[own], times[own] if self.is_timed else None)
+            if stream in has_labels:
+                batch.labels = self._labels_by_position(labels[own])
+            yield Part(self.streams[stream], batch, indices[own], lines[own])
 
-    def _array(self, rows: int, columns: int) -> Floats:
-        """Backed by a file, so that it needs no memory that the system cannot take back."""
-        with tempfile.TemporaryFile(dir=self._folder) as file:
-            return np.asarray(np.memmap(file, np.float64, "w+", shape=(rows, columns)))
+    def _labels_by_position(self, numbers: Ints) -> dict[int, str]:
+        positions = np.flatnonzero(numbers != NO_LABEL)
+        labels = map(self.labels.__getitem__, numbers[positions].tolist())
+        return dict(zip(positions.tolist(), labels, strict=True))
 
 
 def unreadable_time(line: int, cell: str) -> str:
     if not cell.strip():
         return f"Line {line}: The row has no time."
     return f"Line {line}: {quote(cell)} cannot be read as a time."
+
+
+def _require_numbers(part: Part) -> None:
+    if part.batch.labels:
+        position, label = min(part.batch.labels.items())
+        raise Problem(
+            422,
+            f"Line {part.lines[position]}: {quote(label)} is not a number. If it means that there"
+            " is no reading, give it as `missing`.",
+        )
 
 
 def _unaligned() -> Problem:

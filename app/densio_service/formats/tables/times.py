@@ -1,7 +1,11 @@
-"""A time column to Unix seconds: NaN where a cell cannot be read."""
+"""A time column to Unix seconds: NaN where a cell cannot be read.
+
+A date is first read as a wall: the seconds since 1970 that a clock on the wall would show. Its
+offset from UTC, which comes from the cell or from the table's zone, is then subtracted.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import repeat
@@ -16,11 +20,15 @@ from densio_service.formats.cells import PER_SECOND
 from densio_service.formats.tables import dates
 from densio_service.formats.tables.columns import Column, unix_unit
 from densio_service.formats.tables.dates import DAY, EPOCH
-from densio_service.formats.tables.numbers import NumberReader, Scan
+from densio_service.formats.tables.numbers import NumberReader
 from densio_service.formats.tables.options import TableOptions
-from densio_service.formats.tables.source import Cells, Remarks, factorise, quote
+from densio_service.formats.tables.remarks import Remarks, quote
+from densio_service.formats.tables.source import Cells, factorise
 from densio_service.formats.tables.words import time_unit, words_of
 from densio_service.formats.tables.zones import Zone
+
+Scan = Callable[[], Iterable[tuple[Cells, Sequence[int]]]]
+"""Reads the column again from its start, in blocks of cells with their lines."""
 
 SERIAL_DAYS = (25_569, 73_051)
 """1970 to 2100, as spreadsheets count days."""
@@ -29,6 +37,10 @@ CALENDAR_DAYS = ((datetime.min - EPOCH).days, (datetime.max - EPOCH).days)
 """The years 1 to 9999, in days from 1970."""
 
 COMPACT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+"""Dates that look like numbers, by their number of digits."""
+
+COMPACT_CELLS_TRIED = 20
+
 GLANCE = 64
 """Cells that are enough to show whether times repeat."""
 
@@ -55,37 +67,40 @@ class TimeReader:
             stamps = self._numbers.read(cells, lines)[0]
             return np.where(np.isfinite(stamps), stamps / self._per_second, np.nan)
         walls, offsets = self._read_walls(cells, lines)
-        if not self._options.timezone:
-            for at in np.flatnonzero(np.isinf(offsets))[:1]:
-                raise Problem(
-                    422,
-                    f"Line {lines[at]}: {quote(cells[at])} abbreviates its zone, and zones share"
-                    " abbreviations. Give `timezone`, such as Europe/Paris.",
-                )
+        if not self._options.timezone and (is_abbreviated := np.isinf(offsets)).any():
+            at = int(is_abbreviated.argmax())
+            raise Problem(
+                422,
+                f"Line {lines[at]}: {quote(cells[at])} abbreviates its zone, and zones share"
+                " abbreviations. Give `timezone`, such as Europe/Paris.",
+            )
         is_local = ~np.isfinite(offsets) & np.isfinite(walls)
         if is_local.any():
             offsets[is_local] = self._zone.offsets(walls[is_local], streams[is_local])
             if not self._options.timezone:
-                self._remarks.notes.append("Times without an offset are in UTC (see `timezone`).")
+                self._remarks.notes.add("Times without an offset are in UTC (see `timezone`).")
         return walls - offsets
 
     def _choose_scale(self, column: Column) -> None:
+        """Work out what a column of numbers counts."""
         typical = float(np.median(column.numbers)) if len(column.numbers) else 0.0
         digits = f"{typical:.0f}"
         compact = COMPACT_FORMATS.get(len(digits), "") if digits[:2] in ("19", "20") else ""
         words = set(words_of(column.name))
         if self._options.precision:
             self._per_second = PER_SECOND[self._options.precision]
-        elif compact and all(_strptime(cell, compact) for cell in column.filled[:20]):
+        elif compact and all(
+            _strptime(cell, compact) for cell in column.filled[:COMPACT_CELLS_TRIED]
+        ):
             self._format = compact
         elif unit := unix_unit(typical):
             self._per_second = PER_SECOND[unit]
         elif SERIAL_DAYS[0] < typical < SERIAL_DAYS[1] and _counts_days(column, words):
             self._in_days = True
-            self._remarks.notes.append("Times are a spreadsheet's days (see `precision`).")
+            self._remarks.notes.add("Times are a spreadsheet's days (see `precision`).")
         else:
             units, self._per_second = time_unit(column.name)
-            self._remarks.notes.append(
+            self._remarks.notes.add(
                 f"Times are not dates, so they count {units} from 1970 (see `precision`)."
             )
 
@@ -102,7 +117,8 @@ class TimeReader:
         if self._dayfirst is None and any(map(dates.YEAR_LAST.search, cells)):
             dates.check_short_years(cells)
             self._dayfirst, note = dates.settle_order(self._scan())
-            self._remarks.notes += [note] if note else []
+            if note:
+                self._remarks.notes.add(note)
         walls, offsets = dates.read_cells(cells, self._dayfirst is not False)
         for at in np.flatnonzero(np.isnan(walls)).tolist():
             self._check_order(cells[at], lines[at])
@@ -150,13 +166,18 @@ def _read_each_iso(cells: Cells) -> tuple[Floats, Floats]:
 
 
 def _split_moments(moments: Sequence[datetime | None]) -> tuple[Floats, Floats]:
-    """As `_read_walls`, but a moment that has an offset is moved to UTC."""
+    """Walls and offsets. A moment that has an offset is moved to UTC, and gets the offset 0."""
     for epoch, offset in (EPOCH, np.nan), (EPOCH.replace(tzinfo=UTC), 0.0):
-        with suppress(TypeError):  # unless all have an offset, or none has
+        with suppress(TypeError):  # The quick way needs all to have an offset, or none.
             since = map(timedelta.total_seconds, map(sub, moments, repeat(epoch)))
             return np.fromiter(since, float, len(moments)), np.full(len(moments), offset)
-    walls = [
-        math.nan if not at else at.timestamp() if at.tzinfo else (at - EPOCH).total_seconds()
-        for at in moments
-    ]
-    return np.array(walls), np.array([0 if at and at.tzinfo else math.nan for at in moments], float)
+    walls, offsets = np.array(list(map(_split_moment, moments))).T
+    return walls, offsets
+
+
+def _split_moment(moment: datetime | None) -> tuple[float, float]:
+    if moment is None:
+        return math.nan, math.nan
+    if moment.tzinfo:
+        return moment.timestamp(), 0.0
+    return (moment - EPOCH).total_seconds(), math.nan

@@ -20,7 +20,9 @@ TIME_UNITS = {
     **dict.fromkeys(("min", "minutes"), ("minutes", 1 / 60)),
     **dict.fromkeys(("h", "hours"), ("hours", 1 / 3600)),
 }
-AROUND_TIME = _all_of("utc gmt local last at of the reading sample event log start")
+AROUND_TIME = _all_of("utc gmt local last at of the reading sample event log start").union(
+    TIME_UNITS
+)
 NAME = _all_of(
     """name stream entity sensor tag tagname metric series topic variable device channel field
     measurement parameter signal key station item point"""
@@ -39,20 +41,25 @@ UNIT = re.compile(
 )
 
 
+WORD = re.compile(r"[^\W_]+")
+CAMELS_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+UNIT_IN_BRACKETS = re.compile(r"[\[(].*")
+
+
 def words_of(header: str) -> list[str]:
     """The words of "lastChanged_UTC" are last, changed and utc."""
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower())
+    return WORD.findall((header if header.islower() else CAMELS_HUMP.sub(" ", header)).lower())
 
 
 def says(header: str, words: frozenset[str], beside: frozenset[str] = frozenset()) -> bool:
     """Whether it has some of these words, and no others but those allowed beside them."""
     found = set(words_of(header))
-    return bool(found & words) and found <= words | beside
+    return not found.isdisjoint(words) and found - words <= beside
 
 
 def says_time(header: str) -> bool:
     """True of "Time (ms)", but not of "response time"."""
-    return says(header, TIME, AROUND_TIME.union(TIME_UNITS))
+    return says(header, TIME, AROUND_TIME)
 
 
 def says_name(header: str) -> bool:
@@ -60,7 +67,7 @@ def says_name(header: str) -> bool:
 
 
 def says_value(header: str) -> bool:
-    return says(re.sub(r"[\[(].*", "", header), VALUE, NAME)
+    return says(UNIT_IN_BRACKETS.sub("", header), VALUE, NAME)
 
 
 def time_unit(header: str) -> tuple[str, float]:

@@ -18,7 +18,7 @@ class Zone:
     def __init__(self, name: str | None) -> None:
         self._zone = ZoneInfo(name) if name else None
         self._step = 0.0  # the usual one from row to row; negative if the newest is first
-        self._last: dict[int, tuple[float, bool]] = {}
+        self._last: dict[int, tuple[float, bool]] = {}  # by stream: its wall, and if it had turned
 
     def offsets(self, walls: Floats, streams: Ints) -> Floats:
         """Seconds ahead of UTC."""
@@ -29,8 +29,9 @@ class Zone:
             self._step = float(np.median(steps[steps != 0]))
         quarters, which = np.unique(walls // QUARTER, return_inverse=True)
         before, after = np.array([self._both(q * QUARTER) for q in quarters.tolist()])[which].T
-        for at in np.flatnonzero(before > after).tolist():
-            if self._has_turned(int(streams[at]), walls[at]) != (self._step < 0):
+        newest_first = self._step < 0
+        for at in np.flatnonzero(before > after).tolist():  # the hour that happens twice
+            if self._has_turned(int(streams[at]), walls[at]) != newest_first:
                 before[at] = after[at]
         return np.asarray(before)
 

@@ -1,0 +1,78 @@
+"""Uploads on disk, within the space that they share from their first byte to their reply."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager
+from functools import cache
+from pathlib import Path
+
+from starlette.types import Receive
+
+from densio_service.api.bodies import Headers, copy_body
+from densio_service.api.budget import Budget, Claim
+from densio_service.api.service import Service
+from densio_service.errors import Problem, Unchanged
+from densio_service.formats.tables import Disk
+
+
+class _Space:
+    """One upload's part of the shared space. Threads that read tables reserve more of it."""
+
+    _lock = threading.Lock()
+
+    def __init__(self, budget: Budget) -> None:
+        self._claim, self._size = Claim(budget), 0
+
+    def check(self, size: int) -> None:
+        try:
+            self._claim.check(size)
+        except Problem:
+            raise Unchanged("Other uploads fill the disk space (--max-spooled-bytes).") from None
+
+    def reserve(self, more: int) -> None:
+        with self._lock:
+            self._size += more
+            self.check(self._size)
+            self._claim.resize(self._size)
+
+    def close(self) -> None:
+        with self._lock:
+            self._claim.resize(0)
+
+
+@cache
+def _budget_of(service: Service) -> Budget:
+    return Budget(service.settings.max_spooled_bytes)
+
+
+@asynccontextmanager
+async def spooled(
+    service: Service, headers: Headers, receive: Receive
+) -> AsyncIterator[tuple[Path, Disk]]:
+    """The body as a file, and room for what is made of it. Both last until the block ends."""
+    space, limit = _Space(_budget_of(service)), service.settings.max_upload_bytes
+    if (declared := int(headers.get(b"content-length", 0))) <= limit:
+        space.check(declared)
+
+    def keep(chunk: bytes) -> None:
+        space.reserve(len(chunk))
+        file.write(chunk)
+
+    with closing(space), _unless_the_disk_fails():
+        folder = service.jobs.scratch()
+        try:
+            path = Path(folder.name, "upload")
+            with path.open("wb") as file:  # noqa: ASYNC230 (small writes, to the page cache)
+                await copy_body(headers, receive, limit, keep)
+            yield path, Disk(path.parent, space.reserve)
+        finally:
+            await asyncio.to_thread(folder.cleanup)  # Removing a large file takes a while.
+
+
+@contextmanager
+def _unless_the_disk_fails() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Problem(503, f"The server cannot store the upload: {error.strerror}.") from None
