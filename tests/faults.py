@@ -6,6 +6,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 import httpx
 import msgspec
@@ -22,19 +23,20 @@ class Writer:
     """Sends batches to one stream, each to any replica, until it is acknowledged."""
 
     def __init__(self, number, urls):
-        self.name, self.urls, self.is_keyed = f"sensor/{number}", urls, number % 2 == 0
-        self.path = f"/v1/streams/sensor%2F{number}"
-        self.rng, self.sent, self.acknowledged = np.random.default_rng(number), [], [0.0]
+        self.name, self.path = f"sensor/{number}", f"/v1/streams/sensor%2F{number}"
+        self.urls, self.rng = urls, np.random.default_rng(number)
+        self.is_keyed = number % 2 == 0  # The others make their retries harmless with times.
+        self.sent, self.batches = [], 0
 
     def run(self, stop):
         with httpx.Client(trust_env=False, timeout=httpx.Timeout(2, pool=None)) as http:
             while not stop.is_set():
                 values = self.rng.normal(size=self.rng.choice([1, 1, 7, 200])).tolist()
-                values[0] += 50 * (self.rng.random() < 0.02)
-                count = until(lambda values=values: self.try_to_write(http, values), 120)
+                values[0] += 50 * (self.rng.random() < 0.02)  # an outlier, to raise events
+                count = until(partial(self.try_to_write, http, values), 120)
                 self.sent += values
                 assert count == len(self.sent), f"{self.name} has {count} of {len(self.sent)}"
-                self.acknowledged.append(time.monotonic())
+                self.batches += 1
                 time.sleep(0.02)
 
     def try_to_write(self, http, values):
@@ -75,15 +77,19 @@ class Trial:
             writing.result()
 
     def recovery(self):
-        """Two acknowledgements each, since the first may have been on its way."""
-        start, before = time.monotonic(), [len(writer.acknowledged) for writer in self.writers]
-        for writer, writing, count in zip(self.writers, self._writing, before, strict=True):
-            until(lambda w=writer, f=writing, n=count: f.done() or len(w.acknowledged) > n + 1, 120)
-            assert not writing.done(), writing.result()
+        """Seconds until each writer has two more batches through. One may have been on its way."""
+        start, goals = time.monotonic(), {writer: writer.batches + 2 for writer in self.writers}
+
+        def has_recovered():
+            for writing in self._writing:
+                assert not writing.done(), writing.result()
+            return all(writer.batches >= goal for writer, goal in goals.items())
+
+        until(has_recovered, 120)
         return time.monotonic() - start
 
     def kill_replicas(self):
-        """One of each shard."""
+        """Kill one replica of each shard."""
         victims = random.choice(self.servers[:2]), random.choice(self.servers[2:])
         for victim in victims:
             victim.stop(signal.SIGKILL)
@@ -98,11 +104,11 @@ class Trial:
         return seconds
 
     def pause_replica(self):
-        """Until the log has been purged past it, so that it must load snapshots."""
-        victim, paused_at = random.choice(self.servers), self._log_state()["last_seq"]
+        """Pause one until the log has been purged past it, so that it must load snapshots."""
+        victim, paused_at = random.choice(self.servers), self.replicas.stored("log")["last_seq"]
         victim.process.send_signal(signal.SIGSTOP)
         seconds = self.recovery()
-        until(lambda: self._log_state()["first_seq"] > paused_at + 300, 180)
+        until(lambda: self.replicas.stored("log")["first_seq"] > paused_at + 300, 180)
         victim.process.send_signal(signal.SIGCONT)
         return seconds
 
@@ -119,10 +125,6 @@ class Trial:
     def _restart(self, servers):
         with ThreadPoolExecutor() as pool:
             list(pool.map(lambda server: server.start(), servers))
-
-    def _log_state(self):
-        stream = f"{self.replicas.prefix}_log"
-        return self.nats.streams(self.nats.leader(stream))[stream]["state"]
 
     def verify(self):
         """Every replica, and a cold one of another layout, holds exactly what was acknowledged."""

@@ -14,7 +14,7 @@ from tests.programs import program
 
 
 def free_ports(count):
-    """From below the range of outgoing connections, one of which could take a dead node's port."""
+    """They are below the range of outgoing connections, which could take a dead node's port."""
     ports = set()
     while len(ports) < count:
         with socket.socket() as probe, suppress(OSError):
@@ -128,6 +128,10 @@ class Nats:
             return self.streams(node).get(stream, {}).get("cluster", {}).get("leader") == node.name
 
         return until(lambda: next(filter(leads, self._awake()), None))
+
+    def state(self, stream):
+        """A stream's counts and sequence numbers, as its leader has them."""
+        return self.streams(self.leader(stream))[stream]["state"]
 
     def _awake(self):
         return [node for node in self.nodes if node.running and not node.paused]

@@ -12,10 +12,13 @@ class Replicas:
     """Starts the replicas of one Densio, which has a prefix of its own, and stops them all."""
 
     def __init__(self, nats, folder, **settings):
-        self.prefix, self.folder, self.started = uuid.uuid4().hex, Path(folder), []
-        self.settings = {"nats": nats.url, "nats_prefix": self.prefix, "workers": 1} | settings
+        self.nats, self.folder, self.started = nats, Path(folder), []
+        self.settings = {"nats": nats.url, "nats_prefix": uuid.uuid4().hex, "workers": 1} | settings
+        self.prefix = self.settings["nats_prefix"]
 
     def start(self, *shards, **settings):
+        """Start a replica of each of these shards, all at once."""
+
         def start(shard):
             server = Server(self.folder / uuid.uuid4().hex, shard=shard, **self.settings | settings)
             self.started.append(server)
@@ -23,6 +26,10 @@ class Replicas:
 
         with ThreadPoolExecutor() as pool:
             return list(pool.map(start, shards))
+
+    def stored(self, part):
+        """The state of one of their JetStream streams, such as "log"."""
+        return self.nats.state(f"{self.prefix}_{part}")
 
     def __enter__(self):
         return self

@@ -1,23 +1,16 @@
 """Streams while replicas and NATS nodes fail."""
 
+import json
 import signal
 
-import pytest
-
 from tests.faults import Trial
-from tests.nats import Nats, until
+from tests.nats import until
 from tests.replicas import Replicas
 
 
-@pytest.fixture
-def own_nats(tmp_path):
-    with Nats(tmp_path / "nats") as nats:
-        yield nats
-
-
-def test_no_acknowledged_reading_is_lost_or_doubled(own_nats, tmp_path):
-    with Replicas(own_nats, tmp_path) as replicas:
-        with Trial(own_nats, replicas, writers=8) as trial:
+def test_no_acknowledged_reading_is_lost_or_doubled(nats, tmp_path):
+    with Replicas(nats, tmp_path) as replicas:
+        with Trial(nats, replicas, writers=8) as trial:
             trial.kill_replicas()
             trial.kill_leader()
             trial.pause_replica()
@@ -25,13 +18,13 @@ def test_no_acknowledged_reading_is_lost_or_doubled(own_nats, tmp_path):
         assert trial.verify() > 10_000
 
 
-def test_without_a_quorum_it_says_why_and_resumes_unaided(own_nats, tmp_path):
-    with Replicas(own_nats, tmp_path) as replicas:
+def test_without_a_quorum_it_says_why_and_resumes_unaided(nats, tmp_path):
+    with Replicas(nats, tmp_path) as replicas:
         (server,) = replicas.start("0/1")
         http, write = server.http, {"url": "/v1/streams/s/observations", "json": {"value": 1}}
         keyed = write | {"headers": {"idempotency-key": "first"}}
         assert http.post(**write).json()["count"] == 1
-        for node in own_nats.nodes[:2]:
+        for node in nats.nodes[:2]:
             node.kill()
         doubtful, certain = http.post(**keyed), http.post(**write)
         for reply in doubtful, certain, http.get("/healthz"), http.get("/v1/streams/s/pdf"):
@@ -39,7 +32,10 @@ def test_without_a_quorum_it_says_why_and_resumes_unaided(own_nats, tmp_path):
             assert "quorum" in reply.json()["detail"]
         assert "may have been stored" in doubtful.json()["detail"]
         assert "Nothing was changed" in certain.json()["detail"]
-        own_nats.start()
+        with server.socket("/v1/streams/s/ws?rate=0") as socket:
+            socket.send('{"value": 1}')
+            assert json.loads(socket.recv(60))["status"] == 503
+        nats.start()
         until(lambda: http.get("/healthz").is_success)
         assert http.post(**keyed).json()["count"] == 2
         server.restart(signal.SIGKILL)

@@ -13,19 +13,13 @@ import psutil
 import pytest
 
 from densio_service.cluster.broker import connect
-from densio_service.cluster.jobs_records import Records
+from densio_service.cluster.jobs.records import Records
 from densio_service.jobs.store import Job
 from densio_service.settings import Settings
-from tests.nats import Nats, until
+from tests.nats import until
 from tests.replicas import Replicas
 
 SAMPLE = {"values": np.random.default_rng(0).gamma(3, size=300).tolist()}
-
-
-@pytest.fixture(scope="module")
-def nats(tmp_path_factory):
-    with Nats(tmp_path_factory.mktemp("nats")) as nats:
-        yield nats
 
 
 @pytest.fixture
@@ -63,10 +57,8 @@ def submit(replica, then=None):
 
 def messages(nats, prefix):
     """How many records, queued ids and chunks NATS holds."""
-    names = [f"{prefix}_{part}" for part in ("jobs", "job_queue", "job_files")]
-    records, *others = (
-        nats.streams(nats.leader(name))[name]["state"]["messages"] for name in names
-    )
+    parts = "jobs", "job_queue", "job_files"
+    records, *others = (nats.state(f"{prefix}_{part}")["messages"] for part in parts)
     return [records - 1, *others]  # One is the mark that reads write.
 
 

@@ -12,13 +12,6 @@ from densio_service.cluster.broker import connect
 from densio_service.cluster.objects import CHUNK_BYTES, MissingObjectError
 from densio_service.cluster.retries import insist
 from densio_service.settings import Settings
-from tests.nats import Nats
-
-
-@pytest.fixture(scope="module")
-def nats(tmp_path_factory):
-    with Nats(tmp_path_factory.mktemp("nats")) as nats:
-        yield nats
 
 
 def run(nats, scenario):
@@ -85,5 +78,4 @@ def test_an_upload_that_does_not_fit_can_be_deleted_whole(nats, monkeypatch):
         await asyncio.sleep(0.5)
         assert (await broker.js.stream_info(objects.stream)).state.messages == 0
 
-    nats.start()
     run(nats, full)

@@ -2,6 +2,7 @@
 
 import json
 import signal
+from functools import partial
 
 import numpy as np
 import pytest
@@ -57,11 +58,8 @@ def test_any_replica_reads_what_any_other_acknowledged(replicas):
     assert [held(server) for server in servers] == [1, 1, 1]
 
 
-def test_changing_the_number_of_shards_loses_nothing(replicas, shared_nats):
-    def log():
-        stream = f"{replicas.prefix}_log"
-        return shared_nats.streams(shared_nats.leader(stream))[stream]["state"]
-
+def test_changing_the_number_of_shards_loses_nothing(replicas):
+    log = partial(replicas.stored, "log")
     two = replicas.start("0/2", "1/2", snapshot_bytes=1)
     until(lambda: write_all(two[0], 1000) or log()["first_seq"] > 1)
     two[1].http.delete("/v1/streams/s0")
@@ -83,6 +81,16 @@ def test_changing_the_number_of_shards_loses_nothing(replicas, shared_nats):
     assert exports(replicas.start("0/1")[0]) == before
 
 
+def test_a_reused_key_is_refused_by_the_shard_that_knows_it(replicas):
+    front, _ = replicas.start("0/2", "1/2")
+
+    def write(value):
+        rows = [{"stream": name_in(1, 2), "value": value}]
+        return front.http.post("/v1/observations", json=rows, headers={"idempotency-key": "k"})
+
+    assert [write(value).status_code for value in (1, 1, 2)] == [200, 200, 422]
+
+
 def test_a_missing_shard_refuses_only_its_own_streams(replicas):
     (first,) = replicas.start("0/2")
     here, there = (f"/v1/streams/{name_in(shard, 2)}/observations" for shard in (0, 1))
@@ -91,6 +99,8 @@ def test_a_missing_shard_refuses_only_its_own_streams(replicas):
     assert refused.json()["detail"].startswith("No replica of shard 1/2 answers. Nothing was")
     assert first.http.post(here, json={"value": 1}).is_success
     assert first.http.get("/v1/streams").status_code == 503
+    both = [{"stream": name_in(shard, 2), "value": 1} for shard in (0, 1)]
+    assert "may have been stored" in first.http.post("/v1/observations", json=both).json()["detail"]
     replicas.start("1/2")
     assert first.http.post(there, json={"value": 1}).json()["count"] == 1
 

@@ -3,16 +3,14 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from nats.js.api import ConsumerConfig, StreamConfig
-from nats.js.errors import APIError, NotFoundError, ServiceUnavailableError
+from nats.js.api import ConsumerConfig, Header, StreamConfig
+from nats.js.errors import BadRequestError, NotFoundError, ServiceUnavailableError
 
 from densio_service.cluster.connection import Connection
-from densio_service.cluster.objects import CHUNK_BYTES, Objects
-from densio_service.cluster.retries import SECONDS_PER_REQUEST, UNAVAILABLE, insist
+from densio_service.cluster.objects import Objects
+from densio_service.cluster.retries import SECONDS_PER_REQUEST, UNAVAILABLE, cause_of, insist
 from densio_service.errors import StartupError
 from densio_service.settings import Settings
-
-__all__ = ["UNAVAILABLE", "Broker", "connect"]
 
 OLDEST_SERVER = (2, 11)
 """The first whose new leader applies its whole log before it judges a conditional append."""
@@ -20,8 +18,17 @@ OLDEST_SERVER = (2, 11)
 SECONDS_TO_ELECT = 60
 """How long a starting replica waits for JetStream, which may be starting too."""
 
-OFF_FOR_ACCOUNT = 10039
-"""One of JetStream's error codes."""
+MAX_PAYLOAD = 2**20
+"""What NATS takes in one message by default. Densio needs no more, and no less."""
+
+LARGEST_MESSAGE = MAX_PAYLOAD - 2**12
+"""Of data that is sent whole. The rest is room for what wraps it."""
+
+BYTES_A_SECOND = 2e6
+"""The slowest that NATS may take data before it counts as failing."""
+
+OFF_FOR_ACCOUNT, WRONG_LAST_SEQUENCE = 10039, 10071
+"""JetStream's error codes."""
 
 
 class Broker:
@@ -29,6 +36,21 @@ class Broker:
         self.client, self.prefix = client, prefix
         self.js = client.jetstream(timeout=SECONDS_PER_REQUEST)
         self.copies = 3 if client.clustered else 1
+
+    def names(self, part: str) -> tuple[str, str]:
+        """The name of the stream that holds this part of the data, and its subject."""
+        return f"{self.prefix}_{part}", f"{self.prefix}.{part}"
+
+    async def append_after(self, subject: str, sequence: int, data: bytes) -> bool:
+        """Compare and set: append only if that is the subject's last message, or 0 for none."""
+        condition = {Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: str(sequence)}
+        try:
+            await self.js.publish(subject, data, headers=condition)
+        except BadRequestError as error:
+            if error.err_code != WRONG_LAST_SEQUENCE:
+                raise
+            return False
+        return True
 
     async def ensure_stream(self, config: StreamConfig) -> None:
         """Create it with `copies` replicas, unless it exists, and wait until it has a leader."""
@@ -52,13 +74,17 @@ class Broker:
         except UNAVAILABLE as error:
             raise _not_ready(f"provide a consumer of {stream}", error) from None
 
-    async def ensure_objects(self, name: str, ttl: float | None = None) -> Objects:
-        """The store in the stream PREFIX_NAME. With `ttl`, objects last so many seconds."""
-        stream, subject = f"{self.prefix}_{name}", f"{self.prefix}.{name}"
+    async def ensure_objects(self, part: str, ttl: float | None = None) -> Objects:
+        """A store of objects in a stream of its own. With `ttl`, they last so many seconds."""
+        stream, subject = self.names(part)
         await self.ensure_stream(
             StreamConfig(stream, subjects=[f"{subject}.>"], max_msgs_per_subject=1, max_age=ttl)
         )
         return Objects(self.js, stream, subject)
+
+
+def seconds_to_send(data: bytes) -> float:
+    return len(data) / BYTES_A_SECOND
 
 
 @asynccontextmanager
@@ -83,7 +109,7 @@ def _check_server(client: Connection) -> None:
             f"nats-server {version.major}.{version.minor}.{version.patch} can lose or double a"
             f" write when its leader changes. Upgrade every node to {oldest} or later."
         )
-    if client.max_payload < 4 * CHUNK_BYTES:
+    if client.max_payload < MAX_PAYLOAD:
         raise StartupError("NATS takes only small messages. Set its max_payload to 1MB or more.")
 
 
@@ -105,8 +131,7 @@ async def _check_jetstream(broker: Broker) -> None:
 
 
 def _not_ready(task: str, error: Exception) -> StartupError:
-    cause = error.description if isinstance(error, APIError) else error
     return StartupError(
-        f"JetStream did not {task} within {SECONDS_TO_ELECT} s ({cause or 'no answer'}). A cluster"
+        f"JetStream did not {task} within {SECONDS_TO_ELECT} s ({cause_of(error)}). A cluster"
         " needs three nodes with room on their disks at first, and two of them from then on."
     )

@@ -20,16 +20,17 @@ SECONDS_TO_CLOSE = 2
 MISSED_PINGS = 3
 """One is sent each second. After so many without an answer, another node is tried."""
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class Connection(Client):
-    """nats-py's client, less two ways in which it stops reconnecting."""
+    """nats-py's client, changed in the two places where it would stop reconnecting."""
 
     def __init__(self) -> None:
         super().__init__()
         self._opened = False
-        self._fault = ""
+        self._where = ""  # the nodes' addresses, without passwords
+        self._fault = ""  # the latest, so that its repeats are not logged
 
     async def open(self, settings: Settings) -> None:
         self._where = ", ".join(urlsplit(url).netloc.split("@")[-1] for url in settings.nats_urls)
@@ -107,24 +108,25 @@ class Connection(Client):
             ) from None
 
     async def _on_error(self, error: Exception) -> None:
+        """At the start, give up on what has a remedy. Later, log all but failures to reconnect."""
         fault = str(error).removeprefix("nats: ") or type(error).__name__
         if not self._opened:
             if remedy := _remedy(error):
                 raise StartupError(f"NATS at {self._where} cannot be used ({fault}). {remedy}")
         elif fault != self._fault and (_remedy(error) or not isinstance(error, OSError)):
-            log.warning("NATS: %s", fault)
+            logger.warning("NATS: %s", fault)
         self._fault = fault
 
     async def _on_loss(self) -> None:
         if self._opened:
-            log.warning("Lost the connection to NATS. Trying %s.", self._where)
+            logger.warning("Lost the connection to NATS. Trying %s.", self._where)
 
     async def _on_return(self) -> None:
-        log.warning("Connected to NATS again.")
+        logger.warning("Connected to NATS again.")
 
 
 def _remedy(error: Exception) -> str | None:
-    """For the errors that trying again does not cure."""
+    """What the operator must do, if this is an error that trying again does not cure."""
     if isinstance(error, ssl.SSLCertVerificationError):
         return "Give the authority that signed its certificate as --nats-ca, and use a name in it."
     if isinstance(error, ssl.SSLError):
@@ -139,7 +141,7 @@ def _remedy(error: Exception) -> str | None:
 
 
 def _login(urls: list[str]) -> dict[str, Any]:
-    """From the first URL that has one. nats-py would not undo its percent-encoding."""
+    """The password or token of the first URL that has one, which nats-py would not unquote."""
     for url in map(urlsplit, urls):
         if url.username and url.password is not None:
             return {"user": unquote(url.username), "password": unquote(url.password)}

@@ -10,7 +10,7 @@ import logging
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
 
-from densio_service.cluster.retries import SECONDS_TO_INSIST, insist
+from densio_service.cluster.retries import SECONDS_TO_INSIST, UNDELIVERED, UnconfirmedError, insist
 from densio_service.errors import Problem, Unchanged, internal_error, unknown_outcome
 from densio_service.streams.engine import Submission, share_out
 from densio_service.streams.outcomes import Result
@@ -19,19 +19,8 @@ from densio_service.streams.records import AnyCommand, Ticket
 logger = logging.getLogger(__name__)
 
 
-class NotSentError(Exception):
-    """No replica of the shard was found, so the request has had no effect."""
-
-
-class UnconfirmedError(Exception):
-    """The request was sent, and may have had its effect. Another try can tell."""
-
-
-UNDELIVERED = NotSentError, UnconfirmedError
-
-
 Attempt = Callable[[Ticket, list[AnyCommand]], Awaitable[list[Result]]]
-"""One try. Raises one of UNDELIVERED."""
+"""One try at delivering a batch. Raises one of UNDELIVERED."""
 
 
 class Lane:
@@ -39,38 +28,44 @@ class Lane:
         self._deliver = deliver
         self._sender, self._numbers = secrets.token_hex(6), itertools.count()
         self._waiting: list[Submission] = []
-        self.sending: asyncio.Task[None] | None = None
-        self._is_blocked = False
+        self._sending: asyncio.Task[None] | None = None
+        self._is_blocked = False  # since the last batch was given up
 
     def submit(self, commands: Sequence[AnyCommand]) -> asyncio.Future[list[Result]]:
+        """Like the engine's `submit`. If they cannot be delivered, the future raises a Problem."""
         future = asyncio.get_running_loop().create_future()
         self._waiting.append((commands, None, future))
-        if self.sending is None:
-            self.sending = asyncio.create_task(self._keep_sending())
+        if self._sending is None:
+            self._sending = asyncio.create_task(self._keep_sending())
         return future
 
+    async def drain(self) -> None:
+        """Wait until all that was submitted has its answer."""
+        if self._sending:
+            await self._sending
+
     async def _keep_sending(self) -> None:
-        try:
-            while self._waiting:
-                refusal = await self._probe() if self._is_blocked else None
-                waiting, self._waiting = self._waiting, []
-                commands = [command for some, _, _ in waiting for command in some]
-                share_out(refusal or await self._send(commands), waiting)
-        finally:
-            self.sending = None
+        while self._waiting:
+            refusal = await self._probe() if self._is_blocked else None
+            waiting, self._waiting = self._waiting, []
+            commands = [command for some, _, _ in waiting for command in some]
+            share_out(refusal or await self._send(commands), waiting)
+        self._sending = None
 
     async def _probe(self) -> Problem | None:
-        """While the way is blocked, writes are not risked on it, so their refusal is certain."""
+        """Try a blocked lane with an empty batch. If that fails, writes are refused unsent, so
+        their clients know for certain that nothing was changed."""
         try:
-            await self._deliver(Ticket(self._sender, next(self._numbers), 0), [])
+            await self._deliver(self._next_ticket(0), [])
         except UNDELIVERED as error:
             return Unchanged(str(error))
+        except Exception:
+            return _unexpected()
         self._is_blocked = False
         return None
 
     async def _send(self, commands: list[AnyCommand]) -> list[Result] | Problem:
-        ticket = Ticket(self._sender, next(self._numbers), len(commands))
-        may_have_arrived = False
+        ticket, may_have_arrived = self._next_ticket(len(commands)), False
 
         async def attempt() -> list[Result]:
             nonlocal may_have_arrived
@@ -85,6 +80,14 @@ class Lane:
         except UNDELIVERED as error:
             self._is_blocked = True
             return unknown_outcome(str(error)) if may_have_arrived else Unchanged(str(error))
-        except Exception:  # Whatever it was must not leave the writers waiting.
-            logger.exception("Commands could not be sent.")
-            return internal_error()
+        except Exception:
+            return _unexpected()
+
+    def _next_ticket(self, commands: int) -> Ticket:
+        return Ticket(self._sender, next(self._numbers), commands)
+
+
+def _unexpected() -> Problem:
+    """Whatever went wrong must not leave the writers waiting."""
+    logger.exception("Commands could not be sent.")
+    return internal_error()

@@ -5,7 +5,8 @@ import itertools
 from densio_service.cluster.objects import Objects
 
 LATEST_REFERENCE = 1_000_000
-"""Messages by which a name may trail its upload. Later it is void, so that orphans can go."""
+"""A name must reach the log within so many messages of its upload, or else it is ignored. That is
+what lets `purge` delete an upload whose replica died before it logged the name."""
 
 
 class LargeEntries:
@@ -16,12 +17,13 @@ class LargeEntries:
         self._references: dict[str, int] = {}  # where the log has each name
 
     async def put(self, entry: bytes, position: int) -> bytes:
+        """Upload an entry, and return the name to log in its place."""
         name = f"{position}-{self._replica}-{next(self._numbers)}"
         await self._objects.put(name, entry)
         return name.encode()
 
     def note(self, name: bytes, sequence: int) -> bool:
-        """That the log has this name here. False if it comes too late to count."""
+        """Note where the log has this name. Returns False if that is too late for it to count."""
         is_in_time = sequence <= _latest(name.decode())
         if is_in_time:
             self._references[name.decode()] = sequence
@@ -31,7 +33,7 @@ class LargeEntries:
         return await self._objects.get(name.decode())
 
     async def purge(self, sequence: int) -> None:
-        """Delete those that the log after this place does not need."""
+        """Delete the entries that the log after this place does not need."""
         for name in await self._objects.names():
             if self._references.get(name, _latest(name)) <= sequence:
                 await self._objects.delete(name)

@@ -4,6 +4,7 @@ So a sequence number means the same everywhere, and a gap in the numbers can onl
 """
 
 import asyncio
+import enum
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
@@ -11,16 +12,43 @@ import msgspec
 from nats.aio.msg import Msg
 from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy, StreamConfig
 
-from densio_service.cluster.broker import UNAVAILABLE, Broker
-from densio_service.cluster.retries import insist
+from densio_service.cluster.broker import Broker
+from densio_service.cluster.retries import UNAVAILABLE, insist
+from densio_service.storage import require_known_format
+from densio_service.streams.records import decoder, encode
 
 MESSAGES_A_PULL = 256
 PULL = msgspec.json.encode({"batch": MESSAGES_A_PULL, "max_bytes": 2**24, "expires": 10**9})
-"""An idle pull ends after a second, which shows that its consumer lives."""
+"""A request for messages. It expires after a second, so even an idle consumer gives a sign."""
+
+PULL_ENDED = "408", "409"
+"""The statuses of a pull that has expired, or has reached its bytes."""
 
 SECONDS_OF_QUIET = 2.5
+"""A consumer that gives no sign for so long is replaced."""
+
 SECONDS_TO_FORGET_CONSUMER = 10
-PULL_ENDED = "408", "409"
+
+
+class Kind(enum.IntEnum):
+    ENTRY = 0
+    LARGE_ENTRY = 1  # The body is its name in `LargeEntries`.
+    SAVING = 2  # The body is a shard, whose other replicas may then skip a round of snapshots.
+    MARK = 3  # A replica sends one to find the end of the log.
+
+
+class Message(msgspec.Struct, array_like=True, gc=False):
+    """What the log holds. Users' data depends on this layout."""
+
+    format: int
+    replica: str
+    number: int
+    """With `replica`, it lets the sender know its own message when that comes back."""
+    kind: int
+    body: bytes
+
+
+decode_message = decoder(Message)
 
 
 class PurgedError(Exception):
@@ -30,21 +58,21 @@ class PurgedError(Exception):
 class Log:
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
-        self._stream, self._subject = f"{broker.prefix}_log", f"{broker.prefix}.log"
+        self._stream, self._subject = broker.names("log")
         self._doubted = False
 
     async def ensure(self) -> None:
         await self._broker.ensure_stream(StreamConfig(self._stream, subjects=[self._subject]))
 
-    async def send(self, message: bytes) -> None:
-        """Its coming back in `follow` is its acknowledgement."""
+    async def send(self, message: Message) -> None:
+        """Append without asking for an acknowledgement. If it is stored, `follow` gives it."""
         self._require_connection()
-        await self._broker.client.publish(self._subject, message)
+        await self._broker.client.publish(self._subject, encode(message))
 
-    async def send_and_ask(self, message: bytes) -> int:
-        """Dearer, but a refusal has a reason. Returns the sequence number."""
+    async def send_confirmed(self, message: Message) -> None:
+        """Append, and wait until it is stored. This costs more, but a failure has its reason."""
         self._require_connection()
-        return (await self._broker.js.publish(self._subject, message)).seq
+        await self._broker.js.publish(self._subject, encode(message))
 
     def _require_connection(self) -> None:
         if not self._broker.client.is_connected:  # It would be buffered, to go at any later time.
@@ -58,22 +86,22 @@ class Log:
         return (await insist(lambda: self._broker.js.stream_info(self._stream))).state.bytes
 
     def doubt_consumer(self) -> None:
-        """A stored message is late. The node that feeds us may be cut off from its leader."""
+        """Have `follow` take a new consumer, since its node may be cut off from the leader."""
         self._doubted = True
 
-    async def follow(self, position: int) -> AsyncGenerator[tuple[int, bytes], None]:
-        """Each message after this one, for ever, through any outage."""
+    async def follow(self, position: int) -> AsyncGenerator[tuple[int, Message], None]:
+        """Each message after this position, with its sequence number, through any outage."""
         while True:
             with suppress(*UNAVAILABLE):
                 async with aclosing(self._consume(position)) as messages:
                     is_first = True
                     async for sequence, data in messages:
                         if sequence > position + 1 and is_first:
-                            raise PurgedError
+                            raise PurgedError(f"entry {position + 1}")
                         if sequence != position + 1:
-                            break  # Some were lost on the way.
+                            break  # Some were lost on the way, so ask for them again.
                         position, is_first = sequence, False
-                        yield sequence, data
+                        yield sequence, _decode(data)
             await asyncio.sleep(0.1)
 
     async def _consume(self, position: int) -> AsyncGenerator[tuple[int, bytes], None]:
@@ -99,7 +127,7 @@ class Log:
                 for _ in range(MESSAGES_A_PULL):
                     async with asyncio.timeout(SECONDS_OF_QUIET):
                         message = await delivered.get()
-                    if not message.reply:
+                    if not message.reply:  # It is JetStream's status, not a stored message.
                         if (message.headers or {}).get("Status") in PULL_ENDED:
                             break
                         return
@@ -109,3 +137,9 @@ class Log:
         finally:
             with suppress(*UNAVAILABLE):
                 await subscription.unsubscribe()
+
+
+def _decode(data: bytes) -> Message:
+    message = decode_message(data)
+    require_known_format(message.format, "The log in NATS")
+    return message

@@ -33,14 +33,19 @@ class MissingObjectError(LookupError):
 
 
 class Contents(msgspec.Struct):
+    """What NAME.whole holds."""
+
     version: str
     chunks: int = 0
     crc: int = 0
 
 
 class Objects:
-    """Names are letters, digits, - and _. A transfer rides out a failover, and raises one of
-    UNAVAILABLE once it has made no progress for SECONDS_TO_FAIL_OVER."""
+    """A store of objects, whose names are made of letters, digits, - and _.
+
+    A transfer rides out a failover. It raises one of UNAVAILABLE once it has made no progress for
+    SECONDS_TO_FAIL_OVER.
+    """
 
     def __init__(self, js: JetStreamContext, stream: str, subject: str) -> None:
         self._js, self.stream, self._subject = js, stream, subject
@@ -76,7 +81,7 @@ class Objects:
         await insist(lambda: self._js.purge_stream(self.stream, subject=self._at(f"{name}.>")))
 
     async def names(self) -> list[str]:
-        """Of whole objects, and of uploads that are under way or were abandoned."""
+        """The names of whole objects, and of uploads that are under way or were abandoned."""
         info = await insist(lambda: self._js.stream_info(self.stream, self._at("*.begun")))
         return [subject.split(".")[-2] for subject in info.state.subjects or {}]
 
@@ -95,7 +100,7 @@ class Objects:
             # All must end before a failure is raised, or one could land after a `delete`.
             for failure in filter(None, await asyncio.gather(*writes, return_exceptions=True)):
                 raise failure
-        # Marked again, lest a `delete` meanwhile have left the later chunks beyond finding.
+        # Written again, so that `names` finds the later chunks even if a `delete` came between.
         await self._write(f"{name}.begun", b"")
         await self._write(f"{name}.whole", msgspec.json.encode(contents))
         if replaced:
@@ -112,7 +117,7 @@ class Objects:
             try:
                 return (await self._js.get_last_msg(self.stream, self._at(key))).data or b""
             except NotFoundError:
-                raise MissingObjectError(key) from None
+                raise MissingObjectError(f"the object {key}") from None
 
         return await insist(read)
 

@@ -1,30 +1,36 @@
-"""Requests between replicas, over plain NATS."""
+"""Requests between replicas, over plain NATS.
+
+All replicas of a shard listen on its subject, and offer their own address to whoever asks there.
+The asker then sends its requests to the first that offered, until that one fails it.
+"""
 
 import asyncio
 import logging
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from nats.aio.msg import Msg
 
-from densio_service.cluster.broker import UNAVAILABLE, Broker
+from densio_service.background import ends_within
+from densio_service.cluster.broker import LARGEST_MESSAGE, Broker, seconds_to_send
 from densio_service.cluster.objects import MissingObjectError, Objects
-from densio_service.cluster.storage import BYTES_A_SECOND, LARGEST_MESSAGE
+from densio_service.cluster.retries import UNAVAILABLE, NotSentError, UnconfirmedError
 from densio_service.streams.shards import Shard
 
 logger = logging.getLogger(__name__)
 
 SECONDS_TO_FIND = 1.0
-SECONDS_TO_ANSWER = 3.0
-"""A peer that works for longer says so, once a second."""
+
+SECONDS_TO_ANSWER, SECONDS_BETWEEN_SIGNS = 3.0, 1.0
+"""A peer that needs longer to answer keeps sending WORKING, so that it is not taken for dead."""
 
 INLINE, PARCEL, WORKING = b"i", b"p", b"w"
 """The first byte of a message. A parcel is the name of an object, for what is too large."""
 
-
-class NoReplicaError(TimeoutError):
-    """Nothing was sent."""
+Answer = Callable[[bytes], Awaitable[bytes]]
+Handler = Callable[[Msg], Awaitable[None]]
 
 
 class Peers:
@@ -37,26 +43,11 @@ class Peers:
         self._answering: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
-    async def serving(
-        self, answer: Callable[[bytes], Awaitable[bytes]], is_well: Callable[[], bool]
-    ) -> AsyncIterator[None]:
+    async def serving(self, answer: Answer, is_well: Callable[[], bool]) -> AsyncIterator[None]:
         """Answer other replicas until the block ends."""
-
-        async def offer(message: Msg) -> None:
-            if not is_well():  # Better than nobody, since it can tell what is wrong.
-                await asyncio.sleep(SECONDS_TO_FIND / 3)
-            await message.respond(self._address.encode())
-
-        def in_a_task(handle: Callable[[Msg], Awaitable[None]]) -> Callable[[Msg], Awaitable[None]]:
-            async def start(message: Msg) -> None:
-                self._answering.add(task := asyncio.create_task(_quietly(handle(message))))
-                task.add_done_callback(self._answering.discard)
-
-            return start
-
         handlers = {
-            self._subject_of(self._shard.number): in_a_task(offer),
-            self._address: in_a_task(lambda message: self._answer(message, answer)),
+            self._subject_of(self._shard.number): self._in_a_task(partial(self._offer, is_well)),
+            self._address: self._in_a_task(partial(self._respond, answer)),
             f"{self._inbox}.*": self._take_reply,
         }
         subscriptions = [await self._client.subscribe(s, cb=cb) for s, cb in handlers.items()]
@@ -70,8 +61,28 @@ class Peers:
                 await asyncio.wait(self._answering, timeout=SECONDS_TO_ANSWER)
 
     async def call(self, shard: int, request: bytes) -> bytes:
-        """One try, at the replica that last answered. Raises one of UNAVAILABLE."""
-        address = self._found.get(shard) or await self._find(shard)
+        """One try, at the replica that last answered. Raises one of UNDELIVERED."""
+        nobody = f"No replica of shard {shard}/{self._shard.of} answers."
+        try:
+            address = self._found.get(shard) or await self._find(shard)
+        except UNAVAILABLE:
+            raise NotSentError(nobody) from None
+        try:
+            return await self._exchange(address, request)
+        except UNAVAILABLE:
+            self.distrust(shard)
+            raise UnconfirmedError(nobody) from None
+
+    def distrust(self, shard: int) -> None:
+        """Have the next call to this shard look for a replica afresh."""
+        self._found.pop(shard, None)
+
+    async def _find(self, shard: int) -> str:
+        offer = await self._client.request(self._subject_of(shard), timeout=SECONDS_TO_FIND)
+        address = self._found[shard] = offer.data.decode()
+        return address
+
+    async def _exchange(self, address: str, request: bytes) -> bytes:
         subject = f"{self._inbox}.{secrets.token_hex(6)}"
         replies = self._replies[subject] = asyncio.Queue()
         try:
@@ -80,26 +91,11 @@ class Peers:
             while reply == WORKING:
                 async with asyncio.timeout(SECONDS_TO_ANSWER):
                     reply = await replies.get()
-            if not reply:  # So NATS says that nobody listens.
-                raise TimeoutError
-            return await self._unwrap(reply)
-        except UNAVAILABLE:
-            self.distrust(shard)
-            raise
         finally:
             del self._replies[subject]
-
-    def distrust(self, shard: int) -> None:
-        self._found.pop(shard, None)
-
-    async def _find(self, shard: int) -> str:
-        """All its replicas hear the question, and the quickest gets the work."""
-        try:
-            offer = await self._client.request(self._subject_of(shard), timeout=SECONDS_TO_FIND)
-        except UNAVAILABLE:
-            raise NoReplicaError from None
-        address = self._found[shard] = offer.data.decode()
-        return address
+        if not reply:  # An empty message is NATS's own answer.
+            raise ConnectionError("nobody listens at the address")
+        return await self._unwrap(reply)
 
     def _subject_of(self, shard: int) -> str:
         return f"{self._prefix}.shard.{shard}.{self._shard.of}"
@@ -108,12 +104,28 @@ class Peers:
         if replies := self._replies.get(message.subject):
             replies.put_nowait(message.data)
 
-    async def _answer(self, message: Msg, answer: Callable[[bytes], Awaitable[bytes]]) -> None:
+    def _in_a_task(self, handle: Handler) -> Handler:
+        """nats-py would wait for each message of a subject to be handled before the next."""
+
+        async def start(message: Msg) -> None:
+            task = asyncio.create_task(_quietly(handle(message)))
+            self._answering.add(task)
+            task.add_done_callback(self._answering.discard)
+
+        return start
+
+    async def _offer(self, is_well: Callable[[], bool], message: Msg) -> None:
+        """A replica that is unwell offers late. If no other does, it can tell what is wrong."""
+        if not is_well():
+            await asyncio.sleep(SECONDS_TO_FIND / 3)
+        await message.respond(self._address.encode())
+
+    async def _respond(self, answer: Answer, message: Msg) -> None:
         async def work() -> bytes:
             return await self._wrap(await answer(await self._unwrap(message.data)))
 
         working = asyncio.create_task(work())
-        while not (await asyncio.wait([working], timeout=1))[0]:
+        while not await ends_within(working, SECONDS_BETWEEN_SIGNS):
             with suppress(*UNAVAILABLE):
                 await message.respond(WORKING)
         await message.respond(working.result())
@@ -122,7 +134,7 @@ class Peers:
         if len(data) <= LARGEST_MESSAGE:
             return INLINE + data
         name = secrets.token_hex(12)
-        async with asyncio.timeout(SECONDS_TO_ANSWER + len(data) / BYTES_A_SECOND):
+        async with asyncio.timeout(SECONDS_TO_ANSWER + seconds_to_send(data)):
             await self._parcels.put(name, data)
         return PARCEL + name.encode()
 
@@ -138,7 +150,7 @@ class Peers:
 
 
 async def _quietly(work: Awaitable[None]) -> None:
-    """The asker tries again."""
+    """A request that fails gets no reply, and its sender tries again."""
     try:
         await work
     except UNAVAILABLE:

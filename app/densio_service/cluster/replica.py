@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from densio_service.cluster.broker import connect
-from densio_service.cluster.jobs import cluster_jobs
+from densio_service.cluster.jobs.store import cluster_jobs
 from densio_service.cluster.peers import Peers
 from densio_service.cluster.router import RoutedStreams
 from densio_service.cluster.storage import NatsStorage
@@ -20,6 +20,7 @@ SECONDS_A_PARCEL_LASTS = 300
 
 @asynccontextmanager
 async def replica(hub: Hub, settings: Settings) -> AsyncIterator[tuple[LocalStreams, Scheduler]]:
+    """The cluster's streams and jobs, yet to be run. Raises StartupError if NATS cannot serve."""
     async with connect(settings) as broker:
         shard = Shard(*settings.shard_pair)
         storage = await NatsStorage.open(broker, shard)

@@ -1,4 +1,4 @@
-"""What passes for an outage of NATS, and how to sit one out."""
+"""The failures that a later try may cure, and the one loop that tries again."""
 
 import asyncio
 import time
@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from nats import errors
+from nats.js.errors import APIError
 
 T = TypeVar("T")
 
@@ -13,13 +14,24 @@ UNAVAILABLE = (errors.Error, TimeoutError, ConnectionError)
 """NATS cannot do this now. Catch the errors that are answers, such as NotFoundError, first."""
 
 SECONDS_PER_REQUEST = 3
+SECONDS_BETWEEN_TRIES = 0.2
+
 SECONDS_TO_FAIL_OVER = 20
 """Enough to notice a paused node, reconnect, and wait for an election."""
 
 SECONDS_TO_INSIST = 7
-"""How long a client's request is tried. Most failovers are over by then."""
+"""How long a client's request is tried before it gets 503. Most failovers are over by then."""
 
-SECONDS_BETWEEN_TRIES = 0.2
+
+class NotSentError(Exception):
+    """No replica of the shard was found, so the request has had no effect."""
+
+
+class UnconfirmedError(Exception):
+    """The request went to a replica of the shard, and may have had its effect."""
+
+
+UNDELIVERED = (NotSentError, UnconfirmedError)
 
 
 async def insist(
@@ -27,12 +39,18 @@ async def insist(
     seconds: float = SECONDS_TO_FAIL_OVER,
     despite: tuple[type[Exception], ...] = UNAVAILABLE,
 ) -> T:
-    """Try a request that is safe to repeat until it succeeds, or raise its first late failure."""
+    """Try a request that is safe to repeat until it succeeds, or still fails after so long."""
     deadline = time.monotonic() + seconds
     while True:
         try:
             return await request()
         except despite:
-            if time.monotonic() > deadline:
+            if time.monotonic() >= deadline:
                 raise
         await asyncio.sleep(SECONDS_BETWEEN_TRIES)
+
+
+def cause_of(error: Exception) -> str:
+    """One of UNAVAILABLE in a few words, for a message."""
+    cause = error.description if isinstance(error, APIError) else str(error).removeprefix("nats: ")
+    return cause or "no answer"

@@ -5,10 +5,9 @@ moves forward, by compare-and-set, so a replica that saves late or twice harms n
 """
 
 from collections import defaultdict
-from collections.abc import Collection
 
 import msgspec
-from nats.js.api import Header, StreamConfig
+from nats.js.api import StreamConfig
 from nats.js.errors import NotFoundError
 
 from densio_service.cluster.broker import Broker
@@ -20,14 +19,20 @@ from densio_service.streams.shards import PARTITIONS, partition_of
 from densio_service.turns import in_turns, one_by_one
 
 BYTES_A_PIECE = 2**22
+"""A partition is stored as objects of about this size, so that none fills the memory."""
+
+NAMES_A_TURN = 2000
 
 
 class Part(msgspec.Struct, frozen=True):
-    """Objects are named PARTITION-SEQUENCE-REPLICA-PIECE, and common-SEQUENCE-REPLICA."""
+    """One partition in the manifest. Users' data depends on this layout."""
 
     covered: int = 0
+    """The place in the log up to which its objects have every change."""
     common: str | None = None
+    """The object common-SEQUENCE-REPLICA, which has what is no stream's, as it was there."""
     stem: str = ""
+    """PARTITION-SEQUENCE-REPLICA. Its streams are in the objects STEM-0, STEM-1, and so on."""
     pieces: int = 0
 
     def objects(self) -> list[str]:
@@ -43,56 +48,71 @@ class Manifest(msgspec.Struct):
         """No replica needs the log up to here."""
         return min(part.covered for part in self.parts)
 
+    def merged_with(self, parts: dict[int, Part]) -> "Manifest":
+        """Take the parts that are newer. One with no stem is unchanged, and keeps its objects."""
+        merged = list(self.parts)
+        for partition, part in parts.items():
+            held = merged[partition]
+            if part.covered > held.covered:
+                source = part if part.stem else held
+                merged[partition] = Part(part.covered, part.common, source.stem, source.pieces)
+        return Manifest(FORMAT, merged)
+
 
 Piece = list[tuple[str, int, bytes]]
+"""For each stream: its name, the last entry that it covers, and its snapshot."""
+
 decode_piece = decoder(Piece)
 
 
 class Snapshots:
-    def __init__(self, broker: Broker, objects: Objects, replica: str) -> None:
+    def __init__(self, broker: Broker, objects: Objects, replica: str, partitions: range) -> None:
         self._broker, self._objects, self._replica = broker, objects, replica
-        self._stream, self._subject = f"{broker.prefix}_manifest", f"{broker.prefix}.manifest"
-        self.loaded_revision = 0
+        self._stream, self._subject = broker.names("manifest")
+        self._partitions = partitions
+        self._last_change = dict.fromkeys(partitions, 0)  # the latest cut at which each had changed
+        self.loaded_revision = 0  # of the manifest
 
     async def ensure(self) -> None:
         config = StreamConfig(self._stream, subjects=[self._subject], max_msgs_per_subject=1)
         await self._broker.ensure_stream(config)
 
-    async def load(self, partitions: Collection[int], fold: Fold) -> int:
-        """Returns the place in the log to go on from."""
+    async def load(self, fold: Fold) -> int:
+        """Begin the fold anew with the snapshots. Returns the place in the log to go on from."""
         self.loaded_revision, manifest = await insist(self._read)
-        parts = [manifest.parts[partition] for partition in partitions]
+        parts = [manifest.parts[partition] for partition in self._partitions]
         oldest = min(parts, key=lambda part: part.covered)
-        fold.begin(
-            oldest.covered, await self._objects.get(oldest.common) if oldest.common else None
-        )
+        common = await self._objects.get(oldest.common) if oldest.common else None
+        fold.begin(oldest.covered, common)
         for name in (name for part in parts for name in part.objects()):
             for snapshot in decode_piece(await self._objects.get(name)):
                 fold.restore(*snapshot)
         return oldest.covered
 
-    async def upload(self, cut: Cut, changed_by: dict[int, int]) -> dict[int, Part]:
-        """Store those partitions that have changed since the manifest's, as far as is known.
+    def note_changes(self, cut: Cut) -> None:
+        """Call this for every cut, even one that is left to a standby, which may fail to save."""
+        self._last_change |= dict.fromkeys(map(partition_of, cut.changed), cut.sequence)
 
-        `changed_by` has, for each partition, an entry after which it had no change up to the cut.
-        """
+    async def upload(self, cut: Cut) -> dict[int, Part]:
+        """Store the partitions that have changed since the manifest's. The others get no stem."""
         _, manifest = await insist(self._read)
         common = f"common-{cut.sequence}-{self._replica}"
         await self._objects.put(common, cut.common)
         names = defaultdict(list)
-        async for turn in in_turns(cut.names, 2000):
+        async for turn in in_turns(cut.names, NAMES_A_TURN):
             for name in turn:
                 names[partition_of(name)].append(name)
         parts = {}
-        for partition, changed in changed_by.items():
+        for partition, last_change in self._last_change.items():
             stem, pieces = "", 0
-            if changed > manifest.parts[partition].covered:
+            if last_change > manifest.parts[partition].covered:
                 stem = f"{partition}-{cut.sequence}-{self._replica}"
                 pieces = await self._upload_pieces(stem, names[partition], cut)
             parts[partition] = Part(cut.sequence, common, stem, pieces)
         return parts
 
     async def _upload_pieces(self, stem: str, names: list[str], cut: Cut) -> int:
+        """Store these streams, and return the number of pieces that they took."""
         piece: Piece = []
         pieces = size = 0
         async for name in one_by_one(names):
@@ -105,24 +125,17 @@ class Snapshots:
         return pieces
 
     async def publish(self, parts: dict[int, Part]) -> Manifest:
-        """Put them in the manifest, where it has nothing newer. One with no stem is unchanged."""
+        """Put uploaded parts in the manifest, and return it as it then is."""
 
-        async def merge() -> Manifest:
-            revision, manifest = await self._read()
-            for partition, part in parts.items():
-                held = manifest.parts[partition]
-                if part.covered > held.covered:
-                    objects = part if part.stem else held
-                    manifest.parts[partition] = Part(
-                        part.covered, part.common, objects.stem, objects.pieces
-                    )
-            manifest.format = FORMAT
-            unless_changed = {Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: str(revision)}
-            data = msgspec.json.encode(manifest)
-            await self._broker.js.publish(self._subject, data, headers=unless_changed)
-            return manifest
+        async def compare_and_set() -> Manifest:
+            while True:
+                revision, manifest = await self._read()
+                merged = manifest.merged_with(parts)
+                data = msgspec.json.encode(merged)
+                if await self._broker.append_after(self._subject, revision, data):
+                    return merged
 
-        return await insist(merge)
+        return await insist(compare_and_set)
 
     async def tidy(self, manifest: Manifest) -> None:
         """Delete the objects that neither this manifest nor any later one can name."""
@@ -134,6 +147,7 @@ class Snapshots:
                 await self._objects.delete(name)
 
     async def _read(self) -> tuple[int, Manifest]:
+        """The manifest's revision, and the manifest."""
         try:
             message = await self._broker.js.get_last_msg(self._stream, self._subject)
         except NotFoundError:

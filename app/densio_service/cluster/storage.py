@@ -5,86 +5,61 @@ it. So replicas of a shard hold the same state, and none needs to know which oth
 """
 
 import asyncio
-import enum
 import itertools
 import logging
 import secrets
-from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
-import msgspec
-from nats.js.errors import APIError
-
 from densio_service.background import in_background
-from densio_service.cluster.broker import UNAVAILABLE, Broker
+from densio_service.cluster.broker import LARGEST_MESSAGE, Broker, seconds_to_send
 from densio_service.cluster.large_entries import LargeEntries
-from densio_service.cluster.log import Log, PurgedError
+from densio_service.cluster.log import Kind, Log, Message, PurgedError
 from densio_service.cluster.objects import MissingObjectError, Objects
+from densio_service.cluster.retries import UNAVAILABLE, cause_of
 from densio_service.cluster.snapshots import Manifest, Snapshots
 from densio_service.errors import StartupError
-from densio_service.storage import (
-    FORMAT,
-    Applied,
-    Cut,
-    Fold,
-    StorageUnavailableError,
-    require_known_format,
-)
-from densio_service.streams.records import decoder, encode
-from densio_service.streams.shards import Shard, partition_of
+from densio_service.storage import FORMAT, Applied, Cut, Fold, StorageUnavailableError
+from densio_service.streams.records import encode
+from densio_service.streams.shards import Shard
 
 logger = logging.getLogger(__name__)
 
-LARGEST_MESSAGE = 2**20 - 2**12
-"""NATS takes a megabyte by default."""
-
-SECONDS_TO_RETURN, BYTES_A_SECOND = 2.0, 2e6
-"""How long an entry may take to come back from the log."""
+SECONDS_TO_RETURN = 2.0
+"""How long a small message may take to come back from the log."""
 
 LEAST_WEIGHT = 1024
 """Bytes that any message counts for, since even an empty one takes time to replay."""
 
 FAILED_LOADS = 4
-"""A load can lose a race with a newer snapshot. So many of the same one mean damage."""
+"""A load can miss what a newer snapshot has just replaced. If it fails so often while there is no
+newer one, data is lost."""
 
 CATCHING_UP = "This replica is catching up with the log."
 
 
-class Kind(enum.IntEnum):
-    ENTRY = 0
-    LARGE_ENTRY = 1  # The body is its name.
-    SAVING = 2  # The body is a shard, whose other replicas may then skip a round of snapshots.
-    MARK = 3  # For a replica to find the end of the log.
-
-
-class Message(msgspec.Struct, array_like=True, gc=False):
-    format: int
-    replica: str
-    number: int
-    kind: int
-    body: bytes
-
-
-decode_message = decoder(Message)
-
-
 class NatsStorage:
+    """A `Storage`."""
+
     is_shared = True
 
     def __init__(self, broker: Broker, shard: Shard, entries: Objects, snapshots: Objects) -> None:
         self.replica, self._shard = secrets.token_hex(6), shard
-        self._log, self._large_entries = Log(broker), LargeEntries(entries, self.replica)
-        self._snapshots = Snapshots(broker, snapshots, self.replica)
-        self.position = self.log_bytes = self.unsaved_bytes = 0
-        self.behind: str | None = CATCHING_UP  # why the fold is not to be trusted, if it is not
-        self._advanced, self._numbers = asyncio.Event(), itertools.count()
+        self._log = Log(broker)
+        self._large_entries = LargeEntries(entries, self.replica)
+        self._snapshots = Snapshots(broker, snapshots, self.replica, shard.partitions)
+        self.log_bytes = self.unsaved_bytes = 0
+        self.behind: str | None = CATCHING_UP
+        self.position = 0  # of the last message applied
+        self._advanced = asyncio.Event()  # wakes those who wait for a position
+        self._numbers = itertools.count()  # for this replica's messages
+        # For each of those that is under way: how to apply it, and where the result goes.
         self._awaited: dict[int, tuple[Callable[[int], Any], asyncio.Future[Any]]] = {}
-        self._has_failed = self._another_saves = False
-        self._loads = 0
-        self._mark: Message | None = None
-        self._changed_by = dict.fromkeys(shard.partitions, 0)
+        self._last_trip_failed = False
+        self._loads = 0  # times that the fold has begun anew from snapshots
+        self._mark: Message | None = None  # the one sent after the last load
+        self._another_saves = False  # whether a standby has begun to since we last looked
 
     @classmethod
     async def open(cls, broker: Broker, shard: Shard) -> "NatsStorage":
@@ -101,7 +76,7 @@ class NatsStorage:
             yield
 
     async def reach(self, position: int) -> None:
-        """Until the fold has applied the log up to here."""
+        """Wait until the fold has applied the log up to here."""
         while self.behind or self.position < position:
             await self._advanced.wait()
 
@@ -110,7 +85,7 @@ class NatsStorage:
         if self.behind:
             raise StorageUnavailableError(self.behind)
         try:
-            patience = SECONDS_TO_RETURN + len(entry) / BYTES_A_SECOND
+            patience = SECONDS_TO_RETURN + seconds_to_send(entry)
             if len(entry) <= LARGEST_MESSAGE:
                 return await self._round_trip(Kind.ENTRY, entry, apply, patience)
             async with asyncio.timeout(patience):
@@ -118,45 +93,49 @@ class NatsStorage:
             self._weigh(entry)
             return await self._round_trip(Kind.LARGE_ENTRY, name, apply, patience)
         except UNAVAILABLE as error:
-            raise unavailable(error) from None
+            raise _unavailable(error) from None
 
     async def _round_trip(
         self, kind: Kind, body: bytes, apply: Callable[[int], Applied], seconds: float
     ) -> Applied:
-        """Send a message, and wait until the log brings it back."""
-        number = next(self._numbers)
+        """Send a message, and wait until the log brings it back and `apply` has been called."""
+        message, is_stored = self._message(kind, body), False
         returned: asyncio.Future[Applied] = asyncio.get_running_loop().create_future()
-        self._awaited[number] = apply, returned
-        message, is_stored = encode(Message(FORMAT, self.replica, number, kind, body)), False
+        self._awaited[message.number] = apply, returned
         try:
             async with asyncio.timeout(seconds):
-                if self._has_failed:
-                    is_stored = bool(await self._log.send_and_ask(message))
+                if self._last_trip_failed:  # Find out whether storing fails, or following does.
+                    await self._log.send_confirmed(message)
+                    is_stored = True
                 else:
                     await self._log.send(message)
                 result = await returned
         except UNAVAILABLE:
-            self._has_failed = True
+            self._last_trip_failed = True
             if is_stored:
                 self._log.doubt_consumer()
             raise
         finally:
-            self._awaited.pop(number, None)
-        self._has_failed = False
+            self._awaited.pop(message.number, None)
+        self._last_trip_failed = False
         return result
 
+    def _message(self, kind: Kind, body: bytes) -> Message:
+        return Message(FORMAT, self.replica, next(self._numbers), kind, body)
+
     async def _keep_following(self, fold: Fold) -> None:
-        losses = Counter[int]()  # by the revision of the manifest
+        """Whenever what the fold needs next is gone, begin again from the newest snapshots."""
+        failures, failed_revision = 0, None
         while True:
             try:
                 await self._load_and_follow(fold)
-            except (PurgedError, MissingObjectError) as error:
+            except (PurgedError, MissingObjectError) as lost:
                 self.behind, revision = CATCHING_UP, self._snapshots.loaded_revision
-                losses = Counter({revision: losses[revision] + 1})
-                if losses[revision] >= FAILED_LOADS:
-                    part = f"the object {error}" if error.args else f"entry {self.position + 1}"
-                    return self._give_up(f"NATS has lost {part}. Restore a backup.")
-                await asyncio.sleep(losses[revision] - 1)
+                failures = failures + 1 if revision == failed_revision else 1
+                failed_revision = revision
+                if failures >= FAILED_LOADS:
+                    return self._give_up(f"NATS has lost {lost}. Restore a backup.")
+                await asyncio.sleep(failures - 1)
             except UNAVAILABLE:
                 self.behind = CATCHING_UP
                 await asyncio.sleep(1)
@@ -175,26 +154,26 @@ class NatsStorage:
 
     async def _load_and_follow(self, fold: Fold) -> None:
         self._loads, self._mark = self._loads + 1, None
-        self.position = await self._snapshots.load(self._shard.partitions, fold)
+        self.position = await self._snapshots.load(fold)
         self.log_bytes, self.unsaved_bytes = await self._log.size(), 0
         messages = self._log.follow(self.position)
         async with in_background(self._find_end()), aclosing(messages):
-            async for sequence, data in messages:
-                await self._take(decode_message(data), sequence, fold)
+            async for sequence, message in messages:
+                await self._take(message, sequence, fold)
                 self.position = sequence
                 self._advanced.set()
                 self._advanced.clear()
 
     async def _find_end(self) -> None:
         """The fold is current once a mark that was sent after loading has come back."""
-        self._mark = Message(FORMAT, self.replica, next(self._numbers), Kind.MARK, b"")
+        self._mark = self._message(Kind.MARK, b"")
         while self.behind:
             with suppress(*UNAVAILABLE):
-                await self._log.send(encode(self._mark))
+                await self._log.send(self._mark)
             await asyncio.sleep(SECONDS_TO_RETURN)
 
     async def _take(self, message: Message, sequence: int, fold: Fold) -> None:
-        require_known_format(message.format, "The log in NATS")
+        """Apply the log's next message. One that this replica waits for need not be parsed."""
         is_own, body = message.replica == self.replica, message.body
         if message.kind == Kind.LARGE_ENTRY:
             if not self._large_entries.note(body, sequence):
@@ -217,31 +196,34 @@ class NatsStorage:
                 self._ready.set_result(None)
 
     def _weigh(self, body: bytes) -> None:
+        """Count the log's growth. What is read while catching up is in `log_bytes` already."""
         self.unsaved_bytes += max(len(body), LEAST_WEIGHT) // self._shard.of
         self.log_bytes += 0 if self.behind else len(body)
 
     async def save(self, cut: Cut) -> None:
         self.unsaved_bytes, load = 0, self._loads
-        self._changed_by |= dict.fromkeys(map(partition_of, cut.changed), cut.sequence)
+        self._snapshots.note_changes(cut)
         try:
             if not self.behind and await self._is_my_turn():
-                parts = await self._snapshots.upload(cut, self._changed_by)
-                if load == self._loads:  # Else it may have caught the fold half loaded.
+                parts = await self._snapshots.upload(cut)
+                if load == self._loads:  # Else the snapshots may be of a half-loaded fold.
                     await self._shorten_log(await self._snapshots.publish(parts))
             self.log_bytes = await self._log.size()
         except UNAVAILABLE as error:
-            raise unavailable(error) from None
+            raise _unavailable(error) from None
 
     async def _is_my_turn(self) -> bool:
-        """This only spares work: any replica may save at any time."""
+        """Announce a round of snapshots. It is ours unless a standby's announcement came first.
 
-        def is_first(_: object = None) -> bool:
+        This only spares work: it would do no harm if both saved.
+        """
+
+        def is_first() -> bool:
             another_saves, self._another_saves = self._another_saves, False
             return not another_saves
 
-        notice = encode(self._shard)
         return is_first() and await self._round_trip(
-            Kind.SAVING, notice, is_first, SECONDS_TO_RETURN
+            Kind.SAVING, encode(self._shard), lambda _: is_first(), SECONDS_TO_RETURN
         )
 
     async def _shorten_log(self, manifest: Manifest) -> None:
@@ -251,9 +233,8 @@ class NatsStorage:
         await self._large_entries.purge(manifest.covered)
 
 
-def unavailable(error: Exception) -> StorageUnavailableError:
-    cause = error.description if isinstance(error, APIError) else str(error).removeprefix("nats: ")
+def _unavailable(error: Exception) -> StorageUnavailableError:
     return StorageUnavailableError(
-        f"NATS cannot store anything now ({cause or 'no answer'}). It needs a quorum of its nodes,"
-        " and room on their disks."
+        f"NATS cannot store anything now ({cause_of(error)}). It needs a quorum of its nodes, and"
+        " room on their disks."
     )

@@ -1,4 +1,8 @@
-"""A cluster's jobs: their files, records and queue are in NATS, and are written in that order."""
+"""The store of a cluster's jobs.
+
+A new job's files are written first, then its record, and then its place in the queue. It exists
+once it has a record. If its replica dies between the steps, `tidy` completes or undoes them.
+"""
 
 import asyncio
 import time
@@ -11,11 +15,11 @@ import numpy as np
 from nats.js.errors import APIError
 
 from densio_service.cluster.broker import Broker
-from densio_service.cluster.jobs_queue import WorkQueue
-from densio_service.cluster.jobs_records import Records
+from densio_service.cluster.jobs.private_folder import private_folder
+from densio_service.cluster.jobs.queue import WorkQueue
+from densio_service.cluster.jobs.records import Records
 from densio_service.cluster.objects import MissingObjectError, Objects
-from densio_service.cluster.private_folder import private_folder
-from densio_service.cluster.retries import UNAVAILABLE
+from densio_service.cluster.retries import UNAVAILABLE, cause_of
 from densio_service.errors import Problem
 from densio_service.hub import Hub
 from densio_service.jobs.scheduler import Scheduler
@@ -23,7 +27,7 @@ from densio_service.jobs.store import INPUTS, OUTPUTS, TIMES, Arrays, Change, Jo
 from densio_service.settings import Settings
 
 SECONDS_TO_SUBMIT = 3600
-"""Until then, files without a record may belong to a job that is still being stored."""
+"""For so long, files without a record may belong to a job that is still being stored."""
 
 
 async def cluster_jobs(broker: Broker, hub: Hub, settings: Settings) -> Scheduler:
@@ -97,7 +101,7 @@ class NatsStore:
             with _or_503():
                 try:
                     await self._files.get_file(_object(job, name), folder / name)
-                except MissingObjectError:
+                except MissingObjectError:  # Such as the weights of a fit that has none.
                     (folder / name).unlink()
 
     async def keep(self, job: Job, folder: Path) -> None:
@@ -116,6 +120,7 @@ class NatsStore:
             await self._delete([name])
 
     def _is_litter(self, name: str) -> bool:
+        """Whether no job needs this object, nor will."""
         job_id, created, *_ = name.split("-")
         if job := self.jobs.get(job_id):
             return bool(job.finished) and name not in _needed(job)
@@ -131,7 +136,10 @@ class NatsStore:
 
 
 def _object(job: Job, name: str) -> str:
-    """Each run has outputs of its own, since one that was taken for dead may still be writing."""
+    """The object that holds a job's file: ID-CREATED-RUN-FILE.
+
+    Each run has outputs of its own, since one that was taken for dead may still be writing.
+    """
     run = job.run if name in OUTPUTS else "given"
     return f"{job.id}-{job.created:.0f}-{run}-{Path(name).stem}"
 
@@ -141,6 +149,7 @@ def _objects(job: Job, names: Iterable[str] = (*INPUTS, TIMES, *OUTPUTS)) -> set
 
 
 def _needed(finished: Job) -> set[str]:
+    """The objects that a finished job keeps."""
     return _objects(finished, (TIMES, *OUTPUTS)) if finished.status == "done" else set()
 
 
@@ -149,7 +158,4 @@ def _or_503() -> Iterator[None]:
     try:
         yield
     except UNAVAILABLE as error:
-        cause = error.description if isinstance(error, APIError) else None
-        raise Problem(
-            503, f"NATS cannot serve jobs now: {cause or 'it does not answer'}. Try again."
-        ) from None
+        raise Problem(503, f"NATS cannot serve jobs now ({cause_of(error)}). Try again.") from None

@@ -10,8 +10,8 @@ from contextlib import asynccontextmanager, suppress
 
 import msgspec
 from nats.aio.msg import Msg
-from nats.js.api import Header, StreamConfig
-from nats.js.errors import BadRequestError, NotFoundError
+from nats.js.api import StreamConfig
+from nats.js.errors import NotFoundError
 
 from densio_service.background import in_background
 from densio_service.cluster.broker import Broker
@@ -21,22 +21,7 @@ from densio_service.jobs.store import Change, Job
 SECONDS_BETWEEN_READS = 2
 
 MARK = "mark"
-"""The one subject that is not a job's."""
-
-WRONG_LAST_SEQUENCE = 10071
-"""JetStream's error code for a conditional append that lost a race."""
-
-
-async def append_after(broker: Broker, subject: str, sequence: int, data: bytes) -> bool:
-    """Append only if that is the subject's last message, or with 0, if it has none."""
-    condition = {Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: str(sequence)}
-    try:
-        await broker.js.publish(subject, data, headers=condition)
-    except BadRequestError as error:
-        if error.err_code != WRONG_LAST_SEQUENCE:
-            raise
-        return False
-    return True
+"""The one subject that is not a job's. `refresh` writes an empty message to it."""
 
 
 class Records:
@@ -44,11 +29,11 @@ class Records:
 
     def __init__(self, broker: Broker) -> None:
         self._broker, self._js = broker, broker.js
-        self._stream, self._subject = f"{broker.prefix}_jobs", f"{broker.prefix}.jobs"
+        self._stream, self._subject = broker.names("jobs")
         self._news = f"{broker.prefix}.job-news"
         self.jobs: dict[str, Job] = {}
-        self._sequences: dict[str, int] = {}
-        self._position = 0
+        self._sequences: dict[str, int] = {}  # of the last message of each job, and of MARK
+        self._position = 0  # of the last message read
         self._reading, self._stale = asyncio.Lock(), asyncio.Event()
 
     async def ensure(self) -> None:
@@ -67,19 +52,23 @@ class Records:
             yield
 
     async def refresh(self) -> None:
-        async def refresh() -> None:
+        """Bring the copy up to date with every change that has been acknowledged."""
+
+        async def attempt() -> None:
             # A leader that is cut off answers reads for some seconds more, but takes no write.
             await self._js.publish(self._at(MARK))
             await self._catch_up()
 
-        await insist(refresh, SECONDS_PER_REQUEST)
+        await insist(attempt, SECONDS_PER_REQUEST)
 
     async def create(self, job: Job) -> None:
         await insist(lambda: self._write(job, after=0))
         await insist(self._catch_up)
 
     async def update(self, job_id: str, change: Change) -> None:
-        async def update() -> None:
+        """Apply the change to the newest record, again if another replica's came between."""
+
+        async def attempt() -> None:
             await self._catch_up()
             while (job := self.jobs.get(job_id)) and (changed := change(job)) != job:
                 written = await self._write(changed, after=self._sequences[job_id])
@@ -87,7 +76,7 @@ class Records:
                 if written:
                     return
 
-        await insist(update)
+        await insist(attempt)
 
     async def remove(self, job_id: str) -> None:
         await insist(lambda: self._js.purge_stream(self._stream, subject=self._at(job_id)))
@@ -95,9 +84,7 @@ class Records:
         await self._broker.client.publish(self._news)
 
     async def _write(self, job: Job, after: int) -> bool:
-        written = await append_after(
-            self._broker, self._at(job.id), after, msgspec.json.encode(job)
-        )
+        written = await self._broker.append_after(self._at(job.id), after, msgspec.json.encode(job))
         await self._broker.client.publish(self._news)
         return written
 
@@ -115,6 +102,7 @@ class Records:
             with suppress(NotFoundError):
                 while True:
                     await self._read_next()
+            # A removal leaves no message to read, and shows only in the stream's counts.
             state = (await self._js.stream_info(self._stream)).state
             if (state.last_seq, state.messages) != (self._position, len(self._sequences)):
                 await self._forget_removed()

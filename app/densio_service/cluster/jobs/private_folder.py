@@ -1,4 +1,8 @@
-"""A replica's temporary folder. A replica that is killed leaves its own for the next to remove."""
+"""A replica's temporary folder.
+
+Each replica holds a lock on its own. So a folder that is not locked is that of a replica that was
+killed, and the next replica to start removes it.
+"""
 
 import fcntl
 import os

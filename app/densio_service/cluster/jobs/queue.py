@@ -13,12 +13,11 @@ from nats.js.api import AckPolicy, ConsumerConfig, RetentionPolicy, StreamConfig
 
 from densio_service.background import in_background
 from densio_service.cluster.broker import Broker
-from densio_service.cluster.jobs_records import append_after
 from densio_service.cluster.retries import UNAVAILABLE, insist
 from densio_service.jobs.store import Job
 
 SECONDS_OF_SILENCE = 15
-"""After which a replica is taken for dead. Longer than NATS takes to fail over."""
+"""A replica that is silent for so long is taken for dead. NATS fails over sooner."""
 
 SECONDS_BETWEEN_SIGNS = 2
 SECONDS_PER_PULL = 2
@@ -30,8 +29,8 @@ class WorkQueue:
 
     def __init__(self, broker: Broker, jobs: Mapping[str, Job]) -> None:
         self._broker, self._js, self._jobs = broker, broker.js, jobs
-        self._stream, self._subject = f"{broker.prefix}_job_queue", f"{broker.prefix}.job_queue"
-        self._pulling = asyncio.Lock()  # With one pull for each replica, they take turns.
+        self._stream, self._subject = broker.names("job_queue")
+        self._pulling = asyncio.Lock()  # One pull at a time, so that replicas take turns.
 
     async def ensure(self) -> None:
         await self._broker.ensure_stream(
@@ -49,8 +48,8 @@ class WorkQueue:
         self._pulls = await self._js.pull_subscribe_bind(CONSUMER, self._stream)
 
     async def put(self, job_id: str) -> None:
-        """Unless it is there already."""
-        await insist(lambda: append_after(self._broker, self._at(job_id), 0, job_id.encode()))
+        """Queue a job, unless it is in the queue already."""
+        await insist(lambda: self._broker.append_after(self._at(job_id), 0, job_id.encode()))
 
     async def restore_missing(self) -> None:
         """Queue the jobs whose replica died just after it had recorded them."""
@@ -62,6 +61,7 @@ class WorkQueue:
 
     @asynccontextmanager
     async def take(self) -> AsyncIterator[str]:
+        """Hold the next id until the block ends. It then leaves the queue if its job is over."""
         message = await self._pull()
         job_id = message.data.decode()
         try:
@@ -69,7 +69,7 @@ class WorkQueue:
                 yield job_id
         finally:
             job = self._jobs.get(job_id)
-            with suppress(*UNAVAILABLE):  # It is then offered again, and found as it is.
+            with suppress(*UNAVAILABLE):  # The id is then offered again, which is harmless.
                 if job is None or job.finished:
                     await message.ack()
                 elif job.status == "queued":

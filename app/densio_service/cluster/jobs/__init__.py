@@ -1,0 +1,1 @@
+"""A cluster's jobs in NATS: `store` is made of their `records`, a `queue`, and their files."""
