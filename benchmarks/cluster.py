@@ -18,7 +18,7 @@ from tests.nats import Nats
 from tests.replicas import Replicas
 from tests.server import Server
 
-STREAMS, CONNECTIONS = 2000, 64
+STREAMS, CONNECTIONS, ROUNDS = 2000, 64, 3
 
 
 def rows(count):
@@ -46,6 +46,7 @@ def spend(servers, brokers, requests):
 
 
 def measure(servers, brokers, loads):
+    """The MB that warm streams take in each server, and what `spend` gives for each load."""
     empty = np.array(list(map(resident, servers)))
     spend(servers, brokers, writes("s", STREAMS, 2 * STREAMS, thousand))
     memory = (np.array(list(map(resident, servers))) - empty) / 1e6
@@ -87,7 +88,7 @@ def faults(folder, rounds):
         print(f"All {trial.verify():,} acknowledged readings are there once, on every replica.")
 
 
-def main(only=None, rounds=5):
+def main(only=None, rounds=ROUNDS):
     with tempfile.TemporaryDirectory() as folder:
         if only != "faults":
             costs(Path(folder))
@@ -98,5 +99,5 @@ def main(only=None, rounds=5):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["costs", "faults"])
-    parser.add_argument("--rounds", type=int, default=5, help="Of each fault")
+    parser.add_argument("--rounds", type=int, default=ROUNDS, help="Times that each fault strikes")
     main(**vars(parser.parse_args()))

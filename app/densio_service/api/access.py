@@ -18,10 +18,11 @@ class Role(enum.IntEnum):
     WRITER = 2
 
     def require(self, needed: "Role") -> None:
-        if self is Role.STRANGER and needed:
+        if self >= needed:
+            return
+        if self is Role.STRANGER:
             raise Problem(401, "A valid token is needed. Send it as `Authorization: Bearer TOKEN`.")
-        if self < needed:
-            raise Problem(403, "This token can only read.")
+        raise Problem(403, "This token can only read.")
 
 
 class Access:
@@ -32,7 +33,7 @@ class Access:
         ]
 
     def role(self, headers: Mapping[bytes, bytes]) -> Role:
-        """Raises a Problem for a request that a foreign web page could have made."""
+        """The sender's role. Raises a Problem if a foreign web page could be the sender."""
         host, origin = headers.get(b"host", b""), headers.get(b"origin")
         if origin is not None and origin.partition(b"://")[2].lower() != host.lower():
             raise Problem(403, "Pages from another origin may not use this server.")
@@ -66,6 +67,6 @@ def _token_in(authorization: bytes) -> bytes:
 @lru_cache(maxsize=16)
 def _names_loopback(host: bytes) -> bool:
     try:
-        return is_loopback(urlsplit(b"//" + host).hostname.decode())  # type: ignore[union-attr]
-    except (ValueError, AttributeError):
+        return is_loopback(urlsplit(f"//{host.decode()}").hostname or "")
+    except ValueError:
         return False

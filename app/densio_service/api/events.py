@@ -18,6 +18,7 @@ router = APIRouter(prefix="/v1", tags=["events"])
 async def fleet_events(
     service: TheService, selection: Annotated[EventSelection, Query()]
 ) -> Response:
+    # Every shard logs the events that it has yet to tell, and this replica applies those entries.
     await service.streams.read_all(TellEvents())
     await service.streams.catch_up()
     return json_response(service.streams.engine.state.journal.read(selection))

@@ -29,6 +29,9 @@ from densio_service.streams.samples import Sample, decode_sample, side_by_side
 
 router = APIRouter(prefix="/v1", tags=["jobs"])
 
+SHOWN_FIELDS = "id", "kind", "status", "progress", "options", "created", "finished", "error"
+"""The part of a job's record that its report has."""
+
 
 class Waiting(Options):
     wait: float = Field(
@@ -75,7 +78,7 @@ async def start_fit(
 ) -> Response:
     """With `wait`, it answers 200 and the `result` if the fit is done by then."""
     await service.jobs.require_room()
-    async with uploads.upload(service, request, uploads.FIT, query) as (body, read):
+    async with uploads.upload(service, request, uploads.FIT, query) as (body, extra):
         options = _chosen(FitOptions, query, body)
         kind: Kind = "transition" if options.get("method") == "transition" else "fit"
         inputs = await _fit_inputs(service, body)
@@ -83,8 +86,8 @@ async def start_fit(
             del options["method"]
             if options.keys() - {"kernels"} or WEIGHTS in inputs:
                 raise Problem(422, "A transition fit takes no weights, and no option but kernels.")
-        job = await service.jobs.submit(kind, options, inputs, None)
-    return await _started(service.jobs, job, query.wait, read)
+        job = await service.jobs.submit(kind, options, inputs)
+    return await _started(service.jobs, job, query.wait, extra)
 
 
 @router.post(
@@ -95,18 +98,18 @@ async def start_separation(
 ) -> Response:
     """With `wait`, it answers 200 and the `result` if the separation is done by then."""
     await service.jobs.require_room()
-    async with uploads.upload(service, request, uploads.SEPARATION, query) as (body, read):
+    async with uploads.upload(service, request, uploads.SEPARATION, query) as (body, extra):
         values, rate, times = body if isinstance(body, Signals) else await _recording(service, body)
         await asyncio.to_thread(_check_recording, values)
         inputs = {VALUES: values} if times is None else {VALUES: values, TIMES: times}
         options = _chosen(SeparationOptions, query, body)
         job = await service.jobs.submit("separation", options, inputs, rate)
-    return await _started(service.jobs, job, query.wait, read)
+    return await _started(service.jobs, job, query.wait, extra)
 
 
 @router.get("/jobs", summary="List jobs", response_model=JobPage)
 async def list_jobs(service: TheService, selection: Annotated[JobSelection, Query()]) -> Response:
-    newest_first = reversed(await service.jobs.all())
+    newest_first = reversed(await service.jobs.oldest_first())
     matches = (
         job
         for job in newest_first
@@ -121,8 +124,8 @@ async def list_jobs(service: TheService, selection: Annotated[JobSelection, Quer
 
 @router.get("/jobs/{job_id}", summary="A job's status and result", response_model=JobReport)
 async def get_job(service: TheService, job_id: str, query: Annotated[Waiting, Query()]) -> Response:
-    await service.jobs.find(job_id)
-    return json_response(await report(service.jobs, await service.jobs.wait(job_id, query.wait)))
+    job = await service.jobs.wait(await service.jobs.find(job_id), query.wait)
+    return json_response(await report(service.jobs, job))
 
 
 @router.delete("/jobs/{job_id}", summary="Cancel a job, or remove one", response_model=JobReport)
@@ -143,15 +146,15 @@ async def report(jobs: Scheduler, job: Job) -> dict[str, Any]:
 
 
 def _status(jobs: Scheduler, job: Job) -> dict[str, Any]:
-    shown = {name: getattr(job, name) for name in JobReport.model_fields if hasattr(job, name)}
-    return shown | {"expires": jobs.expiry(job)}
+    return {name: getattr(job, name) for name in SHOWN_FIELDS} | {"expires": jobs.expiry(job)}
 
 
-async def _started(jobs: Scheduler, job: Job, wait: float, read: dict[str, Any]) -> Response:
-    job = await jobs.wait(job.id, wait)
+async def _started(jobs: Scheduler, job: Job, wait: float, extra: dict[str, Any]) -> Response:
+    """The reply to starting a job. `extra` goes into it, and says how a table was read."""
+    job = await jobs.wait(job, wait)
     if job.bad_input:
-        raise Problem(422, str(job.error), id=job.id, **read)
-    response = json_response(await report(jobs, job) | read, 200 if job.finished else 202)
+        raise Problem(422, str(job.error), id=job.id, **extra)
+    response = json_response(await report(jobs, job) | extra, 200 if job.finished else 202)
     response.headers["location"] = f"/v1/jobs/{job.id}"
     return response
 
@@ -194,7 +197,7 @@ async def _sample(service: Service, name: str) -> Sample:
 
 
 def _check_recording(values: NDArray[Any]) -> None:
-    from densio.separation import check_shape  # Slow the first time, hence the thread.
+    from densio.separation import check_shape  # A slow import, so this runs in a thread.
 
     if values.ndim != 2:
         raise Problem(422, f"Separation takes rows of channels, not the shape {values.shape}.")

@@ -47,7 +47,6 @@ OTHER_REPLIES = {
     ("/v1/jobs/{job_id}/sources", "get"): {"200": SIGNALS},
     ("/v1/jobs/{job_id}/transform", "post"): {"200": SIGNALS},
 }
-"""Those that FastAPI cannot tell from a route's signature."""
 
 
 class Problem(BaseModel):
@@ -60,13 +59,22 @@ class Problem(BaseModel):
 
 
 def complete(document: Json) -> None:
+    """Change the document in place."""
     components = document["components"]
     schemas = components["schemas"]
     paths: Json = {}
-    for route in ROUTES:
+    for route in ROUTES:  # These come first in the docs.
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schemas)
     for path, operations in document["paths"].items():
         paths.setdefault(path, {}).update(operations)
+    _describe_jobs(paths, schemas)
+    _describe_errors(paths, schemas)
+    components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    document |= {"paths": paths, "security": [{"token": []}, {}]}  # The token is optional.
+
+
+def _describe_jobs(paths: Json, schemas: Json) -> None:
+    """Add the bodies and replies that FastAPI cannot tell from the routes' signatures."""
     for path, bodies in UPLOADS.items():
         paths[path]["post"]["requestBody"] = _request_body(bodies, schemas)
     for (path, method), responses in OTHER_REPLIES.items():
@@ -74,42 +82,44 @@ def complete(document: Json) -> None:
     for path in "/v1/fits", "/v1/separations":
         responses = paths[path]["post"]["responses"]
         responses["200"] = responses["202"] | {"description": "Finished within `wait`"}
-    error = {
-        "description": "Refused",
-        "content": {"application/problem+json": {"schema": _schema(TypeAdapter(Problem), schemas)}},
-    }
+
+
+def _describe_errors(paths: Json, schemas: Json) -> None:
+    """Put a `Problem` in the place of FastAPI's own shape, which is never sent."""
+    content = {"application/problem+json": {"schema": _schema(TypeAdapter(Problem), schemas)}}
     for operations in paths.values():
         for operation in operations.values():
-            operation["responses"].pop("422", None)  # FastAPI's own shape, which is never sent
-            operation["responses"]["default"] = error
+            operation["responses"].pop("422", None)
+            operation["responses"]["default"] = {"description": "Refused", "content": content}
     del schemas["HTTPValidationError"], schemas["ValidationError"]
-    components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-    document |= {"paths": paths, "security": [{"token": []}, {}]}
 
 
 def _operation(route: PlainRoute, schemas: Json) -> Json:
-    parameters: list[Json] = [NAME] if "{name}" in route.path else []
-    options = route.options.model_json_schema()["properties"]
-    if route.bodies:
-        for name, schema in TableOptions.model_json_schema()["properties"].items():
-            if name not in options and not (name == "prefix" and parameters):
-                options[name] = schema | {"description": f"For a table. {schema['description']}"}
-    for name, schema in options.items():
-        description = schema.pop("description")
-        parameters.append(
-            {"name": name, "in": "query", "description": description, "schema": schema}
-        )
     reply = {"application/json": {"schema": _schema(TypeAdapter(route.reply), schemas)}}
     operation: Json = {
         "tags": ["readings"],
         "summary": route.summary,
-        "parameters": parameters,
+        "parameters": _parameters(route),
         "responses": {"200": {"description": "Done", "content": reply}},
     }
     if route.bodies:
-        parameters.append(IDEMPOTENCY_KEY)
         operation["requestBody"] = _request_body(route.bodies, schemas)
     return operation
+
+
+def _parameters(route: PlainRoute) -> list[Json]:
+    is_for_one_stream = "{name}" in route.path
+    options = route.options.model_json_schema()["properties"]
+    if route.bodies:
+        for name, schema in TableOptions.model_json_schema()["properties"].items():
+            if name not in options and not (name == "prefix" and is_for_one_stream):
+                options[name] = schema | {"description": f"For a table. {schema['description']}"}
+    query = [
+        {"name": name, "in": "query", "description": schema.pop("description"), "schema": schema}
+        for name, schema in options.items()
+    ]
+    path: list[Json] = [NAME] if is_for_one_stream else []
+    return [*path, *query, *([IDEMPOTENCY_KEY] if route.bodies else [])]
 
 
 def _request_body(bodies: Mapping[str, TypeAdapter[Any] | None], schemas: Json) -> Json:

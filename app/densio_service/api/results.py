@@ -52,7 +52,7 @@ class Transformation(TableOptions, Download):
 
 
 class FittedLaw(Law):
-    score: list[float] | None = Field(None, description="−p′/p at each x, unless `given` is.")
+    score: list[float] | None = Field(None, description="−p′/p at each x. Not with `given`.")
 
 
 class Draws(BaseModel):
@@ -120,16 +120,17 @@ async def transform_rows(
         except ValueError as error:
             raise Problem(422, str(error)) from None
 
-    async with uploads.upload(service, request, uploads.TABLE, query) as (body, read):
+    async with uploads.upload(service, request, uploads.TABLE, query) as (body, extra):
         transformed = await asyncio.to_thread(transform, body)
     response = _download(transformed, query, "channel" if query.inverse else "source")
-    if read:  # The body is a file, with no room for it.
-        brief = {name: item for name, item in read["table"].items() if name != "streams"}
+    if extra:  # The reply's body is a file, so how the table was read goes in a header.
+        brief = {name: item for name, item in extra["table"].items() if name != "streams"}
         response.headers["densio-table"] = json.dumps(brief)
     return response
 
 
 async def _done(service: Service, job_id: str, *kinds: Kind) -> Job:
+    """The job, if it is of one of these kinds and has a result."""
     job = await service.jobs.find(job_id)
     if job.kind not in kinds:
         raise Problem(409, f"This route is for a {kinds[0]}, but the job is a {job.kind}.")

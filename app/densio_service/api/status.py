@@ -13,7 +13,8 @@ from densio_service.api.service import TheService
 router = APIRouter(tags=["service"])
 
 Prefixes = Annotated[
-    list[str], Query(default_factory=list, description="Add series for streams named so.")
+    list[str],
+    Query(default_factory=list, description="Add series for the streams whose names start so."),
 ]
 
 
@@ -25,23 +26,25 @@ async def health(service: TheService) -> dict[str, str]:
 
 @router.get("/metrics", summary="Metrics for Prometheus", response_class=PlainTextResponse)
 async def metrics(service: TheService, prefix: Prefixes) -> Response:
-    import prometheus_client as prometheus  # Not at the start, which it would slow.
-    from prometheus_client.core import GaugeMetricFamily
+    # Imported only now, since prometheus_client would slow the server's start.
+    import prometheus_client as prometheus
 
-    from densio_service.metrics import fleet, health
+    from densio_service.metrics import fleet, server
+    from densio_service.metrics.families import gauge, gauges
 
     engine = service.streams.engine
+    journal, streams = engine.state.journal, engine.state.streams
     families = [
-        *health.of_engine(engine),
-        *health.of_requests(service.requests),
-        health.gauge("sockets", "Open WebSockets", service.open_sockets),
-        health.gauge("subscriptions", "On all sockets", service.hub.subscriptions),
-        health.by_label(GaugeMetricFamily, "jobs", "Jobs", "status", service.jobs.counts()),
+        *server.of_engine(engine),
+        *server.of_requests(service.requests),
+        gauge("sockets", "Open WebSockets", service.open_sockets),
+        gauge("subscriptions", "Subscriptions on all sockets", service.hub.subscriptions),
+        gauges("jobs", "Jobs that are kept", ["status"], service.jobs.counts()),
         *prometheus.PROCESS_COLLECTOR.collect(),
-        *fleet.of_changes(engine.state.journal, time.time()),
-        *await fleet.of_silences(engine.state.journal, engine.state.streams),
-        *await fleet.of_chosen(engine.state.streams, tuple(prefix)),
+        *fleet.of_changes(journal, time.time()),
+        *await fleet.of_silences(journal, streams),
+        *await fleet.of_chosen(streams, tuple(prefix)),
     ]
-    scrape = SimpleNamespace(collect=lambda: families)
-    text = await asyncio.to_thread(prometheus.generate_latest, scrape)
+    collector = SimpleNamespace(collect=lambda: families)
+    text = await asyncio.to_thread(prometheus.generate_latest, collector)
     return Response(text, media_type=prometheus.CONTENT_TYPE_PLAIN_0_0_4)

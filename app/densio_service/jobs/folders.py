@@ -56,7 +56,7 @@ class FolderStore:
         if (before := self.jobs.get(job_id)) is None:
             return
         job = self.jobs[job_id] = change(before)
-        if replace(before, progress=job.progress) != job:  # Progress is of no use after a crash.
+        if replace(before, progress=job.progress) != job:  # Progress alone is not worth saving.
             try:
                 self._save(job)
             except OSError as error:
@@ -77,25 +77,25 @@ class FolderStore:
         yield self._folder(job)
 
     def scratch(self) -> TemporaryDirectory[str]:
-        """On the data's own disk."""
+        """It is on the data's own disk, since the system's temporary folder may be small."""
         return TemporaryDirectory(
             prefix="densio-upload-", dir=self._root, ignore_cleanup_errors=True
         )
 
     async def fetch(self, job: Job, folder: Path, names: tuple[str, ...]) -> None:
-        """They are there already."""
+        """Nothing to do: the workspace is the job's own folder."""
 
     async def keep(self, job: Job, folder: Path) -> None:
-        """They are where they belong."""
+        """Nothing to do, for the same reason."""
 
     async def discard(self, job: Job) -> None:
-        """The next run overwrites it, or it goes with the folder."""
+        """Nothing to do: the next run overwrites the outputs, or they go with the folder."""
 
     async def refresh(self) -> None:
-        """Nobody else changes these jobs."""
+        """Nothing to do: no other server changes these jobs."""
 
     async def tidy(self) -> None:
-        """Only this server's own death leaves a mess, and `opened` has cleared that."""
+        """Nothing to do: `opened` has cleared away what a crash left."""
 
     def _adopt(self, job: Job) -> None:
         self.jobs[job.id] = job
@@ -111,7 +111,7 @@ class FolderStore:
         jobs = []
         for folder in self._root.iterdir():
             if not OUR_FOLDER.fullmatch(folder.name):
-                continue  # The data folder may have had a `jobs` before.
+                continue  # It is the user's: the data folder had a `jobs` of its own.
             try:
                 jobs.append(msgspec.json.decode((folder / RECORD).read_bytes(), type=Job))
             except (FileNotFoundError, NotADirectoryError):
@@ -152,7 +152,9 @@ class FolderStore:
         shutil.rmtree(self._folder(job), ignore_errors=True)
 
     def _flush(self, *paths: Path) -> None:
-        for path in paths if self._fsync else ():
+        if not self._fsync:
+            return
+        for path in paths:
             descriptor = os.open(path, os.O_RDONLY)
             try:
                 os.fsync(descriptor)

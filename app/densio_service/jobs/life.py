@@ -1,7 +1,8 @@
 """The life of a job: queued → running → done, failed or cancelled.
 
 Each step gives the record that follows, or the same one if the step does not apply. So when
-replicas race, or a step is repeated after a lost answer, a job still finishes once.
+replicas race, or a step is repeated after a lost answer, a job still finishes once. A `run` is the
+name of one attempt at the job, and only the latest may advance or conclude it.
 """
 
 import time
@@ -45,7 +46,10 @@ def conclude(run: str, report: Report, job: Job) -> Job:
 
 
 def give_up(run: str, job: Job) -> Job:
-    """Its server is stopping, or was taken for dead. Neither is held against the job."""
+    """Undo a run whose server is stopping, or was wrongly taken for dead.
+
+    The run no longer counts as an attempt. Unless another has taken over, the job is queued again.
+    """
     if job.finished or not job.run:
         return job
     job = replace(job, attempts=max(job.attempts - 1, 0))

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+from asyncio.subprocess import PIPE, Process
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
@@ -17,14 +18,14 @@ ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_
 class Worker:
     """A process that is started when needed, and stays for the next job."""
 
-    _process: asyncio.subprocess.Process | None = None
+    _process: Process | None = None
 
-    async def start(self) -> asyncio.subprocess.Process:
+    async def start(self) -> Process:
         if self._process is None or self._process.returncode is not None:
             self._process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", "-m", worker.__name__),
-                stdin=asyncio.subprocess.PIPE,
-                stdout=asyncio.subprocess.PIPE,
+                stdin=PIPE,
+                stdout=PIPE,
                 env=os.environ | ONE_THREAD,
                 start_new_session=True,  # Ctrl-C is for the server, which then stops its workers.
             )
@@ -36,21 +37,12 @@ class Worker:
         """The job's last report. If cancelled or out of time, it kills the process."""
         try:
             process = await self.start()
-            assert process.stdin
-            assert process.stdout
-            process.stdin.write(msgspec.json.encode(order) + b"\n")
-            line = await process.stdout.readline()
-            async with asyncio.timeout(seconds):
-                while line:
-                    report = msgspec.json.decode(line, type=Report)
-                    if report.finished:
-                        return report
-                    on_progress(report.progress)
-                    line = await process.stdout.readline()
+            if report := await _follow(process, order, seconds, on_progress):
+                return report
             error = f"The worker died with code {await process.wait()}, perhaps out of memory."
         except TimeoutError:
             error = f"The job ran past the time limit of {seconds:g} s (--job-seconds)."
-        except (OSError, RuntimeError, msgspec.DecodeError) as fault:
+        except (OSError, RuntimeError, ValueError) as fault:
             error = f"The worker could not be reached: {fault}"
         except asyncio.CancelledError:
             await self.stop()
@@ -66,7 +58,27 @@ class Worker:
             await process.wait()
 
 
+async def _follow(
+    process: Process, order: Order, seconds: float, on_progress: Callable[[float], None]
+) -> Report | None:
+    """Give a worker an order, and read its reports up to the last. None if it dies first."""
+    assert process.stdin
+    assert process.stdout
+    process.stdin.write(msgspec.json.encode(order) + b"\n")
+    line = await process.stdout.readline()  # It comes once the worker has compiled what it needs.
+    async with asyncio.timeout(seconds):
+        while line:
+            report = msgspec.json.decode(line, type=Report)
+            if report.finished:
+                return report
+            on_progress(report.progress)
+            line = await process.stdout.readline()
+    return None
+
+
 class Pool:
+    """The workers. One starts with the server, and the others when jobs first overlap."""
+
     def __init__(self, size: int) -> None:
         self._workers = [Worker() for _ in range(size)]
         self._idle = asyncio.LifoQueue[Worker]()  # The one used last is the one that is warm.
@@ -83,7 +95,7 @@ class Pool:
 
     @asynccontextmanager
     async def borrow(self) -> AsyncIterator[Worker]:
-        """Waits its turn for a worker."""
+        """An idle worker, until the block ends."""
         borrowed = await self._idle.get()
         try:
             yield borrowed

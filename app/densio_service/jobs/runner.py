@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from densio_service.background import in_background
+from densio_service.background import ends_within, in_background
 from densio_service.errors import Problem
 from densio_service.jobs import life
 from densio_service.jobs.pool import Pool
@@ -19,11 +19,13 @@ from densio_service.settings import Settings
 logger = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_LOOKS = 0.1
-"""At a running job: to record its progress, and to see whether it is still wanted."""
+"""So often, a running job's progress is recorded, and it is stopped if it is no longer wanted."""
 
 
 @dataclass
 class Attempt:
+    """One run of a job on this server."""
+
     run: str = field(default_factory=lambda: secrets.token_hex(6))
     progress: float = 0.0
     over: asyncio.Event = field(default_factory=asyncio.Event)
@@ -33,7 +35,7 @@ class Runner:
     def __init__(self, store: JobStore, settings: Settings) -> None:
         self._store, self._settings = store, settings
         self._pool = Pool(settings.workers)
-        self.attempts: dict[str, Attempt] = {}
+        self.attempts: dict[str, Attempt] = {}  # by the id of their job
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -70,7 +72,7 @@ class Runner:
         await _patiently(partial(self._store.update, job_id, step))
 
     async def _leave(self, job: Job) -> None:
-        """Unless this run finished the job, undo it."""
+        """Give the job back if it is unfinished, and drop outputs that are not its result."""
         with suppress(Problem):
             if (latest := self._store.jobs.get(job.id)) and not latest.finished:
                 await self._store.update(job.id, partial(life.give_up, job.run))
@@ -79,9 +81,9 @@ class Runner:
                 await self._store.discard(job)
 
     async def _supervise(self, job: Job, attempt: Attempt) -> Report | None:
-        """None if the job was cancelled, or taken over by another replica."""
+        """The worker's last report; None if the job was cancelled, or taken over meanwhile."""
         async with in_background(self._compute(job, attempt)) as (work,):
-            while not (await asyncio.wait([work], timeout=SECONDS_BETWEEN_LOOKS))[0]:
+            while not await ends_within(work, SECONDS_BETWEEN_LOOKS):
                 if not (latest := self._still_ours(job.id, attempt)):
                     return None
                 if latest.progress != attempt.progress:
@@ -102,7 +104,7 @@ class Runner:
                 if report.error is None:
                     await _patiently(partial(self._store.keep, job, folder))
                 return report
-        except Exception as error:  # Such as a full disk. Left unfinished, it would only recur.
+        except Exception as error:  # Such as a full disk, on which a rerun would fail again.
             logger.exception("Job %s cannot be run.", job.id)
             return Report(finished=True, error=f"The server could not run the job: {error}")
 

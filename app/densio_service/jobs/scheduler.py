@@ -26,6 +26,7 @@ SECONDS_BETWEEN_SWEEPS = 60
 
 
 def topic(job_id: str) -> tuple[str, str]:
+    """The hub's topic for a job's changes."""
     return "job", job_id
 
 
@@ -33,8 +34,8 @@ class Scheduler:
     def __init__(self, store: JobStore, hub: Hub, settings: Settings) -> None:
         self._store, self._hub, self._settings = store, hub, settings
         self._runner = Runner(store, settings)
-        self._endings: dict[str, asyncio.Event] = {}
-        self._being_stored = 0
+        self._endings: dict[str, asyncio.Event] = {}  # of the jobs that requests wait for
+        self._being_stored = 0  # jobs that have a place in the queue, but no record yet
         self._stopping = False
 
     @asynccontextmanager
@@ -47,7 +48,7 @@ class Scheduler:
             yield
 
     def stop_waiting(self) -> None:
-        """Let all who wait for a job have its present status, since the server is stopping."""
+        """End every `wait`, now and from now on, since the server is stopping."""
         self._stopping = True
         for ending in self._endings.values():
             ending.set()
@@ -60,17 +61,17 @@ class Scheduler:
         counts = Counter(job.status for job in self._store.jobs.values())
         return {status: counts[status] for status in get_args(Status)}
 
-    async def all(self) -> list[Job]:
-        """Oldest first."""
+    async def oldest_first(self) -> list[Job]:
         await self._store.refresh()
         return sorted(self._store.jobs.values(), key=lambda job: job.created)
 
     async def find(self, job_id: str) -> Job:
-        """With every change that any replica has acknowledged."""
+        """The job, with every change that any replica has acknowledged."""
         await self._store.refresh()
         return self.last_seen(job_id)
 
     def last_seen(self, job_id: str) -> Job:
+        """The job as this replica last saw it, which takes no request to the store."""
         if job_id not in self._store.jobs:
             raise _no_such(job_id)
         return self._store.jobs[job_id]
@@ -79,6 +80,7 @@ class Scheduler:
         return job.finished and job.finished + self._settings.job_expiry_seconds
 
     async def require_room(self) -> None:
+        """Raise a 429 if a new job would find this server's workers busy and the queue full."""
         await self._store.refresh()
         limit = self._settings.max_queued_jobs
         ahead = sum(
@@ -89,7 +91,7 @@ class Scheduler:
             raise Problem(429, f"The queue is full, at {limit} jobs (--max-queued-jobs).")
 
     async def submit(
-        self, kind: Kind, options: dict[str, Any], inputs: Arrays, rate: int | None
+        self, kind: Kind, options: dict[str, Any], inputs: Arrays, rate: int | None = None
     ) -> Job:
         """Returns once the job would survive a crash. Raises OSError if it cannot be stored."""
         await self.require_room()
@@ -101,15 +103,16 @@ class Scheduler:
             self._being_stored -= 1
         return job
 
-    async def wait(self, job_id: str, seconds: float) -> Job:
+    async def wait(self, job: Job, seconds: float) -> Job:
         """The job once it has finished, or as it is after so long."""
-        if seconds and not self.last_seen(job_id).finished and not self._stopping:
+        if seconds and not self.last_seen(job.id).finished and not self._stopping:
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
-                    await self._endings.setdefault(job_id, asyncio.Event()).wait()
-        return self.last_seen(job_id)
+                    await self._endings.setdefault(job.id, asyncio.Event()).wait()
+        return self.last_seen(job.id)
 
     async def cancel(self, job_id: str) -> Job:
+        """If the job runs on this server, its worker has been stopped when this returns."""
         await self._store.update(job_id, life.cancel)
         job = self.last_seen(job_id)
         if attempt := self._runner.attempts.get(job_id):
@@ -152,7 +155,8 @@ class Scheduler:
             await asyncio.sleep(min(SECONDS_BETWEEN_SWEEPS, self._settings.job_expiry_seconds / 2))
 
     async def _sweep(self) -> None:
-        finished = [job for job in await self.all() if job.finished]
+        """Remove the jobs that have expired, and the oldest if too many have finished."""
+        finished = [job for job in await self.oldest_first() if job.finished]
         surplus = len(finished) - limits.FINISHED_JOBS
         for place, job in enumerate(finished):
             is_due = place < surplus or (self.expiry(job) or 0) < time.time()

@@ -16,7 +16,7 @@ Arrays = Mapping[str, NDArray[Any]]
 VALUES, WEIGHTS, TIMES = "values.npy", "weights.npy", "times.npy"
 RESULT, MODEL, SOURCES = "result.json", "model.json", "sources.npy"
 INPUTS = VALUES, WEIGHTS
-"""Kept until the job finishes. TIMES stays, to go with the SOURCES."""
+"""These are kept until the job finishes. TIMES stays longer, to go with the SOURCES."""
 OUTPUTS = RESULT, MODEL, SOURCES
 
 
@@ -28,12 +28,14 @@ class Job(msgspec.Struct, frozen=True):
     options: dict[str, Any]
     created: float
     rate: int | None = None
+    """Samples a second, if the input was a WAV file."""
     status: Status = "queued"
     progress: float = 0.0
     attempts: int = 0
     finished: float | None = None
     error: str | None = None
     bad_input: bool = False
+    """Whether the error is the user's to put right."""
     run: str = ""
     """Names the latest attempt, which alone may finish the job."""
 
@@ -42,7 +44,10 @@ Change = Callable[[Job], Job]
 
 
 class JobStore(Protocol):
-    """What cannot be done now raises Problem(503), or OSError if a local disk is at fault."""
+    """Keeps jobs, their files and their queue: in a folder, or for a cluster in NATS.
+
+    What cannot be done now raises Problem(503), or OSError if a local disk is at fault.
+    """
 
     @property
     def jobs(self) -> Mapping[str, Job]:
@@ -51,10 +56,11 @@ class JobStore(Protocol):
     def opened(self, on_change: Callable[[str], None]) -> AbstractAsyncContextManager[None]:
         """`on_change` is given the id of each job that appears, changes or goes in `jobs`."""
 
-    async def refresh(self) -> None: ...
+    async def refresh(self) -> None:
+        """Bring `jobs` up to date with what other replicas have done."""
 
     async def create(self, job: Job, inputs: Arrays) -> None:
-        """Store it and queue it."""
+        """Store a new job with its inputs, and queue it."""
 
     async def update(self, job_id: str, change: Change) -> None:
         """Apply a change to the newest record, if there is one, as a single step."""
@@ -77,7 +83,7 @@ class JobStore(Protocol):
         """Drop what `keep` stored of a run that came to nothing."""
 
     def scratch(self) -> TemporaryDirectory[str]:
-        """A place for an upload."""
+        """A temporary folder for an upload."""
 
     async def tidy(self) -> None:
         """Repair what another replica left half-done when it died."""

@@ -16,10 +16,10 @@ from densio_service.laws import Where, describe
 Json = dict[str, Any]
 Progress = Callable[[float], None]
 Task = Callable[[Path, Json, Progress], tuple[Json, str]]
-"""(the job's folder, its options, progress) to its result and its saved model."""
+"""Takes the job's folder, its options and a callback. Returns its result and its saved model."""
 
 SOLVING_SHARE = 0.8
-"""Of a separation's progress; the rest is fitting the sources' densities."""
+"""The share of a separation's progress that is solving. The rest is fitting the densities."""
 
 
 def run(kind: Kind, folder: Path, options: Json, progress: Progress) -> None:

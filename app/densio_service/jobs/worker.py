@@ -19,7 +19,7 @@ NICENESS = 15
 """Jobs get the CPU that streams leave."""
 
 SMALLEST_STEP = 0.01
-"""Of progress that is worth a report."""
+"""The least progress that is worth a report."""
 
 
 class Order(msgspec.Struct):
@@ -40,7 +40,7 @@ def main() -> None:
         os.nice(NICENESS)
     orders = queue.SimpleQueue[bytes]()
     threading.Thread(target=_listen, args=[orders], daemon=True).start()
-    from densio_service.jobs import tasks  # Slow, so only now that the server is being watched.
+    from densio_service.jobs import tasks  # A slow import, during which the server may die.
 
     tasks.rehearse("fit")
     while True:
@@ -51,7 +51,9 @@ def main() -> None:
             tasks.run(order.kind, Path(order.folder), order.options, _Progress())
         except ValueError as error:
             _send(Report(finished=True, error=str(error), bad_input=True))
-        except FileNotFoundError:  # Cancelling removes them a moment before it ends the worker.
+        except (
+            FileNotFoundError
+        ):  # Cancelling removes the files a moment before it ends the worker.
             _send(Report(finished=True, error="The job's files are gone. Start it again."))
         except Exception as error:
             traceback.print_exc()
@@ -70,6 +72,7 @@ class _Progress:
 
 
 def _listen(orders: queue.SimpleQueue[bytes]) -> None:
+    """This has a thread of its own, so that it can end the process in the middle of a job."""
     with open(sys.stdin.fileno(), "rb", closefd=False) as lines:
         for line in lines:
             orders.put(line)

@@ -1,15 +1,18 @@
-"""The series about streams. By default only those in trouble have any, and a group has one."""
+"""The series about streams.
+
+By default only the streams in trouble have any, and a group has one in place of its streams.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from typing import get_args
 
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import Metric
 
 from densio_service import limits
 from densio_service.errors import Problem
-from densio_service.metrics.health import by_label, gauge
+from densio_service.metrics.families import counters, gauge, gauges
 from densio_service.streams.fleet import Fleet
 from densio_service.streams.journal import Journal
 from densio_service.streams.records import EventKind
@@ -23,52 +26,55 @@ NAMES_A_TURN = 1000
 
 
 def of_changes(journal: Journal, now: float) -> Iterator[Metric]:
+    """The totals of events, and the recent outliers and shifts."""
     totals = {kind: journal.totals[kind] for kind in get_args(EventKind)}
-    yield by_label(CounterMetricFamily, "events", "Live events of the fleet", "kind", totals)
+    yield counters("events", "Live events of the fleet", ["kind"], totals)
     lone: dict[tuple[str, str], float] = {}
-    grouped = Counter[str]()
+    grouped = Counter[int]()
     for notice in journal.since(now - SECONDS_SHOWN):
         name, kind = notice.alert.stream, notice.alert.event.kind
-        if kind != "silent" and notice.group:
-            grouped[str(notice.group)] += 1
-        elif kind != "silent":
+        if kind == "silent":
+            continue
+        if notice.group:
+            grouped[notice.group] += 1
+        else:
             lone.setdefault((name, kind), notice.raised)
-    changes = GaugeMetricFamily(
-        "densio_stream_event_timestamp_seconds",
-        "When a stream had an event outside any group",
-        labels=["stream", "kind"],
-    )
-    for labels, raised in islice(lone.items(), limits.ALERT_SERIES):
-        changes.add_metric(labels, raised)
-    yield changes
-    yield _groups(journal, "changed", "Recent events of streams that changed together", grouped)
+    shown = dict(islice(lone.items(), limits.ALERT_SERIES))
+    meaning = "When a stream had an event outside any group"
+    yield gauges("stream_event_timestamp_seconds", meaning, ["stream", "kind"], shown)
+    yield _groups("changed", "Recent events of streams that changed together", grouped, journal)
 
 
 async def of_silences(journal: Journal, streams: Fleet) -> list[Metric]:
-    silent: dict[str, float] = {}
+    """The streams that are silent now, however long ago they fell silent."""
+    heard: dict[str, float] = {}
     await streams.wake_all()
     async for turn in in_turns(streams.awake.items(), NAMES_A_TURN):
-        silent |= {name: stream.pulse.heard for name, stream in turn if stream.pulse.silent}
-    group_of: dict[str, int | None] = {}
-    async for notices in in_turns(journal.notices if silent else (), NAMES_A_TURN):
-        group_of |= {n.alert.stream: n.group for n in notices if n.alert.event.kind == "silent"}
-    group_of = {name: group for name, group in group_of.items() if group in journal.groups}
-    grouped = Counter(str(group_of[name]) for name in silent if name in group_of)
-    lone = sorted(silent.keys() - group_of.keys(), key=lambda name: -silent[name])
-    since = {name: silent[name] for name in lone[: limits.ALERT_SERIES]}
+        heard |= {name: stream.pulse.heard for name, stream in turn if stream.pulse.silent}
+    group_of = await _groups_of_silences(journal) if heard else {}
+    grouped = Counter(group_of[name] for name in heard if name in group_of)
+    lone = sorted(heard.keys() - group_of.keys(), key=lambda name: -heard[name])
+    shown = {name: heard[name] for name in lone[: limits.ALERT_SERIES]}
     meaning = "When a stream that is silent, outside any group, was last heard"
     return [
-        gauge("streams_silent", "Streams that are silent now", len(silent)),
-        by_label(GaugeMetricFamily, "stream_silent_since_seconds", meaning, "stream", since),
-        _groups(journal, "silent", "Streams that fell silent together, and still are", grouped),
+        gauge("streams_silent", "Streams that are silent now", len(heard)),
+        gauges("stream_silent_since_seconds", meaning, ["stream"], shown),
+        _groups("silent", "Streams that fell silent together, and still are", grouped, journal),
     ]
 
 
-def _groups(journal: Journal, name: str, meaning: str, sizes: Counter[str]) -> Metric:
-    family = GaugeMetricFamily(f"densio_group_{name}", meaning, labels=["group", "prefix"])
-    for group, size in sizes.most_common(limits.ALERT_SERIES):
-        family.add_metric([group, journal.groups[int(group)].prefix], size)
-    return family
+async def _groups_of_silences(journal: Journal) -> dict[str, int]:
+    """By stream, the group of its latest silence, if that is in a group that is remembered."""
+    latest: dict[str, int | None] = {}
+    async for notices in in_turns(journal.notices, NAMES_A_TURN):
+        latest |= {n.alert.stream: n.group for n in notices if n.alert.event.kind == "silent"}
+    return {name: group for name, group in latest.items() if group and group in journal.groups}
+
+
+def _groups(name: str, meaning: str, sizes: Counter[int], journal: Journal) -> Metric:
+    largest = sizes.most_common(limits.ALERT_SERIES)
+    shown = {(group, journal.groups[group].prefix): size for group, size in largest}
+    return gauges(f"group_{name}", meaning, ["group", "prefix"], shown)
 
 
 async def of_chosen(streams: Fleet, prefixes: tuple[str, ...]) -> list[Metric]:
@@ -76,15 +82,10 @@ async def of_chosen(streams: Fleet, prefixes: tuple[str, ...]) -> list[Metric]:
     names = [name for name in streams if name.startswith(prefixes)] if prefixes else []
     if len(names) > limits.PAGE:
         raise Problem(422, f"prefix: It matches over {limits.PAGE:,} streams. Narrow it.")
-    value, surprise, updated, quantile = families = [
-        GaugeMetricFamily(f"densio_stream_{name}", meaning, labels=["stream", *labels])
-        for name, meaning, *labels in [
-            ("value", "The last reading"),
-            ("surprise", "How surprising the recent readings were"),
-            ("updated_seconds", "When the last write arrived"),
-            ("level", "Quantiles of the present law", "q"),
-        ]
-    ]
+    value = gauges("stream_value", "The last reading", ["stream"], {})
+    surprise = gauges("stream_surprise", "How surprising the recent readings were", ["stream"], {})
+    updated = gauges("stream_updated_seconds", "When the last write arrived", ["stream"], {})
+    level = gauges("stream_level", "Quantiles of the present pdf", ["stream", "q"], {})
     async for name in one_by_one(names):
         if stream := await streams.settled(name):
             surprise.add_metric([name], stream.incidents.monitor.surprise)
@@ -92,6 +93,6 @@ async def of_chosen(streams: Fleet, prefixes: tuple[str, ...]) -> list[Metric]:
             if isinstance(last := stream.last_value(), float):
                 value.add_metric([name], last)
             if stream.count and (law := stream.model.current()).is_numeric:
-                for level, x in zip(LEVELS, law.ppf(LEVELS).tolist(), strict=True):
-                    quantile.add_metric([name, str(level)], x)
-    return list(families)
+                for q, x in zip(LEVELS, law.ppf(LEVELS).tolist(), strict=True):
+                    level.add_metric([name, str(q)], x)
+    return [value, surprise, updated, level]

@@ -1,9 +1,10 @@
-"""Counts of HTTP requests. They are plain numbers, since a write has no time for a lock."""
+"""Counts of HTTP requests, as plain numbers: prometheus_client's own take a lock for each."""
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
 
 BOUNDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0)
+"""The upper ends of the histogram's buckets, in seconds."""
 
 
 class Durations:
