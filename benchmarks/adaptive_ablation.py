@@ -1,7 +1,7 @@
 """What each part of `densio.Adaptive` is worth: one-step scores with that part taken out.
 
-A part is taken out by overriding its module's constants. numba freezes constants into compiled
-code, so each variant runs in a fresh process with an empty cache.
+A part is taken out by overriding names in its module. numba freezes those into compiled code, so
+each variant runs in a fresh process with an empty cache.
 """
 
 import importlib
@@ -13,13 +13,28 @@ import numpy as np
 from scipy import stats
 
 from benchmarks import forecast
+from densio.compiled import leaf
+from densio.online.adaptive import switch
+
+
+def without(expert):
+    """An override under which the switch never picks this expert."""
+    predict, kept = switch.predict, tuple(float(k != expert) for k in range(switch.EXPERTS))
+
+    @leaf
+    def predict_without(record, allowed):
+        a, b, c, d = allowed
+        predict(record, (a * kept[0], b * kept[1], c * kept[2], d * kept[3]))
+
+    return {"switch.predict": predict_without}
+
 
 VARIANTS = {
     "Full": {},
-    "No RESIDUAL": {"switch.ENABLED": (1.0, 1.0, 0.0, 1.0)},
-    "No LEVEL": {"switch.ENABLED": (1.0, 0.0, 1.0, 1.0)},
-    "No STEP": {"switch.ENABLED": (1.0, 1.0, 1.0, 0.0)},
-    "No REPEAT": {"switch.ENABLED": (0.0, 1.0, 1.0, 1.0)},
+    "No RESIDUAL": without(switch.RESIDUAL),
+    "No LEVEL": without(switch.LEVEL),
+    "No STEP": without(switch.STEP),
+    "No REPEAT": without(switch.REPEAT),
     "No cycle": {"period.SIGNIFICANT": 1e9, "period.MOST_NOISE": 0.0},
     "Equal, fixed weights": {"switch.PRIOR_WEIGHT": 1e9, "switch.USAGE_RATE": 0.0},
     "One rate for the scale": {"errors.RATES": (0.06, 0.06, 0.06)},
@@ -27,8 +42,8 @@ VARIANTS = {
 }
 
 
-def scores(overrides, series):
-    for name, value in overrides.items():
+def scores(variant, series):
+    for name, value in VARIANTS[variant].items():
         module_name, constant = name.split(".")
         module = importlib.import_module(f"densio.online.adaptive.{module_name}")
         getattr(module, constant)  # Fails if the constant has been renamed.
@@ -40,23 +55,21 @@ def scores(overrides, series):
     return np.array(rows)
 
 
-def scores_in_fresh_process(overrides, series):
+def scores_in_fresh_process(variant, series):
     with tempfile.TemporaryDirectory() as cache:
         os.environ["NUMBA_CACHE_DIR"] = cache
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            return pool.apply(scores, (overrides, series))
+            return pool.apply(scores, (variant, series))
 
 
 def main():
     series, full = list(forecast.chosen_series(__doc__).values()), None
     print(f"{'':24} CRPS ÷ full   at worst   90% coverage error")
-    for name, overrides in VARIANTS.items():
-        crps, held_90, _ = scores_in_fresh_process(overrides, series).T
+    for variant in VARIANTS:
+        crps, held_90, _ = scores_in_fresh_process(variant, series).T
         full = crps if full is None else full
         ratios, miss = crps / full, 100 * np.abs(held_90 - 0.9).mean()
-        print(
-            f"{name:24} {stats.gmean(ratios):11.3f} {ratios.max():10.2f} {miss:20.2f}", flush=True
-        )
+        print(f"{variant:24} {stats.gmean(ratios):11.3f} {ratios.max():10.2f} {miss:20.2f}")
 
 
 if __name__ == "__main__":

@@ -37,6 +37,13 @@ def compare_batches(name, values):
     print(f"  {name:8} {ours:.2f} µs, River's histogram {theirs:.2f} µs: {ours / theirs:.2f}")
 
 
+def push_each(model, readings, where):
+    """What the service does for a subscriber whose stream keeps changing."""
+    for reading in readings:
+        model.update(reading)
+        to_json(model.current(), where, {})
+
+
 def bytes_a_model(values, models=200):
     tracemalloc.start()
     kept = [densio.Adaptive() for _ in range(models)]
@@ -60,15 +67,16 @@ def main():
     model, singles, points = densio.Adaptive(), list(noise[:, None]), np.linspace(-4, 4, 200)
     single = microseconds(lambda: one_by_one(model, singles)) / READINGS
     print(f"{'update of one reading':32} {single:6.1f} µs")
-    where = Where()
+    where, few = Where(), singles[:1000]
+    push = microseconds(lambda: push_each(model, few, where)) / len(few)
+    print(f"{'the same, then current() as JSON':32} {push:6.1f} µs")
     jobs = {
         "Adaptive()": densio.Adaptive,
         "arrays()": model.arrays,
         "restore(arrays)": partial(densio.Adaptive().restore, model.arrays()),
         "current().pdf at 200 points": lambda: model.current().pdf(points),
         "forecast().pdf at 200 points": lambda: model.forecast().pdf(points),
-        "current(), as the service's JSON": lambda: to_json(model.current(), where, {}),
-        "forecast(), as the same": lambda: to_json(model.forecast(), where, {}),
+        "forecast() as JSON": lambda: to_json(model.forecast(), where, {}),
         "forecast(12)": lambda: model.forecast(12),
         "forecast(10_000)": lambda: model.forecast(10_000),
         "chain()": model.chain,

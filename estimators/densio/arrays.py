@@ -9,10 +9,12 @@ Bools = NDArray[np.bool_]
 
 
 def as_floats(values: ArrayLike) -> Floats:
-    """Return a contiguous, writable float64 array of at least one dimension.
+    """Return a contiguous, writable float64 array of at least one dimension; masked is NaN.
 
     numba compiles a kernel anew for every other layout, read-only arrays included.
     """
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.ma.filled(values.astype(np.float64), np.nan)
     array = np.ascontiguousarray(values, dtype=np.float64)
     return array if array.flags.writeable else array.copy()
 

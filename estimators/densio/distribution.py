@@ -114,10 +114,12 @@ class Distribution:
     def curves(self, points: int = 200) -> Curves:
         """The `grid`, and the pdf and the cdf on it, sooner than by three calls."""
         self._require_numbers()
+        if not isinstance(points, (int, np.integer)) or points < 1:
+            raise ValueError(f"points must be a positive whole number, not {points!r}.")
         if self._density is None:
             cdf = self._below[1:] / self._below[-1]
             return self._values.copy(), np.zeros(len(cdf)), cdf
-        x, pdf, cdf = self._density.curves(points)
+        x, pdf, cdf = self._density.curves(int(points))
         if self.atoms:
             pdf, cdf = self._scaled(pdf), self._with_atoms(self._below, x, self._scaled(cdf))
         return x, pdf, cdf

@@ -68,6 +68,12 @@ class TestTails:
             expected = min(2 * law.cdf(value), 2 * (law.sf(value) + law.pmf(value)), 1)
             assert model.update(value)[0] == pytest.approx(expected, abs=1e-4)
 
+    def test_are_nan_for_masked_readings(self, rng):
+        model = fed(rng.poisson(5, 100))
+        tails = model.update(np.ma.masked_equal([4, -9999, 6], -9999))
+        assert np.isnan(tails).tolist() == [False, True, False]
+        assert model.count == 102
+
     def test_never_alarm_for_a_tie(self, rng):
         counts = Adaptive().update(rng.poisson(1, 5000))[32:]
         assert np.mean(counts < 0.01) < 0.01
@@ -217,6 +223,11 @@ class TestAtoms:
         for law in laws(fed(rng.normal(size=3000).round(2))):
             assert not law.atoms
 
+    @pytest.mark.parametrize("seed", range(10))
+    def test_form_no_comb_in_a_far_forecast_of_rounded_readings(self, seed):
+        values = np.random.default_rng(seed).normal(20, 2, 3000).round(1)
+        assert not fed(values).forecast(100).atoms
+
     def test_can_be_asked_for_or_refused(self, rng):
         for law in laws(fed(rng.poisson(4, 1000), discrete=False)):
             assert not law.atoms
@@ -355,10 +366,3 @@ class TestRestore:
         with pytest.raises(ValueError, match=f"{name}|contradict"):
             model.restore({**saved, name: np.full_like(saved[name], value)})
         assert model.count == 1
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_a_far_forecast_of_rounded_readings_has_no_comb_of_atoms(seed):
-    model = Adaptive()
-    model.update(np.random.default_rng(seed).normal(20, 2, 3000).round(1))
-    assert not model.forecast(100).atoms

@@ -38,7 +38,7 @@ def folded(values):
 @given(st.lists(st.integers(-5, 5), min_size=1, max_size=40), st.integers(-6, 6))
 def test_sort_and_search_agree_with_numpy(numbers, value):
     values = np.array(numbers, float)
-    numeric.sort(values)
+    sorting.sort(values)
     assert values.tolist() == sorted(numbers)
     assert numeric.count_below(values, len(values), float(value)) == np.searchsorted(values, value)
 
@@ -110,7 +110,7 @@ def test_the_switch_is_a_forward_filter(rng):
         prior = switch.PRIOR_WEIGHT * (hidden["usage"] + switch.LEAST_USAGE)
         rows = hidden["counts"] + prior + switch.STAY * np.eye(4)
         posterior = hidden["belief"] @ (rows / rows.sum(axis=1, keepdims=True)) * likelihoods
-        switch.predict(hidden, True, True)
+        switch.predict(hidden, (1.0, 1.0, 1.0, 1.0))
         switch.learn(hidden, tuple(likelihoods))
         np.testing.assert_allclose(hidden["belief"], posterior / posterior.sum())
 

@@ -41,6 +41,12 @@ def test_curves_are_the_pdf_and_cdf_on_the_grid(atoms, weights, points):
     assert (pdf.tolist(), cdf.tolist()) == (law.pdf(x).tolist(), law.cdf(x).tolist())
 
 
+@pytest.mark.parametrize("points", [0, -3, 2.5])
+def test_a_grid_needs_a_whole_number_of_points(points):
+    with pytest.raises(ValueError, match="points"):
+        Distribution(Histogram(EDGES, WEIGHTS)).grid(points)
+
+
 @given(atom_sets)
 def test_draws_have_the_stated_moments(atoms):
     law = Distribution(Histogram(EDGES, WEIGHTS), atoms)

@@ -11,20 +11,20 @@ import numpy as np
 from densio.arrays import Floats, Ints
 from densio.compiled import kernel, leaf
 from densio.online.adaptive import path, regression, season
-from densio.online.adaptive.numeric import LARGEST, SMALLEST, Record, clip
+from densio.online.adaptive.numeric import LARGEST, Record, clip, mean_move
 from densio.online.adaptive.state import State, blank
 
 SOLVE_EVERY = 32
 """Readings between solutions of the regression. The first come sooner."""
 
 LEAST_SCALE = 0.001
-"""In strides."""
+"""The errors' scale is at least this share of the mean move."""
 
 UNTRAINED = 8
 """The first 1 / UNTRAINED of the forecasts are left out."""
 
 MOVE_RATE, ERROR_RATE = 0.1, 0.03
-"""Of the running means of the moves' and the errors' sizes."""
+"""The weight of the newest in the running means of the moves' and the errors' sizes."""
 
 
 class Backtest(NamedTuple):
@@ -63,6 +63,7 @@ def expectations(state: State, values: Floats, times: Ints) -> Floats:
 
 
 def profile_at(state: State, steps: int) -> float:
+    """What the cycle's profile expects of the reading so many steps ahead."""
     cycle = state["season"][0]
     phase = (cycle["phase"] + steps - 1) % max(cycle["period"], 1)
     expected = float(cycle["origin"]) + float(cycle["unit"]) * float(cycle["profile"][phase])
@@ -90,15 +91,17 @@ def _describe(trail: Record, ahead: float, behind: float, means: Floats, fit: Re
 def _replay(
     state: State, scratch: State, values: Floats, expected: Floats, targets: Ints, ahead: float
 ) -> tuple[Floats, Floats]:
+    """The `centres` and `hints` of a Backtest. `scratch` lends its path and its regression.
+
+    `expected` is what the profile expected of each value, and `ahead` of the reading to come.
+    """
     live, trail, fit, count = state[0], scratch[0].path, scratch[0].regression, len(targets)
     fit.size = path.FEATURES + season.FEATURES * (live.season.period > 0)
     rows, means = np.empty((count, fit.size)), np.empty(len(path.RATES))
     centres, hints = np.empty(count + 1), np.empty((3, count + 1))
     for k in range(len(means)):
         means[k] = expected[0]
-    stride = SMALLEST
-    for t in range(1, len(values)):
-        stride += abs(values[t] - values[t - 1]) / len(values)
+    stride = mean_move(values)
     path.restart(trail, values[0], stride)
     learned, unrest, scale = 0, stride, stride
     for t, value in enumerate(values):
@@ -106,14 +109,14 @@ def _replay(
         path.follow(trail, value, value - trail.last, stride, False)
         for k in range(len(means)):
             means[k] += path.RATES[k] * (expected[t] - means[k])
-        while learned < count and targets[learned] == t:
+        while learned < count and targets[learned] == t:  # An earlier forecast comes due.
             error = value - centres[learned]
             scale += max(ERROR_RATE, 1 / (learned + 1)) * (abs(error) - scale)
             for i in range(fit.size):
                 fit.features[i] = rows[learned, i]
             regression.learn(fit, value - values[learned], error, max(scale, LEAST_SCALE * stride))
             learned += 1
-            if learned % SOLVE_EVERY == 0 or learned & (learned - 1) == 0:
+            if learned % SOLVE_EVERY == 0 or learned & (learned - 1) == 0:  # or a power of two
                 regression.solve(fit, min(learned // 2, SOLVE_EVERY))
         if t < count:
             centres[t] = _describe(trail, expected[targets[t]], expected[t], means, fit)

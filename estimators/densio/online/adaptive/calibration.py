@@ -5,19 +5,17 @@ its hits so far, less those that G promised. Adding the debt to the count pays i
 hold their stated share of readings even where the mixture is wrong or keeps changing.
 """
 
-import math
-
 import numpy as np
 
 from densio.compiled import kernel, leaf
-from densio.online.adaptive.numeric import NEGLIGIBLE, Record, count_below, record
+from densio.online.adaptive.numeric import NEGLIGIBLE, Record, count_below, fading, record
 
 _LOWER_EDGES = np.array([0, 0.005, 0.02, 0.05, 0.12, 0.25])
 EDGES = np.concatenate((_LOWER_EDGES, [0.5], 1 - _LOWER_EDGES[::-1]))
 BINS = len(EDGES) - 1
 
 HALF_LIFE = 2000.0
-"""Of a count, in readings."""
+"""A count loses half its weight in so many readings."""
 
 PRIOR_WEIGHT = 60.0
 """Readings' worth of belief that the mixture is calibrated as it is."""
@@ -56,17 +54,18 @@ def count(calibration: Record, u: float) -> None:
 
 @kernel
 def tabulate(calibration: Record) -> None:
-    """Take in the hits since the last call, and set G."""
+    """Take in the hits since the last call, and set G's mass in each bin ∝ count + prior + debt."""
     hits, counts, debts = calibration.hits, calibration.counts, calibration.debts
-    cdf, readings, counted, below, total = calibration.cdf, 0.0, PRIOR_WEIGHT, 0.0, 0.0
+    readings, counted = 0.0, PRIOR_WEIGHT
     for b in range(BINS):
         readings, counted = readings + hits[b], counted + counts[b] + hits[b]
-    keep = 1 - readings * math.log(2) / HALF_LIFE
+    cdf, keep, promised_below, total = calibration.cdf, fading(readings, HALF_LIFE), 0.0, 0.0
     for b in range(BINS):
-        mass, below, width = cdf[b + 1] - below, cdf[b + 1], EDGES[b + 1] - EDGES[b]
+        promised, promised_below = cdf[b + 1] - promised_below, cdf[b + 1]
+        width = EDGES[b + 1] - EDGES[b]
         counts[b] = keep * counts[b] + hits[b] + NEGLIGIBLE
         usual = counts[b] + PRIOR_WEIGHT * width
-        debts[b] = max(debts[b] + hits[b] - mass * readings, -MOST_CREDIT * usual)
+        debts[b] = max(debts[b] + hits[b] - promised * readings, -MOST_CREDIT * usual)
         total += max(usual + debts[b], min(LEAST_COUNT, counted * width))
         cdf[b + 1], hits[b] = total, 0.0
     for b in range(BINS):

@@ -20,18 +20,23 @@ from densio.compiled import kernel, leaf, vectorised
 from densio.online.adaptive.numeric import unsigned
 
 SCORES, RANKS = 4, 512
+"""A reading has so many scores, which are tabulated at so many ranks."""
+
 _ANGLES = np.pi * np.outer(np.linspace(0, 1, RANKS + 1), np.arange(1, SCORES + 1))
 INTEGRALS = np.sqrt(2) * np.sin(_ANGLES) / (np.pi * np.arange(1, SCORES + 1))
-"""Of the scores √2 cos(jπu), from 0 to u. Tied readings get the mean score over their ranks."""
+"""∫ √2 cos(jπv) dv from 0 to u, so that tied readings can get the mean score of their ranks."""
 
 HAZARD = 3e-5
 """The prior probability of a change at any one reading."""
 
 PRIOR_VARIANCE = 0.5
-"""Of the shift in a mean score at a change."""
+"""At a change, a mean score shifts by a normal amount with this variance."""
 
 PASSES = 4
 """After a likely change, the search is repeated on the readings since, up to so many times."""
+
+FEWEST = 4
+"""No change is sought among fewer readings."""
 
 SPANS = 8
 """Dependence is measured on sums over 2, 4, … 2**SPANS readings."""
@@ -53,26 +58,27 @@ def weigh(values: Floats, order: Ints) -> tuple[Floats, float]:
     `order` sorts the values.
     """
     size = len(values)
-    onsets, evidence, contrasts = np.empty(size), np.empty(size), np.empty(size)
+    onsets, found, contrasts = np.empty(size), np.empty(size), np.empty(size)
     sums, variances = np.empty((SCORES, size + 1)), np.empty(size + 1)
     for t in range(size):
-        onsets[t] = t == 0
+        onsets[t] = t == 0  # The probability that the present law began at reading t.
     start, dependence = 0, 1.0
     for _ in range(PASSES):
         count = size - start
-        if count < 4:
+        if count < FEWEST:
             break
         _score(values, order, start, sums)
         _cumulate(sums, count)
-        _remove_change(sums, count, _contrast(sums, contrasts[:count]))
+        plainest = _contrast(sums, contrasts[:count])
+        _remove_change(sums, count, plainest)  # A change must not be taken for dependence.
         _measure_dependence(sums, variances[: count + 1])
         span = min(count, DEPENDENCE_SPAN)
         dependence = span * variances[span]
         for t in range(start):
-            evidence[t] = 0.0
-        unchanged, likeliest = _posterior(contrasts, variances, evidence[start:])
+            found[t] = 0.0
+        unchanged, likeliest = _posterior(contrasts, variances, found[start:])
         for t in range(size):
-            onsets[t] = unchanged * onsets[t] + evidence[t]
+            onsets[t] = unchanged * onsets[t] + found[t]
         if unchanged > 0.5:
             break
         start += likeliest
@@ -94,6 +100,7 @@ def _average_windows(onsets: Floats) -> None:
 
 @leaf
 def _integrals(rank: float) -> tuple[float, float, float, float]:
+    """INTEGRALS at a rank from 0 to RANKS, interpolated."""
     k = min(int(rank), RANKS - 1)
     share, low, high = rank - k, INTEGRALS[unsigned(k)], INTEGRALS[unsigned(k + 1)]
     return (

@@ -8,12 +8,12 @@ import math
 
 import numpy as np
 
-from densio.arrays import Floats, Ints
-from densio.compiled import inlined, kernel, leaf, vectorised
+from densio.arrays import Floats
+from densio.compiled import inlined, kernel, vectorised
 from densio.distribution import Distribution
 from densio.online.adaptive import changes, history, regimes, sample
 from densio.online.adaptive.history import RECENT, THINNING
-from densio.online.adaptive.numeric import SMALLEST, count_below
+from densio.online.adaptive.numeric import count_below, mean_move
 from densio.online.adaptive.sorting import order_of
 from densio.online.adaptive.state import State
 
@@ -26,13 +26,14 @@ LEVERAGE = sum((k - MIDDLE) ** 2 for k in range(STRETCHES))
 """The slope's variance is that of the means about the line, divided by this."""
 
 DRIFT_WINDOW = 3.0
-"""At s deviations a reading, lag and noise balance in a window of (DRIFT_WINDOW / s)^⅔."""
+"""For a drift of s deviations a reading, a window of (DRIFT_WINDOW / s)^⅔ errs least."""
 
 
 def law(state: State, discrete: bool | None) -> Distribution:
     values, ages = regime(state)
     order = order_of(values)
-    weights, dependence, step = _weigh(state, values, ages, order)
+    weights, dependence = changes.weigh(values, order)
+    dependence, step = _trim(state, values, ages, weights, dependence)
     # Dependence makes a sample lopsided more than ragged, and smoothing cures only the latter.
     dependence = math.sqrt(dependence)
     return sample.law(values, order, weights, dependence=dependence, step=step, discrete=discrete)
@@ -55,9 +56,10 @@ def regime(state: State) -> tuple[Floats, Floats]:
 
 
 @kernel
-def _weigh(state: State, values: Floats, ages: Floats, order: Ints) -> tuple[Floats, float, float]:
-    """The readings' weights, how many are worth one independent one, and their lattice's step."""
-    weights, dependence = changes.weigh(values, order)
+def _trim(
+    state: State, values: Floats, ages: Floats, weights: Floats, dependence: float
+) -> tuple[float, float]:
+    """Fit the weights to a drift, a cycle and the archive. Return the dependence and lattice."""
     first = 0  # The oldest reading that is likelier than not to be of the present law.
     while weights[first] < 0.5:
         first += 1
@@ -71,7 +73,7 @@ def _weigh(state: State, values: Floats, ages: Floats, order: Ints) -> tuple[Flo
     # The model's lattice is as old as its last review, so a change may have outdated it.
     reviewed = state[0].history.step
     step = history.lattice_step(values[first:]) if first or not reviewed else 0.0
-    return weights, dependence if window > ages[0] + 1 else 1.0, step or reviewed
+    return dependence if window > ages[0] + 1 else 1.0, step or reviewed
 
 
 @inlined
@@ -88,7 +90,7 @@ def _window(values: Floats, ages: Floats, first: int, period: int) -> float:
     return window
 
 
-@kernel
+@vectorised
 def _drift_window(values: Floats, ages: Floats) -> float:
     """How many readings a steady drift leaves valid; infinite if there is none."""
     length = (ages[0] + 1) / STRETCHES
@@ -102,13 +104,10 @@ def _drift_window(values: Floats, ages: Floats) -> float:
     return float(max((DRIFT_WINDOW * noise * length / abs(slope)) ** (2 / 3), regimes.SHORTEST))
 
 
-@vectorised
+@inlined
 def _stretch_means(values: Floats, ages: Floats, length: float) -> Floats:
     """The means of stretches of this length, in units of the mean move: no square overflows."""
-    unit = SMALLEST
-    for t in range(len(values) - 1):
-        unit += abs(values[t + 1] - values[t]) / len(values)
-    means, start = np.empty(STRETCHES), 0
+    unit, means, start = mean_move(values), np.empty(STRETCHES), 0
     for k in range(STRETCHES):
         oldest_next = (STRETCHES - 1 - k) * length - 0.5
         stretch = values[start : len(ages) - count_below(ages[::-1], len(ages), oldest_next)]
@@ -119,7 +118,7 @@ def _stretch_means(values: Floats, ages: Floats, length: float) -> Floats:
     return means
 
 
-@leaf
+@inlined
 def _fit_line(means: Floats) -> tuple[float, float]:
     """The least-squares slope for each stretch, and the variance about that line."""
     level = slope = misfit = 0.0

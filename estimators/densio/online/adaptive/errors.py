@@ -9,18 +9,18 @@ import math
 import numpy as np
 
 from densio.compiled import kernel, leaf
-from densio.online.adaptive.numeric import NEGLIGIBLE, Record, count_below, record
+from densio.online.adaptive.numeric import NEGLIGIBLE, Record, clamp, count_below, fading, record
 
 BINS = 64
 EDGES = 0.5 * np.sinh(0.25 * (np.arange(BINS + 1) - BINS // 2))
-"""An eighth of a scale apart at the centre, reaching to 745 scales."""
+"""The bins' edges, in scales: an eighth apart at the centre, and reaching to ±745."""
 
 _STUDENT = np.arctan(EDGES / np.sqrt(3)) + np.sqrt(3) * EDGES / (3 + EDGES**2)
 PRIOR, PRIOR_WEIGHT = np.diff(_STUDENT) / np.ptp(_STUDENT), 10.0
-"""Student's t with 3 degrees of freedom, worth so many errors."""
+"""The counts start from Student's t with 3 degrees of freedom, which is worth so many errors."""
 
 HALF_LIFE = 1000.0
-"""Of a count, in readings."""
+"""A count loses half its weight in so many readings."""
 
 BLUR = 0.15
 """The share of a count that goes to each neighbouring bin."""
@@ -32,21 +32,19 @@ SETTLING = 10.0
 """Errors count fully towards the shape once the scale rests on so many."""
 
 RATES = (0.5, 0.06, 0.008)
-"""Of the running means."""
+"""The weight of the newest error in each running mean."""
 
-BLEND_RATE = 0.02
-LEAST_BLEND = 0.01
+BLEND_RATE, LEAST_BLEND = 0.02, 0.01
 """The step size of the blend's gradient ascent, and the least weight of a mean."""
 
 OUTLIER = 6.0
 """An error counts towards the scale as at most this many scales."""
 
-QUIETER = 5.0
-QUIET_EVIDENCE = 14.0
-"""The scale starts afresh at this log-likelihood ratio for errors so many times smaller."""
+QUIETER, QUIET_EVIDENCE = 5.0, 14.0
+"""The scale restarts once errors QUIETER times smaller fit better by this log-likelihood."""
 
 LOUD_RUN = 4
-"""It also does after so many outliers in a row."""
+"""It also restarts after so many outliers in a row."""
 
 ERRORS = record(
     ("centre", np.float64),  # of the next reading
@@ -70,7 +68,7 @@ def _bin_of(z: float) -> int:
 
 @leaf
 def _cdf(errors: Record, z: float, b: int) -> float:
-    share = min(max((z - EDGES[b]) / (EDGES[b + 1] - EDGES[b]), 0.0), 1.0)
+    share = clamp((z - EDGES[b]) / (EDGES[b + 1] - EDGES[b]), 0.0, 1.0)
     return float(errors.cdf[b] + share * (errors.cdf[b + 1] - errors.cdf[b]))
 
 
@@ -98,7 +96,7 @@ def count(errors: Record, b: int, weight: float) -> None:
 @kernel
 def tabulate(errors: Record, elapsed: int) -> None:
     """Fade the counts for so many readings, and turn them into the cdf."""
-    counts, keep, total = errors.counts, 1 - elapsed * math.log(2) / HALF_LIFE, 0.0
+    counts, keep, total = errors.counts, fading(elapsed, HALF_LIFE), 0.0
     for b in range(BINS):
         blurred = BLUR * (counts[max(b - 1, 0)] + counts[min(b + 1, BINS - 1)])
         total += (1 - 2 * BLUR) * counts[b] + blurred + PRIOR_WEIGHT * PRIOR[b]

@@ -31,6 +31,7 @@ HISTORY = record(
 
 @leaf
 def append(history: Record, value: float, skipped: int) -> None:
+    """Store a reading that came after `skipped` missing ones."""
     slot, evicted = history.stored % RECENT, history.stored - RECENT
     if evicted >= 0:
         group = evicted // THINNING
@@ -66,9 +67,8 @@ def survey(history: Record, values: Floats) -> None:
 
 @leaf
 def breaks_lattice(history: Record, move: float) -> bool:
-    return bool(
-        history.step > 0 and _misfit(move, history.step) > 2 * PRINTING_ERROR * history.step
-    )
+    step = history.step
+    return bool(step > 0 and _misfit(move, step) > 2 * PRINTING_ERROR * step)
 
 
 @leaf

@@ -31,6 +31,7 @@ NEAR = 512
 
 @leaf
 def _interpolate(value: float, knots: Floats, heights: Floats) -> float:
+    """`np.interp` for one value, which compiles far sooner."""
     k = count_below(knots, len(knots), value)
     if k == 0 or k == len(knots):
         return float(heights[min(k, len(knots) - 1)])
@@ -40,6 +41,7 @@ def _interpolate(value: float, knots: Floats, heights: Floats) -> float:
 
 @leaf
 def is_narrow(between_quartiles: float, step: float) -> bool:
+    """Whether a law with this interquartile range is discrete on a lattice of this step."""
     return between_quartiles < QUARTILES_PER_SD * DISCRETE_SPREAD * step
 
 
@@ -69,9 +71,8 @@ def walls(seen: Floats) -> tuple[float, float]:
 @leaf
 def _tidy(value: float, tens: float) -> float:
     """Rounded to a multiple of 1 / tens, where that can be done exactly."""
-    return float(
-        np.rint(value * tens) / tens if 1 <= tens < 1e22 and abs(value * tens) < 1e15 else value
-    )
+    exact = 1 <= tens < 1e22 and abs(value * tens) < 1e15
+    return float(np.rint(value * tens) / tens if exact else value)
 
 
 @kernel

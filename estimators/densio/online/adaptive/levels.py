@@ -20,14 +20,14 @@ from densio.online.adaptive.numeric import (
     SMALLEST,
     Numbers,
     Record,
+    clamp,
     count_below,
     record,
-    sort,
 )
+from densio.online.adaptive.sorting import sort
 
-MAX_STATES = 32
-QUANTILES = 28
-"""Cuts between states. They lie closer together in the tails."""
+MAX_STATES, QUANTILES = 32, 28
+"""States are cut at so many quantiles, which lie closer together in the tails."""
 
 SAMPLE = 128
 """Quantiles come from this many readings, since sorting all would cost more than learning them."""
@@ -39,7 +39,10 @@ SLIVER = 0.008
 """A bin with a smaller share would be a needle in the density."""
 
 HALF_LIFE = 1000.0
-"""Of a count, in readings."""
+"""A count loses half its weight in so many readings."""
+
+GROWTH = 1 + math.log(2) / HALF_LIFE
+"""Old counts are left as they are, and each new one weighs this much more than the last."""
 
 REAL_GAP = 8.0
 """A gap between states is kept if it is this many times the spacing of their readings."""
@@ -62,7 +65,7 @@ LEVELS = record(
     ("size", np.int64),
     ("state", np.int64),  # of the newest reading
     ("strays", np.int64),  # readings that no state covered, since the states were placed
-    ("gain", np.float64),  # the weight of the newest count; it grows, so that old ones fade
+    ("gain", np.float64),  # the weight of the newest count
     ("neighbour_loan", np.float64),
     ("marginal_loan", np.float64),
     ("lows", np.float64, MAX_STATES),
@@ -114,26 +117,21 @@ def cell(levels: Record, state: int, value: float, half_width: float) -> tuple[f
     if low == high:
         start, stop = 1.0 * (value - low > half_width), 1.0 * (value - low >= -half_width)
     else:
-        start = min(max((value - low - half_width) / (high - low), 0.0), 1.0)
-        stop = min(max((value - low + half_width) / (high - low), 0.0), 1.0)
+        start = clamp((value - low - half_width) / (high - low), 0.0, 1.0)
+        stop = clamp((value - low + half_width) / (high - low), 0.0, 1.0)
     per_total = 1 / _weight(levels, levels.state, 0, levels.size)
-    below, mass = (
-        per_total * _weight(levels, levels.state, 0, state),
-        per_total * _weight(levels, levels.state, state, state + 1),
-    )
-    return (
-        below + start * mass,
-        (stop - start) * mass,
-        mass * (1.0 if low == high else CLOSE_STATES),
-    )
+    below = per_total * _weight(levels, levels.state, 0, state)
+    mass = per_total * _weight(levels, levels.state, state, state + 1)
+    close_by = mass if low == high else CLOSE_STATES * mass
+    return below + start * mass, (stop - start) * mass, close_by
 
 
 @kernel
-def matrix(levels: Record, rows: Floats) -> None:
-    """Fill in rows[i, j] = P(next is j | now i)."""
+def fill_weights(levels: Record, rows: Floats) -> None:
+    """Set rows[i, j] ∝ P(next is j | now i)."""
     for i in range(levels.size):
         for j in range(levels.size):
-            rows[i, j] = _weight(levels, i, j, j + 1) / _weight(levels, i, 0, levels.size)
+            rows[i, j] = _weight(levels, i, j, j + 1)
 
 
 @leaf
@@ -147,10 +145,10 @@ def learn(levels: Record, state: int, adjacent: bool) -> None:
     hit, total = own + near + marginal, all_own + all_near + all_marginal
     if hit > 0:
         loan = levels.neighbour_loan * (1 + LOAN_RATE * (near / hit - all_near / total))
-        levels.neighbour_loan = min(max(loan, NEIGHBOUR_LOANS[0]), NEIGHBOUR_LOANS[1])
+        levels.neighbour_loan = clamp(loan, NEIGHBOUR_LOANS[0], NEIGHBOUR_LOANS[1])
         loan = levels.marginal_loan * (1 + LOAN_RATE * (marginal / hit - all_marginal / total))
-        levels.marginal_loan = min(max(loan, MARGINAL_LOANS[0]), MARGINAL_LOANS[1])
-    levels.gain *= 1 + math.log(2) / HALF_LIFE
+        levels.marginal_loan = clamp(loan, MARGINAL_LOANS[0], MARGINAL_LOANS[1])
+    levels.gain *= GROWTH
     gain, row = np.float32(levels.gain), levels.transitions[max(levels.state, 0)]
     moved = gain if adjacent else np.float32(0)
     for j in range(1, levels.size + 1):
@@ -239,15 +237,15 @@ def _cover(
             continue
         spacing = (high - low) / members[i] if members[i] > 1 else pad
         reach = step / 2 if step > 0 else REAL_GAP / 2 * spacing
-        floor = highs[i - 1] / 2 + low / 2 if i > 0 else low - max(step / 2, spacing)
-        ceiling = (
-            high / 2 + lows[i + 1] / 2 if i + 1 < levels.size else high + max(step / 2, spacing)
-        )
+        margin = max(step / 2, spacing)  # For the outer ends. Inner ones stop halfway to the next.
+        floor = highs[i - 1] / 2 + low / 2 if i > 0 else low - margin
+        ceiling = high / 2 + lows[i + 1] / 2 if i + 1 < levels.size else high + margin
         levels.lows[i], levels.highs[i] = max(low - reach, floor), min(high + reach, ceiling)
 
 
 @leaf
 def _recount(levels: Record, states: Numbers, skipped: Numbers) -> None:
+    """Count the visits and transitions of these readings, as `learn` would have."""
     table, visits, gain = levels.transitions, levels.visits, 1.0
     for j in range(MAX_STATES + 1):
         visits[j] = 0
@@ -255,7 +253,7 @@ def _recount(levels: Record, states: Numbers, skipped: Numbers) -> None:
         for j in range(MAX_STATES + 1):
             table[i, j] = 0
     for t in range(len(states)):
-        gain *= 1 + math.log(2) / HALF_LIFE
+        gain *= GROWTH
         visits[states[t] + 1] += gain
         if t > 0 and not skipped[t]:
             table[states[t - 1], states[t] + 1] += gain

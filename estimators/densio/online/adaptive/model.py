@@ -1,13 +1,12 @@
-"""The Python face of the switching network."""
+"""`Adaptive`, the class through which Python uses the compiled network."""
 
 from itertools import pairwise
 
 import numpy as np
 
 from densio.arrays import Floats
-from densio.compiled import kernel
 from densio.distribution import Distribution
-from densio.online.adaptive import current, horizon, levels, network, one_step, state
+from densio.online.adaptive import current, horizon, levels, network, one_step, state, stored
 from densio.online.model import Arrays, Chain, OnlineModel, Readings, Trace, as_readings
 
 SETTLING_STEPS = 64
@@ -62,6 +61,7 @@ class Adaptive(OnlineModel):
 
     def _forecast(self, steps: int) -> Distribution:
         far = horizon.forecast(self._state, steps, self._discrete) if steps > 1 else None
+        # With too few readings for a backtest, the next reading's law is the best guess.
         return far or one_step.forecast(self._state, self._discrete)
 
     def chain(self) -> Chain:
@@ -69,7 +69,7 @@ class Adaptive(OnlineModel):
         table = self._state["levels"][0]
         size = table["size"]
         matrix = np.empty((size, size))
-        _fill_matrix(self._state, matrix)
+        levels.fill_weights(table, matrix)
         matrix /= matrix.sum(axis=1, keepdims=True)
         visits = np.diff(table["visits"][: size + 1].astype(float))
         occupancy = visits / visits.sum()
@@ -82,15 +82,10 @@ class Adaptive(OnlineModel):
         )
 
     def arrays(self) -> Arrays:
-        return state.to_arrays(self._state)
+        return stored.to_arrays(self._state)
 
     def restore(self, arrays: Arrays) -> None:
-        self._state = state.from_arrays(arrays)
-
-
-@kernel
-def _fill_matrix(record: state.State, matrix: Floats) -> None:
-    levels.matrix(record[0].levels, matrix)
+        self._state = stored.from_arrays(arrays)
 
 
 def _names(lows: list[float], highs: list[float]) -> list[float | str]:

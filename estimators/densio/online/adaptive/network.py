@@ -18,9 +18,6 @@ All state is one record of fixed size, and only this module decides when its par
 import math
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from densio.arrays import Floats
 from densio.compiled import inlined, kernel, leaf
 from densio.online.adaptive import (
@@ -28,6 +25,7 @@ from densio.online.adaptive import (
     errors,
     history,
     levels,
+    missing,
     path,
     period,
     regimes,
@@ -37,6 +35,7 @@ from densio.online.adaptive import (
     wild,
 )
 from densio.online.adaptive.numeric import GOLDEN, LARGEST, ROUNDING, SMALLEST, Record, clip, tame
+from densio.online.adaptive.state import State
 from densio.online.adaptive.switch import LEVEL, RESIDUAL, STEP
 from densio.online.model import WARM_UP
 
@@ -49,12 +48,6 @@ LOST = 3
 GUESSED = 3
 """LEVEL goes on from the forecast for so many missing readings."""
 
-RAMP = 0.5
-"""A stream whose slope is this share of its stride is a ramp."""
-
-COASTED, OVERSHOOT = 64, 0.125
-"""Any other is taken to move for so many missing readings, and this share beyond its range."""
-
 POINT = 1e-7
 """Off a lattice, a reading stands for this many scales on either side."""
 
@@ -65,13 +58,10 @@ LEAST_SHARE = 0.05
 """An expert learns this share of a reading even if another drew it."""
 
 LEAST_SCALE = 0.1
-"""In lattice steps."""
-
-RANGE_IN_SCALES = 8.0
-"""About so for independent readings. No gap widens a forecast beyond the stream's own spread."""
+"""No error's scale is under this share of the lattice's step."""
 
 LEAST_STRIDE = 0.1
-"""In STEP's scales, which follow a rise in the noise at once."""
+"""The stride is at least this share of STEP's scale, which follows a rise in the noise at once."""
 
 COLLAPSE = 100.0
 """The path starts afresh when the noise has fallen this far below the stride."""
@@ -79,12 +69,10 @@ COLLAPSE = 100.0
 ANCHORING = 0.05
 """A stream with this much pull to its means keeps them when frozen: they are its baseline."""
 
-TABULATE_EVERY = 48
-REVIEW_EVERY = 512
-"""Both come more often while there are few readings."""
+TABULATE_EVERY, REVIEW_EVERY = 48, 512
+"""Readings between refreshes of the tables, and between reviews. Early on, they are fewer."""
 
-MANY_STRAYS = 16
-SOONEST = 128
+MANY_STRAYS, SOONEST = 16, 128
 """So many readings outside the states bring on a review, though not sooner than this."""
 
 
@@ -93,20 +81,20 @@ class Cell(NamedTuple):
 
     below: float
     within: float
+    """The mixture's mass below the reading's cell, and within it."""
     likelihoods: switch.PerExpert
     state: int
+    """LEVEL's state for the reading."""
     residual_bin: int
     step_bin: int
 
 
 @kernel
-def fold(
-    state: NDArray[np.void], values: Floats, learn: bool, tails: Floats, centres: Floats
-) -> int:
+def fold(state: State, values: Floats, learn: bool, tails: Floats, centres: Floats) -> int:
     """Take readings, and write their tails and the regression's forecast of each.
 
     The forecast is NaN where the period has just changed: the next few hundred will be rougher.
-    If a reading is infinite, take none and return its index.
+    If a reading is infinite, take none and return its index. Otherwise return -1.
     """
     for t in range(len(values)):
         if math.isinf(values[t]):
@@ -143,7 +131,7 @@ def _take(net: Record, value: float, learn: bool) -> float:
             if usable and learn:
                 _learn(net, value, cell)
             net.levels.state = cell.state
-        else:
+        else:  # The stream has never moved.
             tail = 1.0 * (value == net.newest)
             usable &= learn
             if usable:
@@ -187,19 +175,15 @@ def _locate(net: Record, value: float) -> Cell:
     step_below, stepped, step_bin = errors.cell(net.step, value, half, wider, dither)
     passed = 1.0 * (value > net.newest and not tied)
     coarser = min(max(COARSEST * scale / (2 * half), 1.0), 1 / POINT)
-    return Cell(
-        switch.mix(net.switch, (passed, level_below, residual_below, step_below)),
-        switch.mix(net.switch, (1.0 * tied, level, residual, stepped)),
-        (
-            1.0 * tied,
-            min(coarser * level, close_by),
-            min(coarser * residual, 1.0),
-            min(coarser * stepped, 1.0),
-        ),
-        state,
-        residual_bin,
-        step_bin,
+    likelihoods = (
+        1.0 * tied,
+        min(coarser * level, close_by),
+        min(coarser * residual, 1.0),
+        min(coarser * stepped, 1.0),
     )
+    below = switch.mix(net.switch, (passed, level_below, residual_below, step_below))
+    within = switch.mix(net.switch, (1.0 * tied, level, residual, stepped))
+    return Cell(below, within, likelihoods, state, residual_bin, step_bin)
 
 
 @leaf
@@ -233,31 +217,14 @@ def _learn(net: Record, value: float, cell: Cell) -> None:
 @leaf
 def _stand_in(net: Record, learn: bool) -> float:
     """Put the forecast in place of a missing reading, which keeps trends and cycles going."""
-    value = _restrained(net, net.residual.centre)
-    guess = levels.locate(net.levels, value - net.history.step / 2)
-    net.levels.state = guess if net.unlearned < GUESSED else levels.UNKNOWN
+    value = missing.guess(net)
+    state = levels.locate(net.levels, value - net.history.step / 2)
+    net.levels.state = state if net.unlearned < GUESSED else levels.UNKNOWN
     if learn:
         period.listen(net.period, value, 0.0)
     if net.path.stride > 0:
-        # Its error carries into the next reading, as far as the stream's moves persist.
-        coefficients = net.regression.coefficients
-        to_profile = coefficients[path.FEATURES]
-        persistence = min(abs(1 - path.pull(coefficients, 0) - to_profile), 1.0)
-        widest = (net.history.highest - net.history.lowest) / RANGE_IN_SCALES / net.residual.scale
-        net.widening = max(min(math.sqrt(net.widening**2 + persistence**2), widest), 1.0)
-    return float(value)
-
-
-@leaf
-def _restrained(net: Record, guess: float) -> float:
-    """Forecasts that feed on forecasts can run away. Only a ramp or a cycle goes on for long."""
-    last, past = net.path.last, net.history
-    if net.count >= WARM_UP and abs(net.path.slope) >= RAMP * net.path.stride:
-        return float(last + clip(guess - last, 2 * net.path.stride))
-    if net.unlearned > COASTED and not net.season.period:
-        return float(last)
-    margin = OVERSHOOT * (past.highest - past.lowest)
-    return float(min(max(guess, min(past.lowest - margin, last)), max(past.highest + margin, last)))
+        net.widening = missing.widening(net)
+    return value
 
 
 @leaf
@@ -301,11 +268,12 @@ def _prepare(net: Record) -> None:
     net.residual.centre = clip(last + regression.predict(net.regression), LARGEST)
     net.step.centre = last
     may_repeat = net.tie_memory > 0 or levels.at_point(net.levels)
-    switch.predict(net.switch, may_repeat, net.stray_run < LOST)
+    switch.predict(net.switch, (1.0 * may_repeat, 1.0 * (net.stray_run < LOST), 1.0, 1.0))
 
 
 @inlined
 def _tabulate(net: Record) -> None:
+    """Turn the counts and sums into the cdfs and coefficients that forecasts use."""
     errors.tabulate(net.residual, net.untabulated)
     errors.tabulate(net.step, net.untabulated)
     calibration.tabulate(net.calibration)

@@ -1,12 +1,13 @@
 """Small helpers that the compiled parts share."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from densio.arrays import Floats
-from densio.compiled import kernel, leaf
+from densio.compiled import inlined, leaf
 
 Record = Any
 """A numpy record. Compiled code reads and writes its fields as attributes."""
@@ -30,7 +31,7 @@ NEGLIGIBLE = 1e-30
 """Added to decaying weights to keep them off the subnormals, where arithmetic is slow."""
 
 GOLDEN = 0.6180339887498949
-"""Its multiples, modulo 1, spread evenly and keep time with no cycle."""
+"""The golden ratio less 1. Its multiples, modulo 1, spread evenly and keep time with no cycle."""
 
 unsigned = np.uint64
 """An index of this type spares a hot loop numba's check for a negative one."""
@@ -42,8 +43,20 @@ def record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
 
 
 @leaf
+def clamp(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
+@leaf
 def clip(value: float, limit: float) -> float:
+    """The nearest number within ±limit."""
     return min(max(value, -limit), limit)
+
+
+@leaf
+def fading(elapsed: float, half_life: float) -> float:
+    """The share of a count that is kept: 2^(-elapsed / half_life), to first order."""
+    return 1 - elapsed * math.log(2) / half_life
 
 
 @leaf
@@ -61,6 +74,15 @@ def extremes(values: Floats) -> tuple[float, float]:
     return lowest, highest
 
 
+@inlined
+def mean_move(values: Floats) -> float:
+    """About the mean of |x(t + 1) - x(t)|, and never 0, so that it can serve as a unit."""
+    mean = SMALLEST
+    for t in range(len(values) - 1):
+        mean += abs(values[t + 1] - values[t]) / len(values)
+    return mean
+
+
 @leaf
 def count_below(rising: Floats, size: int, value: float) -> int:
     """How many of `rising[:size]` are below `value`: a binary search that never branches on it."""
@@ -70,14 +92,3 @@ def count_below(rising: Floats, size: int, value: float) -> int:
         start += half * (rising[unsigned(start + half - 1)] < value)
         size -= half
     return start + int(rising[unsigned(start)] < value)
-
-
-@kernel
-def sort(values: Floats) -> None:
-    """Insertion sort in place: quick on short or nearly sorted arrays, and quick to compile."""
-    for i in range(1, len(values)):
-        value, j = values[i], i
-        while j > 0 and values[unsigned(j - 1)] > value:
-            values[unsigned(j)] = values[unsigned(j - 1)]
-            j -= 1
-        values[j] = value

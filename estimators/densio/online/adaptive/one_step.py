@@ -27,6 +27,7 @@ FARTHEST = 1e307
 
 
 def forecast(state: State, discrete: bool | None) -> Distribution:
+    """The law under which the next reading will be scored."""
     stride, step, newest, scale = _scalars(state)
     if stride == 0:
         return Distribution(atoms={newest: 1.0})
@@ -67,6 +68,7 @@ def _add_boxes(
 
 @kernel
 def _scalars(state: State) -> tuple[float, float, float, float]:
+    """Python takes longer to read four nested fields than to call this."""
     net = state[0]
     return net.path.stride, net.history.step, net.newest, net.residual.scale
 

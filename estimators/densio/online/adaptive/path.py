@@ -12,10 +12,10 @@ from densio.compiled import leaf
 from densio.online.adaptive.numeric import SMALLEST, Record, clip, record
 
 LAGS = 11
-"""Readings before the newest, so the regression contains an AR(12)."""
+"""So many readings before the newest are features, so the regression contains an AR(12)."""
 
 RATES = (0.3, 0.06, 0.01)
-"""Of the running means. The fastest is no feature, as the lags cover it; `period` uses it."""
+"""The newest reading's weight in each running mean. The fastest serves only `period`."""
 
 TYPICAL_RATE = 0.1
 """The typical level is a running mean that moves at most this share of a stride at a time."""
@@ -28,7 +28,7 @@ LINE_MEMORY = 150.0
 """A straight line is fitted through about so many readings."""
 
 STRIDE_RATE = 0.02
-"""Of the running mean that is the stride."""
+"""The weight of the newest move in the stride."""
 
 REACH = 60.0
 """The limit on a move or a lag, in strides."""
@@ -39,8 +39,7 @@ MEANS_REACH = 300.0
 SPIKE = 3.0
 """An error's excess over this many scales is a feature: spikes may pass where small moves last."""
 
-SHIFT = 5.0
-SETTLED = 3
+SHIFT, SETTLED = 5.0, 3
 """The means start afresh after a jump of this many strides that has held for so many readings."""
 
 PATH = record(

@@ -101,7 +101,7 @@ def _add_multiple(sums: Numbers, terms: Numbers, factor: np.int16) -> None:
         sums[i] += factor * terms[i]
 
 
-@kernel
+@inlined
 def choose(finder: Record, present: int, values: Floats, skipped: Numbers) -> int:
     """The period to use from now on, or 0 for none. `values` are the recent readings."""
     proposed = _propose(finder, present)
@@ -132,7 +132,7 @@ def _mean_difference(values: Floats, skipped: Numbers, lag: int) -> float:
     return total / pairs
 
 
-@inlined
+@kernel
 def _propose(finder: Record, present: int) -> int:
     """The period of a smooth cycle if there is one, or else that of a sharp peak."""
     products = finder.products
@@ -150,7 +150,7 @@ def _propose(finder: Record, present: int) -> int:
     return sharp if products[sharp] > bar else present
 
 
-@leaf
+@inlined
 def _rounded(period: float, error: float, present: int) -> int:
     """A calendar period within the error, or else the present one, or else the nearest."""
     for usual in CALENDAR:
@@ -207,7 +207,7 @@ def _smooth_period(means: Floats) -> tuple[float, float]:
     return 0.0, 0.0
 
 
-@leaf
+@inlined
 def _gap(means: Floats, lag: int) -> float:
     later, total = means[lag:], 0.0
     stride = 2 if len(later) > 3 * LEAST_OVERLAP else 1  # Of many blocks, half will do.

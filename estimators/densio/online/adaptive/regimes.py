@@ -12,7 +12,7 @@ SHORTEST = 8
 """A regime has at least this many readings."""
 
 ABRUPT = 10.0
-"""It is entered by a move this many times the size of its own mean move."""
+"""A regime is entered by a move this many times the size of its own mean move."""
 
 UNPRECEDENTED = 0.02
 """The share of earlier readings or moves that may resemble a leap."""

@@ -10,13 +10,13 @@ import numpy as np
 
 from densio.arrays import Floats
 from densio.compiled import kernel, leaf
-from densio.online.adaptive.numeric import NEGLIGIBLE, Record, clip, record, unsigned
+from densio.online.adaptive.numeric import NEGLIGIBLE, Record, clip, fading, record, unsigned
 
 FEATURES = 24
-"""At most. The number in use is a multiple of four."""
+"""There is room for so many. The number in use is a multiple of four."""
 
 HALF_LIFE = 500.0
-"""Of a row's weight, in readings."""
+"""A row loses half its weight in so many readings."""
 
 RIDGE = 10.0
 """The pull of every coefficient to 0 is worth so many readings."""
@@ -24,16 +24,14 @@ RIDGE = 10.0
 HUBER = 1.5
 """An error beyond this many scales pulls no harder for being larger."""
 
-LEVERAGE = 5000.0
-UNUSUAL = 5.0
+LEVERAGE, UNUSUAL = 5000.0, 5.0
 """A row's weight halves if its squared length is LEVERAGE plus UNUSUAL times the usual one."""
 
-USUAL_RATE = 0.01
-MOST_USUAL = 1e10
-"""Of the running mean of that length. Beyond the limit, rounding would swamp the ridge."""
+USUAL_RATE, MOST_USUAL = 0.01, 1e10
+"""The usual length is a running mean, with a limit beyond which rounding would swamp the ridge."""
 
 HUGE = 1e9
-"""In scales. Larger features are clipped, so that their squares are finite."""
+"""Features are clipped to so many scales, so that their squares are finite."""
 
 REGRESSION = record(
     ("size", np.int64),  # features in use
@@ -60,8 +58,9 @@ def _dot(left: Floats, right: Floats, size: int) -> float:
 
 @leaf
 def predict(regression: Record) -> float:
+    """The next move: β · features."""
     move = _dot(regression.coefficients, regression.features, regression.size)
-    return move if move == move else 0.0  # Terms may overflow in both directions.
+    return 0.0 if math.isnan(move) else move  # Terms may overflow in both directions.
 
 
 @leaf
@@ -71,9 +70,8 @@ def learn(regression: Record, move: float, error: float, scale: float) -> None:
     for i in range(size):
         features[i] = clip(features[i] * per_scale, HUGE)
     length, tolerated = _dot(features, features, size), LEVERAGE + UNUSUAL * regression.usual
-    regression.usual += (
-        USUAL_RATE * (min(length, tolerated, MOST_USUAL) - regression.usual) + NEGLIGIBLE
-    )
+    counted = min(length, tolerated, MOST_USUAL)
+    regression.usual += USUAL_RATE * (counted - regression.usual) + NEGLIGIBLE
     leverage = length / tolerated
     weight = 1 / (max(1.0, abs(error) * per_scale / HUBER) + leverage)
     target = weight * clip(move * per_scale, HUGE)
@@ -88,13 +86,13 @@ def learn(regression: Record, move: float, error: float, scale: float) -> None:
 def solve(regression: Record, elapsed: int) -> None:
     """Fade the sums for so many readings, and solve (gram + ridge) β = cross by Cholesky."""
     size, gram, beta = regression.size, regression.gram, regression.coefficients
-    keep = 1 - elapsed * math.log(2) / HALF_LIFE
+    keep = fading(elapsed, HALF_LIFE)
     factor = np.empty((size, size))  # Lower triangular, with reciprocals on the diagonal.
     for i in range(size):
         regression.cross[i] = regression.cross[i] * keep + NEGLIGIBLE
         for j in range(size):
             gram[i, j] = gram[i, j] * keep + NEGLIGIBLE
-    for i in range(size):
+    for i in range(size):  # Factor row by row, and substitute forwards as each row is done.
         for j in range(i + 1):
             rest = gram[i, j] + RIDGE * (i == j)
             for k in range(j):
@@ -104,7 +102,7 @@ def solve(regression: Record, elapsed: int) -> None:
         for k in range(i):
             rest -= factor[i, k] * beta[k]
         beta[i] = rest * factor[i, i]
-    for i in range(size - 1, -1, -1):
+    for i in range(size - 1, -1, -1):  # Substitute backwards.
         beta[i] *= factor[i, i]
         if not abs(beta[i]) < HUGE:  # Restored sums need not be those of any real readings.
             beta[i] = 0.0

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from densio.arrays import Bools, Floats, Ints
-from densio.compiled import kernel, vectorised
+from densio.compiled import inlined, kernel, vectorised
 from densio.distribution import Distribution
 from densio.online.adaptive import smoothing
 from densio.online.adaptive.lattice import is_narrow
@@ -76,7 +76,7 @@ def _split(
     return atoms, (spread, shares), max(size * rest, 2.0)
 
 
-@kernel
+@inlined
 def _tally(values: Floats, order: Ints, weights: Floats) -> tuple[Floats, Floats, Floats, float]:
     """The distinct values, their masses, how often each came, and the effective sample size."""
     points, masses, ties = np.empty(len(order)), np.empty(len(order)), np.empty(len(order))
@@ -101,7 +101,7 @@ def _sum_and_squares(weights: Floats) -> tuple[float, float]:
     return total, squares
 
 
-@kernel
+@inlined
 def _partition(
     points: Floats, masses: Floats, ties: Floats, atomic: Bools
 ) -> tuple[Masses, Masses]:
@@ -117,7 +117,7 @@ def _partition(
     return (atoms[0, :found], atoms[1, :found]), (others[0, :left], others[1, :left])
 
 
-@kernel
+@inlined
 def _towering(masses: Floats, ties: Floats) -> Bools:
     """Which points have more ties than rounding would give them."""
     atomic, last = np.empty(len(ties), np.bool_), len(ties) - 1

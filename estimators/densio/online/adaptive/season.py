@@ -13,7 +13,7 @@ from densio.online.adaptive.path import RATES
 from densio.online.adaptive.period import LONGEST
 
 FEATURES = 8
-"""Added to the regression once there is a cycle."""
+"""The regression gains so many features once there is a cycle."""
 
 EDGE = 2.0
 """A rise beyond this many scales is a feature of its own: it is seldom mere noise."""
@@ -43,9 +43,9 @@ SEASON = record(
 @leaf
 def _rate(period: int, age: int) -> float:
     """The weight of a reading that joins so many: in the first cycles, that of a plain mean."""
-    return (
-        PROFILE_RATE if age * PROFILE_RATE > period else max(PROFILE_RATE, 1 / (1 + age // period))
-    )
+    if age * PROFILE_RATE > period:  # Spares the division.
+        return PROFILE_RATE
+    return max(PROFILE_RATE, 1 / (1 + age // period))
 
 
 @leaf
@@ -77,13 +77,14 @@ def _after(season: Record, phase: int) -> int:
 
 @leaf
 def describe(season: Record, last: float, limit: float, scale: float, features: Floats) -> None:
+    """Set the cycle's features. Each is a difference, clipped to ±limit."""
     unit, now, second = season.unit, season.behind[0], _after(season, season.phase)
     ahead = season.profile[season.phase]
-    features[0] = clip(season.origin + unit * ahead - last, limit)
-    features[1] = clip(unit * (ahead - now), limit)
-    features[2] = clip(unit * (season.profile[second] - ahead), limit)
-    features[3] = features[1] - clip(features[1], EDGE * scale)
-    features[4] = clip(unit * (season.behind[1] - now), limit)
+    features[0] = clip(season.origin + unit * ahead - last, limit)  # The way to the profile,
+    features[1] = clip(unit * (ahead - now), limit)  # its next rise,
+    features[2] = clip(unit * (season.profile[second] - ahead), limit)  # the one after,
+    features[3] = features[1] - clip(features[1], EDGE * scale)  # an edge,
+    features[4] = clip(unit * (season.behind[1] - now), limit)  # and where it has been.
     for k in range(len(RATES)):
         features[5 + k] = clip(unit * (season.means[k] - now), limit)
 
@@ -120,6 +121,7 @@ def expectations(season: Record, values: Floats, phases: Ints) -> Floats:
     profile, expected = np.empty(season.period), np.empty(len(values))
     for phase in range(season.period):
         profile[phase] = season.profile[phase]
+    # Take the readings out of a copy of the profile, newest first, and then put them back.
     for t in range(len(values) - 1, max(len(values) - REWOUND_CYCLES * season.period, 0) - 1, -1):
         rate = _rate(season.period, max(season.age - len(values) + t, 0))
         rest = profile[phases[t]] - rate * _in_units(season, values[t])

@@ -16,7 +16,7 @@ import numpy as np
 
 from densio.arrays import Floats
 from densio.compiled import inlined, kernel, leaf, vectorised
-from densio.online.adaptive.numeric import ROUNDING, SMALLEST
+from densio.online.adaptive.numeric import ROUNDING, SMALLEST, clip
 from densio.online.adaptive.polygon import Polygon
 
 CELLS = 40
@@ -38,7 +38,7 @@ HOPELESS = 3.0
 """The search over FACTORS ends at a log-likelihood this far below the best."""
 
 LEAST_HEIGHT = 0.025
-"""In readings per spacing. This floor keeps one lone reading from widening every kernel."""
+"""A floor on the density, in readings per spacing, lest one lone reading widen every kernel."""
 
 KNOTS_PER_WIDTH = 8
 """The polygon that stands for the density has so many knots to a kernel's half-width."""
@@ -47,7 +47,7 @@ TAIL, BEYOND = 5, 0.2
 """So many knots past each end hold about a third of BEYOND readings' worth of mass."""
 
 FARTHEST = 1e100
-"""In units of the sample's spread. Farther values are moved in, so that squares are finite."""
+"""Values beyond so many times the sample's spread are moved in, so that squares are finite."""
 
 
 class Cells(NamedTuple):
@@ -81,7 +81,7 @@ def _smooth(
     unit = max(spread, step, SMALLEST)
     points = np.empty(len(values))
     for k in range(len(values)):
-        points[k] = min(max((values[k] - origin) / unit, -FARTHEST), FARTHEST)
+        points[k] = clip((values[k] - origin) / unit, FARTHEST)
     cells = _cells(points, masses, step / unit)
     widths = _widths(cells, _spacings(cells, max(PILOT_MASS, 1.5 / size)), size)
     knots = _knots(cells, widths)

@@ -1,4 +1,4 @@
-"""Sorting for arrays so short that numpy's checks, or its moving of indices, are most of it."""
+"""Sorts for short arrays, on which numpy's general ones spend most of their time on overhead."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from densio.compiled import kernel
 from densio.online.adaptive.numeric import unsigned
 
 INDEX_MASK = 2**11 - 1
-"""`order_of` takes up to 2,048 values."""
+"""The bits of a float that hold its index. So `order_of` takes up to 2,048 values."""
 
 
 def order_of(values: Floats) -> Ints:
@@ -53,3 +53,14 @@ def _drop_repeats(rising: Floats) -> Floats:
         rising[size] = value
         size += size == 0 or value != rising[size - 1]
     return rising[:size]
+
+
+@kernel
+def sort(values: Floats) -> None:
+    """Insertion sort in place: quick on short or nearly sorted arrays, and quick to compile."""
+    for i in range(1, len(values)):
+        value, j = values[i], i
+        while j > 0 and values[unsigned(j - 1)] > value:
+            values[unsigned(j)] = values[unsigned(j - 1)]
+            j -= 1
+        values[j] = value

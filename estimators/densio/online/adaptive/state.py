@@ -1,19 +1,13 @@
-"""The record that holds a model, and its form as named arrays."""
-
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+"""The one record that holds all of a model. Its field names are those that users have stored."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from densio.arrays import Ints
-from densio.compiled import kernel, leaf
 from densio.online.adaptive import (
     calibration,
     errors,
     history,
     levels,
-    network,
     path,
     period,
     regression,
@@ -21,8 +15,7 @@ from densio.online.adaptive import (
     switch,
     wild,
 )
-from densio.online.adaptive.numeric import LARGEST, SMALLEST, Numbers, Record, record
-from densio.online.model import Arrays, require_layout
+from densio.online.adaptive.numeric import record
 
 State = NDArray[np.void]
 """An array of one NETWORK record."""
@@ -30,11 +23,11 @@ State = NDArray[np.void]
 NETWORK = record(
     ("count", np.int64),
     ("unlearned", np.int64),  # readings missed, set aside or frozen out since the last learned
-    ("untabulated", np.int64),
-    ("unreviewed", np.int64),
+    ("untabulated", np.int64),  # readings learned since the tables were refreshed
+    ("unreviewed", np.int64),  # the same since the last review
     ("patience", np.int64),  # readings between reviews
     ("stray_run", np.int64),  # readings in a row that no state covered
-    ("tie_memory", np.int64),
+    ("tie_memory", np.int64),  # readings for which REPEAT still takes part
     ("newest", np.float64),  # the last reading that was followed
     ("widening", np.float64),  # of the errors' scales, after missing readings
     ("wild", wild.WILD),
@@ -51,75 +44,6 @@ NETWORK = record(
 )
 
 
-_MANY = 2.0**62
-_COUNT, _READING, _SIZE, _DERIVED = (0, _MANY), (-LARGEST, LARGEST), (0, 1e307), (-1e307, 1e307)
-_RANGES = {
-    "untabulated": (0, network.TABULATE_EVERY),
-    "patience": (0, network.REVIEW_EVERY),
-    "widening": (1, _MANY),
-    "levels_size": (0, levels.MAX_STATES),
-    "levels_state": (levels.UNKNOWN, levels.MAX_STATES),
-    "levels_neighbour_loan": levels.NEIGHBOUR_LOANS,
-    "levels_marginal_loan": levels.MARGINAL_LOANS,
-    "season_period": (0, period.LONGEST),
-    "residual_blend": (errors.LEAST_BLEND / 10, 1),
-    "step_blend": (errors.LEAST_BLEND / 10, 1),
-    **dict.fromkeys(["newest", "residual_centre", "step_centre", "season_origin"], _READING),
-    **dict.fromkeys(["path_last", "path_lags", "history_values", "history_archive"], _READING),
-    **dict.fromkeys(["history_lowest", "history_highest"], _READING),
-    **dict.fromkeys(["wild_distance", "path_stride", "season_unit", "history_step"], _SIZE),
-    **dict.fromkeys(["residual_scale", "residual_means", "residual_quiet_sum"], _SIZE),
-    **dict.fromkeys(["step_scale", "step_means", "step_quiet_sum"], _SIZE),
-    **dict.fromkeys(["levels_lows", "levels_highs"], _DERIVED),
-    **dict.fromkeys(["path_typical", "path_means", "path_excess"], _DERIVED),
-    **dict.fromkeys(["path_line", "path_slope", "calibration_debts"], _DERIVED),
-    **dict.fromkeys(["regression_features", "regression_coefficients"], _DERIVED),
-    **dict.fromkeys(["regression_cross", "regression_gram"], _DERIVED),
-    **dict.fromkeys(["period_blocks", "period_products", "period_wiggles"], _DERIVED),
-    **dict.fromkeys(["season_behind", "season_means", "season_profile"], (-_MANY, _MANY)),
-}
-"""What an array may hold. The others are counts."""
-
-
-def _fields(part: Any, prefix: str = "", start: int = 0) -> Iterator[tuple[str, Any, int]]:
-    """The name, dtype and offset of each innermost field of a dtype, named like "levels_size"."""
-    for name, (dtype, offset) in part.fields.items():
-        if dtype.names:
-            yield from _fields(dtype, f"{prefix}{name}_", start + offset)
-        else:
-            yield prefix + name, dtype, start + offset
-
-
-_FIELDS: Any = {name: (dtype, offset) for name, dtype, offset in _fields(NETWORK)}
-_FLAT = np.dtype(_FIELDS, align=True)
-"""The same bytes as NETWORK, without the nesting."""
-
-
-class _Bounds(NamedTuple):
-    """The ranges of all the record's numbers of one dtype, so that they are checked at once."""
-
-    dtype: np.dtype[Any]
-    places: Ints
-    """Their indices in the record, if it is seen as an array of that dtype."""
-    lows: Numbers
-    highs: Numbers
-    names: list[str]
-
-
-def _bounds(dtype: np.dtype[Any]) -> _Bounds:
-    numbers = [
-        (byte // dtype.itemsize, *_RANGES.get(name, _COUNT), name)
-        for name, (field, offset) in _FIELDS.items()
-        if field.base == dtype
-        for byte in range(offset, offset + field.itemsize, dtype.itemsize)
-    ]
-    places, lows, highs, names = zip(*numbers, strict=True)
-    return _Bounds(dtype, np.array(places), np.array(lows), np.array(highs), list(names))
-
-
-_BOUNDS = [_bounds(dtype) for dtype in dict.fromkeys(_FLAT[name].base for name in _FIELDS)]
-
-
 def _blank_bytes() -> NDArray[np.uint8]:
     state = np.zeros(1, NETWORK)
     state["widening"] = 1
@@ -133,92 +57,8 @@ def _blank_bytes() -> NDArray[np.uint8]:
 
 
 _BLANK = _blank_bytes()
-_LAYOUT = {name: _BLANK.view(_FLAT)[name] for name in _FIELDS}
 
 
 def blank() -> State:
-    """The state before any reading."""
+    """The state before any reading. Plain bytes are copied far sooner than nested fields."""
     return np.frombuffer(_BLANK.copy(), NETWORK)
-
-
-def to_arrays(state: State) -> Arrays:
-    flat = np.frombuffer(state.view(np.uint8).copy(), _FLAT)
-    return {name: flat[name] for name in _LAYOUT}
-
-
-def from_arrays(arrays: Arrays) -> State:
-    """Raises ValueError unless compiled code, which checks no index, can safely take them."""
-    require_layout(arrays, like=_LAYOUT)
-    memory = _BLANK.copy()
-    flat = np.frombuffer(memory, _FLAT)
-    for name in _LAYOUT:
-        flat[name] = arrays[name]
-    for dtype, places, lows, highs, names in _BOUNDS:
-        numbers = memory.view(dtype).take(places)
-        valid = (lows <= numbers) & (numbers <= highs)  # False for NaN, too.
-        if not valid[at := valid.argmin()]:
-            raise ValueError(f"Array {names[at]!r} must be finite, from {lows[at]} to {highs[at]}.")
-    state: State = np.frombuffer(memory, NETWORK)
-    for rule, holds in _rules(state):
-        if not holds:
-            raise ValueError(f"The arrays contradict each other: {rule}.")
-    return state
-
-
-@kernel
-def _rules(state: State) -> tuple[tuple[str, bool], ...]:
-    """What holds between the fields of every real model."""
-    net = state[0]
-    table, cycle, started, still = net.levels, net.season, net.count > 0, net.path.stride == 0
-    features = path.FEATURES + season.FEATURES * (cycle.period > 0)
-    scale = min(net.residual.scale, net.step.scale)
-    return (
-        ("a model with readings stores some", started <= net.history.stored <= net.count),
-        ("it has states", (table.size > 0) == started and table.state < max(table.size, 1)),
-        ("they are in order", _are_in_order(table)),
-        ("they were visited", not started or _were_visited(table)),
-        ("the phase is within the period", cycle.phase < max(cycle.period, 1)),
-        ("a cycle has a unit", cycle.period == 0 or cycle.unit > 0),
-        ("the regression has the cycle's features", net.regression.size == features),
-        ("the calibration is a cdf", _is_cdf(net.calibration.cdf[:])),
-        ("errors have a cdf", still or (_is_cdf(net.residual.cdf[:]) and _is_cdf(net.step.cdf[:]))),
-        ("errors have a scale", still or scale >= SMALLEST),
-        ("the switch's belief adds up to 1", _adds_up(net.switch.belief)),
-        ("so do its weights", _adds_up(net.switch.weights)),
-    )
-
-
-@leaf
-def _are_in_order(table: Record) -> bool:
-    ordered = True
-    for k in range(table.size):
-        ordered &= (k == 0 or table.highs[k - 1] <= table.lows[k]) & (
-            table.lows[k] <= table.highs[k]
-        )
-    return ordered
-
-
-@leaf
-def _were_visited(table: Record) -> bool:
-    visited = table.gain >= 1 and table.visits[0] == 0 and table.visits[table.size] > 0
-    for k in range(table.size):
-        visited &= _rises(table.transitions[k, : table.size + 1])
-    return bool(visited and _rises(table.visits[: table.size + 1]))
-
-
-@leaf
-def _is_cdf(values: Numbers) -> bool:
-    return bool(values[0] == 0 and values[-1] == 1 and _rises(values))
-
-
-@leaf
-def _adds_up(shares: Numbers) -> bool:
-    return bool(abs(shares[0] + shares[1] + shares[2] + shares[3] - 1) < 1e-6)
-
-
-@leaf
-def _rises(values: Numbers) -> bool:
-    falls = 0
-    for k in range(len(values) - 1):
-        falls += values[k + 1] < values[k]
-    return falls == 0

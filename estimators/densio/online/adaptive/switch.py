@@ -4,27 +4,21 @@ Its belief is filtered as in any hidden Markov model, and its transition matrix 
 the paper's, with the posterior of each pair of experts in place of a count of 1.
 """
 
-import math
-
 import numpy as np
 
 from densio.compiled import leaf
-from densio.online.adaptive.numeric import NEGLIGIBLE, Record, record
+from densio.online.adaptive.numeric import NEGLIGIBLE, Record, fading, record
 
 REPEAT, LEVEL, RESIDUAL, STEP = range(4)
 EXPERTS = 4
-ENABLED = (1.0, 1.0, 1.0, 1.0)
-"""The ablation benchmark sets these to 0 in turn."""
 
 HALF_LIFE = 30.0
-"""Of a count, in readings."""
+"""A count loses half its weight in so many readings."""
 
-PRIOR_WEIGHT = 0.6
-STAY = 0.1
-"""Counts added to each row: shared out by how much each expert is used, and for staying."""
+PRIOR_WEIGHT, STAY = 0.6, 0.1
+"""Each row gets PRIOR_WEIGHT counts shared out by the experts' use, and STAY on its diagonal."""
 
-USAGE_RATE = 0.004
-LEAST_USAGE = 0.02
+USAGE_RATE, LEAST_USAGE = 0.004, 0.02
 """The rate of the running mean of use, and what is added so that no expert is lost for good."""
 
 SWITCH = record(
@@ -39,9 +33,8 @@ PerExpert = tuple[float, float, float, float]
 
 
 @leaf
-def predict(switch: Record, may_repeat: bool, on_a_level: bool) -> None:
-    """Set the weights for the next reading."""
-    allowed = (ENABLED[0] * may_repeat, ENABLED[1] * on_a_level, ENABLED[2], ENABLED[3])
+def predict(switch: Record, allowed: PerExpert) -> None:
+    """Set weights = belief · matrix for the next reading. An expert sits out if `allowed` is 0."""
     for j in range(EXPERTS):
         switch.weights[j] = 0.0
     for i in range(EXPERTS):
@@ -74,7 +67,7 @@ def learn(switch: Record, likelihoods: PerExpert) -> None:
         switch.belief[j] = switch.weights[j] * ratio
         switch.usage[j] += USAGE_RATE * (switch.belief[j] - switch.usage[j]) + NEGLIGIBLE
         for i in range(EXPERTS):
-            faded = switch.counts[i, j] * (1 - math.log(2) / HALF_LIFE) + NEGLIGIBLE
+            faded = switch.counts[i, j] * fading(1, HALF_LIFE) + NEGLIGIBLE
             switch.counts[i, j] = faded + switch.joint[i, j] * ratio
 
 
