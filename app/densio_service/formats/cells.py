@@ -19,7 +19,7 @@ PER_SECOND: dict[Precision, float] = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "unknown", "unavailable"})
 
 FEW = 8
-"""So many times are read sooner one by one than as a column."""
+"""Up to this many times are quicker to read one by one than as a column."""
 
 
 def read_value(cell: Cell) -> float | str:
@@ -55,6 +55,7 @@ def to_batch_of_one(value: Cell, time: Cell, precision: Precision) -> Batch:
 
 
 def to_batch(values: Sequence[Cell], times: Sequence[Cell] | None, precision: Precision) -> Batch:
+    """The quickest way that fits is taken: all numbers, numbers with gaps, or labels too."""
     seconds = None if times is None else _to_seconds(times, precision)
     numbers = _if_all_numbers(values)
     if numbers is None:

@@ -36,18 +36,23 @@ def _run_until(stops: str) -> str:
 _KEY = _run_until(" ,=")
 _NUMBER = r"[-+]?+(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?+\d++)?+"
 _STRING = r'"[^"\\]*+(?:\\[\s\S][^"\\]*+)*+"'
-_FIELD = rf"({_KEY})=(?:({_NUMBER})(?:(?<=\d)[iu])?+|({_STRING}|{'|'.join(BOOLEANS)})(?!\w))"
-_MORE_FIELDS = "(?:," + re.sub(r"\((?!\?)", "(?:", _FIELD) + ")*+"
+_INTEGER_MARK = r"(?:(?<=\d)[iu])?+"
+_WORD = "|".join([_STRING, *BOOLEANS])
+_FIELD = rf"({_KEY})=(?:({_NUMBER}){_INTEGER_MARK}|({_WORD})(?!\w))"
+_MORE_FIELDS = rf"(?:,{_KEY}=(?:{_NUMBER}{_INTEGER_MARK}|(?:{_WORD})(?!\w)))*+"
 
 FIELD = re.compile(f",{_FIELD}", re.ASCII)
 LINE = re.compile(
     rf"""[ \t]*+(?:
-        (?!\#)({_run_until(" ")})[ ]++{_FIELD}({_MORE_FIELDS})(?:[ ]++(-?\d{{1,20}}+))?+[ \t\r]*+
-        |\#.*+|\r?+|(.++)
+        (?!\#) ({_run_until(" ")})            # the series: a measurement and its tags
+        [ ]++ {_FIELD} ({_MORE_FIELDS})       # the first field, as three groups, and the others
+        (?: [ ]++ (-?\d{{1,20}}+) )?+ [ \t\r]*+  # the time
+      | \#.*+ | \r?+                          # or a comment, or a blank line
+      | (.++)                                 # or a line that is none of these
     )(?:\n|\Z)""",
     re.VERBOSE | re.ASCII,
 )
-"""A point, a comment, a blank line or, in the last group, a line that is none of these."""
+"""Most lines have one field, so the first is taken apart here, and `FIELD` finds any others."""
 
 MEASUREMENT = re.compile(_run_until(","))
 TAG = re.compile(rf",({_KEY})=({_run_until(',')})")
@@ -111,7 +116,10 @@ def _label(text: str) -> float | str:
 
 @lru_cache(maxsize=2**16)
 def stream_name(bucket: str, series: str, key: str) -> str:
-    """Escapes are dropped where no other series could then have the same name."""
+    """Escapes are dropped where no other series could then have the same name.
+
+    A name that is too long is cut, and told apart from others by a hash.
+    """
     if len(series) + len(key) > LONGEST_KEY:
         raise ValueError(f"A series and a field's key have at most {LONGEST_KEY} characters.")
     measurement = MEASUREMENT.findall(series)[0]
@@ -134,4 +142,5 @@ def stream_name(bucket: str, series: str, key: str) -> str:
 
 
 def _plain(text: str, characters: str) -> str:
+    """Without the backslashes before these characters."""
     return re.sub(r"\\(.)", lambda pair: pair[1] if pair[1] in characters else pair[0], text)

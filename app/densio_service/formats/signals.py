@@ -22,6 +22,7 @@ MEDIA_TYPES: dict[Format, str] = {
     "wav": "audio/wav",
 }
 NUMBERS_A_CHUNK = 2**16
+DEFAULT_RATE, FULL_SCALE = 44_100, 2**15 - 1
 
 
 class Signals(NamedTuple):
@@ -56,7 +57,7 @@ def _read_npy(path: Path) -> Signals:
 
 
 def _read_wav(path: Path) -> Signals:
-    from scipy.io import wavfile  # A fifth of a second that streams do not need at start.
+    from scipy.io import wavfile  # It takes a fifth of a second to load.
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", wavfile.WavFileWarning)  # about tags that it skips
@@ -66,28 +67,40 @@ def _read_wav(path: Path) -> Signals:
 
 def write(signals: Signals, form: Format, name: str) -> Iterator[bytes]:
     """The file in chunks. `name` is what the columns are: "source" or "channel"."""
-    values, times = signals.values, signals.times
     if form == "npy":
-        header = io.BytesIO()
-        layout = {"descr": "<f8", "fortran_order": False, "shape": values.shape}
-        np.lib.format.write_array_header_1_0(header, layout)
-        yield header.getvalue()
-        yield from (rows.astype("<f8").tobytes() for rows in _chunks(values))
+        yield from _npy(signals.values)
     elif form == "wav":
         yield _wav(signals)
     elif form == "csv":
-        titles = [f"{name}_{column}" for column in range(values.shape[1])]
-        if times is not None:
-            titles, values = ["time", *titles], np.column_stack((times, values))
-        yield ",".join(titles).encode() + b"\n"
-        for rows in _chunks(values):  # JSON's numbers are CSV's, and its encoder is quick.
-            yield _json_rows(rows)[1:-1].replace(b"],[", b"\n").replace(b"null", b"") + b"\n"
+        yield from _csv(signals, name)
     else:
-        yield b"{" if times is None else b'{"times":%b,' % msgspec.json.encode(times.tolist())
-        yield f'"{name}s":['.encode()
-        for index, rows in enumerate(_chunks(values)):
-            yield (b"," if index else b"") + _json_rows(rows)
-        yield b"]}"
+        yield from _json(signals, name)
+
+
+def _npy(values: Floats) -> Iterator[bytes]:
+    header = io.BytesIO()
+    layout = {"descr": "<f8", "fortran_order": False, "shape": values.shape}
+    np.lib.format.write_array_header_1_0(header, layout)
+    yield header.getvalue()
+    yield from (rows.astype("<f8").tobytes() for rows in _chunks(values))
+
+
+def _csv(signals: Signals, name: str) -> Iterator[bytes]:
+    values, titles = signals.values, [f"{name}_{at}" for at in range(signals.values.shape[1])]
+    if signals.times is not None:
+        values, titles = np.column_stack((signals.times, values)), ["time", *titles]
+    yield ",".join(titles).encode() + b"\n"
+    for rows in _chunks(values):  # JSON's numbers are CSV's, and its encoder is quick.
+        yield _json_rows(rows)[1:-1].replace(b"],[", b"\n").replace(b"null", b"") + b"\n"
+
+
+def _json(signals: Signals, name: str) -> Iterator[bytes]:
+    times = signals.times
+    yield b"{" if times is None else b'{"times":%b,' % msgspec.json.encode(times.tolist())
+    yield f'"{name}s":['.encode()
+    for index, rows in enumerate(_chunks(signals.values)):
+        yield (b"," if index else b"") + _json_rows(rows)
+    yield b"]}"
 
 
 def _chunks(values: Floats) -> Iterator[Floats]:
@@ -96,6 +109,7 @@ def _chunks(values: Floats) -> Iterator[Floats]:
 
 
 def _json_rows(rows: Floats) -> bytes:
+    """Such as `[1,2],[3,4]`."""
     return msgspec.json.encode(rows.tolist())[1:-1]
 
 
@@ -106,7 +120,7 @@ def _wav(signals: Signals) -> bytes:
     samples = np.empty(signals.values.shape, dtype=np.int16)
     for column, channel in enumerate(signals.values.T):
         heard = np.nan_to_num(channel, posinf=0, neginf=0)
-        samples[:, column] = np.rint(heard / (np.abs(heard).max(initial=0) or 1) * 32767)
+        samples[:, column] = np.rint(heard / (np.abs(heard).max(initial=0) or 1) * FULL_SCALE)
     file = io.BytesIO()
-    wavfile.write(file, signals.rate or 44_100, samples)
+    wavfile.write(file, signals.rate or DEFAULT_RATE, samples)
     return file.getvalue()
