@@ -6,6 +6,7 @@ import os
 import socket
 import subprocess
 import sys
+from importlib.metadata import version
 from typing import NamedTuple
 
 import numpy as np
@@ -270,6 +271,10 @@ def test_what_computes_nothing_loads_no_compiler(server, arguments):
     loaded = {line.split()[-1] for line in done.stderr.decode().splitlines()}
     assert "argparse" in loaded
     assert not loaded & {"numba", "scipy", "pandas", "matplotlib", "fastapi"}
+
+
+def test_the_version(run):
+    assert run("--version") == (0, f"{version('densio')}\n", "")
 
 
 def test_a_plain_terminal_and_a_closed_pipe(server, client, name):

@@ -15,7 +15,7 @@ import pytest
 
 import densio
 from densio_service import AsyncClient, Client, DensioError, limits
-from densio_service.client import writes
+from densio_service.client import delivery
 from tests.server import environment
 
 NOON = datetime(2024, 3, 1, 12, tzinfo=UTC)
@@ -35,7 +35,7 @@ def client(server):
 
 @pytest.fixture
 def small_calls(monkeypatch):
-    monkeypatch.setattr(writes, "READINGS_A_CALL", 100)
+    monkeypatch.setattr(delivery, "READINGS_A_CALL", 100)
 
 
 @pytest.mark.parametrize(
@@ -371,6 +371,6 @@ import sys, densio_service.cli
 assert not {{"httpx", "numpy", "pydantic"}} & set(sys.modules)
 client = densio_service.Client()
 client.write("{name}", [1, None, 2]), client.pdf("{name}"), client.chain("{name}")
-assert not {{"pandas", "numba", "scipy", "pydantic"}} & set(sys.modules)
+assert not {{"pandas", "numba", "scipy", "pydantic", "asyncio"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], env=environment(url=server.url), check=True)

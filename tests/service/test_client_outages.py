@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from densio_service import AsyncClient, Client, DensioError
-from densio_service.client import feeds, writes
+from densio_service.client import delivery, feeds
 
 
 class Relay(BaseHTTPRequestHandler):
@@ -115,7 +115,7 @@ def test_patience_ends(caplog):
 
 
 def test_a_write_and_a_job_go_on_through_a_kill(start, monkeypatch):
-    monkeypatch.setattr(writes, "READINGS_A_CALL", 10)
+    monkeypatch.setattr(delivery, "READINGS_A_CALL", 10)
     server, under_way = start(), threading.Event()
     values = np.random.default_rng(0).normal(size=5000)
     with Client(server.url, retry_seconds=120) as client, ThreadPoolExecutor() as threads:

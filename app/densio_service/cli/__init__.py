@@ -3,6 +3,8 @@
 A command's module is imported only to run it, so that --help is quick.
 """
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -19,6 +21,7 @@ def main(arguments: list[str] | None = None) -> int:
     options = build_parser(arguments).parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name may not fit the encoding.
+    atexit.register(gc.freeze)  # A last collection of numba's objects would take 0.15 seconds.
     try:
         return _run(options)
     except KeyboardInterrupt:

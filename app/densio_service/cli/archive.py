@@ -47,7 +47,7 @@ class Closing(msgspec.Struct):
 
 
 def write(path: Path, streams: Iterable[Saved]) -> int:
-    """Returns their number. The file appears only when whole, and only its owner can read it."""
+    """Return the number of streams. The file appears only when whole, and only for its owner."""
     descriptor, draft = tempfile.mkstemp(".partial", f"{path.name}.", path.parent)
     try:
         with os.fdopen(descriptor, "wb") as raw:

@@ -5,7 +5,6 @@ Only the command that is named gets its flags, and imports the models that some 
 
 import argparse
 from collections.abc import Callable
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, get_args
 
@@ -26,9 +25,21 @@ class Parser(argparse.ArgumentParser):
         self.exit(Exit.USAGE, f"densio: {printable(message)}. See `{self.prog} --help`.\n")
 
 
+class _Version(argparse.Action):
+    """Looks the version up only when it is asked for, since that would slow every start."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> NoReturn:
+        from importlib.metadata import version
+
+        print(version("densio"))
+        parser.exit()
+
+
 def build_parser(arguments: list[str]) -> Parser:
     parser = Parser("densio", description="Streaming density estimation.", epilog=EXIT_CODES)
-    parser.add_argument("--version", action="version", version=version("densio"))
+    parser.add_argument(
+        "--version", action=_Version, nargs=0, default=argparse.SUPPRESS, help="show the version"
+    )
     commands = parser.add_subparsers(
         required=True, metavar="COMMAND", dest="command", prog="densio"
     )

@@ -51,7 +51,7 @@ def span(law: Distribution) -> tuple[float, float]:
 
 
 def densities(law: Distribution, edges: Floats) -> Floats:
-    """The density's mean between edges, which unlike its value at points misses no peak."""
+    """The mean density between each two edges. Unlike its values at points, it misses no peak."""
     in_atoms = np.cumsum([0, *law.atoms.values()])[np.searchsorted(list(law.atoms), edges, "right")]
     return np.asarray(np.diff(law.cdf(edges) - in_atoms).clip(0) / np.diff(edges))
 
@@ -92,20 +92,24 @@ def _atoms_in_span(law: Distribution) -> Floats:
 def _chart(law: Distribution) -> Text:
     width = min(out.width, WIDEST)
     edges = np.linspace(*span(law), width + 1)
-    if has_density(law):
-        heights = densities(law, edges)
-    else:
-        values = _atoms_in_span(law)
-        step = np.diff(values).min()
-        steps = round(min((values[-1] - values[0]) / step, width)) + 1
-        if each := width // steps:  # Whole columns to a step, so that the gaps are even.
-            edges = values[0] + step / each * (np.arange(steps * each + 1) - each // 2 - 0.5)
-        heights = np.zeros(len(edges) - 1)
-        np.maximum.at(heights, np.searchsorted(edges[1:-1], values), law.pmf(values))
+    edges, heights = (edges, densities(law, edges)) if has_density(law) else _comb(law, edges)
     return Text("\n").join([_columns(heights, HEIGHT), _axis(edges[0], edges[-1], len(heights))])
 
 
+def _comb(law: Distribution, edges: Floats) -> tuple[Floats, Floats]:
+    """Edges that suit the atoms' spacing, and the mass of the largest atom between each two."""
+    values, width = _atoms_in_span(law), len(edges) - 1
+    step = np.diff(values).min()
+    steps = round(min((values[-1] - values[0]) / step, width)) + 1
+    if each := width // steps:  # Whole columns to a step, so that the gaps are even.
+        edges = values[0] + step / each * (np.arange(steps * each + 1) - each // 2 - 0.5)
+    heights = np.zeros(len(edges) - 1)
+    np.maximum.at(heights, np.searchsorted(edges[1:-1], values), law.pmf(values))
+    return edges, heights
+
+
 def _columns(heights: Floats, rows: int) -> Text:
+    """A column of blocks for each height, in eighths of a row. The tallest fills all the rows."""
     blocks = " ..::||##" if out.options.ascii_only else " ▁▂▃▄▅▆▇█"
     eighths = np.ceil(heights / (heights.max() or 1) * 8 * rows - 0.1).astype(int)
     lines = [(eighths - 8 * row).clip(0, 8) for row in reversed(range(rows))]
@@ -146,16 +150,21 @@ def _bars(law: Distribution) -> Text:
 
 
 def _percent(share: float) -> str:
-    return "<0.1%" if share < 0.0005 else ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+    if share < 0.0005:
+        return "<0.1%"
+    return ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
 
 
 def speller(law: Distribution) -> Callable[[float], str]:
     """Spells values with as many digits as tell this law's quantiles apart."""
     low, high = law.ppf([0.25, 0.75])
     spread = (high - low) or law.std()
-    return lambda x: (
-        spell_atom(x) if x in law.atoms and not law.continuous_mass else _rounded(x, spread / 100)
-    )
+
+    def spell(x: float) -> str:
+        is_exact = x in law.atoms and not law.continuous_mass
+        return spell_atom(x) if is_exact else _rounded(x, spread / 100)
+
+    return spell
 
 
 def _rounded(x: float, step: float) -> str:
@@ -165,4 +174,5 @@ def _rounded(x: float, step: float) -> str:
     places = -math.floor(math.log10(step) + 1e-9)
     if -7 <= places <= 7 and abs(x) < 1e15:
         return f"{x:z.{max(places, 0)}f}"
-    return f"{x:z.{min(max(math.floor(math.log10(abs(x) or step)) + places + 1, 1), 17)}g}"
+    digits = math.floor(math.log10(abs(x) or step)) + 1 + places
+    return f"{x:z.{min(max(digits, 1), 17)}g}"

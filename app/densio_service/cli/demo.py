@@ -32,7 +32,7 @@ def run(options: Namespace) -> None:
     def start_feeding(url: str) -> None:
         threading.Thread(target=feed, args=(url, token), daemon=True).start()
 
-    # Once stopped, the server raises its signal again. As Ctrl-C's, that lets us clear up.
+    # Once stopped, the server raises its signal again. Handled like Ctrl-C, that lets us clear up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if sys.platform != "win32":
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))

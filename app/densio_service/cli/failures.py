@@ -68,4 +68,10 @@ def with_flags(text: str) -> str:
 
 def printable(text: str) -> str:
     """One line in which nothing from a file or a server can command the terminal."""
-    return "".join(c if c.isprintable() else " " if c.isspace() else ascii(c)[1:-1] for c in text)
+    return text if text.isprintable() else "".join(map(_printable_character, text))
+
+
+def _printable_character(character: str) -> str:
+    if character.isprintable():
+        return character
+    return " " if character.isspace() else ascii(character)[1:-1]

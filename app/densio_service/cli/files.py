@@ -59,10 +59,12 @@ def read_numbers(file: str, options: Namespace, *, one: bool = False) -> Numbers
             ):
                 return Numbers(table.signals(), list(table.channels), table.report())
         values = np.array(found.values)  # It may be mapped from a copy that is about to go.
-    for name in given:
-        raise CommandError(f"{flag(name)} is for tables, and {title(file)} is not one.", Exit.USAGE)
+    if given:
+        message = f"{flag(next(iter(given)))} is for tables, and {title(file)} is not one."
+        raise CommandError(message, Exit.USAGE)
     shape = values.shape
-    values = values.reshape(-1, 1) if values.ndim < 2 or (one and values.size in shape) else values
+    if values.ndim < 2 or (one and values.size in shape):  # A single row will do for a column.
+        values = values.reshape(-1, 1)
     if values.ndim > 2 or (one and values.shape[1] != 1):
         wanted = "one column" if one else "rows of channels"
         raise CommandError(f"{title(file)} must hold {wanted}, not an array of shape {shape}.")
@@ -71,6 +73,7 @@ def read_numbers(file: str, options: Namespace, *, one: bool = False) -> Numbers
 
 
 def protect(inputs: Sequence[str], *outputs: Path | None) -> None:
+    """Refuse to save over an input."""
     for output in outputs:
         if output and output.exists() and any(f != "-" and output.samefile(f) for f in inputs):
             raise CommandError(f"{output} is the input. Save under another name.", Exit.USAGE)

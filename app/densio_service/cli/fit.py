@@ -16,6 +16,8 @@ from densio_service.laws import Where, describe
 
 NOT_FOR_TRANSITIONS = ("low", "high", "discrete", "degree", "hidden", "training")
 PREVIOUS_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
+LEAST_SHARE = 0.005
+"""A smaller part of a blend would be shown as 0%."""
 
 
 def run(options: Namespace) -> None:
@@ -87,10 +89,11 @@ def _transitions(fitted: "densio.TransitionFit") -> Text:
 def _model(summary: dict[str, Any]) -> str:
     names = {"kernel": "kernels", "mlp": "MLP", "atoms": "atoms"}
     shares = summary.get("shares", {})
-    parts = [
-        f"{shares[key]:.0%} {name}" for key, name in names.items() if shares.get(key, 0) >= 0.005
-    ]
-    words = [" + ".join(parts) or f"transition, from {counted(summary.get('pairs', 0), 'pair')}"]
+    shown = {name: shares[key] for key, name in names.items() if shares.get(key, 0) >= LEAST_SHARE}
+    blend = " + ".join(f"{share:.0%} {name}" for name, share in shown.items())
+    words = [blend or f"transition, from {counted(summary.get('pairs', 0), 'pair')}"]
     if summary["log_likelihood"] is not None:
         words.append(f"log-likelihood {summary['log_likelihood']:,.1f}")
-    return ", ".join(words + ["not converged"] * (not summary["converged"]))
+    if not summary["converged"]:
+        words.append("not converged")
+    return ", ".join(words)

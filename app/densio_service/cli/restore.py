@@ -14,7 +14,7 @@ from densio_service.client import Client, DensioError
 
 REASONS_SHOWN = 10
 REFUSALS = (HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.UNPROCESSABLE_ENTITY)
-"""Of one stream, and no reason to stop."""
+"""These concern one stream, and are no reason to stop."""
 
 Fate = Literal["restored", "present", "refused"]
 MEANINGS: dict[Fate, str] = {

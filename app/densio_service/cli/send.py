@@ -54,11 +54,15 @@ def _report(title: str, written: Written, options: Namespace) -> None:
     if written.rejected > REASONS_SHOWN:
         lines.append(("Rejected", f"and {written.rejected - REASONS_SHOWN:,} more"))
     if streams:
-        words = ["densio", "show", *(["--url", options.url] if options.url else [])]
-        lines.append(
-            ("Next", shlex.join([*words, *(["--"] * streams[0].startswith("-")), streams[0]]))
-        )
+        lines.append(("Next", _command_to_show(streams[0], options.url)))
     terminal.show(terminal.heading(title, *shown), terminal.facts(lines))
+
+
+def _command_to_show(stream: str, url: str | None) -> str:
+    flags = ["--url", url] if url else []
+    if stream.startswith("-"):  # It would pass for a flag.
+        flags.append("--")
+    return shlex.join(["densio", "show", *flags, stream])
 
 
 def _notes(written: Written) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import time
 from argparse import Namespace
+from http import HTTPStatus
 
 import msgspec
 from rich.text import Text
@@ -10,7 +11,7 @@ from densio_service.cli import charts, figures, terminal
 from densio_service.cli.failures import CommandError, Exit
 from densio_service.cli.remote import connected
 from densio_service.cli.terminal import counted
-from densio_service.client import Client, DensioError, Summary
+from densio_service.client import Client, DensioError, Event, Summary
 from densio_service.client.replies import OUTCOMES
 
 SECONDS_IN = {"day": 86_400, "hour": 3600, "minute": 60}
@@ -26,15 +27,13 @@ def run(options: Namespace) -> None:
     figures.require_matplotlib(options.plot)
     with connected(options) as client:
         if options.stream is None:
-            _list(
-                client.streams(search=options.search, sort=options.sort, limit=options.limit),
-                options,
-            )
+            _list(client, options)
         else:
             _describe(client, _find(client, options.stream), options)
 
 
-def _list(streams: list[Summary], options: Namespace) -> None:
+def _list(client: Client, options: Namespace) -> None:
+    streams = client.streams(search=options.search, sort=options.sort, limit=options.limit)
     if options.json:
         terminal.show_json({"streams": streams})
     elif streams:
@@ -55,7 +54,7 @@ def _find(client: Client, name: str) -> Summary:
     try:
         return client.summary(name)
     except DensioError as error:
-        if error.status != 404:
+        if error.status != HTTPStatus.NOT_FOUND:
             raise
     alike = [repr(stream.name) for stream in client.streams(search=name, limit=3)]
     hint = f"Did you mean {' or '.join(alike)}?" if alike else "`densio show` lists them."
@@ -74,22 +73,24 @@ def _describe(client: Client, summary: Summary, options: Namespace) -> None:
         described = client.evaluate(name, steps=steps) if law else {}
         terminal.show_json(msgspec.structs.asdict(summary) | described | {"events": events})
         return
-    others = [f"{n:,} {outcome}" for outcome in OUTCOMES[1:] if (n := getattr(summary, outcome))]
-    state = ["still warming up" * summary.warming_up, "frozen" * summary.frozen]
-    lines = [
-        ("Readings", ", ".join([f"{summary.count:,} learned", *others])),
-        ("Model", ", ".join(filter(None, [summary.model, *state]))),
-        ("Last write", _ago(summary.updated) + ", and silent since" * summary.silent),
-        *(
-            ("Events", f"{_ago(e.time)}, {e.kind}: {e.message}")
-            for e in events[::-1][:EVENTS_SHOWN]
-        ),
-    ]
     terminal.show(
         terminal.heading(name, view if law else "no readings yet"),
         *(charts.law_parts(law) if law else []),
-        terminal.facts(lines),
+        _facts(summary, events),
     )
+
+
+def _facts(summary: Summary, events: list[Event]) -> Text:
+    others = [f"{n:,} {outcome}" for outcome in OUTCOMES[1:] if (n := getattr(summary, outcome))]
+    states = {"still warming up": summary.warming_up, "frozen": summary.frozen}
+    lines = [
+        ("Readings", ", ".join([f"{summary.count:,} learned", *others])),
+        ("Model", ", ".join([summary.model, *(state for state in states if states[state])])),
+        ("Last write", _ago(summary.updated) + (", and silent since" if summary.silent else "")),
+    ]
+    for event in reversed(events[-EVENTS_SHOWN:]):
+        lines.append(("Events", f"{_ago(event.time)}, {event.kind}: {event.message}"))
+    return terminal.facts(lines)
 
 
 def _ago(moment: float) -> str:

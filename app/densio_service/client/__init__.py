@@ -5,22 +5,7 @@ yields the calls and pauses that it needs and is sent the responses. `blocking` 
 only carry those out, each in its own way.
 """
 
-from .asynchronous import AsyncClient
-from .blocking import Client
-from .errors import DensioError
-from .laws import StreamLaw
-from .replies import Event, FleetEvents, Group, Job, Rejection, Summary, Written
+import lazy_loader
 
-__all__ = [
-    "AsyncClient",
-    "Client",
-    "DensioError",
-    "Event",
-    "FleetEvents",
-    "Group",
-    "Job",
-    "Rejection",
-    "StreamLaw",
-    "Summary",
-    "Written",
-]
+# The public names are in __init__.pyi. They load on first use, so `Client` needs no asyncio.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -10,11 +10,13 @@ from densio_service.client.calls import RETRY_SECONDS, TIMEOUT_SECONDS, Api, Cal
 
 Arguments = ParamSpec("Arguments")
 Outcome = httpx.Response | httpx.RequestError | None
-"""Of a call; None at the start and after a pause."""
+"""What came of a call. It is None at the start, and after a pause."""
 
 
 @dataclass
 class Done(Generic[Result]):
+    """An operation has ended."""
+
     result: Result
 
 

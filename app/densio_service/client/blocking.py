@@ -5,10 +5,9 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import wraps
-from typing import Any, Concatenate, Self
+from typing import TYPE_CHECKING, Any, Concatenate, Self
 
 import httpx
-from websockets.sync.client import ClientConnection, connect
 
 from densio_service.client import events as _events
 from densio_service.client import feeds
@@ -17,6 +16,9 @@ from densio_service.client import streams as _streams
 from densio_service.client import writes as _writes
 from densio_service.client.base import Arguments, BaseClient, Done, Outcome, advance
 from densio_service.client.calls import Api, Call, File, Result, Steps
+
+if TYPE_CHECKING:
+    from websockets.sync.client import ClientConnection
 
 
 def _method(
@@ -54,7 +56,9 @@ def _follow(feed: feeds.Feed[Result]) -> Generator[Result, None, None]:
 
 
 @contextmanager
-def _connection(options: dict[str, Any]) -> Iterator[ClientConnection]:
+def _connection(options: dict[str, Any]) -> Iterator["ClientConnection"]:
+    from websockets.sync.client import connect  # Slow to load, and most programs never subscribe.
+
     with ExitStack() as closer:
         try:
             yield closer.enter_context(connect(**options))

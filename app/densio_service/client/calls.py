@@ -60,6 +60,8 @@ class File:
 
 @dataclass(frozen=True)
 class Call:
+    """One HTTP request, as plain data."""
+
     method: str
     path: str
     query: Mapping[str, Any] = field(default_factory=dict)
@@ -72,7 +74,11 @@ class Call:
 
 
 Steps = Generator[Call | float, httpx.Response, Result]
-"""Yields a call to make, and is sent its response or thrown its failure; or seconds to pause."""
+"""An operation under way.
+
+It yields a `Call`, and is then sent the response or thrown the failure. Or it yields the seconds
+for which to pause.
+"""
 
 
 class Backoff:
@@ -157,7 +163,8 @@ class Api:
                 deleted_before = may_have_arrived and (call.method, status) == ("DELETE", 404)
                 if response.is_success or deleted_before:
                     return response
-                failure, wait = DensioError.from_reply(status, response.content), _wait(response)
+                failure = DensioError.from_reply(status, response.content)
+                wait = _retry_after(response)
                 if status not in BUSY + LOST_BY_PROXY:
                     raise failure
                 may_have_arrived |= status in LOST_BY_PROXY
@@ -171,7 +178,7 @@ class Api:
 
 
 def stream_path(name: str, resource: str = "") -> str:
-    return f"/v1/streams/{quote(stream_name(name), safe='')}{resource and '/' + resource}"
+    return f"/v1/streams/{quote(stream_name(name), safe='')}/{resource}".removesuffix("/")
 
 
 def stream_name(name: object) -> str:
@@ -195,11 +202,12 @@ def _checked_url(text: str) -> httpx.URL:
 
 
 def _spelled(value: Any) -> Any:
+    """In a query string, a list's None is an empty item."""
     if isinstance(value, list | tuple):
         return ["" if item is None else item for item in value]
     return value
 
 
-def _wait(response: httpx.Response) -> float:
+def _retry_after(response: httpx.Response) -> float:
     seconds = response.headers.get("retry-after", "")
     return float(seconds) if seconds.isdecimal() else 0.0

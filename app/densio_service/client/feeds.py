@@ -29,9 +29,9 @@ UNANSWERED = 64
 
 
 class Feed(Generic[Result]):
-    """`take` says what a message has for the subscriber.
+    """Sends the `requests` on each new connection, and turns each message into results by `take`.
 
-    It may change the `requests`, which are sent as they then stand after each reconnection.
+    `take` may change the requests, so that a new connection goes on where the last one ended.
     """
 
     def __init__(

@@ -19,19 +19,18 @@ Values = Value | Iterable[Any]
 Times = Value | date | Iterable[Any]
 
 
-def to_readings(values: Values, times: Times) -> Batch:
-    """One reading or many. Without `times`, a pandas Series' datetime index gives them."""
+def to_readings(values: Values, seconds: Floats | None) -> Batch:
+    """One reading or many. Without `seconds`, a pandas Series' datetime index gives the times."""
     array = _one_dimensional(values, "values")
     if array.dtype.kind in "iuf":
         batch = Batch(array.astype(float))
     else:
-        batch = to_batch([_value(cell) for cell in array.astype(_cell_type(array))], None, "s")
-    if times is None and _is_pandas(values, "Series"):
-        times = _index_times(values)
-    if times is not None:
-        batch.times = to_seconds(times)
-        if len(batch.times) != len(array):
-            raise ValueError(f"There are {len(batch.times)} times for {len(array)} values.")
+        batch = to_batch([_value(cell) for cell in _cells(array)], None, "s")
+    if seconds is None and _is_pandas(values, "Series"):
+        seconds = _index_seconds(values.index)  # type: ignore[union-attr]
+    if seconds is not None and len(seconds) != len(array):
+        raise ValueError(f"There are {len(seconds)} times for {len(array)} values.")
+    batch.times = seconds
     return batch
 
 
@@ -46,7 +45,7 @@ def to_seconds(times: Times, precision: Precision = "s") -> Floats:
         return np.asarray(elapsed / np.timedelta64(1, "s"))
     if array.dtype.kind in "iuf":
         return np.asarray(array.astype(float) / PER_SECOND[precision])
-    return np.array([_time(cell, precision) for cell in array.astype(_cell_type(array))], float)
+    return np.array([_time(cell, precision) for cell in _cells(array)], float)
 
 
 def to_numbers(values: object) -> NDArray[Any]:
@@ -55,23 +54,26 @@ def to_numbers(values: object) -> NDArray[Any]:
     if array.dtype.kind in "biuf":
         return array
     batch = to_readings(array.ravel(), None)
-    for label in batch.labels.values():
+    if batch.labels:
+        _, label = min(batch.labels.items())
         raise ValueError(f"The values must be numbers, but one is {label[:50]!r}.")
     return batch.values.reshape(array.shape)
 
 
 def _one_dimensional(data: object, what: str) -> NDArray[Any]:
-    array = np.atleast_1d(_to_array(data))
+    array = _to_array(data)
     if array.ndim > 1:
         raise ValueError(
             f"The {what} must be one or a row of them, not a table of shape {array.shape}."
             " For a stream per column, use write_many."
         )
-    return array
+    return array if array.ndim else array.reshape(1)
 
 
 def _to_array(data: Any) -> NDArray[Any]:
-    if _is_pandas(data, "Series", "Index"):
+    if type(data) in (float, np.float64, np.ndarray):  # The usual, which need no more thought.
+        return np.asarray(data)
+    if _is_pandas(data, "Series") or _is_pandas(data, "Index"):
         if data.dtype.kind == "M":
             return np.asarray(data.to_numpy(dtype="M8[us]"))  # Zones become UTC.
         if data.dtype.kind in "iuf":
@@ -85,28 +87,27 @@ def _to_array(data: Any) -> NDArray[Any]:
     return array.astype(float) if set(map(type, array.flat)) <= {float, int} else array
 
 
-def _cell_type(array: NDArray[Any]) -> Any:
-    """Python objects are quickest to walk, but nanoseconds would become plain integers."""
-    return array.dtype if array.dtype.kind in "mM" else object
+def _cells(array: NDArray[Any]) -> NDArray[Any]:
+    """Python objects are quickest to walk, but times in nanoseconds would become integers."""
+    return array if array.dtype.kind in "mM" else array.astype(object)
 
 
-def _index_times(series: Any) -> Any:
-    index = series.index
+def _index_seconds(index: Any) -> Floats | None:
     if index.dtype.kind in "iuf" or not len(index):
         return None
     if index.inferred_type == "period":
-        return index.to_timestamp()
+        return to_seconds(index.to_timestamp())
     if index.inferred_type not in ("datetime64", "datetime", "date"):
         raise ValueError(
             "The index holds neither times nor row numbers. Convert it with pandas.to_datetime,"
             " pass times=, or drop it with reset_index(drop=True)."
         )
-    return index
+    return to_seconds(index)
 
 
 def _value(cell: object) -> Cell:
     if isinstance(cell, str):
-        return str.__str__(cell)
+        return str.__str__(cell)  # The plain text, even of an enum's member.
     if isinstance(cell, bool | np.bool_):
         return "true" if cell else "false"
     if isinstance(cell, Real | Decimal) and not isinstance(cell, np.timedelta64):
@@ -135,6 +136,7 @@ def _is_missing(cell: object) -> bool:
     return cell is None or (pandas is not None and (cell is pandas.NA or cell is pandas.NaT))
 
 
-def _is_pandas(data: object, *kinds: str) -> bool:
+def _is_pandas(data: object, kind: str) -> bool:
+    """If nobody has imported pandas, nothing is from it."""
     pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(data, tuple(getattr(pandas, kind) for kind in kinds))
+    return pandas is not None and isinstance(data, getattr(pandas, kind))

@@ -127,9 +127,8 @@ def job(api: Api, job_id: str) -> Steps[Job]:
 
 def jobs(api: Api, status: str | None = None) -> Steps[list[Job]]:
     """All jobs, or those with this status, newest first."""
-    page = yield from api.json(
-        Call("GET", "/v1/jobs", {"status": status, "limit": limits.PAGE}), Page
-    )
+    query = {"status": status, "limit": limits.PAGE}
+    page = yield from api.json(Call("GET", "/v1/jobs", query), Page)
     found = page.jobs
     while page.next:
         page = yield from api.json(Call("GET", page.next), Page)
@@ -178,6 +177,7 @@ def delete_job(api: Api, job_id: str) -> Steps[None]:
 
 
 def _start(api: Api, route: str, data: Data | None, options: Mapping[str, Any]) -> Steps[Job]:
+    """Numbers go as a .npy file, unless an option needs a JSON body."""
     given = {name: value for name, value in options.items() if value is not None}
     table = given.pop("table", {})
     if "bounds" in given:  # The library takes an infinity for no bound, and the server None.

@@ -21,6 +21,9 @@ class Totals(msgspec.Struct):
     rejected: int = 0
     count: int = 0
 
+    def totals(self) -> dict[str, int]:
+        return {name: getattr(self, name) for name in Totals.__struct_fields__}
+
 
 class Rejection(msgspec.Struct):
     index: int
@@ -29,6 +32,14 @@ class Rejection(msgspec.Struct):
     stream: str | None = None
     line: int | None = None
     """For a file."""
+
+
+class Reply(Totals):
+    """To one call of a write."""
+
+    rejections: tuple[Rejection, ...] = ()
+    tail: tuple[float | None, ...] = ()
+    table: dict[str, Any] | None = None
 
 
 class Written(Totals, repr_omit_defaults=True):
@@ -112,7 +123,7 @@ class Summary(Totals, kw_only=True):
     value: float | str | None
     """The last reading, unless it was missing."""
     surprise: float
-    """Of the recent readings. At 1 they have gone all the way to an event."""
+    """How unusual the recent readings are. At 1, they raise an event."""
     silent: bool
     last_event: Event | None
 

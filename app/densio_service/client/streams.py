@@ -52,11 +52,7 @@ def evaluate(
     """
     if np.size(x) + np.size(q) > NUMBERS_IN_A_URL:
         raise ValueError(f"x and q may hold {NUMBERS_IN_A_URL:,} numbers in all. Ask in parts.")
-    lists = {name: ",".join(map(str, np.ravel(given))) for name, given in (("x", x), ("q", q))}
-    query = {name: text or None for name, text in lists.items()} | {
-        "points": points,
-        "steps": steps,
-    }
+    query = {"x": _joined(x), "q": _joined(q), "points": points, "steps": steps}
     path = stream_path(stream, "pdf" if steps is None else "forecast")
     return (yield from api.json(Call("GET", path, query), Json))
 
@@ -166,6 +162,10 @@ def get(api: Api, path: str, query: Mapping[str, Any] | None = None) -> Steps[Js
     if not path.startswith("/"):  # A whole URL would take the token elsewhere.
         raise ValueError(f"The path must start with a slash, as in '/healthz', not {path!r}.")
     return (yield from api.json(Call("GET", path, query or {}), Json))
+
+
+def _joined(numbers: ArrayLike) -> str | None:
+    return ",".join(map(str, np.ravel(numbers).tolist())) or None
 
 
 def to_json(content: object) -> bytes:

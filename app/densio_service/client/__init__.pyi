@@ -1,0 +1,11 @@
+from .asynchronous import AsyncClient as AsyncClient
+from .blocking import Client as Client
+from .errors import DensioError as DensioError
+from .laws import StreamLaw as StreamLaw
+from .replies import Event as Event
+from .replies import FleetEvents as FleetEvents
+from .replies import Group as Group
+from .replies import Job as Job
+from .replies import Rejection as Rejection
+from .replies import Summary as Summary
+from .replies import Written as Written

@@ -1,0 +1,165 @@
+"""Cutting a write into calls, so that its outcome is that of one large write."""
+
+import math
+from collections.abc import Mapping
+from http import HTTPStatus
+from itertools import repeat
+
+import msgspec
+import numpy as np
+
+from densio.arrays import Floats, Ints
+from densio_service.client.calls import Api, Call, Progress, Steps, stream_path
+from densio_service.client.errors import DensioError
+from densio_service.client.replies import OUTCOMES, Rejection, Reply, Written
+from densio_service.formats import float64
+from densio_service.formats.cells import Cell
+from densio_service.readings import Batch
+
+READINGS_A_CALL = 50_000
+"""Enough to make a call's own cost vanish, and few enough not to hold up the server's others."""
+
+WORTH_A_CALL = 300
+"""A stream with fewer readings than this is quicker to send as JSON rows, along with others."""
+
+REASONS_KEPT = 10
+
+Places = Mapping[str, Ints | range]
+"""A call's readings, in the order sent: for each stream, their positions in its batch."""
+
+
+class Delivery:
+    def __init__(
+        self, api: Api, batches: Mapping[str, Batch], scores: bool, progress: Progress | None
+    ) -> None:
+        self._api, self._batches, self._progress = api, batches, progress
+        self._query = {"scores": True} if scores else {}
+        self._sizes = {name: len(batch.values) for name, batch in batches.items()}
+        self._total, self._sent = sum(self._sizes.values()), 0
+        self._most = READINGS_A_CALL  # It shrinks if the server asks for less.
+        self._refusal: DensioError | None = None
+        self._written = Written()
+        if scores:
+            self._written.tails = {name: np.full(n, np.nan) for name, n in self._sizes.items()}
+
+    def run(self) -> Steps[Written]:
+        short = [name for name, size in self._sizes.items() if 0 < size < WORTH_A_CALL]
+        yield from self._send_together(short)
+        for name, size in self._sizes.items():
+            if not 0 < size < WORTH_A_CALL:
+                yield from self._send_alone(name)
+        written, refusal = self._written, self._refusal
+        if refusal and self._total in (written.stale, written.rejected):
+            raise DensioError(refusal.detail, refusal.status, refusal.problem | written.totals())
+        return written
+
+    def _send_together(self, names: list[str]) -> Steps[None]:
+        """Whole streams as rows of one call, or of two halves if they are too many."""
+        if len(names) <= 1:
+            for name in names:
+                yield from self._send_alone(name)
+            return
+        if sum(self._sizes[name] for name in names) <= self._most:
+            rows = _rows({name: self._batches[name] for name in names})
+            call = Call("POST", "/v1/observations", self._query, msgspec.json.encode(rows))
+            places = {name: range(self._sizes[name]) for name in names}
+            if reply := (yield from self._post(call, places)):
+                self._written.count += reply.count
+                return
+        yield from self._send_together(names[: len(names) // 2])
+        yield from self._send_together(names[len(names) // 2 :])
+
+    def _send_alone(self, name: str) -> Steps[None]:
+        """Oldest first, since the server takes a reading that comes much too late for stale."""
+        batch, start = self._batches[name], 0
+        times = np.full(len(batch.values), np.nan) if batch.times is None else batch.times
+        order = np.argsort(times, kind="stable")
+        # Equal times stay together: in a later call, a repeated value would be a duplicate.
+        cuts = np.append(np.flatnonzero(times[order[1:]] != times[order[:-1]]) + 1, len(order))
+        while True:
+            nearest, beyond = np.searchsorted(cuts, [start, start + self._most], side="right")
+            last_that_fits = max(nearest, beyond - 1)  # The nearest must do, even if it is too far.
+            stop = int(cuts[min(last_that_fits, len(cuts) - 1)])
+            positions = order[start:stop]
+            call = _call_for(name, batch, positions, self._query)
+            reply = yield from self._post(call, {name: positions}, last_that_fits > nearest)
+            if reply and stop == len(order):
+                self._written.count += reply.count
+                return
+            if reply:
+                start = stop
+
+    def _post(self, call: Call, places: Places, can_shrink: bool = True) -> Steps[Reply | None]:
+        """None if the server wants less at a time."""
+        size = sum(map(len, places.values()))
+        try:
+            reply = yield from self._api.json(call, Reply)
+        except DensioError as error:
+            if error.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE and can_shrink:
+                self._most = size // 2
+                return None
+            if "accepted" not in error.problem:
+                if self._sent:
+                    error.add_note(f"{self._sent:,} of {self._total:,} readings went before this.")
+                raise
+            # All of this call was stale or rejected, which fails the write only if all others are.
+            self._refusal, reply = self._refusal or error, msgspec.convert(error.problem, Reply)
+        for outcome in OUTCOMES:
+            total = getattr(self._written, outcome) + getattr(reply, outcome)
+            setattr(self._written, outcome, total)
+        if reply.tail or reply.rejections:
+            self._put_in_place(reply, places)
+        self._sent += size
+        if self._progress:
+            self._progress(self._sent / self._total if self._total else 1.0)
+        return reply
+
+    def _put_in_place(self, reply: Reply, places: Places) -> None:
+        """Keep a call's scores and rejections, by the positions that the caller knows."""
+        written, start = self._written, 0
+        for name, positions in places.items():
+            stop = start + len(positions)
+            if reply.tail:
+                written.tails[name][positions] = np.array(reply.tail[start:stop], dtype=float)
+            written.rejections += [
+                Rejection(int(positions[rejection.index - start]), rejection.reason, name)
+                for rejection in reply.rejections
+                if start <= rejection.index < stop
+            ]
+            start = stop
+        del written.rejections[REASONS_KEPT:]
+
+
+def _call_for(name: str, batch: Batch, positions: Ints, query: dict[str, bool]) -> Call:
+    """Numbers go as float64 bytes, and labels as JSON."""
+    path, values = stream_path(name, "observations"), batch.values[positions]
+    times = None if batch.times is None else batch.times[positions]
+    if batch.labels:
+        cells = list(map(batch.labels.get, positions.tolist(), _for_json(values)))
+        body = {"values": cells, "times": None if times is None else _for_json(times)}
+        return Call("POST", path, query, msgspec.json.encode(body))
+    if times is not None:
+        values, query = np.column_stack((times, values)), query | {"timed": True}
+    return Call("POST", path, query, values.astype("<f8").tobytes(), float64.MEDIA_TYPE)
+
+
+class _Row(msgspec.Struct, omit_defaults=True, gc=False):
+    stream: str
+    value: Cell
+    time: Cell = None
+
+
+def _rows(batches: Mapping[str, Batch]) -> list[_Row]:
+    rows: list[_Row] = []
+    for name, batch in batches.items():
+        values = _for_json(batch.values)
+        for position, label in batch.labels.items():
+            values[position] = label
+        times = repeat(None) if batch.times is None else _for_json(batch.times)
+        rows += map(_Row, repeat(name), values, times)
+    return rows
+
+
+def _for_json(numbers: Floats) -> list[Cell]:
+    """Infinities go as text. As null they would pass for missing, where they are to be rejected."""
+    return [str(number) if math.isinf(number) else number for number in numbers.tolist()]
