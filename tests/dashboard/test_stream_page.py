@@ -69,8 +69,38 @@ def test_labels_stay_text_in_every_chart(page, server, name):
         for label in labels[:3]:
             expect(chart(page, description).locator(".ytick", has_text=label)).to_have_text(label)
     cells = chart(page, MATRIX).locator(".nsewdrag")
-    cells.hover(position={"x": 5, "y": cells.bounding_box()["height"] - 5}, force=True)
-    expect(page.locator(".hovertext")).to_contain_text("<b>on</b> → <b>on</b>")
+    cells.hover(position={"x": 5, "y": 5}, force=True)
+    expect(page.locator(".hovertext")).to_contain_text("&lt;%{x} → &lt;%{x}")
+
+
+def test_labels_have_one_order_in_every_chart(page, server, name):
+    post(server, name, values=["warm", "cold", "hot"] * 20)
+    open_stream(page, server, name)
+    for description in READINGS, LAW, MATRIX:
+        ticks = chart(page, description).locator(".ytick text")
+        expect(ticks).to_have_text(["cold", "hot", "warm"])
+        assert ticks.first.bounding_box()["y"] < ticks.last.bounding_box()["y"]
+    assert np.argmax(traces(page, MATRIX)[0]["z"], axis=1).tolist() == [1, 2, 0]
+
+
+def test_a_large_offset_keeps_its_digits_and_an_outlier_leaves_the_forecast_smooth(
+    page, server, name
+):
+    post(server, name, values=np.add([*normal(900), 60, *normal(20, seed=1)], 12e6).tolist())
+    open_stream(page, server, name)
+    assert named(traces(page, READINGS), "Forecast")["hovertext"][0].startswith("12,000,0")
+    expect(chart(page, READINGS).locator(".ytick").first).to_contain_text("12,000,0")
+    x = np.array(named(traces(page, LAW), "Next reading")["x"])
+    assert np.sum(np.abs(x - 12_000_020) < 6) >= 15
+
+
+def test_long_tails_do_not_squash_the_distribution(page, server, http, name, stream):
+    post(server, name, values=np.random.default_rng(3).standard_cauchy(900).tolist())
+    open_stream(page, server, name)
+    traces(page, LAW)
+    shown = chart(page, LAW).evaluate("chart => chart.layout.xaxis.range")
+    laws = [http.get(f"{stream}/{view}?q=0.025,0.975").json() for view in ("pdf", "forecast")]
+    assert np.ptp(shown) < 3.5 * np.ptp([[*law["quantiles"].values()] for law in laws])
 
 
 @pytest.mark.parametrize(

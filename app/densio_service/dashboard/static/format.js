@@ -33,6 +33,13 @@ export function number(value, spread) {
   return value.toLocaleString(LOCALE, { notation, maximumSignificantDigits }).toLowerCase();
 }
 
+/** A median and the range of 95% around it, as two phrases. */
+export function expectedRange(low, median, high) {
+  const spread = high - low;
+  const [from, middle, to] = [low, median, high].map((value) => number(value, spread));
+  return [middle, spread ? `95% from ${from} to ${to}` : "95% likely or more"];
+}
+
 /** A number, a label, or none. */
 export const reading = (value) => (typeof value === "number" ? number(value) : (value ?? "–"));
 

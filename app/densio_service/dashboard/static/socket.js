@@ -6,7 +6,7 @@ import { token } from "./token.js";
 
 const FIRST_PAUSE_MS = 500;
 const LONGEST_PAUSE_MS = 5000;
-/** A network can drop a socket without a word, so we ask it for one this often. */
+/** A network can drop a socket unnoticed, so this often we send a message that gets an answer. */
 const HEARTBEAT_MS = 10_000;
 
 /** `subscriptions` is called for each new socket, so that it can say where to resume. */

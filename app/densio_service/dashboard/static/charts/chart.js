@@ -73,6 +73,10 @@ export function labelTicks(labels, most = 16) {
   return { tickvals, ticktext: tickvals.map((place) => plain(labels[place], 18)) };
 }
 
+/** Ticks for numbers of about this size. Plotly would spell a meter's 12,345,678 with an exponent. */
+export const numberTicks = (size) =>
+  Math.abs(size) >= 1 && Math.abs(size) < 1e15 ? { exponentformat: "none" } : {};
+
 let loading = null;
 
 function loadPlotly() {

@@ -1,12 +1,13 @@
 // A distribution, and perhaps a second to compare with it: densities as curves, atoms as bars.
 
-import { colour, labelTicks, plain } from "./chart.js";
+import { colour, labelTicks, numberTicks, plain } from "./chart.js";
 
 const MOST_LABELS = 12;
-/** The mass of each tail that is left off the chart: the first, or for a long tail up to the second. */
+/** The mass of each tail that is left off the chart, and the most that is for a long tail. */
 const [OFF_CHART, FAR_OFF_CHART] = [0.002, 0.025];
+/** A lighter atom gets no bar beside a curve. */
 const LEAST_BESIDE_CURVE = 0.01;
-const POINTS_A_STRETCH = 5;
+const STRETCHES_ON_CHART = 40;
 const TONES = ["accent", "forecast"];
 
 /** A new one each time, since Plotly writes its range into it. */
@@ -24,7 +25,7 @@ function atomFigure(laws) {
   const isShown = ({ value }) => low <= value && value <= high;
   const data = laws.map((law, place) => bars(law, place, law.atoms.filter(isShown)));
   const values = [...new Set(data.flatMap(({ x }) => x))];
-  const xaxis = values.length <= MOST_LABELS ? { tickvals: values } : {};
+  const xaxis = { ...numberTicks(high), tickvals: values.length <= MOST_LABELS ? values : null };
   const bargap = values.length > 2 ? 0.2 : 0.8;
   return { data, layout: { xaxis, yaxis: probabilityAxis(), bargap } };
 }
@@ -47,7 +48,7 @@ function densityFigure(laws) {
     ];
   });
   const layout = {
-    xaxis: { range: [low - 2 * width, high + 2 * width] },
+    xaxis: { ...numberTicks(high), range: [low - 2 * width, high + 2 * width] },
     yaxis: { title: { text: "Density" }, rangemode: "tozero" },
     yaxis2: {
       ...probabilityAxis(),
@@ -61,12 +62,15 @@ function densityFigure(laws) {
   return { data: data.filter(Boolean), layout };
 }
 
-/** The law with its density's mean over every few points: a forecast's is ragged at full detail. */
+/** The law with its density averaged over stretches of x: a forecast's is ragged at full detail. */
 export function coarsened(law) {
   if (!hasDensity(law)) return law;
-  const edges = [...law.x.keys()].filter((place) => place % POINTS_A_STRETCH === 0);
+  const [left, right] = span([law]);
+  const pointsOnChart = law.x.filter((x) => left <= x && x <= right).length;
+  const stride = Math.max(Math.round(pointsOnChart / STRETCHES_ON_CHART), 1);
+  const edges = [...law.x.keys()].filter((place) => place % stride === 0);
   const stretches = edges.slice(1).map((end) => {
-    const start = end - POINTS_A_STRETCH;
+    const start = end - stride;
     const [low, high] = [law.x[start], law.x[end]];
     const atoms = law.atoms.filter(({ value }) => low < value && value <= high);
     const mass = law.cdf[end] - law.cdf[start] - massOf(atoms);
@@ -116,7 +120,9 @@ function span(laws) {
   return [Math.min(...ends), Math.max(...ends)];
 }
 
-function withoutTails({ x, cdf }, tail) {
+/** The quantiles are exact, if the law came with them. Its grid is coarse in a long tail. */
+function withoutTails({ x, cdf, quantiles }, tail) {
+  if (tail in quantiles) return [quantiles[tail], quantiles[1 - tail]];
   const first = cdf.findIndex((share) => share > tail);
   const last = cdf.findIndex((share) => share >= 1 - tail);
   return [x[Math.max(first - 1, 0)], x.at(last)];
@@ -127,11 +133,11 @@ function labelFigure(laws) {
     (law) => new Map(law.atoms.map((atom) => [atom.value, atom.probability])),
   );
   const greatest = (label) => Math.max(...masses.map((mass) => mass.get(label) ?? 0));
-  const all = [...masses[0].keys()];
+  const all = [...masses[0].keys()].sort();
   const likeliest = new Set(
     all.toSorted((a, b) => greatest(b) - greatest(a)).slice(0, MOST_LABELS),
   );
-  const labels = all.filter((label) => likeliest.has(label)); // in an order that holds still
+  const labels = all.filter((label) => likeliest.has(label));
   const data = laws.map((law, place) => ({
     ...bars(law, place, []),
     orientation: "h",

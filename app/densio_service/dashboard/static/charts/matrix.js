@@ -8,9 +8,11 @@ const MOST_NUMBERED = 6;
 const MOST_LABEL_TICKS = 12;
 const INTERVAL = /^\((-inf|[-+\d.e]+), (inf|[-+\d.e]+)[\])]$/;
 
-export function transitionFigure({ states, matrix }) {
-  const ranges = states.map(rangeOf);
+/** Numbers rise from the bottom, and labels run down by the alphabet, as in the other charts. */
+export function transitionFigure(chain) {
+  const ranges = chain.states.map(rangeOf);
   const areLabels = ranges.flat().some(Number.isNaN);
+  const { states, matrix } = areLabels ? alphabetical(chain) : chain;
   const spelled = areLabels ? states.map((name) => ({ name, tick: name })) : spellRanges(ranges);
   const names = spelled.map(({ name }) => plain(name));
   const ticks = labelTicks(
@@ -27,7 +29,14 @@ export function transitionFigure({ states, matrix }) {
   };
   const xaxis = { ...ticks, title: { text: "Next reading" }, showline: false };
   const yaxis = { ...ticks, title: { text: "This reading" }, showgrid: false };
-  return { data: [trace], layout: { xaxis, yaxis } };
+  const autorange = areLabels ? "reversed" : true;
+  return { data: [trace], layout: { xaxis, yaxis: { ...yaxis, autorange } } };
+}
+
+function alphabetical({ states, matrix }) {
+  const sorted = states.toSorted();
+  const order = sorted.map((state) => states.indexOf(state));
+  return { states: sorted, matrix: order.map((now) => order.map((next) => matrix[now][next])) };
 }
 
 export function mixingFigure(mixing, channels = [...mixing.keys()]) {

@@ -1,7 +1,7 @@
 // Recent readings over the bands that were forecast for them, the fan of what comes next, and events.
 
-import { reading as spell } from "../format.js";
-import { colour, labelTicks, plain } from "./chart.js";
+import { expectedRange, reading as spell } from "../format.js";
+import { colour, labelTicks, numberTicks, plain } from "./chart.js";
 
 /** Places in a band: the quantiles of LEVELS in parts/recent.js. */
 const [LOWEST, LOW, MEDIAN, HIGH, HIGHEST] = [0, 1, 2, 3, 4];
@@ -36,9 +36,10 @@ export function readingsFigure({ readings: all, fan }, events, length) {
     y: ahead.map(({ band }) => band[MEDIAN]),
     mode: "lines",
     line: { color: colour("forecast"), width: 2, dash: "dot" },
-    customdata: ahead.map(({ band }) => [band[LOWEST], band[HIGHEST]]),
-    hovertemplate:
-      "%{y:.5~g}, and 95% from %{customdata[0]:.5~g} to %{customdata[1]:.5~g}<extra></extra>",
+    hovertext: ahead.map(({ band }) =>
+      expectedRange(band[LOWEST], band[MEDIAN], band[HIGHEST]).join("; "),
+    ),
+    hovertemplate: "%{hovertext}<extra></extra>",
   };
   const data = [
     {
@@ -57,7 +58,9 @@ export function readingsFigure({ readings: all, fan }, events, length) {
     median,
     outliers(events, axis, height),
   ];
-  const yaxis = labels.length ? { ...labelTicks(labels), range: [-0.5, labels.length - 0.5] } : {};
+  const yaxis = labels.length
+    ? { ...labelTicks(labels), range: [labels.length - 0.5, -0.5] }
+    : numberTicks(line.y.findLast((y) => y !== null));
   const layout = { xaxis: axis.layout, yaxis, shapes: rules(events, axis), hovermode: "x" };
   return { data: data.filter(({ x }) => x.length), layout };
 }

@@ -38,7 +38,10 @@ export function streamPage({ signal, subject: name }) {
     "div",
     { class: "stack", hidden: true },
     cardWith(length, "Readings and forecast", history.element),
-    halves(card("Distribution", law.element), card("Transitions", transitions.element)),
+    halves(
+      card("Distribution", hint("What it reads these days, and may read next."), law.element),
+      card("Transitions", hint("What tends to follow a reading of each kind."), transitions.element),
+    ),
     card("Events", eventList),
   );
 

@@ -6,26 +6,13 @@ import { whole } from "../format.js";
 import { field, hint, notice, select } from "./basics.js";
 import { noteUpload } from "./job-names.js";
 
+/** `columns` is the API's name for the option that picks a table's columns. */
+const fit = (title, query) => ({ title, path: "v1/fits", columns: "value", query });
 const TASKS = {
-  fit: { title: "Fit a density", path: "v1/fits", columns: "value" },
-  kernel: {
-    title: "Fit a density with kernels only",
-    path: "v1/fits",
-    columns: "value",
-    query: { method: "kernel" },
-  },
-  mlp: {
-    title: "Fit a density with an MLP only",
-    path: "v1/fits",
-    columns: "value",
-    query: { method: "mlp" },
-  },
-  transition: {
-    title: "Fit each value given the one before",
-    path: "v1/fits",
-    columns: "value",
-    query: { method: "transition" },
-  },
+  fit: fit("Fit a density"),
+  kernel: fit("Fit a density with kernels only", { method: "kernel" }),
+  mlp: fit("Fit a density with an MLP only", { method: "mlp" }),
+  transition: fit("Fit each value given the one before", { method: "transition" }),
   separation: { title: "Separate mixed signals", path: "v1/separations", columns: "columns" },
 };
 
@@ -99,8 +86,8 @@ export function jobForm(signal) {
     { class: "stack", onsubmit: submit },
     zone,
     field("Task", task),
-    field("Columns", columns, "Optional. One for a fit; several, split by commas, to separate."),
-    field("More options", options, "Optional. Any of the API's, as in a query string."),
+    field("Columns", columns, "Optional. Name one to fit, or several with commas between."),
+    field("More options", options, "Optional. Options of the API, as name=value&name=value."),
     outcome,
     start,
   );

@@ -15,6 +15,8 @@ const MOST_SOURCES = 12;
 /** Only the start of a long recording is fetched to be drawn: this many numbers, or 8 MB. */
 const MOST_NUMBERS = 1_000_000;
 const FORMATS = { csv: "CSV", wav: "WAV", npy: ".npy" };
+/** In bytes: where a .npy file has the length of its header, and the header itself. */
+const NPY = { lengthAt: 8, headerAt: 10, longestHeader: 1024 };
 
 export function separationResult({ id, result }, signal) {
   const { mixing, densities, rows, notes } = result;
@@ -68,11 +70,12 @@ export function separationResult({ id, result }, signal) {
   );
 }
 
-/** From the sources as .npy: one line of header, and then float64 row by row. */
+/** The start of the sources, from their .npy file: a header, and then float64 row by row. */
 async function firstNumbers(path, count, signal) {
   const reader = (await request(`${path}/sources`, { format: "npy" }, { signal })).body.getReader();
-  const [chunks, longestHeader, preamble] = [[], 1024, 10];
-  for (let size = 0; size < longestHeader + 8 * count;) {
+  const chunks = [];
+  let size = 0;
+  while (size < NPY.longestHeader + Float64Array.BYTES_PER_ELEMENT * count) {
     const { value, done } = await reader.read().catch(() => Promise.reject(new Problem(0)));
     if (done) break;
     chunks.push(value);
@@ -80,6 +83,6 @@ async function firstNumbers(path, count, signal) {
   }
   await reader.cancel();
   const bytes = await new Blob(chunks).arrayBuffer();
-  const headerLength = new DataView(bytes).getUint16(preamble - 2, true);
-  return new Float64Array(bytes, preamble + headerLength, count);
+  const headerLength = new DataView(bytes).getUint16(NPY.lengthAt, true);
+  return new Float64Array(bytes, NPY.headerAt + headerLength, count);
 }

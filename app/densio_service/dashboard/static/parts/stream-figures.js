@@ -1,7 +1,7 @@
 // The row of figures at the top of a stream's page.
 
 import { h } from "../dom.js";
-import { capitalised, number, percent, reading, whole } from "../format.js";
+import { capitalised, expectedRange, percent, reading, whole } from "../format.js";
 import { tiles, when } from "./basics.js";
 
 const NOT_LEARNED = ["missing", "duplicate", "stale", "rejected"];
@@ -25,7 +25,5 @@ function expectation(law) {
     const top = atoms.reduce((a, b) => (b.probability > a.probability ? b : a));
     return [h("bdi", {}, top.value), `${percent(top.probability)} likely`];
   }
-  const spread = quantiles[0.975] - quantiles[0.025];
-  const [low, middle, high] = [0.025, 0.5, 0.975].map((q) => number(quantiles[q], spread));
-  return [middle, spread ? `95% from ${low} to ${high}` : "95% likely or more"];
+  return expectedRange(quantiles[0.025], quantiles[0.5], quantiles[0.975]);
 }

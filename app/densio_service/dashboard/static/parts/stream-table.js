@@ -8,11 +8,18 @@ import { statusBadges } from "./stream-status.js";
 /** The surprise that fills its bar. At 1, readings have gone all the way to an event. */
 const GREAT_SURPRISE = 2;
 
+/** `kind` is the cells' classes in styles/data.css, and `sort` the server's name for the order. */
 export const COLUMNS = [
   { title: "Stream", sort: "name", cell: ({ name }) => streamLink(name) },
   { title: "Status", kind: "roomy", cell: statusBadges },
   { title: "Latest", kind: "figure roomy", cell: ({ value }) => h("bdi", {}, reading(value)) },
-  { title: "Surprise", sort: "surprise", kind: "figure wide roomy", cell: surpriseBar },
+  {
+    title: "Surprise",
+    help: "How unusual the recent readings were: about 0.4 when steady, and 1 at an event.",
+    sort: "surprise",
+    kind: "figure wide roomy",
+    cell: surpriseBar,
+  },
   { title: "Readings", sort: "count", kind: "figure wide", cell: ({ count }) => whole(count) },
   { title: "Updated", sort: "updated", kind: "figure wide", cell: ({ updated }) => when(updated) },
 ];
@@ -36,7 +43,7 @@ export const streamTable = (streams, sort, onSort) =>
 function title(column, sort, onSort) {
   const order = column.sort === sort && (sort === "name" ? "ascending" : "descending");
   const button = h("button", { type: "button", onclick: () => onSort(column.sort) }, column.title);
-  const attributes = { scope: "col", class: column.kind, "aria-sort": order };
+  const attributes = { scope: "col", class: column.kind, title: column.help, "aria-sort": order };
   return h("th", attributes, column.sort ? button : column.title);
 }
 
