@@ -22,7 +22,7 @@ SECONDS_SHOWN = 600
 """How long a change has a series: long enough for any usual interval of scrapes and rules."""
 
 LEVELS = 0.05, 0.5, 0.95
-NAMES_A_TURN = 1000
+NOTICES_A_TURN = 1000
 
 
 def of_changes(journal: Journal, now: float) -> Iterator[Metric]:
@@ -49,7 +49,7 @@ async def of_silences(journal: Journal, streams: Fleet) -> list[Metric]:
     """The streams that are silent now, however long ago they fell silent."""
     heard: dict[str, float] = {}
     await streams.wake_all()
-    async for turn in in_turns(streams.awake.items(), NAMES_A_TURN):
+    async for turn in streams.awake_in_turns():
         heard |= {name: stream.pulse.heard for name, stream in turn if stream.pulse.silent}
     group_of = await _groups_of_silences(journal) if heard else {}
     grouped = Counter(group_of[name] for name in heard if name in group_of)
@@ -66,7 +66,7 @@ async def of_silences(journal: Journal, streams: Fleet) -> list[Metric]:
 async def _groups_of_silences(journal: Journal) -> dict[str, int]:
     """By stream, the group of its latest silence, if that is in a group that is remembered."""
     latest: dict[str, int | None] = {}
-    async for notices in in_turns(journal.notices, NAMES_A_TURN):
+    async for notices in in_turns(journal.notices, NOTICES_A_TURN):
         latest |= {n.alert.stream: n.group for n in notices if n.alert.event.kind == "silent"}
     return {name: group for name, group in latest.items() if group and group in journal.groups}
 

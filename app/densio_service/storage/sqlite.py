@@ -3,7 +3,7 @@
 import sqlite3
 import zlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, closing, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -39,7 +39,7 @@ MIGRATIONS = [
 WEIGHT_OF_ENTRY = 320
 """Bytes that an entry counts for beyond its own, for the time that it takes to replay."""
 
-BYTES_A_STEP = 2**19
+BYTES_A_STEP = 2**18
 """Of log that is deleted in one go."""
 
 
@@ -134,11 +134,11 @@ class SqliteStorage:
             await make_way()
 
     def _delete_some_log(self, covered: int) -> bool:
-        query = "SELECT sequence, length(entry) FROM log WHERE sequence <= ? LIMIT 1000"
+        query = "SELECT sequence, length(entry) FROM log WHERE sequence <= ?"
         last = size = 0
-        for sequence, length in self._db.execute(query, (covered,)).fetchall():
-            if size < BYTES_A_STEP:
-                last, size = sequence, size + length
+        with closing(self._db.execute(query, (covered,))) as entries:
+            while size < BYTES_A_STEP and (entry := entries.fetchone()):
+                last, size = entry[0], size + entry[1] + WEIGHT_OF_ENTRY
         return self._db.execute("DELETE FROM log WHERE sequence <= ?", (last,)).rowcount > 0
 
     def _write(self, statement: str, row: tuple[object, ...], size: int = 0) -> Awaitable[object]:

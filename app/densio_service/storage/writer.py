@@ -2,7 +2,8 @@
 
 A plain commit goes to the write-ahead log and flushes nothing, so it is quicker than a hop to a
 thread. Moving that log into the file does flush. SQLite would do so inside some unlucky commit;
-here a thread does most of it while commits go on, and they wait only for the rest.
+here a thread does it while commits go on. They wait only when the log is started afresh, which
+takes three short flushes.
 """
 
 import asyncio
@@ -16,7 +17,7 @@ from typing import TypeVar
 
 from densio_service.storage import FORMAT, StorageUnavailableError
 
-BYTES_A_CHECKPOINT = 2**23
+BYTES_A_COPY, COPIES_A_RESTART = 2**23, 8
 BYTES_A_COMMIT = 2**13
 """Beyond its content, since whole pages are written."""
 
@@ -33,13 +34,14 @@ class Writer:
     def __init__(self, db: sqlite3.Connection, path: Path, *, fsync: bool) -> None:
         self._db, self._fsync, self._second = db, fsync, connect(path)
         self._file = os.open(path, os.O_RDWR)  # Closing it would drop SQLite's locks, so it stays.
-        self._turn, self._bytes = asyncio.Lock(), 0
+        self._turn, self._bytes = asyncio.Lock(), 0  # since the last copy
+        self._copies = 0  # since the last restart
         self._checkpoint: asyncio.Task[None] | None = None
         # Their own, since uploads can fill the shared ones; and one for each connection.
         self._thread, self._second_thread = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         db.executescript(f"""
             PRAGMA wal_autocheckpoint = 0;
-            PRAGMA journal_size_limit = {4 * BYTES_A_CHECKPOINT};
+            PRAGMA journal_size_limit = {2 * BYTES_A_COPY * COPIES_A_RESTART};
             PRAGMA synchronous = {"FULL" if fsync else "NORMAL"};
         """)
 
@@ -54,7 +56,7 @@ class Writer:
                     f"The server cannot write to its storage ({error}). Is the disk full?"
                 ) from error
             self._bytes += size + BYTES_A_COMMIT
-            if self._bytes >= BYTES_A_CHECKPOINT:
+            if self._bytes >= BYTES_A_COPY:
                 self._plan_checkpoint(beside_commits=True)
         return result
 
@@ -72,9 +74,12 @@ class Writer:
         # just as a commit restarted a fully copied log could lose pages.
         if beside_commits:
             await asyncio.wrap_future(self._second_thread.submit(self._copy_log))
-        async with self._turn:
-            await self._in_thread(self._empty_log)
-            self._checkpoint, self._bytes = None, 0
+            self._copies += 1
+        if not beside_commits or self._copies == COPIES_A_RESTART:
+            async with self._turn:
+                await self._in_thread(self._restart_log)
+            self._copies = 0
+        self._checkpoint, self._bytes = None, 0
 
     def _in_thread(self, action: Callable[[], Result]) -> asyncio.Future[Result]:
         return asyncio.wrap_future(self._thread.submit(action))
@@ -84,7 +89,7 @@ class Writer:
             self._second.execute("PRAGMA wal_checkpoint(PASSIVE)")
             os.fsync(self._file)
 
-    def _empty_log(self) -> None:
+    def _restart_log(self) -> None:
         with suppress(sqlite3.Error):
             self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
             self._db.execute(f"PRAGMA user_version = {FORMAT}")  # Restarting it flushes, too.

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from itertools import chain
 
@@ -28,12 +28,13 @@ from densio_service.streams.records import (
 from densio_service.streams.reports import summarise
 from densio_service.streams.sleeper import MOST_BYTES, Sleeper
 from densio_service.streams.stream import Stream
-from densio_service.turns import make_way, one_by_one
+from densio_service.turns import in_turns, make_way, one_by_one
 
 logger = logging.getLogger(__name__)
 
 UNDECLARED = Declaration()
 WRITES = Point, Write
+STREAMS_A_TURN = 250
 
 
 class Fleet:
@@ -76,6 +77,11 @@ class Fleet:
         async for name in one_by_one(self.asleep):
             with suppress(Problem):
                 await self.settled(name)
+
+    async def awake_in_turns(self) -> AsyncIterator[list[tuple[str, Stream]]]:
+        """Pairs are made for one turn only: kept for longer, they set off full collections."""
+        async for names in in_turns(self.awake, STREAMS_A_TURN):
+            yield [(name, self.awake[name]) for name in names if name in self.awake]
 
     def postpone(
         self, commands: list[AnyCommand], sequence: int, arrival: float, false_events: float

@@ -11,14 +11,12 @@ from densio_service.errors import Problem, Unchanged
 from densio_service.streams.engine import Engine
 from densio_service.streams.pulse import LEAST_SILENCE
 from densio_service.streams.records import Alert, Silence
-from densio_service.turns import in_turns, one_by_one
+from densio_service.turns import one_by_one
 
 SHORTEST_REST, LONGEST_REST, REST_PER_WORK = 0.2, 5.0, 20
 """A look makes each stream learn its backlog, which is dearer by the reading when it is short."""
 
 SECONDS_BETWEEN_ROLL_CALLS = 1.0
-
-CALLS_A_TURN = 500
 
 ALERTS_AN_ENTRY = 2000
 """Far fewer than the fleet's list remembers, which is how it knows a standby's repeats."""
@@ -83,7 +81,7 @@ class Lookout:
 
     async def _call_roll(self, now: float) -> list[Silence]:
         silences, default = [], self._engine.settings.false_events
-        async for turn in in_turns(self._state.streams.awake.items(), CALLS_A_TURN):
+        async for turn in self._state.streams.awake_in_turns():
             for name, stream in turn:
                 pulse = stream.pulse
                 pause = now - max(pulse.heard, self._listening_since)

@@ -38,7 +38,8 @@ from densio_service.streams.records import (
     unpack,
 )
 
-ANY_NUMBER = np.empty(0)
+ANY_NUMBER = np.empty(0), frozenset[float]()
+"""The allowed values, as an array and as a set, of a stream that declares none."""
 
 BACKLOG = 64
 """The most readings that wait to be learned."""
@@ -77,7 +78,8 @@ class Stream:
         self.count = 0  # readings learned, the backlog included
         self._recent = Recent(declaration.readings_kept)
         self._strays = 0  # labels in a row, among numbers
-        self._states, self._state_set, self._vocabulary = ANY_NUMBER, frozenset[float](), None
+        self._states, self._state_set = ANY_NUMBER
+        self._vocabulary: Vocabulary | None = None
         if isinstance(self.model, densio.Markov) and declaration.edges is None:
             states = self.model.states
             if states and not isinstance(states[0], str):
