@@ -147,6 +147,7 @@ def test_the_queue_is_bounded_and_cancelling_or_crashing_hits_one_job(start):
     page = http.get("/v1/jobs?status=done&limit=1").json()
     listed = page["jobs"] + http.get(page["next"]).json()["jobs"]
     assert [f"/v1/jobs/{job['id']}" for job in listed] == [after, kept]
+    assert http.get("/v1/jobs?before=0").json()["jobs"] == []
 
 
 def test_jobs_survive_kills_reruns_are_capped_and_no_worker_outlives_the_server(start):

@@ -1,6 +1,7 @@
 """Starting, following and ending jobs."""
 
 import asyncio
+import math
 from itertools import islice
 from typing import Annotated, Any
 from urllib.parse import urlencode
@@ -110,10 +111,11 @@ async def start_separation(
 @router.get("/jobs", summary="List jobs", response_model=JobPage)
 async def list_jobs(service: TheService, selection: Annotated[JobSelection, Query()]) -> Response:
     newest_first = reversed(await service.jobs.oldest_first())
+    before = math.inf if selection.before is None else selection.before
     matches = (
         job
         for job in newest_first
-        if selection.status in (None, job.status) and job.created < (selection.before or np.inf)
+        if selection.status in (None, job.status) and job.created < before
     )
     page, following = list(islice(matches, selection.limit)), None
     if next(matches, None):
