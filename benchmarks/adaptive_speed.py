@@ -1,5 +1,6 @@
 """The time and memory that `densio.Adaptive` takes, and its batch update against River's."""
 
+import copy
 import time
 import tracemalloc
 from functools import partial
@@ -37,11 +38,10 @@ def compare_batches(name, values):
     print(f"  {name:8} {ours:.2f} µs, River's histogram {theirs:.2f} µs: {ours / theirs:.2f}")
 
 
-def push_each(model, readings, where):
-    """What the service does for a subscriber whose stream keeps changing."""
-    for reading in readings:
-        model.update(reading)
-        to_json(model.current(), where, {})
+def push(model, reading, where):
+    """What the service does for a subscriber whose stream has changed."""
+    model.update(reading)
+    return to_json(model.current(), where, {})
 
 
 def bytes_a_model(values, models=200):
@@ -67,10 +67,9 @@ def main():
     model, singles, points = densio.Adaptive(), list(noise[:, None]), np.linspace(-4, 4, 200)
     single = microseconds(lambda: one_by_one(model, singles)) / READINGS
     print(f"{'update of one reading':32} {single:6.1f} µs")
-    where, few = Where(), singles[:1000]
-    push = microseconds(lambda: push_each(model, few, where)) / len(few)
-    print(f"{'the same, then current() as JSON':32} {push:6.1f} µs")
+    where, watched, fresh = Where(), copy.deepcopy(model), iter(rng.normal(size=(READINGS, 1)))
     jobs = {
+        "the same, then current() as JSON": lambda: push(watched, next(fresh), where),
         "Adaptive()": densio.Adaptive,
         "arrays()": model.arrays,
         "restore(arrays)": partial(densio.Adaptive().restore, model.arrays()),
