@@ -14,7 +14,7 @@ from densio_service.formats import signals
 from densio_service.formats.tables import TableOptions, read_table, recognition
 from densio_service.readings import UNREADABLE_TIME
 from tests.fuzz.target import target
-from tests.workbooks import PARTS, SHEET, workbook
+from tests.workbooks import CONTENTS, PARTS, SHEET, STYLES, TEXTS, shared_texts, sheet, workbook
 
 
 @contextmanager
@@ -69,6 +69,21 @@ def table(data):
 @target(PARTS[SHEET], quick_runs=200)
 def xlsx_sheet(data):
     check_table(workbook({SHEET: data}), TableOptions())
+
+
+WITH_TEXTS = (
+    PARTS
+    | shared_texts(b"<si><t>level</t></si><si><r><t>1</t></r><r><t>.5</t></r></si>")
+    | sheet(*(b'<row><c t="s"><v>%d</v></c></row>' % index for index in (0, 1, 1)))
+)
+OTHER_PARTS = TEXTS, STYLES, CONTENTS, "xl/_rels/workbook.xml.rels"
+
+
+@target(b"\n\n".join(WITH_TEXTS[name] for name in OTHER_PARTS), quick_runs=200)
+def xlsx_other_parts(data):
+    """Blank lines part them."""
+    changes = dict(zip(OTHER_PARTS, data.split(b"\n\n"), strict=False))
+    check_table(workbook(WITH_TEXTS | changes), TableOptions())
 
 
 @target(workbook({}), quick_runs=200)

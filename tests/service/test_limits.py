@@ -6,17 +6,16 @@ import io
 import json
 import sys
 import uuid
-import zipfile
 from contextlib import closing
 
 import numpy as np
-import openpyxl
 import psutil
 import pytest
 
 from densio_service import limits
 from densio_service.formats.tables import limits as table_limits
 from tests.server import Server
+from tests.workbooks import sheet, workbook
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Caps another process's memory.")
 
@@ -209,19 +208,6 @@ def test_gzip_that_inflates_to_gigabytes_is_refused(capped, url, media_type, lim
     assert f"{limit:,}" in refused.json()["detail"]
 
 
-def xlsx(rows):
-    """A workbook whose sheet holds these pieces of XML."""
-    openpyxl.Workbook().save(empty := io.BytesIO())
-    sheet, file = "xl/worksheets/sheet1.xml", io.BytesIO()
-    with zipfile.ZipFile(empty) as old, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as new:
-        for name in {*old.namelist()} - {sheet}:
-            new.writestr(name, old.read(name))
-        head, tail = old.read(sheet).split(b"</sheetData>")
-        with new.open(sheet, "w") as part:
-            part.writelines([head, *rows, b"</sheetData>", tail])
-    return file.getvalue()
-
-
 CELL = b"<c><v>1</v></c>"
 WORKBOOKS = {
     "inflates hugely": ([b" " * 2**20] * 300, "inflate"),
@@ -231,10 +217,10 @@ WORKBOOKS = {
 }
 
 
-@pytest.mark.parametrize("workbook", WORKBOOKS)
-def test_a_small_workbook_that_stands_for_a_huge_one_is_refused(capped, workbook):
-    rows, cause = WORKBOOKS[workbook]
-    refused = capped.http.request(**post(MANY, xlsx(rows), CSV))
+@pytest.mark.parametrize("name", WORKBOOKS)
+def test_a_small_workbook_that_stands_for_a_huge_one_is_refused(capped, name):
+    rows, cause = WORKBOOKS[name]
+    refused = capped.http.request(**post(MANY, workbook(sheet(*rows)), CSV))
     assert refused.status_code in (413, 422)
     assert cause in refused.json()["detail"]
 

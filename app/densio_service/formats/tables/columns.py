@@ -13,10 +13,10 @@ from densio_service.formats.tables.kinds import Kind, kinds_of
 from densio_service.formats.tables.source import Cells
 
 UNIX_SECONDS = (3e8, 5e9)
-"""1979 to 2128. The same span in any other unit is far from this one."""
+"""1979 to 2128. In milliseconds or finer units, those years are far outside this range."""
 
 FEW_ROWS = 10
-"""Fewer show no pattern that chance could not."""
+"""In fewer rows than this, any pattern could be chance."""
 
 MOST_LABELS = 100
 """A column with more different words among its first cells is free text."""

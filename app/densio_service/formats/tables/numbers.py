@@ -27,16 +27,17 @@ SPELLING = {
 
 TO_ASCII = str.maketrans("−－＋．，０１２３４５６７８９", "--+.,0123456789")
 GROUP_GAP = re.compile(r"(?<=\d)[ '’\u00a0\u202f](?=\d{3}(?!\d))")
-BOOKKEEPERS_MINUS = re.compile(r"^\((.+)\)$|^(.+)-$")
+BOOKKEEPERS_MINUS = re.compile(r"^\((.+)\)$|^(.+)-$")  # (4) or 4-
 WITH_UNIT = re.compile(r"([$€£¥]?)\s*(.*?\d)\s*((?:[^\W\d_]|[%°‰$€£¥℃℉])[^\s,;=]{0,9})?")
-
 
 # These two spare most cells the slow way.
 LETTER_BUT_E = re.compile("[A-DF-Za-df-z]")
 ONLY_WITH_A_POINT = re.compile(r"-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})")
 
 LONGEST_MEASURE = 60
-REFUSALS_ALWAYS_BORNE, MOST_REFUSED = 100, 0.9
+
+FREE_REFUSALS, MOST_REFUSED = 100, 0.9
+"""`float` is given up once it has refused this many cells, plus this share of those tried."""
 
 _decode_numbers = msgspec.json.Decoder(list[float]).decode
 
@@ -106,7 +107,7 @@ def _as_floats(joined: str, length: int) -> Floats | None:
         except ValueError:
             numbers.append(math.nan)
             refused += 1
-            if refused > REFUSALS_ALWAYS_BORNE + MOST_REFUSED * len(numbers):
+            if refused > FREE_REFUSALS + MOST_REFUSED * len(numbers):
                 return None
     return np.array(numbers)
 
