@@ -1,0 +1,66 @@
+"""Steady streams raise no more events than the sensitivity allows."""
+
+import numpy as np
+import pytest
+
+import densio
+from tests.estimators.monitoring import autoregressive, each_model, events, named, room, switching
+
+STEADY = {
+    "normal": lambda rng, n: rng.normal(size=n),
+    "autoregressive": lambda rng, n: autoregressive(rng.normal(size=n)),
+    "cycle": lambda rng, n: 5 * np.sin(np.arange(n) * 2 * np.pi / 50) + rng.normal(size=n),
+    "counts": lambda rng, n: rng.poisson(3, n),
+    "heavy tails": lambda rng, n: rng.standard_t(3, n),
+}
+
+
+@pytest.mark.parametrize("law", STEADY)
+@pytest.mark.parametrize(("false_events", "n"), [(10, 500_000), (100, 100_000)])
+def test_the_sensitivity_is_the_rate_of_false_events(law, false_events, n):
+    found = events(STEADY[law](np.random.default_rng(0), n), false_events=false_events)
+    assert 0.15 < len(found) / (false_events * n / 100_000) < 1.3
+
+
+UNEVENTFUL = {
+    **STEADY,
+    "constant": lambda rng, n: np.full(n, 0.3),
+    "rounding": lambda rng, n: rng.choice([0.3, 0.1 + 0.2], n, p=[0.999, 0.001]),
+    "on and off": lambda rng, n: np.cumsum(rng.random(n) < 0.05) % 2,
+    "rain": lambda rng, n: rng.exponential(size=n) * (rng.random(n) < 0.2),
+    "exact ramp": lambda rng, n: np.arange(n) / 10,
+    "exact sine": lambda rng, n: np.sin(np.arange(n) / 7),
+    "trend": lambda rng, n: np.arange(n) / 10 + rng.normal(size=n),
+    "counter": lambda rng, n: rng.poisson(3, n).cumsum(),
+    "walk": lambda rng, n: rng.normal(size=n).cumsum(),
+    "gaps": lambda rng, n: np.where(np.arange(n) % 900 > 700, np.nan, rng.normal(0, 1, n).cumsum()),
+}
+
+
+@each_model
+@pytest.mark.parametrize("law", UNEVENTFUL)
+def test_uneventful_streams_are_quiet(build, law):
+    assert len(events(UNEVENTFUL[law](np.random.default_rng(1), 30_000), build)) <= 2
+
+
+YOUNG = {
+    "rounded": room,
+    "showers": lambda rng, n: switching(rng, n, 2, 0.97) * rng.exponential(size=n),
+    "on and off": lambda rng, n: switching(rng, n, 2, 0.99),
+    "two levels": lambda rng, n: rng.normal(10 * switching(rng, n, 2, 0.98)),
+    "slow cycle": lambda rng, n: rng.normal(5 * np.sin(np.arange(n) / 230)),
+    "rare counts": lambda rng, n: rng.poisson(0.2, n),
+    "labels": lambda rng, n: named(switching(rng, n, 4, 0.95)),
+}
+
+
+@pytest.mark.parametrize("law", YOUNG)
+def test_young_streams_are_quiet(law):
+    rng, build = np.random.default_rng(3), densio.Markov if law == "labels" else densio.Adaptive
+    found = sum(len(events(YOUNG[law](rng, 5000), build)) for _ in range(200))
+    assert found <= (45 if law == "two levels" else 20)  # The setting allows 10 on average.
+
+
+def test_labels_that_are_often_new_are_not_news():
+    values = [str(min(rank, 250)) for rank in np.random.default_rng(0).zipf(1.5, 20_000)]
+    assert len(events(values, densio.Markov)) <= 1
