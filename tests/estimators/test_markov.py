@@ -162,6 +162,14 @@ def test_a_frozen_model_learns_no_new_label():
     assert model.states == ["a", "b"]
 
 
+@pytest.mark.parametrize(("label", "complaint"), [(3, "not a label"), ("a\0", "null character")])
+def test_what_cannot_be_kept_as_a_label_is_refused(label, complaint):
+    model = densio.Markov()
+    with pytest.raises(ValueError, match=complaint):
+        model.update(["a", np.nan, label])
+    assert model.states == []
+
+
 def test_labels_have_a_limit():
     model = densio.Markov()
     model.update([f"label {n}" for n in range(256)])

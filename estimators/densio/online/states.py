@@ -108,7 +108,7 @@ class Labels(StateSpace):
         readings = require_flat(np.atleast_1d(np.asarray(values, dtype=object)))
         labels = readings.tolist()
         distinct = dict.fromkeys(labels)
-        missing = {label: MISSING for label in distinct if label is None or label != label}
+        missing = {label: MISSING for label in distinct if _is_missing(label)}
         new = [label for label in distinct if label not in missing and label not in self._indices]
         for label in new:
             if not self._grows:
@@ -124,6 +124,8 @@ class Labels(StateSpace):
     def _add(self, labels: list[str]) -> None:
         if len(self.names) + len(labels) > MAX_STATES:
             raise ValueError(f"A model holds at most {MAX_STATES} labels.")
+        if any(label.endswith("\0") for label in labels):  # numpy's arrays would drop it.
+            raise ValueError("A label must not end with a null character.")
         for label in map(str, labels):
             self._indices[label] = len(self.names)
             self.names.append(label)
@@ -138,6 +140,10 @@ class Labels(StateSpace):
         if labels.dtype.kind != "U" or labels.ndim != 1 or len(labels) > MAX_STATES:
             raise ValueError(f"Array 'labels' must list at most {MAX_STATES} texts.")
         return Labels(labels.tolist(), grows=True)
+
+
+def _is_missing(label: object) -> bool:
+    return label is None or (isinstance(label, float | np.floating) and bool(np.isnan(label)))
 
 
 def _plain(number: float) -> float:
