@@ -22,6 +22,9 @@ STREAMS, LENGTH = 20, 100_000
 YOUNG_STREAMS, YOUNG_LENGTH = 400, 5000
 SENSITIVITIES = {0.1: 2 * STREAMS, 1: STREAMS, 10: STREAMS // 2, 100: STREAMS // 10}
 TRIALS, ONSETS, PATIENCE = 200, (500, 5000), 1000
+"""A change comes after each of the ONSETS, and is waited for as many readings as the PATIENCE."""
+
+TIMED = 1_000_000
 
 
 def cycle(rng, n):
@@ -29,23 +32,24 @@ def cycle(rng, n):
     return height * np.sin(2 * np.pi * np.arange(n) / period) + rng.normal(size=n)
 
 
-def wandering(rng, n, r):
+def autoregressive(rng, n, r):
     return signal.lfilter([1], [1, -r], rng.normal(size=n))
 
 
 def switching(rng, n, states, stay):
+    """Keeps its state with probability `stay`, and otherwise takes any other."""
     return np.cumsum((rng.random(n) > stay) * rng.integers(1, states, n)) % states
 
 
 STEADY = {
     "normal": lambda rng, n: rng.normal(size=n),
-    "AR(0.9)": lambda rng, n: wandering(rng, n, 0.9),
+    "AR(0.9)": lambda rng, n: autoregressive(rng, n, 0.9),
     "noisy cycle": cycle,
     "Poisson(4)": lambda rng, n: rng.poisson(4, n).astype(float),
     "Student's t(3)": lambda rng, n: rng.standard_t(3, n),
     "lognormal": lambda rng, n: rng.lognormal(size=n),
     "Poisson(0.2)": lambda rng, n: rng.poisson(0.2, n).astype(float),
-    "rounded AR(0.98)": lambda rng, n: (20 + wandering(rng, n, 0.98) / 20).round(1),
+    "rounded AR(0.98)": lambda rng, n: (20 + autoregressive(rng, n, 0.98) / 20).round(1),
     "rain": lambda rng, n: switching(rng, n, 2, 0.97) * rng.exponential(size=n),
     "on and off": lambda rng, n: switching(rng, n, 2, 0.99).astype(float),
     "two noisy levels": lambda rng, n: rng.normal(10 * switching(rng, n, 2, 0.98)),
@@ -55,6 +59,7 @@ STEADY = {
 
 
 def bimodal(mode):
+    """Normal parts at ±mode, with mean 0 and variance 1 in all."""
     return lambda rng, n: rng.normal(rng.choice([-mode, mode], n), (1 - mode**2) ** 0.5)
 
 
@@ -183,20 +188,16 @@ def nanoseconds_a_reading(update, batches):
 
 def report_cost(rng):
     print("\nns a reading          alone  with a monitor")
-    for name, build, law in (
-        (
-            "Markov, 21 states",
-            partial(densio.Markov, range(21)),
-            lambda rng, n: rng.integers(21, size=n),
-        ),
-        ("Adaptive, normal", densio.Adaptive, STEADY["normal"]),
-        ("Adaptive, AR(0.9)", densio.Adaptive, STEADY["AR(0.9)"]),
-    ):
-        batches = law(rng, 10 * LENGTH).astype(float).reshape(100, -1)
-        updates = build().update, densio.Monitor(build()).update
-        print(
-            f"{name:18}", *(f"{nanoseconds_a_reading(update, batches):8.0f}" for update in updates)
-        )
+    cases = {
+        "Markov, 21 states": (partial(densio.Markov, range(21)), rng.integers(21, size=TIMED)),
+        "Adaptive, normal": (densio.Adaptive, STEADY["normal"](rng, TIMED)),
+        "Adaptive, AR(0.9)": (densio.Adaptive, STEADY["AR(0.9)"](rng, TIMED)),
+    }
+    for name, (build, readings) in cases.items():
+        batches = readings.astype(float).reshape(100, -1)
+        alone = nanoseconds_a_reading(build().update, batches)
+        watched = nanoseconds_a_reading(densio.Monitor(build()).update, batches)
+        print(f"{name:18} {alone:8.0f} {watched:8.0f}")
 
 
 def main():

@@ -24,27 +24,38 @@ def total_variation(estimates, truth):
     return np.abs(estimates - truth).sum(axis=-1) / 2
 
 
-def random_mean():
-    truth = np.mean([stats.poisson.pmf(STATES, mean) for mean in (2, 3, 4)], axis=0)
-    runs, steady_runs, after_change = [], [], {None: [], 100: []}
+def counts(means, rng):
+    return rng.poisson(means).clip(max=STATES[-1])
+
+
+def runs_on_counts(draw_means):
+    """P(k) for each seed and reading, on Poisson counts whose means are drawn so."""
+    rngs = map(np.random.default_rng, range(SEEDS))
+    series = (counts(draw_means(rng), rng) for rng in rngs)
+    return np.array([trajectory(densio.Markov(STATES), readings) for readings in series])
+
+
+def error_after_change(half_life):
+    """The mean total variation from Poisson(10), once that has followed Poisson(3) for as long."""
+    errors = []
     for seed in range(SEEDS):
-        rng = np.random.default_rng(seed)
-        readings = rng.poisson(rng.integers(2, 5, READINGS)).clip(max=20)
-        runs.append(trajectory(densio.Markov(STATES), readings))
-        steady_runs.append(trajectory(densio.Markov(STATES), rng.poisson(3, READINGS).clip(max=20)))
-        changing = rng.poisson(np.repeat([3, 10], READINGS)).clip(max=20)
-        for half_life, errors in after_change.items():
-            model = densio.Markov(STATES, half_life=half_life)
-            model.update(changing)
-            errors.append(
-                total_variation(model.chain().probabilities, stats.poisson.pmf(STATES, 10))
-            )
-    error = total_variation(np.array(runs), truth).mean(axis=0)
+        model = densio.Markov(STATES, half_life=half_life)
+        model.update(counts(np.repeat([3, 10], READINGS), np.random.default_rng(seed)))
+        errors.append(total_variation(model.chain().probabilities, stats.poisson.pmf(STATES, 10)))
+    return np.mean(errors)
+
+
+def random_mean():
+    """Example II, in which each count's mean is drawn from 2, 3 and 4."""
+    truth = np.mean([stats.poisson.pmf(STATES, mean) for mean in (2, 3, 4)], axis=0)
+    runs = runs_on_counts(lambda rng: rng.integers(2, 5, READINGS))
+    steady_runs = runs_on_counts(lambda rng: np.full(READINGS, 3))
+    error = total_variation(runs, truth).mean(axis=0)
     moves, steady_moves = (
         total_variation(np.diff(each, axis=1), 0) for each in (runs, steady_runs)
     )
     early, late, steady = moves[:, :200].mean(), moves[:, 200:].mean(), steady_moves[:, 200:].mean()
-    stuck, forgetting = (np.mean(errors) for errors in after_change.values())
+    stuck, forgetting = error_after_change(None), error_after_change(100)
 
     figure, (paths, decay) = panels(2)
     for state in range(9):
@@ -89,6 +100,7 @@ def simulate(length, rng):
 
 
 def random_system():
+    """Section 7, whose true law is taken from a long run."""
     long_run = simulate(1_000_000, np.random.default_rng(SEEDS))
     truth = np.bincount(EDGES.searchsorted(long_run), minlength=len(EDGES) + 1) / len(long_run)
     series = [simulate(READINGS, np.random.default_rng(seed)) for seed in range(SEEDS)]
