@@ -149,6 +149,11 @@ def test_a_nightly_job_falls_quiet_until_it_grows(build):
     assert (found[0].index, found[-1].index) == (250, 5434)
 
 
+def test_a_switch_that_goes_far_beyond_its_two_positions_is_reported():
+    values = np.r_[switching(np.random.default_rng(0), 5000, 2, 0.99), np.full(200, 4)]
+    assert events(values)[0].index == 5000
+
+
 def test_a_restless_stream_reports_only_what_it_has_not_done_before():
     t = np.arange(30_000)
     values = noise(30_000) * (2 + np.sin(t / 100)) + 3 * np.sin(t / 370)

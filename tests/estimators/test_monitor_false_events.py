@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 
 import densio
-from tests.estimators.monitoring import autoregressive, each_model, events, named, room, switching
+from tests.estimators.monitoring import (
+    MODELS,
+    autoregressive,
+    each_model,
+    events,
+    named,
+    room,
+    switching,
+)
 
 STEADY = {
     "normal": lambda rng, n: rng.normal(size=n),
@@ -59,6 +67,15 @@ def test_young_streams_are_quiet(law):
     rng, build = np.random.default_rng(3), densio.Markov if law == "labels" else densio.Adaptive
     found = sum(len(events(YOUNG[law](rng, 5000), build)) for _ in range(200))
     assert found <= (45 if law == "two levels" else 20)  # The setting allows 10 on average.
+
+
+def test_a_ramp_is_quiet_although_its_steps_differ_in_their_last_bits():
+    for slope in np.random.default_rng(0).uniform(0.01, 3, 20):
+        assert events(slope * np.arange(20_000), MODELS["bins"]) == []
+
+
+def test_the_first_sight_of_each_of_many_labels_is_no_news():
+    assert events(named(range(200)), densio.Markov) == []
 
 
 def test_labels_that_are_often_new_are_not_news():

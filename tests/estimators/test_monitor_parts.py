@@ -9,7 +9,7 @@ from densio.online.monitor import dependence, evidence, fences, ranks, series
 @kernel
 def learn_all(state, values):
     for value in values:
-        series.learn(state[0], value, 0.0, True, True)
+        series.learn(state[0], value, 0.0, False, True)
         if state[0].histogram.fresh == 32:
             ranks.tabulate(state[0].histogram)
 

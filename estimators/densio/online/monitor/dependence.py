@@ -1,9 +1,13 @@
-"""How many readings of a series are worth one independent reading.
+"""τ: how many readings of a series are worth one independent reading.
 
-Evidence that assumes independence is overstated by that factor, τ. For an AR(1) with correlation
-r it is (1 + r) / (1 - r). A slow swing under noise has a small r but a large τ, so τ is also read
-from how far a running mean strays: that of the ranks, and that of their sizes, which swing when
-calm and rough spells take turns.
+Evidence that assumes independence is overstated by that factor. It is measured in four ways, as
+each misses what another sees. All but the last use ranks, less ½.
+
+    short    (1 + r) / (1 - r), as in an AR(1) with the correlation r of neighbouring ranks
+    level    the variance of their running mean, over what it would be if they were independent;
+             a slow swing under noise has a small r, but shows here
+    size     the same for their sizes, which swing when calm and rough spells take turns
+    repeat   the mean length of the run of equal readings in which a reading lies
 """
 
 import math
@@ -16,25 +20,31 @@ from densio.online.monitor.ranks import RANKS, Record
 MEMORY = 4000.0
 """In readings."""
 
-DOUBT, SWING_DOUBT = 1.5, 15.0
-"""r and a swing are lowered by so much over √n, so that chance costs no sensitivity."""
+CHANCE, SWING_CHANCE = 1.5, 15.0
+"""r and a ratio of variances are lowered by so much over √n, which chance alone may add."""
+
+CONSTANT, HIGHEST_CORRELATION = 1e-4, 0.9999
+"""Ranks with less variance than the first are a constant's. The second keeps τ finite."""
 
 LONG = 80.0
-"""A τ this long counts double: it may be a random walk, for which no τ is enough."""
+"""A short τ of this length counts double: it may be a random walk's, for which no τ is enough."""
 
 SMOOTHING = 1 / 16
 """The rate of the running means. The τ that they show cannot much exceed 2 / SMOOTHING."""
 
-SLOW_SWINGS = 1.2
-"""It falls short of the true τ, so its excess over 1 counts so many times."""
+SHORTFALL = 1.2
+"""That τ falls short of the true one, so its excess over 1 counts so many times."""
+
+LONGEST_RUN = 32
+"""A run of repeats counts up to this length, so that a stuck sensor does not blunt the records."""
 
 _CENTRED = (RANKS - 0.5).astype(np.float32)
 
 DEPENDENCE = np.dtype(
     [
-        ("last", np.float32),  # the newest rank, less ½; its size is |rank| - ¼
-        ("smooth", np.float32),  # the running means of both
-        ("smooth_size", np.float32),
+        ("last", np.float32),  # the newest rank
+        ("smooth", np.float32),  # the running mean of the ranks,
+        ("smooth_size", np.float32),  # and of their sizes, |rank| - ¼
         ("weight", np.float32),  # faded sums of 1,
         ("squares", np.float32),  # of rank²,
         ("sizes", np.float32),  # of size,
@@ -63,6 +73,7 @@ def add(sums: Record, low: int, high: int) -> None:
 
 @leaf
 def fade(sums: Record, readings: int) -> None:
+    """Forget as much as is due after so many readings."""
     keep = 1 - readings / MEMORY
     sums.weight *= keep
     sums.squares *= keep
@@ -75,37 +86,52 @@ def fade(sums: Record, readings: int) -> None:
 @leaf
 def correlation(sums: Record) -> float:
     """Of each rank with the next, by von Neumann's ratio, which is near 1 on a trend too."""
-    if sums.squares < 1e-4 * (sums.weight + 1):  # A constant.
+    if sums.squares < CONSTANT * (sums.weight + 1):
         return 0.0
-    r = min(1 - sums.moves / (2 * sums.squares), 0.9999)
-    return float(r - DOUBT * (1 - max(r, 0.0)) / math.sqrt(max(sums.weight, 1.0)))
+    r = min(1 - sums.moves / (2 * sums.squares), HIGHEST_CORRELATION)
+    return float(r - CHANCE * (1 - max(r, 0.0)) / math.sqrt(max(sums.weight, 1.0)))
 
 
 @leaf
-def short_span(sums: Record) -> float:
-    """τ from neighbouring readings."""
+def short_tau(sums: Record) -> float:
     r = max(correlation(sums), 0.0)
-    span = (1 + r) / (1 - r)
-    return span * (1 + (span - 1) / LONG)
+    tau = (1 + r) / (1 - r)
+    return tau * (1 + (tau - 1) / LONG)
 
 
 @leaf
-def long_span(sums: Record) -> float:
-    """τ from the running mean of the ranks."""
-    return _span(sums.swings, sums.squares, sums.weight)
+def level_tau(sums: Record) -> float:
+    return _tau_of_swings(sums.swings, sums.squares, sums.weight)
 
 
 @leaf
-def size_span(sums: Record) -> float:
-    """τ from the running mean of the sizes. Ties move their mean from 0, so that is taken off."""
+def size_tau(sums: Record) -> float:
+    """Ties move the mean of the sizes from 0, so that mean is taken off."""
     n = max(sums.weight, 1.0)
     scatter = sums.squares - (sums.sizes + n / 4) ** 2 / n
-    return _span(sums.size_swings - sums.sizes**2 / n, scatter, n)
+    return _tau_of_swings(sums.size_swings - sums.sizes**2 / n, scatter, n)
 
 
 @kernel
-def _span(swings: float, scatter: float, weight: float) -> float:
-    """The variance of a running mean, over what it would be for independent readings."""
+def _tau_of_swings(swings: float, scatter: float, weight: float) -> float:
+    """From the sums of squares of a running mean, and of what it is the mean of."""
     n = max(weight, 1.0)
-    ratio = (2 / SMOOTHING - 1) * swings / max(scatter, 1e-4 * n)
-    return 1 + SLOW_SWINGS * max(ratio - 1 - SWING_DOUBT / math.sqrt(n), 0.0)
+    ratio = (2 / SMOOTHING - 1) * swings / max(scatter, CONSTANT * n)
+    return 1 + SHORTFALL * max(ratio - 1 - SWING_CHANCE / math.sqrt(n), 0.0)
+
+
+@leaf
+def note_repeat(watch: Record) -> None:
+    watch.repeats = min(watch.repeats + 1, LONGEST_RUN)
+    watch.stickiness += watch.repeats
+
+
+@leaf
+def fade_repeats(watch: Record, readings: int) -> None:
+    watch.stickiness *= 1 - readings / MEMORY
+
+
+@leaf
+def repeat_tau(watch: Record) -> float:
+    """A run of L readings adds L (L - 1) / 2 to the stickiness, so runs of L give τ = L."""
+    return float(1 + 2 * watch.stickiness / max(watch.readings.dependence.weight, 1.0))

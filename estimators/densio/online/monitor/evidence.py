@@ -3,7 +3,8 @@
     S ← max(S + log(P(rank | changed) / P(rank | unchanged)), 0)
 
 S is the log-likelihood ratio of a change at the best onset so far, which is where S last left 0.
-Without a change, it passes h about once in SPACING·eʰ readings (Page, 1954).
+Without a change, it passes h about once in SPACING·eʰ readings (Page, 1954). So a change that may
+raise a share of the false events has the limit h = log(1 / rate) - log(SPACING·share).
 """
 
 from statistics import NormalDist
@@ -35,7 +36,7 @@ UP, DOWN, WIDER, NARROWER = range(4)
 
 SPACING = 6.4
 HANDICAPS = -np.log([SPACING * share for share, _ in CHANGES.values()])
-"""A change is reported at S = its handicap - log(false events per reading)."""
+"""The second term of each limit."""
 
 STRAY = 0.001
 """Under any change, this share of readings stays as before, so that no single one refutes it."""
@@ -55,13 +56,11 @@ EVIDENCE = np.dtype(
 
 
 def _masses(law: Mixture) -> Floats:
-    """[i, j] is the probability of the ranks from mark i to mark j."""
-    step = SCORES[1] - SCORES[0]
-    cuts = [-np.inf, *(SCORES[1:] - step / 2), np.inf]
-    cdf = sum(w * np.array([NormalDist(m, sd).cdf(cut) for cut in cuts]) for w, m, sd in law)
-    cdf = np.asarray(cdf)
-    at_marks = np.r_[0, (cdf[1:-2] + cdf[2:-1]) / 2, 1]
-    masses: Floats = np.abs(at_marks - at_marks[:, None]) + np.diag(np.diff(cdf))
+    """[i, j] is the probability of the ranks from mark i to mark j; if i = j, of those near it."""
+    cuts = np.r_[-np.inf, (SCORES[:-1] + SCORES[1:]) / 2, np.inf]
+    at_cuts = np.array([sum(w * NormalDist(m, sd).cdf(cut) for w, m, sd in law) for cut in cuts])
+    at_marks = np.r_[0, (at_cuts[1:-2] + at_cuts[2:-1]) / 2, 1]
+    masses: Floats = np.abs(at_marks - at_marks[:, None]) + np.diag(np.diff(at_cuts))
     return masses
 
 
@@ -74,12 +73,13 @@ LOG_RATIOS = (np.log(STRAY + (1 - STRAY) * _RATIOS) - LEAK).astype(np.float32)
 def add(evidence: Record, low: int, high: int, time: float) -> float:
     """Take in a reading whose rank spans these marks, and return the highest sum."""
     zero = highest = np.float32(0)
+    i, j = np.uint64(low), np.uint64(high)  # Unsigned: no test for a negative index.
     for kind in range(KINDS):
         running = evidence.sums[kind] > zero
         onset_time, run = evidence.onset_times[kind], evidence.runs[kind]
         evidence.onset_times[kind] = onset_time if running else time
         evidence.runs[kind] = run * running + 1
-        total = max(evidence.sums[kind] + LOG_RATIOS[np.uint64(low), np.uint64(high), kind], zero)
+        total = max(evidence.sums[kind] + LOG_RATIOS[i, j, kind], zero)
         evidence.sums[kind], highest = total, max(highest, total)
     return float(highest)
 
@@ -89,6 +89,12 @@ def skip(evidence: Record) -> None:
     """Let a reading pass that is evidence of nothing."""
     for kind in range(KINDS):
         evidence.runs[kind] += 1
+
+
+@leaf
+def note_peaks(evidence: Record) -> None:
+    for kind in range(KINDS):
+        evidence.peaks[kind] = max(evidence.peaks[kind], evidence.sums[kind])
 
 
 @leaf

@@ -2,7 +2,12 @@
 
 A fence belongs at a tail probability such as 10⁻⁶, far beyond all readings seen. It is reached by
 fitting Tukey's h law, y = s·g·exp(h·g²/2), where g is a normal score. That is normal at h = 0
-and has power tails otherwise, and log(y/g) is a line in g², so two quantiles fix it.
+and has power tails otherwise. log(y/g) is a line in g², so an inner and an outer quantile fix it:
+
+    fence = y_outer (g / g_outer) exp(slope (g² - g_outer²))
+    slope = rise / (g_outer² - g_inner²),    rise = log(y_outer / g_outer) - log(y_inner / g_inner)
+
+Here y is the distance from the median, in the histogram's units.
 """
 
 import math
@@ -24,26 +29,32 @@ NARROWEST = 0.2
 FARTHEST = 5.0
 """No fence lies beyond this many times the farthest reading."""
 
+LAST_READING = 0.3
+"""The quantile with so many readings beyond it stands for the farthest one."""
+
+STEEPEST = 20.0
+"""The cap on the exponent, which keeps it from overflowing."""
+
 HABIT, HABIT_ROOM = 12.0, 0.5
 """Once so many readings lie beyond a fence, they are usual, and it moves this share past them."""
 
 
 @kernel
 def fit(histogram: Record, tail: float) -> tuple[float, float]:
-    """The points, in units, beyond each of which a reading falls with probability `tail`."""
+    """The two z beyond each of which a reading falls with probability `tail`."""
     total = histogram.total
     median = quantile(histogram, total / 2, 1)
     beyond = max(FEWEST, total * OUTER)
     inner = sum(_distances(histogram, median, total * INNER)) / 2
     below, above = _distances(histogram, median, beyond)
     outer = (below + above) / 2
-    farthest = FARTHEST * max(max(_distances(histogram, median, 0.3)), NARROWEST)
+    farthest = FARTHEST * max(max(_distances(histogram, median, LAST_READING)), NARROWEST)
     if inner > NARROWEST:
-        growth = _growth(inner, outer, beyond / total, tail, 1 / math.sqrt(beyond))
+        growth = _growth(inner, outer, beyond / total, tail, error=1 / math.sqrt(beyond))
         below, above = max(below, outer) * growth, max(above, outer) * growth
     else:
         below = above = farthest
-    habit = HABIT + 2 * total * tail
+    habit = HABIT + 2 * total * tail  # That is, beyond twice the readings that belong there.
     usual_below, usual_above = _distances(histogram, median, habit)
     room = 1 + HABIT_ROOM * HABIT / habit
     return (
@@ -64,7 +75,7 @@ def _growth(inner: float, outer: float, outer_tail: float, tail: float, error: f
     g_inner, g_outer, g = normal_score(INNER), normal_score(outer_tail), normal_score(tail)
     rise = max(math.log((outer / g_outer) / (inner / g_inner)) - CHANCE * error, 0.0)
     slope = (HEAVIER * rise + DOUBT * error) / (g_outer**2 - g_inner**2)
-    return g / g_outer * math.exp(min(slope * (g**2 - g_outer**2), 20.0))
+    return g / g_outer * math.exp(min(slope * (g**2 - g_outer**2), STEEPEST))
 
 
 @leaf

@@ -10,6 +10,8 @@ import math
 import numpy as np
 
 from densio.compiled import kernel, leaf
+from densio.online.monitor import review, series, surprise
+from densio.online.monitor.findings import NOTHING, OUTLIER
 from densio.online.monitor.ranks import Record
 
 FEWEST_MOVES, FEWEST_READINGS = 60, 900
@@ -22,7 +24,7 @@ AFTER_NEWS = 0.2
 """In place of PATIENCE after an outlier, so that one fault does not hide the next."""
 
 BITS = 62
-"""Labels this far apart share a bit, and the later one is taken for a new transition."""
+"""So many labels have a bit of their own. Any other counts as new whenever it is unforeseen."""
 
 LABELS = np.dtype(
     [
@@ -34,20 +36,37 @@ LABELS = np.dtype(
 
 
 @leaf
-def meet(labels: Record, state: float, moved: bool) -> bool:
-    """Note a label, and return whether it is the first of its name."""
+def judge(watch: Record, state: float, moved: bool, tail: float) -> int:
+    """Test a label, given as the index of its state, by its tail under the model."""
+    first = _meet(watch.labels, state, moved)
+    limit = series.OUTLIER_SHARE * review.rate(watch)
+    if not tail <= limit:  # In warm-up, the tail is NaN.
+        if tail < 1:
+            surprise.note(watch, math.log(tail) / math.log(limit))
+        return NOTHING
+    watch.novel = True
+    if watch.seen <= watch.incident_until:
+        return OUTLIER
+    return OUTLIER if _is_unexpected(watch, first) else NOTHING
+
+
+@leaf
+def _meet(labels: Record, state: float, moved: bool) -> bool:
+    """Note a label, and return whether it counts as new."""
     known = labels.known
     labels.known |= 1 << int(state) % BITS
     labels.moves += moved
-    return bool(labels.known != known)
+    return bool(labels.known != known or state >= BITS)
 
 
 @kernel
-def is_news(labels: Record, first: bool, seen: int, rate: float) -> bool:
-    """Judge an unforeseen reading. `rate` is false events a reading."""
-    tries, fewest = (seen, FEWEST_READINGS) if first else (labels.moves, FEWEST_MOVES)
-    news = tries > max(labels.waits[int(first)], fewest)
+def _is_unexpected(watch: Record, first: bool) -> bool:
+    """Whether the wait for a new label, or for a new transition, is over. Begin the next wait."""
+    labels = watch.labels
+    tries, fewest = (watch.seen, FEWEST_READINGS) if first else (labels.moves, FEWEST_MOVES)
+    unexpected = tries > max(labels.waits[int(first)], fewest)
     # However often new things come, one follows a wait of w at most once in e·w tries.
-    wait = min((AFTER_NEWS if news else PATIENCE) * tries, 1 / (math.e * rate))
+    longest = 1 / (math.e * review.rate(watch))
+    wait = min((AFTER_NEWS if unexpected else PATIENCE) * tries, longest)
     labels.waits[int(first)] = tries + int(wait)
-    return bool(news)
+    return bool(unexpected)

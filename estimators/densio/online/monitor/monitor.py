@@ -1,11 +1,16 @@
-"""The Python face of the monitor."""
+"""The public class: it checks its input, runs the compiled loop, and builds the events."""
+
+import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from densio.arrays import Floats, as_floats
 from densio.online.model import ABSENT, Arrays, OnlineModel, Readings
 from densio.online.monitor import diagnosis, state, watch
 from densio.online.monitor.event import Event
+from densio.online.monitor.findings import NOTHING, OUTLIER, RECORD
 
 MOST_FALSE_EVENTS = 1000.0
 
@@ -19,8 +24,7 @@ class Monitor:
     `false_events` is how many events of both kinds a steady stream may raise in 100,000 readings.
     0 turns them off. Events and state do not depend on how readings are batched. A monitor needs
     192 readings of its own to report outliers (900 for a new label), and 450 for its full
-    sensitivity to shifts.
-    docs/monitor.md explains the method.
+    sensitivity to shifts. docs/monitor.md explains the method.
 
     >>> import densio
     >>> readings = np.random.default_rng(0).normal(20, 1, 3000)
@@ -58,7 +62,7 @@ class Monitor:
     def surprise(self) -> float:
         """How far the recent readings went towards an event: 1 is all the way.
 
-        It halves in 100 readings, and is about 0.5 on a steady stream. Beyond 1 it is
+        It halves in 100 readings, and is about 0.4 on a steady stream. Beyond 1 it is
         logarithmic, up to 10: 2 is a reading ten times as far out as an outlier has to be.
         """
         return float(self._state["surprise"][0])
@@ -70,30 +74,32 @@ class Monitor:
         """
         times = ABSENT if times is None else _checked(times, values)
         labelled = self.model.labelled
-        tails, numbers, centres = self.model.trace(values)
-        batch = self._state, numbers, centres, tails, times, self._working_rate, labelled
-        events = []
-        position, raised = watch.fold(*batch, 0, watch.NOTHING)
-        while raised:
+        tails, numbers, forecasts = self.model.trace(values)
+        batch = self._state, numbers, forecasts, tails, times, self._working_rate, labelled
+        position, finding = watch.fold(*batch, 0, NOTHING)
+        if not finding:
+            return tails, []
+        events, readings = [], np.ravel(np.asarray(values, dtype=object)) if labelled else numbers
+        while finding:
             if self._false_events:
-                if labelled:
-                    values = np.atleast_1d(np.asarray(values, dtype=object))
-                value = str(values[position]) if labelled else float(numbers[position])  # type: ignore[index]
-                time = diagnosis.as_time(times[position]) if len(times) else None
-                events.append(self._event(raised, position, time, value, float(tails[position])))
-            position, raised = watch.fold(*batch, position + 1, raised)
+                events.append(self._event(finding, position, readings, times, tails))
+            position, finding = watch.fold(*batch, position + 1, finding)
         return tails, events
 
     @np.errstate(all="ignore")  # Near the largest numbers, a level or a spread may overflow.
     def _event(
-        self, raised: int, position: int, time: float | None, value: float | str, tail: float
+        self, finding: int, position: int, readings: NDArray[Any], times: Floats, tails: Floats
     ) -> Event:
         now, labelled = self._state[0], self.model.labelled
-        where = int(now["index"]) - 1, position, time, value
-        if raised > watch.RECORD:
-            return Event("shift", *where, **diagnosis.shift(now, raised, labelled))
-        expected = None if labelled else diagnosis.outlier(now, raised)
-        return Event("outlier", *where, expected, tail if tail >= 0 else None)
+        index, tail = int(now["index"]) - 1, float(tails[position])
+        time = diagnosis.as_time(times[position]) if len(times) else None
+        value = str(readings[position]) if labelled else float(readings[position])
+        if finding in (OUTLIER, RECORD):
+            expected = None if labelled else diagnosis.expected_range(now, finding)
+            known_tail = None if math.isnan(tail) else tail
+            return Event("outlier", index, position, time, value, expected, known_tail)
+        details = diagnosis.shift(now, finding, labelled)
+        return Event("shift", index, position, time, value, **details)
 
     def arrays(self) -> Arrays:
         """A copy of the monitor's own state, as named arrays. The model is saved apart."""

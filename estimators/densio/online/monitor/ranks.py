@@ -1,8 +1,10 @@
-"""A histogram of a series since its last shift, which gives each new reading a rank.
+"""The baseline: a histogram of a series since its last shift, which gives each new reading a rank.
 
 While nothing changes, ranks are uniform whatever the law, unit or offset. So all that is built on
 them keeps its rate of false events. A reading's rank is the whole span of its bin, which makes
 ties harmless: every reading of a constant spans all ranks, and is evidence of nothing.
+
+The bins lie on either side of a central one, and are fixed in terms of z = (x - origin) / unit.
 """
 
 import math
@@ -21,13 +23,14 @@ RECENT = 16
 
 SIDE = 23
 BINS = 2 * SIDE + 1
+_GRID = 32
 _STEPS = np.arange(SIDE) + 0.5
-REACHES = np.round(32 * 0.7 * np.sinh(0.22 * _STEPS + 7 * (_STEPS / SIDE) ** 8)) / 32
-"""The edges on either side, in units: 0.16 apart at the centre, and reaching past 10,000."""
+REACHES = np.round(_GRID * 0.7 * np.sinh(0.22 * _STEPS + 7 * (_STEPS / SIDE) ** 8)) / _GRID
+"""The |z| of the edges on either side: 0.16 apart at the centre, and reaching past 10,000."""
 
 NEAR = 16
-_NEAR_BINS = np.searchsorted(REACHES, np.arange(32 * NEAR) / 32, side="right").astype(np.uint8)
-"""Within NEAR units, a table spares the search."""
+_NEAR_BINS = REACHES.searchsorted(np.arange(_GRID * NEAR) / _GRID, side="right").astype(np.uint8)
+"""Edges are multiples of 1 / _GRID, so up to |z| = NEAR this table spares the search for a bin."""
 
 SCORES = np.linspace(-3.75, 3.75, 61)
 RANKS = np.array([NormalDist().cdf(score) for score in SCORES])
@@ -35,9 +38,13 @@ RANKS = np.array([NormalDist().cdf(score) for score in SCORES])
 
 _FINE = 8192
 _NEAREST_MARK = np.searchsorted((RANKS[1:] + RANKS[:-1]) / 2, np.arange(_FINE + 1) / _FINE)
+"""For each rank, in steps of 1 / _FINE."""
 
 MEAN_PER_MEDIAN = 1.2
 """Of a normal reading's distance from the centre."""
+
+TOO_COARSE = 32
+"""Crowded bins are placed anew if their unit is so many times what the recent readings suggest."""
 
 MEMORY = 32_768
 """Counts are halved when there are so many."""
@@ -50,7 +57,7 @@ HISTOGRAM = np.dtype(
         ("length", np.int64),  # readings since the start
         ("total", np.int32),  # of the counts; 0 until the bins are placed
         ("fresh", np.int32),  # counted since the last `tabulate`
-        ("sum", np.float32),  # in units, without outliers
+        ("sum", np.float32),  # of z and z², without outliers
         ("squares", np.float32),
         ("counts", np.uint16, BINS),
         ("marks", np.uint8, BINS + 1),  # the rank of each edge, as an index into RANKS
@@ -80,26 +87,31 @@ def keep(histogram: Record, value: float) -> None:
 
 
 @leaf
-def count(histogram: Record, value: float, usual: bool) -> int:
-    """Count a reading, and return its bin. Only a `usual` one joins the moments."""
+def count(histogram: Record, value: float, outlying: bool) -> tuple[int, int]:
+    """Count a reading, and return the marks that its rank spans."""
     if histogram.unit == 0:
         histogram.unit = abs(value - histogram.origin)
     z = (value - histogram.origin) / histogram.unit if histogram.unit > 0 else 0.0
     if abs(z) < NEAR:
-        away = np.int64(_NEAR_BINS[np.uint64(32 * abs(z))])
+        away = np.int64(_NEAR_BINS[np.uint64(_GRID * abs(z))])
     else:
         away = np.int64(_NEAR_BINS[-1])
         while away < SIDE and abs(z) >= REACHES[away]:
             away += 1
         z = math.copysign(NEAR, z)
-    b = SIDE + (away if z > 0 else -away)
-    histogram.counts[np.uint64(b)] += 1
+    own = np.uint64(SIDE + (away if z > 0 else -away))  # Unsigned: no test for a negative index.
+    histogram.counts[own] += 1
     histogram.total += 1
     histogram.fresh += 1
-    if usual:
+    if not outlying:
         histogram.sum += np.float32(z)
         histogram.squares += np.float32(z * z)
-    return int(b)
+    return histogram.marks[own], histogram.marks[own + np.uint64(1)]
+
+
+@leaf
+def mean(histogram: Record) -> float:
+    return float(histogram.origin + histogram.unit * (histogram.sum / max(histogram.total, 1)))
 
 
 @kernel
@@ -107,7 +119,7 @@ def place(histogram: Record) -> None:
     """Centre the bins on the recent readings, and count those."""
     histogram.origin, histogram.unit = _centre_and_unit(histogram)
     for value in histogram.recent:
-        count(histogram, value, True)
+        count(histogram, value, False)
     tabulate(histogram)
 
 
@@ -115,7 +127,7 @@ def place(histogram: Record) -> None:
 def is_too_coarse(histogram: Record) -> bool:
     """Whether most readings share a bin although they differ, as after a wild first move."""
     crowded = fullest(histogram) > histogram.total // 2
-    return bool(crowded and 0 < _centre_and_unit(histogram)[1] < histogram.unit / 32)
+    return bool(crowded and 0 < _centre_and_unit(histogram)[1] < histogram.unit / TOO_COARSE)
 
 
 @kernel
@@ -163,14 +175,7 @@ def _centre_and_unit(histogram: Record) -> tuple[float, float]:
 def tabulate(histogram: Record) -> None:
     """Set the rank of each edge from the counts."""
     if histogram.total >= MEMORY:
-        histogram.sum, histogram.squares, histogram.total = (
-            histogram.sum / 2,
-            histogram.squares / 2,
-            0,
-        )
-        for b in range(BINS):
-            histogram.counts[b] //= 2
-            histogram.total += histogram.counts[b]
+        _halve(histogram)
     below, per_count = 0.5, _FINE / (histogram.total + 1)
     for b in range(BINS + 1):
         histogram.marks[b] = _NEAREST_MARK[min(int(below * per_count + 0.5), _FINE)]
@@ -178,18 +183,27 @@ def tabulate(histogram: Record) -> None:
     histogram.fresh = 0
 
 
+@leaf
+def _halve(histogram: Record) -> None:
+    histogram.sum /= 2
+    histogram.squares /= 2
+    histogram.total = 0
+    for b in range(BINS):
+        histogram.counts[b] //= 2
+        histogram.total += histogram.counts[b]
+
+
 @kernel
 def quantile(histogram: Record, beyond: float, side: int) -> float:
-    """The point, in units, with so many readings above it (side 1) or below it (side -1)."""
+    """The z with so many readings above it (side 1) or below it (side -1)."""
     outer = 0
     for away in range(SIDE, -SIDE, -1):
         inner = outer + histogram.counts[SIDE + side * away]
         if inner >= beyond:
             near, far = _edge(away), _edge(min(away + 1, SIDE))
-            # Tails fall off about exponentially within a bin.
-            share = math.log((inner + 0.5) / (beyond + 0.5)) / math.log(
-                (inner + 0.5) / (outer + 0.5)
-            )
+            # Tails fall off about exponentially within a bin. The halves keep the logs finite.
+            fall_to_point = math.log((inner + 0.5) / (beyond + 0.5))
+            share = fall_to_point / math.log((inner + 0.5) / (outer + 0.5))
             return side * (near + share * (far - near))
         outer = inner
     return side * _edge(1 - SIDE)

@@ -1,7 +1,14 @@
-"""The range that a stream has covered, in single readings and in its running mean.
+"""The range that a stream has covered, in single readings and in its running mean, the level.
 
-Real streams are restless: their level and spread wander, so a test against a steady law fires all
-day. What is worth telling about such a stream is that it has gone where it had not been.
+A restless stream would fail a test against a steady law all day. What is worth telling about it is
+that it has gone where it had not been. A record lies beyond the range by a margin, the greatest of
+
+    share (1 + habit) wariness width    with the share of readings, or that of levels times youth
+    TREND times the recent growth of the width
+    NOISE_MARGIN wariness youth mean error + step    for single readings only
+
+    wariness = (τ of repeats)^SPELLS / false_events^¼
+    youth    = 1 + (YOUNG / readings seen)²
 """
 
 import math
@@ -9,47 +16,67 @@ import math
 import numpy as np
 
 from densio.compiled import leaf
+from densio.online.monitor import dependence
+from densio.online.monitor.findings import LEVEL_RECORD, NOTHING, RECORD
 from densio.online.monitor.ranks import Record
+
+KEPT_FROM, TESTED_FROM = 48, 256
+"""Readings before the ranges are kept, and before anything is a record."""
 
 SMOOTHING = 0.06
 """The rate of the running mean."""
 
-READING_MARGIN, LEVEL_MARGIN = 0.05, 0.13
-"""A record must beat the range by this share of it, at the default sensitivity."""
+READING_SHARE, LEVEL_SHARE, LARGEST_SHARE = 0.05, 0.13, 10.0
+"""The margins of a mature stream at the default sensitivity, and their cap, in widths."""
 
 NOISE_MARGIN, NOISE_MEMORY = 1.8, 500
-"""A reading must also beat it by so many mean errors, which mere noise hardly does."""
+"""Mere noise hardly beats the range by so many mean errors. The mean is over so many readings."""
 
-YOUNG_NOISE, YOUNG_LEVEL = 700.0, 1000.0
-"""A young stream has yet to cover its range. After so many readings, those margins are double."""
+YOUNG = 1000.0
+"""A stream of about so many readings has yet to cover its range."""
+
+STICKY = 16.0
+"""With a τ of repeats above this, as in a switch, the other tests are nearly blind. So such a
+stream is tested for records too, once it is no longer young."""
 
 SPELLS = 0.55
-"""Margins grow by this power of the τ of repeats: dry spells dilute the noise, and try nothing."""
+"""Repeats, as in a dry spell, dilute the mean error and do not explore the range."""
 
-TREND = 1.5
-"""And by so many times what the range has grown lately, so that a trend sets no records."""
-
-ERROR_MARGIN = 1.4
-"""An error is a record at this many times the largest."""
-
-MEMORY = 50_000.0
-"""In readings, at the default sensitivity. The range shrinks slowly, so that old records lapse."""
+TREND, GROWTH_REVIEWS = 1.5, 3
+"""A steady trend sets no records, as the margin exceeds the growth over about so many reviews."""
 
 HABIT, HABIT_MEMORY = 0.3, 3000.0
-"""Each reported record widens the margins by this share, for about so many readings."""
+"""Each reported record adds so much to the habit, which lasts about so many readings."""
+
+SUDDEN = 4.0
+"""A record is sudden if it missed its forecast by so many mean errors, and otherwise a drift."""
+
+NOVEL_ERROR = 1.4
+"""An error is novel at this many times the largest."""
+
+MEMORY = 50_000.0
+"""Ranges shrink by a factor of e in so many readings at the default sensitivity, and the largest
+error in half as many, so that old records lapse."""
 
 WILDEST = 30.0
 """One reading stretches the range by at most so many times its width."""
 
-_RANGE = np.dtype([(name, np.float64) for name in ("lowest", "highest", "low", "high", "width")])
-"""What was seen, the limits beyond which lies a record, and the width a few reviews ago."""
+_RANGE = np.dtype(
+    [
+        ("lowest", np.float64),
+        ("highest", np.float64),
+        ("low", np.float64),  # the limits, beyond which lies a record
+        ("high", np.float64),
+        ("earlier_width", np.float64),  # a few reviews ago
+    ]
+)
 
 RECORDS = np.dtype(
     [
         ("readings", _RANGE),
         ("levels", _RANGE),
         ("level", np.float64),
-        ("noise", np.float64),  # the mean size of an error
+        ("mean_error", np.float64),  # these two are sizes, without sign
         ("largest_error", np.float64),
         ("habit", np.float64),
     ]
@@ -57,66 +84,86 @@ RECORDS = np.dtype(
 
 
 @leaf
-def start(records: Record, value: float, error: float) -> None:
-    records.level, records.noise = value, abs(error)
-    records.readings.lowest = records.readings.highest = value
-    records.levels.lowest = records.levels.highest = value
+def judge(watch: Record, value: float, error: float) -> int:
+    records = watch.records
+    if not _is_tested(watch):
+        return NOTHING
+    if _is_outside(records.readings, value):
+        return RECORD if abs(error) > SUDDEN * records.mean_error else LEVEL_RECORD
+    return LEVEL_RECORD if _is_outside(records.levels, records.level) else NOTHING
+
+
+@leaf
+def _is_tested(watch: Record) -> bool:
+    if watch.restless:
+        return bool(watch.seen > TESTED_FROM)
+    return bool(watch.seen > YOUNG and dependence.repeat_tau(watch) > STICKY)
+
+
+@leaf
+def is_novel(records: Record, value: float, error: float) -> bool:
+    """Whether a reading or its error is unlike all earlier ones."""
+    return _is_outside(records.readings, value) or abs(error) > NOVEL_ERROR * records.largest_error
+
+
+@leaf
+def _is_outside(covered: Record, value: float) -> bool:
+    return bool(value < covered.low or value > covered.high)
 
 
 @leaf
 def follow(records: Record, value: float, error: float, seen: int) -> None:
-    readings = records.readings
+    """Take a reading into the ranges. It is the last of so many `seen`."""
+    readings, levels, size = records.readings, records.levels, abs(error)
+    if seen <= KEPT_FROM:
+        readings.lowest = readings.highest = levels.lowest = levels.highest = records.level = value
+        return
     reach = WILDEST * (readings.highest - readings.lowest)
     if reach > 0:
         value = min(max(value, readings.lowest - reach), readings.highest + reach)
-        error = min(abs(error), reach)
+        size = min(size, reach)
     records.level += SMOOTHING * (value - records.level)
-    records.noise += (abs(error) - records.noise) * (1 / min(seen, NOISE_MEMORY))
-    records.largest_error = max(records.largest_error, abs(error))
+    records.mean_error += (size - records.mean_error) * (1 / min(seen - KEPT_FROM, NOISE_MEMORY))
+    records.largest_error = max(records.largest_error, size)
     _cover(readings, value)
-    _cover(records.levels, records.level)
+    _cover(levels, records.level)
 
 
 @leaf
-def _cover(span: Record, value: float) -> None:
-    span.lowest, span.highest = min(span.lowest, value), max(span.highest, value)
+def _cover(covered: Record, value: float) -> None:
+    covered.lowest, covered.highest = min(covered.lowest, value), max(covered.highest, value)
 
 
 @leaf
-def is_outside(limits: Record, value: float) -> bool:
-    return bool(value < limits.low or value > limits.high)
+def halve_excess(records: Record) -> None:
+    """Keep half of what an incident went past the limits, or it would hide the next of its size."""
+    for covered in records.readings, records.levels:
+        covered.lowest += max(covered.low - covered.lowest, 0.0) / 2
+        covered.highest -= max(covered.highest - covered.high, 0.0) / 2
 
 
 @leaf
-def is_new(records: Record, value: float, error: float) -> bool:
-    """Whether a reading or its error is unlike any that were followed so far."""
-    return is_outside(records.readings, value) or abs(error) > ERROR_MARGIN * records.largest_error
-
-
-@leaf
-def review(watch: Record, stay: float, readings: int, discount: bool) -> None:
-    """Set the limits after so many more readings. With `discount`, a record counts by half."""
+def set_limits(watch: Record, readings: int) -> None:
+    """Set the limits after so many more readings, and forget a little."""
     records, root = watch.records, math.sqrt(watch.false_events)
+    forgotten = readings * root / MEMORY
     records.habit *= 1 - readings / HABIT_MEMORY
-    wariness, shrinkage = stay**SPELLS / math.sqrt(root), readings * root / MEMORY / 2
+    records.largest_error *= 1 - 2 * forgotten
+
+    wariness = dependence.repeat_tau(watch) ** SPELLS / math.sqrt(root)
+    youth = 1 + (YOUNG / watch.seen) ** 2
     strictness = (1 + records.habit) * wariness
-    records.largest_error *= 1 - 4 * shrinkage
-    noise = NOISE_MARGIN * records.noise * wariness * (1 + (YOUNG_NOISE / watch.seen) ** 2)
-    level_margin = LEVEL_MARGIN * strictness * (1 + (YOUNG_LEVEL / watch.seen) ** 2)
-    _set_limits(
-        records.readings, READING_MARGIN * strictness, noise + watch.step, shrinkage, discount
-    )
-    _set_limits(records.levels, level_margin, 0.0, shrinkage, discount)
+    noise = NOISE_MARGIN * records.mean_error * wariness * youth + watch.step
+    _set_margin(records.readings, READING_SHARE * strictness, noise, forgotten)
+    _set_margin(records.levels, LEVEL_SHARE * strictness * youth, 0.0, forgotten)
 
 
 @leaf
-def _set_limits(span: Record, share: float, least: float, shrinkage: float, discount: bool) -> None:
-    if discount:  # So that one incident does not hide the next of its size.
-        span.lowest += max(span.low - span.lowest, 0.0) / 2
-        span.highest -= max(span.highest - span.high, 0.0) / 2
-    width = span.highest - span.lowest
-    margin = max(min(share, 10.0) * width, least, TREND * (width - span.width))
-    span.width += (width - span.width) / 3
-    span.low, span.high = span.lowest - margin, span.highest + margin
-    span.lowest += shrinkage * width
-    span.highest -= shrinkage * width
+def _set_margin(covered: Record, share: float, least: float, forgotten: float) -> None:
+    width = covered.highest - covered.lowest
+    growth = width - covered.earlier_width
+    margin = max(min(share, LARGEST_SHARE) * width, least, TREND * growth)
+    covered.low, covered.high = covered.lowest - margin, covered.highest + margin
+    covered.earlier_width += growth / GROWTH_REVIEWS
+    covered.lowest += forgotten / 2 * width
+    covered.highest -= forgotten / 2 * width

@@ -1,10 +1,10 @@
-"""One watched series, the readings or their forecast errors: its ranks, fences and evidence."""
+"""One watched series, the readings or their forecast errors: its baseline, fences and evidence."""
 
 import numpy as np
 
 from densio.compiled import kernel, leaf
 from densio.online.monitor import dependence, evidence, fences, ranks
-from densio.online.monitor.evidence import DOWN, HANDICAPS, KINDS
+from densio.online.monitor.evidence import DOWN, HANDICAPS, KINDS, UP
 from densio.online.monitor.ranks import RECENT, Record
 
 UNBOUNDED = 1e306
@@ -25,8 +25,11 @@ STALEST, LONGEST_WAIT = 1 / 16, 512
 HIGH = 6.0
 """In units of τ. A sum above this is high: on a steady stream, one seldom is."""
 
+SPENT = 1 / 4
+"""A peak has come to nothing when its sum falls to this share of it."""
+
 CAUTION = 30.0
-"""Ranks are themselves unsure while the histogram holds fewer than so many times τ readings."""
+"""Ranks are themselves unsure while the baseline holds fewer than so many times τ readings."""
 
 SERIES = np.dtype(
     [
@@ -35,11 +38,10 @@ SERIES = np.dtype(
         ("histogram", ranks.HISTOGRAM),
         ("evidence", evidence.EVIDENCE),
         ("dependence", dependence.DEPENDENCE),
-        ("span", np.float32),  # τ, from neighbouring readings
-        ("swing", np.float32),  # τ, from running means, as it was before any sum rose high
-        # A sum is a shift at discount · (handicap + rarity), and at `least` if that is more.
-        ("discount", np.float32),
-        ("level_discount", np.float32),  # for UP and DOWN
+        ("short_tau", np.float32),  # from neighbouring readings; the unit of sums and peaks
+        ("long_tau", np.float32),  # from running means, as it was before any sum rose high
+        ("inflation", np.float32),  # review.py explains this and the next three
+        ("level_inflation", np.float32),  # in its place for UP and DOWN
         ("rarity", np.float32),
         ("least", np.float32),
     ],
@@ -56,26 +58,6 @@ def restart(series: Record) -> None:
 
 
 @leaf
-def learn(series: Record, value: float, time: float, usual: bool, weighed: bool) -> float:
-    """Count a reading. If it is `weighed` as evidence too, return the highest sum, or else 0."""
-    histogram = series.histogram
-    ranks.keep(histogram, value)
-    if histogram.length <= RECENT:
-        if histogram.length == RECENT:
-            ranks.place(histogram)
-        return 0.0
-    b = np.uint64(ranks.count(histogram, value, usual))
-    if not weighed:
-        return 0.0
-    low, high = histogram.marks[b], histogram.marks[b + np.uint64(1)]
-    dependence.add(series.dependence, low, high)
-    if not usual:  # Or a few spikes would be a shift.
-        evidence.skip(series.evidence)
-        return 0.0
-    return evidence.add(series.evidence, low, high, time)
-
-
-@leaf
 def remoteness(series: Record, value: float) -> float:
     """0 midway between the fences, and 1 on them."""
     half = (series.high - series.low) / 2
@@ -84,53 +66,96 @@ def remoteness(series: Record, value: float) -> float:
 
 
 @leaf
-def is_noteworthy(series: Record, highest: float) -> bool:
-    """Whether the highest sum may be high, or a shift."""
-    return bool(highest > min(HIGH, series.rarity - 0.5) * series.span)
+def learn(series: Record, value: float, time: float, outlying: bool, weighed: bool) -> float:
+    """Count a reading. If it is `weighed` as evidence too, return the highest sum, or else 0."""
+    histogram = series.histogram
+    ranks.keep(histogram, value)
+    if histogram.length <= RECENT:
+        if histogram.length == RECENT:
+            ranks.place(histogram)
+        return 0.0
+    low, high = ranks.count(histogram, value, outlying)
+    if not weighed:
+        return 0.0
+    dependence.add(series.dependence, low, high)
+    if outlying:  # As evidence, a few spikes would add up to a shift.
+        evidence.skip(series.evidence)
+        return 0.0
+    return evidence.add(series.evidence, low, high, time)
 
 
-@kernel
+@leaf
+def is_worth_weighing(series: Record, highest_sum: float) -> bool:
+    """Whether a sum may be high, or a shift. No handicap is below -½."""
+    return bool(highest_sum > min(HIGH, series.rarity - 0.5) * series.short_tau)
+
+
+@leaf
 def strongest(series: Record) -> tuple[float, int]:
-    """Note the peaks. Return the greatest share of a shift that a sum has, and its kind."""
-    sums, peaks, best, chosen = series.evidence.sums, series.evidence.peaks, 0.0, 0
+    """The greatest share of its limit that any sum has reached, and that sum's kind."""
+    greatest, chosen = 0.0, 0
     for kind in range(KINDS):
-        peaks[kind] = max(peaks[kind], sums[kind])
-        discount = series.level_discount if kind <= DOWN else series.discount
-        share = sums[kind] / max(discount * (HANDICAPS[kind] + series.rarity), series.least)
-        if share > best:
-            best, chosen = share, kind
-    return best, chosen
+        inflation = series.level_inflation if kind in (UP, DOWN) else series.inflation
+        limit = max(inflation * (series.rarity + HANDICAPS[kind]), series.least)
+        share = series.evidence.sums[kind] / limit
+        if share > greatest:
+            greatest, chosen = share, kind
+    return greatest, chosen
 
 
 @kernel
-def spent_peaks(series: Record) -> tuple[float, float, bool]:
-    """Of the peaks that came to nothing: their total excess over HIGH, and the tallest, in τ.
-
-    Also whether any sum is still high.
-    """
-    found, excess, tallest, high = series.evidence, 0.0, 0.0, False
+def highest(series: Record) -> float:
+    """The highest sum, in units of τ."""
+    most = 0.0
     for kind in range(KINDS):
-        if found.peaks[kind] == 0:
-            continue
-        height = found.peaks[kind] / series.span / (1 + _doubt(series, series.span) / 2)
-        high |= found.sums[kind] > HIGH * series.span
-        if found.sums[kind] < found.peaks[kind] / 4:
+        most = max(most, series.evidence.sums[kind])
+    return float(most / series.short_tau)
+
+
+@kernel
+def is_high(series: Record) -> bool:
+    """Whether a sum that has been weighed is high."""
+    sums, peaks, high = series.evidence.sums, series.evidence.peaks, False
+    for kind in range(KINDS):
+        high |= peaks[kind] != 0 and sums[kind] > HIGH * series.short_tau
+    return high
+
+
+@kernel
+def take_spent_peaks(series: Record) -> tuple[float, float]:
+    """Clear the peaks that came to nothing. Return their excess over HIGH, and the tallest."""
+    sums, peaks, excess, tallest = series.evidence.sums, series.evidence.peaks, 0.0, 0.0
+    for kind in range(KINDS):
+        if sums[kind] < SPENT * peaks[kind]:
+            height = peaks[kind] / series.short_tau / (1 + doubt(series, series.short_tau) / 2)
             excess, tallest = excess + max(height - HIGH, 0.0), max(tallest, height)
-            found.peaks[kind] = 0
-    return excess, tallest, high
+            peaks[kind] = 0
+    return excess, tallest
+
+
+@leaf
+def tau(series: Record) -> float:
+    return float(max(series.short_tau, series.long_tau))
+
+
+@leaf
+def doubt(series: Record, tau: float) -> float:
+    """By about what share the error of the baseline itself overstates the evidence."""
+    return float(CAUTION * (tau - 0.5) / (series.histogram.total + 1))
 
 
 @kernel
-def tallest(series: Record) -> float:
-    """The highest sum, in τ."""
-    highest = 0.0
-    for kind in range(KINDS):
-        highest = max(highest, series.evidence.sums[kind])
-    return float(highest / series.span)
+def renew_taus(series: Record, readings: int) -> None:
+    """Measure the dependence anew, after so many more readings."""
+    sums = series.dependence
+    dependence.fade(sums, readings)
+    series.short_tau = dependence.short_tau(sums)
+    if not is_high(series):  # A change looks like dependence, and would raise its own limit.
+        series.long_tau = max(dependence.level_tau(sums), dependence.size_tau(sums))
 
 
 @kernel
-def renew(series: Record, rate: float, step: float, forced: bool) -> None:
+def renew_baseline(series: Record, rate: float, step: float, forced: bool) -> None:
     """Bring the ranks and fences up to date if they are stale. `rate` is false events a reading.
 
     Readings are rounded to `step`, which may hide that much of any quantile.
@@ -148,22 +173,3 @@ def renew(series: Record, rate: float, step: float, forced: bool) -> None:
         low, high = fences.fit(histogram, OUTLIER_SHARE * rate)
         series.low = max(histogram.origin + histogram.unit * low - step, -UNBOUNDED)
         series.high = min(histogram.origin + histogram.unit * high + step, UNBOUNDED)
-
-
-@leaf
-def _doubt(series: Record, span: float) -> float:
-    return float(CAUTION * (span - 0.5) / (series.histogram.total + 1))
-
-
-@leaf
-def set_limits(
-    series: Record, rarity: float, youth: float, bias: float, span: float, stay: float, least: float
-) -> None:
-    """Set how high a sum must be for a shift, given that at least `span` readings are worth one.
-
-    `stay` is the τ of repeats. A young series has seen few of their spells.
-    """
-    span = max(span, series.span, series.swing)
-    series.discount = span * youth * (1 + _doubt(series, max(span, stay)))
-    series.level_discount = bias * series.discount
-    series.rarity, series.least = rarity, least * series.span
