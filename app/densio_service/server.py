@@ -11,10 +11,10 @@ import uvicorn
 from uvicorn.loops.auto import auto_loop_factory
 
 from densio_service.api.app import create_app
-from densio_service.api.connection import Connection
-from densio_service.api.patience import drop_stalled
+from densio_service.api.connections.http import Connection
+from densio_service.api.connections.patience import drop_stalled
+from densio_service.api.connections.wire import Wire
 from densio_service.api.service import Service, opened
-from densio_service.api.wire import Wire
 from densio_service.compiling import notice_of_compiling
 from densio_service.settings import Settings
 from densio_service.streams.rehearsal import rehearse

@@ -9,10 +9,11 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
 from densio_service import dashboard
-from densio_service.api import events, influx, jobs, openapi, results, sockets, status, streams
+from densio_service.api import events, influx, jobs, openapi, results, status, streams
 from densio_service.api.gate import STATIC_DOCS, Gate
 from densio_service.api.replies import problem_response
 from densio_service.api.service import Service
+from densio_service.api.sockets import routes as sockets
 from densio_service.errors import Problem, internal_error, invalid
 
 

@@ -51,7 +51,7 @@ def _sentence(event: Event) -> str:
             return f"{event.value!r} was not expected."
         value, low, high = _told_apart(event.value, *event.expected)
         return f"{value} where {low if low == high else f'{low} to {high}'} was expected."
-    onset = f"about {event.index - (event.since or 0) + 1:,} readings ago"
+    onset = f"about {event.index - (event.since or 0) + 1:,} readings earlier"
     if event.change == "shape" or event.before is None or event.after is None:
         return f"The {event.change} of the law changed, {onset}."
     before, after = _told_apart(event.before, event.after)

@@ -8,12 +8,18 @@ from fastapi import APIRouter, WebSocket
 from pydantic import TypeAdapter
 
 from densio_service.api.access import Role
-from densio_service.api.answers import MessageId
 from densio_service.api.parameters import StreamName, read_options
-from densio_service.api.pushes import Interest, Subscribe, subscribe, watch_job, watch_stream
 from densio_service.api.receipts import Reply
 from densio_service.api.service import Service, TheService
-from densio_service.api.session import Envelope, Frame, Session
+from densio_service.api.sockets.answers import MessageId
+from densio_service.api.sockets.pushes import (
+    Interest,
+    Subscribe,
+    subscribe,
+    watch_job,
+    watch_stream,
+)
+from densio_service.api.sockets.session import Envelope, Frame, Session
 from densio_service.api.writes import (
     BatchOptions,
     PendingReply,

@@ -13,10 +13,10 @@ from fastapi import WebSocket, WebSocketDisconnect
 from pydantic import TypeAdapter
 
 from densio_service.api.access import Role
-from densio_service.api.answers import Answers, MessageId, error
+from densio_service.api.connections.wire import Wire
 from densio_service.api.receipts import Reply
 from densio_service.api.service import Service
-from densio_service.api.wire import Wire
+from densio_service.api.sockets.answers import Answers, MessageId, error
 from densio_service.api.writes import PendingReply
 from densio_service.errors import Problem, internal_error
 from densio_service.formats.json import parse

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from densio_service import limits
+from densio_service.api.connections.wire import Wire
 from densio_service.api.receipts import Reply, reply_to, unless_futile
-from densio_service.api.wire import Wire
 from densio_service.api.writes import PendingReply
 from densio_service.errors import Problem, internal_error
 from densio_service.streams.outcomes import Result

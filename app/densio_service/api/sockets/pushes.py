@@ -8,11 +8,11 @@ import msgspec
 from pydantic import Field
 
 from densio_service import limits
-from densio_service.api.answers import MessageId
 from densio_service.api.jobs import report
 from densio_service.api.receipts import Reply
 from densio_service.api.service import Service
-from densio_service.api.session import Render, Session
+from densio_service.api.sockets.answers import MessageId
+from densio_service.api.sockets.session import Render, Session
 from densio_service.errors import Problem
 from densio_service.hub import EVENTS
 from densio_service.jobs.scheduler import topic

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from densio_service import limits
-from densio_service.api.transport import GatheringTransport
+from densio_service.api.connections.transport import GatheringTransport
 from densio_service.settings import Settings
 from densio_service.turns import in_turns
 

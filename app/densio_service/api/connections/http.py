@@ -8,10 +8,10 @@ from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from densio_service import limits
-from densio_service.api.patience import Waits
+from densio_service.api.connections.patience import Waits
+from densio_service.api.connections.transport import GatheringTransport
 from densio_service.api.replies import problem_response
 from densio_service.api.service import Service
-from densio_service.api.transport import GatheringTransport
 from densio_service.errors import Problem
 
 

@@ -16,10 +16,10 @@ from websockets.typing import BytesLike
 
 from densio_service import limits
 from densio_service.api.budget import Claim
-from densio_service.api.frames import bytes_sent, framed, lone_text
-from densio_service.api.patience import Waits
+from densio_service.api.connections.frames import bytes_sent, framed, lone_text
+from densio_service.api.connections.patience import Waits
+from densio_service.api.connections.transport import GatheringTransport
 from densio_service.api.service import Service
-from densio_service.api.transport import GatheringTransport
 from densio_service.errors import Problem
 
 FRAGMENT_BYTES = 64

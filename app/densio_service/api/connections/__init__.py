@@ -1,0 +1,1 @@
+"""Below ASGI: uvicorn's connections, with limits on slow and large clients, and shorter ways."""

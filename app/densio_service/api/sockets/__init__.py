@@ -1,0 +1,1 @@
+"""WebSockets: `routes` reads the messages of a `session`, which sends `answers` and `pushes`."""
