@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from densio_service.errors import StartupError
 
-FORMAT = 2
+FORMAT = 3
 """The version of all that is stored. It rises too when the same log would fold to another state."""
 
 Applied = TypeVar("Applied")

@@ -33,6 +33,7 @@ MIGRATIONS = [
     ALTER TABLE trimmed ADD checksum INTEGER;
     ALTER TABLE trimmed ADD common BLOB;
     """,
+    "-- Only the entries differ: they may hold small integers.\n",
 ]
 """From each format to the next. It is kept as user_version, which is 0 in an empty file."""
 
