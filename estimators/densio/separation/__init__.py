@@ -1,6 +1,16 @@
 """Blind source separation: find the outputs of least mutual information.
 
-`pipeline` tells the whole story; each other module is one of its steps.
+A table has a row for each sample and a column for each channel. An output is a weighted sum of the
+channels, and its score is ψ = −p′/p for its density p. `pipeline` runs these steps:
+
+    recording, fills       leave out gaps and frozen rows
+    nonlinear, straighten  if asked, learn `warps` that undo each sensor's distortion
+    linear                 separate linear mixtures, in two stages:
+      start                `whitening`, a rough `search`, and leaving out `spikes`
+      newton or steepest   the precise solution
+    arrangement, notes     order the sources, and explain the `result`
+
+The solvers learn their `scores` with a `network` on `cells`. docs/separation.md has the method.
 """
 
 from densio.separation.pipeline import separate

@@ -5,10 +5,11 @@ An output's power is the sum of its shares of the channels' variances, so units 
 
 import numpy as np
 
-from densio.arrays import Floats, Ints
+from densio.arrays import Floats
 from densio.separation.linear import Unmixed
 
-FAINT = 0.02  # Gaussian outputs with less than this share of any other's power are sensor noise.
+FAINT = 0.02
+"""A Gaussian output with less than this share of the weakest source's power is sensor noise."""
 
 
 def count_sources(found: Unmixed) -> int:
@@ -27,16 +28,25 @@ def count_sources(found: Unmixed) -> int:
     return len(found.gaussian)
 
 
-def arrange(found: Unmixed, sources: int) -> tuple[Ints, Floats]:
-    """The outputs to keep, strongest first, and the sign that each gets.
+def arrange(found: Unmixed, sources: int) -> Unmixed:
+    """Keep this many outputs, put the strongest first, and choose their signs.
 
     Gaussian outputs are the first to go. An output rises with the channel that it fills most.
     """
     loadings = standard_loadings(found.mixing)
-    kept = (-np.vecdot(loadings.T, loadings.T)).argsort(kind="stable")
+    powers = np.vecdot(loadings.T, loadings.T)
+    kept = (-powers).argsort(kind="stable")
     if sources < len(kept):
-        kept = kept[np.sort(found.gaussian[kept].argsort(kind="stable")[:sources])]
-    return kept, np.sign(loadings[np.abs(loadings).argmax(axis=0)[kept], kept])
+        gaussian_last = found.gaussian[kept].argsort(kind="stable")
+        kept = kept[np.sort(gaussian_last[:sources])]
+    main_channels = np.abs(loadings).argmax(axis=0)
+    signs = np.sign(loadings[main_channels[kept], kept])
+    return found._replace(
+        unmixing=found.unmixing.take(kept, axis=0) * signs[:, None],
+        mixing=found.mixing.take(kept, axis=1) * signs,
+        gaussian=found.gaussian[kept],
+        dependence=found.dependence.among(kept),
+    )
 
 
 def standard_loadings(mixing: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """Reduce a signal to a few dozen cells, so that learning its score costs the same at any length.
 
-Samples are counted in fine bins that are even in u = y / (WARP + |y|), which covers the whole line.
+Samples are counted in fine bins that are even in u = y / (MIDDLE + |y|), and so cover the line.
 Runs of bins are then joined into cells, which are narrow where samples crowd and at both ends.
 """
 
@@ -14,30 +14,41 @@ from densio.arrays import Floats, Ints
 from densio.compiled import kernel, vectorised
 from densio.separation.signals import Signals
 
-WARP = 2.0  # In standard deviations. Half of the bins lie within this distance of the mean.
-SPANS = 32  # No cell spans more than one in so many of the bins.
+MIDDLE = 2.0
+"""Half of the bins lie within this many standard deviations of the mean."""
+
+SPANS = 32
+"""No cell spans more than 1 / SPANS of the bins."""
 
 Bins = NDArray[np.uint16]
 
 
 class Grid(NamedTuple):
-    edges: Floats  # of the fine bins
+    """The fine bins, and where to cut them into cells."""
+
+    edges: Floats
     centres: Floats
-    ranks: Ints  # a cell ends when the count of samples passes one of these
+    ranks: Ints
+    """A cell ends when the running count of samples reaches one of these."""
 
 
 class Cells(NamedTuple):
-    nodes: Floats  # the edges of the cells
-    first_bins: Ints  # the same, as indices of the grid's edges
-    masses: Floats  # the share of the samples in each cell
-    node_masses: Floats  # the same, split between a cell's two nodes so as to keep its mean
+    nodes: Floats
+    """The edges of the cells."""
+    first_bins: Ints
+    """The same, as indices of the grid's edges."""
+    masses: Floats
+    """The share of the samples in each cell."""
+    node_masses: Floats
+    """Those shares, split between each cell's two nodes so as to keep its mean."""
     samples: int
 
 
 @functools.lru_cache(maxsize=16)
 def make_grid(samples: int, bins: int, cells: int) -> Grid:
+    """Cells end at the ranks n sin²(πk / 2 cells), and also 1, 3, 9, … samples from each end."""
     u = np.linspace(-1, 1, 2 * bins + 1) * (1 - 0.25 / bins)  # Short of ±1, which is infinity.
-    points = WARP * u / (1 - np.abs(u))
+    points = MIDDLE * u / (1 - np.abs(u))
     inner = np.ceil(samples * np.sin(np.linspace(0, np.pi / 2, cells + 1)[1:]) ** 2)
     outer = 3 ** np.arange(np.log(inner[0]) // np.log(3))
     ranks = np.unique(np.concatenate((inner, outer, samples - outer, [samples + 1])))
@@ -46,16 +57,18 @@ def make_grid(samples: int, bins: int, cells: int) -> Grid:
 
 @vectorised
 def assign_bins(signal: Signals, bins: int, assigned: Bins) -> None:
+    """Fill `assigned` with each sample's bin."""
     half, stretch = np.float32(bins / 2), np.float32(bins / 2 / (1 - 0.25 / bins))
     last = np.float32(bins - 1)
     for t in range(len(signal)):
-        position = half + stretch * signal[t] / (np.float32(WARP) + abs(signal[t]))
-        position = position if position > 0 else np.float32(0)  # NaN too stays in bounds.
+        position = half + stretch * signal[t] / (np.float32(MIDDLE) + abs(signal[t]))
+        position = position if position > 0 else np.float32(0)  # Unlike max, this catches NaN.
         assigned[t] = np.int32(position if position < last else last)
 
 
 @kernel
 def make_cells(assigned: Bins, grid: Grid) -> Cells:
+    """Count the samples by bin, and join the bins from the first sample to the last."""
     samples = len(assigned)
     counts = np.zeros(len(grid.centres), np.int32)
     for t in range(samples):

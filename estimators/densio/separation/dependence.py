@@ -9,18 +9,22 @@ from densio.arrays import Floats, Ints
 from densio.compiled import kernel, vectorised
 from densio.separation.signals import Signals
 
-# They part a signal into classes, in units of its mean size. None is near 0 or ±1, where sparse and
-# binary sources have their point masses.
 CUTS = (-1.3, -0.6, 0.15, 0.75, 1.45)
+"""The values that part a signal into classes, in units of its mean absolute value. None is near 0
+or ±1, where sparse and binary sources have their point masses."""
+
 CLASSES = len(CUTS) + 1
 FREEDOM = len(CUTS) ** 2
-STUCK = 6.0  # A pair that is this many deviations above chance is clearly not separated.
+
+STUCK = 6.0
+"""A pair whose dependence is this many deviations above chance is clearly not separated."""
 
 
 class Dependence(NamedTuple):
-    """Once for each pair, the G statistic of its table of classes: 2n × mutual information.
+    """The G statistic of each pair's table of classes, which is 2n × their mutual information.
 
-    For independent outputs it is χ² with FREEDOM degrees of freedom.
+    For independent outputs it is χ² with FREEDOM degrees of freedom. The matrix holds each pair
+    once, and zeros elsewhere.
     """
 
     statistic: Floats
@@ -30,7 +34,7 @@ class Dependence(NamedTuple):
         return Dependence(self.statistic.take(outputs, 0).take(outputs, 1), self.samples)
 
     def pairs(self, deviations: float) -> Ints:
-        """The pairs that are this far above chance, worst first, and at most two per output."""
+        """The pairs that are this far above chance, worst first: at most 2 × the outputs."""
         pairs = np.array((self.statistic > FREEDOM + deviations * (2 * FREEDOM) ** 0.5).nonzero())
         if pairs.size == 0:
             return np.empty((0, 2), np.int64)
@@ -66,6 +70,7 @@ def _classify(outputs: Signals) -> NDArray[np.uint8]:
 
 @kernel
 def _g_statistics(classes: NDArray[np.uint8]) -> Floats:
+    """G = 2 Σ observed · log(observed / expected), below the diagonal."""
     count, samples = classes.shape
     totals, statistic = np.zeros((count, CLASSES), np.int32), np.zeros((count, count))
     for i in range(count):

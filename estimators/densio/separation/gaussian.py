@@ -6,14 +6,20 @@ from densio.arrays import Bools, Floats
 from densio.separation.signals import Signals, combine
 from densio.separation.solution import Solution
 
-# A solver turns Gaussian outputs to look as little so as they can, and the more there are, the
-# further it gets. Their evidence stays below the first figure plus the second for each other one.
 CHANCE_EVIDENCE, EVIDENCE_PER_GAUSSIAN = 30.0, 6.0
-NEAR_GAUSSIAN = 4.0  # No output with more Fisher information than this is taken for Gaussian.
+"""A Gaussian output's evidence stays below the first figure, plus the second for each other
+Gaussian output. That is because a solver turns them to look as unlike Gaussians as they can, and
+the more there are, the further it gets."""
+
+NEAR_GAUSSIAN = 4.0
+"""No output with more Fisher information than this is taken for Gaussian."""
+
 MEMORY_ROWS = 20_000
+"""The correlation of neighbouring samples is measured on this many of them."""
 
 
 def look_gaussian(solution: Solution, signals: Signals) -> Bools:
+    """Which outputs of the solution show no more evidence of a shape than noise would."""
     near = solution.scores.fisher < NEAR_GAUSSIAN
     if not near.any():
         return near

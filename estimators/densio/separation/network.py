@@ -1,4 +1,4 @@
-"""Learn a score ψ = −p′/p (eq. 15) as a network with one hidden layer.
+"""Learn a score ψ = −p′/p (the MLP paper's eq. 15) as a network with one hidden layer.
 
     ψ(y) = θ₀ + θ₁ y + Σₖ θₖ σ((y − cₖ) / sₖ)
 
@@ -6,6 +6,7 @@ is the score of the density exp(−∫ψ). The hidden units are not trained: the
 levels that halve in width. So the output weights follow from score matching: for any φ,
 E[φ ψ] = E[φ′], and if the units are made orthonormal, each weight is just the mean of φ′.
 Weights are shrunk as far as they may be noise, and a level is refined only where it found detail.
+A weight's t² is its square over its sampling variance, so it is about 1 for pure noise.
 
 For y of mean 0 and variance 1, the orthonormal units 1 and y get the weights 0 and 1 whatever the
 law, so only the rest is fitted. Functions of y are held as their values at the nodes between
@@ -18,14 +19,27 @@ from densio.arrays import Floats
 from densio.compiled import kernel, vectorised
 from densio.separation.cells import Cells
 
-WIDTH = 0.55  # Of a unit, relative to the distance from its neighbours.
-FIRST_NOISE, FINER_NOISE = 0.7, 1.4  # How many times its expected noise a level is shrunk by.
-LEAST_SHARE = 0.2  # The first level keeps this much, so that a weak source is still followed.
-STANDS_OUT = 9.0  # A weight whose t² is above this is kept even if its level is not.
-PROMISING = 2.5  # A unit whose t² is above this gets finer neighbours.
-FULL_LEVELS = 2  # So many levels are tried everywhere.
-BLUR_RIDGE = 0.05  # Keeps differences of broad units from making detail finer than the blur.
-RIDGE = 1e-9  # Silences a unit that the earlier ones already span.
+WIDTH = 0.55
+"""A unit's width, as a share of the distance to its neighbours."""
+
+FIRST_NOISE, FINER_NOISE = 0.7, 1.4
+"""A level's weights are multiplied by 1 − noise / (their mean t²), with these values of the noise
+for the first level and the finer ones."""
+
+LEAST_SHARE = 0.2
+"""The first level keeps at least this share of its weights, so that a weak source is followed."""
+
+STANDS_OUT = 9.0
+"""A weight whose t² is above this is kept even if the rest of its level is noise."""
+
+FULL_LEVELS, PROMISING = 2, 2.5
+"""After the FULL_LEVELS, a unit is added only beside one whose t² is above PROMISING."""
+
+BLUR_RIDGE = 0.05
+"""A penalty that keeps differences of broad units from making detail finer than the blur."""
+
+RIDGE = 1e-9
+"""Added to divisors. It also silences a unit that the earlier ones already span."""
 
 
 @kernel
@@ -33,14 +47,17 @@ def fit_score(cells: Cells, levels: int, blur: float) -> tuple[Floats, float, fl
     """ψ(y) − y at the nodes, the Fisher information E[ψ′], and the Σt² of the full levels.
 
     The first level has 3 units, and later ones 4, 8, … in between. None is finer than `blur`.
+    Units sit at numbered places among the quantiles, and are `gap` places from their neighbours.
     """
     places = 2 << levels
     quantiles = _quantiles(cells, places)
     units, score = np.empty((places + 1, len(cells.nodes))), np.zeros(len(cells.nodes))
     weights, t_squared = np.empty(places + 1), np.empty(places + 1)
+    # Units 0 and 1 are the functions 1 and y.
     for node in range(len(score)):
         units[0, node], units[1, node] = 1.0, cells.nodes[node]
     _orthonormalise(units, 1, RIDGE, cells)
+
     fisher, evidence, count = 1.0, 0.0, 2
     promising = np.zeros(places + 1, np.bool_)
     for level in range(levels):
@@ -54,6 +71,7 @@ def fit_score(cells: Cells, levels: int, blur: float) -> tuple[Floats, float, fl
                 for near in range(max(place - gap, 0), min(place + gap, places)):
                     promising[near] = t_squared[count] > PROMISING
                 count += 1
+        # Shrink this level's weights, and add its units to the score.
         total = t_squared[first:count].sum()
         evidence += total if level < FULL_LEVELS else 0.0
         for k in range(first, count):
@@ -65,7 +83,10 @@ def fit_score(cells: Cells, levels: int, blur: float) -> tuple[Floats, float, fl
 
 @kernel
 def _quantiles(cells: Cells, places: int) -> Floats:
-    """At the levels sin²(πk / 2 places), which crowd at both ends, where a bounded law stops."""
+    """The quantiles at the levels sin²(πk / 2 places).
+
+    These crowd at both ends, where the score of a bounded law is steep.
+    """
     quantiles, cell, below = np.empty(places + 1), 0, 0.0
     for k in range(places + 1):
         level = np.sin(np.pi / 2 * k / places) ** 2

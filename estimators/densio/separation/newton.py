@@ -3,8 +3,9 @@
 At a minimum, Gᵢⱼ = E[ψᵢ(yᵢ) yⱼ] is 0 for all i ≠ j. A step W ← (I − E) W lowers it by about
 Hᵢⱼ Eᵢⱼ + Eⱼᵢ, where Hᵢⱼ = E[ψᵢ′ yⱼ²]. So each pair of outputs has a 2 × 2 system of its own.
 
-A score is never learned in finer detail than its output's last step. Otherwise it would fit the
-very leak that is to be removed, as when two mixed binary sources make four sharp peaks.
+An output's blur is the finest detail that its score may have, and it follows the size of the last
+step. A sharper score would fit the very leak that is to be removed, as when two mixed binary
+sources make four sharp peaks.
 """
 
 from typing import NamedTuple
@@ -12,44 +13,71 @@ from typing import NamedTuple
 import numpy as np
 
 from densio.arrays import Floats
-from densio.batch.options import Progress
 from densio.compiled import kernel, vectorised
+from densio.progress import Progress, open_ended, unreported
 from densio.separation.scores import NOT_WANTED, Scores, fine_scores
 from densio.separation.signals import Signals, combine, mean_products, thin
 from densio.separation.solution import Solution, decorrelate, unit_variance
 
 MAX_STEPS = 80
-TOLERANCE = 0.3  # Stop when the steps are this small against their sampling error.
-ROUGH_TOLERANCE = 0.7  # The same for a subsample, whose answer is only a start.
-LEAST_ERROR = 1e-3  # A smaller sampling variance than this ÷ n is not chased.
-THINNING = 5  # A long recording is first solved on one sample in so many,
-UNSEEN = 0.02  # unless some output has only this share of its variance there.
 
-FIRST_BLUR, LEAST_BLUR = 0.1, 5e-4  # In standard deviations.
-SHARPENING = 5.0  # The blur falls by no more than this factor a step,
-SHARP = 0.1  # and no longer holds a score back once blur² × E[ψ′] is below this.
+TOLERANCE, ROUGH_TOLERANCE = 0.3, 0.7
+"""The solver stops when its steps are this small against their sampling error. The rough figure is
+for an answer that is only a start."""
 
-CAP, LEAST_CAP = 2.0, 0.1  # yⱼ is capped at this multiple of its extent, but no lower than that.
-SPARSE = 0.15  # An output is sparse if E[|y|]² ÷ E[y²] is below this; a Gaussian has 0.64.
-SLACK = 2.0  # A measured Hᵢⱼ counts only as far as it is beyond this factor from the expected.
+LEAST_ERROR = 1e-3
+"""Added to n × a step's sampling variance, which is nearly 0 for sources with sharp edges."""
 
-LEAST_DETERMINANT = 0.02  # That of two Gaussian outputs is 0, which would make endless steps.
+THINNING = 5
+"""A long recording is first solved on 1 / THINNING of its samples, and those likewise."""
+
+UNSEEN = 0.02
+"""A thinned stage is skipped if some output has less than this share of its variance there."""
+
+FIRST_BLUR, LEAST_BLUR, SHARPENING = 0.1, 5e-4, 5.0
+"""The blur starts at the first figure and falls toward the second, in standard deviations. One step
+divides it by SHARPENING at most."""
+
+SHARP = 0.1
+"""The blur no longer holds a score back once blur² × E[ψ′] is below this."""
+
+CAP, LEAST_CAP = 2.0, 0.1
+"""In G, yⱼ is capped at CAP times its extent, or at LEAST_CAP if that is more."""
+
+SPARSE = 0.15
+"""An output is sparse if E[|y|]² ÷ E[y²] is below this. A Gaussian has 0.64."""
+
+SLACK = 2.0
+"""With sparse outputs Hᵢⱼ is measured, and is believed only to within this factor."""
+
+LEAST_DETERMINANT = 0.02
+"""The floor under a pair's determinant. That of two Gaussian outputs is 0."""
+
 LONGEST_STEP = 0.25
-ALIKE = 0.9  # Outputs that correlate more than this are parted again.
-DAMP = 0.6  # A step's gain is multiplied by this when it turns back,
-HURRY, CREEPING, MOST_GAIN = 1.5, 0.6, 8.0  # and by HURRY when it stays above CREEPING × the last.
+"""No element of E is larger."""
+
+ALIKE = 0.9
+"""Outputs that correlate more than this are made white again."""
+
+DAMP, HURRY, CREEPING, MOST_GAIN = 0.6, 1.5, 0.6, 8.0
+"""Each element of E has a gain of at most MOST_GAIN. It is multiplied by DAMP when the element
+changes sign, and by HURRY when the element is still above CREEPING times the last."""
 
 
 class Course(NamedTuple):
     """What the solver carries from one step to the next, and updates in place."""
 
-    last_step: Floats  # before the gain
+    last_step: Floats
+    """The last E, before its gain was applied."""
     gain: Floats
     blur: Floats
 
 
 def solve(signals: Signals, fewest: int, progress: Progress) -> Solution:
-    """Finish separating centred signals that are roughly separated already."""
+    """Finish separating centred signals that are roughly separated already.
+
+    It works up from a thinned recording of at least `fewest` samples to the whole.
+    """
     sizes = [signals.shape[1]]
     while sizes[0] // THINNING >= fewest:
         sizes.insert(0, sizes[0] // THINNING)
@@ -69,9 +97,12 @@ def descend(
     unmixing: Floats,
     blur: Floats | None = None,
     tolerance: float = TOLERANCE,
-    progress: Progress | None = None,
+    progress: Progress = unreported,
 ) -> Solution:
-    """Take Newton steps from `unmixing`, keeping the outputs at unit variance."""
+    """Take Newton steps from `unmixing`, keeping the outputs at unit variance.
+
+    `blur` is updated in place, so that a later call can go on from it.
+    """
     count, samples = signals.shape
     covariance = mean_products(signals, signals)
     unmixing = unit_variance(unmixing, covariance)
@@ -82,20 +113,23 @@ def descend(
     while not converged and iterations < MAX_STEPS:
         combine(unmixing, signals, out=outputs)
         learned = fine_scores(outputs, blur, scores, rises)
-        held, sparse = _cap(outputs, learned.extent)
-        gradient, curvature = mean_products(scores, outputs), learned.fisher[:, None] * held
+        is_sharp = _is_sharp(blur, learned)
+        capped_variances, any_sparse = _cap(outputs, learned.extent)
+        gradient = mean_products(scores, outputs)
+        curvature = learned.fisher[:, None] * capped_variances  # H, if the outputs are independent.
         if rises is not NOT_WANTED:
             curvature *= _coincidence(rises, outputs)
-        elif sparse:
+        elif any_sparse:  # From the next step on, measure H instead.
             rises = np.empty_like(signals)
-        sharp = _is_sharp(blur, learned)
+
         step, size = _next_step(gradient, curvature, course)
         unmixing = unit_variance(unmixing - step @ unmixing, covariance)
+        converged = is_sharp and size * samples <= tolerance**2
         if iterations > 1 and _alike(unmixing, covariance):
-            unmixing, blur[:], sharp = decorrelate(unmixing, covariance), FIRST_BLUR, False
-        iterations, converged = iterations + 1, sharp and size * samples <= tolerance**2
-        if progress:
-            progress(iterations / (iterations + 4))
+            unmixing, converged = decorrelate(unmixing, covariance), False
+            blur[:] = FIRST_BLUR
+        iterations += 1
+        progress(open_ended(iterations, halfway=4))
     return Solution(unmixing, learned, converged, iterations)
 
 
@@ -112,7 +146,7 @@ def _cap(outputs: Signals, extent: Floats) -> tuple[Floats, bool]:
     The gradient stays 0 at independence. Returns each E[y × capped y], and whether any is sparse.
     """
     count, samples = outputs.shape
-    held, sparse = np.empty(count), False
+    variances, sparse = np.empty(count), False
     for j in range(count):
         cap = np.float32(max(CAP * extent[j], LEAST_CAP))
         products = sizes = np.float32(0)
@@ -121,9 +155,9 @@ def _cap(outputs: Signals, extent: Floats) -> tuple[Floats, bool]:
             outputs[j, t] = capped = min(max(y, -cap), cap)
             products += y * capped
             sizes += abs(y)
-        held[j] = products / samples
+        variances[j] = products / samples
         sparse |= (sizes / samples) ** 2 < SPARSE
-    return held, sparse
+    return variances, sparse
 
 
 def _coincidence(rises: Signals, capped: Signals) -> Floats:
@@ -139,6 +173,7 @@ def _coincidence(rises: Signals, capped: Signals) -> Floats:
 
 @kernel
 def _is_sharp(blur: Floats, learned: Scores) -> bool:
+    """Whether every score is as sharp as its output needs."""
     for i in range(len(blur)):
         if blur[i] > LEAST_BLUR and blur[i] ** 2 * learned.fisher[i] > SHARP:
             return False
@@ -149,7 +184,9 @@ def _is_sharp(blur: Floats, learned: Scores) -> bool:
 def _next_step(gradient: Floats, curvature: Floats, course: Course) -> tuple[Floats, float]:
     """The step E, and the mean of Eᵢⱼ² ÷ (n × its sampling variance).
 
-    That variance is Hⱼᵢ / (Hᵢⱼ Hⱼᵢ − 1) / n, the Cramér-Rao bound.
+        Eᵢⱼ = (Hⱼᵢ Gᵢⱼ − Gⱼᵢ) / (Hᵢⱼ Hⱼᵢ − 1)
+
+    Its variance is Hⱼᵢ / (Hᵢⱼ Hⱼᵢ − 1) / n, the Cramér-Rao bound.
     """
     count, size = len(gradient), 0.0
     step = np.zeros((count, count))

@@ -12,62 +12,93 @@ import numpy as np
 from scipy import linalg, special
 
 from densio.arrays import Floats, Ints
-from densio.batch.options import Progress, section
+from densio.progress import Progress, open_ended, section
 from densio.separation.dependence import measure_dependence
 from densio.separation.linear import unmix
-from densio.separation.signals import spread_indices
+from densio.separation.signals import LARGEST, spread_indices
 from densio.separation.straighten import Model, cost, straighten
 from densio.separation.warps import STRAIGHT, Warp, warp_columns
 from densio.separation.whitening import whiten
 
-MAX_SOURCES = 32  # A step costs the fourth power of their number.
-MOST_ROWS, TRIAL_ROWS = 20_000, 4000  # The warps are learned on so many, and the starts tried.
-MOST_STEPS, TRIAL_STEPS = 60, 20
-PIECES_PER_CUBE_ROOT, MOST_PIECES = 4.0, 64  # Of a warp, by the number of rows.
-OUTER_ROWS = 6  # So many lie on each end piece.
-FEW_SOURCES = 4  # Up to this many, a channel may be far from Gaussian.
-TAIL, WILD = 0.02, 30.0  # A reading is wild this many ranges beyond the range less its tails.
-BOUNDED_SPREAD = 1.3  # A start with short tails maps normal scores z to Φ(z / this).
-WORTHWHILE = 0.7  # The log-likelihood that a piece must gain, or the mixing is taken for linear.
-MATCHING_PASSES = 20  # Of regression and quantile matching, for each further channel.
+MAX_SOURCES = 32
+"""A step costs the fourth power of the number of sources."""
+
+TRIAL_ROWS, TRIAL_STEPS = 4000, 20
+MOST_ROWS, MOST_STEPS = 20_000, 60
+"""Each start is tried briefly on a few rows. The best one then gets more rows and steps."""
+
+PIECES_PER_CUBE_ROOT, MOST_PIECES = 4.0, 64
+"""A warp for n rows has PIECES_PER_CUBE_ROOT · ∛n straight pieces, up to MOST_PIECES."""
+
+OUTER_ROWS = 6
+"""This many rows lie on each of a warp's two end pieces."""
+
+FEW_SOURCES = 4
+"""A mix of up to this many sources may be far from Gaussian, so it gets further starts."""
+
+BOUNDED_SPREAD = 1.3
+"""One of those has short tails: it maps a normal score z to Φ(z / BOUNDED_SPREAD)."""
+
+TAIL, WILD = 0.02, 30.0
+"""A reading is wild if it lies WILD ranges outside its channel's range, less TAIL at each end."""
+
+WORTHWHILE = 0.7
+"""The log-likelihood that each knot must gain on average, or the mixing is taken for linear."""
+
+MATCHING_PASSES = 20
+"""A channel beyond the basis gets its warp by this many passes of regression and matching."""
 
 
 class Straightening(NamedTuple):
-    warps: list[Warp] | None  # None if the channels are straight already
+    warps: list[Warp] | None
+    """One for each channel, or None if the channels are straight already."""
     sources: int
-    converged: bool
+    converged: bool = True
+
+    def apply(self, rows: Floats) -> Floats:
+        if self.warps is None:
+            return rows
+        return warp_columns(rows, self.warps).clip(-LARGEST, LARGEST)
 
 
 def find_warps(rows: Floats, sources: int | None, progress: Progress) -> Straightening:
-    """Learn warps on one channel for each source, and fit the other channels to those."""
+    """Learn warps on a basis of one channel for each source, and fit the other channels to it."""
     rows = _at_most(rows, MOST_ROWS)
     basis = _basis_channels(rows, sources)
     if len(basis) > MAX_SOURCES:
         raise ValueError(
             f"Post-nonlinear mixing is limited to {MAX_SOURCES} sources, not {len(basis)}."
         )
+    already_straight = Straightening(None, len(basis))
     if len(basis) == 1:  # Any function of a single source is as good as any other.
-        return Straightening(None, 1, True)
-    plain = unmix(rows[:, basis], None, "newton")
+        return already_straight
+
     usable = _without_spikes(rows[:, basis])
     trial, tried = _at_most(usable, TRIAL_ROWS), []
     for start in _starts(usable, trial):
         tried.append(straighten(trial, start, TRIAL_STEPS)[0])
-        progress(len(tried) / (2 * len(tried) + 2))
+        progress(open_ended(len(tried), halfway=1) / 2)
     if not tried:  # Without their spikes, the channels hold fewer sources.
-        return Straightening(None, len(basis), True)
+        return already_straight
     best = min(tried, key=lambda model: cost(trial, model))
     best, converged = straighten(usable, best, MOST_STEPS, section(progress, 0.5, 1))
+    if _gains_too_little(rows[:, basis], best):
+        return already_straight
 
-    if plain.rank == len(basis):
-        clean = rows[np.ix_(plain.used, basis)]
-        gain = cost(clean, Model([STRAIGHT] * len(basis), plain.unmixing)) - cost(clean, best)
-        if gain < WORTHWHILE * sum(len(warp.readings) for warp in best.warps):
-            return Straightening(None, len(basis), True)
     learned = dict(zip(basis, best.warps, strict=True))
     straight = warp_columns(rows[:, basis], best.warps)
     warps = [learned.get(k) or _matched(x, straight) for k, x in enumerate(rows.T)]
     return Straightening(warps, len(basis), converged)
+
+
+def _gains_too_little(rows: Floats, model: Model) -> bool:
+    """Whether a linear separation explains the rows about as well as this model."""
+    linear = unmix(rows, None)
+    if linear.rank < rows.shape[1]:
+        return False
+    clean = rows[linear.used]
+    gain = cost(clean, Model([STRAIGHT] * linear.rank, linear.unmixing)) - cost(clean, model)
+    return gain < WORTHWHILE * sum(len(warp.readings) for warp in model.warps)
 
 
 def _at_most(rows: Floats, most: int) -> Floats:
@@ -76,7 +107,7 @@ def _at_most(rows: Floats, most: int) -> Floats:
 
 def _basis_channels(rows: Floats, sources: int | None) -> Ints:
     """As many channels as there are sources, as unlike each other as can be."""
-    from scipy.stats import rankdata  # Half a second, which linear mixing need not wait for.
+    from scipy.stats import rankdata  # Slow to import, and linear mixing does not need it.
 
     normal = special.ndtri((rankdata(rows, axis=0) - 0.5) / len(rows))
     rank = min(len(whiten(rows).variances), len(whiten(normal).variances))
@@ -91,18 +122,19 @@ def _without_spikes(rows: Floats) -> Floats:
     reach = np.where(high > low, WILD * (high - low), np.inf)
     rows = rows[((rows > low - reach) & (rows < high + reach)).all(axis=1)]
     warps = [_gaussian_warp(x) for x in rows.T]
-    explained: Floats = rows[unmix(warp_columns(rows, warps), None, "newton").used]
+    explained: Floats = rows[unmix(warp_columns(rows, warps), None).used]
     return explained
 
 
 def _starts(rows: Floats, trial: Floats) -> Iterator[Model]:
+    """Models to descend from: warps to Gaussian, short-tailed or unchanged channels."""
     gaussian = [_gaussian_warp(x) for x in rows.T]
     shapes = [gaussian]
     if few := len(gaussian) <= FEW_SOURCES:
         shapes.append([Warp(x, special.ndtr(z / BOUNDED_SPREAD)) for x, z in gaussian])
         shapes.append([Warp(x, x - x[0]) for x, _ in gaussian])
     for warps in shapes:
-        unmixing = unmix(warp_columns(trial, warps), None, "newton").unmixing
+        unmixing = unmix(warp_columns(trial, warps), None).unmixing
         if len(unmixing) == len(warps):
             yield Model(warps, unmixing)
             if few:
@@ -110,7 +142,7 @@ def _starts(rows: Floats, trial: Floats) -> Iterator[Model]:
 
 
 def _turned(rows: Floats, model: Model) -> Model:
-    """Turn the most dependent pair by 45°: wrong warps can make that the wrong way round."""
+    """The model with its most dependent pair turned by 45°, where wrong warps can leave it."""
     outputs = model.outputs(rows)
     centred = (outputs - outputs.mean(axis=1, keepdims=True)).astype(np.float32)
     statistic = measure_dependence(centred).statistic
@@ -128,6 +160,7 @@ def _normal_knots(samples: int) -> Floats:
 
 
 def _gaussian_warp(x: Floats) -> Warp:
+    """The warp that makes a channel standard normal."""
     knots = _normal_knots(len(x))
     return _rising(_quantiles(x, knots), knots)
 
@@ -143,6 +176,7 @@ def _matched(x: Floats, straight: Floats) -> Warp:
 
 
 def _quantiles(x: Floats, knots: Floats) -> Floats:
+    """The quantiles of x at the levels of these normal scores."""
     quantiles: Floats = np.quantile(x, special.ndtr(knots), method="inverted_cdf")
     return quantiles
 

@@ -5,31 +5,39 @@ import numpy as np
 from densio.arrays import Ints
 from densio.separation.arrangement import standard_loadings
 from densio.separation.linear import Unmixed
-from densio.separation.recording import Recording, counted, named
+from densio.separation.nonlinear import Straightening
+from densio.separation.phrases import counted, named
+from densio.separation.recording import Recording
 
-COPY = 1 - 1e-10  # Channels that correlate this well are copies.
-ALONE = 0.97  # A source with this share of a channel's variance has it to itself.
-DEPENDENT = 0.05  # In nats. More mutual information than this is worth a warning,
-BEYOND_CHANCE = 8.0  # if it is also this many deviations above chance.
+COPY = 1 - 1e-10
+"""Channels that correlate this well are copies."""
+
+ALONE = 0.97
+"""A source with this share of a channel's variance has that channel to itself."""
+
+DEPENDENT, BEYOND_CHANCE = 0.05, 8.0
+"""Two sources get a warning if their mutual information is above DEPENDENT nats, and also
+BEYOND_CHANCE deviations above chance."""
 
 
-def describe(recording: Recording, found: Unmixed, kept: Ints, asked: int | None) -> list[str]:
-    notes = []
+def describe(recording: Recording, found: Unmixed, asked: int | None) -> list[str]:
+    """The notes on a linear separation. `asked` is the number of sources asked for."""
+    notes, sources = [], len(found.unmixing)
     if found.rank < len(recording.channels):
         notes += _redundancy(recording.channels, found)
     if spikes := len(recording.rows) - len(found.used):
         notes.append(f"Left out {counted(spikes, 'row')} with spikes that no source explains.")
-    if asked is None and len(kept) < found.rank:
+    if asked is None and sources < found.rank:
         notes.append(
-            f"The {len(recording.channels)} channels hold {counted(len(kept), 'source')} and faint "
+            f"The {len(recording.channels)} channels hold {counted(sources, 'source')} and faint "
             f"noise, which was left out. Ask for {found.rank} sources to keep it."
         )
-    if len(gaussian := found.gaussian[kept].nonzero()[0]) > 1:
+    if len(gaussian := found.gaussian.nonzero()[0]) > 1:
         notes.append(
             f"{named('Source', gaussian)} look Gaussian, so they cannot be told apart: "
             "any rotation of them fits as well."
         )
-    dependence = found.dependence.among(kept)
+    dependence = found.dependence
     if dependence.largest() > DEPENDENT and len(pairs := dependence.pairs(BEYOND_CHANCE)):
         notes.append(
             f"{named('Source', sorted(pairs[0]))} still depend on each other: they may be parts "
@@ -40,23 +48,28 @@ def describe(recording: Recording, found: Unmixed, kept: Ints, asked: int | None
     return notes
 
 
-def describe_warps(recording: Recording, found: Unmixed, kept: Ints) -> list[str]:
-    """Only mixing reveals a distortion: a bent source alone is still independent of the others."""
-    shares = standard_loadings(found.mixing[:, kept]) ** 2
-    alone = recording.channels[shares.max(axis=1) > ALONE]
-    if len(alone) == 0:
-        return []
-    where = named("channel", alone)
-    return [f"One source fills {where}, so distortion there may have been left in that source."]
+def describe_warps(recording: Recording, straightening: Straightening, found: Unmixed) -> list[str]:
+    """The further notes on a post-nonlinear separation."""
+    if straightening.warps is None:
+        return ["No distortion was found, so the mixing was taken for linear."]
+    notes = [] if straightening.converged else ["The estimate of the distortion had not converged."]
+    # Only mixing reveals a distortion: a bent source alone is still independent of the others.
+    shares = standard_loadings(found.mixing) ** 2
+    if len(alone := recording.channels[shares.max(axis=1) > ALONE]):
+        notes.append(
+            f"One source fills {named('channel', alone)}, so distortion there may have been left "
+            "in that source."
+        )
+    return notes
 
 
 def _redundancy(names: Ints, found: Unmixed) -> list[str]:
     """Why the channels span fewer directions than there are channels."""
     notes = []
-    varies = found.mixing.any(axis=1)
+    varies = found.span.any(axis=1)
     if not varies.all():
         notes.append(f"Left out {named('channel', names[~varies])}: constant.")
-    names, loadings = names[varies], standard_loadings(found.mixing[varies])
+    names, loadings = names[varies], standard_loadings(found.span[varies])
     original = (np.abs(loadings @ loadings.T) > COPY).argmax(axis=1)
     originals, copies = np.unique(original, return_counts=True)
     for first in originals[copies > 1]:

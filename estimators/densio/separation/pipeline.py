@@ -6,20 +6,21 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from densio.arrays import Floats, Ints
-from densio.batch.options import Progress, section
+from densio.arrays import Floats
+from densio.progress import Progress, section, unreported
 from densio.separation.arrangement import arrange, count_sources
 from densio.separation.linear import Unmixed, unmix
 from densio.separation.nonlinear import find_warps
 from densio.separation.notes import describe, describe_warps
 from densio.separation.recording import Recording, as_table, tidy
 from densio.separation.result import Separation
-from densio.separation.signals import LARGEST
-from densio.separation.warps import STRAIGHT, Warp, warp_columns
+from densio.separation.warps import STRAIGHT, Warp
 
 SOLVERS = ("newton", "steepest")
 MIXINGS = ("linear", "post-nonlinear")
-WARPS_SHARE, SOLVED_SHARE = 0.8, 0.95  # Of the progress.
+
+STRAIGHTENED, SOLVED = 0.8, 0.95
+"""The progress that is reported when the warps are found, and when the sources are."""
 
 
 def separate(
@@ -50,30 +51,29 @@ def separate(
     """
     table = as_table(X, check_size=True)
     _check_options(table.shape[1], sources, solver, mixing)
-    progress = section(progress, 0, 1)
+    progress = progress or unreported
     recording = tidy(table)
-    rows, warps, wanted, first = recording.values, None, sources, 0.0
-    if mixing == "post-nonlinear":
-        first = WARPS_SHARE
-        straightening = find_warps(rows, sources, section(progress, 0, first))
-        warps, wanted = straightening.warps, sources or straightening.sources
-        if warps is None:
-            recording.notes.append("No distortion was found, so the mixing was taken for linear.")
-        else:
-            rows = warp_columns(rows, warps).clip(-LARGEST, LARGEST)
-        if not straightening.converged:
-            recording.notes.append("The estimate of the distortion had not converged.")
-    found = unmix(rows, wanted, solver, section(progress, first, SOLVED_SHARE))
+    if mixing == "linear":
+        straightening, rows, wanted = None, recording.values, sources
+        solving = section(progress, 0, SOLVED)
+    else:
+        straightening = find_warps(recording.values, sources, section(progress, 0, STRAIGHTENED))
+        rows, wanted = straightening.apply(recording.values), sources or straightening.sources
+        solving = section(progress, STRAIGHTENED, SOLVED)
+
+    found = unmix(rows, wanted, solver, solving)
     if sources is not None and sources > found.rank:
         raise ValueError(f"Cannot find {sources} sources: the channels hold only {found.rank}.")
     count = wanted or count_sources(found)
     if wanted is None and count < found.rank:
         found = unmix(rows, count, solver)  # Without the noise, weak sources are found too.
-    kept, signs = arrange(found, count)
-    result = _assemble(table, recording, warps, found, kept, signs)
-    result.notes = recording.notes + describe(recording, found, kept, sources)
-    if warps is not None:
-        result.notes += describe_warps(recording, found, kept)
+    found = arrange(found, count)
+
+    notes, warps = recording.notes + describe(recording, found, sources), None
+    if straightening is not None:
+        notes += describe_warps(recording, straightening, found)
+        warps = straightening.warps
+    result = _assemble(table, recording, found, warps, notes)
     progress(1.0)
     return result
 
@@ -92,20 +92,15 @@ def _check_options(channels: int, sources: object, solver: str, mixing: str) -> 
 
 
 def _assemble(
-    table: Floats,
-    recording: Recording,
-    warps: list[Warp] | None,
-    found: Unmixed,
-    kept: Ints,
-    signs: Floats,
+    table: Floats, recording: Recording, found: Unmixed, warps: list[Warp] | None, notes: list[str]
 ) -> Separation:
-    """The result in terms of all the input's rows and channels."""
-    channels = table.shape[1]
-    mixing, unmixing = np.zeros((channels, len(kept))), np.zeros((len(kept), channels))
+    """The result in terms of all the table's rows and channels, not only the recording's."""
+    channels, sources = table.shape[1], len(found.unmixing)
+    mixing, unmixing = np.zeros((channels, sources)), np.zeros((sources, channels))
     mean = np.zeros(channels)
+    mixing[recording.channels] = found.mixing
+    unmixing[:, recording.channels] = found.unmixing
     mean[recording.channels] = found.mean
-    mixing[recording.channels] = found.mixing.take(kept, axis=1) * signs
-    unmixing.T[recording.channels] = found.unmixing.take(kept, axis=0).T * signs
     if warps is not None:
         learned = dict(zip(recording.channels, warps, strict=True))
         warps = [learned.get(channel, STRAIGHT) for channel in range(channels)]
@@ -115,20 +110,25 @@ def _assemble(
         mean=mean,
         converged=found.converged,
         iterations=found.iterations,
-        dependence=found.dependence.among(kept).largest(),
-        notes=[],
+        dependence=found.dependence.largest(),
+        notes=notes,
         fills=recording.fills,
         warps=warps,
+        used_rows=recording.rows[found.used],
     )
-    result.sources = used = result.transform(table)
-    result.used_rows = found.used
-    if len(found.used) < len(table):
-        result.used_rows = recording.rows[found.used]
-        used = used[result.used_rows]
+    if len(found.used) < len(recording.rows):
         result.spike_rows = np.delete(recording.rows, found.used)
-    # The solvers work in single precision, which leaves the variances a little off 1.
+    result.sources = result.transform(table)
+    _rescale(result)
+    return result
+
+
+def _rescale(result: Separation) -> None:
+    """Make each variance exactly 1. The solvers' single precision leaves it a little off."""
+    used = result.sources
+    if len(result.used_rows) < len(used):
+        used = used[result.used_rows]
     deviations = np.sqrt((used.T @ used).diagonal() / len(used))
     result.sources /= deviations
     result.unmixing /= deviations[:, None]
     result.mixing *= deviations
-    return result

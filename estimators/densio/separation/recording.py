@@ -1,6 +1,5 @@
 """Check a recording, and find the rows and channels that hold data."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,19 +7,28 @@ from numpy.typing import ArrayLike
 
 from densio.arrays import Bools, Floats, Ints
 from densio.separation.fills import Fill, find_fills
+from densio.separation.phrases import counted, named
 
 MAX_CHANNELS = 256
 MAX_VALUES = 2**27
-ROWS_PER_CHANNEL = 10  # With fewer, chance alone makes outputs look independent.
-FROZEN_RUN = 10  # So many equal rows in a row are left out,
-USUAL_REPEATS = 0.1  # unless this share of all rows are followed by a copy, as with sparse sources.
-LONGEST_LIST = 12  # A note names no more channels than this.
+
+ROWS_PER_CHANNEL = 10
+"""The fewest rows for each channel. With fewer, chance alone makes outputs look independent."""
+
+FROZEN_RUN = 10
+"""A run of this many equal rows is frozen, and is left out."""
+
+USUAL_REPEATS = 0.1
+"""No row counts as frozen if more than this share of rows repeat, as with sparse sources."""
 
 
 class Recording(NamedTuple):
-    values: Floats  # the complete rows of the channels that are used
-    rows: Ints  # their places in the input
+    """The part of a table that the separation learns from."""
+
+    values: Floats
+    rows: Ints
     channels: Ints
+    """`rows` and `channels` are the places of `values` in the table."""
     fills: list[Fill]
     notes: list[str]
 
@@ -84,7 +92,7 @@ def tidy(table: Floats) -> Recording:
 def _frozen_rows(rows: Floats) -> Bools | None:
     """Long runs of one row, such as padding or an outage, among rows that otherwise differ."""
     if np.count_nonzero(rows[1:, 0] == rows[:-1, 0]) < FROZEN_RUN - 1:
-        return None
+        return None  # One channel is enough to rule them out, and quick to check.
     starts = np.flatnonzero(np.append(True, (rows[1:] != rows[:-1]).any(axis=1)))
     lengths = np.diff(starts, append=len(rows))
     frozen: Bools = np.repeat(lengths >= FROZEN_RUN, lengths)
@@ -100,12 +108,10 @@ def _without_gaps(table: Floats) -> Recording:
     fills = find_fills(table, lowest)
     if not fills and np.isfinite(lowest) and table.max() < np.inf:
         return Recording(table, rows, channels, fills, [])
-    gaps, notes = ~np.isfinite(table), []
+    gaps = ~np.isfinite(table)
     for channel, value in fills:
         gaps[:, channel] |= table[:, channel] == value
-    for value in sorted({value for _, value in fills}):
-        where = named("channel", (channel for channel, fill in fills if fill == value))
-        notes.append(f"The value {value:g} in {where} was taken for a gap.")
+    notes = _describe_fills(fills)
 
     partly_read = gaps[~gaps.all(axis=1)]
     gaps_by_channel = partly_read.sum(axis=0)
@@ -124,18 +130,9 @@ def _without_gaps(table: Floats) -> Recording:
     return Recording(table[np.ix_(rows, channels)], rows, channels, fills, notes)
 
 
-def named(noun: str, indices: Iterable[int]) -> str:
-    """
-    >>> named("channel", [3]), named("source", [0, 1, 4])
-    ('channel 3', 'sources 0, 1 and 4')
-    """
-    names = [str(index) for index in indices]
-    if len(names) > LONGEST_LIST:
-        names[LONGEST_LIST - 1 :] = [f"{len(names) - LONGEST_LIST + 1} more"]
-    if len(names) == 1:
-        return f"{noun} {names[0]}"
-    return f"{noun}s {', '.join(names[:-1])} and {names[-1]}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def _describe_fills(fills: list[Fill]) -> list[str]:
+    notes = []
+    for value in sorted({value for _, value in fills}):
+        where = named("channel", (channel for channel, fill in fills if fill == value))
+        notes.append(f"The value {value:g} in {where} was taken for a gap.")
+    return notes

@@ -133,6 +133,7 @@ class Separation:
         return f"Separation({sources} sources from {channels} channels, converged={self.converged})"
 
     def _unmix(self, rows: Floats, sources: Floats) -> None:
+        """Fill `sources` from one block of rows."""
         centred = (rows if self.warps is None else warp_columns(rows, self.warps)) - self.mean
         for channel, value in self.fills:
             centred[rows[:, channel] == value, channel] = np.nan

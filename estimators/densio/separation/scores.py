@@ -21,18 +21,27 @@ from densio.separation.signals import Signals
 
 FEWEST_BINS, MOST_BINS = 512, 16384
 FEWEST_CELLS, MOST_LEVELS = 24, 5
-COARSE_BINS, COARSE_CELLS = 96, 8
-COARSE_BLUR = 0.25  # In standard deviations. Finer detail would make more local minima.
+"""The limits on a fine score's resolution: its bins, its cells, and its network's levels."""
+
+COARSE_BINS, COARSE_CELLS, COARSE_BLUR = 96, 8, 0.25
+"""The resolution of the search's scores. Finer detail would make more local minima."""
+
 OUTER_SAMPLES = 8
+"""An output's extent leaves out this many samples on each side."""
+
 NOT_WANTED = np.empty((0, 0), np.float32)
+"""Stands in for an array that need not be filled. None would make numba compile twice."""
 
 
 class Scores(NamedTuple):
     """What was learned about each output."""
 
-    fisher: Floats  # E[ψ′], which is 1 for a Gaussian and more for any other law
-    evidence: Floats  # against being Gaussian: about χ² with 7 degrees of freedom if it is
-    extent: Floats  # how far from 0 it reaches, but for its OUTER_SAMPLES on each side
+    fisher: Floats
+    """The Fisher information E[ψ′], which is 1 for a Gaussian and more for any other law."""
+    evidence: Floats
+    """Against being Gaussian. For a Gaussian it is about χ² with 7 degrees of freedom."""
+    extent: Floats
+    """How far from 0 it reaches."""
 
 
 def fine_scores(
@@ -40,7 +49,8 @@ def fine_scores(
 ) -> Scores:
     """Fill `scores` with ψ, as sharp as the number of samples and each output's `blur` allow.
 
-    Outputs must have mean 0 and variance 1. `rises` gets max(ψ′, 0) over its mean.
+    Outputs must have mean 0 and variance 1. A blur is the least width of a hidden unit, in standard
+    deviations. `rises` is filled with max(ψ′, 0) over its mean.
     """
     count, samples = outputs.shape
     # The solver could bend an output to fit any feature that rests on fewer samples than about
@@ -54,17 +64,18 @@ def fine_scores(
     return learned
 
 
-def coarse_scores(outputs: Signals) -> Scores:
-    """Replace outputs that are still mixed by ψ(y) − y, learned with three broad units."""
+def coarse_scores(outputs: Signals) -> tuple[Signals, Scores]:
+    """ψ(y) − y for outputs that are still mixed, from three broad units. It overwrites them."""
     grid = make_grid(outputs.shape[1], COARSE_BINS, COARSE_CELLS)
     blur = np.full(len(outputs), COARSE_BLUR)
-    return Scores(*_score_each(outputs, grid, 1, blur, outputs, NOT_WANTED))
+    return outputs, Scores(*_score_each(outputs, grid, 1, blur, outputs, NOT_WANTED))
 
 
 @kernel
 def _score_each(
     outputs: Signals, grid: Grid, levels: int, blur: Floats, scores: Signals, rises: Signals
 ) -> tuple[Floats, Floats, Floats]:
+    """Fill `scores` with ψ(y) − y, and return the fields of `Scores`."""
     count, samples = outputs.shape
     fisher, evidence, extent = np.empty(count), np.empty(count), np.empty(count)
     assigned = np.empty(samples, np.uint16)
@@ -82,6 +93,7 @@ def _score_each(
 
 @kernel
 def _slopes(cells: Cells, score: Floats) -> Floats:
+    """ψ′ − 1 in each cell, from ψ(y) − y at the nodes."""
     slopes = np.empty(len(cells.masses))
     for cell in range(len(slopes)):
         slopes[cell] = (score[cell + 1] - score[cell]) / (cells.nodes[cell + 1] - cells.nodes[cell])
@@ -90,6 +102,7 @@ def _slopes(cells: Cells, score: Floats) -> Floats:
 
 @kernel
 def _rises(cells: Cells, slopes: Floats) -> Floats:
+    """max(ψ′, 0) in each cell, over its mean."""
     rises, mean = np.empty(len(slopes)), 0.0
     for cell in range(len(slopes)):
         mean += cells.masses[cell] * max(slopes[cell] + 1, 0.0)

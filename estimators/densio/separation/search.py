@@ -15,12 +15,19 @@ from densio.separation.signals import Signals, combine, mean_products
 from densio.separation.sweep import turn_pairs
 
 MAX_STEPS = 20
-SETTLED = 0.005  # A turn with 1 − cosine below this counts as standing still,
-PEAKED = 8.0  # but less above this Fisher information: sparse outputs creep.
-MANY_MIXED = 4  # If so many outputs still look Gaussian, they are searched with a fixed score,
-FIXED_SLOPE = 0.5  # which is tanh(this × y).
-SWEEPS = 3
-SUSPICIOUS = 1.5  # Pairs this many deviations above chance in dependence are swept.
+
+SETTLED = 0.005
+"""The iteration stops when 1 − cos(angle turned) is below this for every output."""
+
+PEAKED = 8.0
+"""An output with more Fisher information than this must settle further, as sparse ones creep."""
+
+MANY_MIXED, FIXED_SLOPE = 4, 0.5
+"""If MANY_MIXED outputs still look Gaussian, they are searched with φ = tanh(FIXED_SLOPE · y)."""
+
+SUSPICIOUS, SWEEPS = 1.5, 3
+"""Pairs whose dependence is SUSPICIOUS deviations above chance are tried at every angle, in up to
+SWEEPS rounds."""
 
 
 def search(white: Signals, settled: float = SETTLED) -> tuple[Floats, int]:
@@ -41,11 +48,13 @@ def search(white: Signals, settled: float = SETTLED) -> tuple[Floats, int]:
 
 
 def _settle(white: Signals, rotation: Floats, settled: float) -> tuple[Floats, Floats, int]:
-    """Iterate on learned scores. Also returns each output's evidence against being Gaussian."""
+    """Iterate on learned scores.
+
+    Returns the rotation, each output's evidence against being Gaussian, and the steps taken.
+    """
     steps, moved = 0, np.inf
     while moved > settled and steps < MAX_STEPS:
-        scores = combine(rotation, white)
-        fisher, evidence, _ = coarse_scores(scores)
+        scores, (fisher, evidence, _) = coarse_scores(combine(rotation, white))
         turn = _turn(mean_products(scores, white) @ rotation.T, fisher - 1)
         moved = ((1 - np.abs(turn.diagonal())) * np.maximum(fisher / PEAKED, 1) ** 2).max()
         rotation, steps = turn @ rotation, steps + 1
@@ -53,14 +62,17 @@ def _settle(white: Signals, rotation: Floats, settled: float) -> tuple[Floats, F
 
 
 def _settle_on_fixed_score(white: Signals, settled: float) -> tuple[Floats, int]:
-    """A mix of many sources is so nearly Gaussian that a learned score fits only its noise."""
+    """Iterate on a tanh score, and return the rotation and the steps taken.
+
+    A mix of many sources is so nearly Gaussian that a learned score would fit only its noise.
+    """
     rotation, steps, moved = np.eye(len(white)), 0, np.inf
     while moved > settled and steps < MAX_STEPS + 2 * len(white):
         outputs = combine(rotation, white)
         scores = np.tanh(FIXED_SLOPE * outputs)
         products = mean_products(scores, outputs)
         slopes = FIXED_SLOPE * (1 - np.vecdot(scores, scores) / white.shape[1])
-        weights = slopes - products.diagonal()  # Score matching, on this one unit.
+        weights = slopes - products.diagonal()  # The tanh unit's weight by score matching.
         turn = _turn(weights[:, None] * products, weights**2)
         moved = 1 - np.abs(turn.diagonal()).min()
         rotation, steps = turn @ rotation, steps + 1

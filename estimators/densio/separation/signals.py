@@ -9,8 +9,11 @@ from densio.arrays import Floats, Ints
 
 Signals = NDArray[np.float32]
 
-BLOCK_VALUES = 2**16  # Temporary arrays of this size stay in the processor's cache.
-LARGEST = 1e15  # Its square still fits single precision.
+BLOCK_VALUES = 2**16
+"""Long tables are worked on in blocks of this many values, which stay in the processor's cache."""
+
+LARGEST = 1e15
+"""Signals are clipped to this size, so that their squares fit single precision."""
 
 
 def combine(matrix: Floats, signals: Signals, out: Signals | None = None) -> Signals:
@@ -35,6 +38,7 @@ def project(rows: Floats, centre: Floats, matrix: Floats) -> Signals:
 
 
 def blocks(rows: Floats) -> list[slice]:
+    """Runs of rows that together cover the table."""
     size = max(BLOCK_VALUES // rows.shape[1], 1024)
     return [slice(start, start + size) for start in range(0, len(rows), size)]
 

@@ -7,11 +7,13 @@ import numpy as np
 from densio.arrays import Floats
 from densio.separation.scores import Scores
 
-RESOLVED = 1e-7  # Single precision cannot measure a smaller share of the variance.
+RESOLVED = 1e-7
+"""The least share of the largest variance that single precision can measure."""
 
 
 class Solution(NamedTuple):
     unmixing: Floats
+    """From the signals that the solver was given to the separated outputs."""
     scores: Scores
     converged: bool
     iterations: int
@@ -25,7 +27,7 @@ def unit_variance(unmixing: Floats, covariance: Floats) -> Floats:
 
 
 def decorrelate(unmixing: Floats, covariance: Floats) -> Floats:
-    """The nearest matrix whose outputs are white."""
+    """The nearest matrix whose outputs are white: (W C Wᵀ)^(−½) W."""
     variances, axes = np.linalg.eigh(unmixing @ covariance @ unmixing.T)
     deviations = np.sqrt(np.maximum(variances, RESOLVED * variances[-1]))
     return unit_variance(axes / deviations @ axes.T @ unmixing, covariance)

@@ -5,8 +5,10 @@ A sample is suspect if it is far out for the outputs' own tails. Either of two t
 - It lies along one output while the others stay ordinary, as independent sources peak one by one.
 - It is reached and left gradually, like a heartbeat, which may move several outputs at once.
 
-Whatever a fault in a single channel explains as well is a fault.
+Neither clears it if a fault in a single channel would explain it as well.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,26 +17,63 @@ from densio.compiled import kernel
 from densio.separation.signals import Signals
 from densio.separation.whitening import channel_surprises
 
-SHOULDER, TAIL = 0.1, 0.02  # The shares of samples beyond the two quantiles that gauge a tail.
-REACH = 4.0  # A fence lies this many times their distance beyond the outer one,
-LEAST_REACH = 0.2  # and at least this many standard deviations.
-GAUSSIAN_FENCE = 5.1  # Where that puts the fence of a standard normal law.
-FAR_MARGIN = 3.5  # A sample is also suspect this far outside the usual radius, √outputs.
-ORDINARY_MARGIN = 2.0  # Less its peak, a true sample is within this margin.
-QUORUM = 3  # So many peaks along one line make a source, however high they are,
-WIDEST_SLANT = 0.2  # if that line is within this angle of an output.
-MAJORITY = 0.6  # An output is spiky only if this share of its suspects are true peaks;
-# half of it will do from four outputs up, where few faults fall on a line by chance.
-CLEAR_GAIN = 8.0  # The peaks must also leave a sum of squares this much below any channel's.
-GRADUAL = 0.25  # The samples beside a gradual run have come this share of the way.
-COMMON, ABRUPT = (
-    0.25,
-    0.08,
-)  # If this share of the runs are gradual, only those below ABRUPT are not.
-UNEXPLAINED = 0.2  # A channel explains a sample if it leaves less than this share of its square.
-HIGHEST = 1e6  # Beside a higher peak, single precision would lose the other sources.
-MILD = 2.5  # Suspects within this multiple of the far radius may be chance,
-CHANCE = 0.002  # if they are no more than this share of the samples.
+SHOULDER, TAIL = 0.1, 0.02
+"""An output's tail is gauged by the two quantiles with these shares of the samples beyond them."""
+
+REACH, LEAST_REACH = 4.0, 0.2
+"""A fence lies beyond the outer quantile, by REACH times the distance between the two, and by at
+least LEAST_REACH standard deviations. A sample past a fence is suspect."""
+
+GAUSSIAN_FENCE = 5.1
+"""Where that rule puts the fence of a standard normal law."""
+
+FAR_MARGIN = 3.5
+"""A sample is also suspect if it lies this far outside the usual radius, √outputs."""
+
+ORDINARY_MARGIN = 2.0
+"""Once its peak is taken away, a true sample lies within this margin of the usual radius."""
+
+MILD, CHANCE = 2.5, 0.002
+"""A suspect is mild if it is within MILD times the far radius. Mild ones are put down to chance if
+at most CHANCE of the samples would be faults."""
+
+HIGHEST = 1e6
+"""A higher peak is always a fault: beside it, single precision would lose the other sources."""
+
+UNEXPLAINED = 0.2
+"""A channel explains a suspect if it leaves an ordinary sample, under this share of its square."""
+
+GRADUAL, COMMON, ABRUPT = 0.25, 0.25, 0.08
+"""A run of suspects is gradual if the samples beside it have come GRADUAL of the way. That counts
+only if COMMON of all runs are so, and then it clears all runs but those below ABRUPT."""
+
+QUORUM = 3
+"""This many peaks along one line make a source, however high they are."""
+
+WIDEST_SLANT = 0.2
+"""That line must lie within this angle of an output, in radians."""
+
+MAJORITY, MANY_OUTPUTS = 0.6, 4
+"""The share of an output's suspects that must lie on the line. Half of that will do from
+MANY_OUTPUTS up, where few faults fall on a line by chance."""
+
+CLEAR_GAIN = 8.0
+"""The line must also leave a sum of squares this much smaller than single channels do."""
+
+
+class Suspects(NamedTuple):
+    """Far samples, and how well a fault in one channel explains each of them."""
+
+    points: Floats
+    """A column for each suspect. Heavy-tailed outputs are scaled down to a Gaussian's fences."""
+    off_channel: Floats
+    """The squared length that is left when the best single channel is taken away."""
+    in_channel: Bools
+    """Whether that channel explains it."""
+    is_mild: Bools
+
+    def only(self, which: Bools | Ints) -> "Suspects":
+        return Suspects._make(field[..., which] for field in self)
 
 
 def find_spikes(outputs: Signals, ordinary: Signals, unmixing: Floats) -> Ints:
@@ -42,29 +81,30 @@ def find_spikes(outputs: Signals, ordinary: Signals, unmixing: Floats) -> Ints:
     low, high = _fences(ordinary)
     scale = np.maximum(np.maximum(high, -low) / GAUSSIAN_FENCE, 1.0)
     far = len(outputs) ** 0.5 + FAR_MARGIN
-    suspects = _is_suspect(outputs, low, high, scale, far).nonzero()[0]
-    if len(suspects) == 0:
-        return suspects
-    points = outputs[:, suspects] / scale[:, None]
+    indices = _is_suspect(outputs, low, high, scale, far).nonzero()[0]
+    if len(indices) == 0:
+        return indices
+    points = outputs[:, indices] / scale[:, None]
     squares = np.vecdot(points.T, points.T)
-    mild, by_chance = squares < (MILD * far) ** 2, CHANCE * outputs.shape[1] + 1
-    if len(suspects) <= by_chance and mild.all():
-        return suspects[:0]
+    is_mild, by_chance = squares < (MILD * far) ** 2, CHANCE * outputs.shape[1] + 1
+    if len(indices) <= by_chance and is_mild.all():
+        return indices[:0]
 
     along_channel = np.abs(channel_surprises(unmixing / scale[:, None], points)).max(axis=0)
     off_channel = squares - along_channel**2
-    gradual = _is_gradual(outputs, scale, suspects)
     in_channel = off_channel < np.minimum(_ordinary_square(len(outputs)), UNEXPLAINED * squares)
-    faults = ~gradual
-    if in_channel[gradual].sum() > MAJORITY * gradual.sum():  # They do more than pass by its axis.
-        faults |= in_channel
-    faults[faults] = ~_is_peak(
-        points[:, faults], off_channel[faults], in_channel[faults], mild[faults]
-    )
-    faults |= squares > HIGHEST**2
-    if faults.sum() <= by_chance:
-        faults &= ~mild
-    return suspects[faults]
+    suspects = Suspects(points, off_channel, in_channel, is_mild)
+
+    is_gradual = _is_gradual(outputs, scale, indices)
+    is_fault = ~is_gradual
+    # A heartbeat may cross a channel's axis, but only a fault stays on it.
+    if in_channel[is_gradual].sum() > MAJORITY * is_gradual.sum():
+        is_fault |= in_channel
+    is_fault[is_fault] = ~_is_peak(suspects.only(is_fault))
+    is_fault |= squares > HIGHEST**2
+    if is_fault.sum() <= by_chance:
+        is_fault &= ~is_mild
+    return indices[is_fault]
 
 
 def _fences(ordinary: Signals) -> tuple[Floats, Floats]:
@@ -81,6 +121,7 @@ def _fences(ordinary: Signals) -> tuple[Floats, Floats]:
 
 @kernel
 def _is_suspect(outputs: Signals, low: Floats, high: Floats, scale: Floats, far: float) -> Bools:
+    """Whether each sample is past a fence, or beyond the `far` radius once scaled."""
     squares = np.zeros(outputs.shape[1], np.float32)
     for i in range(len(outputs)):
         lowest, highest, gain = np.float32(low[i]), np.float32(high[i]), np.float32(1 / scale[i])
@@ -92,6 +133,7 @@ def _is_suspect(outputs: Signals, low: Floats, high: Floats, scale: Floats, far:
 
 
 def _ordinary_square(outputs: int) -> float:
+    """The largest squared length of an ordinary sample with one direction taken away."""
     return float(np.sqrt(outputs - 1) + ORDINARY_MARGIN) ** 2
 
 
@@ -99,43 +141,51 @@ def _is_gradual(outputs: Signals, scale: Floats, suspects: Ints) -> Bools:
     """Whether each suspect's run of consecutive suspects is approached from both sides."""
     starts = np.diff(suspects, prepend=-2) > 1
     firsts, lasts = suspects[starts], suspects[np.roll(starts, -1)]
-    come = np.zeros(len(firsts))
+    approach = np.zeros(len(firsts))  # The share of the way that a run's two neighbours have come.
     for edge, beside in (firsts, firsts - 1), (lasts, lasts + 1):
         inner = outputs[:, edge].T / scale
         outer = outputs.take(beside, axis=1, mode="wrap").T / scale
-        come += np.vecdot(inner, outer) / np.vecdot(inner, inner) / 2
-    if (come > GRADUAL).sum() < max(QUORUM, COMMON * len(come)):  # Such neighbours are chance.
+        approach += np.vecdot(inner, outer) / np.vecdot(inner, inner) / 2
+    if (approach > GRADUAL).sum() < max(QUORUM, COMMON * len(approach)):
         return np.zeros(len(suspects), bool)
-    gradual: Bools = (come > ABRUPT)[np.cumsum(starts) - 1]
+    gradual: Bools = (approach > ABRUPT)[np.cumsum(starts) - 1]
     return gradual
 
 
-def _is_peak(points: Floats, off_channel: Floats, in_channel: Bools, mild: Bools) -> Bools:
-    """Which points are peaks of one source. `off_channel` is what no channel explains, squared."""
-    count = len(points)
-    leader = np.abs(points).argmax(axis=0)
-    is_peak = np.zeros(len(leader), bool)
-    for output in np.unique(leader):
-        members = np.flatnonzero(leader == output)
-        group, heights = points[:, members], points[output, members]
-        # Faults in single channels must not outvote a source's peaks.
-        voters = ~in_channel[members] | ((~in_channel[members]).sum() < 2 * QUORUM)
-        lines = [(np.eye(1, count, output)[0], CLEAR_GAIN)]
-        # While the separation is rough, high peaks miss the axis; but they share a line. Being
-        # fitted, that line gains a χ² by chance, with a degree of freedom for each output.
-        if voters.sum() >= QUORUM:
-            shared = _shared_line((group / heights)[:, voters], heights[voters])
-            if shared @ shared < 1 + WIDEST_SLANT**2:
-                lines.append((shared, count + 4 * count**0.5))
-        for line, needed in lines:
-            off_line = np.square(group - np.outer(line, heights)).sum(axis=0)
-            fits = off_line < _ordinary_square(count)
-            if fits.sum() < QUORUM:
-                fits &= mild[members]
-            fits &= ~in_channel[members] | (off_line < off_channel[members] + CLEAR_GAIN)
-            gain = (off_channel[members] - off_line)[fits].sum()
-            if fits[voters].mean() >= (MAJORITY if count < 4 else MAJORITY / 2) and gain > needed:
-                is_peak[members] |= fits
+def _is_peak(suspects: Suspects) -> Bools:
+    """Which suspects are the peaks of a source. Each is judged by its largest output."""
+    largest = np.abs(suspects.points).argmax(axis=0)
+    is_peak = np.zeros(len(largest), bool)
+    for output in np.unique(largest):
+        members = np.flatnonzero(largest == output)
+        is_peak[members] = _is_peak_of(output, suspects.only(members))
+    return is_peak
+
+
+def _is_peak_of(output: int, group: Suspects) -> Bools:
+    """Which of an output's suspects lie on a line that enough of them vote for."""
+    count, heights = len(group.points), group.points[output]
+    # Faults in single channels must not outvote a source's peaks, so they abstain if they can.
+    voters = ~group.in_channel | ((~group.in_channel).sum() < 2 * QUORUM)
+    lines = [(np.eye(1, count, output)[0], CLEAR_GAIN)]
+    # While the separation is rough, high peaks miss the output's axis, but they share a line.
+    if voters.sum() >= QUORUM:
+        shared = _shared_line((group.points / heights)[:, voters], heights[voters])
+        if shared @ shared < 1 + WIDEST_SLANT**2:
+            # A fitted line gains a χ² by chance, with a degree of freedom for each output.
+            lines.append((shared, count + 4 * count**0.5))
+
+    majority = MAJORITY if count < MANY_OUTPUTS else MAJORITY / 2
+    is_peak = np.zeros(len(heights), bool)
+    for line, least_gain in lines:
+        off_line = np.square(group.points - np.outer(line, heights)).sum(axis=0)
+        on_line = off_line < _ordinary_square(count)
+        if on_line.sum() < QUORUM:
+            on_line &= group.is_mild
+        on_line &= ~group.in_channel | (off_line < group.off_channel + CLEAR_GAIN)
+        gain = (group.off_channel - off_line)[on_line].sum()
+        if on_line[voters].mean() >= majority and gain > least_gain:
+            is_peak |= on_line
     return is_peak
 
 

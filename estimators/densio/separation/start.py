@@ -20,14 +20,28 @@ from densio.separation.signals import (
 from densio.separation.spikes import QUORUM, find_spikes
 from densio.separation.whitening import Whitening, whiten
 
-SAMPLE_ROWS, ROWS_PER_CHANNEL, ROWS_PER_PAIR = 3000, 200, 3  # The search sees the most of these.
-RARE_SHARE = 0.02  # Rare rows may be added to the sample up to this share of it.
-OFF_SPAN = 1e-4  # A row this many deviations outside the sample's span shows a new direction.
-OFF_STEPS = 10.0  # It must also be this many deviations of the channel's rounding outside.
-HIGH = 12.0  # In deviations. Lower spikes would too often fall on some line by chance.
-PATIENT = 1e-4  # The search's tolerance when a few peaks are all that it has to go by.
-LEAK_RIDGE = 1e-4  # Keeps a covariance in single precision positive definite.
-ROUNDS = 4  # Large faults hide smaller ones, so the search is repeated without them.
+SAMPLE_ROWS, SAMPLE_PER_CHANNEL, SAMPLE_PER_PAIR = 3000, 200, 3
+"""The search looks at a sample of the rows, of the largest size that these figures give."""
+
+RARE_SHARE = 0.02
+"""Rare rows that the sample has missed are added to it, up to this share of its size."""
+
+OFF_SPAN, OFF_STEPS = 1e-4, 10.0
+"""A row shows a direction that the sample lacks if it lies outside the sample's span by OFF_SPAN of
+a channel's deviation, and by OFF_STEPS times that channel's rounding error."""
+
+HIGH = 12.0
+"""Only spikes of more deviations than this may reveal a source by themselves. Lower ones would too
+often fall on some line by chance."""
+
+PATIENT = 1e-4
+"""The search's tolerance when a few peaks are all that it has to go by."""
+
+LEAK_RIDGE = 1e-4
+"""Keeps a covariance that was measured in single precision positive definite."""
+
+ROUNDS = 4
+"""Large faults hide smaller ones, so the search is run up to this often, without those found."""
 
 
 class Start(NamedTuple):
@@ -42,7 +56,7 @@ class Start(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """What one set of directions makes of all the rows."""
+    """The outputs that one unmixing gives for all the rows, and the spikes among them."""
 
     unmixing: Floats
     outputs: Signals
@@ -51,20 +65,22 @@ class Verdict(NamedTuple):
 
 
 def sample_size(channels: int) -> int:
-    return max(SAMPLE_ROWS, ROWS_PER_CHANNEL * channels, ROWS_PER_PAIR * channels**2)
+    return max(SAMPLE_ROWS, SAMPLE_PER_CHANNEL * channels, SAMPLE_PER_PAIR * channels**2)
 
 
 def find_start(rows: Floats, sources: int | None) -> Start:
-    used, steps = np.arange(len(rows)), 0
-    for rounds_left in reversed(range(ROUNDS)):
-        verdict, more = _search_once(rows, sources)
-        spikes, steps = verdict.spikes, steps + more
-        if len(spikes) == 0 or not rounds_left:
+    """Search for a rough separation, leave out the spikes that it shows, and search again."""
+    used = np.arange(len(rows))
+    verdict, steps = _search_rows(rows, sources)
+    for _ in range(ROUNDS - 1):
+        if len(verdict.spikes) == 0:
             break
-        used, rows = np.delete(used, spikes), np.delete(rows, spikes, axis=0)
-    outputs = verdict.outputs
+        used, rows = np.delete(used, verdict.spikes), np.delete(rows, verdict.spikes, axis=0)
+        verdict, more = _search_rows(rows, sources)
+        steps += more
+    outputs, unmixing = verdict.outputs, verdict.unmixing
     outputs -= outputs.sum(axis=1, keepdims=True) / len(rows)
-    mean, unmixing = np.full(len(rows), 1 / len(rows)) @ rows, verdict.unmixing
+    mean = np.full(len(rows), 1 / len(rows)) @ rows  # Several times faster than rows.mean(axis=0).
     if verdict.whitening.pulled.any():
         correction = _without_leaks(mean_products(outputs, outputs))
         outputs, unmixing = combine(correction, outputs), correction @ unmixing
@@ -72,7 +88,7 @@ def find_start(rows: Floats, sources: int | None) -> Start:
 
 
 def _without_leaks(covariance: Floats) -> Floats:
-    """Regress each output on those of greater variance.
+    """The matrix that takes from each output its regression on those of greater variance.
 
     An output whose peaks were pulled in is larger than the search saw, and so is its leak.
     """
@@ -82,8 +98,8 @@ def _without_leaks(covariance: Floats) -> Floats:
     return np.linalg.inv(factor)[:, np.argsort(order)]
 
 
-def _search_once(rows: Floats, sources: int | None) -> tuple[Verdict, int]:
-    """Search a sample of the rows, and find the spikes among all of them."""
+def _search_rows(rows: Floats, sources: int | None) -> tuple[Verdict, int]:
+    """Search a sample of the rows. Returns the verdict on all of them, and the steps taken."""
     size = sample_size(rows.shape[1])
     if len(rows) <= 1.5 * size:  # A sample would save little.
         return _search_sample(rows, rows, sources)
@@ -100,6 +116,7 @@ def _search_once(rows: Floats, sources: int | None) -> tuple[Verdict, int]:
 
 
 def _search_sample(rows: Floats, sample: Floats, sources: int | None) -> tuple[Verdict, int]:
+    """Search this sample. Of the directions tried, the best leave the fewest spikes in `rows`."""
     white = whiten(sample, sources)
     rotation, steps = search(white.signals)
     best = _judge(rows, white, rotation)
@@ -133,6 +150,7 @@ def _trust_peaks(sample: Floats, white: Whitening) -> Floats | None:
 
 
 def _judge(rows: Floats, white: Whitening, directions: Floats) -> Verdict:
+    """The verdict on these directions among the white signals."""
     unmixing = directions @ white.matrix
     outputs = project(rows, white.centre, unmixing)
     ordinary = combine(directions, white.signals)

@@ -8,28 +8,30 @@ Here x is white, and μ adapts, since no one constant suits both smooth and shar
 
 import numpy as np
 
-import densio
 from densio.arrays import Floats
-from densio.batch.options import Progress
+from densio.batch import fit
+from densio.progress import Progress, open_ended, unreported
 from densio.separation.scores import fine_scores
 from densio.separation.signals import Signals, combine, mean_products
 from densio.separation.solution import Solution, decorrelate, unit_variance
 
-Size = tuple[int | None, int | None]  # The network's degree and hidden units.
+Size = tuple[int | None, int | None]
+"""The network's degree and its number of hidden units."""
 
 AUTOMATIC: Size = (None, None)
 MAX_STEPS = 300
-FIRST_RATE = 0.3
-FASTER, SLOWER = (
-    1.3,
-    0.5,
-)  # What μ is multiplied by when the gradient holds its course, and when not.
+
+FIRST_RATE, FASTER, SLOWER = 0.3, 1.3, 0.5
+"""μ starts at the first figure. It grows while the gradient holds its course, and else shrinks."""
+
 LONGEST_STEP = 0.2
-TOLERANCE = 0.02  # Stop when no element of B moves by more than this ÷ √n,
-CALM_STEPS = 3  # so many times in a row.
+"""No element of B moves further than this in one step."""
+
+TOLERANCE, CALM_STEPS = 0.02, 3
+"""The descent stops after CALM_STEPS in a row that move no element by TOLERANCE / √n."""
 
 
-def descend(signals: Signals, unmixing: Floats, progress: Progress | None = None) -> Solution:
+def descend(signals: Signals, unmixing: Floats, progress: Progress = unreported) -> Solution:
     """Separate centred signals, starting from the outputs `unmixing @ signals` made white."""
     count, samples = signals.shape
     covariance = mean_products(signals, signals)
@@ -44,8 +46,7 @@ def descend(signals: Signals, unmixing: Floats, progress: Progress | None = None
         matrix = unit_variance(matrix - rate * gradient, identity)
         calm = calm + 1 if rate * np.abs(gradient).max() < TOLERANCE / samples**0.5 else 0
         last_gradient, steps = gradient, steps + 1
-        if progress:
-            progress(steps / (steps + 20))
+        progress(open_ended(steps, halfway=20))
     unmixing = unit_variance(matrix @ whitening, covariance)
     outputs = combine(unmixing, signals)
     learned = fine_scores(outputs, np.full(count, samples**-0.5), np.empty_like(outputs))
@@ -60,8 +61,11 @@ def information_gradient(matrix: Floats, white: Floats, size: Size = AUTOMATIC) 
 
 
 def _score(output: Floats, size: Size) -> Floats:
-    """A true score has E[ψ y] = 1. Restoring that keeps the gradient from changing y's scale."""
+    """ψ at each sample, corrected to have E[ψ y] = 1 like a true score.
+
+    Otherwise the gradient would keep changing the scale of y.
+    """
     degree, hidden = size
-    score = densio.fit(output, "mlp", degree=degree, hidden=hidden, discrete=False).score(output)
+    score = fit(output, "mlp", degree=degree, hidden=hidden, discrete=False).score(output)
     corrected: Floats = score + (1 - score @ output / len(output)) * output
     return corrected

@@ -11,20 +11,35 @@ import numpy as np
 from scipy import linalg
 
 from densio.arrays import Floats
-from densio.batch.options import Progress
+from densio.progress import Progress, open_ended, unreported
 from densio.separation.scores import fine_scores
 from densio.separation.warps import Warp, warp_columns
 
-SMOOTHNESS = 3.0  # The precision of the prior on second differences of log slopes.
-DAMPING = 1e-3  # Added to the Fisher matrix, which is singular: g and W can trade a scale.
-BLUR = 0.015  # In standard deviations: about the error that is left in the warps.
+SMOOTHNESS = 3.0
+"""The precision of the prior on the second differences of a warp's log slopes."""
+
+DAMPING = 1e-3
+"""n times this is added to the Fisher matrix. It is singular, as g and W can trade a scale."""
+
+BLUR = 0.015
+"""The finest detail of a score, in standard deviations: about the error left in the warps."""
+
 LONGEST_STEP = 1.0
-TRIAL_SHARES = (1.0, 0.5, 0.2, 0.05)  # Of a step; the first that lowers the cost is taken.
-LEAST_GAIN = 0.2  # In log-likelihood. A step that gains less is the last.
-WINDOW = 0.5  # Spacings for the entropy reach this × √n ranks to each side.
+"""No parameter moves further than this in one step."""
+
+TRIAL_SHARES = (1.0, 0.5, 0.2, 0.05)
+"""These shares of a step are tried in turn, and the first that lowers the cost is taken."""
+
+LEAST_GAIN = 0.2
+"""A step that gains less log-likelihood than this is the last."""
+
+WINDOW = 0.5
+"""The spacings that give the entropy reach WINDOW · √n ranks to each side."""
 
 
 class Model(NamedTuple):
+    """y = unmixing @ g(x), where g applies each channel's warp."""
+
     warps: list[Warp]
     unmixing: Floats
 
@@ -33,7 +48,7 @@ class Model(NamedTuple):
 
 
 def straighten(
-    rows: Floats, model: Model, max_steps: int, progress: Progress | None = None
+    rows: Floats, model: Model, max_steps: int, progress: Progress = unreported
 ) -> tuple[Model, bool]:
     """The model after descending from this one, and whether it came to rest."""
     model, present = _normalised(rows, model), cost(rows, model)
@@ -47,8 +62,7 @@ def straighten(
                 break
         if before - present < LEAST_GAIN:
             return model, True
-        if progress:
-            progress(steps / (steps + 10))
+        progress(open_ended(steps, halfway=10))
     return model, False
 
 
@@ -89,6 +103,7 @@ def _scoring_step(rows: Floats, model: Model) -> Floats:
     outputs = model.outputs(rows).astype(np.float32)
     count, scores = len(outputs), np.empty_like(outputs)
     fine_scores(outputs, np.full(count, BLUR), scores)
+    # Each sample's gradient of the log-likelihood: δᵢⱼ − ψᵢ yⱼ by Eᵢⱼ, then by the log slopes.
     by_turn = [np.eye(count)[i, :, None] - scores[i] * outputs for i in range(count)]
     by_slope = map(_slope_gradients, model.warps, rows.T, model.unmixing.T @ scores)
     gradients = np.vstack([*by_turn, *by_slope], dtype=np.float32)
@@ -110,11 +125,13 @@ def _slope_gradients(warp: Warp, x: Floats, pull: Floats) -> Floats:
 
 
 def _roughness(warp: Warp) -> Floats:
+    """The prior's precision matrix for a warp's log slopes."""
     differences = np.diff(np.eye(len(warp.readings) - 1), 2, axis=0)
     return SMOOTHNESS * differences.T @ differences
 
 
 def _moved(model: Model, step: Floats) -> Model:
+    """The model after a step that is laid out as `_scoring_step` returns it."""
     count = len(model.unmixing)
     ends = np.cumsum([count**2, *(len(warp.readings) - 1 for warp in model.warps)])
     turn, *changes = np.split(step, ends[:-1])

@@ -9,9 +9,14 @@ from densio.arrays import Floats, Ints
 from densio.compiled import kernel, vectorised
 from densio.separation.signals import Signals
 
-ANGLES = 12  # Tried for each pair, over a quarter turn.
-CLEAR_GAIN = 6.0  # In log-likelihood: a smaller gain from a turn may be chance.
-BINS, WARP = 64, 3.0  # Entropy is taken from a histogram that is even in y / (WARP + |y|).
+ANGLES = 12
+"""The number of angles tried over a quarter turn, after which a pair repeats itself."""
+
+CLEAR_GAIN = 6.0
+"""The log-likelihood that a turn must gain. A smaller gain may be chance."""
+
+BINS, MIDDLE = 64, 3.0
+"""The entropy is taken from a histogram whose bins are even in y / (MIDDLE + |y|)."""
 
 
 @kernel
@@ -28,27 +33,30 @@ def turn_pairs(outputs: Signals, unmixing: Floats, pairs: Ints) -> int:
                 present = entropy
             if entropy < least:
                 best, least = k, entropy
+        # A turn of one step either way is left to the gradient, which is more precise.
         if 1 < best < ANGLES - 1 and present - least > CLEAR_GAIN:
-            cos, sin = np.cos(best * step), np.sin(best * step)
-            for t in range(outputs.shape[1]):
-                a, b = outputs[i, t], outputs[j, t]
-                outputs[i, t], outputs[j, t] = cos * a + sin * b, cos * b - sin * a
-            for t in range(unmixing.shape[1]):
-                a, b = unmixing[i, t], unmixing[j, t]
-                unmixing[i, t], unmixing[j, t] = cos * a + sin * b, cos * b - sin * a
+            _rotate(outputs[i], outputs[j], best * step)
+            _rotate(unmixing[i], unmixing[j], best * step)
             moved += 1
     return moved
+
+
+@kernel
+def _rotate(first: Signals | Floats, second: Signals | Floats, angle: float) -> None:
+    cos, sin = np.cos(angle), np.sin(angle)
+    for t in range(len(first)):
+        first[t], second[t] = cos * first[t] + sin * second[t], cos * second[t] - sin * first[t]
 
 
 @vectorised
 def _entropy(first: Signals, second: Signals, angle: float) -> float:
     """n × the entropy of cos·first + sin·second, up to a constant, from a smoothed histogram."""
     cos, sin = np.float32(np.cos(angle)), np.float32(np.sin(angle))
-    middle, margin = BINS / 2 + 2, 2
+    centre, margin = BINS / 2 + 2, 2
     assigned = np.empty(len(first), np.uint8)
     for t in range(len(first)):
         y = cos * first[t] + sin * second[t]
-        assigned[t] = np.float32(middle) + np.float32(BINS / 2) * y / (np.float32(WARP) + abs(y))
+        assigned[t] = np.float32(centre) + np.float32(BINS / 2) * y / (np.float32(MIDDLE) + abs(y))
     counts = np.zeros(BINS + 2 * margin + 1, np.int32)
     for index in assigned:
         counts[index] += 1
@@ -56,6 +64,7 @@ def _entropy(first: Signals, second: Signals, angle: float) -> float:
     for k in range(margin, BINS + margin):
         if counts[k]:
             smoothed = counts[k - 1] + 2 * counts[k] + counts[k + 1]
-            narrowness = (1 - abs(k + 0.5 - middle) / (BINS / 2)) ** 2
+            # A bin's width in y goes as 1 / (1 − |u|)², where u runs from −1 to 1 over the bins.
+            narrowness = (1 - abs(k + 0.5 - centre) / (BINS / 2)) ** 2
             entropy -= counts[k] * np.log(np.float32(smoothed * narrowness))
     return entropy

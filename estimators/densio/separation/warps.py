@@ -41,4 +41,5 @@ STRAIGHT = Warp(np.array([0.0, 1.0]), np.array([0.0, 1.0]))
 
 
 def warp_columns(table: Floats, warps: list[Warp]) -> Floats:
+    """The table with each column passed through its own warp."""
     return np.column_stack([warp.apply(x) for warp, x in zip(warps, table.T, strict=True)])

@@ -9,18 +9,35 @@ from densio.compiled import kernel, vectorised
 from densio.separation.rounding import rounding_deviations
 from densio.separation.signals import Signals
 
-NULL_VARIANCE = 1e-13  # Directions this much weaker than the strongest are rounding error.
-CONSTANT_SPREAD = 1e-14  # So is a spread this small, relative to the channel's level.
-WEAK, ROUNDING_SHARE = 1e-3, 0.4  # And one this weak, if the channels' steps explain this share.
-CLEAR_DROP = 4.0  # A fall in variance by this factor parts the sources from the sensors' noise.
-FAR, NEAR = 6.0, 3.5  # In standard deviations. A row beyond FAR is pulled in to NEAR,
-TOLERATED_EXCESS = 0.1  # unless all such rows add less than this to the variance.
-OUTER, CROWD = (
-    3.0,
-    0.025,
-)  # With this share of the rows beyond OUTER, wild rows may hide each other.
-GROSS = 20.0  # Rows are first pulled to within this many robust spreads of each channel's median.
+NULL_VARIANCE = 1e-13
+"""A direction with less than this share of the strongest one's variance is floating-point error."""
+
+CONSTANT_SPREAD = 1e-14
+"""A channel is constant if its spread is below this share of its mean."""
+
+WEAK, ROUNDING_SHARE = 1e-3, 0.4
+"""A direction with less than WEAK of the strongest one's variance is dropped, if the rounding of
+the channels explains ROUNDING_SHARE of it."""
+
+CLEAR_DROP = 4.0
+"""A fall in variance by this factor parts the sources from the sensors' noise."""
+
+FAR, NEAR = 6.0, 3.5
+"""A row beyond FAR standard deviations is pulled in to NEAR."""
+
+TOLERATED_EXCESS = 0.1
+"""Far rows are left where they are if together they add less than this to the variance."""
+
+OUTER, CROWD = 3.0, 0.025
+"""If more than CROWD of the rows lie beyond OUTER deviations, wild rows may have swollen the
+deviations so much that none of them looks far."""
+
+GROSS, GROSS_ROWS = 20.0, 199
+"""The first pass therefore also pulls rows to within GROSS spreads of each channel's median. That
+spread is the distance that 90% of about GROSS_ROWS rows stay within."""
+
 PASSES = 3
+"""Pulling in rows shrinks the deviations, which may show more far rows to the next pass."""
 
 
 class Whitening(NamedTuple):
@@ -28,8 +45,10 @@ class Whitening(NamedTuple):
 
     centre: Floats
     matrix: Floats
-    inverse: Floats  # from signals back to channels
-    variances: Floats  # of all principal components of the standardised channels, largest first
+    inverse: Floats
+    """From signals back to channels."""
+    variances: Floats
+    """Of the standardised channels' principal components, largest first, sensor noise included."""
     signals: Signals
     pulled: Bools
 
@@ -45,7 +64,7 @@ def whiten(rows: Floats, sources: int | None = None, passes: int = PASSES) -> Wh
     white = _principal_components(channels, np.zeros(len(rows), bool))
     for attempt in range(passes):
         distance = _distances(white.signals, channel_surprises(white.matrix, white.signals))
-        shrink = _shrinkage(channels, distance, attempt == 0)
+        shrink = _shrinkage(channels, distance, is_first=attempt == 0)
         if shrink is None:
             break
         _pull_in(channels, shrink)
@@ -66,6 +85,7 @@ def channel_surprises(matrix: Floats, signals: Signals | Floats) -> Signals:
 
 
 def _principal_components(channels: Floats, pulled: Bools) -> Whitening:
+    """Whiten by the eigenvectors of the channels' correlations, without the null directions."""
     centre, spread, standard = _standardise(channels)
     variances, axes = np.linalg.eigh(standard @ standard.T)
     if variances[-1] == 0:
@@ -110,7 +130,10 @@ def _standardise(channels: Floats) -> tuple[Floats, Floats, Floats]:
 
 @kernel
 def _distances(signals: Signals, surprises: Signals) -> Signals:
-    """Each sample's largest surprise, or how far it is outside the usual radius if that is more."""
+    """How far out each sample is, in standard deviations.
+
+    That is its largest surprise, or its radius less √count − 1 if that is more.
+    """
     count, samples = signals.shape
     distance = np.zeros(samples, np.float32)
     for i in range(count):
@@ -124,32 +147,36 @@ def _distances(signals: Signals, surprises: Signals) -> Signals:
     return distance
 
 
-def _shrinkage(channels: Floats, distance: Signals, first: bool) -> Floats | None:
+def _shrinkage(channels: Floats, distance: Signals, is_first: bool) -> Floats | None:
     """By what factor to pull in each row, or None if there is no need."""
     outer = distance[distance > OUTER]
     far, samples = outer[outer > FAR], len(distance)
-    excess = far @ far > TOLERATED_EXCESS * samples
-    masked = first and len(outer) > CROWD * samples
-    if not excess and not masked:
+    is_excessive = far @ far > TOLERATED_EXCESS * samples
+    is_crowded = is_first and len(outer) > CROWD * samples
+    if not is_excessive and not is_crowded:
         return None
-    shrink = np.where(excess & (distance > FAR), NEAR / np.maximum(distance, FAR), 1.0)
-    if first:
+    shrink = np.where(is_excessive & (distance > FAR), NEAR / np.maximum(distance, FAR), 1.0)
+    if is_first:
         shrink = np.minimum(shrink, _gross_shrinkage(channels))
     return shrink if shrink.min() < 1 else None
 
 
 def _pull_in(channels: Floats, shrink: Floats) -> None:
-    """Shrinking a peak also silences the other sources, so an ordinary row lends them back."""
+    """Scale each row about the centre by its factor s, in place.
+
+    That also quietens the sources that did not peak, so √(1 − s²) of an ordinary row is added,
+    which gives them their variance back.
+    """
     moved, ordinary = np.flatnonzero(shrink < 1), np.flatnonzero(shrink == shrink.max())
     centre = channels.take(ordinary, axis=1).mean(axis=1, keepdims=True)
-    lenders = ordinary[np.arange(len(moved)) * len(ordinary) // len(moved)]
-    lent = (channels[:, lenders] - centre) * np.sqrt(1 - shrink[moved] ** 2)
-    channels[:, moved] = centre + lent + (channels[:, moved] - centre) * shrink[moved]
+    donors = ordinary[np.arange(len(moved)) * len(ordinary) // len(moved)]
+    filling = (channels[:, donors] - centre) * np.sqrt(1 - shrink[moved] ** 2)
+    channels[:, moved] = centre + filling + (channels[:, moved] - centre) * shrink[moved]
 
 
 def _gross_shrinkage(channels: Floats) -> Floats:
     """Shrinkage enough for rows so wild that they set the variance themselves."""
-    few = channels[:, :: max(channels.shape[1] // 199, 1)]
+    few = channels[:, :: max(channels.shape[1] // GROSS_ROWS, 1)]
     median = np.sort(few, axis=1)[:, few.shape[1] // 2, None]
     spread = np.sort(np.abs(few - median), axis=1)[:, few.shape[1] * 9 // 10, None]
     distance = (np.abs(channels - median) / np.where(spread, spread, np.inf)).max(axis=0)
@@ -158,6 +185,7 @@ def _gross_shrinkage(channels: Floats) -> Floats:
 
 
 def _without_rounding(white: Whitening, rows: Floats) -> Whitening:
+    """Drop the weak directions that are mostly the channels' rounding error."""
     if white.variances[-1] > WEAK * white.variances[0]:
         return white
     rounding = np.square(white.matrix * rounding_deviations(rows)).sum(axis=1)
@@ -166,6 +194,7 @@ def _without_rounding(white: Whitening, rows: Floats) -> Whitening:
 
 
 def _without_noise(white: Whitening, sources: int) -> Whitening:
+    """Keep at least `sources` directions, and stop at the first clear drop in variance."""
     for keep in range(sources, len(white.variances)):
         if white.variances[keep - 1] > CLEAR_DROP * white.variances[keep]:
             return _only(white, np.arange(len(white.variances)) < keep)
