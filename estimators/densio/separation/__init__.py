@@ -6,7 +6,7 @@ channels, and its score is ψ = −p′/p for its density p. `pipeline` runs the
     recording, fills       leave out gaps and frozen rows
     nonlinear, straighten  if asked, learn `warps` that undo each sensor's distortion
     linear                 separate linear mixtures, in two stages:
-      start                `whitening`, a rough `search`, and leaving out `spikes`
+      start                `whitening`, a rough `search`, and care for `spikes` and `glitches`
       newton or steepest   the precise solution
     arrangement, notes     order the sources, and explain the `result`
 

@@ -92,7 +92,7 @@ def find_spikes(outputs: Signals, ordinary: Signals, unmixing: Floats) -> Ints:
 
     along_channel = np.abs(channel_surprises(unmixing / scale[:, None], points)).max(axis=0)
     off_channel = squares - along_channel**2
-    in_channel = off_channel < np.minimum(_ordinary_square(len(outputs)), UNEXPLAINED * squares)
+    in_channel = off_channel < np.minimum(ordinary_square(len(outputs)), UNEXPLAINED * squares)
     suspects = Suspects(points, off_channel, in_channel, is_mild)
 
     is_gradual = _is_gradual(outputs, scale, indices)
@@ -132,7 +132,7 @@ def _is_suspect(outputs: Signals, low: Floats, high: Floats, scale: Floats, far:
     return squares > far * far
 
 
-def _ordinary_square(outputs: int) -> float:
+def ordinary_square(outputs: int) -> float:
     """The largest squared length of an ordinary sample with one direction taken away."""
     return float(np.sqrt(outputs - 1) + ORDINARY_MARGIN) ** 2
 
@@ -179,7 +179,7 @@ def _is_peak_of(output: int, group: Suspects) -> Bools:
     is_peak = np.zeros(len(heights), bool)
     for line, least_gain in lines:
         off_line = np.square(group.points - np.outer(line, heights)).sum(axis=0)
-        on_line = off_line < _ordinary_square(count)
+        on_line = off_line < ordinary_square(count)
         if on_line.sum() < QUORUM:
             on_line &= group.is_mild
         on_line &= ~group.in_channel | (off_line < group.off_channel + CLEAR_GAIN)

@@ -7,6 +7,7 @@ import numpy as np
 from densio.arrays import Floats, Ints
 from densio.separation import newton
 from densio.separation.dependence import STUCK, measure_dependence
+from densio.separation.glitches import without_glitches
 from densio.separation.rounding import rounding_deviations
 from densio.separation.search import search
 from densio.separation.signals import (
@@ -40,6 +41,9 @@ PATIENT = 1e-4
 LEAK_RIDGE = 1e-4
 """Keeps a covariance that was measured in single precision positive definite."""
 
+FAULTY = 0.001
+"""A recording with spikes in more than this share of its rows is taken to have glitches too."""
+
 ROUNDS = 4
 """Large faults hide smaller ones, so the search is run up to this often, without those found."""
 
@@ -70,13 +74,13 @@ def sample_size(channels: int) -> int:
 
 def find_start(rows: Floats, sources: int | None) -> Start:
     """Search for a rough separation, leave out the spikes that it shows, and search again."""
-    used = np.arange(len(rows))
-    verdict, steps = _search_rows(rows, sources)
+    total, used = len(rows), np.arange(len(rows))
+    verdict, steps = _search_rows(rows, sources, is_faulty=False)
     for _ in range(ROUNDS - 1):
         if len(verdict.spikes) == 0:
             break
         used, rows = np.delete(used, verdict.spikes), np.delete(rows, verdict.spikes, axis=0)
-        verdict, more = _search_rows(rows, sources)
+        verdict, more = _search_rows(rows, sources, is_faulty=total - len(rows) > FAULTY * total)
         steps += more
     outputs, unmixing = verdict.outputs, verdict.unmixing
     outputs -= outputs.sum(axis=1, keepdims=True) / len(rows)
@@ -98,28 +102,38 @@ def _without_leaks(covariance: Floats) -> Floats:
     return np.linalg.inv(factor)[:, np.argsort(order)]
 
 
-def _search_rows(rows: Floats, sources: int | None) -> tuple[Verdict, int]:
+def _search_rows(rows: Floats, sources: int | None, is_faulty: bool) -> tuple[Verdict, int]:
     """Search a sample of the rows. Returns the verdict on all of them, and the steps taken."""
     size = sample_size(rows.shape[1])
     if len(rows) <= 1.5 * size:  # A sample would save little.
-        return _search_sample(rows, rows, sources)
+        return _search_sample(rows, rows, sources, is_faulty)
     picked = spread_indices(len(rows), size)
-    verdict, steps = _search_sample(rows, rows[picked], sources)
+    verdict, steps = _search_sample(rows, rows[picked], sources, is_faulty)
     # A source that peaks only a few times may be missing from the sample.
     rare = np.concatenate((verdict.spikes, _off_span(rows, verdict.whitening)))
     if 0 < len(rare) < RARE_SHARE * len(rows):
         rare = rare[spread_indices(len(rare), min(len(rare), int(RARE_SHARE * size)))]
-        richer, more = _search_sample(rows, rows[np.union1d(picked, rare)], sources)
+        richer, more = _search_sample(rows, rows[np.union1d(picked, rare)], sources, is_faulty)
         if len(richer.spikes) <= len(verdict.spikes) or len(richer.outputs) > len(verdict.outputs):
             return richer, steps + more
     return verdict, steps
 
 
-def _search_sample(rows: Floats, sample: Floats, sources: int | None) -> tuple[Verdict, int]:
-    """Search this sample. Of the directions tried, the best leave the fewest spikes in `rows`."""
+def _search_sample(
+    rows: Floats, sample: Floats, sources: int | None, is_faulty: bool
+) -> tuple[Verdict, int]:
+    """Search this sample. Of the directions tried, the best leave the fewest spikes in `rows`.
+
+    Once the recording is known to be faulty, the search does without the sample's glitches.
+    """
     white = whiten(sample, sources)
+    if is_faulty:
+        white = without_glitches(sample, white)
     rotation, steps = search(white.signals)
     best = _judge(rows, white, rotation)
+    if not is_faulty and len(best.spikes) > FAULTY * len(rows):
+        best, more = _search_sample(rows, sample, sources, is_faulty=True)
+        return best, steps + more
     if len(best.spikes) == 0:
         return best, steps
     # Before any row is given up, see whether better directions explain it.

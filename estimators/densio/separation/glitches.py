@@ -1,0 +1,43 @@
+"""Keep faults that are too low to stand out from misleading the search.
+
+Such faults still give their channel a heavy tail, so a search would take that channel for a source.
+A glitch is a row that is ordinary but for one channel, which needs no separation to tell. Many
+glitches are sound readings, so only the search does without them.
+"""
+
+import numpy as np
+
+from densio.arrays import Floats
+from densio.separation.signals import combine, mean_products, project
+from densio.separation.solution import decorrelate
+from densio.separation.spikes import ordinary_square
+from densio.separation.whitening import Whitening, channel_surprises
+
+GLITCH = 3.0
+"""In a glitch, one channel is more deviations than this from what the others predict."""
+
+LEAST_LEFT = 0.3
+"""The glitches stay if without them some direction would keep less of its variance than this."""
+
+
+def without_glitches(rows: Floats, white: Whitening) -> Whitening:
+    """The whitening of these rows, less their glitches."""
+    signals = project(rows, white.centre, white.matrix)  # With no row pulled in.
+    surprise = np.abs(channel_surprises(white.matrix, signals)).max(axis=0)
+    off_channel = np.square(signals).sum(axis=0) - surprise**2
+    is_glitch = (surprise > GLITCH) & (off_channel < ordinary_square(len(signals)))
+
+    rest = white.signals.compress(~is_glitch, axis=1)
+    mean = rest.mean(axis=1)
+    rest -= mean[:, None]
+    covariance = mean_products(rest, rest)
+    if np.linalg.eigvalsh(covariance)[0] < LEAST_LEFT:
+        return white
+    correction = decorrelate(np.eye(len(rest)), covariance)
+    return white._replace(
+        centre=white.centre + white.inverse @ mean,
+        matrix=correction @ white.matrix,
+        inverse=white.inverse @ np.linalg.inv(correction),
+        signals=combine(correction, rest),
+        pulled=white.pulled[~is_glitch],
+    )
