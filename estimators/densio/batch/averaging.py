@@ -2,15 +2,18 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from .blend import Part
-from .cells import Cells
-from .engine.masses import BUMP, CENTRE, LOG_WIDTH, SIZE
-from .models import Grid, Model
-from .search import Rated
-from .shapes import Kernels, Networks
+from densio.batch.blend import Part
+from densio.batch.cells import Cells
+from densio.batch.engine.masses import BUMP, CENTRE, LOG_WIDTH, SIZE
+from densio.batch.grid import Grid
+from densio.batch.models import Model
+from densio.batch.search import Rated
+from densio.batch.shapes import Kernels, Networks
 
 TEMPERATURE = 3.0
 """Shares go as exp(merit / temperature). Above 1, rivals that err differently also get a say."""
@@ -25,6 +28,16 @@ STEP_INPUTS, BUMP_INPUTS = (0.0, 1.0, 0.0), (0.0, 0.0, -1.0)
 """The two kinds of hidden unit as weights on 1, t and t²."""
 
 Weighted = list[tuple[float, Model]]
+"""Models, each with its odds against the best one."""
+
+
+class _Unit(NamedTuple):
+    """weight · σ(inputs · (1, t, t²)), where t = (u − centre) / width."""
+
+    weight: float
+    centre: float
+    width: float
+    inputs: tuple[float, float, float]
 
 
 def average(rated: list[Rated], cells: Cells, mass: float) -> list[Part]:
@@ -47,6 +60,7 @@ def average(rated: list[Rated], cells: Cells, mass: float) -> list[Part]:
 
 
 def make_part(grid: Grid, shape: Kernels | Networks, cells: Cells, mass: float) -> Part:
+    """A shape on a grid as a part of a density. On a closed grid it gets tails."""
     if grid.is_open and isinstance(shape, Kernels):
         return Part.open(grid.axis, shape, mass, cells.bounds)
     body = float(cells.edges[0]), float(cells.edges[-1])
@@ -54,7 +68,10 @@ def make_part(grid: Grid, shape: Kernels | Networks, cells: Cells, mass: float) 
 
 
 def _kernels(group: Weighted) -> Kernels:
-    """The ascent leaves every model on a grid with the same total count, so odds are weights."""
+    """All the mixtures' kernels as one mixture.
+
+    The ascent gives every model the same total count, so their odds serve as their weights.
+    """
     units = np.concatenate([model.units for _, model in group])
     odds = np.array([odds for odds, model in group for _ in range(len(model.kinds))])
     counts = np.exp(units[:, SIZE])
@@ -76,22 +93,29 @@ def _merge_layers(group: Weighted) -> Weighted:
 def _networks(group: Weighted) -> Networks:
     """List all hidden units side by side, each wired to its own network's output."""
     direct = np.zeros((len(group), 3))
-    hidden: list[tuple[float, ...]] = []
+    units: list[_Unit] = []
+    owners: list[int] = []
     for row, (odds, model) in enumerate(group):
-        terms = len(model.theta) - len(model.layer) - model.units.size
-        direct[row, :terms] = model.theta[:terms]
+        powers = model.terms - len(model.layer)
+        direct[row, :powers] = model.theta[:powers]
         direct[row, 0] += math.log(odds)
-        # A bump is 2σ(−t²), hence the doubled output weights.
-        for (centre, width), weight in zip(
-            model.layer.tolist(), model.theta[3:].tolist(), strict=False
-        ):
-            hidden.append((row, 2 * weight, centre, width, *BUMP_INPUTS))
-        for (weight, centre, log_width), kind in zip(
-            model.units.tolist(), model.kinds, strict=True
-        ):
-            height, inputs = (2, BUMP_INPUTS) if kind == BUMP else (1, STEP_INPUTS)
-            hidden.append((row, height * weight, centre, math.exp(log_width), *inputs))
-    table = np.array(hidden).reshape(-1, 7)
-    rows, weights, centres, widths = table[:, :4].T
-    outer = (rows == np.arange(len(group))[:, None]) * weights
-    return Networks(direct, outer, table[:, 4:], centres, widths)
+        units += _hidden_units(model)
+        owners += [row] * (len(units) - len(owners))
+    is_wired = np.array(owners) == np.arange(len(group))[:, None]
+    return Networks(
+        direct=direct,
+        outer=is_wired * np.array([unit.weight for unit in units]),
+        inner=np.array([unit.inputs for unit in units]).reshape(-1, 3),
+        centres=np.array([unit.centre for unit in units]),
+        widths=np.array([unit.width for unit in units]),
+    )
+
+
+def _hidden_units(model: Model) -> Iterator[_Unit]:
+    """The fixed layer and then the free units. A bump is 2σ(−t²), so its weight is doubled."""
+    layer_weights = model.theta[model.terms - len(model.layer) : model.terms].tolist()
+    for weight, (centre, width) in zip(layer_weights, model.layer.tolist(), strict=True):
+        yield _Unit(2 * weight, centre, width, BUMP_INPUTS)
+    for (weight, centre, log_width), kind in zip(model.units.tolist(), model.kinds, strict=True):
+        height, inputs = (2, BUMP_INPUTS) if kind == BUMP else (1, STEP_INPUTS)
+        yield _Unit(height * weight, centre, math.exp(log_width), inputs)

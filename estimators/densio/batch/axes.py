@@ -106,5 +106,5 @@ class Axis:
         return replace(self, shift=mean, scale=std), (u - mean) / std
 
     def _linear(self, x: Floats) -> Floats:
-        """Held where its square cannot overflow."""
+        """(x − a) / (b − a), clipped so that its square cannot overflow."""
         return np.minimum(np.maximum((x - self.a) / (self.b - self.a), -1e100), 1e100)

@@ -9,18 +9,17 @@ import msgspec
 import numpy as np
 
 from densio.arrays import Floats
+from densio.batch.axes import Axis
+from densio.batch.quadrature import Table
+from densio.batch.sample import Bounds
+from densio.batch.shapes import Kernels, Networks, log_sum
 from densio.density import Density
-
-from .axes import Axis
-from .quadrature import Table
-from .sample import Bounds
-from .shapes import Kernels, Networks, log_sum
 
 BLOCK = 2048
 """Points evaluated at once, so that a units-by-points array stays in the processor's cache."""
 
 TAIL_MARKS = np.arange(0.0, 73, 4)
-"""Multiples of a tail's length; e⁻⁷² of it is left beyond the last."""
+"""The landmarks in a tail, in multiples of its length. Only e⁻⁷² of it lies beyond the last."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +46,7 @@ class Part:
 
     @classmethod
     def open(cls, axis: Axis, shape: Kernels, mass: float, bounds: Bounds) -> "Part":
+        """Kernels by themselves, scaled to have this mass within the bounds."""
         if bounds == (-np.inf, np.inf):
             return cls(axis, shape, mass, mass / float(shape.weights.sum()))
         with np.errstate(over="ignore"):
@@ -62,8 +62,11 @@ class Part:
         bounds: Bounds,
         size: float,
     ) -> "Part":
-        """Each tail continues the density, and holds what lies beyond the extreme of a sample of
-        this size on average, 1 / (size + 1). It is at most a quarter as long as the body."""
+        """A shape on its body, with tails, scaled to have this mass within the bounds.
+
+        Each tail continues the density. It holds 1 / (size + 1), which is what lies beyond a
+        sample's extreme on average, but it is at most a quarter as long as the body.
+        """
         ends = np.array(body)
         u = axis(ends)
         area, span = shape.area(*u.tolist()), body[1] - body[0]
@@ -116,13 +119,7 @@ class Part:
                 "shifts": shifts,
                 "widths": widths,
             }
-        return {
-            "family": shape.family,
-            "mass": self.mass,
-            "axis": axis,
-            "body": self.body,
-            **fields,
-        }
+        return {"family": shape.family, "mass": self.mass, "axis": axis, "body": self.body} | fields
 
     def _fold(self, x: Floats, body: Bounds) -> tuple[Floats, Floats]:
         """The nearest point of the body, and how far the log density falls from there."""

@@ -4,15 +4,20 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from densio.arrays import Floats
-
-from .engine.partition import partition
-from .sample import Bounds, Sample
+from densio.batch.engine.partition import partition
+from densio.batch.sample import Bounds, Sample
 
 CELLS_BY_COUNT, CELLS_BY_WIDTH = 44, 28
-"""No cell holds more than this fraction of a small sample, or spans more of its range. A large
-sample resolves more, so the first number grows slowly with the size past 2,000."""
+"""A cell holds at most 1 / CELLS_BY_COUNT of the sample, and spans 1 / CELLS_BY_WIDTH of it."""
+
+LARGE, REFINEMENT = 2000, 0.15
+"""A sample of n > LARGE values resolves more, and gets (n / LARGE)^REFINEMENT times the cells."""
 
 FEWEST_TO_SPLIT = 6.0
+"""A cell with no more values than this is never too full."""
+
+FEWEST_FOR_TAILS = 8
+"""With fewer distinct values, the extremes are too large a part to leave outside the cells."""
 
 NEAR = 0.1
 """Cells reach out to a bound that lies within this share of the range from the sample."""
@@ -41,17 +46,14 @@ def make_cells(sample: Sample, bounds: Bounds) -> Cells:
     values, below, size = sample.values, sample.below, sample.size
     reach = NEAR * (values[-1] - values[0])
     low, under = _end(values[:4], sample.weights[:4], bounds[0], reach, len(sample))
+    # The upper end is the lower end of the mirrored sample.
     high, over = _end(-values[:-5:-1], sample.weights[:-5:-1], -bounds[1], reach, len(sample))
     high = -high
     first, stop = int(under > 0), len(sample) - int(over > 0)
-    fullest = max(size / (CELLS_BY_COUNT * max(1, size / 2000) ** 0.15), FEWEST_TO_SPLIT)
+    fullest = max(size / (CELLS_BY_COUNT * max(1, size / LARGE) ** REFINEMENT), FEWEST_TO_SPLIT)
+    widest = (high - low) / CELLS_BY_WIDTH
     edges, counts = partition(
-        values[first:stop],
-        below[first : stop + 1],
-        low,
-        high,
-        (high - low) / CELLS_BY_WIDTH,
-        fullest,
+        values[first:stop], below[first : stop + 1], low, high, widest, fullest
     )
     return Cells(edges, counts, (under, over), bounds, size)
 
@@ -63,7 +65,7 @@ def _end(
     values = lowest.tolist()
     if values[0] - bound <= reach:
         return bound, 0.0
-    if distinct >= 8 and weights[0] < 2:
+    if distinct >= FEWEST_FOR_TAILS and weights[0] < 2:
         return values[0], float(weights[0])
     step = min(b - a for a, b in pairwise(values))
     return max(values[0] - step / 2, bound), 0.0

@@ -8,15 +8,14 @@ import msgspec
 import numpy as np
 
 from densio.arrays import Floats, Ints
+from densio.batch import document
+from densio.batch.axes import Axis
+from densio.batch.blend import Blend, Part
+from densio.batch.dbn import Dbn
+from densio.batch.result import Fit, Record
+from densio.batch.sample import UNBOUNDED, Bounds
+from densio.batch.shapes import Kernels
 from densio.distribution import Distribution
-
-from . import document
-from .axes import Axis
-from .blend import Blend, Part
-from .pairs import Network
-from .result import Fit, Record
-from .sample import UNBOUNDED, Bounds
-from .shapes import Kernels
 
 FORMAT = "densio.TransitionFit"
 
@@ -31,7 +30,7 @@ class Expert:
     share: float
     axis: Axis
     body: Bounds
-    network: Network
+    network: Dbn
 
     def place(self, x: Floats) -> Floats:
         """Values on the axis. A warp ends near the body, so it takes values outside to the edge."""
@@ -43,6 +42,7 @@ class Expert:
         self, x: Floats, atom: Ints, bounds: Bounds, size: float
     ) -> tuple[list[Part], Floats]:
         """The density and the atoms' masses after one previous value, times `share`."""
+        # An atom may lie anywhere, and must not carry the kernels away along their slopes.
         u, network = self.place(np.where(atom < 0, x, np.clip(x, *self.body))), self.network
         weights = self.share * network.weights(u, atom)[:, 0]
         if not network.size:
@@ -104,9 +104,8 @@ class TransitionFit:
         if previous is None or math.isnan(previous) or not record.experts:
             return self.marginal
         values = np.array(list(self.marginal.atoms))
-        x, atom = encode(
-            np.array([float(previous)]), values, record.on_ranks, not record.marginal.parts
-        )
+        is_discrete = not record.marginal.parts
+        x, atom = encode(np.array([float(previous)]), values, record.on_ranks, is_discrete)
         masses = record.tied_share * np.array(list(self.marginal.atoms.values()))
         bounds = record.marginal.limits
         tied_mass = record.tied_share * self.marginal.continuous_mass

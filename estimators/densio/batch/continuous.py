@@ -6,18 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .architecture import train_network
-from .averaging import average, make_part
-from .axes import Axis
-from .blend import Part
-from .cells import make_cells
-from .islands import MOST_ISLANDS, Island, find_islands, split_strays
-from .models import Grid, grow_kernels
-from .options import Options, Progress, section
-from .sample import Bounds, Sample
-from .search import Rated, explore
-from .shapes import Kernels
-from .survey import plain_axis
+from densio.batch.averaging import average, make_part
+from densio.batch.axes import Axis
+from densio.batch.blend import Part
+from densio.batch.cells import make_cells
+from densio.batch.grid import Grid
+from densio.batch.islands import Island, find_islands, split_strays
+from densio.batch.models import THOROUGH, grow_kernels
+from densio.batch.options import Options
+from densio.batch.paper_network import train_network
+from densio.batch.sample import SMALLEST, Bounds, Sample
+from densio.batch.search import FREE_PARAMETERS, Rated, explore
+from densio.batch.shapes import Kernels
+from densio.batch.survey import plain_axis
+from densio.progress import Progress, section
 
 FEWEST = 8
 """Fewer values than this say nothing of a shape, and get one normal kernel."""
@@ -30,14 +32,16 @@ FAR_OUT = 30.0
 
 
 class Estimate(NamedTuple):
+    """A density as a sum of parts."""
+
     parts: list[Part]
     converged: bool
     charge: float
-    """Nats off the log-likelihood for the freedom taken beyond a normal law."""
+    """The nats to take off its log-likelihood, for its freedom beyond that of a normal law."""
 
 
 def fit_density(sample: Sample, bounds: Bounds, options: Options, progress: Progress) -> Estimate:
-    """The sample has two or more distinct values."""
+    """Fit each island of a sample that has two or more distinct values."""
     if options.kernels is not None and options.kernels > len(sample):
         raise ValueError(
             f"kernels={options.kernels} is more than the {len(sample)} distinct values to fit."
@@ -78,21 +82,24 @@ def _fit_given_size(
     These count toward `kernels`.
     """
     main, strays = split_strays(sample)
-    kernels = (options.kernels or MOST_ISLANDS + 1) - len(strays)
     is_far = np.ptp(sample.values) > FAR_OUT * np.ptp(main.values) > 0
-    if not is_far or kernels < 1:
-        main, strays, kernels = sample, [], kernels + len(strays)
+    leaves_a_kernel = options.kernels is None or options.kernels > len(strays)
+    if not (is_far and leaves_a_kernel):
+        main, strays = sample, []
     parts = [_one_kernel(stray, stray.sample.size / sample.size, bounds) for stray in strays]
     cells, mass = make_cells(main, bounds), main.size / sample.size
     grid = Grid.closed(cells, plain_axis(main, cells))
     if options.kernels is None:
         network, converged = train_network(main, cells, grid, options, progress)
         freedoms = network.direct.size + network.outer.size + network.inner.size
-        return Estimate([make_part(grid, network, cells, mass), *parts], converged, freedoms - 3)
-    for model in islice(grow_kernels(grid.opened(cells), tries=4), kernels):
+        return Estimate(
+            [make_part(grid, network, cells, mass), *parts], converged, freedoms - FREE_PARAMETERS
+        )
+    kernels = options.kernels - len(strays)
+    for model in islice(grow_kernels(grid.opened(cells), tries=THOROUGH), kernels):
         progress(len(model.kinds) / kernels)
     parts = average([Rated(0.0, model)], cells, mass) + parts
-    return Estimate(parts, model.converged, len(model.theta) - 3)
+    return Estimate(parts, model.converged, len(model.theta) - FREE_PARAMETERS)
 
 
 def _one_kernel(island: Island, mass: float, bounds: Bounds) -> Part:
@@ -103,6 +110,6 @@ def _one_kernel(island: Island, mass: float, bounds: Bounds) -> Part:
     else:
         mean, std = sample.moments()
         std *= math.sqrt((sample.size + 1) / max(sample.size - 1, 1))
-    std = max(std, 1024 * math.ulp(mean), 1e-305)  # Floats must be dense enough to trace the bell.
+    std = max(std, 1024 * math.ulp(mean), SMALLEST)  # Floats must be dense enough to trace it.
     bell = Kernels(np.ones(1), np.zeros(1), np.ones(1))
     return Part.open(Axis("line", mean, mean + std), bell, mass, bounds)

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import ties
-from .blend import Part
-from .continuous import fit_density
-from .options import Method, Options, Progress, Training, read_bounds, read_options, section
-from .pmf import fit_pmf
-from .result import Fit, Record
-from .sample import Bounds, Reading, read_sample
+from densio.batch import ties
+from densio.batch.atoms import Atoms, split_atoms, stop_at_atoms
+from densio.batch.continuous import fit_density
+from densio.batch.options import Method, Options, Training, read_bounds, read_options
+from densio.batch.pmf import fit_pmf
+from densio.batch.result import Fit, Record
+from densio.batch.sample import Bounds, Sample, Tally, read_sample
+from densio.progress import Progress, unreported
 
 
 def fit(
@@ -56,47 +57,55 @@ def fit(
     options = read_options(method, kernels, degree, hidden, training)
     if discrete not in (None, True, False):
         raise ValueError(f"discrete must be True, False or None, not {discrete!r}.")
-    reading = read_sample(x, weights)
-    limits = read_bounds(bounds, *reading.sample.values[[0, -1]].tolist())
-    report = section(progress, 0, 1)
-    report(0)
-    fitted = fit_reading(reading, limits, options, discrete, report)[0]
-    report(1)
+    tally = read_sample(x, weights)
+    limits = read_bounds(bounds, *tally.sample.values[[0, -1]].tolist())
+    progress = progress or unreported
+    progress(0)
+    fitted = fit_tally(tally, limits, options, discrete, progress)[0]
+    progress(1)
     return fitted
 
 
-def fit_reading(
-    reading: Reading, bounds: Bounds, options: Options, discrete: bool | None, progress: Progress
+def fit_tally(
+    tally: Tally, bounds: Bounds, options: Options, discrete: bool | None, progress: Progress
 ) -> tuple[Fit, float]:
     """The fit, and the charge on its log-likelihood for the freedom that it took."""
-    sample = reading.sample
+    sample = tally.sample
     if discrete is False and len(sample) == 1:
         raise ValueError("discrete=False needs two different values: one has no spread.")
-    atoms, rest = ({}, sample) if discrete is not None else ties.split_atoms(sample)
-    step = ties.lattice_step(rest) if rest.has_ties or discrete else None
-    parts: list[Part] = []
-    if ties.is_discrete(rest, step) if discrete is None else discrete:
+    atoms, rest = split_atoms(sample) if discrete is None else ({}, sample)
+    step = ties.lattice_step(rest) if rest.has_ties else None
+    if discrete is None:
+        discrete = ties.is_discrete(rest, step)
+    if discrete:
         step = ties.lattice_step(sample)
-        atoms, converged, charge = fit_pmf(sample, step, bounds, options, progress)
+        atoms, estimate = fit_pmf(sample, step, bounds, options, progress)
+        charge = estimate.charge
     else:
-        if step is None:
-            rest = ties.discount_repeats(rest)
-        elif levelled := ties.level_heaps(sample, atoms, bounds):
-            atoms, rest = {}, levelled
-        else:
-            rest = ties.straighten(rest, step)
-        bounds = ties.stop_at_atoms(sample, atoms, bounds)
-        parts, converged, charge = fit_density(rest, bounds, options, progress)
-        charge += len(atoms)
+        atoms, rest = _undo_ties(sample, atoms, rest, step, bounds)
+        bounds = stop_at_atoms(sample, atoms, bounds)
+        estimate = fit_density(rest, bounds, options, progress)
+        charge = estimate.charge + len(atoms)
     low, high = (bound if math.isfinite(bound) else None for bound in bounds)
     record = Record(
         method=options.method,
-        count=reading.present,
-        missing=reading.missing,
-        converged=converged,
+        count=tally.present,
+        missing=tally.missing,
+        converged=estimate.converged,
         bounds=(low, high),
         step=step,
         atoms=list(atoms.items()),
-        parts=parts,
+        parts=estimate.parts,
     )
     return Fit(record, sample.thinned(keep=np.fromiter(atoms, float))), charge
+
+
+def _undo_ties(
+    sample: Sample, atoms: Atoms, rest: Sample, step: float | None, bounds: Bounds
+) -> tuple[Atoms, Sample]:
+    """The true atoms and the rest, without the patterns that repeats or rounding left in them."""
+    if step is None:
+        return atoms, ties.discount_repeats(rest)
+    if (levelled := ties.level_heaps(sample, atoms, bounds)) is not None:
+        return {}, levelled
+    return atoms, ties.even_out(rest, step)

@@ -9,15 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from densio.arrays import Floats
+from densio.batch.sample import Sample
 
-from .sample import Sample
-
-COAST = 8
+BESIDE = 8
 """How many values on each side of a gap tell how wide a gap to expect there."""
 
 RISK = 4.0**-7
-"""A gap splits the sample if evenly scattered values would leave so wide a one this rarely. With a
-full coast that takes three times the coast's span, and with a shorter coast more."""
+"""A gap splits the sample if evenly scattered values would leave so wide a one this rarely. That
+takes three times the span of the values beside it, or more if there are fewer than BESIDE."""
 
 NARROWEST = 0.02
 """The least share of the range that a gap must take. Narrower ones arise by chance."""
@@ -32,11 +31,12 @@ class Island(NamedTuple):
 
 
 def find_islands(sample: Sample) -> list[Island]:
+    """Split at the widest telling gap, and then each part likewise."""
     values = sample.values
     cuts, pending = [0, len(values)], [(0, len(values))]
     while pending and len(cuts) <= MOST_ISLANDS:
         start, stop = pending.pop(0)
-        if (cut := _widest_strait(values[start:stop])) is not None:
+        if (cut := _widest_gap(values[start:stop])) is not None:
             cuts.append(start + cut)
             pending += [(start, start + cut), (start + cut, stop)]
     if len(cuts) == 2:
@@ -52,24 +52,24 @@ def find_islands(sample: Sample) -> list[Island]:
 def split_strays(sample: Sample) -> tuple[Sample, list[Island]]:
     """The sample without the small islands off its two ends, and those islands."""
     islands = find_islands(sample)
-    enough = min(COAST, max(len(island.sample) for island in islands))
+    enough = min(BESIDE, max(len(island.sample) for island in islands))
     large = [i for i, island in enumerate(islands) if len(island.sample) >= enough]
     before, after = islands[: large[0]], islands[large[-1] + 1 :]
     start, beyond = (sum(len(island.sample) for island in side) for side in (before, after))
     return sample[start : len(sample) - beyond], before + after
 
 
-def _widest_strait(values: Floats) -> int | None:
+def _widest_gap(values: Floats) -> int | None:
     """The index of the first value past the widest gap that splits the sample."""
     if len(values) < 4:
         return None
     gaps = values[1:] - values[:-1]
     wide = np.flatnonzero(gaps > NARROWEST * (values[-1] - values[0])).tolist()
     for last in sorted(wide, key=gaps.__getitem__, reverse=True):
-        coasts = values[max(last + 1 - COAST, 0) : last + 1], values[last + 1 : last + 1 + COAST]
-        # The longer coast decides, or both: a few outliers may be scattered among themselves.
-        length = max(map(len, coasts))
-        span = max(coast[-1] - coast[0] for coast in coasts if len(coast) == length)
+        sides = values[max(last + 1 - BESIDE, 0) : last + 1], values[last + 1 : last + 1 + BESIDE]
+        # The side with more values sets the scale, as a few outliers may be far from each other.
+        length = max(map(len, sides))
+        span = max(side[-1] - side[0] for side in sides if len(side) == length)
         if length > 2 and (span / (span + gaps[last])) ** (length - 1) < RISK:
             return int(last + 1)
     return None

@@ -1,17 +1,17 @@
-"""What the caller asked for, checked."""
+"""Check the options of a fit."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Literal, NamedTuple, get_args
 
-from .sample import UNBOUNDED, Bounds
+from densio.batch.sample import UNBOUNDED, Bounds
 
 Method = Literal["auto", "kernel", "mlp"]
 Training = Literal["likelihood", "histogram"]
-Progress = Callable[[float], None]
 
 MOST_KERNELS, HIGHEST_DEGREE, MOST_HIDDEN = 64, 8, 32
+PAPERS_DEGREE = 2
 
 
 class Options(NamedTuple):
@@ -30,7 +30,7 @@ class Options(NamedTuple):
 def read_options(
     method: Method, kernels: int | None, degree: int | None, hidden: int | None, training: Training
 ) -> Options:
-    """A size or a way of training implies its family."""
+    """The checked options. Giving a size or a way of training also chooses the family."""
     if method not in get_args(Method):
         raise ValueError(f"method must be 'auto', 'kernel' or 'mlp', not {method!r}.")
     if training not in get_args(Training):
@@ -41,7 +41,7 @@ def read_options(
     if degree is not None or hidden is not None or training == "histogram":
         if kernels is not None or method == "kernel":
             raise ValueError("degree, hidden and training describe the MLP, not a kernel fit.")
-        return Options("mlp", None, degree or 2, hidden, training)
+        return Options("mlp", None, degree or PAPERS_DEGREE, hidden, training)
     if kernels is None:
         return Options(method)
     if method == "mlp":
@@ -74,10 +74,3 @@ def read_bounds(bounds: Sequence[float | None] | None, lowest: float, highest: f
     if lowest < low or highest > high:
         raise ValueError(f"x runs from {lowest} to {highest}, outside the bounds ({low}, {high}).")
     return low, high
-
-
-def section(progress: Progress | None, start: float, stop: float) -> Progress:
-    """Report one step's progress as the stretch from `start` to `stop` of the whole."""
-    if progress is None:
-        return lambda share: None
-    return lambda share: progress(min(start + share * (stop - start), stop))

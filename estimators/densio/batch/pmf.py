@@ -4,30 +4,38 @@ import numpy as np
 from scipy import special
 
 from densio.arrays import Floats
-
-from .blend import Blend
-from .continuous import fit_density
-from .options import Options, Progress
-from .sample import UNBOUNDED, Bounds, Sample
-from .ties import lattice_positions
+from densio.batch.atoms import Atoms
+from densio.batch.blend import Blend
+from densio.batch.continuous import Estimate, fit_density
+from densio.batch.options import Options
+from densio.batch.sample import UNBOUNDED, Bounds, Sample
+from densio.batch.ties import lattice_positions
+from densio.progress import Progress
 
 LONGEST_LATTICE = 10_000
 """Past this many steps from end to end, only the values that were seen get mass."""
 
+THIN_COUNT, THIN_SHARE = 3, 0.02
+"""A lattice goes on past an end whose value has at most this count, or this share of the sample."""
+
 FEWEST_TO_SMOOTH = 4
+"""Fewer distinct values than this keep their counts."""
+
 NEGLIGIBLE_MASS = 1e-9
+"""An unseen value with less mass than this is left out."""
 
 CONCENTRATIONS = np.geomspace(1e-2, 1e3, 21)
-"""How many samples of this size the smooth law may be worth."""
+"""The weights that are tried for the smooth law, as multiples of the sample's size."""
 
 
 def fit_pmf(
     sample: Sample, step: float | None, bounds: Bounds, options: Options, progress: Progress
-) -> tuple[dict[float, float], bool, float]:
-    """The masses, whether the smooth fit converged, and its charge (see `Estimate`)."""
+) -> tuple[Atoms, Estimate]:
+    """The masses, and an estimate with no parts that tells how their smoothing went."""
     if len(sample) == 1 or (len(sample) < FEWEST_TO_SMOOTH and options.is_automatic):
         shares = (sample.weights / sample.size).tolist()
-        return dict(zip(sample.values.tolist(), shares, strict=True)), True, len(sample) - 1.0
+        atoms = dict(zip(sample.values.tolist(), shares, strict=True))
+        return atoms, Estimate(parts=[], converged=True, charge=len(sample) - 1.0)
     support, seen = _support(sample, step, bounds)
     # The first and last positions reach half a step outwards.
     edges = np.arange(len(support) + 1, dtype=np.float64) - 0.5
@@ -40,7 +48,7 @@ def fit_pmf(
     masses = _shrink(counts, np.maximum(smooth / smooth.sum(), 1e-100))
     kept = (masses > NEGLIGIBLE_MASS) | (counts > 0)
     atoms = dict(zip(support[kept].tolist(), masses[kept].tolist(), strict=True))
-    return atoms, estimate.converged, estimate.charge
+    return atoms, estimate._replace(parts=[])
 
 
 def _support(sample: Sample, step: float | None, bounds: Bounds) -> tuple[Floats, np.ndarray]:
@@ -53,7 +61,7 @@ def _support(sample: Sample, step: float | None, bounds: Bounds) -> tuple[Floats
         return values, np.arange(len(values))
     seen = lattice_positions(values, step)
     step = (values[-1] - values[0]) / seen[-1]
-    is_thin = sample.counts[[0, -1]] <= max(3, 0.02 * sample.counts.sum())
+    is_thin = sample.counts[[0, -1]] <= max(THIN_COUNT, THIN_SHARE * sample.counts.sum())
     under, over = is_thin * seen[-1]
     positions = np.arange(-under, seen[-1] + over + 1)
     support = values[0] + step * positions

@@ -16,6 +16,7 @@ TO_LEGENDRE = np.linalg.inv(legendre.legvander(NODES, ORDER - 1)).T
 """Takes a row of values at the nodes to the coefficients of the polynomial through them."""
 
 MOST_ROUNDS, MOST_PANELS = 60, 20_000
+"""The limits on the rounds of halving or of Newton's method, and on the panels being halved."""
 
 
 def integrate(function: Function, knots: Floats) -> float:
@@ -37,9 +38,11 @@ class Table:
         self._halves = (self._highs - self._lows) / 2
         self._nodal = masses[order] / (masses @ WEIGHTS).sum()
         self._masses = self._nodal @ WEIGHTS
+        # Legendre series on each panel: the density, and its mass before and after a point.
         self._density = (self._nodal @ TO_LEGENDRE).T
         self._rising = legendre.legint(self._density, lbnd=-1)
         self._falling = -legendre.legint(self._density, lbnd=1)
+        # The mass before and after each panel's lower end.
         self._below = np.concatenate(([0.0], np.cumsum(self._masses)))
         self._above = np.concatenate((np.cumsum(self._masses[::-1])[::-1], [0.0]))
 

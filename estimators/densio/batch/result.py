@@ -9,12 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from densio.arrays import Floats
+from densio.batch import document
+from densio.batch.blend import Blend, Part
+from densio.batch.options import Method
+from densio.batch.sample import Bounds, Sample
 from densio.distribution import Distribution
-
-from . import document
-from .blend import Blend, Part
-from .options import Method
-from .sample import Bounds, Sample
 
 FORMAT = "densio.Fit"
 

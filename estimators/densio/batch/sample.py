@@ -14,6 +14,7 @@ LARGEST, SMALLEST = 1e300, 1e-305
 """Beyond the first, a law's tails would overflow. Values under the second count as zero."""
 
 MOST_KEPT = 2**17
+"""A fit keeps about this many values at most, to work out its log-likelihood on demand."""
 
 Bounds = tuple[float, float]
 UNBOUNDED: Bounds = (-np.inf, np.inf)
@@ -21,12 +22,12 @@ UNBOUNDED: Bounds = (-np.inf, np.inf)
 
 @dataclass(frozen=True)
 class Sample:
-    """Distinct rising `values`. `counts` says how often each was seen, and `weights` how much it
-    counts; the weights add up to the number of independent values that the sample is worth."""
-
     values: Floats
+    """Distinct, and rising."""
     counts: Floats
+    """How often each was seen."""
     weights: Floats
+    """How much each counts. They add up to the number of independent values in the sample."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -37,7 +38,7 @@ class Sample:
     @cached_property
     def below(self) -> Floats:
         """The weight before each value, then the total."""
-        if self.weights.strides == (0,):  # All alike, and a running sum is slow.
+        if _is_broadcast(self.weights):
             return np.arange(len(self) + 1, dtype=np.float64) * float(self.weights[0])
         return np.concatenate(([0.0], np.cumsum(self.weights)))
 
@@ -47,19 +48,22 @@ class Sample:
 
     @property
     def has_ties(self) -> bool:
-        return bool(self.counts[0] > 1 if self.counts.strides == (0,) else self.counts.max() > 1)
+        return bool((self.counts[0] if _is_broadcast(self.counts) else self.counts.max()) > 1)
 
     def quantiles(self, *levels: float) -> list[float]:
         ranks = self.below.searchsorted([level * self.size for level in levels]) - 1
         return [float(self.values[max(rank, 0)]) for rank in ranks.tolist()]
 
     def thinned(self, keep: Floats) -> "Sample":
-        """A stand-in of bounded size for sums over the sample: each run of values is replaced by
-        its middle one. The extremes and the values in `keep` stay as they are."""
+        """A stand-in of bounded size, for sums over the sample.
+
+        Each run of values is replaced by its middle one. The extremes and `keep` stay as they are.
+        """
         if len(self) <= MOST_KEPT:
             return self
         kept, ends = self.values.searchsorted(keep), np.arange(MOST_KEPT // 100)
-        even = np.arange(0, len(self), math.ceil(len(self) / MOST_KEPT) | 1)
+        run = math.ceil(len(self) / MOST_KEPT) | 1  # Odd, so that it has a middle.
+        even = np.arange(0, len(self), run)
         cuts = np.unique(np.concatenate((even, ends, len(self) - ends, kept, kept + 1)))
         cuts = cuts[cuts <= len(self)]
         weights = np.diff(self.below[cuts])
@@ -73,7 +77,9 @@ class Sample:
         return float(origin + span * mean), float(span * np.sqrt(shares @ (scaled - mean) ** 2))
 
 
-class Reading(NamedTuple):
+class Tally(NamedTuple):
+    """A sample, and how many of the numbers given were present and missing."""
+
     sample: Sample
     present: int
     missing: int
@@ -94,7 +100,8 @@ def read_numbers(x: ArrayLike, name: str) -> Floats:
     return numbers.ravel()
 
 
-def read_sample(x: ArrayLike, weights: ArrayLike | None = None) -> Reading:
+def read_sample(x: ArrayLike, weights: ArrayLike | None = None) -> Tally:
+    """Check, sort and merge the numbers. Those of weight 0 are neither present nor missing."""
     numbers = read_numbers(x, "x")
     if weights is None:
         values, given = np.sort(numbers), None
@@ -110,7 +117,7 @@ def read_sample(x: ArrayLike, weights: ArrayLike | None = None) -> Reading:
     if (extreme := max(-values[0], values[-1])) > LARGEST:
         raise ValueError(f"x must be finite and within ±{LARGEST:g}, but reaches ±{extreme:g}.")
     values[values.searchsorted(-SMALLEST) : values.searchsorted(SMALLEST)] = 0.0
-    return Reading(_merge(values, None if given is None else given[:present]), present, missing)
+    return Tally(_merge(values, None if given is None else given[:present]), present, missing)
 
 
 def effective(weights: Floats) -> Floats:
@@ -130,7 +137,7 @@ def _read_weights(weights: ArrayLike, length: int) -> Floats:
 
 
 def _merge(values: Floats, weights: Floats | None) -> Sample:
-    """Whole-number weights are counts. Other weights are relative."""
+    """Merge equal values. Whole-number weights are counts, and other weights are relative."""
     counts = np.broadcast_to(1.0, len(values))
     if weights is None:
         weights = counts
@@ -143,3 +150,8 @@ def _merge(values: Floats, weights: Floats | None) -> Sample:
         return Sample(values, counts, weights)
     starts = np.flatnonzero(np.concatenate(([True], is_new)))
     return Sample(values[starts], np.add.reduceat(counts, starts), np.add.reduceat(weights, starts))
+
+
+def _is_broadcast(array: Floats) -> bool:
+    """Whether the array is a view of one number, which saves a pass over millions of them."""
+    return array.strides == (0,)

@@ -7,26 +7,40 @@ the squared error of the averaged density over 49 test laws, at three sample siz
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import chain, islice
 from typing import NamedTuple
 
-from .axes import Warp
-from .cells import Cells
-from .engine.masses import LOG_WIDTH
-from .models import Grid, Model, grow_kernels, grow_network, loosen_layer, polynomial, tie_widths
-from .options import Method, Progress
-from .sample import Sample
-from .survey import plain_axis, survey
+from densio.batch.axes import Warp
+from densio.batch.cells import Cells
+from densio.batch.engine.masses import LOG_WIDTH
+from densio.batch.grid import Grid
+from densio.batch.models import (
+    Model,
+    grow_kernels,
+    grow_network,
+    loosen_layer,
+    polynomial,
+    tie_widths,
+)
+from densio.batch.options import Method
+from densio.batch.race import Rules, race
+from densio.batch.sample import Sample
+from densio.batch.survey import plain_axis, survey
+from densio.progress import Progress
+
+FREE_PARAMETERS = 3
+"""Those of a normal law, with its mass. Nearly every model has them, so they cost nothing."""
 
 PARAMETER_COST = 0.25
-"""Times log n: half of Schwarz's charge, since a missed feature costs more than a spare one."""
+"""Each further parameter costs this times log n. That is half of Schwarz's charge, since a missed
+feature does more harm than a spare one."""
 
 KERNEL_NARROWNESS, UNIT_NARROWNESS = 0.12, 0.28
-"""Times log n · log(1 / width). A narrow unit could sit in many places, and one will fit noise."""
+"""A kernel or hidden unit costs this times log n · log(1 / width). A narrow one could sit in many
+places, and in one of them it will fit noise."""
 
 EDGE_COST = 3.2
-"""For each end at which a model stops at the sample's extreme, unless that is a known bound."""
+"""The cost of each end at which a model stops at the sample's extreme, unless that is a bound."""
 
 WARP_COSTS: dict[Warp, float] = {
     "line": 0.0,
@@ -35,28 +49,25 @@ WARP_COSTS: dict[Warp, float] = {
     "logit": -1.6,
     "asinh": 2.0,
 }
-"""A pole explains why the sample ends where it does, which earns back part of the edges' cost."""
+"""The cost of each axis. A pole explains why the sample ends, which repays some of EDGE_COST."""
 
 PLAIN_BONUS = 5.7
-"""For each term that a bare network has fewer than a normal law: exponential, then uniform."""
+"""The bonus for each term fewer than a normal law has: an exponential law, then a uniform."""
 
 TIE_BONUS, MOST_TIED = 2.0, 4
-"""A promising mixture of up to so many kernels is also tried with one width for all."""
+"""A promising mixture of up to MOST_TIED kernels is also tried with one width, for a bonus."""
 
 LAYER_BONUS, LAYER_COST = 2.3, 1.25
-"""A fixed layer is charged this multiple of its Occam factor, less the bonus."""
+"""A fixed layer costs LAYER_COST times its Occam factor, less the bonus."""
 
-SMALL, SMALL_EDGE_COST, SMALL_PARAMETER_COST = 100, 130.0, 20.0
+SMALL, SMALL_EDGE_COST, SMALL_PARAMETER_COST = 100, 65.0, 20.0
 """Under this size, edges and free parameters also cost these multiples of 1/n − 1/100. A dozen
 values always seem to end abruptly and to cluster."""
 
-MOST_UNITS = 40
+MOST_UNITS, CELLS_PER_UNIT = 40, 3
+"""The limits on a model's kernels or hidden units."""
 
-PATIENCE, PLUNGE = 2, 2.0
-"""A path ends after so many models without a gain. One that loses `PLUNGE` nats counts twice."""
-
-HOPE, SLACK = 2.0, 5.5
-"""It also ends if `HOPE` more gains like its last would leave it `SLACK` nats behind the leader."""
+RULES = Rules(patience=2, slack=5.5, plunge=2.0)
 
 
 class Rated(NamedTuple):
@@ -64,69 +75,51 @@ class Rated(NamedTuple):
     model: Model
 
 
-@dataclass
-class Path:
-    """How the merit of models of growing freedom has gone so far."""
-
-    best: float = -math.inf
-    last: float = -math.inf
-    hope: float = math.inf
-    stale: int = 0
-
-    def record(self, merit: float, plunge: float = PLUNGE) -> None:
-        self.stale = 0 if merit > self.best else self.stale + 1 + (merit < self.best - plunge)
-        self.best = max(self.best, merit)
-        self.hope = max(self.best, merit + HOPE * max(merit - self.last, 0))
-        self.last = merit
-
-
 def explore(sample: Sample, cells: Cells, method: Method, progress: Progress) -> list[Rated]:
-    """Grow all paths in step, dropping each when it stalls or can no longer catch the leader."""
-    paths = [(models, Path()) for models in _paths(sample, cells, method)]
-    rated, lead, rounds = [], -math.inf, 0
-    while paths:
-        for models, path in paths:
-            if (model := next(models, None)) is None:
-                path.stale = PATIENCE
-                continue
-            rated.append(rate(model, cells))
-            path.record(rated[-1].merit)
-            lead = max(lead, path.best)
-        paths = [
-            (m, path) for m, path in paths if path.stale < PATIENCE and path.hope > lead - SLACK
-        ]
-        rounds += 1
-        progress(rounds / (rounds + 4))  # The number of rounds is not known ahead.
+    """Every model that was tried, with its merit."""
+    paths = [(rate(model, cells) for model in path) for path in _paths(sample, cells, method)]
+    rated = race(paths, RULES, progress)
+    promising = max(merit for merit, _ in rated) - RULES.slack
     return rated + [
         rate(tie_widths(model), cells)
         for merit, model in rated
-        if model.grid.is_open and 1 < len(model.kinds) <= MOST_TIED and merit > lead - SLACK
+        if model.grid.is_open and 1 < len(model.kinds) <= MOST_TIED and merit > promising
     ]
 
 
 def rate(model: Model, cells: Cells) -> Rated:
-    """The three parameters of a normal law are free, since nearly every model has them."""
-    log_size, grid, extra = math.log(cells.size), model.grid, len(model.theta) - 3
-    charge = WARP_COSTS[grid.axis.warp] + (0 if grid.is_open else EDGE_COST * cells.free_ends)
-    smallness = max(1 / cells.size - 1 / SMALL, 0)
-    charge += 0 if grid.is_open else smallness * SMALL_EDGE_COST * cells.free_ends / 2
-    if len(model.layer):
-        charge += LAYER_COST * model.occam - LAYER_BONUS
-    elif extra < 0:
-        charge += PLAIN_BONUS * extra
-    else:
-        if model.is_tied:
-            extra, charge = extra - (len(model.kinds) - 1), charge - TIE_BONUS
-        narrowness = -sum(width for width in model.units[:, LOG_WIDTH].tolist() if width < 0)
-        narrowness *= KERNEL_NARROWNESS if model.is_mixture else UNIT_NARROWNESS
-        charge += log_size * (PARAMETER_COST * extra + narrowness)
-        charge += smallness * SMALL_PARAMETER_COST * extra
-    merit = model.likelihood - charge
+    """merit = log-likelihood − the charge for the axis and its ends − that for the parameters."""
+    merit = model.likelihood - _grid_charge(model.grid, cells) - _freedom_charge(model, cells.size)
     return Rated(merit if math.isfinite(merit) else -math.inf, model)
 
 
+def _grid_charge(grid: Grid, cells: Cells) -> float:
+    edges = 0 if grid.is_open else cells.free_ends
+    edge_cost = EDGE_COST + SMALL_EDGE_COST * _smallness(cells.size)
+    return WARP_COSTS[grid.axis.warp] + edges * edge_cost
+
+
+def _freedom_charge(model: Model, size: float) -> float:
+    if len(model.layer):
+        return LAYER_COST * model.occam - LAYER_BONUS
+    extra, bonus = len(model.theta) - FREE_PARAMETERS, 0.0
+    if extra < 0:
+        return PLAIN_BONUS * extra
+    if model.is_tied:
+        extra, bonus = extra - (len(model.kinds) - 1), TIE_BONUS
+    parameter_cost = PARAMETER_COST * math.log(size) + SMALL_PARAMETER_COST * _smallness(size)
+    narrowness = -sum(width for width in model.units[:, LOG_WIDTH].tolist() if width < 0)
+    narrowness_cost = (KERNEL_NARROWNESS if model.is_mixture else UNIT_NARROWNESS) * math.log(size)
+    return extra * parameter_cost + narrowness * narrowness_cost - bonus
+
+
+def _smallness(size: float) -> float:
+    return max(1 / size - 1 / SMALL, 0)
+
+
 def _paths(sample: Sample, cells: Cells, method: Method) -> Iterator[Iterator[Model]]:
-    most = max(1, min(MOST_UNITS, len(cells.counts) // 3))
+    """Sequences of ever freer models: for each family, on each axis that is worth trying."""
+    most = max(1, min(MOST_UNITS, len(cells.counts) // CELLS_PER_UNIT))
     is_abrupt, warps = survey(sample, cells)
     plain = Grid.closed(cells, plain_axis(sample, cells))
     grids = [plain, *(Grid.closed(cells, axis) for axis in warps)]

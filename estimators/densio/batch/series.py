@@ -1,4 +1,4 @@
-"""A series as consecutive pairs, prepared for the networks of `pairs`."""
+"""A series as consecutive pairs, prepared for the networks of `dbn`."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,15 +8,14 @@ from typing import Self
 import numpy as np
 
 from densio.arrays import Bools, Floats, Ints
-
-from .axes import Axis
-from .cells import make_cells
-from .conditional import Expert, encode
-from .islands import split_strays
-from .pairs import Pairs
-from .result import Fit
-from .sample import UNBOUNDED, Bounds, read_sample
-from .survey import plain_axis, survey
+from densio.batch.axes import Axis
+from densio.batch.cells import make_cells
+from densio.batch.conditional import Expert, encode
+from densio.batch.dbn import Pairs
+from densio.batch.islands import split_strays
+from densio.batch.result import Fit
+from densio.batch.sample import UNBOUNDED, Bounds, read_sample
+from densio.batch.survey import plain_axis, survey
 
 MOST_STATES = 12
 """A discrete series with more values than this is modelled as a smooth law of their ranks."""
@@ -33,16 +32,19 @@ UNIT: Bounds = (0.0, 1.0)
 
 @dataclass(frozen=True)
 class Series:
-    """`values` and `atom` (see `encode`) have two rows: previous and following."""
-
     values: Floats
     atom: Ints
+    """Both come from `encode`, and have a row for the previous and for the following values."""
     tied: Floats
     """The marginal's log-probability of each following value."""
     atoms: int
+    """How many atoms are states of their own."""
     on_ranks: bool
+    """Whether the values are positions among a discrete marginal's many atoms."""
     has_kernels: bool
+    """False if every value is an atom, which makes a plain Markov chain."""
     step: float
+    """The rounding step, or 0."""
     span: Bounds
     """The range without far outliers. Pairs that leave it are the marginal's to explain."""
     axes: list[tuple[Axis, Bounds]]
@@ -50,6 +52,7 @@ class Series:
 
     @classmethod
     def of(cls, pairs: Floats, marginal: Fit) -> Self:
+        """From a row of previous values and a row of following ones."""
         atoms, is_discrete = np.array(list(marginal.atoms)), not marginal.record.parts
         on_ranks = is_discrete and len(np.unique(pairs)) > MOST_STATES
         values, atom = encode(pairs.ravel(), atoms, on_ranks, is_discrete)
@@ -58,15 +61,15 @@ class Series:
             _axes(values[atom < 0]) if has_kernels else (UNIT, [(Axis("line", *UNIT), UNIT)])
         )
         return cls(
-            values.reshape(2, -1),
-            atom.reshape(2, -1),
-            marginal.log_probability(pairs[1]),
-            0 if on_ranks else len(atoms),
-            on_ranks,
-            has_kernels,
-            1.0 if on_ranks else marginal.record.step or 0.0,
-            span,
-            axes,
+            values=values.reshape(2, -1),
+            atom=atom.reshape(2, -1),
+            tied=marginal.log_probability(pairs[1]),
+            atoms=0 if on_ranks else len(atoms),
+            on_ranks=on_ranks,
+            has_kernels=has_kernels,
+            step=1.0 if on_ranks else marginal.record.step or 0.0,
+            span=span,
+            axes=axes,
         )
 
     def __len__(self) -> int:
@@ -74,6 +77,7 @@ class Series:
 
     @cached_property
     def usable(self) -> Bools:
+        """Which pairs stay within the span, or on atoms."""
         is_inside = (self.values >= self.span[0]) & (self.values <= self.span[1])
         return np.asarray((is_inside | (self.atom >= 0)).all(axis=0))
 
@@ -83,7 +87,7 @@ class Series:
         )
 
     def pairs(self, axis: Axis) -> Pairs:
-        """The usable pairs on an axis. An atom may lie anywhere, and must not drag the slopes."""
+        """The usable pairs on an axis. Atoms are clipped to the span, lest they drag the slopes."""
         previous, following = axis(np.clip(self.values[:, self.usable], *self.span))
         moves = np.abs(following - previous)
         typical_move = float(np.median(moves[moves > 0])) if moves.any() else 1.0
@@ -105,6 +109,7 @@ class Series:
 
 
 def _axes(values: Floats) -> tuple[Bounds, list[tuple[Axis, Bounds]]]:
+    """The `span` and the `axes` of a series with these values off its atoms."""
     sample = split_strays(read_sample(values).sample)[0] if len(values) else None
     if sample is None or len(sample) < 2:
         return UNBOUNDED, []

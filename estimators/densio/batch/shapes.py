@@ -8,17 +8,19 @@ import numpy as np
 from scipy import special
 
 from densio.arrays import Floats
-
-from .quadrature import integrate
+from densio.batch.quadrature import integrate
 
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 KERNEL_MARKS = np.arange(-12.0, 13, 4)
 UNIT_MARKS = np.array([-24.0, -8, -3, -1, 1, 3, 8, 24])
-"""Distances from a centre, in widths."""
+"""The landmarks around a kernel and a hidden unit, in widths from the centre."""
 
 COARSE_GRID, FINE_GRID = np.linspace(0, 1, 13), np.linspace(0, 1, 257)
+"""Even landmarks, as shares of the range: for a network of steps and bumps, and for any other."""
+
 APPROACH = np.outer([-1, 1], np.geomspace(1e-14, 1e-3, 12)).ravel()
+"""Landmarks that close in on a steep place from both sides, also as shares of the range."""
 
 
 class Kernels(msgspec.Struct, frozen=True, tag_field="family", tag="kernel"):
@@ -110,7 +112,7 @@ class Networks(msgspec.Struct, frozen=True, tag_field="family", tag="mlp"):
         narrow, grid = self.widths < (high - low) / 24, COARSE_GRID
         marks = (self.centres[narrow] + self.widths[narrow] * UNIT_MARKS[:, None]).ravel()
         if self.direct.shape[1] != 3 or self.inner[:, 0].any():
-            # Not steps and bumps, but freely trained: steep at an end, or where an input is zero.
+            # A freely trained network may be steep at an end, or where a unit's input is zero.
             units = zip(self.centres, self.widths, self.inner, strict=True)
             turns = [centre + width * np.roots(row[::-1]).real for centre, width, row in units]
             around = np.concatenate([[low, high], *turns])[:, None] + (high - low) * APPROACH

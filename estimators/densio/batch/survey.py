@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
-from .axes import Axis
-from .cells import Cells
-from .sample import Sample
+from densio.batch.axes import Axis
+from densio.batch.cells import Cells
+from densio.batch.sample import Sample
 
 CROWDED = 2.5
 """An end is abrupt unless its outermost values spread this much wider than as many next to them."""
@@ -25,27 +25,47 @@ NEEDLE = 1e4
 
 class Survey(NamedTuple):
     is_abrupt: bool
+    """Whether the density seems to stop at one end or both, instead of fading out."""
     warps: list[Axis]
 
 
+class _Side(NamedTuple):
+    """One side of a sample, measured at the quantile that starts its tail."""
+
+    reach: float
+    """From the median to that quantile."""
+    tail: float
+    """From there out to the edge."""
+    shoulder: float
+    """From there inwards, over as many values as the tail holds."""
+
+    @property
+    def is_abrupt(self) -> bool:
+        return self.tail < CROWDED * self.shoulder
+
+
 def plain_axis(sample: Sample, cells: Cells) -> Axis:
+    """x itself, from the median and in units of the range."""
     (median,) = sample.quantiles(0.5)
     return Axis("line", median, median + float(cells.edges[-1] - cells.edges[0]))
 
 
 def survey(sample: Sample, cells: Cells, near_poles: bool = False) -> Survey:
-    """With `near_poles`, a skewed law always gets a log axis with the nearest pole too."""
+    """Choose the warped axes to try. A pole is the x at which an axis runs off to infinity.
+
+    With `near_poles`, a skewed law always gets a log axis with the nearest possible pole too.
+    """
     low, high, size = float(cells.edges[0]), float(cells.edges[-1]), cells.size
-    tail = min((max(4, math.sqrt(size) / 2) + 0.5) / size, 0.2)
+    tail = min((max(4, math.sqrt(size) / 2) + 0.5) / size, 0.2)  # The share in each tail.
     levels = min(3.5 / size, tail), tail, 2 * tail, 0.25
     fourth_low, tail_low, inner_low, quartile_low, median = sample.quantiles(*levels, 0.5)
     fourth_high, tail_high, inner_high, quartile_high = sample.quantiles(*(1 - q for q in levels))
-    crowds_low = tail_low - low < CROWDED * (inner_low - tail_low)
-    crowds_high = high - tail_high < CROWDED * (tail_high - inner_high)
+    lower = _Side(median - tail_low, tail_low - low, inner_low - tail_low)
+    upper = _Side(tail_high - median, high - tail_high, tail_high - inner_high)
+    down, up, quartile_span = lower.reach, upper.reach, quartile_high - quartile_low
     # The nearest that a pole may come: as far outside the sample as its fourth value is inside.
     floor = low - max(fourth_low - low, _clearance(low))
     ceiling = high + max(high - fourth_high, _clearance(high))
-    down, up, quartile_span = median - tail_low, tail_high - median, quartile_high - quartile_low
 
     warps = []
     # A log axis has its pole where the two tails reach equally far from the median.
@@ -55,19 +75,26 @@ def survey(sample: Sample, cells: Cells, near_poles: bool = False) -> Survey:
         warps.append(Axis("mirrored log", floor, max(ceiling, median + up * (down / (down - up)))))
     # A density that soars toward an end has its pole right there.
     soaring = 0 if near_poles else 1 + SOAR / math.sqrt(tail * size)
-    if up > SKEWED * down and inner_low - tail_low > soaring * (tail_low - low):
+    if up > SKEWED * down and lower.shoulder > soaring * lower.tail:
         warps.append(Axis("log", floor, ceiling))
-    if down > SKEWED * up and tail_high - inner_high > soaring * (high - tail_high):
+    if down > SKEWED * up and upper.shoulder > soaring * upper.tail:
         warps.append(Axis("mirrored log", floor, ceiling))
-    if crowds_low and crowds_high:
+    if lower.is_abrupt and upper.is_abrupt:
         warps.append(Axis("logit", floor, ceiling))
     if up + down > HEAVY * quartile_span > 0:
         warps.append(Axis("asinh", median, median + quartile_span))
+    if (needle := _needle(cells)) is not None:
+        warps.append(Axis("asinh", *needle))
+    return Survey(lower.is_abrupt or upper.is_abrupt, warps)
+
+
+def _needle(cells: Cells) -> list[float] | None:
+    """The edges of the densest cell, if it is so narrow that no other axis would resolve it."""
     widths = cells.edges[1:] - cells.edges[:-1]
     densest = int((widths / (cells.counts + 1e-3)).argmin())
-    if cells.counts[densest] / size * (high - low) > NEEDLE * widths[densest]:
-        warps.append(Axis("asinh", *cells.edges[densest : densest + 2].tolist()))
-    return Survey(crowds_low or crowds_high, warps)
+    even_width = cells.counts[densest] / cells.size * (cells.edges[-1] - cells.edges[0])
+    edges: list[float] = cells.edges[densest : densest + 2].tolist()
+    return edges if even_width > NEEDLE * widths[densest] else None
 
 
 def _clearance(edge: float) -> float:

@@ -10,30 +10,29 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from densio.arrays import Ints
-
-from .axes import Axis
-from .conditional import Expert, TransitionFit, TransitionRecord
-from .continuous import FEWEST
-from .fitting import fit_reading
-from .options import Options, Progress, read_size, section
-from .pairs import ascend, grow
-from .sample import UNBOUNDED, Bounds, read_numbers, read_sample
-from .search import Path
-from .series import Series
+from densio.batch.axes import Axis
+from densio.batch.conditional import Expert, TransitionFit, TransitionRecord
+from densio.batch.continuous import FEWEST
+from densio.batch.expectation import ascend, grow
+from densio.batch.fitting import fit_tally
+from densio.batch.options import Options, read_size
+from densio.batch.race import Rules, race
+from densio.batch.sample import UNBOUNDED, Bounds, read_numbers, read_sample
+from densio.batch.series import Series
+from densio.progress import Progress, section, unreported
 
 MOST_KERNELS = 24
 
 SEARCH_PAIRS, POLISH_PAIRS, POLISH_STEPS = 10_000, 200_000, 10
-"""Sizes are compared on at most so many pairs. The winners then get a few steps on more."""
+"""Sizes are compared on at most SEARCH_PAIRS. The winners then get a few steps on more pairs."""
 
 PARAMETER_COST, WARP_COST = 1.2, 2.5
-"""Nats off a network's log-likelihood, as in `search`."""
+"""A network's merit is its log-likelihood, less these nats for each parameter and for a warp."""
 
-PATIENCE, SLACK = 4, 20.0
-"""An axis is given up after so many sizes without a gain, or when it is so far behind."""
+RULES = Rules(patience=4, slack=20.0)
 
 TEMPERATURE, LEAST_ODDS, MOST_EXPERTS = 5.0, 0.05, 5
-"""The best few candidates are averaged, as in `averaging`."""
+"""The best few candidates are averaged with odds of exp(merit / TEMPERATURE), as in `averaging`."""
 
 
 class _Candidate(NamedTuple):
@@ -67,21 +66,21 @@ def fit_transition(
     """
     kernels = read_size("kernels", kernels, 1, MOST_KERNELS)
     numbers = read_numbers(x, "x")
-    reading = read_sample(numbers)
+    tally = read_sample(numbers)
     starts = np.flatnonzero(~np.isnan(numbers[:-1]) & ~np.isnan(numbers[1:]))
     if not len(starts):
         raise ValueError("A transition needs two consecutive values that are both present.")
-    report, pair_count = section(progress, 0, 1), len(starts)
-    report(0)
+    progress, pair_count = progress or unreported, len(starts)
+    progress(0)
     options = Options() if kernels is None else Options("kernel", kernels)
-    marginal, charge = fit_reading(reading, UNBOUNDED, options, None, section(report, 0, 0.1))
+    marginal, charge = fit_tally(tally, UNBOUNDED, options, None, section(progress, 0, 0.1))
 
     starts = starts[_draw(pair_count, POLISH_PAIRS)]
     series = Series.of(np.stack((numbers[starts], numbers[starts + 1])), marginal)
     searched = series.select(_draw(len(series), SEARCH_PAIRS))
     candidates = [_Candidate(float(searched.tied.sum()) - charge, None, True)]
     if series.axes and searched.usable.sum() >= FEWEST:
-        candidates += _search(searched, kernels, section(report, 0.1, 0.9))
+        candidates += _search(searched, kernels, section(progress, 0.1, 0.9))
     candidates.sort(key=lambda candidate: -candidate.merit)
     experts = _average(candidates[: MOST_EXPERTS if kernels is None else 1], series)
     record = TransitionRecord(
@@ -93,7 +92,7 @@ def fit_transition(
         tied_share=1 - math.fsum(expert.share for expert in experts),
         experts=experts,
     )
-    report(1)
+    progress(1)
     return TransitionFit(record)
 
 
@@ -105,29 +104,21 @@ def _draw(count: int, most: int) -> Ints:
 
 
 def _search(series: Series, kernels: int | None, progress: Progress) -> list[_Candidate]:
-    candidates: list[_Candidate] = []
-    if kernels is not None:
-        for candidate in islice(_grow(series, *series.axes[0]), kernels):
-            candidates.append(candidate)
-            progress(len(candidates) / kernels)
-        return candidates[-1:]
-    paths = [(_grow(series, axis, body), Path()) for axis, body in series.axes]
-    lead = -math.inf
-    for size in range(1, 1 + (MOST_KERNELS if series.has_kernels else 1)):
-        for grown, path in paths:
-            candidates.append(next(grown))
-            path.record(candidates[-1].merit, plunge=math.inf)
-            lead = max(lead, path.best)
-        paths = [
-            (g, path) for g, path in paths if path.stale < PATIENCE and path.hope > lead - SLACK
-        ]
-        progress(size / (size + 4))
-    return candidates
+    """The network of the size asked for, or else all that a race between the axes tries."""
+    if kernels is None:
+        paths = [islice(_grow(series, axis, body), MOST_KERNELS) for axis, body in series.axes]
+        return race(paths, RULES, progress)
+    candidates = []
+    for candidate in islice(_grow(series, *series.axes[0]), kernels):
+        candidates.append(candidate)
+        progress(len(candidates) / kernels)
+    return candidates[-1:]
 
 
 def _grow(series: Series, axis: Axis, body: Bounds) -> Iterator[_Candidate]:
+    """Rated networks of growing size on one axis."""
     pairs = series.pairs(axis)
-    for network, converged in grow(pairs, series.has_kernels):
+    for network, _, converged in grow(pairs, series.has_kernels):
         expert = Expert(_trust(series), axis, body, network)
         links = float(np.minimum(network.joint * len(series), 1).sum())  # The αᵢⱼ in use.
         charge = PARAMETER_COST * (network.freedoms + links) + WARP_COST * (axis.warp != "line")
@@ -143,11 +134,11 @@ def _average(leaders: list[_Candidate], series: Series) -> list[Expert]:
         if expert is not None and odd > LEAST_ODDS:
             network = expert.network
             if len(series) > SEARCH_PAIRS:
-                network = ascend(network, series.pairs(expert.axis), POLISH_STEPS)[0]
+                network = ascend(network, series.pairs(expert.axis), POLISH_STEPS).network
             experts.append(replace(expert, share=odd * scale, network=network))
     return experts
 
 
 def _trust(series: Series) -> float:
-    """The networks' share at most. The marginal keeps the outliers' and half a pair more."""
+    """The networks' share at most. The marginal keeps that of the outliers, and half a pair's."""
     return (float(series.usable.sum()) + 0.5) / (len(series) + 1)

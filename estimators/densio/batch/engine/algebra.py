@@ -8,16 +8,15 @@ from densio.arrays import Floats
 from densio.compiled import vectorised
 
 EXP_REACH = 60.0
+"""`exp` holds its argument within this distance of 0."""
 
 
 @vectorised
 def exp(x: float) -> float:
-    """eˣ = (e^(x/256))²⁵⁶ to seven digits, with x held within ±60. libm's does not vectorise."""
+    """eˣ = (e^(x/256))²⁵⁶ to seven digits, by Taylor's series. libm's does not vectorise."""
     y = min(max(x, -EXP_REACH), EXP_REACH) * (1 / 256)
-    y = 1 + y * (
-        1
-        + y * (1 / 2 + y * (1 / 6 + y * (1 / 24 + y * (1 / 120 + y * (1 / 720 + y * (1 / 5040))))))
-    )
+    high_terms = 1 / 24 + y * (1 / 120 + y * (1 / 720 + y * (1 / 5040)))
+    y = 1 + y * (1 + y * (1 / 2 + y * (1 / 6 + y * high_terms)))
     for _ in range(8):
         y *= y
     return y
@@ -33,7 +32,7 @@ def mills_ratio(z: float) -> float:
 
 
 @vectorised
-def search(values: Floats, x: float) -> int:
+def count_below(values: Floats, x: float) -> int:
     """How many of the rising values are below x. numba's `searchsorted` is slow to compile."""
     low, high = 0, len(values)
     while low < high:

@@ -2,7 +2,8 @@
 
 The likelihood is Σ cᵢ log(mᵢ / cᵢ) + cᵢ − mᵢ for counts c and expected counts m. It is highest
 when Σm = Σc, so neither the kernels' weights nor the network need a constraint to be normalised.
-Each parameter has a normal prior, given by its `precision`.
+Each parameter has a normal prior, given by its `precision`. The first `terms` parameters weigh the
+fixed basis. A mixture of kernels has none, which is how the two families are told apart.
 """
 
 import math
@@ -10,10 +11,16 @@ import math
 import numpy as np
 
 from densio.arrays import Floats, Ints
+from densio.batch.engine.algebra import count_below, factorise, solve
+from densio.batch.engine.masses import (
+    CENTRE,
+    LOG_WIDTH,
+    PER_UNIT,
+    SIZE,
+    kernel_masses,
+    network_masses,
+)
 from densio.compiled import vectorised
-
-from .algebra import factorise, search, solve
-from .masses import CENTRE, LOG_WIDTH, PER_UNIT, SIZE, kernel_masses, network_masses
 
 TOLERANCE = 0.02
 """The ascent has converged when a step promises less than this, in nats over the whole sample."""
@@ -31,8 +38,22 @@ onto one value, and a hidden unit slips between the nodes of Simpson's rule."""
 FLOAT_FLOOR = 1e-6
 """The least width over the distance from 0. Rounding errors would roughen a narrower unit."""
 
-LOG_WIDTH_CEILING = 5.0
-LEAST_LOG_COUNT = -5.0
+LOG_WIDTH_CEILING, LEAST_LOG_COUNT = 5.0, -5.0
+"""The limits on a unit's log width and on a kernel's log count."""
+
+LONGEST_WIDTH_STEP, LONGEST_COUNT_STEP = 1.0, 3.0
+"""The most that one step changes a log width, and raises a log count."""
+
+FIRST_DAMPING, BASIS_DAMPING = 0.04, 1e-4
+"""The damping at the start. Without free units the likelihood is concave, and needs little."""
+
+EASE, LEAST_DAMPING = 4, 1e-6
+STIFFEN, RETRY_DAMPING = 6, 1e-3
+"""A step that gains divides the damping by EASE, and one that fails multiplies it by STIFFEN. Each
+has its own floor."""
+
+BY_CURVATURE, BY_SCALE = 0.02, 20
+"""The damping adds these multiples of a parameter's curvature and of 1 / (its natural scale)²."""
 
 
 @vectorised
@@ -45,40 +66,46 @@ def climb(
     counts: Floats,
     steps: int,
 ) -> tuple[Floats, Floats, Floats, float, float, float, bool]:
-    """Return the parameters, masses, Jacobian, log-likelihood, log prior, Occam factor and whether
-    the ascent converged. The Occam factor is ½ log det(posterior precision / prior precision)."""
-    size, cells, first = len(start), len(counts), len(basis)
+    """Ascend from `start` by at most `steps` steps.
+
+    Returns the parameters, masses, Jacobian, log-likelihood, log prior, Occam factor and whether
+    it converged. The Occam factor is ½ log det(posterior precision / prior precision).
+    """
+    size, cells, terms = len(start), len(counts), len(basis)
     theta, trial = start.copy(), start.copy()
     masses, trial_masses = np.empty(cells), np.empty(cells)
     jacobian, trial_jacobian = np.empty((size, cells)), np.empty((size, cells))
     gradient, information, factor = np.empty(size), np.empty((size, size)), np.empty((size, size))
-    likelihood, prior, damping = -np.inf, 0.0, 0.04 if len(kinds) else 1e-4
+    likelihood, prior, damping = -np.inf, 0.0, FIRST_DAMPING if len(kinds) else BASIS_DAMPING
     taken, failures, converged = 0, 0, False
     while not converged:
-        if first:
+        # Evaluate the trial point.
+        if terms:
             network_masses(trial, kinds, basis, nodes, trial_masses, trial_jacobian)
         else:
             kernel_masses(trial, nodes, trial_masses, trial_jacobian)
-        pull = _deviations(trial, first)
+        deviations = _deviations(trial, terms)
         trial_likelihood, trial_prior = _likelihood(counts, trial_masses), 0.0
         for p in range(size):
-            trial_prior -= precision[p] * pull[p] * pull[p] / 2
+            trial_prior -= precision[p] * deviations[p] * deviations[p] / 2
+        # Move there if it is higher, and else shorten the step.
         if taken == 0 or trial_likelihood + trial_prior > likelihood + prior:
             theta, trial, masses, trial_masses = trial, theta, trial_masses, masses
             jacobian, trial_jacobian = trial_jacobian, jacobian
             likelihood, prior = trial_likelihood, trial_prior
-            _linearise(counts, masses, jacobian, first == 0, gradient, information)
+            _linearise(counts, masses, jacobian, terms == 0, gradient, information)
             for p in range(size):
-                gradient[p] -= precision[p] * pull[p]
+                gradient[p] -= precision[p] * deviations[p]
                 information[p, p] += precision[p]
-            taken, failures, damping = taken + 1, 0, max(damping / 4, 1e-6)
+            taken, failures, damping = taken + 1, 0, max(damping / EASE, LEAST_DAMPING)
         else:
-            failures, damping = failures + 1, max(damping * 6, 1e-3)
+            failures, damping = failures + 1, max(damping * STIFFEN, RETRY_DAMPING)
         if taken > steps:
             break
-        _damp(information, damping, theta, gradient, first, nodes, factor)
+        # Propose the next trial.
+        _damp(information, damping, theta, gradient, terms, nodes, factor)
         factorise(factor)
-        promise = _advance(theta, solve(factor, gradient), gradient, first, nodes, trial)
+        promise = _advance(theta, solve(factor, gradient), gradient, terms, nodes, trial)
         converged = promise < TOLERANCE or failures == RETRIES
 
     factorise(information)
@@ -99,10 +126,13 @@ def _likelihood(counts: Floats, masses: Floats) -> float:
 
 
 @vectorised
-def _deviations(theta: Floats, first: int) -> Floats:
-    """How far each parameter is from its prior's mean: zero, but kernels resemble one another."""
+def _deviations(theta: Floats, terms: int) -> Floats:
+    """How far each parameter is from its prior's mean.
+
+    That mean is 0, except that kernels' log counts and log widths are drawn to their averages.
+    """
     deviations = theta.copy()
-    if first == 0:
+    if terms == 0:
         for role in (SIZE, LOG_WIDTH):
             mean = 0.0
             for k in range(role, len(theta), PER_UNIT):
@@ -144,46 +174,52 @@ def _damp(
     damping: float,
     theta: Floats,
     gradient: Floats,
-    first: int,
+    terms: int,
     nodes: Floats,
     damped: Floats,
 ) -> None:
-    """Stiffen each parameter: a little by its own curvature, and mostly by its natural scale."""
+    """Fill the lower triangle of `damped` with the information, stiffened on its diagonal.
+
+    A centre's natural scale is its unit's width. That of any other parameter is 1.
+    """
     for p in range(len(theta)):
         for q in range(p + 1):
             damped[p, q] = information[p, q]
-        stiffness, role = 1.0, (p - first) % PER_UNIT if p >= first else SIZE
+        stiffness, role = 1.0, (p - terms) % PER_UNIT if p >= terms else SIZE
         if role == CENTRE:
             stiffness = math.exp(-2 * theta[p + 1])
-        damped[p, p] += damping * (0.02 * information[p, p] + 20 * stiffness)
+        damped[p, p] += damping * (BY_CURVATURE * information[p, p] + BY_SCALE * stiffness)
         is_shrinking = role == LOG_WIDTH and gradient[p] < 0
-        if is_shrinking and theta[p] <= _least_log_width(theta[p - 1], first, nodes) + 1e-9:
+        if is_shrinking and theta[p] <= _least_log_width(theta[p - 1], terms, nodes) + 1e-9:
             damped[p, p] += 1e12  # Held at its floor.
 
 
 @vectorised
 def _advance(
-    theta: Floats, step: Floats, gradient: Floats, first: int, nodes: Floats, trial: Floats
+    theta: Floats, step: Floats, gradient: Floats, terms: int, nodes: Floats, trial: Floats
 ) -> float:
     """Take the step within the limits on sizes and widths; return the gain that it promises."""
     promise = 0.0
     for p in range(len(theta)):
         trial[p] = theta[p] + step[p]
         promise += step[p] * gradient[p] / 2
-    for k in range(first, len(theta), PER_UNIT):
-        log_width = theta[k + LOG_WIDTH] + min(max(step[k + LOG_WIDTH], -1.0), 1.0)
-        floor = _least_log_width(trial[k + CENTRE], first, nodes)
+    for k in range(terms, len(theta), PER_UNIT):
+        widening = min(max(step[k + LOG_WIDTH], -LONGEST_WIDTH_STEP), LONGEST_WIDTH_STEP)
+        log_width = theta[k + LOG_WIDTH] + widening
+        floor = _least_log_width(trial[k + CENTRE], terms, nodes)
         trial[k + LOG_WIDTH] = max(min(log_width, LOG_WIDTH_CEILING), floor)
-        if first == 0:
-            trial[k + SIZE] = max(theta[k + SIZE] + min(step[k + SIZE], 3.0), LEAST_LOG_COUNT)
+        if terms == 0:
+            log_count = theta[k + SIZE] + min(step[k + SIZE], LONGEST_COUNT_STEP)
+            trial[k + SIZE] = max(log_count, LEAST_LOG_COUNT)
     return promise
 
 
 @vectorised
-def _least_log_width(centre: float, first: int, nodes: Floats) -> float:
+def _least_log_width(centre: float, terms: int, nodes: Floats) -> float:
+    """The floor under the log width of a unit at this centre. Open-ended cells do not count."""
     low, high = 0, len(nodes) // 2
     low += nodes[low] <= -FAR
     high -= nodes[high] >= FAR
-    cell = min(max(search(nodes[:high], centre) - 1, low), high - 1)
-    floor = (nodes[cell + 1] - nodes[cell]) * (UNIT_FLOOR if first else KERNEL_FLOOR)
+    cell = min(max(count_below(nodes[:high], centre) - 1, low), high - 1)
+    floor = (nodes[cell + 1] - nodes[cell]) * (UNIT_FLOOR if terms else KERNEL_FLOOR)
     return math.log(max(floor, FLOAT_FLOOR * abs(centre), 1e-100))

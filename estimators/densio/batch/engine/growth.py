@@ -6,13 +6,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densio.arrays import Floats
+from densio.batch.engine.algebra import count_below, factorise
+from densio.batch.engine.ascent import FAR
+from densio.batch.engine.masses import (
+    BUMP,
+    CENTRE,
+    KERNEL,
+    LOG_WIDTH,
+    PER_UNIT,
+    SIZE,
+    STEP,
+    activation,
+    normal,
+)
 from densio.compiled import vectorised
 
-from .algebra import factorise, search
-from .ascent import FAR
-from .masses import BUMP, CENTRE, KERNEL, LOG_WIDTH, PER_UNIT, SIZE, STEP, activation, normal
-
 Profiles = NDArray[np.float32]
+"""A row for each candidate, with its effect on each cell."""
+
 KIND = 3
 """A candidate is a unit's three parameters and then its kind."""
 
@@ -22,13 +33,26 @@ VARIANCE_FLOOR = 0.05
 LARGEST_NEW_SHARE = 0.15
 """The most of the sample that a new kernel starts with."""
 
+ALIKE_CENTRES, ALIKE_WIDTHS = 2.0, 1.1
+"""Two candidates are alike if their centres differ by fewer widths than the first figure, and their
+log widths by less than the second."""
+
+SPLIT_OFFSET, SPLIT_WIDTH = 0.6, 0.8
+"""The halves of a split kernel, in its widths. The squares add up to 1, keeping the variance."""
+
 LARGEST_PRODUCT = 2**18
 """Multiplications in one matrix product. For more, BLAS wakes threads at a net loss."""
 
 
-@vectorised
 def catalogue(nodes: Floats, is_mixture: bool) -> tuple[Floats, Profiles]:
-    """Candidates on half-overlapping runs of 2, 4, 8, … cells, and each one's value by cell."""
+    """The candidates for a model's next unit on this grid, and their profiles."""
+    candidates = _candidates(nodes, is_mixture)
+    return candidates, _profiles(candidates, nodes)
+
+
+@vectorised
+def _candidates(nodes: Floats, is_mixture: bool) -> Floats:
+    """A kernel, or a bump and a step, on each half-overlapping run of 2, 4, 8, … cells."""
     cells = len(nodes) // 2
     first, last = int(nodes[0] <= -FAR), cells - int(nodes[cells] >= FAR)
     candidates, found, half = np.zeros((4 * cells + 64, PER_UNIT + 1)), 0, 1
@@ -37,10 +61,8 @@ def catalogue(nodes: Floats, is_mixture: bool) -> tuple[Floats, Profiles]:
             low, high = nodes[max(middle - half, first)], nodes[min(middle + half, last)]
             span = max(high - low, 1e-100)
             row = candidates[found]
-            row[CENTRE], row[LOG_WIDTH] = (
-                (low + high) / 2,
-                math.log(span / (4 if is_mixture else 3)),
-            )
+            row[CENTRE] = (low + high) / 2
+            row[LOG_WIDTH] = math.log(span / (4 if is_mixture else 3))
             row[KIND] = KERNEL if is_mixture else BUMP
             found += 1
             if not is_mixture and first < middle < last:
@@ -48,19 +70,26 @@ def catalogue(nodes: Floats, is_mixture: bool) -> tuple[Floats, Profiles]:
                 row[CENTRE], row[LOG_WIDTH], row[KIND] = nodes[middle], math.log(span / 8), STEP
                 found += 1
         half *= 2
+    return candidates[:found]
 
-    profiles, below = np.empty((found, cells), np.float32), np.empty(cells + 1)
-    for r in range(found):
+
+@vectorised
+def _profiles(candidates: Floats, nodes: Floats) -> Profiles:
+    """A kernel's mass in each cell, or a hidden unit's output at each cell's middle."""
+    cells = len(nodes) // 2
+    profiles, below = np.empty((len(candidates), cells), np.float32), np.empty(cells + 1)
+    for r in range(len(candidates)):
         centre, width = candidates[r, CENTRE], math.exp(candidates[r, LOG_WIDTH])
         kind, sharpness = int(candidates[r, KIND]), 1 / width
+        # Beyond this reach, the profile is as good as constant.
         reach = width * (8 if kind == STEP else 5 if kind == KERNEL else 3.5)
-        start = max(search(nodes[:cells], centre - reach) - 1, 0)
-        stop = search(nodes[:cells], centre + reach)
+        start = max(count_below(nodes[:cells], centre - reach) - 1, 0)
+        stop = count_below(nodes[:cells], centre + reach)
         profiles[r, :stop].fill(0)
         profiles[r, stop:].fill(kind == STEP)
         profile, edges = profiles[r, start:stop], nodes[start : stop + 1]
         # The small constants keep products of profiles clear of slow subnormal numbers.
-        if is_mixture:
+        if kind == KERNEL:
             for i in range(len(edges)):
                 below[i] = normal((edges[i] - centre) * sharpness)[1]
             for i in range(len(profile)):
@@ -69,7 +98,7 @@ def catalogue(nodes: Floats, is_mixture: bool) -> tuple[Floats, Profiles]:
             for i in range(len(profile)):
                 t = ((edges[i] + edges[i + 1]) / 2 - centre) * sharpness
                 profile[i] = activation(t, kind)[0] + 1e-9
-    return candidates[:found], profiles
+    return profiles
 
 
 @vectorised
@@ -82,34 +111,36 @@ def shortlist(
     ridge: float,
     wanted: int,
 ) -> Floats:
-    """The candidates that promise most, no two alike.
+    """The `wanted` candidates that promise most, no two alike.
 
-    A candidate promises (gᵀr)² / 2gᵀg, where r is the standardised residual and g is the part of
-    the candidate's effect that the present parameters cannot imitate.
+    A candidate promises (gᵀr)² / 2(gᵀg + ridge), where r is the standardised residual and g is the
+    part of the candidate's effect that the present parameters cannot imitate.
     """
     is_mixture, cells = candidates[0, KIND] == KERNEL, len(counts)
-    weights, squared_lift, total = np.empty(cells), np.empty(cells, np.float32), 0.0
+    weights, squared_weights, total = np.empty(cells), np.empty(cells, np.float32), 0.0
     for i in range(cells):
         variance = (masses[i] + counts[i]) / 2 if is_mixture else masses[i]
         weights[i] = 1 / math.sqrt(variance + VARIANCE_FLOOR)
         total += counts[i]
     directions = _orthonormal_directions(counts, masses, jacobian, weights)
-    lifted = np.empty(directions.shape, np.float32)
+    # A hidden unit changes a cell's mass in proportion to that mass.
+    weighted = np.empty(directions.shape, np.float32)
     for i in range(cells):
         weights[i] *= 1.0 if is_mixture else masses[i]
-        squared_lift[i] = weights[i] * weights[i] + 1e-12
+        squared_weights[i] = weights[i] * weights[i] + 1e-12
     for p in range(len(directions)):
         for i in range(cells):
-            lifted[p, i] = directions[p, i] * weights[i] + 1e-15
+            weighted[p, i] = directions[p, i] * weights[i] + 1e-15
 
     promises, sizes = np.empty(len(profiles)), np.empty(len(profiles))
-    block = max(LARGEST_PRODUCT // lifted.size, 16)
+    block = max(LARGEST_PRODUCT // weighted.size, 16)
     for first in range(0, len(profiles), block):
-        along = np.dot(lifted, profiles[first : first + block].T)
+        along = np.dot(weighted, profiles[first : first + block].T)
         for r in range(first, first + along.shape[1]):
             length, profile = np.float32(0), profiles[r]
             for i in range(cells):
-                length += profile[i] * profile[i] * squared_lift[i]
+                length += profile[i] * profile[i] * squared_weights[i]
+            # These are gᵀg and gᵀr. The last direction is the residual.
             novelty, push = float(length), along[len(jacobian), r - first]
             for p in range(len(jacobian)):
                 novelty -= along[p, r - first] * along[p, r - first]
@@ -160,10 +191,10 @@ def _take_best(promises: Floats, candidates: Floats) -> int:
         if promises[r] > promises[best]:
             best = r
     centre, log_width = candidates[best, CENTRE], candidates[best, LOG_WIDTH]
-    reach = 2 * math.exp(log_width)
+    reach = ALIKE_CENTRES * math.exp(log_width)
     for r in range(len(promises)):
         is_near = abs(candidates[r, CENTRE] - centre) < reach
-        if is_near and abs(candidates[r, LOG_WIDTH] - log_width) < 1.1:
+        if is_near and abs(candidates[r, LOG_WIDTH] - log_width) < ALIKE_WIDTHS:
             promises[r] = -1.0
     return best
 
@@ -183,8 +214,8 @@ def split_worst_kernel(theta: Floats, counts: Floats, masses: Floats, jacobian: 
     grown = np.empty(len(theta) + PER_UNIT)
     for p in range(len(theta)):
         grown[p] = theta[p]
-    for k, offset in ((worst, -0.6), (len(theta), 0.6)):
+    for k, offset in ((worst, -SPLIT_OFFSET), (len(theta), SPLIT_OFFSET)):
         grown[k + SIZE] = theta[worst + SIZE] + math.log(0.5)
         grown[k + CENTRE] = theta[worst + CENTRE] + offset * math.exp(theta[worst + LOG_WIDTH])
-        grown[k + LOG_WIDTH] = theta[worst + LOG_WIDTH] + math.log(0.8)
+        grown[k + LOG_WIDTH] = theta[worst + LOG_WIDTH] + math.log(SPLIT_WIDTH)
     return grown

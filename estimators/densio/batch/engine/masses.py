@@ -12,14 +12,14 @@ import math
 import numpy as np
 
 from densio.arrays import Floats, Ints
+from densio.batch.engine.algebra import exp, mills_ratio
 from densio.compiled import vectorised
-
-from .algebra import exp, mills_ratio
 
 KERNEL, STEP, BUMP = 0, 1, 2
 """The kinds of unit. With t = (u − centre) / width: a normal density, σ(t), and 2σ(−t²)."""
 
 SIZE, CENTRE, LOG_WIDTH, PER_UNIT = 0, 1, 2, 3
+"""The places of a unit's parameters, and their number."""
 
 LEAST_MASS = 1e-12
 """Added to every cell, so that a value which the model misses costs much but not infinitely."""
@@ -76,12 +76,12 @@ def network_masses(
         coefficient, row = theta[p], basis[p]
         for i in range(len(nodes)):
             output[i] += coefficient * row[i]
-    slopes = np.empty((PER_UNIT * len(kinds), len(nodes)))
+    units = theta[len(basis) :]
+    slopes = np.empty((len(units), len(nodes)))  # Of the output, by each of the units' parameters.
     for unit in range(len(kinds)):
-        k, kind = len(basis) + PER_UNIT * unit, kinds[unit]
-        weight, centre = theta[k + SIZE], theta[k + CENTRE]
-        sharpness = math.exp(-theta[k + LOG_WIDTH])
-        k -= len(basis)
+        k, kind = PER_UNIT * unit, kinds[unit]
+        weight, centre = units[k + SIZE], units[k + CENTRE]
+        sharpness = math.exp(-units[k + LOG_WIDTH])
         by_size, by_centre, by_width = slopes[k], slopes[k + CENTRE], slopes[k + LOG_WIDTH]
         for i in range(len(nodes)):
             t = (nodes[i] - centre) * sharpness
@@ -94,6 +94,7 @@ def network_masses(
     for i in range(len(nodes)):
         output[i] = exp(output[i])
 
+    # Simpson's rule gives each cell three terms, which also weigh the slopes at its three nodes.
     cells = len(masses)
     left, middle, right = np.empty(cells), np.empty(cells), np.empty(cells)
     at_midpoints = output[cells + 1 :]

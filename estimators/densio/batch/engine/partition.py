@@ -1,14 +1,14 @@
 """Cut a sorted sample into cells, finer wherever the density changes.
 
-`values` are distinct and rise; `below[i]` is the weight of all values before `values[i]`.
+`values` are distinct and rise. `below[i]` is the weight of all values before `values[i]`, and
+`ranks[i]` is the weight of all values before `edges[i]`.
 """
 
 import numpy as np
 
-from densio.arrays import Floats
+from densio.arrays import Bools, Floats
+from densio.batch.engine.algebra import count_below
 from densio.compiled import kernel
-
-from .algebra import search
 
 MOST_CELLS = 1024
 
@@ -19,7 +19,8 @@ HALVING_DEPTH = 16
 """Past this depth a cell is cut at its middle value, which copes with any number of decades."""
 
 JUMP_RATIO, JUMP_CHI_SQUARE, JUMP_PASSES = 1.6, 14.0, 5
-"""Neighbours whose densities differ this much, this surely, are halved, up to this often."""
+"""Two neighbours are both halved if their densities differ by this ratio, with this χ². That is
+repeated up to JUMP_PASSES times."""
 
 
 @kernel
@@ -33,38 +34,26 @@ def partition(
     """
     edges, ranks = np.empty(2), np.empty(2)
     edges[0], edges[1], ranks[0], ranks[1] = low, high, below[0], below[len(values)]
-    is_settled, depth, passes = np.zeros(1, np.bool_), 0, 0
-    while passes <= JUMP_PASSES and len(edges) <= MOST_CELLS // 2:
-        new_edges, new_ranks = np.empty(2 * len(edges)), np.empty(2 * len(edges))
-        new_settled, cells = np.zeros(2 * len(edges), np.bool_), 0
-        for i in range(len(edges) - 1):
+    wanted, is_new, depth = np.empty(0, np.bool_), np.empty(1, np.bool_), 0
+    is_new[0] = True
+    while len(wanted) < len(is_new) < MOST_CELLS // 2:  # Until a level adds no cell.
+        wanted = np.empty(len(is_new), np.bool_)
+        for i in range(len(wanted)):
             a, b, count = edges[i], edges[i + 1], ranks[i + 1] - ranks[i]
-            new_edges[cells], new_ranks[cells] = a, ranks[i]
-            if passes:
-                wanted = _is_jump(edges, ranks, i) or _is_jump(edges, ranks, i + 1)
-            else:
-                wanted = not is_settled[i] and (
-                    b - a > widest
-                    or count > fullest
-                    or _chi_square(values, below, a, b, ranks[i], count) > UNEVEN
-                )
-            if wanted:
-                cut, index = _nearest_cut(values, (a + b) / 2)
-                if count > fullest and (depth > HALVING_DEPTH or not a < cut < b):
-                    middle = (search(values, a) + search(values, b)) // 2
-                    cut, index = _nearest_cut(values, values[min(middle, len(values) - 1)])
-                wanted = a < cut < b
-                if wanted:
-                    cells += 1
-                    new_edges[cells], new_ranks[cells] = cut, below[index]
-            new_settled[cells] = not wanted
-            cells += 1
-        new_edges[cells], new_ranks[cells] = high, ranks[len(ranks) - 1]
-        if cells + 1 == len(edges):
-            passes = JUMP_PASSES + 1 if passes else 1
-        elif passes:
-            passes += 1
-        edges, ranks, is_settled = new_edges[: cells + 1], new_ranks[: cells + 1], new_settled
+            wanted[i] = is_new[i] and (
+                b - a > widest
+                or count > fullest
+                or _chi_square(values, below, a, b, ranks[i], count) > UNEVEN
+            )
+        edges, ranks, is_new = _halve(values, below, edges, ranks, wanted, fullest, depth)
+        depth += 1
+    for _ in range(JUMP_PASSES):
+        if len(is_new) >= MOST_CELLS // 2:
+            break
+        wanted = np.empty(len(is_new), np.bool_)
+        for i in range(len(wanted)):
+            wanted[i] = _is_jump(edges, ranks, i) or _is_jump(edges, ranks, i + 1)
+        edges, ranks, is_new = _halve(values, below, edges, ranks, wanted, fullest, depth)
         depth += 1
     counts = np.empty(len(edges) - 1)
     for i in range(len(counts)):
@@ -73,14 +62,45 @@ def partition(
 
 
 @kernel
+def _halve(
+    values: Floats,
+    below: Floats,
+    edges: Floats,
+    ranks: Floats,
+    wanted: Bools,
+    fullest: float,
+    depth: int,
+) -> tuple[Floats, Floats, Bools]:
+    """Cut each wanted cell that can be cut. Returns the edges, ranks, and which cells are new."""
+    new_edges, new_ranks = np.empty(2 * len(edges)), np.empty(2 * len(edges))
+    is_new, cells = np.zeros(2 * len(edges), np.bool_), 0
+    for i in range(len(wanted)):
+        a, b, count = edges[i], edges[i + 1], ranks[i + 1] - ranks[i]
+        new_edges[cells], new_ranks[cells] = a, ranks[i]
+        cells += 1
+        if not wanted[i]:
+            continue
+        cut, index = _nearest_cut(values, (a + b) / 2)
+        if count > fullest and (depth > HALVING_DEPTH or not a < cut < b):
+            middle = (count_below(values, a) + count_below(values, b)) // 2
+            cut, index = _nearest_cut(values, values[min(middle, len(values) - 1)])
+        if a < cut < b:
+            new_edges[cells], new_ranks[cells] = cut, below[index]
+            is_new[cells - 1] = is_new[cells] = True
+            cells += 1
+    new_edges[cells], new_ranks[cells] = edges[len(wanted)], ranks[len(wanted)]
+    return new_edges[: cells + 1], new_ranks[: cells + 1], is_new[:cells]
+
+
+@kernel
 def _nearest_cut(values: Floats, target: float) -> tuple[float, int]:
     """The nearest place for an edge, and how many values are below it.
 
-    A gap like one next to it is cut in the middle, and a wider one anywhere but within half a step
-    of its ends. So no edge passes through a rounded value's share of the axis, and rounding cannot
-    be mistaken for spikes.
+    No edge may pass through a rounded value's share of the axis, or rounding would look like
+    spikes. So a gap that is like one beside it is cut in the middle. A wider gap is cut anywhere,
+    except within half a step of its ends.
     """
-    i, last = search(values, target), len(values) - 1
+    i, last = count_below(values, target), len(values) - 1
     if i == 0 or i > last:
         end, inner = (0, min(1, last)) if i == 0 else (last, max(last - 1, 0))
         limit = values[end] + (values[end] - values[inner]) / 2
@@ -100,7 +120,7 @@ def _chi_square(
     values: Floats, below: Floats, low: float, high: float, rank: float, count: float
 ) -> float:
     """Pearson's statistic for a uniform law, over the quarters of a cell."""
-    if count < 6:
+    if count < 6:  # Too few to reach UNEVEN.
         return 0.0
     total, previous, counted = 0.0, low, 0.0
     for quarter in range(1, 5):

@@ -7,21 +7,28 @@ networks of steps and bumps that `models` has grown, and then frees every weight
 """
 
 import math
-from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 from scipy import special
 
 from densio.arrays import Floats
-
-from .cells import Cells
-from .engine.masses import BUMP, CENTRE, LOG_WIDTH, SIZE
-from .models import UNIT_PRIOR, Grid, Model, grow_network, polynomial, spread_network
-from .options import MOST_HIDDEN, Options, Progress
-from .sample import Sample
-from .search import PATIENCE, rate
-from .shapes import Networks
+from densio.batch.cells import Cells
+from densio.batch.engine.masses import BUMP, CENTRE, LOG_WIDTH, SIZE
+from densio.batch.grid import Grid
+from densio.batch.models import (
+    THOROUGH,
+    UNIT_PRIOR,
+    Model,
+    grow_network,
+    polynomial,
+    spread_network,
+)
+from densio.batch.options import MOST_HIDDEN, PAPERS_DEGREE, Options
+from densio.batch.sample import Sample
+from densio.batch.search import rate
+from densio.batch.shapes import Networks
+from densio.progress import Progress
 
 NODES = np.array([-1, -math.sqrt(3 / 7), 0, math.sqrt(3 / 7), 1])
 WEIGHTS = np.array([9, 49, 64, 49, 9]) / 90
@@ -30,9 +37,17 @@ WEIGHTS = np.array([9, 49, 64, 49, 9]) / 90
 INNER_SPREAD = 4.0
 """How far a hidden unit's weights may stray from their start, as a prior standard deviation."""
 
-MOST_BINS, MOST_EVALUATIONS = 256, 300
+DIRECT_SPREAD = 1e3
+"""The same for the polynomial's coefficients, which are as good as free."""
+
+PATIENCE = 3
+"""If the number of hidden units is to be chosen, growth stops after this many without a gain."""
+
+MOST_BINS = 256
+MOST_EVALUATIONS = 300
+
 OUT_OF_EVALUATIONS = 5
-"""MINPACK's status for that."""
+"""The status with which MINPACK reports that it used them all."""
 
 
 def train_network(
@@ -41,13 +56,13 @@ def train_network(
     """The network, and whether its training converged."""
     from scipy import optimize  # Slow to import, and only this kind of fit needs it.
 
-    degree = options.degree or 2
+    degree = options.degree or PAPERS_DEGREE
     on_histogram = options.training == "histogram"
     if on_histogram:
         grid = grid.recut(*_histogram(sample, cells))
     starts, results = _starts(cells, grid, degree, options.hidden), []
     for start in starts:
-        problem = _Problem.around(start, degree, on_histogram)
+        problem = _Problem(start, degree, on_histogram)
         # MINPACK's Levenberg-Marquardt. Its full output tells of trouble instead of warning.
         theta, _, report, _, status = optimize.leastsq(
             problem.residuals,
@@ -69,11 +84,11 @@ def train_network(
 def _starts(cells: Cells, grid: Grid, degree: int, hidden: int | None) -> list[Model]:
     """A network grown unit by unit, and one with its units spread over the sample."""
     grown, most = [polynomial(grid, min(degree, 2))], MOST_HIDDEN if hidden is None else hidden
-    for model in islice(grow_network(grown[0], tries=4, bumps=degree > 1), most):
+    for model in islice(grow_network(grown[0], tries=THOROUGH, bumps=degree > 1), most):
         grown.append(model)
         if hidden is None:
             best = max(range(len(grown)), key=lambda size: rate(grown[size], cells).merit)
-            if len(grown) - best > PATIENCE + 1:
+            if len(grown) - best > PATIENCE:
                 del grown[best + 1 :]
                 break
     if len(grown) == 1:
@@ -96,69 +111,49 @@ def _histogram(sample: Sample, cells: Cells) -> tuple[Floats, Floats]:
     return edges, np.histogram(inside.values, edges, weights=inside.weights)[0]
 
 
-@dataclass(frozen=True)
 class _Problem:
-    """Training as least squares. `theta` is δ, then v, then each unit's w less its start."""
+    """Training as least squares, from a model of steps and bumps.
 
-    start: Floats
-    inner: Floats
-    inner_scales: Floats
-    frames: tuple[Floats, Floats]
-    """Each unit's centre and width, in which its polynomial is written."""
-    direct_scales: Floats
-    powers: Floats
-    unit_powers: Floats
-    quadrature: Floats
-    counts: Floats
-    height_weights: Floats | None
-    """Turns a bin's count into its height, when training on a histogram."""
-    ridge: Floats
+    `theta` is δ, then v, then each unit's w less its start. A unit's polynomial is written in
+    t = (u − centre) / width, with the centre and width that it had in that model.
+    """
 
-    @classmethod
-    def around(cls, model: Model, degree: int, on_histogram: bool) -> "_Problem":
-        edges, counts = model.grid.edges, model.grid.counts
+    def __init__(self, model: Model, degree: int, on_histogram: bool) -> None:
+        edges, self.counts = model.grid.edges, model.grid.counts
         halves = np.diff(edges)[:, None] / 2
+        self.quadrature = halves * WEIGHTS
+        self.centres, self.widths = model.units[:, CENTRE], np.exp(model.units[:, LOG_WIDTH])
         u = (edges[:-1, None] + halves * (NODES + 1)).ravel()
-        exponents, hidden = np.arange(degree + 1), len(model.kinds)
-        centres, widths = model.units[:, CENTRE], np.exp(model.units[:, LOG_WIDTH])
-        t = (u - centres[:, None]) / widths[:, None]
-        # Powers above the square are scaled to grow no faster than it, or no step would be small.
-        excess = np.maximum(exponents - 2, 0)
-        direct_scales = np.abs(u).max() ** -excess.astype(float)
-        inner_scales = np.maximum(np.abs(t).max(axis=1, keepdims=True), 1) ** -excess.astype(float)
+        t = (u - self.centres[:, None]) / self.widths[:, None]
 
-        is_bump, inner = model.kinds == BUMP, np.zeros((hidden, degree + 1))
-        inner[~is_bump, 1], inner[is_bump, min(degree, 2)] = 1, -1
-        start = np.zeros((degree + 1) * (hidden + 1) + hidden)
-        start[: min(degree, 2) + 1] = model.theta[: min(degree, 2) + 1]
-        start[degree + 1 : degree + 1 + hidden] = model.units[:, SIZE] * (1 + is_bump)
-        ridge = np.repeat(
-            [1e-3, math.sqrt(UNIT_PRIOR[SIZE]) / 2, 1 / INNER_SPREAD],
-            [degree + 1, hidden, inner.size],
+        # Powers above the square are scaled to grow no faster than it, or no step would be small.
+        exponents = np.arange(degree + 1)
+        excess = np.maximum(exponents - 2.0, 0)
+        self.direct_scales = np.abs(u).max() ** -excess
+        self.inner_scales = np.maximum(np.abs(t).max(axis=1, keepdims=True), 1) ** -excess
+        self.powers = u ** exponents[:, None] * self.direct_scales[:, None]
+        self.unit_powers = t[:, None, :] ** exponents[:, None] * self.inner_scales[:, :, None]
+
+        # A step is σ(t), and a bump is 2σ(−t²).
+        is_bump, hidden = model.kinds == BUMP, len(model.kinds)
+        self.inner = np.zeros((hidden, degree + 1))
+        self.inner[~is_bump, 1], self.inner[is_bump, min(degree, 2)] = 1, -1
+        direct = np.pad(model.theta[: model.terms], (0, degree + 1 - model.terms))
+        outer = model.units[:, SIZE] * (1 + is_bump)
+        self.start = np.concatenate((direct, outer, np.zeros(self.inner.size)))
+        self.ridge = np.repeat(
+            [1 / DIRECT_SPREAD, math.sqrt(UNIT_PRIOR[SIZE]) / 2, 1 / INNER_SPREAD],
+            [len(direct), len(outer), self.inner.size],
         )
-        to_height = halves.mean() / np.maximum(halves[:, 0], 1e-100) / math.sqrt(counts.mean())
-        return cls(
-            start,
-            inner,
-            inner_scales,
-            (centres, widths),
-            direct_scales,
-            u ** exponents[:, None] * direct_scales[:, None],
-            t[:, None, :] ** exponents[:, None] * inner_scales[:, :, None],
-            halves * WEIGHTS,
-            counts,
-            to_height if on_histogram else None,
-            ridge,
-        )
+
+        # From a bin's count to its height, in units of a typical bin's sampling error.
+        to_height = halves.mean() / np.maximum(halves[:, 0], 1e-100) / math.sqrt(self.counts.mean())
+        self.to_height = to_height if on_histogram else None
 
     def network(self, theta: Floats) -> Networks:
         direct, outer, inner = self._layers(theta)
-        return Networks(
-            (direct * self.direct_scales)[None],
-            outer[None],
-            inner * self.inner_scales,
-            *self.frames,
-        )
+        direct, inner = direct * self.direct_scales, inner * self.inner_scales
+        return Networks(direct[None], outer[None], inner, self.centres, self.widths)
 
     def residuals(self, theta: Floats) -> Floats:
         return np.concatenate((self._misfit(self._forward(theta)[1])[0], self.ridge * theta))
@@ -190,9 +185,10 @@ class _Problem:
         """
         masses = nodal_masses.sum(axis=1) + 1e-12
         surplus = masses - self.counts
-        if self.height_weights is not None:
-            return surplus * self.height_weights, self.height_weights
+        if self.to_height is not None:
+            return surplus * self.to_height, self.to_height
         size = np.sqrt(2 * np.maximum(special.kl_div(self.counts, masses), 0))
+        # Near a perfect fit the slope is 0 / 0, and its limit takes over.
         slope = np.where(
             size > 1e-3, np.abs(surplus) / masses / np.maximum(size, 1e-3), masses**-0.5
         )

@@ -1,0 +1,176 @@
+"""Learn a `Dbn` from pairs by expectation-maximisation, splitting one kernel at a time."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from densio.arrays import Floats
+from densio.batch.dbn import Dbn, Pairs
+
+TRIAL_STEPS, FULL_STEPS = 6, 60
+"""Rival splits each get a few steps, and the best of them gets the rest."""
+
+TOLERANCE = 0.05
+"""The ascent has converged when a step gains less than this many nats for each 1,000 pairs."""
+
+WIDTH_PRIOR = 1.0
+"""Each width is drawn toward the typical width as if by this many more pairs."""
+
+ATOM_PRIOR, STATE_PRIOR = 1.0, 0.1
+"""Each row of α gets this many more pairs, shared out like the marginal, so that nothing is
+impossible. A normal state needs fewer than an atom, because its neighbours overlap it."""
+
+OFFSET, WIDTH_RATIO = 0.8, 1.6
+"""A split moves each twin by OFFSET widths, or else widens one and narrows the other."""
+
+LEAK = 0.02
+"""The share of the joint weights that is spread over all pairs of state and kernel at a split."""
+
+
+class Summit(NamedTuple):
+    network: Dbn
+    likelihood: float
+    """Σ log P(y | x), before the last step."""
+    converged: bool
+
+
+class _Expectation(NamedTuple):
+    counts: Floats
+    """The expected number of pairs with each state and kernel."""
+    in_state: Floats
+    in_kernel: Floats
+    """Each pair's share in each normal state, and in each normal kernel."""
+    likelihood: float
+
+
+def grow(pairs: Pairs, continuous: bool) -> Iterator[Summit]:
+    """Networks of 1, 2, 3, … kernels, or the plain Markov chain if all values are atoms."""
+    size = int(continuous)
+    states, zeros, ones = size + pairs.atoms, np.zeros(size), np.ones(size)
+    first = Dbn(np.ones((states, states)), zeros, ones, shifts=zeros, slopes=zeros, widths=ones)
+    summit = ascend(first, pairs, FULL_STEPS)
+    yield summit
+    while continuous:
+        trials = [ascend(start, pairs, TRIAL_STEPS) for start in _splits(summit.network, pairs)]
+        summit = ascend(max(trials, key=lambda trial: trial.likelihood).network, pairs, FULL_STEPS)
+        yield summit
+
+
+def ascend(network: Dbn, pairs: Pairs, steps: int) -> Summit:
+    last = -np.inf
+    for _ in range(steps):
+        expected = _expect(network, pairs)
+        network = _maximise(expected, pairs)
+        if abs(expected.likelihood - last) < TOLERANCE * max(1, len(pairs.previous) / 1000):
+            return Summit(network, expected.likelihood, converged=True)
+        last = expected.likelihood
+    return Summit(network, last, converged=False)
+
+
+def _expect(network: Dbn, pairs: Pairs) -> _Expectation:
+    """P(state i, kernel j | x, y) ∝ stateᵢ(x) · jointᵢⱼ · kernelⱼ(y | x), summed three ways."""
+    states = network.states(pairs.previous, pairs.previous_atom)[0]
+    kernels, log_scale = network.kernels(pairs)
+    forward = network.joint.T @ states
+    evidence = np.einsum("jn,jn->n", forward, kernels)
+    kernels /= evidence
+    return _Expectation(
+        counts=network.joint * (states @ kernels.T),
+        in_state=(states * (network.joint @ kernels))[: network.size],
+        in_kernel=(forward * kernels)[: network.size],
+        likelihood=float(np.log(evidence / forward.sum(axis=0)).sum() + log_scale.sum()),
+    )
+
+
+def _maximise(expected: _Expectation, pairs: Pairs) -> Dbn:
+    x, y = pairs.previous, pairs.following
+    moments = np.stack((np.ones(len(x)), x, x * x, y, x * y, y * y))
+    states = _fit_states(moments[:3] @ expected.in_state.T, pairs.least_width)
+    kernels = _fit_kernels(moments @ expected.in_kernel.T, pairs.least_width)
+    return Dbn(_fit_joint(expected.counts, len(expected.in_state)), *states, *kernels)
+
+
+def _fit_states(sums: Floats, least_width: float) -> tuple[Floats, Floats]:
+    """Each state's centre and width, from its sums of 1, x and x²."""
+    owned = sums[0] + 1e-9
+    centres = sums[1] / owned
+    return centres, _widths(sums[2] - owned * centres**2, owned, least_width)
+
+
+def _fit_kernels(sums: Floats, least_width: float) -> tuple[Floats, Floats, Floats]:
+    """Each kernel's shift, slope and width, from its sums of 1, x, x², y, xy, y²."""
+    owned = sums[0] + 1e-9
+    mean_x, mean_xx, mean_y, mean_xy, mean_yy = sums[1:] / owned
+    variance, covariance = np.maximum(mean_xx - mean_x**2, 0), mean_xy - mean_x * mean_y
+    # The ridge keeps a kernel of few pairs from getting a wild slope.
+    slopes = covariance / (variance + (variance + least_width**2) / owned**2 + 1e-12)
+    squares = owned * (mean_yy - mean_y**2 - 2 * slopes * covariance + slopes**2 * variance)
+    return mean_y - slopes * mean_x, slopes, _widths(squares, owned, least_width)
+
+
+def _fit_joint(counts: Floats, normal_states: int) -> Floats:
+    marginal = (counts.sum(axis=0) + 1e-3) / (counts.sum() + 1e-3 * len(counts))
+    priors = np.where(np.arange(len(counts)) < normal_states, STATE_PRIOR, ATOM_PRIOR)
+    joint = counts + priors[:, None] * marginal
+    normalised: Floats = joint / joint.sum()
+    return normalised
+
+
+def _widths(squares: Floats, owned: Floats, least: float) -> Floats:
+    """Standard deviations from sums of squares, drawn toward their geometric mean."""
+    variances = np.maximum(squares / owned, least**2)
+    typical = np.exp(owned @ np.log(variances) / max(owned.sum(), 1e-9))
+    return np.sqrt((owned * variances + WIDTH_PRIOR * typical) / (owned + WIDTH_PRIOR))
+
+
+def _splits(network: Dbn, pairs: Pairs) -> Iterator[Dbn]:
+    """Split the kernels whose errors look least normal: along x, along y, and by width.
+
+    With x and the error z standardised for each kernel, their Hermite polynomials have mean 0 if
+    the kernel is right. Terms with x show a bend or a changing width, and those in z a shape.
+    """
+    in_kernel = _expect(network, pairs).in_kernel
+    owned = in_kernel.sum(axis=1) + 1e-9
+    centred = pairs.previous - (in_kernel @ pairs.previous / owned)[:, None]
+    x = centred / np.sqrt((in_kernel * centred**2).sum(axis=1) / owned + 1e-18)[:, None]
+    z = (pairs.following - network.means(pairs.previous)) / network.widths[:, None]
+    x, z = np.clip(x, -6, 6), np.clip(z, -6, 6)
+
+    def worst_kernel(*hermite_terms: Floats) -> int:
+        return int(np.argmax(sum((in_kernel * h).sum(axis=1) ** 2 for h in hermite_terms) / owned))
+
+    bend = worst_kernel(
+        z * (x * x - 1), (z * z - 1) * x, z * (x**3 - 3 * x) / 2, (z * z - 1) * (x * x - 1)
+    )
+    shape = worst_kernel(z**3 - 3 * z, (z**4 - 6 * z * z + 3) / 2)
+    yield _split(network, bend, state_offset=OFFSET)
+    yield _split(network, shape, kernel_offset=OFFSET)
+    yield _split(network, shape, width_ratio=WIDTH_RATIO)
+
+
+def _split(
+    network: Dbn,
+    k: int,
+    state_offset: float = 0.0,
+    kernel_offset: float = 0.0,
+    width_ratio: float = 1.0,
+) -> Dbn:
+    """Double state and kernel k, and move the twins apart."""
+    order = np.insert(np.arange(len(network.joint)), k, k)
+    kept, twins, sides = order[: network.size + 1], slice(k, k + 2), np.array([-1.0, 1.0])
+    joint = network.joint[np.ix_(order, order)]
+    joint[twins] /= 2
+    joint[:, twins] /= 2
+    joint[twins, twins] *= [
+        [1.9, 0.1],
+        [0.1, 1.9],
+    ]  # Each twin state mostly leads to its own kernel.
+    joint += LEAK * np.outer(joint.sum(axis=1), joint.sum(axis=0))
+    centres, state_widths = network.state_centres[kept], network.state_widths[kept]
+    shifts, widths = network.shifts[kept], network.widths[kept]
+    centres[twins] += state_offset * sides * state_widths[k]
+    state_widths[twins] *= np.sqrt(1 - state_offset**2) * width_ratio**sides
+    shifts[twins] += kernel_offset * sides * widths[k]
+    widths[twins] *= np.sqrt(1 - kernel_offset**2) * width_ratio**sides
+    return Dbn(joint, centres, state_widths, shifts, network.slopes[kept], widths)
