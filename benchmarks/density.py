@@ -22,6 +22,8 @@ import densio
 from . import density_laws as laws
 
 REPEATS = {200: 20, 2000: 10, 100_000: 3}
+"""For each size, the number of samples of each law."""
+
 SLOW_PEERS_LIMIT = 2000
 """Past this size scipy and scikit-learn take minutes, and run only with --slow."""
 
@@ -35,7 +37,7 @@ def ours(x, method="auto"):
 
 
 def kdepy(x):
-    """At its best. Its ISJ bandwidth depends on the data's unit, so the range is first made 12."""
+    """KDEpy at its best. Its ISJ bandwidth depends on the unit, so the range is first made 12."""
     unit = np.ptp(x) / 12
     bandwidth = 2 * unit * float(improved_sheather_jones(x[:, None] / unit))
     grid, pdf = FFTKDE(bw=bandwidth).fit(x).evaluate(4096)
@@ -81,7 +83,7 @@ def accuracy(arguments):
         for size, repeats in REPEATS.items():
             estimators = FAST | (SLOW if arguments.slow or size <= SLOW_PEERS_LIMIT else {})
             rng, rows = np.random.default_rng([arguments.seed, size]), []
-            for estimate in estimators.values():
+            for estimate in estimators.values():  # Compiling and importing are not timed.
                 timed(estimate, np.random.default_rng(0).gamma(3, size=500))
             for law in suite().values():
                 samples = [law.sample(size, rng) for _ in range(repeats)]

@@ -19,6 +19,7 @@ SIZES = [(2, 1000, 400), (4, 1000, 200), (8, 2000, 80), (16, 4000, 30), (32, 100
 """Sources, rows and seeds."""
 
 ECG_RATE = 250
+"""Samples a second."""
 
 
 def picard_unmixing(X):
@@ -35,7 +36,7 @@ METHODS = {
 
 
 def compare(cases, measure):
-    """Each method's measures over the cases, and Densio's CPU time over FastICA's."""
+    """Densio's measures over the cases, each peer's, and Densio's CPU time over FastICA's."""
     measures, seconds = {name: [] for name in METHODS}, dict.fromkeys(METHODS, 0.0)
     for case in cases:
         for name, method in METHODS.items():
@@ -72,13 +73,13 @@ def example(_):
 
 
 def spikes(_):
-    for count, rows, seeds in (2, 1000, 100), (4, 2000, 40), (8, 5000, 10):
+    for count, rows, seeds in (2, 1000, 100), (4, 2000, 40), (8, 5000, 10), (16, 5000, 10):
         clean = [problems.random_laws(count, rows, seed) for seed in range(seeds)]
-        for whole_rows in False, True:
+        for pattern in problems.in_one_channel, problems.in_whole_rows, problems.in_any_value:
             ratios = []
             for height in 3, 5, 10, 1000:
                 dirty = [
-                    problems.with_spikes(case, height, whole_rows, seed)
+                    problems.with_spikes(case, pattern, height, seed)
                     for seed, case in enumerate(clean)
                 ]
                 ours, theirs = (
@@ -86,8 +87,8 @@ def spikes(_):
                     for name in ("Densio", "FastICA")
                 )
                 ratios.append(f"{height} sd {ours:.2f} ({theirs:.1f})")
-            where = "all channels" if whole_rows else "one channel "
-            print(f"{count} x {rows:,}, {where}: error / clean (FastICA's)", *ratios, sep="  ")
+            title = f"{count} x {rows:,}, {pattern.__name__.replace('_', ' ')}"
+            print(f"{title}: error / clean (FastICA's)", *ratios, sep="  ")
 
 
 def mean_error(name, cases):

@@ -97,16 +97,30 @@ def example_3(seed):
     return Problem(sources @ mixing.T, sources, mixing)
 
 
-def with_spikes(problem, height, whole_rows, seed):
-    """1% of the rows get a spike of about so many deviations, in one channel or in all."""
-    rng, X = np.random.default_rng(seed), problem.X.copy()
-    rows = rng.choice(len(X), len(X) // 100, replace=False)
-    if whole_rows:
-        X[rows] += height * X.std() * rng.normal(size=X[rows].shape)
-    else:
-        channels = rng.integers(X.shape[1], size=len(rows))
-        X[rows, channels] += height * X.std() * rng.choice([-1, 1], len(rows))
-    return problem._replace(X=X)
+def in_one_channel(shape, rng):
+    """Spikes of ±1 in 1% of the rows, each in one channel."""
+    spikes, rows = np.zeros(shape), rng.choice(shape[0], shape[0] // 100, replace=False)
+    channels = rng.integers(shape[1], size=len(rows))
+    spikes[rows, channels] = rng.choice([-1, 1], len(rows))
+    return spikes
+
+
+def in_whole_rows(shape, rng):
+    """Normal spikes in every channel of 1% of the rows."""
+    spikes, rows = np.zeros(shape), rng.choice(shape[0], shape[0] // 100, replace=False)
+    spikes[rows] = rng.normal(size=(len(rows), shape[1]))
+    return spikes
+
+
+def in_any_value(shape, rng):
+    """Spikes of ±1 in 1% of all the values, so that more channels spoil more rows."""
+    return (rng.random(shape) < 0.01) * rng.choice([-1, 1], shape)
+
+
+def with_spikes(problem, pattern, height, seed):
+    """One of the three patterns above, scaled to this many standard deviations."""
+    spikes = pattern(problem.X.shape, np.random.default_rng(seed))
+    return problem._replace(X=problem.X + height * problem.X.std() * spikes)
 
 
 def with_distortion(problem, seed):

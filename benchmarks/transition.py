@@ -8,6 +8,7 @@ cross-validated ones, and is credited with the better of the two on each process
 import argparse
 import time
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -23,30 +24,45 @@ WORST_LOG_DENSITY = -20.0
 """The floor under each log density, so that one underflow does not decide a comparison."""
 
 
-class Process:
-    """A Markov series. `parts(previous)` gives one or two (weight, law, location, scale)."""
+class Part(NamedTuple):
+    """With probability `weight`, the next value is location + scale × a draw from `law`."""
 
-    def __init__(self, parts):
-        self.parts = parts
+    weight: float
+    law: object
+    location: float
+    scale: float
+
+
+class Process:
+    """A Markov series. `rule(previous)` lists the fields of one or two parts."""
+
+    def __init__(self, rule):
+        self.rule = rule
+
+    def parts(self, previous):
+        return [Part(*fields) for fields in self.rule(previous)]
 
     def simulate(self, length, rng, burn_in=100):
-        noises = [part[1].rvs(length + burn_in, random_state=rng) for part in self.parts(1.0)]
+        noises = [part.law.rvs(length + burn_in, random_state=rng) for part in self.parts(1.0)]
         series = [1.0]
         for k, draw in enumerate(rng.random(length + burn_in)):
             parts = self.parts(series[-1])
-            chosen = int(draw > parts[0][0])
-            series.append(parts[chosen][2] + parts[chosen][3] * noises[chosen][k])
+            chosen = int(draw > parts[0].weight)
+            series.append(parts[chosen].location + parts[chosen].scale * noises[chosen][k])
         return np.array(series[-length:])
 
     def outcomes(self, previous):
         """Next values that stand for the whole law, and their weights."""
         parts = self.parts(previous)
-        values = [at + by * law.ppf(LEVELS) for _, law, at, by in parts]
-        return np.concatenate(values), np.repeat([part[0] for part in parts], len(LEVELS))
+        values = [part.location + part.scale * part.law.ppf(LEVELS) for part in parts]
+        return np.concatenate(values), np.repeat([part.weight for part in parts], len(LEVELS))
 
     def logpdf(self, previous, following):
-        parts = self.parts(previous)
-        return np.log(sum(w * law.pdf((following - at) / by) / by for w, law, at, by in parts))
+        densities = [
+            weight * law.pdf((following - location) / scale) / scale
+            for weight, law, location, scale in self.parts(previous)
+        ]
+        return np.log(sum(densities))
 
 
 NORMAL, EXPONENTIAL = stats.norm(), stats.expon()
@@ -100,23 +116,24 @@ def divergence(estimate, process, size, seed):
     return np.mean(errors), spent
 
 
+def mean_divergence(estimate, process, arguments):
+    runs = [divergence(estimate, process, arguments.size, seed) for seed in range(arguments.seeds)]
+    return np.mean(runs, axis=0)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, default=1000, help="readings in each series")
     parser.add_argument("--seeds", type=int, default=2)
     arguments = parser.parse_args()
-    ours(np.random.default_rng(0).normal(size=100))
+    ours(np.random.default_rng(0).normal(size=100))  # Compiling is not timed.
     print(f"{'':28}  Densio    rule   cross-validated   ratio   Densio ms   cross-validated ms")
     for name, process in PROCESSES.items():
-        mine, rule, validated = (
-            np.mean(
-                [divergence(each, process, arguments.size, s) for s in range(arguments.seeds)], 0
-            )
-            for each in (ours, conditional_kde("normal_reference"), conditional_kde("cv_ml"))
-        )
-        errors = f"{mine[0]:8.3f}{rule[0]:8.3f}{validated[0]:18.3f}"
-        times = f"{1e3 * mine[1]:12.0f}{1e3 * validated[1]:21.0f}"
-        print(f"{name:28}{errors}{mine[0] / min(rule[0], validated[0]):8.2f}{times}", flush=True)
+        error, spent = mean_divergence(ours, process, arguments)
+        rule, _ = mean_divergence(conditional_kde("normal_reference"), process, arguments)
+        validated, their_time = mean_divergence(conditional_kde("cv_ml"), process, arguments)
+        errors = f"{error:8.3f}{rule:8.3f}{validated:18.3f}{error / min(rule, validated):8.2f}"
+        print(f"{name:28}{errors}{1e3 * spent:12.0f}{1e3 * their_time:21.0f}", flush=True)
 
 
 if __name__ == "__main__":

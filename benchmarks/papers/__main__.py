@@ -32,7 +32,7 @@ def main():
         for claim in example.claims:
             print(f"  {claim.subject}: {VERDICTS[claim.holds]}")
             print(f"    paper:  {claim.paper}\n    Densio: {claim.measured}")
-            if VERDICTS[claim.holds] == VERDICTS[False]:
+            if claim.holds is not None and not claim.holds:
                 failed.append(f"{name}: {claim.subject}")
     print("\nClaims that do not reproduce:", *(failed or ["none"]), sep="\n  ")
 

@@ -17,6 +17,7 @@ RATE, STEPS = 0.03, 200
 """The paper gives neither."""
 
 SHOWN = 200
+"""The number of samples that are plotted."""
 
 
 def as_printed(X):

@@ -9,6 +9,7 @@ from scipy import integrate, optimize, special, stats
 from densio.batch import models
 from densio.batch.cells import make_cells
 from densio.batch.engine import algebra, growth, masses
+from densio.batch.grid import Grid
 from densio.batch.islands import find_islands
 from densio.batch.quadrature import Table
 from densio.batch.sample import UNBOUNDED, read_sample
@@ -22,7 +23,7 @@ UNITS = np.array([1.0, -1.0, -0.5, 2.0, 0.7, -0.2])
 def grid_of(x):
     sample = read_sample(x).sample
     cells = make_cells(sample, UNBOUNDED)
-    return models.Grid.closed(cells, plain_axis(sample, cells)).opened(cells)
+    return Grid.closed(cells, plain_axis(sample, cells)).opened(cells)
 
 
 def naive_kernel_masses(theta, edges=EDGES):
@@ -89,7 +90,7 @@ def test_the_score_test_points_at_a_missed_peak():
     grid = grid_of(np.concatenate((rng.normal(size=5000), rng.normal(1, 0.05, 150))))
     model = next(models.grow_kernels(grid))
     state = grid.counts, model.masses, model.jacobian
-    (unit,) = growth.shortlist(*growth.catalogue(grid.nodes, True), *state, 1e-12, 1)
+    (unit,) = growth.shortlist(*growth.catalogue(grid.nodes, True), *state, ridge=1e-12, wanted=1)
     assert grid.axis.inverse(unit[masses.CENTRE]) == pytest.approx(1, abs=0.06)
 
 

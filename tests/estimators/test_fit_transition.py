@@ -7,6 +7,7 @@ import pytest
 from scipy import integrate, stats
 
 import densio
+from densio.batch.dbn import Dbn, Pairs
 
 
 def simulate(step, size=3000, seed=0):
@@ -57,6 +58,38 @@ def test_an_atom_is_a_state_of_its_own():
     fit = densio.fit_transition(simulate(rainfall))
     assert [fit.given(x).atoms[0] for x in (0, 3)] == pytest.approx([0.8, 0.3], abs=0.05)
     assert fit.given(3).cdf(-1e-9) == 0
+
+
+def test_many_atoms_do_not_make_independent_data_look_dependent():
+    rng = np.random.default_rng(0)
+    x = np.where(rng.random(20_000) < 0.5, rng.integers(200, size=20_000), 200 * rng.random(20_000))
+    summary = densio.fit_transition(x).summary()
+    assert summary["marginal"]["atoms"] == 200
+    assert summary["tied_share"] > 0.9
+
+
+@pytest.mark.parametrize("atoms", [0, 2, 40])
+def test_inference_matches_the_sum_over_every_state_and_kernel(atoms):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 200))
+    before, after = rng.integers(-atoms - 1, atoms, (2, 200)).clip(-1)
+    network = Dbn(rng.random((3 + atoms, 3 + atoms)), *rng.uniform(0.5, 1.5, (5, 3)))
+
+    def with_atoms(densities, atom):
+        return np.vstack((densities * (atom < 0), np.arange(atoms)[:, None] == atom))
+
+    states = stats.norm.pdf(x, network.state_centres[:, None], network.state_widths[:, None])
+    states = with_atoms(states, before)
+    kernels = with_atoms(stats.norm.pdf(y, network.means(x), network.widths[:, None]), after)
+    terms = np.einsum("in,ij,jn->ijn", states, network.joint, kernels)
+    evidence = terms.sum(axis=(0, 1))
+    found = network.infer(Pairs(x, y, before, after, atoms, least_width=0.1))
+    assert np.exp(found.log_likelihoods) == pytest.approx(
+        evidence / (network.joint.sum(1) @ states)
+    )
+    assert found.in_state == pytest.approx(terms.sum(axis=1)[:3] / evidence)
+    assert found.in_kernel == pytest.approx(terms.sum(axis=0)[:3] / evidence)
+    assert found.links == pytest.approx((terms / evidence).sum(axis=2))
 
 
 def test_few_values_give_a_markov_chain_and_many_counts_a_pmf():
@@ -116,5 +149,6 @@ def test_bad_input_names_its_cause():
         densio.fit_transition([1, np.nan, 2])
     with pytest.raises(ValueError, match="from 1 to 24"):
         densio.fit_transition([1, 2], kernels=25)
-    with pytest.raises(ValueError, match="finite"):
-        densio.fit_transition([1, 2]).given(np.inf)
+    for previous in np.inf, [1, 2], "one":
+        with pytest.raises(ValueError, match="previous"):
+            densio.fit_transition([1, 2]).given(previous)

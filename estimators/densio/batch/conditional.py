@@ -13,7 +13,7 @@ from densio.batch.axes import Axis
 from densio.batch.blend import Blend, Part
 from densio.batch.dbn import Dbn
 from densio.batch.result import Fit, Record
-from densio.batch.sample import UNBOUNDED, Bounds
+from densio.batch.sample import UNBOUNDED, Bounds, read_numbers
 from densio.batch.shapes import Kernels
 from densio.distribution import Distribution
 
@@ -44,7 +44,7 @@ class Expert:
         """The density and the atoms' masses after one previous value, times `share`."""
         # An atom may lie anywhere, and must not carry the kernels away along their slopes.
         u, network = self.place(np.where(atom < 0, x, np.clip(x, *self.body))), self.network
-        weights = self.share * network.weights(u, atom)[:, 0]
+        weights = self.share * network.weights(u, atom)
         if not network.size:
             return [], weights
         own, centres = weights[: network.size], network.shifts + network.slopes * u
@@ -98,14 +98,14 @@ class TransitionFit:
 
     def given(self, previous: float | None) -> Distribution:
         """The law of the next value. After a missing value (NaN or None), the marginal."""
-        record = self._record
-        if previous is not None and math.isinf(previous):
-            raise ValueError("The previous value must be finite.")
-        if previous is None or math.isnan(previous) or not record.experts:
+        record, x = self._record, read_numbers(np.nan if previous is None else previous, "previous")
+        if len(x) != 1 or math.isinf(x[0]):
+            raise ValueError(f"The previous value must be one finite number, not {previous!r}.")
+        if math.isnan(x[0]) or not record.experts:
             return self.marginal
         values = np.array(list(self.marginal.atoms))
         is_discrete = not record.marginal.parts
-        x, atom = encode(np.array([float(previous)]), values, record.on_ranks, is_discrete)
+        x, atom = encode(x, values, record.on_ranks, is_discrete)
         masses = record.tied_share * np.array(list(self.marginal.atoms.values()))
         bounds = record.marginal.limits
         tied_mass = record.tied_share * self.marginal.continuous_mass

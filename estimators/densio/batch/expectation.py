@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densio.arrays import Floats
-from densio.batch.dbn import Dbn, Pairs
+from densio.batch.dbn import Dbn, Inference, Pairs
 
 TRIAL_STEPS, FULL_STEPS = 6, 60
 """Rival splits each get a few steps, and the best of them gets the rest."""
@@ -35,15 +35,6 @@ class Summit(NamedTuple):
     converged: bool
 
 
-class _Expectation(NamedTuple):
-    counts: Floats
-    """The expected number of pairs with each state and kernel."""
-    in_state: Floats
-    in_kernel: Floats
-    """Each pair's share in each normal state, and in each normal kernel."""
-    likelihood: float
-
-
 def grow(pairs: Pairs, continuous: bool) -> Iterator[Summit]:
     """Networks of 1, 2, 3, … kernels, or the plain Markov chain if all values are atoms."""
     size = int(continuous)
@@ -60,35 +51,34 @@ def grow(pairs: Pairs, continuous: bool) -> Iterator[Summit]:
 def ascend(network: Dbn, pairs: Pairs, steps: int) -> Summit:
     last = -np.inf
     for _ in range(steps):
-        expected = _expect(network, pairs)
-        network = _maximise(expected, pairs)
-        if abs(expected.likelihood - last) < TOLERANCE * max(1, len(pairs.previous) / 1000):
-            return Summit(network, expected.likelihood, converged=True)
-        last = expected.likelihood
+        inferred = network.infer(pairs)
+        network, likelihood = _maximise(inferred, pairs), float(inferred.log_likelihoods.sum())
+        if abs(likelihood - last) < TOLERANCE * max(1, len(pairs.previous) / 1000):
+            return Summit(network, likelihood, converged=True)
+        last = likelihood
     return Summit(network, last, converged=False)
 
 
-def _expect(network: Dbn, pairs: Pairs) -> _Expectation:
-    """P(state i, kernel j | x, y) ∝ stateᵢ(x) · jointᵢⱼ · kernelⱼ(y | x), summed three ways."""
-    states = network.states(pairs.previous, pairs.previous_atom)[0]
-    kernels, log_scale = network.kernels(pairs)
-    forward = network.joint.T @ states
-    evidence = np.einsum("jn,jn->n", forward, kernels)
-    kernels /= evidence
-    return _Expectation(
-        counts=network.joint * (states @ kernels.T),
-        in_state=(states * (network.joint @ kernels))[: network.size],
-        in_kernel=(forward * kernels)[: network.size],
-        likelihood=float(np.log(evidence / forward.sum(axis=0)).sum() + log_scale.sum()),
-    )
+def optimism(pairs: Pairs) -> Floats:
+    """For each link seen between two atoms, the nats that its pairs owe to their own counts.
+
+    That is c · log((c + prior) / (c − 1 + prior)) for c pairs. It is about 1 for a common link, but
+    far more for one that was seen once among many atoms.
+    """
+    links, following = pairs.atom_links, pairs.following_atom
+    marginal = np.bincount(following[following >= 0], minlength=pairs.atoms) / len(following)
+    rows, columns = links.nonzero()
+    counts, priors = links[rows, columns], ATOM_PRIOR * marginal[columns]
+    nats: Floats = counts * np.log((counts + priors) / (counts - 1 + priors))
+    return nats
 
 
-def _maximise(expected: _Expectation, pairs: Pairs) -> Dbn:
+def _maximise(inferred: Inference, pairs: Pairs) -> Dbn:
     x, y = pairs.previous, pairs.following
     moments = np.stack((np.ones(len(x)), x, x * x, y, x * y, y * y))
-    states = _fit_states(moments[:3] @ expected.in_state.T, pairs.least_width)
-    kernels = _fit_kernels(moments @ expected.in_kernel.T, pairs.least_width)
-    return Dbn(_fit_joint(expected.counts, len(expected.in_state)), *states, *kernels)
+    states = _fit_states(moments[:3] @ inferred.in_state.T, pairs.least_width)
+    kernels = _fit_kernels(moments @ inferred.in_kernel.T, pairs.least_width)
+    return Dbn(_fit_joint(inferred.links, len(inferred.in_state)), *states, *kernels)
 
 
 def _fit_states(sums: Floats, least_width: float) -> tuple[Floats, Floats]:
@@ -130,7 +120,7 @@ def _splits(network: Dbn, pairs: Pairs) -> Iterator[Dbn]:
     With x and the error z standardised for each kernel, their Hermite polynomials have mean 0 if
     the kernel is right. Terms with x show a bend or a changing width, and those in z a shape.
     """
-    in_kernel = _expect(network, pairs).in_kernel
+    in_kernel = network.infer(pairs).in_kernel
     owned = in_kernel.sum(axis=1) + 1e-9
     centred = pairs.previous - (in_kernel @ pairs.previous / owned)[:, None]
     x = centred / np.sqrt((in_kernel * centred**2).sum(axis=1) / owned + 1e-18)[:, None]

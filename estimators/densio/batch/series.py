@@ -102,7 +102,7 @@ class Series:
         following = np.clip(self.values[1, self.usable], *self.span)
         for expert in experts:
             pairs = self.pairs(expert.axis)
-            own = math.log(expert.share) + expert.network.log_likelihoods(pairs)
+            own = math.log(expert.share) + expert.network.infer(pairs).log_likelihoods
             own += np.where(pairs.following_atom < 0, np.log(expert.axis.slope(following)), 0)
             logs[self.usable] = np.logaddexp(logs[self.usable], own)
         return float(logs.sum())

@@ -13,12 +13,12 @@ from densio.arrays import Ints
 from densio.batch.axes import Axis
 from densio.batch.conditional import Expert, TransitionFit, TransitionRecord
 from densio.batch.continuous import FEWEST
-from densio.batch.expectation import ascend, grow
+from densio.batch.expectation import ascend, grow, optimism
 from densio.batch.fitting import fit_tally
 from densio.batch.options import Options, read_size
 from densio.batch.race import Rules, race
 from densio.batch.sample import UNBOUNDED, Bounds, read_numbers, read_sample
-from densio.batch.series import Series
+from densio.batch.series import MOST_STATES, Series
 from densio.progress import Progress, section, unreported
 
 MOST_KERNELS = 24
@@ -118,11 +118,15 @@ def _search(series: Series, kernels: int | None, progress: Progress) -> list[_Ca
 def _grow(series: Series, axis: Axis, body: Bounds) -> Iterator[_Candidate]:
     """Rated networks of growing size on one axis."""
     pairs = series.pairs(axis)
+    rare_links = 0.0
+    if series.has_kernels and series.atoms > MOST_STATES:
+        # Among so many atoms, most links are seen once, and gain more than a parameter costs.
+        rare_links = float(np.maximum(optimism(pairs) - PARAMETER_COST, 0).sum())
     for network, _, converged in grow(pairs, series.has_kernels):
         expert = Expert(_trust(series), axis, body, network)
         links = float(np.minimum(network.joint * len(series), 1).sum())  # The αᵢⱼ in use.
         charge = PARAMETER_COST * (network.freedoms + links) + WARP_COST * (axis.warp != "line")
-        yield _Candidate(series.log_likelihood([expert]) - charge, expert, converged)
+        yield _Candidate(series.log_likelihood([expert]) - charge - rare_links, expert, converged)
 
 
 def _average(leaders: list[_Candidate], series: Series) -> list[Expert]:

@@ -15,6 +15,9 @@ MAX_VALUES = 2**27
 ROWS_PER_CHANNEL = 10
 """The fewest rows for each channel. With fewer, chance alone makes outputs look independent."""
 
+LARGEST_SUM = 1e307
+"""A value over this ÷ the rows could overflow a channel's sum. Like infinity, it is a gap."""
+
 FROZEN_RUN = 10
 """A run of this many equal rows is frozen, and is left out."""
 
@@ -104,11 +107,11 @@ def _frozen_rows(rows: Floats) -> Bools | None:
 def _without_gaps(table: Floats) -> Recording:
     """Leave out the channels that are mostly gaps, and then the rows with a gap."""
     rows, channels = np.arange(len(table)), np.arange(table.shape[1])
-    lowest = table.min()
+    lowest, huge = table.min(), LARGEST_SUM / len(table)
     fills = find_fills(table, lowest)
-    if not fills and np.isfinite(lowest) and table.max() < np.inf:
+    if not fills and lowest >= -huge and table.max() <= huge:
         return Recording(table, rows, channels, fills, [])
-    gaps = ~np.isfinite(table)
+    gaps = ~((table >= -huge) & (table <= huge))
     for channel, value in fills:
         gaps[:, channel] |= table[:, channel] == value
     notes = _describe_fills(fills)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from densio.arrays import Floats, Ints
 from densio.batch import Fit, document, fit
 from densio.separation.fills import Fill
+from densio.separation.phrases import counted
 from densio.separation.recording import as_table
 from densio.separation.signals import blocks
 from densio.separation.warps import Warp, warp_columns
@@ -130,7 +131,8 @@ class Separation:
 
     def __repr__(self) -> str:
         channels, sources = self.mixing.shape
-        return f"Separation({sources} sources from {channels} channels, converged={self.converged})"
+        shape = f"{counted(sources, 'source')} from {channels} channels"
+        return f"Separation({shape}, converged={self.converged})"
 
     def _unmix(self, rows: Floats, sources: Floats) -> None:
         """Fill `sources` from one block of rows."""

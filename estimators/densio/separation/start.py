@@ -44,6 +44,10 @@ LEAK_RIDGE = 1e-4
 FAULTY = 0.001
 """A recording with spikes in more than this share of its rows is taken to have glitches too."""
 
+STILL = 0.25
+"""If the other rows change fewer times than this for each spike, the spikes are all that happens.
+They are then the sources, and are kept."""
+
 ROUNDS = 4
 """Large faults hide smaller ones, so the search is run up to this often, without those found."""
 
@@ -73,15 +77,10 @@ def sample_size(channels: int) -> int:
 
 
 def find_start(rows: Floats, sources: int | None) -> Start:
-    """Search for a rough separation, leave out the spikes that it shows, and search again."""
-    total, used = len(rows), np.arange(len(rows))
-    verdict, steps = _search_rows(rows, sources, is_faulty=False)
-    for _ in range(ROUNDS - 1):
-        if len(verdict.spikes) == 0:
-            break
-        used, rows = np.delete(used, verdict.spikes), np.delete(rows, verdict.spikes, axis=0)
-        verdict, more = _search_rows(rows, sources, is_faulty=total - len(rows) > FAULTY * total)
-        steps += more
+    """A rough separation of the rows that are not spikes, with centred outputs."""
+    verdict, used, steps = _search_in_rounds(rows, sources)
+    if len(used) < len(rows):
+        rows = rows.take(used, axis=0)
     outputs, unmixing = verdict.outputs, verdict.unmixing
     outputs -= outputs.sum(axis=1, keepdims=True) / len(rows)
     mean = np.full(len(rows), 1 / len(rows)) @ rows  # Several times faster than rows.mean(axis=0).
@@ -89,6 +88,25 @@ def find_start(rows: Floats, sources: int | None) -> Start:
         correction = _without_leaks(mean_products(outputs, outputs))
         outputs, unmixing = combine(correction, outputs), correction @ unmixing
     return Start(mean, unmixing, outputs, used, verdict.whitening, steps)
+
+
+def _search_in_rounds(rows: Floats, sources: int | None) -> tuple[Verdict, Ints, int]:
+    """Search, leave out the spikes, and search again.
+
+    Returns the last verdict, the rows that it is about, and the steps taken.
+    """
+    first, steps = _search_rows(rows, sources, is_faulty=False)
+    verdict, used = first, np.arange(len(rows))
+    for _ in range(ROUNDS - 1):
+        if len(verdict.spikes) == 0:
+            break
+        used = np.delete(used, verdict.spikes)
+        rest, spikes = rows.take(used, axis=0), len(rows) - len(used)
+        if np.count_nonzero((rest[1:] != rest[:-1]).any(axis=1)) < STILL * spikes:
+            return first, np.arange(len(rows)), steps
+        verdict, more = _search_rows(rest, sources, is_faulty=spikes > FAULTY * len(rows))
+        steps += more
+    return verdict, used, steps
 
 
 def _without_leaks(covariance: Floats) -> Floats:
@@ -108,7 +126,10 @@ def _search_rows(rows: Floats, sources: int | None, is_faulty: bool) -> tuple[Ve
     if len(rows) <= 1.5 * size:  # A sample would save little.
         return _search_sample(rows, rows, sources, is_faulty)
     picked = spread_indices(len(rows), size)
-    verdict, steps = _search_sample(rows, rows[picked], sources, is_faulty)
+    sample = rows[picked]
+    if (sample == sample[0]).all():  # The sample has missed all that happens.
+        return _search_sample(rows, rows, sources, is_faulty)
+    verdict, steps = _search_sample(rows, sample, sources, is_faulty)
     # A source that peaks only a few times may be missing from the sample.
     rare = np.concatenate((verdict.spikes, _off_span(rows, verdict.whitening)))
     if 0 < len(rare) < RARE_SHARE * len(rows):

@@ -12,8 +12,8 @@ from densio.separation.signals import Signals
 NULL_VARIANCE = 1e-13
 """A direction with less than this share of the strongest one's variance is floating-point error."""
 
-CONSTANT_SPREAD = 1e-14
-"""A channel is constant if its spread is below this share of its mean."""
+CONSTANT_SPREAD, LEAST_SPREAD = 1e-14, 1e-300
+"""A channel is constant if its spread is below this share of its mean, or too small to invert."""
 
 WEAK, ROUNDING_SHARE = 1e-3, 0.4
 """A direction with less than WEAK of the strongest one's variance is dropped, if the rounding of
@@ -115,7 +115,7 @@ def _standardise(channels: Floats) -> tuple[Floats, Floats, Floats]:
             offset += x[t] - x[0]
             size += abs(x[t] - x[0])
         centre[c] = mean = x[0] + offset / samples
-        if size / samples > CONSTANT_SPREAD * abs(mean):
+        if size / samples > max(CONSTANT_SPREAD * abs(mean), LEAST_SPREAD):
             squares, gain = 0.0, samples / size  # Squares of the raw values could overflow.
             for t in range(samples):
                 standard[c, t] = (x[t] - mean) * gain
