@@ -108,7 +108,8 @@ def test_known_laws_are_recovered(law, method):
     fit = densio.fit(law.rvs(20_000, random_state=1), method)
     assert distance(fit, law) < 0.03
     assert fit.converged
-    assert fit.summary()["shares"].get({"kernel": "mlp", "mlp": "kernel"}.get(method), 0) == 0
+    if method != "auto":
+        assert fit.summary()["shares"][method] == pytest.approx(1)
 
 
 def test_a_given_number_of_kernels_finds_weights_shifts_and_widths():

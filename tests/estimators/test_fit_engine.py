@@ -41,7 +41,7 @@ def naive_network_masses(theta):
 
 
 @given(st.floats(-60, 60))
-def test_exp(x):
+def test_the_fast_exp_has_seven_digits(x):
     assert algebra.exp(x) == pytest.approx(np.exp(x), rel=2e-7)
 
 
@@ -57,7 +57,8 @@ def test_kernel_masses_and_their_derivatives():
     found, jacobian = np.empty(60), np.empty((6, 60))
     masses.kernel_masses(UNITS, NODES, found, jacobian)
     assert found == pytest.approx(naive_kernel_masses(UNITS), abs=1e-6)
-    assert pytest.approx(optimize.approx_fprime(UNITS, naive_kernel_masses), abs=1e-5) == jacobian.T
+    slopes = optimize.approx_fprime(UNITS, naive_kernel_masses)
+    np.testing.assert_allclose(jacobian.T, slopes, atol=1e-5)
 
 
 def test_network_masses_and_their_derivatives():
@@ -65,9 +66,8 @@ def test_network_masses_and_their_derivatives():
     found, jacobian = np.empty(60), np.empty((8, 60))
     masses.network_masses(theta, kinds, NODES ** np.array([[0], [1]]), NODES, found, jacobian)
     assert found == pytest.approx(naive_network_masses(theta), rel=1e-5)
-    assert (
-        pytest.approx(optimize.approx_fprime(theta, naive_network_masses), abs=1e-4) == jacobian.T
-    )
+    slopes = optimize.approx_fprime(theta, naive_network_masses)
+    np.testing.assert_allclose(jacobian.T, slopes, atol=1e-4)
 
 
 def test_the_ascent_reaches_the_summit_that_scipy_finds():

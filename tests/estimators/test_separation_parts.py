@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import linalg, stats
 
 from densio.separation import cells, dependence, scores, signals, straighten, sweep
+from densio.separation.glitches import follows_a_channel, without_glitches
 from densio.separation.rounding import rounding_deviations
 from densio.separation.steepest import information_gradient
 from densio.separation.warps import Warp
@@ -94,6 +95,25 @@ def test_whitening_is_white_and_hardly_feels_a_wild_row():
     spoiled = whiten(np.vstack([rows, np.full(3, 1e30)]))
     assert np.flatnonzero(spoiled.pulled).tolist() == [2000]
     np.testing.assert_allclose(np.cov(spoiled.matrix @ rows.T), np.eye(3), atol=0.06)
+
+
+def test_glitches_are_left_out_and_the_rest_is_made_white():
+    rng = np.random.default_rng(0)
+    rows = rng.uniform(-1, 1, (2000, 4)) @ linalg.hadamard(4)
+    rows[:20, 2] = 5
+    white = without_glitches(rows, whiten(rows))
+    rest = white.matrix @ (rows[-1000:] - white.centre).T
+    assert 1970 < white.signals.shape[1] <= 1980
+    np.testing.assert_allclose(white.signals[:, -100:], rest[:, -100:], atol=1e-5)
+    np.testing.assert_allclose(np.cov(white.signals, bias=True), np.eye(4), atol=1e-5)
+    np.testing.assert_allclose(white.matrix @ white.inverse, np.eye(4), atol=1e-9)
+
+
+def test_an_output_that_is_one_channel_is_noticed():
+    mixing = linalg.hadamard(4).astype(float)
+    assert not follows_a_channel(np.linalg.inv(mixing))
+    mixing[:, 0] = 1, 0.1, 0, 0
+    assert follows_a_channel(np.linalg.inv(mixing))
 
 
 def test_rounding_noise_is_read_off_the_values():

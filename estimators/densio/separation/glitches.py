@@ -10,14 +10,25 @@ import numpy as np
 from densio.arrays import Floats
 from densio.separation.signals import combine, mean_products, project
 from densio.separation.solution import decorrelate
-from densio.separation.spikes import ordinary_square
+from densio.separation.spikes import MANY_OUTPUTS, ordinary_square
 from densio.separation.whitening import Whitening, channel_surprises
 
 GLITCH = 3.0
 """In a glitch, one channel is more deviations than this from what the others predict."""
 
+ALIGNED = 0.93
+"""An output follows a channel if their cosine is above this. Among few, one always nearly does."""
+
 LEAST_LEFT = 0.3
 """The glitches stay if without them some direction would keep less of its variance than this."""
+
+
+def follows_a_channel(unmixing: Floats) -> bool:
+    """Whether some output lies along a channel's axis, as it would if glitches had misled it."""
+    if len(unmixing) < MANY_OUTPUTS:
+        return False
+    cosines = channel_surprises(unmixing, np.eye(len(unmixing)))
+    return bool(np.abs(cosines).max() > ALIGNED)
 
 
 def without_glitches(rows: Floats, white: Whitening) -> Whitening:

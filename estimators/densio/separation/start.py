@@ -7,7 +7,7 @@ import numpy as np
 from densio.arrays import Floats, Ints
 from densio.separation import newton
 from densio.separation.dependence import STUCK, measure_dependence
-from densio.separation.glitches import without_glitches
+from densio.separation.glitches import follows_a_channel, without_glitches
 from densio.separation.rounding import rounding_deviations
 from densio.separation.search import search
 from densio.separation.signals import (
@@ -145,14 +145,17 @@ def _search_sample(
 ) -> tuple[Verdict, int]:
     """Search this sample. Of the directions tried, the best leave the fewest spikes in `rows`.
 
-    Once the recording is known to be faulty, the search does without the sample's glitches.
+    In a faulty recording the search does without the glitches. It starts again that way if it
+    finds many spikes, or an output that glitches may have drawn to a channel.
     """
     white = whiten(sample, sources)
     if is_faulty:
         white = without_glitches(sample, white)
     rotation, steps = search(white.signals)
     best = _judge(rows, white, rotation)
-    if not is_faulty and len(best.spikes) > FAULTY * len(rows):
+    if not is_faulty and (
+        len(best.spikes) > FAULTY * len(rows) or follows_a_channel(best.unmixing)
+    ):
         best, more = _search_sample(rows, sample, sources, is_faulty=True)
         return best, steps + more
     if len(best.spikes) == 0:
