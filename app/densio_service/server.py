@@ -4,6 +4,7 @@ import asyncio
 import gc
 import socket
 import sys
+from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 
@@ -26,15 +27,19 @@ SECONDS_TO_DRAIN = 5
 
 SECONDS_A_THREAD = 0.0005
 """A request waits this long for a thread that reads an upload, after each of its system calls."""
+
 TICKS_A_SECOND = 10
+
+OnServing = Callable[[str], None]
+"""Is given the server's URL, once it listens."""
 
 
 class Server(uvicorn.Server):
     """Stops the service itself, since uvicorn ends by raising the signal that it caught."""
 
-    def __init__(self, service: Service, running: AsyncExitStack) -> None:
+    def __init__(self, service: Service, running: AsyncExitStack, on_serving: OnServing) -> None:
         super().__init__(_config(service))
-        self._service, self._running = service, running
+        self._service, self._running, self._on_serving = service, running, on_serving
 
     async def on_tick(self, counter: int) -> bool:
         if counter % TICKS_A_SECOND == 0:
@@ -49,18 +54,20 @@ class Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         host, port = self.servers[0].sockets[0].getsockname()[:2]
-        _say(f"Serving on http://{f'[{host}]' if ':' in host else host}:{port}")
+        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        _say(f"Serving on {url}")
+        self._on_serving(url)
 
 
-def serve(settings: Settings) -> None:
+def serve(settings: Settings, on_serving: OnServing) -> None:
     """Serve until SIGINT or SIGTERM. Raises StartupError if the data cannot be opened."""
     _allow_many_sockets()
     sys.setswitchinterval(SECONDS_A_THREAD)
     with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
-        runner.run(_serve(settings))
+        runner.run(_serve(settings, on_serving))
 
 
-async def _serve(settings: Settings) -> None:
+async def _serve(settings: Settings, on_serving: OnServing) -> None:
     if settings.nats:  # A replica that compiled after connecting would miss its pings.
         compile_streams()
     async with AsyncExitStack() as stack:
@@ -72,7 +79,7 @@ async def _serve(settings: Settings) -> None:
             compile_streams()
         await stack.enter_async_context(service.streams.running())
         await stack.enter_async_context(service.jobs.running())
-        server = Server(service, stack)
+        server = Server(service, stack, on_serving)
         gc.freeze()  # Collections would otherwise walk all of numba's objects, again and again.
         await server.serve()
 

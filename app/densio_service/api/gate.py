@@ -48,7 +48,7 @@ class Gate:
         if path != b"/healthz":
             self._service.access.role(headers).require(_role_needed(method, path))
         (route, segment), start = plain.match(method, path), perf_counter()
-        claim = Claim(self._service.budget)
+        claim = Claim(self._service.memory_budget)
         try:
             if route is None:
                 await self._hand_over(scope, headers, receive, send, claim)

@@ -4,7 +4,6 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
-from functools import cache
 from pathlib import Path
 
 from starlette.types import Receive
@@ -41,17 +40,12 @@ class _Space:
             self._claim.resize(0)
 
 
-@cache
-def _budget_of(service: Service) -> Budget:
-    return Budget(service.settings.max_spooled_bytes)
-
-
 @asynccontextmanager
 async def spooled(
     service: Service, headers: Headers, receive: Receive
 ) -> AsyncIterator[tuple[Path, Disk]]:
     """The body as a file, and room for what is made of it. Both last until the block ends."""
-    space, limit = _Space(_budget_of(service)), service.settings.max_upload_bytes
+    space, limit = _Space(service.disk_budget), service.settings.max_upload_bytes
     if (declared := int(headers.get(b"content-length", 0))) <= limit:
         space.check(declared)
 

@@ -25,7 +25,9 @@ class Service:
     ) -> None:
         self.settings, self.hub, self.streams, self.jobs = settings, hub, streams, jobs
         self.access, self.requests = Access(settings), Requests()
-        self.budget, self.open_sockets = Budget(settings.max_buffered_bytes), 0
+        self.memory_budget = Budget(settings.max_buffered_bytes)
+        self.disk_budget = Budget(settings.max_spooled_bytes)
+        self.open_sockets = 0
 
 
 @asynccontextmanager

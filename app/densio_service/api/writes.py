@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import chain, compress
+from itertools import chain, compress, repeat
 from math import nan
 from operator import not_
 from typing import NamedTuple
@@ -36,7 +36,7 @@ from densio_service.streams.local import LocalStreams
 from densio_service.streams.outcomes import Receipt, Result, Tally, plain_counts
 from densio_service.streams.questions import CountReadings
 from densio_service.streams.records import Point, Write, encode
-from densio_service.streams.stream import LARGE_BATCH
+from densio_service.streams.stream import LARGE_BATCH, Stream
 
 PendingReply = Callable[[], Awaitable[Reply]]
 
@@ -85,7 +85,7 @@ def point_for(name: str, value: float, time: float | None, key: str | None) -> P
 def write_one(
     streams: LocalStreams, name: str, batch: Batch, key: str | None, scores: bool
 ) -> PendingReply:
-    command = _command(name, batch, b"" if key is None else seal(key, encode(batch)), scores)
+    command = _command(name, batch, _seal(key, batch), scores)
     pending = streams.submit([command])
 
     async def reply() -> Reply:
@@ -101,26 +101,19 @@ def write_many(
     streams: LocalStreams, shares: list[Share], key: str | None, scores: bool, history: bool = False
 ) -> PendingReply:
     """A misnamed stream's readings are rejected. A reused key fails the whole write."""
-    return _write_at_once(streams, _plan(shares, key, scores, history))
+    return _write_at_once(streams, _plan(shares, _seal(key, shares), scores, history))
 
 
 def write_rows(streams: LocalStreams, rows: Rows, key: str | None, scores: bool) -> PendingReply:
-    """Like `write_many`, and quicker for numbers that are alone for their stream."""
+    """Like `write_many`, for readings that are not yet gathered by stream."""
     check_length(len(rows.streams))
     if len(rows.streams) > ROWS_AT_ONCE:
         return partial(_write_in_turns, streams, rows, key, scores)
-    names, everything = set(rows.streams), range(len(rows.streams))
-    if key is not None or scores or not all(map(is_name, names.difference(streams.held.awake))):
-        return write_many(streams, to_shares(rows, everything), key, scores)
-    points: list[Point] = list(map(Point, *rows))  # type: ignore[arg-type]
-    if len(names) < len(points) or {*map(type, rows.values)} != {float}:
-        return _write_at_once(streams, _gathered(rows, points))
-    plan, pending = Plan(points, ([position] for position in everything)), streams.submit(points)
+    return _write_at_once(streams, _plan_rows(rows, streams.held.awake, _seal(key, rows), scores))
 
-    async def reply() -> Reply:
-        return plan.reply(await pending)
 
-    return reply
+def _seal(key: str | None, readings: object) -> bytes:
+    return b"" if key is None else seal(key, encode(readings))
 
 
 def _command(name: str, batch: Batch, sealed: bytes, scores: bool) -> Point | Write:
@@ -130,8 +123,7 @@ def _command(name: str, batch: Batch, sealed: bytes, scores: bool) -> Point | Wr
     return Point(name, batch.values.item(), time, sealed)
 
 
-def _plan(shares: list[Share], key: str | None, scores: bool, history: bool = False) -> Plan:
-    sealed = b"" if key is None else seal(key, encode(shares))
+def _plan(shares: list[Share], sealed: bytes, scores: bool, history: bool = False) -> Plan:
     commands, places, misnamed = list[Point | Write](), [], list[Part]()
     for name, batch, positions in shares:
         try:
@@ -148,7 +140,18 @@ def _plan(shares: list[Share], key: str | None, scores: bool, history: bool = Fa
     return Plan(commands, places, misnamed, readings if scores else None, sealed)
 
 
-def _gathered(rows: Rows, points: list[Point]) -> Plan:
+def _plan_rows(rows: Rows, known: dict[str, Stream], sealed: bytes, scores: bool) -> Plan:
+    """Like `_plan`, and quicker for the usual rows: each a number, and alone for its stream."""
+    names, everything = set(rows.streams), range(len(rows.streams))
+    if scores or not all(map(is_name, names.difference(known))):
+        return _plan(to_shares(rows, everything), sealed, scores)
+    points: list[Point] = list(map(Point, *rows, repeat(sealed)))  # type: ignore[arg-type]
+    if len(names) < len(points) or {*map(type, rows.values)} != {float}:
+        return _gathered(rows, points, sealed)
+    return Plan(points, ([position] for position in everything), seal=sealed)
+
+
+def _gathered(rows: Rows, points: list[Point], sealed: bytes) -> Plan:
     """Keeps the points that are a number and alone for their stream, in the order first named."""
     sizes, everything = Counter(rows.streams), range(len(points))
     is_alone = [
@@ -159,8 +162,9 @@ def _gathered(rows: Rows, points: list[Point]) -> Plan:
         rows.streams[at]: (points[at], [at]) for at in compress(everything, is_alone)
     }
     for share in to_shares(rows, compress(everything, map(not_, is_alone))):
-        by_name[share.stream] = Write(share.stream, share.batch), share.positions
-    return Plan([by_name[name][0] for name in sizes], [by_name[name][1] for name in sizes])
+        by_name[share.stream] = Write(share.stream, share.batch, sealed), share.positions
+    ordered = [by_name[name] for name in sizes]
+    return Plan([command for command, _ in ordered], [at for _, at in ordered], seal=sealed)
 
 
 def _write_at_once(streams: LocalStreams, plan: Plan) -> PendingReply:
@@ -180,7 +184,8 @@ async def _write_in_turns(
 ) -> Reply:
     """Other writes are committed between the turns. Each stream's share is still one command."""
     shares = await asyncio.to_thread(to_shares, rows, range(len(rows.streams)))
-    plan = await asyncio.to_thread(_plan, shares, key, scores)
+    sealed = await asyncio.to_thread(_seal, key, rows)
+    plan = await asyncio.to_thread(_plan, shares, sealed, scores)
     _refuse_reused_key(streams, plan)
     results: list[Result] = []
     for turn in _turns(plan.commands):

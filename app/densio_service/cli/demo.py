@@ -1,6 +1,5 @@
 """`densio demo`: a server on a throwaway folder, and simulated sensors that post to it."""
 
-import io
 import itertools
 import os
 import signal
@@ -8,8 +7,7 @@ import sys
 import threading
 import time
 from argparse import Namespace
-from collections.abc import Callable
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from tempfile import TemporaryDirectory
 
 import httpx
@@ -36,11 +34,8 @@ def run(options: Namespace) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if sys.platform != "win32":
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
-    with (
-        TemporaryDirectory(prefix="densio-demo-") as folder,
-        redirect_stdout(Announcements(start_feeding)),
-    ):
-        serve.run(Namespace(**vars(options), data_dir=folder))
+    with TemporaryDirectory(prefix="densio-demo-") as folder:
+        serve.run(Namespace(**vars(options), data_dir=folder), on_serving=start_feeding)
 
 
 def _forget_other_settings() -> None:
@@ -48,22 +43,6 @@ def _forget_other_settings() -> None:
     others = {f"DENSIO_{name.upper()}" for name in Settings.model_fields.keys() - DEMO_SETTINGS}
     for variable in [name for name in os.environ if name.upper() in others]:
         del os.environ[variable]
-
-
-class Announcements(io.TextIOBase):
-    """Passes the server's output on, and notes where it says that it listens.
-
-    Only then is the port known, and known to be ours rather than a real server's.
-    """
-
-    def __init__(self, on_serving: Callable[[str], None]) -> None:
-        self._output, self._on_serving = sys.stdout, on_serving
-
-    def write(self, text: str) -> int:
-        print(text, end="", file=self._output, flush=True)
-        if text.startswith("Serving on "):
-            self._on_serving(text.split()[-1])
-        return len(text)
 
 
 def feed(address: str, token: str | None) -> None:
@@ -85,7 +64,7 @@ def feed(address: str, token: str | None) -> None:
         now = int(time.time())
         post([row for t in range(-HISTORY_SECONDS, 0) for row in rows(t, now + 1 + t)])
         print(f"The sensors under {PREFIX} are made up. Watch them at {url}")
-        print("Ctrl-C stops the demo and removes its data.")
+        print("Ctrl-C stops the demo and removes its data.", flush=True)
         for second in itertools.count():
             time.sleep(1 - time.time() % 1)
             post(rows(second, round(time.time())))

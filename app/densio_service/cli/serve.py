@@ -2,6 +2,7 @@
 
 import logging
 from argparse import Namespace
+from collections.abc import Callable
 from contextlib import suppress
 
 from pydantic import ValidationError
@@ -10,7 +11,7 @@ from densio_service.errors import StartupError, name_faults
 from densio_service.settings import Settings
 
 
-def run(options: Namespace) -> None:
+def run(options: Namespace, on_serving: Callable[[str], None] = lambda url: None) -> None:
     try:
         settings = Settings(**vars(options))
     except ValidationError as error:
@@ -19,4 +20,4 @@ def run(options: Namespace) -> None:
     with suppress(KeyboardInterrupt):  # That is how a server is meant to end.
         from densio_service.server import serve  # Slow, so only once the settings are good.
 
-        serve(settings)
+        serve(settings, on_serving)

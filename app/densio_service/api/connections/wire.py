@@ -33,7 +33,7 @@ class Wire(WebSocketsSansIOProtocol):
         """Is offered a text's bytes, unless others wait for `receive`. Says if it took them."""
         self.on_writable: Callable[[], None] | None = None
         self.may_send_large = False
-        self.waits, self._claim = Waits(), Claim(service.budget)
+        self.waits, self._claim = Waits(), Claim(service.memory_budget)
         self.close_timeout = service.settings.stall_seconds / 3
         self._messages = 0
         self._in_parser = 0  # bytes that have yet to come out of it as frames
