@@ -79,3 +79,15 @@ def test_spikes_are_the_sources_if_nothing_else_happens(rows, share):
     found = densio.separate(X)
     assert len(found.spike_rows) == 0
     assert worst_sir(found, np.diag(X.std(axis=0))) > 40
+
+
+def test_huge_faults_that_drown_every_output_are_refused_with_a_remedy():
+    X, refusals = mixture(USUAL * 2, rows=500)[0], []
+    for seed in range(80):
+        rng = np.random.default_rng(seed)
+        try:
+            densio.separate(X + (rng.random(X.shape) < 0.1) * rng.normal(0, 1e20, X.shape))
+        except ValueError as error:
+            refusals.append(str(error))
+    assert refusals
+    assert all("by NaN" in refusal for refusal in refusals)

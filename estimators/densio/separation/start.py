@@ -41,6 +41,9 @@ PATIENT = 1e-4
 LEAK_RIDGE = 1e-4
 """Keeps a covariance that was measured in single precision positive definite."""
 
+DISTINCT = 1e-6
+"""The least eigenvalue of the outputs' correlations that single precision can work with."""
+
 FAULTY = 0.001
 """A recording with spikes in more than this share of its rows is taken to have glitches too."""
 
@@ -87,6 +90,7 @@ def find_start(rows: Floats, sources: int | None) -> Start:
     if verdict.whitening.pulled.any():
         correction = _without_leaks(mean_products(outputs, outputs))
         outputs, unmixing = combine(correction, outputs), correction @ unmixing
+        _check_distinct(outputs)
     return Start(mean, unmixing, outputs, used, verdict.whitening, steps)
 
 
@@ -118,6 +122,17 @@ def _without_leaks(covariance: Floats) -> Floats:
     ordered = covariance[np.ix_(order, order)]
     factor = np.linalg.cholesky(ordered + LEAK_RIDGE * np.diag(ordered.diagonal()))
     return np.linalg.inv(factor)[:, np.argsort(order)]
+
+
+def _check_distinct(outputs: Signals) -> None:
+    """Spikes that were too many to find can drown everything else in all the outputs."""
+    covariance = mean_products(outputs, outputs)
+    deviations = np.sqrt(covariance.diagonal())
+    if np.linalg.eigvalsh(covariance / np.outer(deviations, deviations))[0] < DISTINCT:
+        raise ValueError(
+            "Too many rows hold huge values to tell the faults from the sources. "
+            "Replace the faulty readings by NaN."
+        )
 
 
 def _search_rows(rows: Floats, sources: int | None, is_faulty: bool) -> tuple[Verdict, int]:
