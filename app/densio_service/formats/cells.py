@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -17,6 +18,8 @@ Precision = Literal["s", "ms", "us", "ns"]
 
 PER_SECOND: dict[Precision, float] = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "unknown", "unavailable"})
+
+INT64, FLOAT64 = "q", "d"
 
 FEW = 8
 """Up to this many times are quicker to read one by one than as a column."""
@@ -77,7 +80,8 @@ def _to_seconds(times: Sequence[Any], precision: Precision) -> Floats:
 
 def _if_all_numbers(cells: Sequence[Cell]) -> Floats | None:
     """`struct` takes a list of numbers in under half of numpy's time."""
-    try:
-        return np.frombuffer(bytearray(struct.Struct(f"{len(cells)}d").pack(*cells)))
-    except struct.error:
-        return None
+    for code in (INT64, FLOAT64) if cells and type(cells[0]) is int else (FLOAT64,):
+        with suppress(struct.error):
+            packed = struct.Struct(f"{len(cells)}{code}").pack(*cells)
+            return np.frombuffer(packed, code).astype(float)
+    return None
