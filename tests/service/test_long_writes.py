@@ -54,6 +54,14 @@ def test_a_usual_body_is_never_parsed_whole(indent, monkeypatch):
     assert max(lengths) < 1.01 * long_json.BYTES_A_PIECE
 
 
+@given(st.lists(st.sampled_from([0, -7, 2**53 + 1, 2**63, -(10**30), 10**400, 0.5, None, "a"])))
+def test_integers_of_any_size_are_read_alike_in_short_and_long_bodies(cells):
+    text = json.dumps({"values": cells[:3], "times": cells[::-1][:3]}).encode()
+    whole = short_json.READINGS.validate_json(text)
+    padded = short_json.read_batch(text.ljust(short_json.SHORT + 1), "ms")
+    assert encode(padded) == encode(short_json.to_one_batch(whole, "ms"))
+
+
 def test_a_large_batch_gets_all_its_scores(http, stream):
     values = np.random.default_rng(0).normal(size=3 * LARGE_BATCH)
     reply = http.post(f"{stream}/observations?scores=true", json={"values": values.tolist()})

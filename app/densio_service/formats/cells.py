@@ -27,9 +27,9 @@ FEW = 8
 
 def read_value(cell: Cell) -> float | str:
     """A number, NaN for a missing reading, or a label."""
-    if not isinstance(cell, str):
+    if cell is None or isinstance(cell, float):
         return math.nan if cell is None else cell
-    text = cell.strip()
+    text = str(cell).strip()  # An integer too: as text, one beyond all floats reads as infinite.
     if text.lower() in MISSING_WORDS:
         return math.nan
     try:

@@ -93,14 +93,11 @@ RowList = Annotated[list[Row], FAIL_FAST]
 READINGS, ROWS = TypeAdapter(Readings), TypeAdapter[list[Row]](RowList)
 
 
-_Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
-
-
 class _Lists(msgspec.Struct, forbid_unknown_fields=True):
     """The usual long `Readings`, which msgspec reads sooner. All else is left to pydantic."""
 
-    values: list[_Int64 | Cell]  # Counts are read sooner as integers.
-    times: list[_Int64 | Cell] | None = None
+    values: list[int | Cell]  # Counts are read sooner as integers.
+    times: list[int | Cell] | None = None
 
 
 _read_lists = msgspec.json.Decoder(_Lists).decode
