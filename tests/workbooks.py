@@ -16,8 +16,8 @@ def _parts():
     for day in range(1, 4):
         book.active.append([datetime(2024, 3, day, day - 1), day / 3, day > 1])
     book.save(file)
-    with zipfile.ZipFile(file) as archive:
-        parts = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(file) as zipped:
+        parts = {name: zipped.read(name) for name in zipped.namelist()}
     return parts | {"docProps/core.xml": b"<coreProperties/>"}  # It has the time of saving.
 
 
@@ -27,10 +27,14 @@ PARTS = _parts()
 
 def workbook(changes, compression=zipfile.ZIP_DEFLATED):
     """The small workbook, with these parts added or replaced."""
+    return archive(PARTS | changes, compression)
+
+
+def archive(parts, compression=zipfile.ZIP_DEFLATED):
     file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as archive:
-        for name, content in (PARTS | changes).items():
-            archive.writestr(zipfile.ZipInfo(name), content, compression, compresslevel=1)
+    with zipfile.ZipFile(file, "w") as zipped:
+        for name, content in parts.items():
+            zipped.writestr(zipfile.ZipInfo(name), content, compression, compresslevel=1)
     return file.getvalue()
 
 

@@ -17,7 +17,7 @@ from densio_service.errors import Problem
 from densio_service.formats.tables import TableOptions, read_table
 from densio_service.formats.tables.xlsx.parts import Parts
 from densio_service.formats.tables.xlsx.workbook import Workbook
-from tests.workbooks import CONTENTS, PARTS, SHEET, STYLES, shared_texts, sheet, workbook
+from tests.workbooks import CONTENTS, PARTS, SHEET, STYLES, archive, shared_texts, sheet, workbook
 
 
 def rows_of(content):
@@ -29,7 +29,7 @@ VALUES = st.one_of(
     st.none(),
     st.booleans(),
     st.integers(-(10**15), 10**15),
-    st.floats(-1e300, 1e300),
+    st.floats(-1e300, 1e300).map(lambda x: x or 0.0),  # openpyxl drops the sign of -0.
     st.text("a1 <&é温\n", max_size=5),
     st.dates(date(1905, 1, 1)),
     st.datetimes(datetime(1905, 1, 1), datetime(2200, 1, 1)),
@@ -51,6 +51,7 @@ def test_cells_are_read_as_openpyxl_reads_them(rows, epoch):
         is_day = isinstance(cell.value, datetime) and cell.value.time() == time()
         if cell.value is not None and str(cell.value).strip():
             text = str(cell.value.date() if is_day else cell.value)
+            text = "24:00:00" if cell.value == timedelta(days=1) else text
             expected.setdefault(cell.row, {})[cell.column] = text
     assert rows_of(file.getvalue()) == expected
 
@@ -73,9 +74,59 @@ def test_what_other_programs_write():
     }
 
 
+def test_escaped_characters_are_restored():
+    texts = shared_texts(b"<si><t>heat_x000D_\nkW</t></si>")
+    inline = b'<c t="inlineStr"><is><t>a_x005F_x0041_ _xD800_</t></is></c>'
+    rows = sheet(b"<row>", SHARED, inline, b"</row>")
+    assert rows_of(workbook(texts | rows)) == {1: {1: "heat\r\nkW", 2: "a_x0041_ _xD800_"}}
+
+
+@pytest.mark.parametrize(
+    ("built_in_format", "days", "text"),
+    [
+        (31, 46023, "2026-01-01"),  # 2026年1月1日
+        (32, 0.5, "12:00:00"),  # 12时00分
+        (20, 1, "00:00:00"),  # h:mm, filled down past midnight
+        (20, 1.25, "06:00:00"),
+        (20, 46023.25, "2026-01-01 06:00:00"),
+        (46, 1, "24:00:00"),  # [h]:mm:ss, as meters end a day
+    ],
+)
+def test_dates_and_times_of_day(built_in_format, days, text):
+    styles = {STYLES: b'<s><cellXfs><xf numFmtId="%d"/></cellXfs></s>' % built_in_format}
+    assert rows_of(workbook(styles | sheet(b"<row><c><v>%a</v></c></row>" % days))) == {
+        1: {1: text}
+    }
+
+
+@pytest.mark.parametrize(
+    ("awaits_calculation", "saved", "read"),
+    [
+        (True, ["0", "0"], [None, None]),  # by xlsxwriter
+        (True, ["", ""], [None, None]),  # by openpyxl
+        (True, ["3", "0"], ["3", "0"]),
+        (False, ["0", "0"], ["0", "0"]),
+    ],
+)
+def test_formulas_that_were_never_calculated_are_missing(tmp_path, awaits_calculation, saved, read):
+    contents = PARTS[CONTENTS].replace(b'OnLoad="1"', b'OnLoad="%d"' % awaits_calculation)
+    rows = (f"<row><c><v>0</v></c><c><f>A1</f><v>{result}</v></c></row>" for result in saved)
+    content = workbook({CONTENTS: contents} | sheet(*map(str.encode, rows)))
+    assert [(row[1], row.get(2)) for row in rows_of(content).values()] == [("0", x) for x in read]
+    (path := tmp_path / "book").write_bytes(content)
+    with read_table(path, TableOptions()) as table:
+        assert ("never calculated" in str(table.report()["notes"])) == (None in read)
+
+
+def test_parts_may_be_named_in_capitals_and_with_backslashes():
+    content = archive({name.upper().replace("/", "\\"): part for name, part in PARTS.items()})
+    assert rows_of(content) == rows_of(workbook({}))
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
+        (archive({"readings.csv": b"1\n2\n"}), "xlsx: it is a zip archive of something else"),
         (workbook({SHEET: PARTS[SHEET][:-300]}), "cannot be read as xlsx"),
         (workbook(sheet(b'<row r="2"/><row r="1"/>')), "row 1 comes after row 2"),
         (workbook({SHEET: b'<!DOCTYPE a [<!ENTITY b "c">]>' + PARTS[SHEET]}), "DOCTYPE"),

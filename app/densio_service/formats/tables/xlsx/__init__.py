@@ -2,6 +2,7 @@
 
     parts      the archive to XML elements
     workbook   those elements to sheets, and their cells as text
+    calendar   the styles that show dates, and those dates as text
     sheets     the choice of a sheet, and its rows as a `Source`
 
 A small workbook can stand for a huge one in many ways. openpyxl builds an object for all that a

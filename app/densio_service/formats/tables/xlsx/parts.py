@@ -1,5 +1,6 @@
 """A workbook's parts as XML elements, at a bounded cost in time and memory."""
 
+import posixpath
 import zipfile
 from collections.abc import Iterator
 from functools import partial
@@ -23,7 +24,8 @@ class Parts:
         entries = sum(chunk.count(ZIP_DIRECTORY_ENTRY) for chunk in _chunks(file))
         require_at_most(limits.XLSX_PARTS, entries, "parts")
         self._archive = zipfile.ZipFile(file)
-        self.sizes = {part.filename: part.file_size for part in self._archive.filelist}
+        self._entries = {plain_name(entry.filename): entry for entry in self._archive.filelist}
+        self.sizes = {part: entry.file_size for part, entry in self._entries.items()}
         self.share_read = 0.0
         """Of the part that is being read."""
         self._check_inflation(size)
@@ -33,7 +35,7 @@ class Parts:
     def elements(self, part: str) -> Iterator[Element]:
         """In the order in which they end, so a cell's value comes before the cell."""
         parser = _Parser()
-        with self._archive.open(part) as file:
+        with self._archive.open(self._entries[part]) as file:
             for chunk in _chunks(file):
                 self.share_read = file.tell() / self.sizes[part]
                 yield from parser.feed(chunk)
@@ -52,7 +54,7 @@ class Parts:
             )
 
     def _count_elements(self, part: str) -> int:
-        with self._archive.open(part) as file:
+        with self._archive.open(self._entries[part]) as file:
             return sum(chunk.count(b"<") - chunk.count(b"</") for chunk in _chunks(file))
 
 
@@ -89,6 +91,11 @@ class _Parser:
         name, attributes = self._open.pop()
         self._ended.append((name, attributes, "".join(self._text), self._open[-1][0]))
         self._text.clear()
+
+
+def plain_name(path: str) -> str:
+    """A part's name in one spelling. Its letter case is free, and some programs use backslashes."""
+    return posixpath.normpath(path.replace("\\", "/")).lstrip("/").lower()
 
 
 def require_at_most(most: int, found: int, things: str) -> None:

@@ -44,8 +44,13 @@ def open_sheet(
     except Problem:
         raise
     except Exception as error:  # Damage makes the zip and XML readers raise all kinds.
-        cause = repr(error)[:200]
+        cause = (str if type(error) is ValueError else repr)(error)[:200]
         raise Problem(422, f"The file cannot be read as xlsx: {cause}. Save it as CSV.") from None
+    if sheet in book.uncalculated:
+        remarks.notes.add(
+            "Formulas that were never calculated are missing readings. Calculate the workbook in a"
+            " spreadsheet program, and save it."
+        )
     for other in book.sheets:
         if other != sheet and not options.sheet:
             remarks.skipped.add(f"Sheet {quote(other.title)}: one is read at a time (see `sheet`).")

@@ -7,21 +7,29 @@ type, `t`, of B2 says that its value is an index into the workbook's shared text
 """
 
 import posixpath
+import re
 from array import array
 from collections.abc import Iterable, Iterator
-from datetime import datetime, time
 from string import digits
 from typing import NamedTuple
 
-from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format, is_timedelta_format
 from openpyxl.utils import column_index_from_string
-from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel, from_ISO8601
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_ISO8601
 
 from densio_service.formats.tables import limits
-from densio_service.formats.tables.xlsx.parts import Element, Parts, require_at_most
+from densio_service.formats.tables.xlsx import calendar
+from densio_service.formats.tables.xlsx.parts import Element, Parts, plain_name, require_at_most
 
-LAST_ROW, LAST_COLUMN, FORMAT_LENGTH = 2**20, 2**14, 255
+LAST_ROW, LAST_COLUMN = 2**20, 2**14
 """Excel's own limits."""
+
+TRUE = "1", "true"
+
+NO_RESULT = "", "0"
+"""What libraries save for a formula, which they leave to a spreadsheet program to calculate."""
+
+ESCAPE = re.compile(r"_x(00[0-9A-Fa-f]{2})_")
+"""How a text holds a character that XML cannot, such as _x000D_ for a carriage return."""
 
 SparseRow = dict[int, str]
 """The cells that are not blank, by their column, from 1."""
@@ -44,18 +52,24 @@ class Workbook:
     def __init__(self, parts: Parts, decimal: str) -> None:
         """Fractions will be written with the mark `decimal`."""
         self._parts, self._decimal = parts, decimal
+        if "_rels/.rels" not in parts.sizes:
+            raise ValueError("it is a zip archive of something else")
         main = dict(self._links_from("").values())["officeDocument"]
         links = self._links_from(main)
-        self.sheets, self._epoch = self._read_contents(main, links)
+        self._epoch, self._awaits_calculation = WINDOWS_EPOCH, False
+        self.sheets = self._read_contents(main, links)
+        self.uncalculated: set[Sheet] = set()
+        """The sheets in which `rows` has met a formula that has no result."""
         part_of = dict(links.values())
         styles, texts = part_of.get("styles"), part_of.get("sharedStrings")
-        self._date_styles = _date_styles(self._small_part(styles) if styles else ())
+        self._date_styles = calendar.date_styles(self._small_part(styles) if styles else ())
         self._shared = _SharedTexts(parts.elements(texts) if texts else ())
 
     def rows(self, sheet: Sheet) -> Iterator[tuple[int, SparseRow]]:
         """The rows that are not blank, each with its number."""
         row: SparseRow = {}
-        line, column, value = 0, 0, ""
+        line, column, value, is_formula = 0, 0, "", False
+        calculated: set[int] = set()  # The columns in which a formula has had a result.
         for name, attributes, text, parent in self._parts.elements(sheet.part):
             if name == "v" or (name == "t" and parent != "rPh"):
                 value = (value + text)[: limits.TEXT_LENGTH]
@@ -64,9 +78,17 @@ class Workbook:
                 column = column_index_from_string(place.rstrip(digits)) if place else column + 1
                 if column > LAST_COLUMN:
                     require_at_most(LAST_COLUMN, column, "columns")
+                if is_formula and self._awaits_calculation and column not in calculated:
+                    if value in NO_RESULT:
+                        self.uncalculated.add(sheet)
+                        value = ""
+                    else:
+                        calculated.add(column)
                 if value and (cell := self._cell(value, attributes)).strip():
                     row[column] = cell
-                value = ""
+                value, is_formula = "", False
+            elif name == "f":
+                is_formula = True
             elif name == "row":
                 line = _row_number(attributes, line)
                 if row:
@@ -78,39 +100,35 @@ class Workbook:
     def _cell(self, value: str, attributes: dict[str, str]) -> str:
         match attributes.get("t", "n"):
             case "n" if (style := attributes.get("s", "0")) in self._date_styles:
-                return self._date(float(value), is_duration=self._date_styles[style])
+                return calendar.spell_days(float(value), self._date_styles[style], self._epoch)
             case "n" if value.lstrip("-").isdecimal():
                 return value
             case "n":
                 return str(float(value)).replace(".", self._decimal)
             case "s":
-                return self._shared[int(value)]
+                return _unescaped(self._shared[int(value)])
             case "b":
                 return str(bool(int(value)))
             case "d":
-                return _spell_date(from_ISO8601(value))
+                return calendar.spell(from_ISO8601(value))
             case _:  # a text of its own, or an error such as #DIV/0!
-                return value
+                return _unescaped(value)
 
-    def _date(self, days: float, *, is_duration: bool) -> str:
-        try:
-            return _spell_date(from_excel(days, self._epoch, is_duration))
-        except (OverflowError, ValueError):
-            return "#VALUE!"
-
-    def _read_contents(self, main: str, links: dict[str, Link]) -> tuple[list[Sheet], datetime]:
-        """The sheets that have cells, and the day from which dates are counted."""
-        sheets, epoch = {}, WINDOWS_EPOCH
+    def _read_contents(self, main: str, links: dict[str, Link]) -> list[Sheet]:
+        """Take in the workbook's settings, and return the sheets that have cells."""
+        sheets = {}
         for name, attributes, _, _ in self._small_part(main):
-            if name == "workbookPr" and attributes.get("date1904") in ("1", "true"):
-                epoch = MAC_EPOCH
+            if name == "workbookPr" and attributes.get("date1904") in TRUE:
+                self._epoch = MAC_EPOCH
+            elif name == "calcPr":
+                self._awaits_calculation = attributes.get("fullCalcOnLoad") in TRUE
             elif name == "sheet":
                 link = links.get(next((attributes[key] for key in attributes if ":id" in key), ""))
                 if link and link.kind == "worksheet":
                     is_visible = attributes.get("state", "visible") == "visible"
                     title = attributes["name"][: limits.TEXT_LENGTH]
                     sheets[link.part] = Sheet(title, link.part, is_visible)
-        return list(sheets.values()), epoch
+        return list(sheets.values())
 
     def _links_from(self, part: str) -> dict[str, Link]:
         """By their ids. Those of the part "" are the archive's own."""
@@ -118,7 +136,7 @@ class Workbook:
         links = {}
         for name, link, _, _ in self._small_part(posixpath.join(folder, "_rels", f"{file}.rels")):
             if name == "Relationship":
-                target = posixpath.normpath(posixpath.join(folder, link["Target"])).lstrip("/")
+                target = plain_name(posixpath.join(folder, link["Target"]))
                 if target in self._parts.sizes:
                     links[link["Id"]] = Link(posixpath.basename(link["Type"]), target)
         return links
@@ -145,21 +163,8 @@ class _SharedTexts:
         return self._bytes[start : min(stop, start + limits.TEXT_LENGTH)].decode(errors="ignore")
 
 
-def _date_styles(elements: Iterable[Element]) -> dict[str, bool]:
-    """The numbers of the styles that show a date or a time, and whether each is a duration."""
-    codes = {str(number): code for number, code in BUILTIN_FORMATS.items()}
-    formats = []
-    for name, attributes, _, parent in elements:
-        if (parent, name) == ("numFmts", "numFmt"):
-            codes[attributes["numFmtId"]] = attributes["formatCode"][:FORMAT_LENGTH]
-        elif (parent, name) == ("cellXfs", "xf"):
-            formats.append(attributes.get("numFmtId", "0"))
-            require_at_most(limits.XLSX_STYLES, len(formats), "styles")
-    return {
-        str(style): is_timedelta_format(code)
-        for style, code in enumerate(map(codes.get, formats))
-        if code and is_date_format(code)
-    }
+def _unescaped(text: str) -> str:
+    return ESCAPE.sub(lambda code: chr(int(code[1], 16)), text) if "_x" in text else text
 
 
 def _row_number(attributes: dict[str, str], previous: int) -> int:
@@ -168,9 +173,3 @@ def _row_number(attributes: dict[str, str], previous: int) -> int:
         raise ValueError(f"row {number} comes after row {previous}")
     require_at_most(LAST_ROW, number, "rows")
     return number
-
-
-def _spell_date(moment: object) -> str:
-    """A date without a time of day stays one, so that a column of times can be joined to it."""
-    is_midnight = isinstance(moment, datetime) and moment.time() == time()
-    return str(moment).removesuffix(" 00:00:00") if is_midnight else str(moment)
