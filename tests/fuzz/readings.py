@@ -11,6 +11,7 @@ from densio_service.readings import is_printable
 from tests.fuzz.target import check_refusal, target
 
 BY_PYDANTIC_ALONE = TypeAdapter(json.Readings)
+LISTS = {"values", "times"}
 MINUTES = [f"2024-02-29T23:{minute}:59.25Z" for minute in range(50, 60)]
 
 
@@ -20,7 +21,14 @@ def outcome(adapter, text):
     except Problem as refusal:
         check_refusal(refusal)
         return refusal.detail
-    return {"times": None} | body if "values" in body else body
+    if "values" not in body:
+        return body
+    return {"times": None} | body | {name: as_floats(body[name]) for name in LISTS & body.keys()}
+
+
+def as_floats(items):
+    """The quick way leaves integers as they are."""
+    return items and [float(str(item)) if type(item) is int else item for item in items]
 
 
 def check_batch(batch, values, times, precision):
