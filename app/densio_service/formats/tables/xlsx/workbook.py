@@ -106,7 +106,7 @@ class Workbook:
             case "n":
                 return str(float(value)).replace(".", self._decimal)
             case "s":
-                return _unescaped(self._shared[int(value)])
+                return self._shared[int(value)]
             case "b":
                 return str(bool(int(value)))
             case "d":
@@ -154,7 +154,7 @@ class _SharedTexts:
         self._bytes, self._bounds = bytearray(), array("I", [0])
         for name, _, text, parent in elements:
             if name == "t" and parent != "rPh":  # The latter holds a hint on pronunciation.
-                self._bytes += text.encode()
+                self._bytes += _unescaped(text).encode()
             elif name == "si":
                 self._bounds.append(len(self._bytes))
 
