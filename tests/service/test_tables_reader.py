@@ -190,7 +190,7 @@ def test_small_tables(read, content, options, expected):
         (csv(), {"one": True}, "'temp', 'power'. Choose one with `value`"),
         (SPELLINGS["long"], {"one": True}, "'s1', 's2'.*`only`"),
         (SPELLINGS["xlsx"], {"sheet": "3"}, "only 'cover', 'data'"),
-        ("1.5," * limits.COLUMNS + "1\n", {}, "2,000 columns"),
+        ("1.5," * limits.COLUMNS + "1\n", {}, "4,000 columns"),
         ("v\n" + "1" * (limits.LINE_BYTES + 1), {}, "lines may have at most"),
     ],
     ids=lambda given: str(given)[:30],
@@ -198,6 +198,12 @@ def test_small_tables(read, content, options, expected):
 def test_a_refusal_names_its_cause(read, content, options, message):
     with pytest.raises(Problem, match=message):
         read(content, **options)
+
+
+def test_a_fleet_of_2000_sensors_fits_beside_its_times(read):
+    header = "time," + ",".join(f"sensor {n}" for n in range(2000))
+    streams, _ = read(header + "".join(f"\n2024-03-1{day}" + ",1.5" * 2000 for day in range(3)))
+    assert len(streams) == 2000
 
 
 def test_nested_keys_are_not_multiplied(read):

@@ -1,6 +1,6 @@
 """Fixed limits on tables. They bound the time, the memory and the disk space that one takes."""
 
-COLUMNS = 2000
+COLUMNS = 4000
 
 LINE_BYTES = 2**20
 """A line of text, or one tag or text of a workbook's XML."""
