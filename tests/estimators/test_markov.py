@@ -118,6 +118,12 @@ def test_on_a_cycle_probabilities_rotate_and_the_pdf_is_steady():
     assert [model.forecast(steps).atoms for steps in (1, 2, 300)] == [{1: 1}, {2: 1}, {0: 1}]
 
 
+def test_masked_labels_are_missing():
+    model = densio.Markov()
+    model.update(np.ma.masked_equal(["on", "?", "off", "on"], "?"))
+    assert (model.count, set(model.current().atoms)) == (3, {"on", "off"})
+
+
 def test_no_transition_is_counted_across_a_gap_and_the_pdf_still_crosses_it():
     model = densio.Markov()
     model.update(["idle"] * 50 + [None] + ["running"] * 500)

@@ -105,8 +105,8 @@ class Labels(StateSpace):
         self.names = list(self._indices)
 
     def locate(self, values: Readings, learn: bool) -> tuple[Floats, Ints]:
-        readings = require_flat(np.atleast_1d(np.asarray(values, dtype=object)))
-        labels = readings.tolist()
+        # A masked array stays one, and lists its masked entries as None.
+        labels = require_flat(np.atleast_1d(np.asanyarray(values, dtype=object))).tolist()
         distinct = dict.fromkeys(labels)
         missing = {label: MISSING for label in distinct if _is_missing(label)}
         new = [label for label in distinct if label not in missing and label not in self._indices]
