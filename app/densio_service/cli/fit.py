@@ -8,6 +8,7 @@ from rich.text import Text
 
 import densio
 from densio.arrays import Floats
+from densio.batch.options import read_options
 from densio_service.cli import charts, figures, files, terminal
 from densio_service.cli.failures import CommandError, Exit
 from densio_service.cli.terminal import counted
@@ -56,8 +57,14 @@ def _check(options: Namespace) -> None:
         for name in NOT_FOR_TRANSITIONS:
             if getattr(options, name) is not None:
                 raise CommandError(f"--{name} does not go with --method transition.", Exit.USAGE)
-    elif options.given is not None:
+        return
+    if options.given is not None:
         raise CommandError("--given needs --method transition.", Exit.USAGE)
+    sizes = options.kernels, options.degree, options.hidden
+    try:
+        read_options(options.method, *sizes, options.training or "likelihood")
+    except ValueError as error:
+        raise CommandError(str(error), Exit.USAGE) from None
 
 
 def _fit(
