@@ -34,7 +34,9 @@ class Writer:
     def __init__(self, db: sqlite3.Connection, path: Path, *, fsync: bool) -> None:
         self._db, self._fsync, self._second = db, fsync, connect(path)
         self._file = os.open(path, os.O_RDWR)  # Closing it would drop SQLite's locks, so it stays.
-        self._turn, self._bytes = asyncio.Lock(), 0  # since the last copy
+        self._turn = asyncio.Lock()
+        self._bytes = 0  # written since the last copy
+        self._changes_copied = 0  # SQLite's count of changed rows when the last copy ended
         self._copies = 0  # since the last restart
         self._checkpoint: asyncio.Task[None] | None = None
         # Their own, since uploads can fill the shared ones; and one for each connection.
@@ -56,7 +58,7 @@ class Writer:
                     f"The server cannot write to its storage ({error}). Is the disk full?"
                 ) from error
             self._bytes += size + BYTES_A_COMMIT
-            if self._bytes >= BYTES_A_COPY:
+            if self._bytes >= BYTES_A_COPY and self._db.total_changes != self._changes_copied:
                 self._plan_checkpoint(beside_commits=True)
         return result
 
@@ -70,8 +72,11 @@ class Writer:
             self._checkpoint = asyncio.create_task(self._take_checkpoint(beside_commits))
 
     async def _take_checkpoint(self, beside_commits: bool) -> None:
-        # Only a pass that follows a commit runs beside others. Before SQLite 3.51.3, one that began
-        # just as a commit restarted a fully copied log could lose pages.
+        """Copy the log into the file, and now and then start it afresh.
+
+        A copy runs beside commits only if the log has something new. Before SQLite 3.51.3, a copy
+        that began just as a commit restarted a fully copied log could lose pages.
+        """
         if beside_commits:
             await asyncio.wrap_future(self._second_thread.submit(self._copy_log))
             self._copies += 1
@@ -79,7 +84,7 @@ class Writer:
             async with self._turn:
                 await self._in_thread(self._restart_log)
             self._copies = 0
-        self._checkpoint, self._bytes = None, 0
+        self._checkpoint, self._bytes, self._changes_copied = None, 0, self._db.total_changes
 
     def _in_thread(self, action: Callable[[], Result]) -> asyncio.Future[Result]:
         return asyncio.wrap_future(self._thread.submit(action))
