@@ -7,7 +7,9 @@ from functools import partial
 import numpy as np
 import pytest
 
+import densio
 from densio_service.streams.shards import PARTITIONS, Shard, partition_of, shard_of
+from densio_service.streams.stream import LARGE_BATCH
 from tests.nats import Nats, until
 from tests.replicas import Replicas
 
@@ -136,3 +138,21 @@ def test_one_nats_node_is_enough_and_large_things_pass(tmp_path):
         owner.restart(signal.SIGKILL)
         recent = front.http.get(f"{stream}/observations").json()["values"]
         assert recent == values[-100_000:].tolist()
+
+
+def test_a_table_needs_only_the_shards_of_its_streams(replicas):
+    (server,) = replicas.start("0/2")
+    for shard, status in (0, 200), (1, 503):
+        path = f"/v1/streams/{name_in(shard, 2)}/observations"
+        reply = server.http.post(path, content="v\n1\n2\n", headers={"content-type": "text/csv"})
+        assert reply.status_code == status
+    assert server.http.get(f"/v1/streams/{name_in(0, 2)}").json()["count"] == 2
+
+
+def test_a_large_batch_is_scored_whole_by_either_shard(replicas):
+    server, _ = replicas.start("0/2", "1/2")
+    values = rng.normal(size=10 * LARGE_BATCH)
+    for shard in 0, 1:
+        path = f"/v1/streams/{name_in(shard, 2)}/observations?scores=true"
+        tails = server.http.post(path, json={"values": values.tolist()}).json()["tail"]
+        np.testing.assert_equal(np.array(tails, float), densio.Adaptive().update(values))

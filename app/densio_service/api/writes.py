@@ -9,7 +9,6 @@ import asyncio
 import struct
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import chain, compress, repeat
 from math import nan
@@ -34,7 +33,6 @@ from densio_service.readings import (
 from densio_service.streams.keys import seal
 from densio_service.streams.local import LocalStreams
 from densio_service.streams.outcomes import Receipt, Result, Tally, plain_counts
-from densio_service.streams.questions import CountReadings
 from densio_service.streams.records import Point, Write, encode
 from densio_service.streams.stream import LARGE_BATCH, Stream
 
@@ -91,7 +89,7 @@ def write_one(
     async def reply() -> Reply:
         (result,) = await pending
         if len(batch.values) > LARGE_BATCH:
-            await _until_learned(streams, [command])
+            await streams.until_learned(name)
         return reply_to(result)
 
     return reply
@@ -216,8 +214,11 @@ def _refuse_reused_key(streams: LocalStreams, plan: Plan) -> None:
 
 
 async def _until_learned(streams: LocalStreams, commands: Sequence[Point | Write]) -> None:
-    """A large batch has its scores only then, and its sender's next would cut the lots short."""
-    large = [c.stream for c in commands if type(c) is Write and len(c.batch.values) > LARGE_BATCH]
-    if large:
-        with suppress(Problem):  # The write stands, whatever has happened since.
-            await streams.read_all(CountReadings(large))
+    """Hold back the reply until the large batches among these commands have been learned.
+
+    Only then do they have their scores. And if the sender's next batch came any sooner, the stream
+    would have to learn all the remaining lots at once, which holds up other requests.
+    """
+    for command in commands:
+        if type(command) is Write and len(command.batch.values) > LARGE_BATCH:
+            await streams.until_learned(command.stream)

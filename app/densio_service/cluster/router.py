@@ -24,7 +24,13 @@ from densio_service.errors import Problem, Unchanged, unknown_outcome
 from densio_service.streams.engine import Engine
 from densio_service.streams.local import LocalStreams
 from densio_service.streams.outcomes import Result
-from densio_service.streams.questions import AboutStream, AnyQuestion, Question
+from densio_service.streams.questions import (
+    AboutStream,
+    AboutStreams,
+    AnyQuestion,
+    CountReadings,
+    Question,
+)
 from densio_service.streams.records import AnyCommand, Ticket, Write
 from densio_service.streams.shards import shard_of
 
@@ -58,6 +64,13 @@ class RoutedStreams(LocalStreams):
         pending = {shard: self._lanes[shard].submit(share) for shard, share in shares.items()}
         return asyncio.ensure_future(_interleaved(pending, shards))
 
+    async def until_learned(self, name: str) -> None:
+        if self._shard.holds(name):
+            await super().until_learned(name)
+            return
+        with suppress(Problem):  # The write stands, whatever has happened to its shard since.
+            await self._ask(shard_of(name, self._shard.of), CountReadings([name]))
+
     async def catch_up(self) -> None:
         """A read sits out a new outage, but gets only one try in an outage that is known."""
         await self._log_empty_entry(0 if self.engine.fault else SECONDS_TO_INSIST)
@@ -78,9 +91,10 @@ class RoutedStreams(LocalStreams):
 
     async def read_all(self, question: Question) -> list[bytes]:
         await self.catch_up()
-        return await asyncio.gather(
-            *(self._ask(shard, question) for shard in range(self._shard.of))
-        )
+        shards = set(range(self._shard.of))
+        if isinstance(question, AboutStreams):
+            shards = {shard_of(name, self._shard.of) for name in question.streams}
+        return await asyncio.gather(*(self._ask(shard, question) for shard in shards))
 
     async def _ask(self, shard: int, question: Question) -> bytes:
         request = Ask(self._storage.position, cast(AnyQuestion, question))
@@ -112,8 +126,13 @@ class RoutedStreams(LocalStreams):
             raise UnconfirmedError(reply.fault)
         return reply
 
-    async def _serve_peer(self, request: bytes) -> bytes:
-        return encode(await self._serve(decode_request(request)))
+    async def _serve_peer(self, message: bytes) -> bytes:
+        """A batch's scores are filled in as it is learned, so their reply must wait for that."""
+        reply = await self._serve(request := decode_request(message))
+        for command in request.commands if isinstance(request, Deliver) else ():
+            if type(command) is Write and command.scores:
+                await super().until_learned(command.stream)
+        return encode(reply)
 
     def _serve(self, request: Deliver | Ask) -> Awaitable[Reply]:
         return self._commit(request) if isinstance(request, Deliver) else self._answer(request)
@@ -125,10 +144,6 @@ class RoutedStreams(LocalStreams):
             return Reply(fault=failure.cause)
         except Problem as problem:
             return Reply.of_results([problem] * len(request.commands))
-        for command in request.commands:
-            if type(command) is Write and command.scores:  # They are filled in as it is learned.
-                with suppress(Problem):
-                    await self.held.settled(command.stream)
         return Reply.of_results(results)
 
     async def _answer(self, request: Ask) -> Reply:

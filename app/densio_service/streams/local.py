@@ -1,7 +1,7 @@
 """The one way in to streams: commands change them, and questions read them."""
 
 from collections.abc import AsyncIterator, Awaitable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from densio_service.errors import Problem
 from densio_service.streams.engine import Engine
@@ -39,6 +39,11 @@ class LocalStreams:
         assert isinstance(result, Changed)
         return result
 
+    async def until_learned(self, name: str) -> None:
+        """Wait for a stream to learn the large batch that it has accepted. Never raises."""
+        with suppress(Problem):
+            await self.held.settled(name)
+
     async def catch_up(self) -> None:
         """Until the state reflects every change acknowledged so far. Alone, it always does."""
 
@@ -51,7 +56,7 @@ class LocalStreams:
         return await self.ask(question)
 
     async def read_all(self, question: Question) -> list[bytes]:
-        """One answer from each shard."""
+        """One answer from each shard that the question concerns."""
         return [await question.answer(self)]
 
     async def require_health(self) -> None:

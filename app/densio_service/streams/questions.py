@@ -135,18 +135,22 @@ class Select(Question):
         return encode(Selected(len(matches), len(rest), first))
 
 
-class CountReadings(Question):
-    """The readings that these streams have learned."""
+class AboutStreams(Question):
+    """Only the shards that hold some of these streams are asked."""
 
     streams: list[str]
+
+
+class CountReadings(AboutStreams):
+    """Answers with the number of readings that the streams have learned."""
 
     async def answer(self, shard: "LocalStreams") -> bytes:
         streams = [await shard.held.settled(name) for name in self.streams]
         return b"%d" % sum(stream.count for stream in streams if stream)
 
 
-class RequireRoom(Question):
-    streams: list[str]
+class RequireRoom(AboutStreams):
+    """Raises a Problem if creating the streams would pass the limit."""
 
     async def answer(self, shard: "LocalStreams") -> bytes:
         limit, holds = shard.engine.settings.max_streams, shard.engine.state.shard.holds
