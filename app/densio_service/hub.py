@@ -17,10 +17,10 @@ LONGEST_INTERVAL = 86_400
 SECONDS_TO_RETRY = 1.0
 
 SHORTEST_ROUND, LONGEST_ROUND = 0.001, 0.01
-"""Seconds of pushing. Within these, a round lasts as long as other work took since the last."""
+"""A round of pushes lasts as long as other work took since the last round, within these limits."""
 
 AT_ONCE, SECONDS_TO_OVERTAKE = 32, 0.02
-"""So many pushes may wait for other replicas together. The line goes on without a slow one."""
+"""So many pushes may wait for other replicas at once. After so long, the line goes on anyway."""
 
 EVENTS = ("events",)
 """The topic of the fleet's events. A stream's topic is its name."""
@@ -34,7 +34,7 @@ class Subscription:
     """Sends the news, if there is any. Raises a Problem to be called again later."""
     active: bool = True
     changed: bool = False
-    """Since its last push began. If so, another is on its way."""
+    """Whether the topic has changed since the last push began. If so, another push is due."""
     is_pushing: bool = False
     not_before: float = 0.0
     timer: asyncio.Handle | None = None
@@ -79,7 +79,7 @@ class Hub:
             self._schedule(subscription, self._line)
 
     def hurry(self, subscription: Subscription) -> None:
-        """Wake it without delay, since its last turn went unused."""
+        """Wake it without waiting out its interval, since its last push could not be sent."""
         if subscription.timer:
             subscription.timer.cancel()
             subscription.timer, subscription.changed = None, False

@@ -26,7 +26,8 @@ KEEP_ALIVE_SECONDS = 75
 SECONDS_TO_DRAIN = 5
 
 SECONDS_A_THREAD = 0.0005
-"""A request waits this long for a thread that reads an upload, after each of its system calls."""
+"""How long a thread may keep the GIL. While one reads an upload, the event loop waits this long
+after each of its system calls."""
 
 TICKS_A_SECOND = 10
 

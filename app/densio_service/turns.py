@@ -9,7 +9,7 @@ from typing import TypeVar
 SECONDS_A_TURN = 0.001
 
 SECONDS_FOR_THREADS = 1e-5
-"""A loop that never rests takes the GIL back before the storage's threads can."""
+"""A real sleep of this long lets the storage's threads take the GIL, which a busy loop hogs."""
 
 STEPS_OF_A_WRITE = 6
 """Rounds of the event loop from reading a request to sending its reply."""

@@ -23,7 +23,7 @@ PARSED_IN_A_THREAD = 2**18
 
 
 def is_float64(headers: Headers) -> bool:
-    is_json = headers.get(b"content-type") == b"application/json"  # the usual, and told sooner
+    is_json = headers.get(b"content-type") == b"application/json"  # the usual case, checked first
     return not is_json and media_type(headers) == float64.MEDIA_TYPE
 
 

@@ -13,7 +13,7 @@ class Budget:
 
 
 class Claim:
-    """One sender's part. It grows as bytes arrive, so that a promise to send holds nothing."""
+    """One sender's part of a budget. It counts the bytes that arrive, not those announced."""
 
     __slots__ = ("_budget", "size")
 

@@ -18,7 +18,7 @@ ONE_ACCEPTED: Reply = {"accepted": 1, "duplicate": 0, "missing": 0, "stale": 0, 
 
 
 def reply_to(result: Result) -> Reply:
-    """A `Written`, as builtins. Raises the result if it is a refusal."""
+    """The fields of a `schemas.Written`. Raises the result if it is a refusal."""
     if isinstance(result, int):
         return ONE_ACCEPTED | {"count": result}
     if isinstance(result, Problem):
@@ -41,7 +41,7 @@ def reply_to(result: Result) -> Reply:
 
 
 def merged(parts: Iterable[Part], scores_wanted: int | None) -> Receipt:
-    """One receipt for a write to many streams. With scores, give the number of its readings."""
+    """One receipt for a write to many streams. `scores_wanted` is as in a `Plan`."""
     tails = None if scores_wanted is None else np.full(scores_wanted, np.nan)
     tallies, rejections, points, learned = [], {}, 0, 0
     for result, positions in parts:
@@ -49,7 +49,7 @@ def merged(parts: Iterable[Part], scores_wanted: int | None) -> Receipt:
             points, learned = points + 1, learned + result
             continue
         if isinstance(result, Problem):
-            if result.status != HTTPStatus.CONFLICT:  # That one says that a stream did not fit.
+            if result.status != HTTPStatus.CONFLICT:  # 409 means that the stream had no room.
                 raise result
             result = all_rejected(len(positions), result)
         assert isinstance(result, Receipt)

@@ -41,7 +41,7 @@ PendingReply = Callable[[], Awaitable[Reply]]
 ROWS_AT_ONCE = 20_000
 
 READINGS_A_TURN, READINGS_LIKE_A_COMMAND = 5000, 50
-"""A turn takes a few milliseconds. Each command costs as much as so many more readings."""
+"""A turn of so many readings takes a few milliseconds. A command adds the cost of so many more."""
 
 DOUBLE = struct.Struct("d")
 
@@ -60,9 +60,11 @@ class Plan(NamedTuple):
 
     commands: Sequence[Point | Write]
     positions: Iterable[list[int]]
-    """Of each command's readings, in the write."""
+    """For each command, where its readings stood in the write."""
     misnamed: Sequence[Part] = ()
+    """The rejections of readings whose stream has no valid name."""
     scores_wanted: int | None = None
+    """The number of readings, if their scores were asked for."""
     seal: bytes = b""
 
     def reply(self, results: list[Result]) -> Reply:
@@ -73,7 +75,7 @@ class Plan(NamedTuple):
 
 
 def point_for(name: str, value: float, time: float | None, key: str | None) -> Point:
-    """For one number without scores. Its seal is that of a `Batch` of it."""
+    """The command for one number. It is sealed as a `Batch` would be, so any door knows a retry."""
     if key is None:
         return Point(name, value, nan if time is None else time)
     as_batch = encode((DOUBLE.pack(value), None if time is None else DOUBLE.pack(time), {}))
@@ -115,6 +117,7 @@ def _seal(key: str | None, readings: object) -> bytes:
 
 
 def _command(name: str, batch: Batch, sealed: bytes, scores: bool) -> Point | Write:
+    """A `Point` if that will do, since it is cheaper."""
     if len(batch.values) != 1 or batch.labels or scores:
         return Write(name, batch, sealed, scores)
     time = nan if batch.times is None else batch.times.item()
@@ -139,7 +142,7 @@ def _plan(shares: list[Share], sealed: bytes, scores: bool, history: bool = Fals
 
 
 def _plan_rows(rows: Rows, known: dict[str, Stream], sealed: bytes, scores: bool) -> Plan:
-    """Like `_plan`, and quicker for the usual rows: each a number, and alone for its stream."""
+    """Like `_plan`, but quicker for the usual rows: numbers, each for a different stream."""
     names, everything = set(rows.streams), range(len(rows.streams))
     if scores or not all(map(is_name, names.difference(known))):
         return _plan(to_shares(rows, everything), sealed, scores)
@@ -150,7 +153,7 @@ def _plan_rows(rows: Rows, known: dict[str, Stream], sealed: bytes, scores: bool
 
 
 def _gathered(rows: Rows, points: list[Point], sealed: bytes) -> Plan:
-    """Keeps the points that are a number and alone for their stream, in the order first named."""
+    """One command for each stream, in the order first named. A lone number keeps its point."""
     sizes, everything = Counter(rows.streams), range(len(points))
     is_alone = [
         sizes[name] == 1 and type(value) is float
@@ -180,7 +183,7 @@ def _write_at_once(streams: LocalStreams, plan: Plan) -> PendingReply:
 async def _write_in_turns(
     streams: LocalStreams, rows: Rows, key: str | None, scores: bool
 ) -> Reply:
-    """Other writes are committed between the turns. Each stream's share is still one command."""
+    """Commit a few streams at a time, so that other writes need not wait for all of them."""
     shares = await asyncio.to_thread(to_shares, rows, range(len(rows.streams)))
     sealed = await asyncio.to_thread(_seal, key, rows)
     plan = await asyncio.to_thread(_plan, shares, sealed, scores)
@@ -198,16 +201,19 @@ async def _write_in_turns(
 def _turns(commands: Sequence[Point | Write]) -> Iterator[Sequence[Point | Write]]:
     start = weight = 0
     for end, command in enumerate(commands, start=1):
-        weight += READINGS_LIKE_A_COMMAND + (
-            len(command.batch.values) if type(command) is Write else 0
-        )
+        weight += READINGS_LIKE_A_COMMAND
+        if type(command) is Write:
+            weight += len(command.batch.values)
         if weight >= READINGS_A_TURN or end == len(commands):
             yield commands[start:end]
             start, weight = end, 0
 
 
 def _refuse_reused_key(streams: LocalStreams, plan: Plan) -> None:
-    """Before any share is written, since only the streams that have seen the key can tell."""
+    """Raise a Problem if one of the streams has seen the key with other readings.
+
+    That stream would refuse its own share anyway, but the others would take theirs.
+    """
     for command in plan.commands if plan.seal else ():
         if stream := streams.held.get(command.stream):
             stream.seals.holds(plan.seal)

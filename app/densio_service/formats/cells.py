@@ -29,7 +29,7 @@ def read_value(cell: Cell) -> float | str:
     """A number, NaN for a missing reading, or a label."""
     if cell is None or isinstance(cell, float):
         return math.nan if cell is None else cell
-    text = str(cell).strip()  # An integer too: as text, one beyond all floats reads as infinite.
+    text = str(cell).strip()  # Integers go by way of text too, so that huge ones become infinite.
     if text.lower() in MISSING_WORDS:
         return math.nan
     try:
@@ -79,7 +79,7 @@ def _to_seconds(times: Sequence[Any], precision: Precision) -> Floats:
 
 
 def _if_all_numbers(cells: Sequence[Cell]) -> Floats | None:
-    """`struct` takes a list of numbers in under half of numpy's time."""
+    """The cells as an array, if all are numbers. `struct` does this twice as fast as numpy."""
     for code in (INT64, FLOAT64) if cells and type(cells[0]) is int else (FLOAT64,):
         with suppress(struct.error):
             packed = struct.Struct(f"{len(cells)}{code}").pack(*cells)

@@ -30,10 +30,10 @@ from densio_service.readings import Batch, Rows, check_length
 Parsed = TypeVar("Parsed")
 
 SHORT = 200
-"""A body of up to so many bytes is mostly one reading."""
+"""A body of up to so many bytes is mostly one reading, so it is not tried as `_Lists`."""
 
 MOST_FAULTS = 1000
-"""Only unknown keys come in such numbers, and to list them would take gigabytes."""
+"""Beyond this, faults are only counted. A body of unknown keys could take gigabytes to describe."""
 
 FAIL_FAST = Field(fail_fast=True)
 """Stop at a list's first bad item, rather than describe a million of them."""
@@ -94,9 +94,9 @@ READINGS, ROWS = TypeAdapter(Readings), TypeAdapter[list[Row]](RowList)
 
 
 class _Lists(msgspec.Struct, forbid_unknown_fields=True):
-    """The usual long `Readings`, which msgspec reads sooner. All else is left to pydantic."""
+    """The usual long `Readings`, which msgspec reads faster. All else is left to pydantic."""
 
-    values: list[int | Cell]  # Counts are read sooner as integers.
+    values: list[int | Cell]  # Counts are read faster as integers.
     times: list[int | Cell] | None = None
 
 
@@ -104,7 +104,7 @@ _read_lists = msgspec.json.Decoder(_Lists).decode
 
 
 def check_items(text: bytes | str) -> None:
-    """Before parsing, which could take gigabytes to find that there are too many."""
+    """Refuse a text of too many items. Finding that out by parsing it could take gigabytes."""
     if len(text) <= limits.JSON_ITEMS:
         return
     raw = np.frombuffer(text.encode() if isinstance(text, str) else text, np.uint8)

@@ -18,9 +18,16 @@ from densio_service.readings import Batch, Rows
 BYTES_A_PIECE = 2**16
 
 SPACE = b" \t\r\n"
+
 NEXT_LIST = re.compile(
-    rb'(?:\A_\{|(?<=\])_,)_"(values|times)"_:_\['.replace(b"_", b"[%b]*+" % SPACE)
+    rb"""
+    (?: \A_\{ | (?<=\])_, )   # the start of the body, or the comma after a list
+    _"(values|times)"_:_\[    # a key, and the start of its list
+    """.replace(b"_", b"[%b]*+" % SPACE),
+    re.VERBOSE,
 )
+"""In the pattern, `_` stands for any of JSON's white space."""
+
 AFTER_CELL, AFTER_ROW = re.compile(rb"(,)"), re.compile(rb"\}\s*+(,)")
 
 
@@ -68,11 +75,11 @@ def _rows_in_pieces(text: bytes, precision: Precision) -> Rows:
 
 
 def _pieces(text: bytes, start: int, end: int, comma: re.Pattern[bytes]) -> Iterator[bytes]:
-    """JSON lists that share out the items in `text[start:end]`."""
+    """The items in `text[start:end]`, as several short JSON lists."""
     while start <= end:
         cut = comma.search(text, start + BYTES_A_PIECE, end)
         stop = cut.start(1) if cut else end
-        if not (items := text[start:stop].strip(SPACE)):  # It would hide a comma too many.
-            raise UncuttableError
+        if not (items := text[start:stop].strip(SPACE)):
+            raise UncuttableError  # An empty piece is valid, and would hide a stray comma.
         yield b"[%b]" % items
         start = stop + 1

@@ -41,7 +41,7 @@ WEIGHT_OF_ENTRY = 320
 """Bytes that an entry counts for beyond its own, for the time that it takes to replay."""
 
 BYTES_A_STEP = 2**18
-"""Of log that is deleted in one go."""
+"""How much of the log is deleted in one go."""
 
 
 class SqliteStorage:
@@ -63,7 +63,7 @@ class SqliteStorage:
         self._sequence = self.log_bytes = self.unsaved_bytes = 0
 
     def _require_known_format(self) -> None:
-        """Reads past SQLite, which would fold a leftover write-ahead log into the file."""
+        """Read the file's header directly, since SQLite may change a file just by opening it."""
         if self._path.exists():
             with self._path.open("rb") as file:
                 header = file.read(USER_VERSION_BYTES.stop)
@@ -135,6 +135,7 @@ class SqliteStorage:
             await make_way()
 
     def _delete_some_log(self, covered: int) -> bool:
+        """Delete the oldest few of the entries up to `covered`. Says if there were any."""
         query = "SELECT sequence, length(entry) FROM log WHERE sequence <= ?"
         last = size = 0
         with closing(self._db.execute(query, (covered,))) as entries:

@@ -18,8 +18,11 @@ from typing import TypeVar
 from densio_service.storage import FORMAT, StorageUnavailableError
 
 BYTES_A_COPY, COPIES_A_RESTART = 2**23, 8
+"""The log is copied into the file each time that it grows by so much, and is started afresh after
+so many copies."""
+
 BYTES_A_COMMIT = 2**13
-"""Beyond its content, since whole pages are written."""
+"""What a commit adds to the log beyond its content, since whole pages are written."""
 
 Result = TypeVar("Result")
 
@@ -39,7 +42,7 @@ class Writer:
         self._changes_copied = 0  # SQLite's count of changed rows when the last copy ended
         self._copies = 0  # since the last restart
         self._checkpoint: asyncio.Task[None] | None = None
-        # Their own, since uploads can fill the shared ones; and one for each connection.
+        # Each connection has a thread of its own, since uploads can occupy all the shared ones.
         self._thread, self._second_thread = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         db.executescript(f"""
             PRAGMA wal_autocheckpoint = 0;
@@ -53,7 +56,9 @@ class Writer:
             try:
                 result = await self._in_thread(action) if self._fsync else action()
             except sqlite3.Error as error:
-                self._plan_checkpoint(beside_commits=False)  # which may make room
+                self._plan_checkpoint(
+                    beside_commits=False
+                )  # Starting the log afresh may make room.
                 raise StorageUnavailableError(
                     f"The server cannot write to its storage ({error}). Is the disk full?"
                 ) from error
@@ -63,7 +68,7 @@ class Writer:
         return result
 
     async def caught_up(self) -> None:
-        """Whoever has much to write waits for this, which keeps the others' wait short."""
+        """Wait for any checkpoint. Snapshots do, so as not to add to what it has left to copy."""
         if self._checkpoint:
             await asyncio.wait([self._checkpoint])
 
@@ -97,14 +102,15 @@ class Writer:
     def _restart_log(self) -> None:
         with suppress(sqlite3.Error):
             self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
-            self._db.execute(f"PRAGMA user_version = {FORMAT}")  # Restarting it flushes, too.
+            # The next commit restarts the log, which flushes. Make one here, off the event loop.
+            self._db.execute(f"PRAGMA user_version = {FORMAT}")
 
     async def close(self) -> None:
         await self.caught_up()
         self._thread.shutdown()
         self._second_thread.shutdown()
         self._second.close()
-        with suppress(sqlite3.Error):  # While it runs, the log reuses the room that it frees.
+        with suppress(sqlite3.Error):  # Only now: a running server reuses the free pages.
             self._db.executescript("PRAGMA incremental_vacuum")
         self._db.close()
         os.close(self._file)

@@ -36,12 +36,13 @@ from densio_service.streams.state import State
 logger = logging.getLogger(__name__)
 
 LOG_BYTES_A_SNAPSHOT, LOG_BYTES_A_SHARED_SNAPSHOT = 2**14, 2**16
-"""Snapshots wait for this much log per changed stream, which keeps their share of CPU small. In a
-cluster they are dearer, and a standby makes a long replay matter less."""
+"""Snapshots are taken once the log has grown by this much for each changed stream, which keeps
+their share of CPU small. A cluster waits longer: there they cost more, and a standby makes a long
+replay matter less."""
 
 WEIGHT_OF_COMMAND, WEIGHT_OF_READING = 40, 8
-"""For the time that they take to replay, a command counts for this many bytes beyond its own, and
-a reading for at least this many."""
+"""The log's size stands for the time that it takes to replay. To that end each command counts for
+some extra bytes, and each reading of a batch for a float's, even if it is stored in fewer."""
 
 SECONDS_BETWEEN_CHECKS, SECONDS_BETWEEN_PROBES = 0.5, 2.0
 
@@ -109,12 +110,14 @@ class Engine:
         return Entry(time.time(), commands, default, alerts, tickets, self.state.shard)
 
     def _within_limit(self, commands: list[AnyCommand]) -> list[AnyCommand]:
+        """The commands, with a `Refuse` in place of each whose new stream has no room."""
         limit, streams = self.settings.max_streams, self.state.streams
         room = max(limit - len(streams), 0)
         if len(commands) <= room:
             return commands
         creating = (c.stream for c in commands if isinstance(c, Point | Write | Declare | Import))
-        left_out = set([name for name in dict.fromkeys(creating) if name not in streams][room:])
+        new = [name for name in dict.fromkeys(creating) if name not in streams]
+        left_out = set(new[room:])
         return [Refuse(c.stream, limit) if c.stream in left_out else c for c in commands]
 
     async def _commit(self, entry: Entry) -> list[Result] | Problem:
@@ -134,7 +137,7 @@ class Engine:
         return results
 
     async def _probe(self) -> None:
-        """Find out if a fault has passed, even if nobody writes to a sick server."""
+        """While commits fail, try an empty one now and then, to learn when they work again."""
         fault = self.fault
         await asyncio.sleep(SECONDS_BETWEEN_PROBES)
         if fault and self.fault:
@@ -158,19 +161,20 @@ class Engine:
         except (StorageUnavailableError, Problem) as error:
             logger.error("Cannot save snapshots, so the log stays. %s", error)
             self.failed_saves += 1
-        finally:  # Also if it is cancelled, or the last round would drop a log that they need.
+        finally:
+            # Unless they were saved, the next round must save them before it drops their log.
             self.state.unsaved |= unsaved
 
 
 def share_out(outcome: list[Result] | Problem, waiting: list[Submission]) -> None:
-    """Give each of those whose commands went together its own results, or the failure of all."""
+    """Give each submission its part of the results, or the failure that they all share."""
     start = 0
     for commands, _, future in waiting:
         if future.cancelled():
             pass
         elif isinstance(outcome, Problem):
             future.set_exception(outcome)
-            future.exception()  # Else asyncio logs it, if the client has left.
+            future.exception()  # Marks it as seen, or asyncio would log it if the client has left.
         else:
             future.set_result(outcome[start : start + len(commands)])
         start += len(commands)

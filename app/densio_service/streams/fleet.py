@@ -43,8 +43,8 @@ class Fleet:
     def __init__(self) -> None:
         self.awake: dict[str, Stream] = {}
         self.asleep: dict[str, Sleeper] = {}
-        self.orphans: set[Alert] = set()  # yet to be told, of streams that are no more
-        self._learning = asyncio.Lock()  # However many wait, requests get their way after each lot.
+        self.orphans: set[Alert] = set()  # untold events of deleted or replaced streams
+        self._learning = asyncio.Lock()  # One lot is learned at a time, over all streams.
 
     def __len__(self) -> int:
         return len(self.awake) + len(self.asleep)
@@ -66,7 +66,7 @@ class Fleet:
         return self.awake.get(name)
 
     async def settled(self, name: str) -> Stream | None:
-        """Like `get`, once a look at the stream will be quick. Other requests go on meanwhile."""
+        """Like `get`, but first learn any lots, with other requests served after each one."""
         while (stream := self.get(name)) and stream.has_lots:
             async with self._learning:
                 stream.learn_a_lot()
@@ -79,7 +79,7 @@ class Fleet:
                 await self.settled(name)
 
     async def awake_in_turns(self) -> AsyncIterator[list[tuple[str, Stream]]]:
-        """Pairs are made for one turn only: kept for longer, they set off full collections."""
+        """Names with their streams, a few at a time. A list of all would set off a full GC."""
         async for names in in_turns(self.awake, STREAMS_A_TURN):
             yield [(name, self.awake[name]) for name in names if name in self.awake]
 
@@ -153,9 +153,10 @@ class Fleet:
             return internal_error()
 
     def _change(self, command: AnyCommand, sequence: int, arrival: float) -> Changed:
+        """Apply any command but a write. `self[name]` gives the 404 for a missing stream."""
         name, is_new = command.stream, command.stream not in self
         with suppress(Problem):
-            self[name].sequence = sequence  # Also if the command is refused: it has been applied.
+            self[name].sequence = sequence  # Even a refused command must not be replayed.
         match command:
             case Declare() if is_new:
                 self._put(name, Stream(Declaration.model_validate(command.declaration), arrival))

@@ -41,7 +41,7 @@ class Incidents:
         return tails
 
     def fall_silent(self, heard: float, now: float) -> None:
-        """Unless that is old news, or readings have come since they were last `heard`."""
+        """Raise `silent`, unless it is raised already or a reading has come since `heard`."""
         pulse = self.pulse
         if pulse.heard == heard and not pulse.silent:
             pulse.silent, last = True, max(self.monitor.model.count - 1, 0)
@@ -82,5 +82,5 @@ class Incidents:
 
 
 def dormant(snapshot: Snapshot) -> Snapshot:
-    """For another name or server, where it raises no alert and learns its cadence anew."""
+    """A copy to import elsewhere, where it raises no old alerts and learns its cadence anew."""
     return msgspec.structs.replace(snapshot, pulse=Pulse(), untold=[])

@@ -126,7 +126,7 @@ class Journal:
         return self.notices[-1].id if self.notices else 0
 
     def add(self, alert: Alert) -> None:
-        """Unless it is known: each replica of a shard may tell of it."""
+        """Add an alert, unless it is known already: each replica of a shard may tell it."""
         if alert in self._known:
             return
         self._known.add(alert)

@@ -1,10 +1,13 @@
 """Idempotency keys: how a retry is known when its readings have no times."""
 
 import hashlib
+import math
 
 from densio.compiled import kernel
 from densio_service import limits
 from densio_service.errors import Problem
+from densio_service.readings import Batch
+from densio_service.streams.records import encode
 
 KEY_BYTES, BODY_BYTES = 8, 4
 SEAL_BYTES = KEY_BYTES + BODY_BYTES
@@ -18,13 +21,8 @@ def seal(key: str, content: bytes) -> bytes:
     return key_hash.digest()[:KEY_BYTES] + body_hash.digest()[:BODY_BYTES]
 
 
-def seal_content(content: bytes) -> bytes:
-    """The seal of a write whose content is its key."""
-    return hashlib.sha256(content).digest()[:SEAL_BYTES]
-
-
 class Seals(bytearray):
-    """The seals of a stream's recent writes, end to end: a tenth of a dict's memory."""
+    """The seals of a stream's recent writes, end to end. A dict would take ten times the room."""
 
     __slots__ = ()
 
@@ -34,6 +32,20 @@ class Seals(bytearray):
         if start >= 0 and self[start : start + SEAL_BYTES] != seal:
             raise Problem(422, "This idempotency key was used with other readings. Use a new one.")
         return start >= 0
+
+    def of_content(self, batch: Batch, arrival: float) -> bytes:
+        """The seal of a batch that serves as its own key, or none.
+
+        Readings from a fast clock do not go stale when they are forgotten, so their times cannot
+        give a retry away. Such a batch is known by its hash, also once its times have passed.
+        """
+        if batch.times is None or len(batch.times) < 2 or math.isnan(latest := batch.times.max()):
+            return b""
+        is_ahead = arrival < latest <= arrival + limits.SECONDS_AHEAD
+        if not (is_ahead or self):
+            return b""
+        content = hashlib.sha256(encode(batch)).digest()[:SEAL_BYTES]
+        return content if is_ahead or self.holds(content) else b""
 
     def add(self, seals: bytes) -> None:
         self.extend(seals)

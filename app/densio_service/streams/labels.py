@@ -22,7 +22,7 @@ from densio_service.streams.outcomes import (
 
 
 class Vocabulary:
-    """The labels of one stream. Each has a code: a number that stands for it among the recent."""
+    """The labels of one stream. Each has a code: the number that `Recent` keeps in its place."""
 
     def __init__(self, declared: bool) -> None:
         self._declared = declared
@@ -43,10 +43,11 @@ class Vocabulary:
         Readings that can have no code are rejected in `outcomes`.
         """
         readings: list[Any] = list(map(batch.labels.get, count(), batch.values.tolist()))
-        verdicts: dict[float | str, float] = {}  # a code, or an objection with a minus sign
+        verdicts: dict[float | str, float] = {}  # a code, or the outcome of a rejection, negated
         new: dict[float, str] = {}
         for reading in dict.fromkeys(readings):
-            if reading in self._codes or reading != reading:
+            is_missing = reading != reading  # Only NaN differs from itself.
+            if is_missing or reading in self._codes:
                 verdicts[reading] = self._codes.get(reading, math.nan)
             elif objection := self._objection(reading, len(new)):
                 verdicts[reading] = -objection
@@ -70,6 +71,12 @@ class Vocabulary:
         if not is_printable(reading):
             return BAD_LABEL
         return TOO_MANY_LABELS if len(self) + new_labels >= MAX_STATES else None
+
+
+def suggests_labels(batch: Batch) -> bool:
+    """Whether it has more distinct labels than distinct numbers."""
+    numbers = batch.values[np.isfinite(batch.values)]
+    return len(set(batch.labels.values())) > len(np.unique(numbers))
 
 
 def _code(label: str) -> float:

@@ -14,12 +14,13 @@ from densio_service.streams.records import Alert, Silence
 from densio_service.turns import one_by_one
 
 SHORTEST_REST, LONGEST_REST, REST_PER_WORK = 0.2, 5.0, 20
-"""A look makes each stream learn its backlog, which is dearer by the reading when it is short."""
+"""A look makes each stream learn its backlog, and short backlogs cost more for each reading. So
+the rest after a look grows with the work that it took."""
 
 SECONDS_BETWEEN_ROLL_CALLS = 1.0
 
 ALERTS_AN_ENTRY = 2000
-"""Far fewer than the fleet's list remembers, which is how it knows a standby's repeats."""
+"""Far fewer than the fleet's list remembers, so that it knows them if a standby tells them too."""
 
 STALL_SECONDS = 2.0
 """If a rest lasts this much too long, the server was paused, and could hear nothing."""
@@ -67,7 +68,7 @@ class Lookout:
         await asyncio.sleep(min(max(rest, SHORTEST_REST), LONGEST_REST))
 
     async def _listen(self) -> None:
-        """A pause counts only from when the server last began to hear."""
+        """Log the streams that have fallen silent. Time when the server was down does not count."""
         now, sequence = time.time(), self._state.sequence
         await asyncio.sleep(SECONDS_BETWEEN_ROLL_CALLS)
         if self._engine.storage.is_shared and sequence == self._state.sequence:

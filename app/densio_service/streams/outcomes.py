@@ -65,7 +65,7 @@ class Changed(msgspec.Struct, tag=True, array_like=True):
 
 
 Result = int | Receipt | Changed | Problem
-"""Of a command. A point that was simply accepted gives just the stream's count."""
+"""What a command did. For a point that was simply accepted, it is just the stream's count."""
 
 
 def plain_counts(results: list[Result]) -> list[int] | None:

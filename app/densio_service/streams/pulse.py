@@ -9,7 +9,8 @@ import math
 import msgspec
 
 BEAT_SECONDS = 0.7
-"""Not a common cadence, or jitter would make some gaps double."""
+"""Arrivals within this time are one beat. If sensors commonly had this very cadence, jitter would
+merge some of their beats."""
 
 NEVER = 1e300
 
@@ -17,9 +18,12 @@ LIVE_SECONDS = 900.0
 """A reading that arrives later than this after its time is history."""
 
 PACE_SECONDS, PACE_BEATS = 60.0, 3
-"""A clock whose lag holds to within this long, for this long, is wrong but running: not history."""
+"""If a sender's lag varies by less than so many seconds, over as many seconds and so many beats,
+its clock is merely wrong, and its readings are live."""
 
 LEAST_GAPS, REMEMBERED_GAPS = 5, 64
+"""The gaps between beats that it takes to know a cadence, and that its averages reach over."""
+
 LEAST_SILENCE = 5.0
 MISSED_BEATS = 4.5
 """The least pause that is a silence, in seconds and in usual gaps."""
@@ -66,7 +70,7 @@ class Pulse(msgspec.Struct, gc=False):
         self.heard, self.live_from, self.silent = arrival, NEVER, False
 
     def follow_lag(self, time: float, arrival: float) -> float:
-        """Before a beat. Returns what `clock_lag` should now be."""
+        """Note the sender's lag, just before a beat. Returns what `clock_lag` should now be."""
         if abs(arrival - time - self.lag) > PACE_SECONDS:
             self.lag, self.lag_since, self.lag_beats = arrival - time, arrival, 0
         self.lag_beats = min(self.lag_beats + 1, PACE_BEATS)

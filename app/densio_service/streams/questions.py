@@ -121,7 +121,7 @@ class Select(Question):
         selection, held = self.selection, shard.held
         rank, search = RANKS.get(selection.sort), selection.search.lower()
         if selection.sort != "name":
-            await shard.lookout.tell()  # which has all that waits learned, without a stall
+            await shard.lookout.tell()  # Every stream catches up, a few at a time.
         matches: list[tuple[float, str]] = []
         async for turn in in_turns(held, RANKS_A_TURN):
             named = (n for n in turn if n.startswith(selection.prefix) and search in n.lower())

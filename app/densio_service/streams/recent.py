@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from densio.arrays import Floats, Ints
+from densio.arrays import Bools, Floats, Ints
 from densio.compiled import kernel, leaf
 from densio.online.model import Arrays, require_layout
 from densio_service.limits import SECONDS_AHEAD
@@ -45,6 +45,15 @@ class Admitted(NamedTuple):
     values: Floats
     times: Floats
     arrivals: Floats
+
+
+class Remembered(NamedTuple):
+    """A stream's recent readings, in the order learned."""
+
+    times: Floats
+    values: Floats | list[str | None]
+    timed: Bools
+    """Whether the sender gave the time."""
 
 
 class Recent:
@@ -99,7 +108,7 @@ class Recent:
         outcomes[repeated & (outcomes < REJECTED)] = DUPLICATE
 
     def last_value(self) -> Floats:
-        """An array of the one that was taken last, or of none."""
+        """The value that was taken last, in an array that is empty if there is none."""
         slot = (self._taken - 1) % len(self._ring)
         return self._ring["value"][slot : slot + 1 if self._taken else 0]
 
@@ -198,6 +207,7 @@ def _sift(outcomes: Outcomes) -> tuple[Ints, tuple[int, int, int, int, int]]:
 def _gather(
     order: Ints, values: Floats, times: Floats, arrival: float
 ) -> tuple[Floats, Floats, Floats]:
+    """The values, times and arrivals of the readings at these positions."""
     columns = np.empty(len(order)), np.empty(len(order)), np.empty(len(order))
     for i, position in enumerate(order):
         columns[0][i], columns[1][i], columns[2][i] = values[position], times[position], arrival
@@ -214,6 +224,7 @@ def _remember(
     times: Floats,
     arrivals: Floats,
 ) -> tuple[float, float]:
+    """Put readings in the ring, over the oldest. Returns the new `newest` and `horizon`."""
     slot = taken % len(ring)
     for i, value in enumerate(values):
         reading = ring[slot]

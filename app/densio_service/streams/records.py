@@ -20,11 +20,12 @@ from densio_service.streams.shards import Shard
 
 SNAPSHOT_FORMAT = 2
 
-WHOLE, WHOLE_CODE = np.dtype("<i2"), 1
-"""Floats are stored as their bytes or, in this MessagePack extension, as small integers."""
+SMALL_INTEGER, SMALL_INTEGERS_EXTENSION = np.dtype("<i2"), 1
+"""An array of floats is stored as its bytes. In the log, one that holds only small integers may be
+stored in this type instead, as the MessagePack extension with this number."""
 
 LEAST_NARROWED = 200
-"""To try it on fewer floats costs more than it saves."""
+"""Shorter arrays stay floats, since the check would cost more than it saves."""
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 EventKind = Literal["outlier", "shift", "silent"]
@@ -58,7 +59,7 @@ class Event(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class Alert(msgspec.Struct, frozen=True, gc=False, array_like=True):
-    """A live event, as it is told to the whole fleet."""
+    """A live event with its stream's name, as the fleet's list takes it."""
 
     stream: str
     event: Event
@@ -79,7 +80,7 @@ class Snapshot(msgspec.Struct):
     created: float
     updated: float
     monitor_version: int = 0
-    """0 in format 1, which had none of what follows."""
+    """It is 0 in format 1, which had none of the fields from here on."""
     monitor: dict[str, Array] = {}
     pulse: Pulse = msgspec.field(default_factory=Pulse)
     events: list[Event] = []
@@ -99,7 +100,7 @@ class Write(Command):
 
 
 class Point(Command, gc=False, omit_defaults=True):
-    """A write of one number, without scores: the commonest, kept light."""
+    """A write of one number, without scores. It is the commonest, and cheaper than a `Write`."""
 
     value: float
     time: float
@@ -128,13 +129,13 @@ class Delete(Command):
 
 
 class Silence(Command):
-    """Raise `silent`, unless the stream has been heard after this."""
+    """Raise the event `silent`, unless the stream has had a reading since the time `heard`."""
 
     heard: float
 
 
 class Refuse(Command):
-    """Stands in for a command whose stream did not fit, so that replay needs no limit."""
+    """Is logged in place of a command whose stream did not fit, so replay checks no limit."""
 
     limit: int
 
@@ -143,11 +144,12 @@ AnyCommand = Point | Write | Declare | Import | Reset | Delete | Silence | Refus
 
 
 class Ticket(msgspec.Struct, frozen=True, array_like=True):
-    """Names some commands, so that a replica can send them again. Its numbers only rise."""
+    """Identifies a run of commands, so that they are applied once however often they are sent."""
 
     sender: str
     number: int
     commands: int
+    """How many it covers."""
 
 
 class Entry(msgspec.Struct, array_like=True):
@@ -158,7 +160,7 @@ class Entry(msgspec.Struct, array_like=True):
     false_events: float = 1.0
     alerts: list[Alert] = []
     tickets: list[Ticket] = []
-    """In a cluster, they divide the commands among them."""
+    """In a cluster, each covers the next few of the commands."""
     shard: Shard = Shard()
 
 
@@ -188,17 +190,17 @@ def decoder(kind: type[Record]) -> Callable[[Buffer], Record]:
 
 def floats_from_bytes(_: type, stored: bytes | Ext) -> Floats:
     if isinstance(stored, Ext):
-        return np.frombuffer(memoryview(stored.data), WHOLE).astype(float)
+        return np.frombuffer(memoryview(stored.data), SMALL_INTEGER).astype(float)
     return np.frombuffer(stored).copy()
 
 
 def _narrowed(floats: Floats) -> memoryview | Ext:
-    """Counts and states take a quarter of the room, if that keeps every bit."""
+    """As small integers, in a quarter of the room, if that keeps every bit. Else as they are."""
     if len(floats) >= LEAST_NARROWED and (first := floats.item(0)).is_integer() and first < 2**15:
         with np.errstate(invalid="ignore"):
-            whole = floats.astype(WHOLE)
+            whole = floats.astype(SMALL_INTEGER)
         if whole.astype(float).tobytes() == floats.tobytes():
-            return Ext(WHOLE_CODE, whole.data)
+            return Ext(SMALL_INTEGERS_EXTENSION, whole.data)
     return floats.data
 
 

@@ -19,7 +19,7 @@ class Sample(NamedTuple):
     has_own_times: bool
     """False if several came in one batch without times."""
     position: int
-    """Of the stream: the readings that have entered it."""
+    """How many readings have entered the stream, missing ones included."""
 
 
 decode_sample = decoder(Sample)

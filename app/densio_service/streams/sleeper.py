@@ -7,7 +7,7 @@ so each can wait until it is needed, or until the server has a moment.
 from densio_service.streams.records import AnyCommand, Event, decoder
 
 MOST_BYTES = 2**17
-"""Of commands. Waking a stream with more would hold up other requests."""
+"""The most bytes of commands that a sleeper holds. Waking it with more would hold up requests."""
 
 ARRAY = b"\xdd"
 """MessagePack's mark for an array. Four bytes of length follow."""
@@ -24,8 +24,8 @@ class Sleeper:
 
     def __init__(self, sequence: int = 0, snapshot: bytes | None = None) -> None:
         self.sequence, self.snapshot = sequence, snapshot
-        self.encoded, self.count = bytearray(), 0  # its `Logged`, which take less room so
-        self.told: list[Event] = []
+        self.encoded, self.count = bytearray(), 0  # its `Logged` commands, encoded to save room
+        self.told: list[Event] = []  # its events that the fleet's list has taken meanwhile
 
     def commands(self) -> list[Logged]:
         return decode_logged(ARRAY + self.count.to_bytes(4) + self.encoded)

@@ -1,7 +1,7 @@
 """All that a replica holds, as a fold of the log. No I/O, no clock.
 
-It folds the commands of its own shard into streams. The rest of an entry, its alerts and tickets,
-every replica folds alike, into what is common to them.
+A replica applies only the commands of its own shard to streams. But every replica applies every
+entry's alerts and tickets, so what those build up is `Common` to all.
 
 Snapshots are taken a few streams at a time while writes go on. Each says which entry it covers, so
 replay skips, stream by stream, what is already in it.
@@ -33,14 +33,14 @@ from densio_service.streams.tickets import Tickets
 
 
 class Common(msgspec.Struct):
-    """Stored: add only fields with defaults."""
+    """It is stored, so add only fields with defaults."""
 
     journal: Pages = msgspec.field(default_factory=Pages)
     tickets: dict[str, int] = {}
 
 
 class Address(msgspec.Struct, array_like=True, gc=False):
-    """The start of any command."""
+    """The first two fields of any command, which can be read without the rest."""
 
     tag: str
     stream: str
@@ -61,10 +61,10 @@ class State:
         self.streams.clear()
         self.journal, self._tickets = Journal(stored.journal), Tickets(stored.tickets)
         self.sequence = sequence  # of the last entry applied
-        self.unsaved: set[str] = set()
-        self.unsaved_commands = self.unsaved_readings = 0  # the latter, in batches
-        self.unseen: set[str] = set()  # streams that may have events to tell of
-        self._covered: dict[str, int] = {}  # for snapshots that are ahead of `sequence`
+        self.unsaved: set[str] = set()  # streams that have changed since the last cut
+        self.unsaved_commands = self.unsaved_readings = 0  # Only batches count as readings.
+        self.unseen: set[str] = set()  # streams that have changed since the lookout's last look
+        self._covered: dict[str, int] = {}  # the last entry in each snapshot that is ahead of us
         self._farthest_covered = 0
         self._hub.notify_all()
 
@@ -78,8 +78,8 @@ class State:
 
     def replay(self, sequence: int, data: bytes) -> None:
         """Apply an entry that an earlier run, or another replica, logged."""
-        if self.shard.of > 1 and not self.shard.overlaps((other := decode_outline(data)).shard):
-            self._pass_over(other, sequence)
+        if self.shard.of > 1 and not self.shard.overlaps((outline := decode_outline(data)).shard):
+            self._pass_over(outline, sequence)
         elif (entry := decode_entry(data)).tickets:
             self.apply(entry, sequence)  # Their senders may come here for the results.
         else:
@@ -88,7 +88,7 @@ class State:
             self._conclude(entry.alerts, sequence)
 
     def apply(self, entry: Entry, sequence: int) -> list[Result]:
-        """The results of its commands, if they are all of this shard and in no snapshot."""
+        """Returns the results of its commands, but for those of other shards or in a snapshot."""
         if not entry.tickets:
             results = self._run(entry.commands, entry, sequence)
         else:
@@ -122,6 +122,7 @@ class State:
         return due
 
     def _pass_over(self, entry: Outline, sequence: int) -> None:
+        """Take in an entry whose commands are all for other shards."""
         for ticket in entry.tickets:
             self._tickets.admit(ticket)
         if self._hub.subscriptions:
@@ -129,6 +130,7 @@ class State:
         self._conclude(entry.alerts, sequence)
 
     def _conclude(self, alerts: list[Alert], sequence: int) -> None:
+        """The last step of every entry: move past it, and add its alerts to the fleet's list."""
         self.sequence = sequence
         for alert in alerts:
             self.journal.add(alert)

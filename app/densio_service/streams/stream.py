@@ -1,9 +1,13 @@
 """One stream: a deterministic fold of the commands addressed to it. No I/O, no clock.
 
-A model's state does not depend on how its readings were batched. So single readings that plainly
-pass every rule wait in a short backlog, and are learned together when it is full or when anyone
-looks at the stream: a call into a model costs many times what a reading does. And a very
-large batch is screened at once but learned in lots, between other requests.
+A model's state does not depend on how its readings were batched, so a stream may learn a reading
+later than it accepts it. That is used in two ways:
+
+- Single readings wait in a short backlog and are learned together, since a call into a model costs
+  many times what a reading does.
+- A large batch is screened at once, but learned in lots, with other requests served in between.
+
+Whatever reads or changes the model calls `_catch_up` first, so no answer shows the delay.
 """
 
 import math
@@ -11,29 +15,27 @@ from array import array
 from collections.abc import Callable
 from functools import partial
 from operator import add
-from typing import NamedTuple
 
 import numpy as np
 
 import densio
-from densio.arrays import Bools, Floats
+from densio.arrays import Floats
 from densio.online.model import WARM_UP
 from densio_service.errors import Problem
 from densio_service.limits import SECONDS_AHEAD
 from densio_service.readings import Batch
 from densio_service.streams.declaration import DEFAULT_KEEP, Declaration
 from densio_service.streams.incidents import Incidents
-from densio_service.streams.keys import SEAL_BYTES, Seals, seal_content
-from densio_service.streams.labels import Vocabulary
+from densio_service.streams.keys import SEAL_BYTES, Seals
+from densio_service.streams.labels import Vocabulary, suggests_labels
 from densio_service.streams.outcomes import NOT_A_NUMBER, Receipt, Tally, explain
 from densio_service.streams.pulse import Pulse
-from densio_service.streams.recent import Recent
+from densio_service.streams.recent import Recent, Remembered
 from densio_service.streams.records import (
     SNAPSHOT_FORMAT,
     Point,
     Snapshot,
     Write,
-    encode,
     pack,
     unpack,
 )
@@ -42,19 +44,10 @@ ANY_NUMBER = np.empty(0), frozenset[float]()
 """The allowed values, as an array and as a set, of a stream that declares none."""
 
 BACKLOG = 64
-"""The most readings that wait to be learned."""
+"""The most single readings that wait to be learned."""
 
 LARGE_BATCH, LOT = 8192, 1024
-"""More readings than the first are learned so many at a time."""
-
-
-class Remembered(NamedTuple):
-    """A stream's recent readings, in the order learned."""
-
-    times: Floats
-    values: Floats | list[str | None]
-    timed: Bools
-    """Whether the sender gave the time."""
+"""A batch of more than LARGE_BATCH readings is learned in lots of LOT."""
 
 
 class Stream:
@@ -64,9 +57,9 @@ class Stream:
         self.sequence = 0  # of the last log entry that touched it
         self._totals = Tally()
         self._backlog = array("d")  # value, time and arrival of each reading in it
-        self._lots: list[Callable[[], object]] = []  # the next one last; all before the backlog
+        self._lots: list[Callable[[], object]] = []  # Each learns one lot; the last is due first.
         self.seals = Seals()
-        self.default_false_events = 0.0  # as logged with its last command
+        self.default_false_events = 0.0  # the server's setting, as logged with the last write
         self._begin(declaration.model or model or "adaptive")
 
     def _begin(self, model: str) -> None:
@@ -77,7 +70,7 @@ class Stream:
         self._incidents = Incidents(self._model)
         self.count = 0  # readings learned, the backlog included
         self._recent = Recent(declaration.readings_kept)
-        self._strays = 0  # labels in a row, among numbers
+        self._strays = 0  # labels in a row that were sent to a stream of numbers
         self._states, self._state_set = ANY_NUMBER
         self._vocabulary: Vocabulary | None = None
         if isinstance(self.model, densio.Markov) and declaration.edges is None:
@@ -90,17 +83,17 @@ class Stream:
 
     @property
     def model(self) -> densio.OnlineModel:
-        self._learn_backlog()
+        self._catch_up()
         return self._model
 
     @property
     def totals(self) -> Tally:
-        self._learn_backlog()
+        self._catch_up()
         return self._totals
 
     @property
     def incidents(self) -> Incidents:
-        self._learn_backlog()
+        self._catch_up()
         return self._incidents
 
     @property
@@ -112,7 +105,8 @@ class Stream:
         return self.declaration.sensitivity(self.default_false_events)
 
     def use_default(self, false_events: float) -> None:
-        self._learn_backlog()
+        """Take on the server's sensitivity, for the readings that come from now on."""
+        self._catch_up()
         self.default_false_events = false_events
 
     @property
@@ -120,7 +114,7 @@ class Stream:
         return self._vocabulary is not None
 
     def defer(self, point: Point, arrival: float) -> bool:
-        """Accept a reading into the backlog, unless it needs `write` to judge it."""
+        """Accept a reading into the backlog if it plainly passes every rule. Says if it did."""
         value, time, recent = point.value, point.time, self._recent
         is_untimed = math.isnan(time)
         if not (
@@ -143,7 +137,7 @@ class Stream:
         self.updated = arrival
         self.count += 1
         if len(self._backlog) == 3 * BACKLOG:
-            self._learn_backlog()
+            self._catch_up()
         return True
 
     @property
@@ -154,7 +148,8 @@ class Stream:
         if self._lots:
             self._lots.pop()()
 
-    def _learn_backlog(self) -> None:
+    def _catch_up(self) -> None:
+        """Learn all that has been accepted. Any lots came before the backlog."""
         while self._lots:
             self.learn_a_lot()
         if self._backlog:
@@ -166,14 +161,15 @@ class Stream:
 
     def _beat(self, time: float, arrival: float) -> None:
         if (lag := self.pulse.follow_lag(time, arrival)) != self.pulse.clock_lag:
-            self._learn_backlog()  # under the lag that it came with
+            self._catch_up()  # Waiting readings are judged by the lag known when they came.
             self.pulse.clock_lag = lag
         self.pulse.beat(time, arrival)
 
     def write(self, command: Write, arrival: float) -> Receipt:
-        self._learn_backlog()
+        """The receipt of a large batch has its scores only once all lots have been learned."""
+        self._catch_up()
         batch = command.batch
-        seals = [seal for seal in (command.seal, self._seal_of_content(batch, arrival)) if seal]
+        seals = [seal for seal in (command.seal, self.seals.of_content(batch, arrival)) if seal]
         tails = np.full(len(batch.values), np.nan) if command.scores else None
         rejections: dict[int, str] = {}
         if any(map(self.seals.holds, seals)):
@@ -189,14 +185,6 @@ class Stream:
         self.updated = arrival
         return Receipt(tally, self.count, rejections, tails)
 
-    def _seal_of_content(self, batch: Batch, arrival: float) -> bytes:
-        """Forgotten times from a fast clock never go stale, so such a batch is its own key."""
-        if batch.times is None or len(batch.times) < 2 or np.isnan(latest := batch.times.max()):
-            return b""
-        is_ahead = arrival < latest <= arrival + SECONDS_AHEAD
-        content = seal_content(encode(batch)) if is_ahead or self.seals else b""
-        return content if is_ahead or (content and self.seals.holds(content)) else b""
-
     def _take(
         self, command: Write, arrival: float, tails: Floats | None
     ) -> tuple[Tally, dict[int, str]]:
@@ -210,6 +198,7 @@ class Stream:
         tally, order, values, times, arrivals = self._recent.admit(
             values, batch.times, arrival, self._states, outcomes
         )
+        # A load is old readings in bulk. Those without times say nothing about the present.
         is_load = command.history or (not self.count and len(values) > DEFAULT_KEEP)
         if tally.accepted:
             newest = times.item(-1)
@@ -220,7 +209,7 @@ class Stream:
         def learn(lot: slice) -> None:
             part = values[lot] if vocabulary is None else vocabulary.decode(values[lot], new_labels)
             scores = self._incidents.learn(part, times[lot], arrivals[lot], false_events, is_load)
-            self._catch_up_vocabulary()
+            self._extend_vocabulary()
             if tails is not None:
                 tails[order[lot]] = scores
 
@@ -231,7 +220,8 @@ class Stream:
             learn(slice(None))
         return tally, explain(outcomes, batch, arrival) if tally.rejected else {}
 
-    def _catch_up_vocabulary(self) -> None:
+    def _extend_vocabulary(self) -> None:
+        """Add the labels that the model has learned since the last call."""
         if self._vocabulary is not None and isinstance(self._model, densio.Markov):
             self._vocabulary.add(self._model.states[len(self._vocabulary) :])
 
@@ -244,22 +234,21 @@ class Stream:
         if self.declaration.model or self._model.frozen or not self._model.warming_up:
             self._strays = 0
             return
-        numbers = batch.values[np.isfinite(batch.values)]
-        if not (len(numbers) or batch.labels):
+        if not (batch.labels or np.isfinite(batch.values).any()):
             return
-        suggests_labels = len(set(batch.labels.values())) > len(np.unique(numbers))
-        if suggests_labels == self.takes_labels:
+        wants_labels = suggests_labels(batch)
+        if wants_labels == self.takes_labels:
             self._strays = 0
             return
         self._strays += len(batch.labels)
-        if not suggests_labels or self.count == 0 or self._strays >= WARM_UP:
+        if not wants_labels or self.count == 0 or self._strays >= WARM_UP:
             dropped = self.totals.accepted + self.totals.rejected
             self._totals = self.totals._replace(accepted=0, rejected=dropped)
-            self._begin("markov" if suggests_labels else "adaptive")
+            self._begin("markov" if wants_labels else "adaptive")
 
     def declare(self, new: Declaration) -> None:
         """Take on what `new` adds. Raises a Problem if it contradicts the stream."""
-        self._learn_backlog()
+        self._catch_up()
         has, wants = self.declaration.of_model(), new.of_model()
         is_blank = not has and not self.totals.accepted
         has = has or {"model": self.model_name}
@@ -278,13 +267,13 @@ class Stream:
             self._recent = Recent.restored(new.keep, self._recent.arrays())
 
     def last_value(self) -> float | str | None:
-        self._learn_backlog()
+        self._catch_up()
         last = self._recent.last_value()
         values = last.tolist() if self._vocabulary is None else self._vocabulary.decode(last)
         return values[0] if values else None
 
     def recent(self) -> Remembered:
-        self._learn_backlog()
+        self._catch_up()
         readings = self._recent.readings()
         values = readings["value"].copy()
         return Remembered(
@@ -294,7 +283,7 @@ class Stream:
         )
 
     def snapshot(self) -> Snapshot:
-        self._learn_backlog()
+        self._catch_up()
         return Snapshot(
             format=SNAPSHOT_FORMAT,
             declaration=self.declaration.given(),
@@ -321,7 +310,7 @@ class Stream:
             raise ValueError(f"Its model has the unknown version {snapshot.model_version}.")
         stream.model.restore(unpack(snapshot.arrays))
         stream._incidents = Incidents.restored(stream.model, snapshot)
-        stream._catch_up_vocabulary()
+        stream._extend_vocabulary()
         stream._recent = Recent.restored(declaration.readings_kept, unpack(snapshot.recent))
         stream._strays = snapshot.strays
         stream.seals.add(snapshot.seals)

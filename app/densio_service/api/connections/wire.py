@@ -2,6 +2,9 @@
 
 ASGI wakes a task for each message in and each one out, which costs more than a reading does. So a
 session finds its `Wire` in the scope, sends through it, and may take messages as they are parsed.
+
+A large message holds a claim on the server's memory budget at each of three stages: while it is
+arriving, while it is queued for `receive`, and while the session has it in hand.
 """
 
 import asyncio
@@ -30,15 +33,14 @@ class Wire(WebSocketsSansIOProtocol):
     def __init__(self, service: Service, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.shortcut: Callable[[Any], bool] | None = None
-        """Is offered a text's bytes, unless others wait for `receive`. Says if it took them."""
+        """Is offered each text message that is next in line, as bytes. Says if it took it."""
         self.on_writable: Callable[[], None] | None = None
         self.may_send_large = False
         self.waits, self._claim = Waits(), Claim(service.memory_budget)
         self.close_timeout = service.settings.stall_seconds / 3
-        self._messages = 0
-        self._in_parser = 0  # bytes that have yet to come out of it as frames
-        self._arriving = 0  # bytes of an unfinished message
-        self._queued = self._in_hand = 0  # bytes of a large one before `receive`, and after
+        self._messages = 0  # received so far
+        self._in_parser = 0  # bytes that went into the parser, and have not come out as frames
+        self._arriving = self._queued = self._in_hand = 0  # bytes at each stage
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
@@ -50,7 +52,7 @@ class Wire(WebSocketsSansIOProtocol):
         super().handle_connect(event)
 
     def send_texts(self, texts: list[bytes]) -> None:
-        """At once, in one system call. Once the socket is closing, they are dropped."""
+        """Send them now, in one system call. Once the socket is closing, they are dropped."""
         if not self.close_sent:
             self.output.flush(b"".join(map(framed, texts)))
 
@@ -72,7 +74,7 @@ class Wire(WebSocketsSansIOProtocol):
         return False
 
     def handle_events(self) -> None:
-        """uvicorn calls it once the parser has had a read."""
+        """Offer the frames that were just parsed to the shortcut, until it declines one."""
         events, taken = self.conn.events, 0
         frames = [event for event in events if type(event) is Frame]
         self._in_parser -= sum(map(bytes_sent, frames))
@@ -89,6 +91,7 @@ class Wire(WebSocketsSansIOProtocol):
             self._weigh_unfinished()
 
     def _weigh_unfinished(self) -> None:
+        """Claim memory for the message that is arriving, or refuse it."""
         fragments = (self.conn.current_size or 0) + FRAGMENT_BYTES * len(self.frames)
         self._arriving = len(self.conn.reader.buffer) + fragments
         if self._arriving > limits.SMALL_BYTES and not self.may_send_large:
@@ -107,7 +110,7 @@ class Wire(WebSocketsSansIOProtocol):
         super().send_receive_event_to_app()
 
     async def receive(self) -> ASGIReceiveEvent:
-        """To ask for a message is to be done with the one before."""
+        """Asking for the next message gives up the claim of the one before."""
         if self._in_hand:
             self._in_hand = 0
             self._settle_claim()
@@ -134,7 +137,7 @@ class Wire(WebSocketsSansIOProtocol):
             super().keepalive_timeout()
 
     def _refuse(self, code: CloseCode, reason: str) -> None:
-        """Close, but read on for a while: unread bytes would reset the connection and lose why."""
+        """Close, but read on for a while. Unread bytes would reset it before the reason arrived."""
         self._forget_unfinished()
         if self.close_sent or self.output.is_closing():
             self.output.close()
@@ -147,7 +150,7 @@ class Wire(WebSocketsSansIOProtocol):
         self.queue.put_nowait({"type": "websocket.disconnect", "code": code})
 
     def _forget_unfinished(self) -> None:
-        """The parser is in a cycle of references, so its memory would wait for a collection."""
+        """Free the parser's buffers now. It is in a cycle of references, so they would linger."""
         self.conn.reader.discard()
         self.conn.events, self.conn.parser_exc = [], None
         self.frames, self._arriving = [], 0
@@ -156,7 +159,7 @@ class Wire(WebSocketsSansIOProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
         self._forget_unfinished()
-        self.resume_writing()  # What is owed can now be dropped.
+        self.resume_writing()  # Lets the session drop the answers that it still owes.
 
     def on_task_complete(self, task: asyncio.Task[None]) -> None:
         super().on_task_complete(task)

@@ -24,6 +24,7 @@ MessageId = str | int | None
 ACK = {"type": "ack"}
 ONE_ACCEPTED = msgspec.json.encode(ACK | reply_to(0)).replace(b'"count":0', b'"count":%d')
 ONE_ACCEPTED_WITH_ID = ONE_ACCEPTED.replace(b"}", b',"id":%b}')
+"""Templates of the commonest answer, which are quicker to fill in than it is to encode."""
 
 
 class Answers:
@@ -39,7 +40,8 @@ class Answers:
     async def make_room(self, size: int) -> None:
         """Count a message of this size, and wait if too many, or too much, is unanswered.
 
-        So no message overtakes a write that is long enough to be queued in turns.
+        A write that is long enough to be queued in turns is always too much, so no later message
+        can overtake it.
         """
         self._bytes_ahead += size
         if self._owed and not (self.has_room() and self._bytes_ahead <= limits.SMALL_BYTES):
@@ -47,7 +49,7 @@ class Answers:
             await self._all_sent
 
     def owe(self, message_id: MessageId, answer: asyncio.Future[Any]) -> None:
-        """The future gives a message, or the results of one submitted write."""
+        """Queue an answer. The future gives its message, or the results of one submitted write."""
         if not self._owed:
             self._bytes_ahead = 0
             answer.add_done_callback(self.send_ready)
@@ -62,6 +64,7 @@ class Answers:
             self.owe(message_id, ready)
 
     def send_ready(self, _: object = None) -> None:
+        """Send the answers at the head of the queue that are done, if the client is keeping up."""
         owed, texts = self._owed, []
         if not self._wire.writable.is_set():
             return

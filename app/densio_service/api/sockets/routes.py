@@ -53,7 +53,7 @@ class ObserveAny(Observe, total=False):
 
 
 class OneReading(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    """The commonest message, which msgspec reads sooner. All else is left to pydantic."""
+    """The commonest message, which msgspec reads faster. All else is left to pydantic."""
 
     value: float
     time: Cell = None
@@ -120,7 +120,10 @@ async def job_socket(service: TheService, socket: WebSocket, job_id: str) -> Non
 def _recognise(
     name: str | None, options: WriteOptions, text: Frame
 ) -> tuple[MessageId, AnyCommand] | None:
-    """`name` is that of the socket's own stream. What is at fault is left to the handler."""
+    """The id and command of a message that is just one valid number. The handler gets all others.
+
+    `name` is that of the socket's own stream, if it has one.
+    """
     if len(text) > LONGEST_READING or options.scores:
         return None
     try:

@@ -64,12 +64,12 @@ class Session:
         self._submit: Callable[[list[AnyCommand]], Any] = service.streams.submit
         self._answers = Answers(self._wire)
         self._subscriptions: dict[Hashable, Subscription] = {}
-        self._held_up: dict[Hashable, None] = {}  # the keys of those that found the client behind
+        self._held_up: dict[Hashable, None] = {}  # subscriptions that wait for a slow client
 
     def subscribe(self, key: Hashable, topic: Hashable, rate: float, render: Render) -> None:
         """Push what `render` gives, now and when the topic changes.
 
-        It replaces the subscription with the same key; with a rate of 0, by none.
+        It replaces the subscription with the same key; a rate of 0 only removes that.
         """
         if earlier := self._subscriptions.pop(key, None):
             self._service.hub.remove(earlier)
@@ -126,7 +126,7 @@ class Session:
         raise Problem(401, 'Send {"type": "auth", "token": …} first, with a valid token.')
 
     async def _receive(self) -> Frame:
-        """The next message that is not one reading. Those are taken on the way.
+        """The next message for the handler. Single readings before it are submitted at once.
 
         Only this ends the session, so that what a client sent before closing is still taken.
         """
@@ -134,7 +134,7 @@ class Session:
         while (message := await self._wire.receive())["type"] == "websocket.receive":
             text = message.get("text")
             if text is None or not (self._wire.shortcut and self._take_reading(text)):
-                self._wire.shortcut = None  # No reading may overtake it.
+                self._wire.shortcut = None  # No later reading may overtake this message.
                 return text if text is not None else message.get("bytes") or b""
         raise WebSocketDisconnect
 
@@ -172,7 +172,7 @@ class Session:
             self._wire.send_texts([text])
 
     def _catch_up(self) -> None:
-        """The client has read what held it up."""
+        """Send what was held back, now that the client has read what came before."""
         self._answers.send_ready()
         for key in self._held_up:
             self._service.hub.hurry(self._subscriptions[key])
