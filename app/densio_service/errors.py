@@ -6,6 +6,12 @@ from typing import Any
 
 RETRY_AFTER_SECONDS = 5
 
+PLAINER = {
+    "extra_forbidden": "There is no such field or option. Check its spelling",
+    "dict_type": "Expected a JSON object, with the fields that /docs lists for this route",
+}
+"""In place of pydantic's messages, by the type of error, where those give no remedy."""
+
 
 class Problem(Exception):
     """A refused request. `detail` names the cause and the remedy."""
@@ -61,7 +67,7 @@ def name_faults(errors: Iterable[Mapping[str, Any]], most: int = 5) -> str:
     sentences: dict[str, None] = {}
     for error in errors:
         field = ".".join(str(part)[:50] for part in error["loc"])
-        cause = error["msg"].removeprefix("Value error, ").rstrip(".")
+        cause = PLAINER.get(error["type"], error["msg"]).removeprefix("Value error, ").rstrip(".")
         sentences[f"{field}: {cause}." if field else f"{cause}."] = None
         if len(sentences) == most:
             break

@@ -148,3 +148,18 @@ def test_openapi_describes_every_route_and_needs_no_other_host(http):
     assert references <= document["components"]["schemas"].keys()
     assert "http" not in http.get("/docs").text.replace("http-equiv", "")
     assert http.get("/docs/static/swagger-ui-bundle.js").status_code == 200
+
+
+@pytest.mark.parametrize("media_type", [None, "text/plain", "application/x-www-form-urlencoded"])
+def test_a_declaration_is_json_whatever_its_content_type_says(http, stream, media_type):
+    headers = {"content-type": media_type} if media_type else {}
+    assert http.put(stream, content=b'{"keep": 7}', headers=headers).json()["keep"] == 7
+
+
+def test_a_misspelling_or_a_bare_list_gets_a_remedy(http, stream):
+    def refusal(body, **query):
+        return http.post(f"{stream}/observations", json=body, params=query).json()["detail"]
+
+    assert refusal({"valu": 1}) == "valu: There is no such field or option. Check its spelling."
+    assert refusal({"value": 1}, score=True).startswith("score: There is no such")
+    assert refusal([1, 2, 3]).startswith("Expected a JSON object")

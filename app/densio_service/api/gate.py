@@ -25,7 +25,6 @@ PUBLIC_FOLDERS = (f"{STATIC_DOCS}/".encode(), b"/dashboard/")
 LINE_PROTOCOL_PATHS = (b"/write", b"/api/v2/write")
 UPLOAD_PATHS = (b"/v1/fits", b"/v1/separations", b"/v1/jobs/")
 JSON = (b"content-type", b"application/json")
-CURL_DEFAULT = (b"content-type", b"application/x-www-form-urlencoded")
 
 
 class Gate:
@@ -105,7 +104,8 @@ class Gate:
                 limit = min(limit, limits.DECLARATION_BYTES)
             body = await read_body(headers, receive, limit, claim)
             unread.append({"type": "http.request", "body": body, "more_body": False})
-            scope["headers"] = [JSON if pair == CURL_DEFAULT else pair for pair in scope["headers"]]
+            # FastAPI parses a body only under this type, which `curl -d` and others leave out.
+            scope["headers"] = [JSON, *(pair for pair in scope["headers"] if pair[0] != JSON[0])]
 
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
