@@ -56,9 +56,7 @@ class Writer:
             try:
                 result = await self._in_thread(action) if self._fsync else action()
             except sqlite3.Error as error:
-                self._plan_checkpoint(
-                    beside_commits=False
-                )  # Starting the log afresh may make room.
+                self._plan_checkpoint(beside_commits=False)  # A fresh log may have room.
                 raise StorageUnavailableError(
                     f"The server cannot write to its storage ({error}). Is the disk full?"
                 ) from error

@@ -141,7 +141,7 @@ class Fleet:
             stream.sequence = sequence
             if stream.default_false_events != false_events:
                 stream.use_default(false_events)
-            if isinstance(command, Write):
+            if not isinstance(command, Point):
                 return stream.write(command, arrival)
             if stream.defer(command, arrival):
                 return stream.count
