@@ -55,9 +55,9 @@ def logs(streams):
     return {
         "an empty log": lambda _: None,
         "a full log of batches": lambda server: [warm(server, streams)],
-        "a full log of rows": lambda server: [send(server.port, thousands, 1) for _ in range(205)],
+        "a full log of rows": lambda server: [send(server.port, thousands, 1) for _ in range(168)],
         "a full log of lone POSTs": lambda server: [
-            send(server.port, singles, 1) for _ in range(38)
+            send(server.port, singles, 1) for _ in range(36)
         ],
     }
 

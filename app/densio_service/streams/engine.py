@@ -40,7 +40,7 @@ LOG_BYTES_A_SNAPSHOT, LOG_BYTES_A_SHARED_SNAPSHOT = 2**14, 2**16
 their share of CPU small. A cluster waits longer: there they cost more, and a standby makes a long
 replay matter less."""
 
-WEIGHT_OF_COMMAND, WEIGHT_OF_READING = 40, 8
+WEIGHT_OF_COMMAND, WEIGHT_OF_READING = 60, 8
 """The log's size stands for the time that it takes to replay. To that end each command counts for
 some extra bytes, and each reading of a batch for a float's, even if it is stored in fewer."""
 

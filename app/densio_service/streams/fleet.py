@@ -23,7 +23,7 @@ from densio_service.streams.records import (
     Silence,
     Write,
     decode_snapshot,
-    encode_into,
+    encode,
 )
 from densio_service.streams.reports import summarise
 from densio_service.streams.sleeper import MOST_BYTES, Sleeper
@@ -93,7 +93,7 @@ class Fleet:
             if sleeper is None and is_write and command.stream not in self.awake:
                 sleeper = asleep[command.stream] = Sleeper()
             if sleeper and is_write and len(sleeper.encoded) < MOST_BYTES:
-                encode_into((command, sequence, arrival, false_events), sleeper.encoded, -1)
+                sleeper.encoded += encode((command, sequence, arrival, false_events))
                 sleeper.count += 1
             else:
                 self.apply(command, sequence, arrival, false_events)

@@ -204,7 +204,6 @@ def _narrowed(floats: Floats) -> memoryview | Ext:
     return floats.data
 
 
-_ENCODER = msgspec.msgpack.Encoder(enc_hook=lambda floats: floats.data)
-encode, encode_into = _ENCODER.encode, _ENCODER.encode_into
+encode = msgspec.msgpack.Encoder(enc_hook=lambda floats: floats.data).encode
 encode_entry = msgspec.msgpack.Encoder(enc_hook=_narrowed).encode
 decode_snapshot, decode_entry, decode_outline = decoder(Snapshot), decoder(Entry), decoder(Outline)
