@@ -57,10 +57,16 @@ def _readings_in_pieces(text: bytes) -> json.Readings:
     while (opening := NEXT_LIST.match(text, end)) and (name := opening[1].decode()) not in body:
         body[name], end = [], text.find(b"]", opening.end()) + 1
         for piece in _pieces(text, opening.end(), end - 1, AFTER_CELL):
-            body[name] += json.parse(json.READINGS, b'{"%b":%b}' % (opening[1], piece))[name]  # type: ignore[literal-required]
+            body[name] += _cells(name, piece)
     if not body or text[end:].strip(SPACE) != b"}":
         raise UncuttableError
     return cast(json.Readings, body)
+
+
+def _cells(name: str, piece: bytes) -> list[Cell]:
+    if name == "values":
+        return json.parse(json.READINGS, b'{"values":%b}' % piece)["values"]
+    return json.parse(json.READINGS, b'{"values":[],"times":%b}' % piece)["times"] or []
 
 
 def _rows_in_pieces(text: bytes, precision: Precision) -> Rows:
