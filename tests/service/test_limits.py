@@ -117,7 +117,7 @@ AT_AND_PAST = {  # the limit, a request of a given size, how far past to go, and
     "jobs on a page": (10_000, lambda n: get(f"/v1/jobs?limit={n}"), 10**20, "10000"),
     "events on a page": (1000, lambda n: get(f"/v1/events?limit={n}"), 10**20, "1000"),
     "wait": (600, lambda n: post(f"/v1/fits?wait={n}", '{"stream": "warm"}'), 10**20, "600"),
-    "columns": (table_limits.COLUMNS, lambda n: post(MANY, wide_table(n), CSV), 50, "2,000"),
+    "columns": (table_limits.COLUMNS, lambda n: post(MANY, wide_table(n), CSV), 25, "4,000"),
     "line of a table": (
         table_limits.LINE_BYTES - 1,
         lambda n: post(fresh(), "level\n1.5\n" + "#" * n + "\n2.5\n", CSV),
@@ -212,7 +212,7 @@ CELL = b"<c><v>1</v></c>"
 WORKBOOKS = {
     "inflates hugely": ([b" " * 2**20] * 300, "inflate"),
     "one far row": ([b'<row r="1">%b</row><row r="2000000000">%b</row>' % (CELL, CELL)], "rows"),
-    "one far column": ([b'<row>%b<c r="XFD1"><v>1</v></c></row>' % CELL], "2,000"),
+    "one far column": ([b'<row>%b<c r="XFD1"><v>1</v></c></row>' % CELL], "4,000"),
     "one endless row": ([b"<row>", *[CELL * 10**5] * 150, b"</row>"], "inflate"),
 }
 
