@@ -65,6 +65,8 @@ class Hub:
             del self._by_topic[subscription.topic]
 
     def notify(self, topics: Iterable[Hashable]) -> None:
+        if not self._by_topic:  # A replay names millions of topics while nobody subscribes.
+            return
         for topic in filter(self._by_topic.__contains__, topics):
             for subscription in self._by_topic[topic]:
                 if not subscription.changed:

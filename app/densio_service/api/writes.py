@@ -116,10 +116,12 @@ def _seal(key: str | None, readings: object) -> bytes:
     return b"" if key is None else seal(key, encode(readings))
 
 
-def _command(name: str, batch: Batch, sealed: bytes, scores: bool) -> Point | Write:
+def _command(
+    name: str, batch: Batch, sealed: bytes, scores: bool, history: bool = False
+) -> Point | Write:
     """A `Point` if that will do, since it is cheaper."""
-    if len(batch.values) != 1 or batch.labels or scores:
-        return Write(name, batch, sealed, scores)
+    if len(batch.values) != 1 or batch.labels or scores or history:
+        return Write(name, batch, sealed, scores, history)
     time = nan if batch.times is None else batch.times.item()
     return Point(name, batch.values.item(), time, sealed)
 
@@ -133,10 +135,7 @@ def _plan(shares: list[Share], sealed: bytes, scores: bool, history: bool = Fals
             misnamed.append((all_rejected(len(positions), refusal), positions))
             continue
         places.append(positions)
-        if history:
-            commands.append(Write(name, batch, sealed, scores, history))
-        else:
-            commands.append(_command(name, batch, sealed, scores))
+        commands.append(_command(name, batch, sealed, scores, history))
     readings = sum(len(share.positions) for share in shares)
     return Plan(commands, places, misnamed, readings if scores else None, sealed)
 

@@ -110,8 +110,7 @@ class State:
     def _due(self, commands: list[AnyCommand], entry: Entry, sequence: int) -> list[AnyCommand]:
         """Note which streams are changing, and return the commands that are left to apply."""
         names = {command.stream for command in commands}
-        if self._hub.subscriptions:
-            self._hub.notify(names)
+        self._hub.notify(names)
         own = names if entry.shard == self.shard else set(filter(self.shard.holds, names))
         self.unsaved |= own
         self.unseen |= own
