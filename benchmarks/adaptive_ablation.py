@@ -13,7 +13,6 @@ import numpy as np
 from scipy import stats
 
 from benchmarks import forecast
-from densio.compiled import leaf
 from densio.online.adaptive import switch
 
 
@@ -21,7 +20,7 @@ def without(expert):
     """An override under which the switch never picks this expert."""
     predict, kept = switch.predict, tuple(float(k != expert) for k in range(switch.EXPERTS))
 
-    @leaf
+    @jit_leaf
     def predict_without(record, allowed):
         a, b, c, d = allowed
         predict(record, (a * kept[0], b * kept[1], c * kept[2], d * kept[3]))

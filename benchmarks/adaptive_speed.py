@@ -9,7 +9,7 @@ import numpy as np
 from river import sketch
 
 import densio
-from densio_service.laws import Where, to_json
+from densio_service.distributions import Where, to_json
 
 READINGS, ROUNDS = 100_000, 9
 

@@ -13,8 +13,8 @@ import msgspec
 import pandas as pd
 
 import densio
-from densio_service.streams.outcomes import Tally
-from densio_service.streams.records import pack
+from densio_service.core.commands import pack
+from densio_service.core.outcomes import Tally
 from tests.server import Server
 
 BATCH = 97

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import densio
-from densio_service.streams.shards import PARTITIONS, Shard, partition_of, shard_of
-from densio_service.streams.stream import LARGE_BATCH
+from densio_service.core.shards import PARTITIONS, Shard, partition_of, shard_of
+from densio_service.core.stream import LARGE_BATCH
 from tests.nats import Nats, until
 from tests.replicas import Replicas
 

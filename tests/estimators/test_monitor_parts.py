@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from densio.compiled import kernel
+from densio.numerics.jit import jit
 from densio.online.monitor import dependence, evidence, fences, ranks, series
 
 
-@kernel
+@jit
 def learn_all(state, values):
     for value in values:
         series.learn(state[0], value, 0.0, False, True)

@@ -7,8 +7,8 @@ import struct
 import numpy as np
 
 import densio
+from densio_service.distributions import Where, describe
 from densio_service.errors import Problem
-from densio_service.laws import Where, describe
 from tests.fuzz.target import target
 
 RNG = np.random.default_rng(0)

@@ -292,7 +292,7 @@ def test_a_plain_terminal_and_a_closed_pipe(server, client, name):
 
 def test_only_a_run_that_compiles_says_so(tmp_path):
     (tmp_path / "probe.py").write_text(
-        "from densio.compiled import kernel\n"
+        "from densio.numerics.jit import jit\n"
         "from densio_service.compiling import notice_of_compiling\n"
         "@kernel\ndef double(x): return 2 * x\n"
         "with notice_of_compiling(print): double(1), double(1.0)\n"

@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 import densio
-from densio_service.streams.records import pack
+from densio_service.core.commands import pack
 from tests.nats import until
 from tests.server import DENSIO, environment
 

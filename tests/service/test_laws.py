@@ -5,7 +5,7 @@ import pytest
 
 import densio
 from densio.density import Histogram
-from densio_service.laws import Law, Where, describe, to_json
+from densio_service.distributions import Law, Where, describe, to_json
 
 
 def learned(model, values):

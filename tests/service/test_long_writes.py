@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 import densio
 from densio_service.api.writes import ROWS_AT_ONCE
+from densio_service.core.commands import encode
+from densio_service.core.stream import LARGE_BATCH
 from densio_service.errors import Problem
 from densio_service.formats import json as short_json
 from densio_service.formats import long_json
-from densio_service.streams.records import encode
-from densio_service.streams.stream import LARGE_BATCH
 
 cells = st.sampled_from([1, 2.5, None, float("nan"), True, "on", "a,b", "]", '"},{', "1e3"])
 lists = st.lists(cells, max_size=6)

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from densio_service import limits
-from densio_service.streams.declaration import Declaration
-from densio_service.streams.journal import EventSelection, Journal, Pages
-from densio_service.streams.pulse import Pulse
-from densio_service.streams.records import Alert, Event, Point, decoder, encode
-from densio_service.streams.stream import Stream
+from densio_service.core.cadence import Pulse
+from densio_service.core.commands import Alert, Event, Point, decoder, encode
+from densio_service.core.declaration import Declaration
+from densio_service.core.event_feed import EventSelection, Journal, Pages
+from densio_service.core.stream import Stream
 
 NOW = 1.8e9
 RHYTHMS = {

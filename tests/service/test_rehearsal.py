@@ -7,13 +7,13 @@ SCRIPT = """
 import gc
 import numpy as np
 from numba.core.dispatcher import Dispatcher
-from densio_service.laws import Where, describe
+from densio_service.distributions import Where, describe
 from densio_service.readings import Batch, batch_of
-from densio_service.streams.declaration import Declaration
-from densio_service.streams.records import Write
-from densio_service.streams.rehearsal import rehearse
-from densio_service.streams.reports import summarise
-from densio_service.streams.stream import Stream
+from densio_service.core.declaration import Declaration
+from densio_service.core.commands import Write
+from densio_service.runtime.warmup import rehearse
+from densio_service.core.reports import summarise
+from densio_service.core.stream import Stream
 
 def entered():
     kernels = (each for each in gc.get_objects() if isinstance(each, Dispatcher))

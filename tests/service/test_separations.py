@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.io import wavfile
 
-from densio_service.streams.samples import aligned
+from densio_service.runtime.samples import aligned
 from tests.service.test_jobs import npy
 
 rng = np.random.default_rng(0)

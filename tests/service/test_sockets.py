@@ -13,9 +13,9 @@ import pytest
 from websockets.frames import BINARY, TEXT, Frame
 
 import densio
+from densio_service.core.shards import shard_of
 from densio_service.errors import Problem
-from densio_service.hub import Hub, Subscription
-from densio_service.streams.shards import shard_of
+from densio_service.subscriptions import Hub, Subscription
 from tests.replicas import Replicas
 
 

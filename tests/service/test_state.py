@@ -8,10 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from densio_service.errors import Problem
-from densio_service.hub import Hub
-from densio_service.readings import Batch
-from densio_service.streams.records import (
+from densio_service.core.commands import (
     Alert,
     Declare,
     Delete,
@@ -24,8 +21,11 @@ from densio_service.streams.records import (
     decode_entry,
     encode,
 )
-from densio_service.streams.shards import Shard
-from densio_service.streams.state import State
+from densio_service.core.shards import Shard
+from densio_service.core.state import State
+from densio_service.errors import Problem
+from densio_service.readings import Batch
+from densio_service.subscriptions import Hub
 
 NAMES = [*"abcde"]
 names = st.sampled_from(NAMES)

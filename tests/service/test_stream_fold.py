@@ -9,10 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import densio
-from densio_service.readings import Batch, batch_of
-from densio_service.streams.declaration import Declaration
-from densio_service.streams.outcomes import Tally
-from densio_service.streams.records import (
+from densio_service.core.commands import (
     Entry,
     Point,
     Write,
@@ -21,7 +18,10 @@ from densio_service.streams.records import (
     encode,
     encode_entry,
 )
-from densio_service.streams.stream import LARGE_BATCH, LOT, Stream
+from densio_service.core.declaration import Declaration
+from densio_service.core.outcomes import Tally
+from densio_service.core.stream import LARGE_BATCH, LOT, Stream
+from densio_service.readings import Batch, batch_of
 
 KEEP, STATES = 4, [0, 1, 2]
 readings = st.tuples(st.sampled_from([*STATES, 9, None]), st.none() | st.integers(90, 125))
@@ -87,7 +87,7 @@ def test_a_batch_learned_in_lots_gives_the_same_stream_and_scores(has_labels, mo
         return stream.has_lots, encode(stream.snapshot()), encode(receipt), stream.incidents.events
 
     in_lots = outcome()
-    monkeypatch.setattr("densio_service.streams.stream.LARGE_BATCH", len(values))
+    monkeypatch.setattr("densio_service.core.stream.LARGE_BATCH", len(values))
     whole = outcome()
     assert (in_lots[0], whole[0]) == (True, False)
     assert in_lots[1:] == whole[1:]

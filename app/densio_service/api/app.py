@@ -13,7 +13,7 @@ from densio_service.api import events, influx, jobs, openapi, results, status, s
 from densio_service.api.gate import STATIC_DOCS, Gate
 from densio_service.api.replies import problem_response
 from densio_service.api.service import Service
-from densio_service.api.sockets import routes as sockets
+from densio_service.api.websocket import routes as sockets
 from densio_service.errors import Problem, internal_error, invalid
 
 

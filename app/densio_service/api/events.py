@@ -8,8 +8,8 @@ from densio_service.api import schemas
 from densio_service.api.parameters import StreamName
 from densio_service.api.replies import json_response
 from densio_service.api.service import TheService
-from densio_service.streams.journal import EventSelection
-from densio_service.streams.questions import RecentEvents, TellEvents
+from densio_service.core.event_feed import EventSelection
+from densio_service.runtime.queries import RecentEvents, TellEvents
 
 router = APIRouter(prefix="/v1", tags=["events"])
 

@@ -25,8 +25,8 @@ from densio_service.jobs.scheduler import Scheduler
 from densio_service.jobs.store import RESULT, TIMES, VALUES, WEIGHTS, Job, Kind, Status
 from densio_service.options import Options
 from densio_service.readings import checked_name
-from densio_service.streams.questions import TakeSample
-from densio_service.streams.samples import Sample, decode_sample, side_by_side
+from densio_service.runtime.queries import TakeSample
+from densio_service.runtime.samples import Sample, decode_sample, side_by_side
 
 router = APIRouter(prefix="/v1", tags=["jobs"])
 

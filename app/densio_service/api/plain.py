@@ -20,11 +20,11 @@ from densio_service.api.writes import (
     write_one,
     write_rows,
 )
+from densio_service.distributions import Where
 from densio_service.formats import float64, json, long_json
-from densio_service.laws import Where
 from densio_service.options import Options
-from densio_service.streams.questions import Show
-from densio_service.streams.views import Ahead, View
+from densio_service.runtime.queries import Show
+from densio_service.runtime.views import Ahead, View
 
 Handler = Callable[[Service, str, Any, Headers, bytes], Awaitable[bytes]]
 """(service, stream's name, options, headers, body) to the JSON of a 200."""

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from densio_service.core.outcomes import REASONS_GIVEN, Receipt, Result, Tally
 from densio_service.errors import Problem
-from densio_service.streams.outcomes import REASONS_GIVEN, Receipt, Result, Tally
 
 Reply = dict[str, Any]
 

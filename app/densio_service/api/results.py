@@ -16,12 +16,12 @@ from densio_service import limits
 from densio_service.api import uploads
 from densio_service.api.replies import json_response
 from densio_service.api.service import Service, TheService
+from densio_service.distributions import Law, Where, describe
 from densio_service.errors import Problem
 from densio_service.formats import signals
 from densio_service.formats.signals import Signals
 from densio_service.formats.tables import TableOptions
 from densio_service.jobs.store import MODEL, SOURCES, TIMES, Job, Kind
-from densio_service.laws import Law, Where, describe
 from densio_service.options import Options
 
 router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["results"])

@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from densio_service.laws import Law
-from densio_service.streams.outcomes import REASONS_GIVEN
-from densio_service.streams.records import Change, EventKind
-from densio_service.streams.views import View
+from densio_service.core.commands import Change, EventKind
+from densio_service.core.outcomes import REASONS_GIVEN
+from densio_service.distributions import Law
+from densio_service.runtime.views import View
 
 
 class Totals(BaseModel):

@@ -9,14 +9,14 @@ from fastapi.requests import HTTPConnection
 
 from densio_service.api.access import Access
 from densio_service.api.budget import Budget
-from densio_service.hub import Hub
 from densio_service.jobs.folders import embedded_jobs
 from densio_service.jobs.scheduler import Scheduler
 from densio_service.metrics.requests import Requests
+from densio_service.runtime.committer import Engine
+from densio_service.runtime.streams import LocalStreams
 from densio_service.settings import Settings
 from densio_service.storage.sqlite import SqliteStorage
-from densio_service.streams.engine import Engine
-from densio_service.streams.local import LocalStreams
+from densio_service.subscriptions import Hub
 
 
 class Service:

@@ -13,13 +13,7 @@ from densio_service.api import schemas
 from densio_service.api.parameters import StreamName
 from densio_service.api.replies import json_response
 from densio_service.api.service import TheService
-from densio_service.errors import Problem
-from densio_service.formats.json import check_items
-from densio_service.streams import questions
-from densio_service.streams.declaration import Declaration
-from densio_service.streams.incidents import dormant
-from densio_service.streams.questions import Selected, Selection
-from densio_service.streams.records import (
+from densio_service.core.commands import (
     SNAPSHOT_FORMAT,
     Declare,
     Delete,
@@ -29,7 +23,13 @@ from densio_service.streams.records import (
     decoder,
     encode,
 )
-from densio_service.streams.stream import Stream
+from densio_service.core.declaration import Declaration
+from densio_service.core.event_log import dormant
+from densio_service.core.stream import Stream
+from densio_service.errors import Problem
+from densio_service.formats.json import check_items
+from densio_service.runtime import queries as questions
+from densio_service.runtime.queries import Selected, Selection
 
 router = APIRouter(prefix="/v1/streams", tags=["streams"])
 

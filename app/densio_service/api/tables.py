@@ -18,14 +18,14 @@ from densio_service.api.schemas import Written
 from densio_service.api.scratch import spooled
 from densio_service.api.service import Service
 from densio_service.api.writes import WriteOptions, write_many
+from densio_service.core.declaration import DEFAULT_KEEP
+from densio_service.core.outcomes import REASONS_GIVEN, Tally
 from densio_service.errors import Problem
 from densio_service.formats.tables import Table, TableOptions, read_table, recognition
 from densio_service.formats.tables.table import READINGS_A_PIECE, Part, unreadable_time
 from densio_service.readings import UNREADABLE_TIME, Share, checked_name
-from densio_service.streams.declaration import DEFAULT_KEEP
-from densio_service.streams.local import LocalStreams
-from densio_service.streams.outcomes import REASONS_GIVEN, Tally
-from densio_service.streams.questions import CountReadings, RequireRoom
+from densio_service.runtime.queries import CountReadings, RequireRoom
+from densio_service.runtime.streams import LocalStreams
 
 TABLE_OPTION = re.compile(
     rf"(?:^|&)({'|'.join(TableOptions.model_fields.keys() - WriteOptions.model_fields)})=".encode()

@@ -18,6 +18,10 @@ from typing import NamedTuple
 from pydantic import Field
 
 from densio_service.api.receipts import Part, Reply, all_rejected, merged, reply_to
+from densio_service.core.commands import Point, Write, encode
+from densio_service.core.idempotency import seal
+from densio_service.core.outcomes import Receipt, Result, Tally, plain_counts
+from densio_service.core.stream import LARGE_BATCH, Stream
 from densio_service.errors import Problem, Unchanged, unknown_outcome
 from densio_service.formats.cells import Precision
 from densio_service.options import Options
@@ -30,11 +34,7 @@ from densio_service.readings import (
     is_name,
     to_shares,
 )
-from densio_service.streams.keys import seal
-from densio_service.streams.local import LocalStreams
-from densio_service.streams.outcomes import Receipt, Result, Tally, plain_counts
-from densio_service.streams.records import Point, Write, encode
-from densio_service.streams.stream import LARGE_BATCH, Stream
+from densio_service.runtime.streams import LocalStreams
 
 PendingReply = Callable[[], Awaitable[Reply]]
 

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from densio_service.cli.terminal import progress_bar
 from densio_service.jobs.tasks import TASKS, rehearse
-from densio_service.server import compile_streams
+from densio_service.server.run import compile_streams
 
 
 def run(_: Namespace) -> None:

@@ -13,7 +13,7 @@ from densio_service.cli import charts, figures, files, terminal
 from densio_service.cli.failures import CommandError, Exit
 from densio_service.cli.terminal import counted
 from densio_service.compiling import notice_of_compiling
-from densio_service.laws import Where, describe
+from densio_service.distributions import Where, describe
 
 NOT_FOR_TRANSITIONS = ("low", "high", "discrete", "degree", "hidden", "training")
 PREVIOUS_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)

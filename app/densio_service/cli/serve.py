@@ -18,6 +18,6 @@ def run(options: Namespace, on_serving: Callable[[str], None] = lambda url: None
         raise StartupError(name_faults(error.errors())) from None
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     with suppress(KeyboardInterrupt):  # That is how a server is meant to end.
-        from densio_service.server import serve  # Slow, so only once the settings are good.
+        from densio_service.server.run import serve  # Slow, so only once the settings are good.
 
         serve(settings, on_serving)

@@ -11,10 +11,10 @@ import secrets
 from collections.abc import Awaitable, Callable, Sequence
 
 from densio_service.cluster.retries import SECONDS_TO_INSIST, UNDELIVERED, UnconfirmedError, insist
+from densio_service.core.commands import AnyCommand, Ticket
+from densio_service.core.outcomes import Result
 from densio_service.errors import Problem, Unchanged, internal_error, unknown_outcome
-from densio_service.streams.engine import Submission, share_out
-from densio_service.streams.outcomes import Result
-from densio_service.streams.records import AnyCommand, Ticket
+from densio_service.runtime.committer import Submission, share_out
 
 logger = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy, StreamConfig
 
 from densio_service.cluster.broker import Broker
 from densio_service.cluster.retries import UNAVAILABLE, insist
+from densio_service.core.commands import decoder, encode
 from densio_service.storage import require_known_format
-from densio_service.streams.records import decoder, encode
 
 MESSAGES_A_PULL = 256
 PULL = msgspec.json.encode({"batch": MESSAGES_A_PULL, "max_bytes": 2**24, "expires": 10**9})

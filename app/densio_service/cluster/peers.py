@@ -17,7 +17,7 @@ from densio_service.background import ends_within
 from densio_service.cluster.broker import LARGEST_MESSAGE, Broker, seconds_to_send
 from densio_service.cluster.objects import MissingObjectError, Objects
 from densio_service.cluster.retries import UNAVAILABLE, NotSentError, UnconfirmedError
-from densio_service.streams.shards import Shard
+from densio_service.core.shards import Shard
 
 logger = logging.getLogger(__name__)
 

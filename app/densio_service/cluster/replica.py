@@ -8,12 +8,12 @@ from densio_service.cluster.jobs.store import cluster_jobs
 from densio_service.cluster.peers import Peers
 from densio_service.cluster.router import RoutedStreams
 from densio_service.cluster.storage import NatsStorage
-from densio_service.hub import Hub
+from densio_service.core.shards import Shard
 from densio_service.jobs.scheduler import Scheduler
+from densio_service.runtime.committer import Engine
+from densio_service.runtime.streams import LocalStreams
 from densio_service.settings import Settings
-from densio_service.streams.engine import Engine
-from densio_service.streams.local import LocalStreams
-from densio_service.streams.shards import Shard
+from densio_service.subscriptions import Hub
 
 SECONDS_A_PARCEL_LASTS = 300
 

@@ -5,12 +5,12 @@ from typing import Any, cast
 import msgspec
 from pydantic import BaseModel
 
+from densio_service.core.commands import AnyCommand, Ticket, floats_from_bytes
+from densio_service.core.outcomes import Changed, Receipt, Result
+from densio_service.distributions import Where
 from densio_service.errors import Problem
-from densio_service.laws import Where
-from densio_service.streams.outcomes import Changed, Receipt, Result
-from densio_service.streams.questions import AnyQuestion
-from densio_service.streams.records import AnyCommand, Ticket, floats_from_bytes
-from densio_service.streams.views import Ahead
+from densio_service.runtime.queries import AnyQuestion
+from densio_service.runtime.views import Ahead
 
 
 class Deliver(msgspec.Struct, tag=True, array_like=True):

@@ -20,19 +20,19 @@ from densio_service.cluster.requests import (
 )
 from densio_service.cluster.retries import SECONDS_TO_INSIST, UNDELIVERED, UnconfirmedError, insist
 from densio_service.cluster.storage import CATCHING_UP, SECONDS_TO_RETURN, NatsStorage
+from densio_service.core.commands import AnyCommand, Ticket, Write
+from densio_service.core.outcomes import Result
+from densio_service.core.shards import shard_of
 from densio_service.errors import Problem, Unchanged, unknown_outcome
-from densio_service.streams.engine import Engine
-from densio_service.streams.local import LocalStreams
-from densio_service.streams.outcomes import Result
-from densio_service.streams.questions import (
+from densio_service.runtime.committer import Engine
+from densio_service.runtime.queries import (
     AboutStream,
     AboutStreams,
     AnyQuestion,
     CountReadings,
     Question,
 )
-from densio_service.streams.records import AnyCommand, Ticket, Write
-from densio_service.streams.shards import shard_of
+from densio_service.runtime.streams import LocalStreams
 
 
 class RoutedStreams(LocalStreams):

@@ -13,10 +13,10 @@ from nats.js.errors import NotFoundError
 from densio_service.cluster.broker import Broker
 from densio_service.cluster.objects import Objects
 from densio_service.cluster.retries import insist
+from densio_service.core.commands import decoder, encode
+from densio_service.core.shards import PARTITIONS, partition_of
+from densio_service.scheduling import in_turns, one_by_one
 from densio_service.storage import FORMAT, Cut, Fold, require_known_format
-from densio_service.streams.records import decoder, encode
-from densio_service.streams.shards import PARTITIONS, partition_of
-from densio_service.turns import in_turns, one_by_one
 
 BYTES_A_PIECE = 2**22
 """A partition is stored as objects of about this size, so that none fills the memory."""

@@ -19,10 +19,10 @@ from densio_service.cluster.log import Kind, Log, Message, PurgedError
 from densio_service.cluster.objects import MissingObjectError, Objects
 from densio_service.cluster.retries import UNAVAILABLE, cause_of
 from densio_service.cluster.snapshots import Manifest, Snapshots
+from densio_service.core.commands import encode
+from densio_service.core.shards import Shard
 from densio_service.errors import StartupError
 from densio_service.storage import FORMAT, Applied, Cut, Fold, StorageUnavailableError
-from densio_service.streams.records import encode
-from densio_service.streams.shards import Shard
 
 logger = logging.getLogger(__name__)
 

@@ -18,10 +18,10 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from densio_service.hub import Hub
 from densio_service.jobs.scheduler import Scheduler
 from densio_service.jobs.store import INPUTS, Arrays, Change, Job
 from densio_service.settings import Settings
+from densio_service.subscriptions import Hub
 
 logger = logging.getLogger(__name__)
 

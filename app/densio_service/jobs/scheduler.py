@@ -14,11 +14,11 @@ from typing import Any, get_args
 from densio_service import limits
 from densio_service.background import in_background
 from densio_service.errors import Problem
-from densio_service.hub import Hub
 from densio_service.jobs import life
 from densio_service.jobs.runner import Runner
 from densio_service.jobs.store import Arrays, Job, JobStore, Kind, Status
 from densio_service.settings import Settings
+from densio_service.subscriptions import Hub
 
 logger = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 
 import densio
+from densio_service.distributions import Where, describe
 from densio_service.jobs.store import MODEL, RESULT, SOURCES, VALUES, WEIGHTS, Kind
-from densio_service.laws import Where, describe
 
 Json = dict[str, Any]
 Progress = Callable[[float], None]

@@ -6,10 +6,10 @@ from itertools import accumulate
 
 from prometheus_client.core import HistogramMetricFamily, InfoMetricFamily, Metric
 
+from densio_service.core.outcomes import Tally
 from densio_service.metrics.families import counters, gauge
 from densio_service.metrics.requests import BOUNDS, Requests
-from densio_service.streams.engine import Engine
-from densio_service.streams.outcomes import Tally
+from densio_service.runtime.committer import Engine
 
 VERSION = version("densio")
 

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from densio_service.errors import StartupError
+from densio_service.scheduling import make_way, one_by_one
 from densio_service.storage import (
     FORMAT,
     Applied,
@@ -16,7 +17,6 @@ from densio_service.storage import (
     require_known_format,
 )
 from densio_service.storage.writer import Writer, connect
-from densio_service.turns import make_way, one_by_one
 
 FILE_NAME, LOCK_NAME = "densio.db", "densio.lock"
 

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densio.arrays import Floats, Ints
-from densio.compiled import kernel, leaf
+from densio.numerics.jit import jit, jit_leaf
 from densio.online.blocks import BLOCK, full, if_above, load, store, total
 from densio.online.model import WARM_UP
 
@@ -57,7 +57,7 @@ NEGLIGIBLE = 1e-100
 _IDENTITY = np.eye(BLOCK)
 
 
-@kernel
+@jit
 def fold(
     scalars: NDArray[np.void],
     vectors: Floats,
@@ -95,7 +95,7 @@ def fold(
     return tails
 
 
-@leaf
+@jit_leaf
 def _used_size(vectors: Floats) -> int:
     """The states up to the last in use. The others hold only zeros, and can be skipped."""
     for j in range(vectors.shape[1] - 1, -1, -1):
@@ -104,7 +104,7 @@ def _used_size(vectors: Floats) -> int:
     return 0
 
 
-@leaf
+@jit_leaf
 def _tail(
     now: np.void, vectors: Floats, counts: Floats, size: int, state: int, ordered: bool
 ) -> float:
@@ -120,7 +120,7 @@ def _tail(
     return _tail_of_label(table, row, size, state)
 
 
-@leaf
+@jit_leaf
 def _tail_of_number(table: Floats, row: int, size: int, state: int, vectors: Floats) -> float:
     """2 min(P(X ≤ state), P(X ≥ state)), for the law in proportion to this row."""
     lower = higher = full(0)
@@ -132,7 +132,7 @@ def _tail_of_number(table: Floats, row: int, size: int, state: int, vectors: Flo
     return float(min(2 * (min(below, above) + own) / (below + own + above), 1.0))
 
 
-@leaf
+@jit_leaf
 def _tail_of_label(table: Floats, row: int, size: int, state: int) -> float:
     """The mass of all labels that are no likelier, for the law in proportion to this row."""
     likelier = others = full(0)
@@ -143,7 +143,7 @@ def _tail_of_label(table: Floats, row: int, size: int, state: int) -> float:
     return float(total(others) / (total(others) + total(likelier)))
 
 
-@leaf
+@jit_leaf
 def _count(now: np.void, vectors: Floats, counts: Floats, state: int) -> None:
     """Eq. 24."""
     last, weight = now["last"], now["weight"]
@@ -159,14 +159,14 @@ def _count(now: np.void, vectors: Floats, counts: Floats, state: int) -> None:
     now["count"] += 1
 
 
-@leaf
+@jit_leaf
 def _add(table: Floats, row: int, column: int, weight: float) -> None:
     """As a whole block: reading a block just after one number of it was written stalls the CPU."""
     first, addend = column // BLOCK * BLOCK, full(weight) * load(_IDENTITY, column % BLOCK, 0)
     store(table, row, first, load(table, row, first) + addend)
 
 
-@leaf
+@jit_leaf
 def _propagate(vectors: Floats, counts: Floats, size: int) -> None:
     """Eqs. 22 and 23, as P(k+1) = (P(k) / exits) counts, and the two cases that they leave open."""
     zero = never_left = into_gaps = full(0)
@@ -183,7 +183,7 @@ def _propagate(vectors: Floats, counts: Floats, size: int) -> None:
         _spread(vectors, size, total(into_gaps), GAP_ENTRIES)
 
 
-@leaf
+@jit_leaf
 def _multiply(vectors: Floats, counts: Floats, size: int) -> None:
     """PROBABILITIES = SHARES @ counts. Loads bound its speed, so a share serves three blocks."""
     for left in range(0, size, 3 * BLOCK):
@@ -203,7 +203,7 @@ def _multiply(vectors: Floats, counts: Floats, size: int) -> None:
             store(vectors, PROBABILITIES, right, right_sum)
 
 
-@leaf
+@jit_leaf
 def _spread(vectors: Floats, size: int, mass: float, row: int) -> None:
     """Add this mass to P(k), in proportion to a row."""
     weights = full(0)
@@ -215,7 +215,7 @@ def _spread(vectors: Floats, size: int, mass: float, row: int) -> None:
         store(vectors, PROBABILITIES, j, load(vectors, PROBABILITIES, j) + addend)
 
 
-@leaf
+@jit_leaf
 def _average(vectors: Floats, size: int, rate: float) -> None:
     """average += rate (P(k) - average), and what is negligible in either becomes 0."""
     for j in range(0, size, BLOCK):
@@ -225,7 +225,7 @@ def _average(vectors: Floats, size: int, rate: float) -> None:
         store(vectors, AVERAGE, j, if_above(average, full(NEGLIGIBLE), average))
 
 
-@leaf
+@jit_leaf
 def _scale_down(vectors: Floats, counts: Floats, weight: float) -> None:
     """Divide all that was counted by `weight`."""
     for table in counts, vectors[VISITS:SHARES]:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from densio.arrays import Floats, Ints, as_floats
-from densio.compiled import kernel
 from densio.density import Histogram
 from densio.distribution import Distribution
+from densio.numerics.jit import jit
 from densio.online.model import Arrays, Readings, as_readings, require_flat, require_layout
 from densio.online.recursion import MISSING, UNKNOWN
 
@@ -168,7 +168,7 @@ def _locate_all(values: Readings, points: Floats, exact: bool) -> tuple[Floats, 
     return readings, states
 
 
-@kernel
+@jit
 def _locate(values: Floats, points: Floats, exact: bool, states: Ints) -> int:
     """Write into `states` how many points lie below each value, and return how many were written.
 
@@ -190,7 +190,7 @@ def _locate(values: Floats, points: Floats, exact: bool, states: Ints) -> int:
     return len(values)
 
 
-@kernel
+@jit
 def _widen(extremes: Floats, values: Floats) -> None:
     for value in values:
         if value < extremes[0]:

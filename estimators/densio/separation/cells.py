@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densio.arrays import Floats, Ints
-from densio.compiled import kernel, vectorised
+from densio.numerics.jit import jit, jit_simd
 from densio.separation.signals import Signals
 
 MIDDLE = 2.0
@@ -55,7 +55,7 @@ def make_grid(samples: int, bins: int, cells: int) -> Grid:
     return Grid(points[::2].copy(), points[1::2].copy(), ranks.astype(np.int64))
 
 
-@vectorised
+@jit_simd
 def assign_bins(signal: Signals, bins: int, assigned: Bins) -> None:
     """Fill `assigned` with each sample's bin."""
     half, stretch = np.float32(bins / 2), np.float32(bins / 2 / (1 - 0.25 / bins))
@@ -66,7 +66,7 @@ def assign_bins(signal: Signals, bins: int, assigned: Bins) -> None:
         assigned[t] = np.int32(position if position < last else last)
 
 
-@kernel
+@jit
 def make_cells(assigned: Bins, grid: Grid) -> Cells:
     """Count the samples by bin, and join the bins from the first sample to the last."""
     samples = len(assigned)
@@ -94,7 +94,7 @@ def make_cells(assigned: Bins, grid: Grid) -> Cells:
     return Cells(nodes[:ends], first_bins[:ends], masses[:cell], node_masses[:ends], samples)
 
 
-@kernel
+@jit
 def _next_cell(
     counts: NDArray[np.int32], centres: Floats, start: int, wanted: int
 ) -> tuple[int, int, float]:
@@ -112,7 +112,7 @@ def _next_cell(
     return limit, count, total
 
 
-@vectorised
+@jit_simd
 def tabulate(cells: Cells, starts: Floats, slopes: Floats, grid: Grid) -> Signals:
     """A function that is straight within each cell, at the centres of the fine bins."""
     table = np.empty(len(grid.centres), np.float32)
@@ -123,7 +123,7 @@ def tabulate(cells: Cells, starts: Floats, slopes: Floats, grid: Grid) -> Signal
     return table
 
 
-@kernel
+@jit
 def look_up(table: Signals, assigned: Bins, out: Signals) -> None:
     for t in range(len(out)):
         out[t] = table[assigned[t]]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densio.arrays import Floats, Ints
-from densio.compiled import kernel, vectorised
+from densio.numerics.jit import jit, jit_simd
 from densio.separation.signals import Signals
 
 CUTS = (-1.3, -0.6, 0.15, 0.75, 1.45)
@@ -51,7 +51,7 @@ def measure_dependence(outputs: Signals) -> Dependence:
     return Dependence(_g_statistics(_classify(outputs)), outputs.shape[1])
 
 
-@vectorised
+@jit_simd
 def _classify(outputs: Signals) -> NDArray[np.uint8]:
     count, samples = outputs.shape
     classes = np.empty((count, samples), np.uint8)
@@ -68,7 +68,7 @@ def _classify(outputs: Signals) -> NDArray[np.uint8]:
     return classes
 
 
-@kernel
+@jit
 def _g_statistics(classes: NDArray[np.uint8]) -> Floats:
     """G = 2 Σ observed · log(observed / expected), below the diagonal."""
     count, samples = classes.shape

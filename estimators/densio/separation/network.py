@@ -16,7 +16,7 @@ cells, and are straight in between.
 import numpy as np
 
 from densio.arrays import Floats
-from densio.compiled import kernel, vectorised
+from densio.numerics.jit import jit, jit_simd
 from densio.separation.cells import Cells
 
 WIDTH = 0.55
@@ -42,7 +42,7 @@ RIDGE = 1e-9
 """Added to divisors. It also silences a unit that the earlier ones already span."""
 
 
-@kernel
+@jit
 def fit_score(cells: Cells, levels: int, blur: float) -> tuple[Floats, float, float]:
     """ψ(y) − y at the nodes, the Fisher information E[ψ′], and the Σt² of the full levels.
 
@@ -81,7 +81,7 @@ def fit_score(cells: Cells, levels: int, blur: float) -> tuple[Floats, float, fl
     return score, fisher, evidence
 
 
-@kernel
+@jit
 def _quantiles(cells: Cells, places: int) -> Floats:
     """The quantiles at the levels sin²(πk / 2 places).
 
@@ -98,7 +98,7 @@ def _quantiles(cells: Cells, places: int) -> Floats:
     return quantiles
 
 
-@kernel
+@jit
 def _spacing(quantiles: Floats, place: int, gap: int) -> float:
     """The distance to the neighbouring units. An outermost one must not heed a lone far sample."""
     left = quantiles[place] - quantiles[place - gap]
@@ -110,7 +110,7 @@ def _spacing(quantiles: Floats, place: int, gap: int) -> float:
     return float(left + right) / 2
 
 
-@vectorised
+@jit_simd
 def _sigmoid(y: Floats, centre: float, width: float, out: Floats) -> None:
     """The logistic function, scaled to ±1, by a rational formula that needs no exponential."""
     gain = 0.5 / width
@@ -119,7 +119,7 @@ def _sigmoid(y: Floats, centre: float, width: float, out: Floats) -> None:
         out[node] = z * (27 + z * z) / (27 + 9 * z * z)
 
 
-@vectorised
+@jit_simd
 def _orthonormalise(units: Floats, k: int, ridge: float, cells: Cells) -> tuple[float, float]:
     """Make unit k orthonormal to those before it. Returns its weight E[φ′] and the t² of that."""
     unit, nodes = units[k], len(cells.nodes)
@@ -143,14 +143,14 @@ def _orthonormalise(units: Floats, k: int, ridge: float, cells: Cells) -> tuple[
     return mean, cells.samples * mean * mean / mean_square
 
 
-@kernel
+@jit
 def _share_kept(own: float, level_mean: float, level: int) -> float:
     """James-Stein shrinkage, by the t² of the whole level or of this unit, whichever keeps more."""
     noise, least = (FIRST_NOISE, LEAST_SHARE) if level == 0 else (FINER_NOISE, 0.0)
     return max(least, 1 - noise / (level_mean + RIDGE), 1 - STANDS_OUT / (own + RIDGE))
 
 
-@vectorised
+@jit_simd
 def _add(total: Floats, weight: float, unit: Floats) -> None:
     for node in range(len(total)):
         total[node] += weight * unit[node]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densio.arrays import Floats
-from densio.compiled import kernel, vectorised
+from densio.numerics.jit import jit, jit_simd
 from densio.progress import Progress, open_ended, unreported
 from densio.separation.scores import NOT_WANTED, Scores, fine_scores
 from densio.separation.signals import Signals, combine, mean_products, thin
@@ -139,7 +139,7 @@ def _alike(unmixing: Floats, covariance: Floats) -> bool:
     return bool(np.count_nonzero(correlations > ALIKE) > len(unmixing))
 
 
-@vectorised
+@jit_simd
 def _cap(outputs: Signals, extent: Floats) -> tuple[Floats, bool]:
     """Cap the outputs in place, so that the top few peaks of a heavy tail do not decide all.
 
@@ -171,7 +171,7 @@ def _coincidence(rises: Signals, capped: Signals) -> Floats:
     return coincidence
 
 
-@kernel
+@jit
 def _is_sharp(blur: Floats, learned: Scores) -> bool:
     """Whether every score is as sharp as its output needs."""
     for i in range(len(blur)):
@@ -180,7 +180,7 @@ def _is_sharp(blur: Floats, learned: Scores) -> bool:
     return True
 
 
-@kernel
+@jit
 def _next_step(gradient: Floats, curvature: Floats, course: Course) -> tuple[Floats, float]:
     """The step E, and the mean of Eᵢⱼ² ÷ (n × its sampling variance).
 
@@ -207,7 +207,7 @@ def _next_step(gradient: Floats, curvature: Floats, course: Course) -> tuple[Flo
     return step, size / max(count * (count - 1), 1)
 
 
-@kernel
+@jit
 def _next_gain(gain: float, step: float, last_step: float) -> float:
     if step * last_step < 0:
         return min(DAMP * gain, 1.0)

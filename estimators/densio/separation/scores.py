@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densio.arrays import Floats
-from densio.compiled import kernel
+from densio.numerics.jit import jit
 from densio.separation.cells import (
     Cells,
     Grid,
@@ -71,7 +71,7 @@ def coarse_scores(outputs: Signals) -> tuple[Signals, Scores]:
     return outputs, Scores(*_score_each(outputs, grid, 1, blur, outputs, NOT_WANTED))
 
 
-@kernel
+@jit
 def _score_each(
     outputs: Signals, grid: Grid, levels: int, blur: Floats, scores: Signals, rises: Signals
 ) -> tuple[Floats, Floats, Floats]:
@@ -91,7 +91,7 @@ def _score_each(
     return fisher, evidence, extent
 
 
-@kernel
+@jit
 def _slopes(cells: Cells, score: Floats) -> Floats:
     """ψ′ − 1 in each cell, from ψ(y) − y at the nodes."""
     slopes = np.empty(len(cells.masses))
@@ -100,7 +100,7 @@ def _slopes(cells: Cells, score: Floats) -> Floats:
     return slopes
 
 
-@kernel
+@jit
 def _rises(cells: Cells, slopes: Floats) -> Floats:
     """max(ψ′, 0) in each cell, over its mean."""
     rises, mean = np.empty(len(slopes)), 0.0
@@ -111,7 +111,7 @@ def _rises(cells: Cells, slopes: Floats) -> Floats:
     return rises
 
 
-@kernel
+@jit
 def _extent(cells: Cells) -> float:
     outer, below, extent = min(OUTER_SAMPLES / cells.samples, 0.25), 0.0, 0.0
     for cell in range(len(cells.masses)):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densio.arrays import Bools, Floats, Ints
-from densio.compiled import kernel
+from densio.numerics.jit import jit
 from densio.separation.signals import Signals
 from densio.separation.whitening import channel_surprises
 
@@ -119,7 +119,7 @@ def _fences(ordinary: Signals) -> tuple[Floats, Floats]:
     )
 
 
-@kernel
+@jit
 def _is_suspect(outputs: Signals, low: Floats, high: Floats, scale: Floats, far: float) -> Bools:
     """Whether each sample is past a fence, or beyond the `far` radius once scaled."""
     squares = np.zeros(outputs.shape[1], np.float32)

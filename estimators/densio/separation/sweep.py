@@ -6,7 +6,7 @@ Gradients stall where two sources with several modes are evenly mixed; a full lo
 import numpy as np
 
 from densio.arrays import Floats, Ints
-from densio.compiled import kernel, vectorised
+from densio.numerics.jit import jit, jit_simd
 from densio.separation.signals import Signals
 
 ANGLES = 12
@@ -19,7 +19,7 @@ BINS, MIDDLE = 64, 3.0
 """The entropy is taken from a histogram whose bins are even in y / (MIDDLE + |y|)."""
 
 
-@kernel
+@jit
 def turn_pairs(outputs: Signals, unmixing: Floats, pairs: Ints) -> int:
     """Turn each pair to its angle of least entropy, in place. Returns how many pairs moved."""
     moved, step = 0, np.pi / 2 / ANGLES
@@ -41,14 +41,14 @@ def turn_pairs(outputs: Signals, unmixing: Floats, pairs: Ints) -> int:
     return moved
 
 
-@kernel
+@jit
 def _rotate(first: Signals | Floats, second: Signals | Floats, angle: float) -> None:
     cos, sin = np.cos(angle), np.sin(angle)
     for t in range(len(first)):
         first[t], second[t] = cos * first[t] + sin * second[t], cos * second[t] - sin * first[t]
 
 
-@vectorised
+@jit_simd
 def _entropy(first: Signals, second: Signals, angle: float) -> float:
     """n × the entropy of cos·first + sin·second, up to a constant, from a smoothed histogram."""
     cos, sin = np.float32(np.cos(angle)), np.float32(np.sin(angle))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densio.arrays import Bools, Floats
-from densio.compiled import kernel, vectorised
+from densio.numerics.jit import jit, jit_simd
 from densio.separation.rounding import rounding_deviations
 from densio.separation.signals import Signals
 
@@ -104,7 +104,7 @@ def _principal_components(channels: Floats, pulled: Bools) -> Whitening:
     )
 
 
-@vectorised
+@jit_simd
 def _standardise(channels: Floats) -> tuple[Floats, Floats, Floats]:
     """Each channel's mean, standard deviation and z-scores. A constant one gets zeros."""
     count, samples = channels.shape
@@ -128,7 +128,7 @@ def _standardise(channels: Floats) -> tuple[Floats, Floats, Floats]:
     return centre, spread, standard
 
 
-@kernel
+@jit
 def _distances(signals: Signals, surprises: Signals) -> Signals:
     """How far out each sample is, in standard deviations.
 

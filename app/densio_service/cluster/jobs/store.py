@@ -21,10 +21,10 @@ from densio_service.cluster.jobs.records import Records
 from densio_service.cluster.objects import MissingObjectError, Objects
 from densio_service.cluster.retries import UNAVAILABLE, cause_of
 from densio_service.errors import Problem
-from densio_service.hub import Hub
 from densio_service.jobs.scheduler import Scheduler
 from densio_service.jobs.store import INPUTS, OUTPUTS, TIMES, Arrays, Change, Job
 from densio_service.settings import Settings
+from densio_service.subscriptions import Hub
 
 SECONDS_TO_SUBMIT = 3600
 """For so long, files without a record may belong to a job that is still being stored."""

@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from densio.arrays import Floats
-from densio.compiled import vectorised
+from densio.numerics.jit import jit_simd
 
 EXP_REACH = 60.0
 """`exp` holds its argument within this distance of 0."""
 
 
-@vectorised
+@jit_simd
 def exp(x: float) -> float:
     """eˣ = (e^(x/256))²⁵⁶ to seven digits, by Taylor's series. libm's does not vectorise."""
     y = min(max(x, -EXP_REACH), EXP_REACH) * (1 / 256)
@@ -22,7 +22,7 @@ def exp(x: float) -> float:
     return y
 
 
-@vectorised
+@jit_simd
 def mills_ratio(z: float) -> float:
     """The normal law's tail over its density, for z ≥ 0 (Abramowitz and Stegun, 26.2.17)."""
     t = 1 / (1 + 0.2316419 * z)
@@ -31,7 +31,7 @@ def mills_ratio(z: float) -> float:
     )
 
 
-@vectorised
+@jit_simd
 def count_below(values: Floats, x: float) -> int:
     """How many of the rising values are below x. numba's `searchsorted` is slow to compile."""
     low, high = 0, len(values)
@@ -41,7 +41,7 @@ def count_below(values: Floats, x: float) -> int:
     return low
 
 
-@vectorised
+@jit_simd
 def factorise(matrix: Floats) -> None:
     """Overwrite the lower triangle with its Cholesky factor; singular pivots are raised."""
     for j in range(len(matrix)):
@@ -53,7 +53,7 @@ def factorise(matrix: Floats) -> None:
             matrix[i, j] = math.sqrt(max(rest, least)) if i == j else rest / matrix[j, j]
 
 
-@vectorised
+@jit_simd
 def solve(factor: Floats, right: Floats) -> Floats:
     """x such that L Lᵀ x = right, where L is the lower triangle of `factor`."""
     x = np.empty(len(right))

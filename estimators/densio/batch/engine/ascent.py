@@ -20,7 +20,7 @@ from densio.batch.engine.masses import (
     kernel_masses,
     network_masses,
 )
-from densio.compiled import vectorised
+from densio.numerics.jit import jit_simd
 
 TOLERANCE = 0.02
 """The ascent has converged when a step promises less than this, in nats over the whole sample."""
@@ -56,7 +56,7 @@ BY_CURVATURE, BY_SCALE = 0.02, 20
 """The damping adds these multiples of a parameter's curvature and of 1 / (its natural scale)²."""
 
 
-@vectorised
+@jit_simd
 def climb(
     start: Floats,
     kinds: Ints,
@@ -115,7 +115,7 @@ def climb(
     return theta, masses, jacobian, likelihood, prior, occam, converged
 
 
-@vectorised
+@jit_simd
 def _likelihood(counts: Floats, masses: Floats) -> float:
     total = 0.0
     for i in range(len(counts)):
@@ -125,7 +125,7 @@ def _likelihood(counts: Floats, masses: Floats) -> float:
     return total
 
 
-@vectorised
+@jit_simd
 def _deviations(theta: Floats, terms: int) -> Floats:
     """How far each parameter is from its prior's mean.
 
@@ -142,7 +142,7 @@ def _deviations(theta: Floats, terms: int) -> Floats:
     return deviations
 
 
-@vectorised
+@jit_simd
 def _linearise(
     counts: Floats,
     masses: Floats,
@@ -168,7 +168,7 @@ def _linearise(
     np.dot(scaled, scaled.T, information)
 
 
-@vectorised
+@jit_simd
 def _damp(
     information: Floats,
     damping: float,
@@ -194,7 +194,7 @@ def _damp(
             damped[p, p] += 1e12  # Held at its floor.
 
 
-@vectorised
+@jit_simd
 def _advance(
     theta: Floats, step: Floats, gradient: Floats, terms: int, nodes: Floats, trial: Floats
 ) -> float:
@@ -214,7 +214,7 @@ def _advance(
     return promise
 
 
-@vectorised
+@jit_simd
 def _least_log_width(centre: float, terms: int, nodes: Floats) -> float:
     """The floor under the log width of a unit at this centre. Open-ended cells do not count."""
     low, high = 0, len(nodes) // 2

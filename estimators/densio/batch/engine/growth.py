@@ -19,7 +19,7 @@ from densio.batch.engine.masses import (
     activation,
     normal,
 )
-from densio.compiled import vectorised
+from densio.numerics.jit import jit_simd
 
 Profiles = NDArray[np.float32]
 """A row for each candidate, with its effect on each cell."""
@@ -50,7 +50,7 @@ def catalogue(nodes: Floats, is_mixture: bool) -> tuple[Floats, Profiles]:
     return candidates, _profiles(candidates, nodes)
 
 
-@vectorised
+@jit_simd
 def _candidates(nodes: Floats, is_mixture: bool) -> Floats:
     """A kernel, or a bump and a step, on each half-overlapping run of 2, 4, 8, … cells."""
     cells = len(nodes) // 2
@@ -73,7 +73,7 @@ def _candidates(nodes: Floats, is_mixture: bool) -> Floats:
     return candidates[:found]
 
 
-@vectorised
+@jit_simd
 def _profiles(candidates: Floats, nodes: Floats) -> Profiles:
     """A kernel's mass in each cell, or a hidden unit's output at each cell's middle."""
     cells = len(nodes) // 2
@@ -101,7 +101,7 @@ def _profiles(candidates: Floats, nodes: Floats) -> Profiles:
     return profiles
 
 
-@vectorised
+@jit_simd
 def shortlist(
     candidates: Floats,
     profiles: Profiles,
@@ -157,7 +157,7 @@ def shortlist(
     return chosen
 
 
-@vectorised
+@jit_simd
 def _orthonormal_directions(
     counts: Floats, masses: Floats, jacobian: Floats, weights: Floats
 ) -> Floats:
@@ -183,7 +183,7 @@ def _orthonormal_directions(
     return rows
 
 
-@vectorised
+@jit_simd
 def _take_best(promises: Floats, candidates: Floats) -> int:
     """Find the most promising candidate; strike out all of about its place and width."""
     best = 0
@@ -199,7 +199,7 @@ def _take_best(promises: Floats, candidates: Floats) -> int:
     return best
 
 
-@vectorised
+@jit_simd
 def split_worst_kernel(theta: Floats, counts: Floats, masses: Floats, jacobian: Floats) -> Floats:
     """Replace the kernel that owns the most misfit by two, keeping its mass, mean and variance."""
     worst, most = 0, -np.inf

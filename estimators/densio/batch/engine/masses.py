@@ -13,7 +13,7 @@ import numpy as np
 
 from densio.arrays import Floats, Ints
 from densio.batch.engine.algebra import exp, mills_ratio
-from densio.compiled import vectorised
+from densio.numerics.jit import jit_simd
 
 KERNEL, STEP, BUMP = 0, 1, 2
 """The kinds of unit. With t = (u − centre) / width: a normal density, σ(t), and 2σ(−t²)."""
@@ -27,7 +27,7 @@ LEAST_MASS = 1e-12
 NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
 
 
-@vectorised
+@jit_simd
 def normal(z: float) -> tuple[float, float]:
     """The standard normal density and distribution function."""
     density = NORMAL_PEAK * exp(-z * z / 2)
@@ -35,7 +35,7 @@ def normal(z: float) -> tuple[float, float]:
     return density, 1 - tail if z > 0 else tail
 
 
-@vectorised
+@jit_simd
 def activation(t: float, kind: int) -> tuple[float, float]:
     """A hidden unit's output and slope."""
     is_bump = kind == BUMP
@@ -44,7 +44,7 @@ def activation(t: float, kind: int) -> tuple[float, float]:
     return (2 * logistic, -4 * t * slope) if is_bump else (logistic, slope)
 
 
-@vectorised
+@jit_simd
 def kernel_masses(theta: Floats, nodes: Floats, masses: Floats, jacobian: Floats) -> None:
     """Integrate Σ αₖ N(u; centreₖ, widthₖ²) over each cell."""
     cells = len(masses)
@@ -66,7 +66,7 @@ def kernel_masses(theta: Floats, nodes: Floats, masses: Floats, jacobian: Floats
             by_width[i] = count * (moment[i] - moment[i + 1])
 
 
-@vectorised
+@jit_simd
 def network_masses(
     theta: Floats, kinds: Ints, basis: Floats, nodes: Floats, masses: Floats, jacobian: Floats
 ) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from densio.arrays import Bools, Floats
 from densio.batch.engine.algebra import count_below
-from densio.compiled import kernel
+from densio.numerics.jit import jit
 
 MOST_CELLS = 1024
 
@@ -23,7 +23,7 @@ JUMP_RATIO, JUMP_CHI_SQUARE, JUMP_PASSES = 1.6, 14.0, 5
 repeated up to JUMP_PASSES times."""
 
 
-@kernel
+@jit
 def partition(
     values: Floats, below: Floats, low: float, high: float, widest: float, fullest: float
 ) -> tuple[Floats, Floats]:
@@ -61,7 +61,7 @@ def partition(
     return edges, counts
 
 
-@kernel
+@jit
 def _halve(
     values: Floats,
     below: Floats,
@@ -92,7 +92,7 @@ def _halve(
     return new_edges[: cells + 1], new_ranks[: cells + 1], is_new[:cells]
 
 
-@kernel
+@jit
 def _nearest_cut(values: Floats, target: float) -> tuple[float, int]:
     """The nearest place for an edge, and how many values are below it.
 
@@ -115,7 +115,7 @@ def _nearest_cut(values: Floats, target: float) -> tuple[float, int]:
     return target, i
 
 
-@kernel
+@jit
 def _chi_square(
     values: Floats, below: Floats, low: float, high: float, rank: float, count: float
 ) -> float:
@@ -135,7 +135,7 @@ def _chi_square(
     return total
 
 
-@kernel
+@jit
 def _is_jump(edges: Floats, ranks: Floats, i: int) -> bool:
     """Whether the density jumps at edge i."""
     if i == 0 or i == len(edges) - 1:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densio.arrays import Floats, Ints
-from densio.compiled import kernel, leaf
+from densio.numerics.jit import jit, jit_leaf
 from densio.online.adaptive import path, regression, season
 from densio.online.adaptive.numeric import LARGEST, Record, clip, mean_move
 from densio.online.adaptive.state import State, blank
@@ -70,12 +70,12 @@ def profile_at(state: State, steps: int) -> float:
     return min(max(expected, -LARGEST), LARGEST)
 
 
-@kernel
+@jit
 def _expectations(state: State, values: Floats, phases: Ints) -> Floats:
     return season.expectations(state[0].season, values, phases)
 
 
-@leaf
+@jit_leaf
 def _describe(trail: Record, ahead: float, behind: float, means: Floats, fit: Record) -> float:
     """Set the features, and return the forecast. `behind` and `means` are the cycle's profile."""
     features, limit = fit.features, path.MEANS_REACH * trail.stride
@@ -87,7 +87,7 @@ def _describe(trail: Record, ahead: float, behind: float, means: Floats, fit: Re
     return clip(trail.last + regression.predict(fit), LARGEST)
 
 
-@kernel
+@jit
 def _replay(
     state: State, scratch: State, values: Floats, expected: Floats, targets: Ints, ahead: float
 ) -> tuple[Floats, Floats]:

@@ -7,7 +7,7 @@ hold their stated share of readings even where the mixture is wrong or keeps cha
 
 import numpy as np
 
-from densio.compiled import kernel, leaf
+from densio.numerics.jit import jit, jit_leaf
 from densio.online.adaptive.numeric import NEGLIGIBLE, Record, count_below, fading, record
 
 _LOWER_EDGES = np.array([0, 0.005, 0.02, 0.05, 0.12, 0.25])
@@ -34,12 +34,12 @@ CALIBRATION = record(
 )
 
 
-@leaf
+@jit_leaf
 def _bin_of(u: float) -> int:
     return count_below(EDGES[1:], BINS - 1, u)
 
 
-@leaf
+@jit_leaf
 def apply(calibration: Record, u: float) -> float:
     """G(u)."""
     b, cdf = _bin_of(u), calibration.cdf
@@ -47,12 +47,12 @@ def apply(calibration: Record, u: float) -> float:
     return float(cdf[b] + share * (cdf[b + 1] - cdf[b]))
 
 
-@leaf
+@jit_leaf
 def count(calibration: Record, u: float) -> None:
     calibration.hits[_bin_of(u)] += 1
 
 
-@kernel
+@jit
 def tabulate(calibration: Record) -> None:
     """Take in the hits since the last call, and set G's mass in each bin ∝ count + prior + debt."""
     hits, counts, debts = calibration.hits, calibration.counts, calibration.debts

@@ -16,7 +16,7 @@ import math
 import numpy as np
 
 from densio.arrays import Floats, Ints
-from densio.compiled import kernel, leaf, vectorised
+from densio.numerics.jit import jit, jit_leaf, jit_simd
 from densio.online.adaptive.numeric import unsigned
 
 SCORES, RANKS = 4, 512
@@ -51,7 +51,7 @@ FAINT = 0.03
 """A reading with under this share of the newest one's weight gets none."""
 
 
-@kernel
+@jit
 def weigh(values: Floats, order: Ints) -> tuple[Floats, float]:
     """Weights for readings in time order, and how many of them are worth one independent one.
 
@@ -86,7 +86,7 @@ def weigh(values: Floats, order: Ints) -> tuple[Floats, float]:
     return onsets, dependence
 
 
-@leaf
+@jit_leaf
 def _average_windows(onsets: Floats) -> None:
     """Turn each onset's probability into its reading's weight. The newest reading weighs 1."""
     size, weight = len(onsets), 0.0
@@ -98,7 +98,7 @@ def _average_windows(onsets: Floats) -> None:
         onsets[t] = onsets[t] / weight if onsets[t] >= FAINT * weight else 0.0
 
 
-@leaf
+@jit_leaf
 def _integrals(rank: float) -> tuple[float, float, float, float]:
     """INTEGRALS at a rank from 0 to RANKS, interpolated."""
     k = min(int(rank), RANKS - 1)
@@ -111,7 +111,7 @@ def _integrals(rank: float) -> tuple[float, float, float, float]:
     )
 
 
-@leaf
+@jit_leaf
 def _score(values: Floats, order: Ints, start: int, scores: Floats) -> None:
     """Set scores[j, 1:] for the readings from `start`. Earlier ones are dumped in scores[j, 0]."""
     size, first, rank, tied, below = len(values) - start, 0, 0, 0, _integrals(0.0)
@@ -131,7 +131,7 @@ def _score(values: Floats, order: Ints, start: int, scores: Floats) -> None:
         first, tied, below = k + 1, 0, up_to
 
 
-@leaf
+@jit_leaf
 def _cumulate(sums: Floats, size: int) -> None:
     """Turn scores into their sums over the first t readings, all four at once."""
     a = b = c = d = sums[0, 0] = sums[1, 0] = sums[2, 0] = sums[3, 0] = 0.0
@@ -141,7 +141,7 @@ def _cumulate(sums: Floats, size: int) -> None:
         sums[0, t], sums[1, t], sums[2, t], sums[3, t] = a, b, c, d
 
 
-@leaf
+@jit_leaf
 def _contrast(sums: Floats, contrasts: Floats) -> int:
     """Set contrasts[t] = Σⱼ dⱼ² for a change at t. Return the best t for independent readings."""
     size, best, most = len(contrasts), 1, 0.0
@@ -156,7 +156,7 @@ def _contrast(sums: Floats, contrasts: Floats) -> int:
     return best
 
 
-@leaf
+@jit_leaf
 def _remove_change(sums: Floats, size: int, split: int) -> None:
     """Make them the sums of scores about the mean on their own side of the split."""
     for j in range(SCORES):
@@ -165,7 +165,7 @@ def _remove_change(sums: Floats, size: int, split: int) -> None:
             sums[j, t] -= t * before if t < split else (size - t) * after
 
 
-@leaf
+@jit_leaf
 def _swing(sums: Floats, size: int, span: int) -> float:
     """The variance of sums over `span` readings, for the score whose is greatest."""
     a = b = c = d = 0.0
@@ -177,7 +177,7 @@ def _swing(sums: Floats, size: int, span: int) -> float:
     return max(max(a, b), max(c, d)) / len(ends)
 
 
-@leaf
+@jit_leaf
 def _measure_dependence(sums: Floats, variances: Floats) -> None:
     """Set variances[r] to that of a mean of r scores, which is 1 / r if they are independent.
 
@@ -196,14 +196,14 @@ def _measure_dependence(sums: Floats, variances: Floats) -> None:
         span, swing = 2 * span, longer
 
 
-@leaf
+@jit_leaf
 def _decay(x: float) -> float:
     """exp(-x) to a thousandth, up to HOPELESS. Unlike a call of exp, it suits SIMD."""
     small = min(x, HOPELESS) / 1024
     return float((1 - small + small * small / 2) ** 1024)
 
 
-@vectorised
+@jit_simd
 def _posterior(contrasts: Floats, variances: Floats, onsets: Floats) -> tuple[float, int]:
     """Set onsets[t] = P(the law changed at t). Return P(no change) and the likeliest t."""
     size, best, most = len(onsets), 0, 0.0

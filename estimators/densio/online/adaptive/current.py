@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from densio.arrays import Floats
-from densio.compiled import inlined, kernel, vectorised
 from densio.distribution import Distribution
+from densio.numerics.jit import jit, jit_inline, jit_simd
 from densio.online.adaptive import changes, history, regimes, sample
 from densio.online.adaptive.history import RECENT, THINNING
 from densio.online.adaptive.numeric import count_below, mean_move
@@ -39,7 +39,7 @@ def law(state: State, discrete: bool | None) -> Distribution:
     return sample.law(values, order, weights, dependence=dependence, step=step, discrete=discrete)
 
 
-@kernel
+@jit
 def regime(state: State) -> tuple[Floats, Floats]:
     """The readings of the present regime, oldest first, and how many have come since each."""
     past = state[0].history
@@ -55,7 +55,7 @@ def regime(state: State) -> tuple[Floats, Floats]:
     return values[start:], ages[start:]
 
 
-@kernel
+@jit
 def _trim(
     state: State, values: Floats, ages: Floats, weights: Floats, dependence: float
 ) -> tuple[float, float]:
@@ -76,7 +76,7 @@ def _trim(
     return dependence if window > ages[0] + 1 else 1.0, step or reviewed
 
 
-@inlined
+@jit_inline
 def _window(values: Floats, ages: Floats, first: int, period: int) -> float:
     """The age from which readings are dropped: for a drift, and to leave only whole cycles."""
     window = _drift_window(values, ages)
@@ -90,7 +90,7 @@ def _window(values: Floats, ages: Floats, first: int, period: int) -> float:
     return window
 
 
-@vectorised
+@jit_simd
 def _drift_window(values: Floats, ages: Floats) -> float:
     """How many readings a steady drift leaves valid; infinite if there is none."""
     length = (ages[0] + 1) / STRETCHES
@@ -104,7 +104,7 @@ def _drift_window(values: Floats, ages: Floats) -> float:
     return float(max((DRIFT_WINDOW * noise * length / abs(slope)) ** (2 / 3), regimes.SHORTEST))
 
 
-@inlined
+@jit_inline
 def _stretch_means(values: Floats, ages: Floats, length: float) -> Floats:
     """The means of stretches of this length, in units of the mean move: no square overflows."""
     unit, means, start = mean_move(values), np.empty(STRETCHES), 0
@@ -118,7 +118,7 @@ def _stretch_means(values: Floats, ages: Floats, length: float) -> Floats:
     return means
 
 
-@inlined
+@jit_inline
 def _fit_line(means: Floats) -> tuple[float, float]:
     """The least-squares slope for each stretch, and the variance about that line."""
     level = slope = misfit = 0.0

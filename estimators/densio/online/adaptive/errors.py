@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from densio.compiled import kernel, leaf
+from densio.numerics.jit import jit, jit_leaf
 from densio.online.adaptive.numeric import NEGLIGIBLE, Record, clamp, count_below, fading, record
 
 BINS = 64
@@ -61,18 +61,18 @@ ERRORS = record(
 )
 
 
-@leaf
+@jit_leaf
 def _bin_of(z: float) -> int:
     return count_below(EDGES[1:], BINS - 1, z)
 
 
-@leaf
+@jit_leaf
 def _cdf(errors: Record, z: float, b: int) -> float:
     share = clamp((z - EDGES[b]) / (EDGES[b + 1] - EDGES[b]), 0.0, 1.0)
     return float(errors.cdf[b] + share * (errors.cdf[b + 1] - errors.cdf[b]))
 
 
-@leaf
+@jit_leaf
 def cell(
     errors: Record, value: float, half_width: float, widening: float, dither: float
 ) -> tuple[float, float, int]:
@@ -87,13 +87,13 @@ def cell(
     return below, max(_cdf(errors, high, last) - below, 0.0), chosen
 
 
-@leaf
+@jit_leaf
 def count(errors: Record, b: int, weight: float) -> None:
     counted = min(max(b, UNCOUNTED), BINS - 1 - UNCOUNTED)
     errors.counts[counted] += weight * min(errors.seen / SETTLING, 1.0)
 
 
-@kernel
+@jit
 def tabulate(errors: Record, elapsed: int) -> None:
     """Fade the counts for so many readings, and turn them into the cdf."""
     counts, keep, total = errors.counts, fading(elapsed, HALF_LIFE), 0.0
@@ -106,7 +106,7 @@ def tabulate(errors: Record, elapsed: int) -> None:
         counts[b] = counts[b] * keep + NEGLIGIBLE
 
 
-@leaf
+@jit_leaf
 def restart(errors: Record, scale: float) -> None:
     errors.scale, errors.seen = scale, 1
     errors.quiet_evidence = errors.quiet_run = errors.quiet_sum = errors.loud_run = 0
@@ -114,7 +114,7 @@ def restart(errors: Record, scale: float) -> None:
         errors.means[k] = scale
 
 
-@leaf
+@jit_leaf
 def rescale(errors: Record, size: float, weight: float, floor: float) -> None:
     """Learn from an error of this size. `weight` is the belief that it was not a mere repeat."""
     ratio = size / errors.scale
@@ -132,7 +132,7 @@ def rescale(errors: Record, size: float, weight: float, floor: float) -> None:
         errors.scale = max(_blend(errors, min(ratio, OUTLIER), weight), floor)
 
 
-@leaf
+@jit_leaf
 def _blend(errors: Record, ratio: float, weight: float) -> float:
     """Take in an error of `ratio` scales, and return the new blend of the means.
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from densio.arrays import Floats
-from densio.compiled import kernel, leaf
+from densio.numerics.jit import jit, jit_leaf
 from densio.online.adaptive.numeric import GOLDEN, ROUNDING, Numbers, Record, extremes, record
 
 RECENT = 1024
@@ -29,7 +29,7 @@ HISTORY = record(
 )
 
 
-@leaf
+@jit_leaf
 def append(history: Record, value: float, skipped: int) -> None:
     """Store a reading that came after `skipped` missing ones."""
     slot, evicted = history.stored % RECENT, history.stored - RECENT
@@ -44,7 +44,7 @@ def append(history: Record, value: float, skipped: int) -> None:
     history.stored += 1
 
 
-@kernel
+@jit
 def in_order(ring: Numbers, written: int) -> Numbers:
     """The contents of a ring that has been written to so often, oldest first."""
     ordered = np.empty(min(written, len(ring)), ring.dtype)
@@ -57,7 +57,7 @@ def in_order(ring: Numbers, written: int) -> Numbers:
     return ordered
 
 
-@kernel
+@jit
 def survey(history: Record, values: Floats) -> None:
     """Take the range and the lattice from these readings. If they are stuck, keep the lattice."""
     history.lowest, history.highest = extremes(values)
@@ -65,18 +65,18 @@ def survey(history: Record, values: Floats) -> None:
         history.step = lattice_step(values)
 
 
-@leaf
+@jit_leaf
 def breaks_lattice(history: Record, move: float) -> bool:
     step = history.step
     return bool(step > 0 and _misfit(move, step) > 2 * PRINTING_ERROR * step)
 
 
-@leaf
+@jit_leaf
 def _misfit(move: float, step: float) -> float:
     return float(abs(move - step * np.rint(move / step)))
 
 
-@kernel
+@jit
 def lattice_step(values: Floats) -> float:
     """The step of which all moves between these values are multiples, or 0."""
     step, noise, moves = np.inf, 0.0, 0

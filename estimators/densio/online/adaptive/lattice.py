@@ -3,7 +3,7 @@
 import numpy as np
 
 from densio.arrays import Floats
-from densio.compiled import kernel, leaf
+from densio.numerics.jit import jit, jit_leaf
 from densio.online.adaptive.numeric import count_below, extremes
 from densio.online.adaptive.sorting import distinct
 
@@ -29,7 +29,7 @@ NEAR = 512
 """Atoms within so many steps of the newest reading are matched to the values that were sent."""
 
 
-@leaf
+@jit_leaf
 def _interpolate(value: float, knots: Floats, heights: Floats) -> float:
     """`np.interp` for one value, which compiles far sooner."""
     k = count_below(knots, len(knots), value)
@@ -39,13 +39,13 @@ def _interpolate(value: float, knots: Floats, heights: Floats) -> float:
     return float(heights[k - 1] + share * (heights[k] - heights[k - 1]))
 
 
-@leaf
+@jit_leaf
 def is_narrow(between_quartiles: float, step: float) -> bool:
     """Whether a law with this interquartile range is discrete on a lattice of this step."""
     return between_quartiles < QUARTILES_PER_SD * DISCRETE_SPREAD * step
 
 
-@kernel
+@jit
 def is_coarse(edges: Floats, cdf: Floats, step: float) -> bool:
     """Whether this cdf, apart from its jumps, is narrow enough on the lattice to be discrete."""
     spread = np.empty(len(cdf))
@@ -57,7 +57,7 @@ def is_coarse(edges: Floats, cdf: Floats, step: float) -> bool:
     return is_narrow(high - low, step)
 
 
-@kernel
+@jit
 def walls(seen: Floats) -> tuple[float, float]:
     """The bounds that the readings keep to, such as the 0 of a count; infinite if none."""
     lowest, highest = extremes(seen)
@@ -68,14 +68,14 @@ def walls(seen: Floats) -> tuple[float, float]:
     return lowest if falls >= WALL_VISITS else -np.inf, highest if rises >= WALL_VISITS else np.inf
 
 
-@leaf
+@jit_leaf
 def _tidy(value: float, tens: float) -> float:
     """Rounded to a multiple of 1 / tens, where that can be done exactly."""
     exact = 1 <= tens < 1e22 and abs(value * tens) < 1e15
     return float(np.rint(value * tens) / tens if exact else value)
 
 
-@kernel
+@jit
 def snap(values: Floats, seen: Floats, anchor: float, step: float) -> None:
     """Move values to the lattice, in the very digits that were sent: 0.3, not 0.1 + 0.2."""
     sent = np.empty(2 * NEAR + 1)
@@ -108,7 +108,7 @@ def gather(
     return points, _masses(points, edges, cdf)
 
 
-@kernel
+@jit
 def _candidates(edges: Floats, cdf: Floats, step: float) -> Floats:
     """Where atoms should be, before they are snapped to the lattice."""
     points, size = np.empty(len(edges) + int(2 / DENSE)), 0
@@ -125,7 +125,7 @@ def _candidates(edges: Floats, cdf: Floats, step: float) -> Floats:
     return points[: max(size, 1)]
 
 
-@kernel
+@jit
 def _masses(points: Floats, edges: Floats, cdf: Floats) -> Floats:
     masses, reached = np.empty(len(points)), 0.0
     for k in range(len(points) - 1):

@@ -13,7 +13,7 @@ import math
 import numpy as np
 
 from densio.arrays import Floats
-from densio.compiled import kernel, leaf
+from densio.numerics.jit import jit, jit_leaf
 from densio.online.adaptive.numeric import (
     GOLDEN,
     ROUNDING,
@@ -76,19 +76,19 @@ LEVELS = record(
 )
 
 
-@leaf
+@jit_leaf
 def locate(levels: Record, value: float) -> int:
     """The first state that reaches up to the value, or the last."""
     return min(count_below(levels.highs, levels.size, value), levels.size - 1)
 
 
-@leaf
+@jit_leaf
 def at_point(levels: Record) -> bool:
     """Whether the newest reading is in a state of one value."""
     return bool(levels.state != UNKNOWN and levels.lows[levels.state] == levels.highs[levels.state])
 
 
-@leaf
+@jit_leaf
 def _sources(levels: Record, now: int, start: int, stop: int) -> tuple[float, float, float]:
     """The formula's three terms, summed over the next states start <= j < stop."""
     table, visits = levels.transitions, levels.visits
@@ -101,13 +101,13 @@ def _sources(levels: Record, now: int, start: int, stop: int) -> tuple[float, fl
     return table[now, stop] - table[now, start], levels.neighbour_loan * near, marginal
 
 
-@leaf
+@jit_leaf
 def _weight(levels: Record, now: int, start: int, stop: int) -> float:
     own, near, marginal = _sources(levels, now, start, stop)
     return own + near + marginal
 
 
-@leaf
+@jit_leaf
 def cell(levels: Record, state: int, value: float, half_width: float) -> tuple[float, float, float]:
     """The forecast mass below and within value ± half_width, and the most that is likely close by.
 
@@ -126,7 +126,7 @@ def cell(levels: Record, state: int, value: float, half_width: float) -> tuple[f
     return below + start * mass, (stop - start) * mass, close_by
 
 
-@kernel
+@jit
 def fill_weights(levels: Record, rows: Floats) -> None:
     """Set rows[i, j] ∝ P(next is j | now i)."""
     for i in range(levels.size):
@@ -134,7 +134,7 @@ def fill_weights(levels: Record, rows: Floats) -> None:
             rows[i, j] = _weight(levels, i, j, j + 1)
 
 
-@leaf
+@jit_leaf
 def learn(levels: Record, state: int, adjacent: bool) -> None:
     """Count a move to `state`, and borrow more from whichever source foresaw it.
 
@@ -156,7 +156,7 @@ def learn(levels: Record, state: int, adjacent: bool) -> None:
         row[j] += moved if j > state else np.float32(0)
 
 
-@kernel
+@jit
 def place(levels: Record, values: Floats, skipped: Numbers, step: float, pad: float) -> None:
     """Choose the states for these readings, and count their transitions afresh.
 
@@ -180,7 +180,7 @@ def place(levels: Record, values: Floats, skipped: Numbers, step: float, pad: fl
     _recount(levels, bins, skipped)
 
 
-@leaf
+@jit_leaf
 def _merge(lows: Floats, highs: Floats, members: Floats, state_of: Numbers, sliver: float) -> int:
     """Drop the empty bins and join slivers to the bin below. Return how many states are left."""
     size = 0
@@ -195,12 +195,12 @@ def _merge(lows: Floats, highs: Floats, members: Floats, state_of: Numbers, sliv
     return size
 
 
-@leaf
+@jit_leaf
 def _tie_margin(value: float, step: float) -> float:
     return max(step / 2, ROUNDING * abs(value), SMALLEST)
 
 
-@kernel
+@jit
 def _cuts(values: Floats, step: float) -> Floats:
     """Upper ends of bins: quantiles, with a cut on either side of each heavy tie."""
     size = min(SAMPLE, len(values))
@@ -225,7 +225,7 @@ def _cuts(values: Floats, step: float) -> Floats:
     return cuts
 
 
-@leaf
+@jit_leaf
 def _cover(
     levels: Record, lows: Floats, highs: Floats, members: Floats, step: float, pad: float
 ) -> None:
@@ -243,7 +243,7 @@ def _cover(
         levels.lows[i], levels.highs[i] = max(low - reach, floor), min(high + reach, ceiling)
 
 
-@leaf
+@jit_leaf
 def _recount(levels: Record, states: Numbers, skipped: Numbers) -> None:
     """Count the visits and transitions of these readings, as `learn` would have."""
     table, visits, gain = levels.transitions, levels.visits, 1.0

@@ -2,7 +2,7 @@
 
 import math
 
-from densio.compiled import leaf
+from densio.numerics.jit import jit_leaf
 from densio.online.adaptive import path
 from densio.online.adaptive.numeric import Record, clamp, clip
 from densio.online.model import WARM_UP
@@ -17,7 +17,7 @@ RANGE_IN_SCALES = 8.0
 """Independent readings span about so many scales, and no gap widens a forecast beyond that."""
 
 
-@leaf
+@jit_leaf
 def guess(net: Record) -> float:
     """The regression's forecast, restrained: forecasts that feed on forecasts can run away."""
     forecast, last, past = net.residual.centre, net.path.last, net.history
@@ -29,7 +29,7 @@ def guess(net: Record) -> float:
     return clamp(forecast, min(past.lowest - margin, last), max(past.highest + margin, last))
 
 
-@leaf
+@jit_leaf
 def widening(net: Record) -> float:
     """The factor on the errors' scales after one more guess: √(widening² + persistence²).
 

@@ -19,7 +19,7 @@ import math
 from typing import NamedTuple
 
 from densio.arrays import Floats
-from densio.compiled import inlined, kernel, leaf
+from densio.numerics.jit import jit, jit_inline, jit_leaf
 from densio.online.adaptive import (
     calibration,
     errors,
@@ -89,7 +89,7 @@ class Cell(NamedTuple):
     step_bin: int
 
 
-@kernel
+@jit
 def fold(state: State, values: Floats, learn: bool, tails: Floats, centres: Floats) -> int:
     """Take readings, and write their tails and the regression's forecast of each.
 
@@ -114,7 +114,7 @@ def fold(state: State, values: Floats, learn: bool, tails: Floats, centres: Floa
     return -1
 
 
-@leaf
+@jit_leaf
 def _take(net: Record, value: float, learn: bool) -> float:
     """Score, learn and follow one reading. Return its two-sided tail, with ties included."""
     tail, warm, usable = math.nan, net.count >= WARM_UP, not math.isnan(value)
@@ -141,7 +141,7 @@ def _take(net: Record, value: float, learn: bool) -> float:
     return tail if warm else math.nan
 
 
-@leaf
+@jit_leaf
 def _begin(net: Record, value: float) -> None:
     """The stream has been constant so far. Its first move gives the first guess of every scale."""
     if net.history.stored == 0:
@@ -153,18 +153,18 @@ def _begin(net: Record, value: float) -> None:
         net.patience = 0
 
 
-@leaf
+@jit_leaf
 def _is_tied(net: Record, value: float) -> bool:
     return bool(abs(value - net.newest) <= net.history.step / 2)
 
 
-@leaf
+@jit_leaf
 def _dither(net: Record) -> float:
     """Where in its cell to count a reading, so that the counts of a lattice are not spikes."""
     return float(net.count * GOLDEN - math.floor(net.count * GOLDEN))
 
 
-@leaf
+@jit_leaf
 def _locate(net: Record, value: float) -> Cell:
     """Ask each expert for its mass below and within the lattice cell, or point, of a reading."""
     step, scale, tied = net.history.step, net.residual.scale, _is_tied(net, value)
@@ -186,7 +186,7 @@ def _locate(net: Record, value: float) -> Cell:
     return Cell(below, within, likelihoods, state, residual_bin, step_bin)
 
 
-@leaf
+@jit_leaf
 def _learn(net: Record, value: float, cell: Cell) -> None:
     """Count a reading into every table, and update the regression and the scales."""
     calibration.count(net.calibration, cell.below + _dither(net) * cell.within)
@@ -214,7 +214,7 @@ def _learn(net: Record, value: float, cell: Cell) -> None:
         path.measure(net.path, move, LEAST_STRIDE * net.step.scale)
 
 
-@leaf
+@jit_leaf
 def _stand_in(net: Record, learn: bool) -> float:
     """Put the forecast in place of a missing reading, which keeps trends and cycles going."""
     value = missing.guess(net)
@@ -227,7 +227,7 @@ def _stand_in(net: Record, learn: bool) -> float:
     return value
 
 
-@leaf
+@jit_leaf
 def _follow(net: Record, value: float, real: bool, learn: bool) -> None:
     """Move on by one reading, `real` or stood in for."""
     anchored = not learn and path.pull(net.regression.coefficients, path.MEANS) > ANCHORING
@@ -242,7 +242,7 @@ def _follow(net: Record, value: float, real: bool, learn: bool) -> None:
         net.newest, net.widening = value, 1.0
 
 
-@leaf
+@jit_leaf
 def _remember(net: Record, value: float) -> None:
     """Store a reading, and bring the next review forward if the lattice or states misfit it."""
     tied = net.path.stride > 0 and _is_tied(net, value) and not levels.at_point(net.levels)
@@ -257,7 +257,7 @@ def _remember(net: Record, value: float) -> None:
         net.patience = min(net.patience, SOONEST)
 
 
-@leaf
+@jit_leaf
 def _prepare(net: Record) -> None:
     """Set up the forecast of the next reading."""
     features, last = net.regression.features, net.path.last
@@ -271,7 +271,7 @@ def _prepare(net: Record) -> None:
     switch.predict(net.switch, (1.0 * may_repeat, 1.0 * (net.stray_run < LOST), 1.0, 1.0))
 
 
-@inlined
+@jit_inline
 def _tabulate(net: Record) -> None:
     """Turn the counts and sums into the cdfs and coefficients that forecasts use."""
     errors.tabulate(net.residual, net.untabulated)
@@ -281,7 +281,7 @@ def _tabulate(net: Record) -> None:
     net.untabulated = 0
 
 
-@inlined
+@jit_inline
 def _review(net: Record) -> None:
     """Derive the range, the lattice, the states and the period anew from the present regime."""
     past = net.history

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densio.arrays import Floats
-from densio.compiled import inlined, leaf
+from densio.numerics.jit import jit_inline, jit_leaf
 
 Record = Any
 """A numpy record. Compiled code reads and writes its fields as attributes."""
@@ -42,30 +42,30 @@ def record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
     return np.dtype(list(fields), align=True)
 
 
-@leaf
+@jit_leaf
 def clamp(value: float, low: float, high: float) -> float:
     return min(max(value, low), high)
 
 
-@leaf
+@jit_leaf
 def clip(value: float, limit: float) -> float:
     """The nearest number within ±limit."""
     return min(max(value, -limit), limit)
 
 
-@leaf
+@jit_leaf
 def fading(elapsed: float, half_life: float) -> float:
     """The share of a count that is kept: 2^(-elapsed / half_life), to first order."""
     return 1 - elapsed * math.log(2) / half_life
 
 
-@leaf
+@jit_leaf
 def tame(value: float) -> float:
     """The nearest number with which no later step can overflow."""
     return clip(value, LARGEST) + FINEST - FINEST
 
 
-@leaf
+@jit_leaf
 def extremes(values: Floats) -> tuple[float, float]:
     """The least and the greatest. numba takes far longer to compile numpy's own."""
     lowest = highest = values[0]
@@ -74,7 +74,7 @@ def extremes(values: Floats) -> tuple[float, float]:
     return lowest, highest
 
 
-@inlined
+@jit_inline
 def mean_move(values: Floats) -> float:
     """About the mean of |x(t + 1) - x(t)|, and never 0, so that it can serve as a unit."""
     mean = SMALLEST
@@ -83,7 +83,7 @@ def mean_move(values: Floats) -> float:
     return mean
 
 
-@leaf
+@jit_leaf
 def count_below(rising: Floats, size: int, value: float) -> int:
     """How many of `rising[:size]` are below `value`: a binary search that never branches on it."""
     start = 0

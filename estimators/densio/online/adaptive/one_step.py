@@ -7,9 +7,9 @@ therefore exactly a histogram on all those knots, plus atoms for REPEAT and for 
 import numpy as np
 
 from densio.arrays import Floats
-from densio.compiled import kernel, leaf
 from densio.density import Histogram
 from densio.distribution import Distribution
+from densio.numerics.jit import jit, jit_leaf
 from densio.online.adaptive import calibration, errors, lattice, levels, switch
 from densio.online.adaptive.numeric import Record, clip, count_below
 from densio.online.adaptive.sample import as_atoms
@@ -66,14 +66,14 @@ def _add_boxes(
     return finer, np.maximum(cdf[1:] - cdf[:-1], 0)
 
 
-@kernel
+@jit
 def _scalars(state: State) -> tuple[float, float, float, float]:
     """Python takes longer to read four nested fields than to call this."""
     net = state[0]
     return net.path.stride, net.history.step, net.newest, net.residual.scale
 
 
-@kernel
+@jit
 def _knots(state: State) -> Floats:
     """Where any expert's cdf bends or jumps."""
     net, edges = state[0], len(errors.EDGES)
@@ -88,7 +88,7 @@ def _knots(state: State) -> Floats:
     return knots
 
 
-@leaf
+@jit_leaf
 def _mixture(net: Record, value: float) -> tuple[float, float]:
     """The mixture's mass below a value, and at exactly that value."""
     state = levels.locate(net.levels, value)
@@ -99,7 +99,7 @@ def _mixture(net: Record, value: float) -> tuple[float, float]:
     return below, switch.mix(net.switch, (1.0 * (value == net.newest), level_at, 0.0, 0.0))
 
 
-@kernel
+@jit
 def _cdf(state: State, knots: Floats) -> tuple[Floats, Floats]:
     """The forecast's cdf as a broken line. At an atom, the edge is repeated."""
     net, room = state[0], 2 * len(knots) + calibration.BINS

@@ -8,7 +8,7 @@ sway forecasts for long.
 import numpy as np
 
 from densio.arrays import Floats
-from densio.compiled import leaf
+from densio.numerics.jit import jit_leaf
 from densio.online.adaptive.numeric import SMALLEST, Record, clip, record
 
 LAGS = 11
@@ -56,7 +56,7 @@ PATH = record(
 )
 
 
-@leaf
+@jit_leaf
 def restart(path: Record, value: float, stride: float) -> None:
     path.length, path.moves, path.stride, path.excess = 1, 1, stride, 0.0
     path.last = path.typical = path.line = value
@@ -67,7 +67,7 @@ def restart(path: Record, value: float, stride: float) -> None:
         path.means[k] = value
 
 
-@leaf
+@jit_leaf
 def measure(path: Record, move: float, least: float) -> None:
     """Take a move into the stride."""
     path.moves += 1
@@ -75,7 +75,7 @@ def measure(path: Record, move: float, least: float) -> None:
     path.stride = max(path.stride + rate * (size - path.stride), least, SMALLEST)
 
 
-@leaf
+@jit_leaf
 def _has_shifted(path: Record) -> bool:
     """Whether the stream jumped from one level to another SETTLED readings ago."""
     before, after = path.lags[SETTLED - 1], path.lags[SETTLED - 2]
@@ -84,7 +84,7 @@ def _has_shifted(path: Record) -> bool:
     return bool(jump > SHIFT * path.stride and jump > unrest)
 
 
-@leaf
+@jit_leaf
 def _fit_line(path: Record) -> None:
     """Least squares over n readings, as a recursion. From LINE_MEMORY on, n stops growing."""
     n, limit = min(path.length, LINE_MEMORY), REACH * path.stride
@@ -94,7 +94,7 @@ def _fit_line(path: Record) -> None:
     path.line = path.last - miss + (4 * n - 2) * correction + path.slope
 
 
-@leaf
+@jit_leaf
 def follow(path: Record, value: float, error: float, scale: float, anchored: bool) -> None:
     """Move on to `value`. While `anchored`, the means stay where they are."""
     for k in range(LAGS - 1, 0, -1):
@@ -116,7 +116,7 @@ def follow(path: Record, value: float, error: float, scale: float, anchored: boo
     path.typical = value + gap - max(TYPICAL_RATE, least_rate) * clip(gap, path.stride)
 
 
-@leaf
+@jit_leaf
 def describe(path: Record, features: Floats) -> None:
     for k in range(LAGS):
         features[k] = clip(path.lags[k] - path.last, REACH * path.stride)
@@ -126,7 +126,7 @@ def describe(path: Record, features: Floats) -> None:
     features[EXCESS] = path.excess
 
 
-@leaf
+@jit_leaf
 def pull(coefficients: Floats, first: int) -> float:
     """How far a forecast returns from the newest reading to the levels in features[first:]."""
     total = 0.0

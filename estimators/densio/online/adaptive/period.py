@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from densio.arrays import Floats
-from densio.compiled import inlined, kernel, leaf
+from densio.numerics.jit import jit, jit_inline, jit_leaf
 from densio.online.adaptive.history import in_order
 from densio.online.adaptive.numeric import Numbers, Record, clip, extremes, record
 
@@ -77,7 +77,7 @@ PERIOD = record(
 )
 
 
-@leaf
+@jit_leaf
 def listen(finder: Record, value: float, wiggle: float) -> None:
     """Take in a reading, and its wiggle: how many strides it lies from the fast running mean."""
     block, place = finder.clock // BLOCK % BLOCKS, finder.clock % BLOCK
@@ -95,13 +95,13 @@ def listen(finder: Record, value: float, wiggle: float) -> None:
             finder.products[lag] -= (finder.products[lag] + 4) >> 3
 
 
-@leaf
+@jit_leaf
 def _add_multiple(sums: Numbers, terms: Numbers, factor: np.int16) -> None:
     for i in range(len(terms)):
         sums[i] += factor * terms[i]
 
 
-@inlined
+@jit_inline
 def choose(finder: Record, present: int, values: Floats, skipped: Numbers) -> int:
     """The period to use from now on, or 0 for none. `values` are the recent readings."""
     proposed = _propose(finder, present)
@@ -116,7 +116,7 @@ def choose(finder: Record, present: int, values: Floats, skipped: Numbers) -> in
     return proposed if cycles == 0 or new < CLOSER * old else present
 
 
-@kernel
+@jit
 def _mean_difference(values: Floats, skipped: Numbers, lag: int) -> float:
     """The mean of |x(t) - x(t - lag)|. If the latter is missing, the one a lag earlier serves."""
     earlier, phase, total, pairs = np.empty(lag), 0, 0.0, 0
@@ -132,7 +132,7 @@ def _mean_difference(values: Floats, skipped: Numbers, lag: int) -> float:
     return total / pairs
 
 
-@kernel
+@jit
 def _propose(finder: Record, present: int) -> int:
     """The period of a smooth cycle if there is one, or else that of a sharp peak."""
     products = finder.products
@@ -150,7 +150,7 @@ def _propose(finder: Record, present: int) -> int:
     return sharp if products[sharp] > bar else present
 
 
-@inlined
+@jit_inline
 def _rounded(period: float, error: float, present: int) -> int:
     """A calendar period within the error, or else the present one, or else the nearest."""
     for usual in CALENDAR:
@@ -159,13 +159,13 @@ def _rounded(period: float, error: float, present: int) -> int:
     return present if abs(present - period) <= error else min(int(period + 0.5), LONGEST)
 
 
-@leaf
+@jit_leaf
 def is_correction(present: int, chosen: int) -> bool:
     """Whether `chosen` is the same long cycle, measured better."""
     return present > SHORT and abs(chosen - present) <= 2 * ROUGHEST * present
 
 
-@leaf
+@jit_leaf
 def _sharp_period(products: Numbers, noise: float) -> int:
     """The lag of the tallest peak, or of an earlier one nearly as tall; or 0."""
     best, tallest, bar = 0, 0.0, SIGNIFICANT * noise
@@ -180,7 +180,7 @@ def _sharp_period(products: Numbers, noise: float) -> int:
     return best
 
 
-@kernel
+@jit
 def _smooth_period(means: Floats) -> tuple[float, float]:
     """The lag of the first deep dip in the gaps, and its error, both in readings; or 0.
 
@@ -207,7 +207,7 @@ def _smooth_period(means: Floats) -> tuple[float, float]:
     return 0.0, 0.0
 
 
-@inlined
+@jit_inline
 def _gap(means: Floats, lag: int) -> float:
     later, total = means[lag:], 0.0
     stride = 2 if len(later) > 3 * LEAST_OVERLAP else 1  # Of many blocks, half will do.
@@ -216,7 +216,7 @@ def _gap(means: Floats, lag: int) -> float:
     return total / ((len(later) - 1) // stride + 1)
 
 
-@leaf
+@jit_leaf
 def _bottom(gaps: Floats, dip: int, usual: float) -> tuple[float, float]:
     """Where a dip is deepest, in readings, and the error of that. It ends at the last gap."""
     rim, depth, moment, lag = min(2 * gaps[dip], usual), 0.0, 0.0, len(gaps) - 2

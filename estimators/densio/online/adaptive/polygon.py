@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from densio.arrays import Floats, as_floats
-from densio.compiled import kernel, leaf, vectorised
 from densio.density import UNDRAWN, Curves, Density
+from densio.numerics.jit import jit, jit_leaf, jit_simd
 from densio.online.adaptive.numeric import count_below
 
 
@@ -47,7 +47,7 @@ class Polygon(Density):
         return (x, pdf, cdf), _greatest_rise(cdf)
 
 
-@kernel
+@jit
 def _tabulate(knots: Floats, heights: Floats) -> tuple[Floats, float, float]:
     """A table whose rows are the knots, the pdf and the cdf; and the mean and the deviation."""
     table, total = np.empty((3, len(knots))), 0.0
@@ -61,13 +61,13 @@ def _tabulate(knots: Floats, heights: Floats) -> tuple[Floats, float, float]:
     return table, mean, std
 
 
-@leaf
+@jit_leaf
 def _side(rising: Floats, value: float) -> int:
     """The k for which (rising[k], rising[k + 1]] holds the value, or else the nearest."""
     return count_below(rising[1:], len(rising) - 2, value)
 
 
-@kernel
+@jit
 def _evaluate(table: Floats, origin: float, unit: float, x: Floats) -> tuple[Floats, Floats]:
     knots, heights, below = table[0], table[1], table[2]
     pdf, cdf = np.empty(len(x)), np.empty(len(x))
@@ -84,7 +84,7 @@ def _evaluate(table: Floats, origin: float, unit: float, x: Floats) -> tuple[Flo
     return pdf, cdf
 
 
-@leaf
+@jit_leaf
 def _quantile(table: Floats, level: float) -> float:
     """In the knots' unit."""
     knots, heights, below = table[0], table[1], table[2]
@@ -97,7 +97,7 @@ def _quantile(table: Floats, level: float) -> float:
     return float(knots[k] + share * width)
 
 
-@kernel
+@jit
 def _invert(table: Floats, origin: float, unit: float, q: Floats) -> Floats:
     found = np.empty(len(q))
     for i in range(len(q)):
@@ -105,7 +105,7 @@ def _invert(table: Floats, origin: float, unit: float, q: Floats) -> Floats:
     return found
 
 
-@kernel
+@jit
 def _even_grid(table: Floats, origin: float, unit: float, points: int) -> Floats:
     low, high = _quantile(table, UNDRAWN), _quantile(table, 1 - UNDRAWN)
     x, step = np.empty(points), (high - low) / max(points - 1, 1)
@@ -114,7 +114,7 @@ def _even_grid(table: Floats, origin: float, unit: float, points: int) -> Floats
     return x
 
 
-@kernel
+@jit
 def _greatest_rise(values: Floats) -> float:
     rise = 0.0
     for i in range(len(values) - 1):
@@ -122,7 +122,7 @@ def _greatest_rise(values: Floats) -> float:
     return rise
 
 
-@vectorised
+@jit_simd
 def _moments(knots: Floats, heights: Floats) -> tuple[float, float]:
     """By Simpson's rule, which is exact for a line times a square."""
     mean = variance = 0.0

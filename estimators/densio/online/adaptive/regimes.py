@@ -5,7 +5,7 @@ as it has not known. Subtler changes are weighed in `changes.py`.
 """
 
 from densio.arrays import Floats
-from densio.compiled import kernel, leaf
+from densio.numerics.jit import jit, jit_leaf
 from densio.online.adaptive.numeric import extremes
 
 SHORTEST = 8
@@ -24,7 +24,7 @@ CANDIDATES = 3
 """So many abrupt moves are examined, newest first."""
 
 
-@kernel
+@jit
 def start(values: Floats) -> int:
     """The index at which the newest regime began: 0 if there was no break."""
     travelled, examined = 0.0, 0
@@ -40,7 +40,7 @@ def start(values: Floats) -> int:
     return 0
 
 
-@leaf
+@jit_leaf
 def _is_new(earlier: Floats, later: Floats, leap: float, mean_move: float) -> bool:
     """Whether the later readings lie at a level, or move as calmly, as few earlier ones did."""
     low, high = extremes(later)

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from densio.arrays import Floats
-from densio.compiled import kernel, leaf
+from densio.numerics.jit import jit, jit_leaf
 from densio.online.adaptive.numeric import NEGLIGIBLE, Record, clip, fading, record, unsigned
 
 FEATURES = 24
@@ -43,7 +43,7 @@ REGRESSION = record(
 )
 
 
-@leaf
+@jit_leaf
 def _dot(left: Floats, right: Floats, size: int) -> float:
     """In four running sums, which the processor can advance at once."""
     a = b = c = d = 0.0
@@ -56,14 +56,14 @@ def _dot(left: Floats, right: Floats, size: int) -> float:
     return (a + b) + (c + d)
 
 
-@leaf
+@jit_leaf
 def predict(regression: Record) -> float:
     """The next move: β · features."""
     move = _dot(regression.coefficients, regression.features, regression.size)
     return 0.0 if math.isnan(move) else move  # Terms may overflow in both directions.
 
 
-@leaf
+@jit_leaf
 def learn(regression: Record, move: float, error: float, scale: float) -> None:
     """Add one row to the normal equations. The features are overwritten."""
     features, size, per_scale = regression.features, regression.size, 1 / scale
@@ -82,7 +82,7 @@ def learn(regression: Record, move: float, error: float, scale: float) -> None:
             regression.gram[i, j] += weighted * features[j]
 
 
-@kernel
+@jit
 def solve(regression: Record, elapsed: int) -> None:
     """Fade the sums for so many readings, and solve (gram + ridge) β = cross by Cholesky."""
     size, gram, beta = regression.size, regression.gram, regression.coefficients

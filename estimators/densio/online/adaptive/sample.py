@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from densio.arrays import Bools, Floats, Ints
-from densio.compiled import inlined, kernel, vectorised
 from densio.distribution import Distribution
+from densio.numerics.jit import jit, jit_inline, jit_simd
 from densio.online.adaptive import smoothing
 from densio.online.adaptive.lattice import is_narrow
 from densio.online.adaptive.numeric import extremes, unsigned
@@ -53,7 +53,7 @@ def as_atoms(points: Floats, masses: Floats) -> dict[float, float]:
     return dict(zip(points.tolist(), masses.tolist(), strict=True))
 
 
-@kernel
+@jit
 def _split(
     values: Floats, order: Ints, weights: Floats, dependence: float, step: float, wish: int
 ) -> tuple[Masses, Masses, float]:
@@ -76,7 +76,7 @@ def _split(
     return atoms, (spread, shares), max(size * rest, 2.0)
 
 
-@inlined
+@jit_inline
 def _tally(values: Floats, order: Ints, weights: Floats) -> tuple[Floats, Floats, Floats, float]:
     """The distinct values, their masses, how often each came, and the effective sample size."""
     points, masses, ties = np.empty(len(order)), np.empty(len(order)), np.empty(len(order))
@@ -93,7 +93,7 @@ def _tally(values: Floats, order: Ints, weights: Floats) -> tuple[Floats, Floats
     return points[: last + 1], masses[: last + 1], ties[: last + 1], total**2 / squares
 
 
-@vectorised
+@jit_simd
 def _sum_and_squares(weights: Floats) -> tuple[float, float]:
     total = squares = 0.0
     for t in range(len(weights)):
@@ -101,7 +101,7 @@ def _sum_and_squares(weights: Floats) -> tuple[float, float]:
     return total, squares
 
 
-@inlined
+@jit_inline
 def _partition(
     points: Floats, masses: Floats, ties: Floats, atomic: Bools
 ) -> tuple[Masses, Masses]:
@@ -117,7 +117,7 @@ def _partition(
     return (atoms[0, :found], atoms[1, :found]), (others[0, :left], others[1, :left])
 
 
-@inlined
+@jit_inline
 def _towering(masses: Floats, ties: Floats) -> Bools:
     """Which points have more ties than rounding would give them."""
     atomic, last = np.empty(len(ties), np.bool_), len(ties) - 1
@@ -130,7 +130,7 @@ def _towering(masses: Floats, ties: Floats) -> Bools:
     return atomic
 
 
-@vectorised
+@jit_simd
 def _is_discrete(points: Floats, masses: Floats, ties: Floats, atomic: Bools, step: float) -> bool:
     """Whether the other points are atoms too. A dry day is one, yet rainfall is not discrete."""
     rest = singles = distinct = 0.0
@@ -151,7 +151,7 @@ def _is_discrete(points: Floats, masses: Floats, ties: Floats, atomic: Bools, st
     return rest < FEW_SINGLES or is_narrow(upper_quartile - lower_quartile, step)
 
 
-@kernel
+@jit
 def _smooth_counts(points: Floats, masses: Floats, size: float) -> None:
     """Shrink the masses towards a smooth law on the same points, as far as chance explains the gap.
 

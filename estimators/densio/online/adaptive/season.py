@@ -7,7 +7,7 @@ that to believe. So a period that turns out to be false does little harm.
 import numpy as np
 
 from densio.arrays import Floats, Ints
-from densio.compiled import kernel, leaf
+from densio.numerics.jit import jit, jit_leaf
 from densio.online.adaptive.numeric import LARGEST, SMALLEST, Numbers, Record, clip, record
 from densio.online.adaptive.path import RATES
 from densio.online.adaptive.period import LONGEST
@@ -40,7 +40,7 @@ SEASON = record(
 )
 
 
-@leaf
+@jit_leaf
 def _rate(period: int, age: int) -> float:
     """The weight of a reading that joins so many: in the first cycles, that of a plain mean."""
     if age * PROFILE_RATE > period:  # Spares the division.
@@ -48,12 +48,12 @@ def _rate(period: int, age: int) -> float:
     return max(PROFILE_RATE, 1 / (1 + age // period))
 
 
-@leaf
+@jit_leaf
 def _in_units(season: Record, value: float) -> float:
     return clip((value - season.origin) / season.unit, RANGE)
 
 
-@leaf
+@jit_leaf
 def advance(season: Record, value: float, learn: bool, anchored: bool) -> None:
     """Move to the next phase. While `anchored`, the means stay where they are."""
     if season.period == 0:
@@ -70,12 +70,12 @@ def advance(season: Record, value: float, learn: bool, anchored: bool) -> None:
     season.phase = _after(season, season.phase)
 
 
-@leaf
+@jit_leaf
 def _after(season: Record, phase: int) -> int:
     return phase + 1 if phase + 1 < season.period else 0
 
 
-@leaf
+@jit_leaf
 def describe(season: Record, last: float, limit: float, scale: float, features: Floats) -> None:
     """Set the cycle's features. Each is a difference, clipped to ±limit."""
     unit, now, second = season.unit, season.behind[0], _after(season, season.phase)
@@ -89,13 +89,13 @@ def describe(season: Record, last: float, limit: float, scale: float, features: 
         features[5 + k] = clip(unit * (season.means[k] - now), limit)
 
 
-@leaf
+@jit_leaf
 def outgrown(season: Record, last: float, span: float) -> bool:
     """Whether the stream has left the level or the scale that the profile can hold."""
     return bool(abs(_in_units(season, last)) == RANGE or 0 < span < season.unit / RANGE)
 
 
-@kernel
+@jit
 def adopt(season: Record, period: int, values: Floats, skipped: Numbers, span: float) -> None:
     """Start a profile of this period from the recent readings."""
     season.period, season.phase, season.age = period, 0, 0
@@ -107,7 +107,7 @@ def adopt(season: Record, period: int, values: Floats, skipped: Numbers, span: f
         advance(season, values[t], True, False)
 
 
-@leaf
+@jit_leaf
 def stretch(season: Record, period: int) -> None:
     """Keep the profile for a period that is only a little longer or shorter."""
     for phase in range(season.period, period):
@@ -115,7 +115,7 @@ def stretch(season: Record, period: int) -> None:
     season.period, season.phase = period, season.phase % period
 
 
-@kernel
+@jit
 def expectations(season: Record, values: Floats, phases: Ints) -> Floats:
     """What the profile expected of each of the newest readings, before it had seen that one."""
     profile, expected = np.empty(season.period), np.empty(len(values))

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densio.arrays import Floats
-from densio.compiled import inlined, kernel, leaf, vectorised
+from densio.numerics.jit import jit, jit_inline, jit_leaf, jit_simd
 from densio.online.adaptive.numeric import ROUNDING, SMALLEST, clip
 from densio.online.adaptive.polygon import Polygon
 
@@ -70,7 +70,7 @@ def density(values: Floats, masses: Floats, size: float, step: float) -> Polygon
     return Polygon(*_smooth(values, masses, size, step))
 
 
-@kernel
+@jit
 def _smooth(
     values: Floats, masses: Floats, size: float, step: float
 ) -> tuple[float, float, Floats, Floats]:
@@ -90,7 +90,7 @@ def _smooth(
     return origin, unit, knots, heights
 
 
-@leaf
+@jit_leaf
 def _add_tails(knots: Floats, heights: Floats, widths: Floats, size: float) -> None:
     """A sample's ends are not its law's: a reading just past them must not be impossible."""
     for k in range(TAIL):
@@ -100,7 +100,7 @@ def _add_tails(knots: Floats, heights: Floats, widths: Floats, size: float) -> N
         knots[-1 - k], heights[-1 - k] = knots[-1 - k] + reach * widths[-1], height / widths[-1]
 
 
-@kernel
+@jit
 def _cells(points: Floats, masses: Floats, step: float) -> Cells:
     """Group neighbours. A cell is full at a mass of π √(u (1 - u)) / CELLS, where u is its rank."""
     centres, weights, least = np.empty(len(points)), np.empty(len(points)), np.empty(len(points))
@@ -125,7 +125,7 @@ def _cells(points: Floats, masses: Floats, step: float) -> Cells:
     return Cells(centres[:size], weights[:size], least[:size], low, high)
 
 
-@kernel
+@jit
 def _spacings(cells: Cells, mass: float) -> Floats:
     """The geometric mean of the typical spacing and each cell's own, within which `mass` lies."""
     centres, weights = cells.centres, cells.weights
@@ -145,12 +145,12 @@ def _spacings(cells: Cells, mass: float) -> Floats:
     return spacings
 
 
-@inlined
+@jit_inline
 def biweight(distance: float) -> float:
     return 15 / 16 * max(1 - distance * distance, 0.0) ** 2
 
 
-@vectorised
+@jit_simd
 def _heights(at: Floats, cells: Cells, widths: Floats) -> Floats:
     """The density at these points."""
     centres, first, last = cells.centres, cells.low, cells.high
@@ -169,7 +169,7 @@ def _heights(at: Floats, cells: Cells, widths: Floats) -> Floats:
     return heights
 
 
-@kernel
+@jit
 def _widths(cells: Cells, spacings: Floats, size: float) -> Floats:
     """The kernels' half-widths, by the factor that best predicts each reading from the others."""
     chosen, most = spacings, -np.inf
@@ -189,7 +189,7 @@ def _widths(cells: Cells, spacings: Floats, size: float) -> Floats:
     return chosen
 
 
-@leaf
+@jit_leaf
 def _narrowest(centres: Floats, widths: Floats, at: float, high: float) -> tuple[float, float]:
     """The narrowest kernel's width at a point, infinite in a gap, and how far it stays so."""
     width, until = np.inf, high
@@ -202,7 +202,7 @@ def _narrowest(centres: Floats, widths: Floats, at: float, high: float) -> tuple
     return width, until
 
 
-@kernel
+@jit
 def _knots(cells: Cells, widths: Floats) -> Floats:
     """Steps across the kernels, each a fraction of the narrowest one there. Gaps take one step.
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from densio.arrays import Floats, Ints
-from densio.compiled import kernel
+from densio.numerics.jit import jit
 from densio.online.adaptive.numeric import unsigned
 
 INDEX_MASK = 2**11 - 1
@@ -19,7 +19,7 @@ def order_of(values: Floats) -> Ints:
     return _indices(keys, values)
 
 
-@kernel
+@jit
 def _tagged(values: Floats) -> Floats:
     keys = np.empty(len(values))
     for t in range(len(values)):
@@ -28,7 +28,7 @@ def _tagged(values: Floats) -> Floats:
     return keys
 
 
-@kernel
+@jit
 def _indices(keys: Floats, values: Floats) -> Ints:
     """Read off the indices, and mend the order of values that differ only in the bits lost."""
     order, greatest = np.empty(len(keys), np.int64), -np.inf
@@ -46,7 +46,7 @@ def distinct(values: Floats) -> Floats:
     return _drop_repeats(np.sort(values))
 
 
-@kernel
+@jit
 def _drop_repeats(rising: Floats) -> Floats:
     size = 0
     for value in rising:
@@ -55,7 +55,7 @@ def _drop_repeats(rising: Floats) -> Floats:
     return rising[:size]
 
 
-@kernel
+@jit
 def sort(values: Floats) -> None:
     """Insertion sort in place: quick on short or nearly sorted arrays, and quick to compile."""
     for i in range(1, len(values)):

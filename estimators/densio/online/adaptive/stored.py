@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from densio.arrays import Ints
-from densio.compiled import kernel, leaf
+from densio.numerics.jit import jit, jit_leaf
 from densio.online.adaptive import errors, levels, network, path, period, season
 from densio.online.adaptive.numeric import LARGEST, SMALLEST, Numbers, Record
 from densio.online.adaptive.state import NETWORK, State, blank
@@ -106,7 +106,7 @@ def from_arrays(arrays: Arrays) -> State:
     return state
 
 
-@kernel
+@jit
 def _rules(state: State) -> tuple[tuple[str, bool], ...]:
     """What holds between the fields of every real model."""
     net = state[0]
@@ -129,7 +129,7 @@ def _rules(state: State) -> tuple[tuple[str, bool], ...]:
     )
 
 
-@leaf
+@jit_leaf
 def _are_in_order(table: Record) -> bool:
     ordered = True
     for k in range(table.size):
@@ -138,7 +138,7 @@ def _are_in_order(table: Record) -> bool:
     return ordered
 
 
-@leaf
+@jit_leaf
 def _were_visited(table: Record) -> bool:
     visited = table.gain >= 1 and table.visits[0] == 0 and table.visits[table.size] > 0
     for k in range(table.size):
@@ -146,17 +146,17 @@ def _were_visited(table: Record) -> bool:
     return bool(visited and _rises(table.visits[: table.size + 1]))
 
 
-@leaf
+@jit_leaf
 def _is_cdf(values: Numbers) -> bool:
     return bool(values[0] == 0 and values[-1] == 1 and _rises(values))
 
 
-@leaf
+@jit_leaf
 def _adds_up(shares: Numbers) -> bool:
     return bool(abs(shares[0] + shares[1] + shares[2] + shares[3] - 1) < 1e-6)
 
 
-@leaf
+@jit_leaf
 def _rises(values: Numbers) -> bool:
     falls = 0
     for k in range(len(values) - 1):

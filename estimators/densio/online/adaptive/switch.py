@@ -6,7 +6,7 @@ the paper's, with the posterior of each pair of experts in place of a count of 1
 
 import numpy as np
 
-from densio.compiled import leaf
+from densio.numerics.jit import jit_leaf
 from densio.online.adaptive.numeric import NEGLIGIBLE, Record, fading, record
 
 REPEAT, LEVEL, RESIDUAL, STEP = range(4)
@@ -32,7 +32,7 @@ SWITCH = record(
 PerExpert = tuple[float, float, float, float]
 
 
-@leaf
+@jit_leaf
 def predict(switch: Record, allowed: PerExpert) -> None:
     """Set weights = belief · matrix for the next reading. An expert sits out if `allowed` is 0."""
     for j in range(EXPERTS):
@@ -49,7 +49,7 @@ def predict(switch: Record, allowed: PerExpert) -> None:
             switch.weights[j] += switch.joint[i, j]
 
 
-@leaf
+@jit_leaf
 def mix(switch: Record, values: PerExpert) -> float:
     """The mean of the experts' values under the weights."""
     total = 0.0
@@ -58,7 +58,7 @@ def mix(switch: Record, values: PerExpert) -> float:
     return total
 
 
-@leaf
+@jit_leaf
 def learn(switch: Record, likelihoods: PerExpert) -> None:
     """Filter the belief by a reading, and count the transition that it suggests."""
     per_evidence = 1 / (mix(switch, likelihoods) + NEGLIGIBLE)
@@ -71,7 +71,7 @@ def learn(switch: Record, likelihoods: PerExpert) -> None:
             switch.counts[i, j] = faded + switch.joint[i, j] * ratio
 
 
-@leaf
+@jit_leaf
 def coast(switch: Record) -> None:
     """Move on without evidence, towards the experts' long-run shares."""
     total = mix(switch, (1.0, 1.0, 1.0, 1.0))

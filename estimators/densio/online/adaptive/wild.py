@@ -6,7 +6,7 @@ stream has moved or such readings are part of it, and that one is learned.
 
 import numpy as np
 
-from densio.compiled import leaf
+from densio.numerics.jit import jit_leaf
 from densio.online.adaptive.history import RECENT
 from densio.online.adaptive.numeric import Record, record
 from densio.online.model import WARM_UP
@@ -23,7 +23,7 @@ WILD = record(
 )
 
 
-@leaf
+@jit_leaf
 def is_lone(wild: Record, history: Record, value: float, newest: float, stride: float) -> bool:
     """Whether `value` is wild with no recent precedent. It becomes the precedent."""
     span = max(history.highest - history.lowest, stride)

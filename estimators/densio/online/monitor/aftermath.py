@@ -8,7 +8,7 @@ displaced if
 
 import numpy as np
 
-from densio.compiled import kernel, leaf
+from densio.numerics.jit import jit, jit_leaf
 from densio.online.monitor import ranks
 from densio.online.monitor.findings import JUMP, NOTHING, SCATTER
 from densio.online.monitor.ranks import RECENT, Record
@@ -33,7 +33,7 @@ AFTERMATH = np.dtype(
 )
 
 
-@kernel
+@jit
 def begin(watch: Record, forecast: float, time: float) -> None:
     aftermath, past = watch.aftermath, watch.readings.histogram
     aftermath.time, aftermath.novel, aftermath.outliers = time, watch.novel, 0
@@ -43,7 +43,7 @@ def begin(watch: Record, forecast: float, time: float) -> None:
         aftermath.base, aftermath.drift = ranks.mean(past), 0.0
 
 
-@kernel
+@jit
 def follow(watch: Record, outlying: bool) -> int:
     """Count a reading. If it is the last, return the verdict."""
     aftermath = watch.aftermath
@@ -57,7 +57,7 @@ def follow(watch: Record, outlying: bool) -> int:
     return SCATTER if aftermath.outliers >= SCATTERED and aftermath.calm < LAST else NOTHING
 
 
-@leaf
+@jit_leaf
 def _is_jump(aftermath: Record, histogram: Record) -> bool:
     jump, displaced = ranks.before(histogram, RECENT - 1) - aftermath.base, 0
     for t in range(RECENT):

@@ -14,7 +14,7 @@ import math
 
 import numpy as np
 
-from densio.compiled import kernel, leaf
+from densio.numerics.jit import jit, jit_leaf
 from densio.online.monitor.ranks import RANKS, Record
 
 MEMORY = 4000.0
@@ -55,7 +55,7 @@ DEPENDENCE = np.dtype(
 )
 
 
-@leaf
+@jit_leaf
 def add(sums: Record, low: int, high: int) -> None:
     """Take in a reading whose rank spans these marks."""
     rank = (_CENTRED[np.uint64(low)] + _CENTRED[np.uint64(high)]) * np.float32(0.5)
@@ -71,7 +71,7 @@ def add(sums: Record, low: int, high: int) -> None:
     sums.last = rank
 
 
-@leaf
+@jit_leaf
 def fade(sums: Record, readings: int) -> None:
     """Forget as much as is due after so many readings."""
     keep = 1 - readings / MEMORY
@@ -83,7 +83,7 @@ def fade(sums: Record, readings: int) -> None:
     sums.size_swings *= keep
 
 
-@leaf
+@jit_leaf
 def correlation(sums: Record) -> float:
     """Of each rank with the next, by von Neumann's ratio, which is near 1 on a trend too."""
     if sums.squares < CONSTANT * (sums.weight + 1):
@@ -92,19 +92,19 @@ def correlation(sums: Record) -> float:
     return float(r - CHANCE * (1 - max(r, 0.0)) / math.sqrt(max(sums.weight, 1.0)))
 
 
-@leaf
+@jit_leaf
 def short_tau(sums: Record) -> float:
     r = max(correlation(sums), 0.0)
     tau = (1 + r) / (1 - r)
     return tau * (1 + (tau - 1) / LONG)
 
 
-@leaf
+@jit_leaf
 def level_tau(sums: Record) -> float:
     return _tau_of_swings(sums.swings, sums.squares, sums.weight)
 
 
-@leaf
+@jit_leaf
 def size_tau(sums: Record) -> float:
     """Ties move the mean of the sizes from 0, so that mean is taken off."""
     n = max(sums.weight, 1.0)
@@ -112,7 +112,7 @@ def size_tau(sums: Record) -> float:
     return _tau_of_swings(sums.size_swings - sums.sizes**2 / n, scatter, n)
 
 
-@kernel
+@jit
 def _tau_of_swings(swings: float, scatter: float, weight: float) -> float:
     """From the sums of squares of a running mean, and of what it is the mean of."""
     n = max(weight, 1.0)
@@ -120,18 +120,18 @@ def _tau_of_swings(swings: float, scatter: float, weight: float) -> float:
     return 1 + SHORTFALL * max(ratio - 1 - SWING_CHANCE / math.sqrt(n), 0.0)
 
 
-@leaf
+@jit_leaf
 def note_repeat(watch: Record) -> None:
     watch.repeats = min(watch.repeats + 1, LONGEST_RUN)
     watch.stickiness += watch.repeats
 
 
-@leaf
+@jit_leaf
 def fade_repeats(watch: Record, readings: int) -> None:
     watch.stickiness *= 1 - readings / MEMORY
 
 
-@leaf
+@jit_leaf
 def repeat_tau(watch: Record) -> float:
     """A run of L readings adds L (L - 1) / 2 to the stickiness, so runs of L give τ = L."""
     return float(1 + 2 * watch.stickiness / max(watch.readings.dependence.weight, 1.0))

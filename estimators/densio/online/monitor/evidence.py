@@ -12,7 +12,7 @@ from statistics import NormalDist
 import numpy as np
 
 from densio.arrays import Floats
-from densio.compiled import leaf
+from densio.numerics.jit import jit_leaf
 from densio.online.monitor.ranks import SCORES, Record
 
 Mixture = list[tuple[float, float, float]]
@@ -69,7 +69,7 @@ LOG_RATIOS = (np.log(STRAY + (1 - STRAY) * _RATIOS) - LEAK).astype(np.float32)
 """[i, j, kind] is what a reading whose rank spans marks i to j adds to a sum."""
 
 
-@leaf
+@jit_leaf
 def add(evidence: Record, low: int, high: int, time: float) -> float:
     """Take in a reading whose rank spans these marks, and return the highest sum."""
     zero = highest = np.float32(0)
@@ -84,20 +84,20 @@ def add(evidence: Record, low: int, high: int, time: float) -> float:
     return float(highest)
 
 
-@leaf
+@jit_leaf
 def skip(evidence: Record) -> None:
     """Let a reading pass that is evidence of nothing."""
     for kind in range(KINDS):
         evidence.runs[kind] += 1
 
 
-@leaf
+@jit_leaf
 def note_peaks(evidence: Record) -> None:
     for kind in range(KINDS):
         evidence.peaks[kind] = max(evidence.peaks[kind], evidence.sums[kind])
 
 
-@leaf
+@jit_leaf
 def clear(evidence: Record) -> None:
     for kind in range(KINDS):
         evidence.sums[kind] = evidence.peaks[kind] = 0

@@ -12,7 +12,7 @@ Here y is the distance from the median, in the histogram's units.
 
 import math
 
-from densio.compiled import kernel, leaf
+from densio.numerics.jit import jit, jit_leaf
 from densio.online.monitor.ranks import Record, quantile
 
 INNER = 0.15
@@ -39,7 +39,7 @@ HABIT, HABIT_ROOM = 12.0, 0.5
 """Once so many readings lie beyond a fence, they are usual, and it moves this share past them."""
 
 
-@kernel
+@jit
 def fit(histogram: Record, tail: float) -> tuple[float, float]:
     """The two z beyond each of which a reading falls with probability `tail`."""
     total = histogram.total
@@ -63,13 +63,13 @@ def fit(histogram: Record, tail: float) -> tuple[float, float]:
     )
 
 
-@kernel
+@jit
 def _distances(histogram: Record, median: float, beyond: float) -> tuple[float, float]:
     """How far below and above the median one must go to leave so many readings outside."""
     return median - quantile(histogram, beyond, -1), quantile(histogram, beyond, 1) - median
 
 
-@leaf
+@jit_leaf
 def _growth(inner: float, outer: float, outer_tail: float, tail: float, error: float) -> float:
     """The ratio of the quantile at `tail` to the outer one."""
     g_inner, g_outer, g = normal_score(INNER), normal_score(outer_tail), normal_score(tail)
@@ -78,7 +78,7 @@ def _growth(inner: float, outer: float, outer_tail: float, tail: float, error: f
     return g / g_outer * math.exp(min(slope * (g**2 - g_outer**2), STEEPEST))
 
 
-@leaf
+@jit_leaf
 def normal_score(tail: float) -> float:
     """The normal quantile with this much above it, to 0.003 (Hastings' approximation)."""
     t = math.sqrt(-2 * math.log(tail))

@@ -1,6 +1,6 @@
 """What the tests can find at a reading. These are integers, so that kernels can return them."""
 
-from densio.compiled import leaf
+from densio.numerics.jit import jit_leaf
 from densio.online.monitor.evidence import KINDS
 
 NOTHING = 0
@@ -21,12 +21,12 @@ IN_READINGS, IN_ERRORS = 6, 6 + KINDS
 """Enough evidence in one of the series. The kind of change is added to these."""
 
 
-@leaf
+@jit_leaf
 def is_shift(finding: int) -> bool:
     """Whether the stream's law has changed, so that the baselines must start afresh."""
     return finding >= JUMP
 
 
-@leaf
+@jit_leaf
 def is_evidence(finding: int) -> bool:
     return finding >= IN_READINGS

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from densio.compiled import kernel, leaf
+from densio.numerics.jit import jit, jit_leaf
 from densio.online.monitor import review, series, surprise
 from densio.online.monitor.findings import NOTHING, OUTLIER
 from densio.online.monitor.ranks import Record
@@ -35,7 +35,7 @@ LABELS = np.dtype(
 )
 
 
-@leaf
+@jit_leaf
 def judge(watch: Record, state: float, moved: bool, tail: float) -> int:
     """Test a label, given as the index of its state, by its tail under the model."""
     first = _meet(watch.labels, state, moved)
@@ -50,7 +50,7 @@ def judge(watch: Record, state: float, moved: bool, tail: float) -> int:
     return OUTLIER if _is_unexpected(watch, first) else NOTHING
 
 
-@leaf
+@jit_leaf
 def _meet(labels: Record, state: float, moved: bool) -> bool:
     """Note a label, and return whether it counts as new."""
     known = labels.known
@@ -59,7 +59,7 @@ def _meet(labels: Record, state: float, moved: bool) -> bool:
     return bool(labels.known != known or state >= BITS)
 
 
-@kernel
+@jit
 def _is_unexpected(watch: Record, first: bool) -> bool:
     """Whether the wait for a new label, or for a new transition, is over. Begin the next wait."""
     labels = watch.labels

@@ -4,7 +4,7 @@ After a gap, the forecast is out of date. After the model changes its period, it
 And after the stream leaps, as a switch does, the model lags behind for a while.
 """
 
-from densio.compiled import leaf
+from densio.numerics.jit import jit_leaf
 from densio.online.monitor import evidence
 from densio.online.monitor.ranks import Record
 
@@ -21,28 +21,28 @@ LAG = 48
 """So many errors after an excused leap raise no shift."""
 
 
-@leaf
+@jit_leaf
 def note_missing(watch: Record) -> None:
     watch.missing = min(watch.missing, LONGEST_GAP) + 1
 
 
-@leaf
+@jit_leaf
 def follows_gap(watch: Record) -> bool:
     return bool(watch.missing > LONGEST_GAP)
 
 
-@leaf
+@jit_leaf
 def begin_relearning(watch: Record) -> None:
     watch.relearning_until = watch.seen + RELEARNING
     evidence.clear(watch.errors.evidence)
 
 
-@leaf
+@jit_leaf
 def is_relearning(watch: Record) -> bool:
     return bool(watch.seen <= watch.relearning_until)
 
 
-@leaf
+@jit_leaf
 def note_leap(watch: Record, error: float) -> None:
     """Excuse the next errors, if this one is a leap of a kind that the stream has made before."""
     past = watch.records
@@ -50,6 +50,6 @@ def note_leap(watch: Record, error: float) -> None:
         watch.lagging_until = watch.seen + LAG
 
 
-@leaf
+@jit_leaf
 def is_lagging(watch: Record) -> bool:
     return bool(watch.seen <= watch.lagging_until)

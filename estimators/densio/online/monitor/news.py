@@ -5,7 +5,7 @@ the shift that it may turn out to be. An outlier is *novel* if it is unlike all 
 (records.py). One that is not may be the stream's habit, such as a nightly job.
 """
 
-from densio.compiled import kernel, leaf
+from densio.numerics.jit import jit, jit_leaf
 from densio.online.monitor import records, series, surprise, unrest
 from densio.online.monitor.evidence import KINDS
 from densio.online.monitor.findings import (
@@ -31,7 +31,7 @@ GRADUAL = 0.5
 """Evidence that took this share of the time since the last shift is a drift, and no news."""
 
 
-@kernel
+@jit
 def is_news(watch: Record, finding: int) -> bool:
     if watch.seen <= watch.quiet_until:
         return False
@@ -45,19 +45,19 @@ def is_news(watch: Record, finding: int) -> bool:
     return bool(watch.novel or not (watch.restless or _is_recurring(watch)))
 
 
-@leaf
+@jit_leaf
 def is_routine(watch: Record) -> bool:
     """Whether the newest outlier is just what a restless stream does."""
     return bool(watch.restless and not watch.novel)
 
 
-@leaf
+@jit_leaf
 def _is_recurring(watch: Record) -> bool:
     """Whether the last incident, or the warm-up that would have hidden one, was not long ago."""
     return bool(watch.seen < max(watch.incident_until, series.FENCED_FROM) + RECURRING)
 
 
-@leaf
+@jit_leaf
 def _slowness(watch: Record, finding: int) -> float:
     """The share of the time since the last shift that the evidence for this one took."""
     watched = watch.errors if finding >= IN_ERRORS else watch.readings
@@ -65,7 +65,7 @@ def _slowness(watch: Record, finding: int) -> float:
     return float(run / max(watch.readings.histogram.length, 1))
 
 
-@leaf
+@jit_leaf
 def act_on(watch: Record, finding: int) -> None:
     """Draw the consequences of a finding, whether it was news or not."""
     was_news = is_news(watch, finding)
@@ -82,7 +82,7 @@ def act_on(watch: Record, finding: int) -> None:
         _extend_incident(watch, finding, was_news)
 
 
-@leaf
+@jit_leaf
 def _extend_incident(watch: Record, finding: int, was_news: bool) -> None:
     """Begin or prolong the incident to which an outlier or a record belongs."""
     begins = watch.seen > watch.incident_until

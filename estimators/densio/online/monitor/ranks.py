@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from densio.compiled import kernel, leaf
+from densio.numerics.jit import jit, jit_leaf
 
 Record = Any
 """A numpy record. Compiled code reads and writes its fields as attributes."""
@@ -66,7 +66,7 @@ HISTOGRAM = np.dtype(
 )
 
 
-@leaf
+@jit_leaf
 def restart(histogram: Record) -> None:
     histogram.length = histogram.total = histogram.fresh = 0
     histogram.sum = histogram.squares = 0
@@ -74,19 +74,19 @@ def restart(histogram: Record) -> None:
         histogram.counts[b] = 0
 
 
-@leaf
+@jit_leaf
 def before(histogram: Record, steps: int) -> float:
     """The reading so many steps before the newest."""
     return float(histogram.recent[(histogram.length - 1 - steps) % RECENT])
 
 
-@leaf
+@jit_leaf
 def keep(histogram: Record, value: float) -> None:
     histogram.recent[histogram.length % RECENT] = value
     histogram.length += 1
 
 
-@leaf
+@jit_leaf
 def count(histogram: Record, value: float, outlying: bool) -> tuple[int, int]:
     """Count a reading, and return the marks that its rank spans."""
     if histogram.unit == 0:
@@ -109,12 +109,12 @@ def count(histogram: Record, value: float, outlying: bool) -> tuple[int, int]:
     return histogram.marks[own], histogram.marks[own + np.uint64(1)]
 
 
-@leaf
+@jit_leaf
 def mean(histogram: Record) -> float:
     return float(histogram.origin + histogram.unit * (histogram.sum / max(histogram.total, 1)))
 
 
-@kernel
+@jit
 def place(histogram: Record) -> None:
     """Centre the bins on the recent readings, and count those."""
     histogram.origin, histogram.unit = _centre_and_unit(histogram)
@@ -123,14 +123,14 @@ def place(histogram: Record) -> None:
     tabulate(histogram)
 
 
-@kernel
+@jit
 def is_too_coarse(histogram: Record) -> bool:
     """Whether most readings share a bin although they differ, as after a wild first move."""
     crowded = fullest(histogram) > histogram.total // 2
     return bool(crowded and 0 < _centre_and_unit(histogram)[1] < histogram.unit / TOO_COARSE)
 
 
-@kernel
+@jit
 def fullest(histogram: Record) -> int:
     """The highest count of any bin."""
     most = 0
@@ -139,7 +139,7 @@ def fullest(histogram: Record) -> int:
     return most
 
 
-@kernel
+@jit
 def drift(histogram: Record) -> float:
     """The recent slope: a median of three, so that a reading or two do not sway it."""
     lag = RECENT - 5
@@ -149,7 +149,7 @@ def drift(histogram: Record) -> float:
     return max(min(a, b), min(max(a, b), c)) / lag
 
 
-@kernel
+@jit
 def _centre_and_unit(histogram: Record) -> tuple[float, float]:
     """The recent median, and about the mean distance from it of the readings that differ from it.
 
@@ -171,7 +171,7 @@ def _centre_and_unit(histogram: Record) -> tuple[float, float]:
     return centre, MEAN_PER_MEDIAN * distance
 
 
-@kernel
+@jit
 def tabulate(histogram: Record) -> None:
     """Set the rank of each edge from the counts."""
     if histogram.total >= MEMORY:
@@ -183,7 +183,7 @@ def tabulate(histogram: Record) -> None:
     histogram.fresh = 0
 
 
-@leaf
+@jit_leaf
 def _halve(histogram: Record) -> None:
     histogram.sum /= 2
     histogram.squares /= 2
@@ -193,7 +193,7 @@ def _halve(histogram: Record) -> None:
         histogram.total += histogram.counts[b]
 
 
-@kernel
+@jit
 def quantile(histogram: Record, beyond: float, side: int) -> float:
     """The z with so many readings above it (side 1) or below it (side -1)."""
     outer = 0
@@ -209,7 +209,7 @@ def quantile(histogram: Record, beyond: float, side: int) -> float:
     return side * _edge(1 - SIDE)
 
 
-@leaf
+@jit_leaf
 def _edge(away: int) -> float:
     """The lower edge of the bin that lies so many above the central one."""
     return float(REACHES[away - 1] if away > 0 else -REACHES[-away])

@@ -15,7 +15,7 @@ import math
 
 import numpy as np
 
-from densio.compiled import leaf
+from densio.numerics.jit import jit_leaf
 from densio.online.monitor import dependence
 from densio.online.monitor.findings import LEVEL_RECORD, NOTHING, RECORD
 from densio.online.monitor.ranks import Record
@@ -83,7 +83,7 @@ RECORDS = np.dtype(
 )
 
 
-@leaf
+@jit_leaf
 def judge(watch: Record, value: float, error: float) -> int:
     records = watch.records
     if not _is_tested(watch):
@@ -93,25 +93,25 @@ def judge(watch: Record, value: float, error: float) -> int:
     return LEVEL_RECORD if _is_outside(records.levels, records.level) else NOTHING
 
 
-@leaf
+@jit_leaf
 def _is_tested(watch: Record) -> bool:
     if watch.restless:
         return bool(watch.seen > TESTED_FROM)
     return bool(watch.seen > YOUNG and dependence.repeat_tau(watch) > STICKY)
 
 
-@leaf
+@jit_leaf
 def is_novel(records: Record, value: float, error: float) -> bool:
     """Whether a reading or its error is unlike all earlier ones."""
     return _is_outside(records.readings, value) or abs(error) > NOVEL_ERROR * records.largest_error
 
 
-@leaf
+@jit_leaf
 def _is_outside(covered: Record, value: float) -> bool:
     return bool(value < covered.low or value > covered.high)
 
 
-@leaf
+@jit_leaf
 def follow(records: Record, value: float, error: float, seen: int) -> None:
     """Take a reading into the ranges. It is the last of so many `seen`."""
     readings, levels, size = records.readings, records.levels, abs(error)
@@ -129,12 +129,12 @@ def follow(records: Record, value: float, error: float, seen: int) -> None:
     _cover(levels, records.level)
 
 
-@leaf
+@jit_leaf
 def _cover(covered: Record, value: float) -> None:
     covered.lowest, covered.highest = min(covered.lowest, value), max(covered.highest, value)
 
 
-@leaf
+@jit_leaf
 def halve_excess(records: Record) -> None:
     """Keep half of what an incident went past the limits, or it would hide the next of its size."""
     for covered in records.readings, records.levels:
@@ -142,7 +142,7 @@ def halve_excess(records: Record) -> None:
         covered.highest -= max(covered.highest - covered.high, 0.0) / 2
 
 
-@leaf
+@jit_leaf
 def set_limits(watch: Record, readings: int) -> None:
     """Set the limits after so many more readings, and forget a little."""
     records, root = watch.records, math.sqrt(watch.false_events)
@@ -158,7 +158,7 @@ def set_limits(watch: Record, readings: int) -> None:
     _set_margin(records.levels, LEVEL_SHARE * strictness * youth, 0.0, forgotten)
 
 
-@leaf
+@jit_leaf
 def _set_margin(covered: Record, share: float, least: float, forgotten: float) -> None:
     width = covered.highest - covered.lowest
     growth = width - covered.earlier_width

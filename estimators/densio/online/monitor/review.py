@@ -13,7 +13,7 @@ A sum of evidence is a shift when
 
 import math
 
-from densio.compiled import kernel, leaf
+from densio.numerics.jit import jit, jit_leaf
 from densio.online.monitor import dependence, records, series, unrest
 from densio.online.monitor.ranks import RECENT, Record
 
@@ -36,24 +36,24 @@ LONGEST_INCIDENT = 300
 """The limits of a record stay put during an incident, but for no more readings than this."""
 
 
-@leaf
+@jit_leaf
 def is_due(watch: Record) -> bool:
     return bool(watch.seen % EVERY == 0)
 
 
-@leaf
+@jit_leaf
 def rate(watch: Record) -> float:
     """The false events allowed a reading."""
     return float(watch.false_events * PER_READING)
 
 
-@leaf
+@jit_leaf
 def set_sensitivity(watch: Record, false_events: float) -> None:
     watch.false_events = false_events
     _set_limits(watch, True)
 
 
-@kernel
+@jit
 def review(watch: Record) -> None:
     if watch.aftermath.length and watch.seen < watch.incident_from + RECENT:
         return  # The fences stay put until the verdict on the incident's first outlier.
@@ -63,7 +63,7 @@ def review(watch: Record) -> None:
     _review_records(watch)
 
 
-@leaf
+@jit_leaf
 def _review_dependence(watch: Record) -> None:
     dependent = not ALTERNATING <= dependence.correlation(watch.readings.dependence) <= DEPENDENT
     if watch.dependent and not dependent:
@@ -75,7 +75,7 @@ def _review_dependence(watch: Record) -> None:
         series.renew_taus(watch.errors, EVERY)
 
 
-@kernel
+@jit
 def _set_limits(watch: Record, forced: bool) -> None:
     """Set the fences, if they are stale or `forced`, and the evidence that a shift needs."""
     readings, errors = watch.readings, watch.errors
@@ -98,7 +98,7 @@ def _set_limits(watch: Record, forced: bool) -> None:
     errors.least = unrest.least_evidence(watch) * errors.short_tau
 
 
-@leaf
+@jit_leaf
 def _review_records(watch: Record) -> None:
     if watch.restless:
         held_until = min(watch.incident_until, watch.incident_from + LONGEST_INCIDENT)

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from densio.compiled import leaf
+from densio.numerics.jit import jit_leaf
 from densio.online.monitor import dependence, ranks
 from densio.online.monitor.ranks import RECENT, Record
 
@@ -22,7 +22,7 @@ COARSE = 16
 """If the sensor rounds to a step, an error of fewer steps than this is rounded to whole ones."""
 
 
-@leaf
+@jit_leaf
 def clean(watch: Record, value: float, error: float) -> tuple[float, float]:
     """Return the reading and its error without such differences. Note repeats and the step."""
     tolerance = PRECISION * abs(value)
@@ -41,7 +41,7 @@ def clean(watch: Record, value: float, error: float) -> tuple[float, float]:
     return value, previous if abs(error - previous) <= tolerance else error
 
 
-@leaf
+@jit_leaf
 def _note_step(watch: Record, move: float, tolerance: float) -> None:
     """The step is the least move, or difference of two: all of a counter's moves may be large."""
     difference = abs(move - watch.move)  # It rests on four readings, each with its tolerance.

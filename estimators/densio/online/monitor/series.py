@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from densio.compiled import kernel, leaf
+from densio.numerics.jit import jit, jit_leaf
 from densio.online.monitor import dependence, evidence, fences, ranks
 from densio.online.monitor.evidence import DOWN, HANDICAPS, KINDS, UP
 from densio.online.monitor.ranks import RECENT, Record
@@ -49,7 +49,7 @@ SERIES = np.dtype(
 )
 
 
-@leaf
+@jit_leaf
 def restart(series: Record) -> None:
     """Forget the law, but not the dependence, which seldom changes with it."""
     ranks.restart(series.histogram)
@@ -57,7 +57,7 @@ def restart(series: Record) -> None:
     series.low, series.high = -UNBOUNDED, UNBOUNDED
 
 
-@leaf
+@jit_leaf
 def remoteness(series: Record, value: float) -> float:
     """0 midway between the fences, and 1 on them."""
     half = (series.high - series.low) / 2
@@ -65,7 +65,7 @@ def remoteness(series: Record, value: float) -> float:
     return float(distance / half if distance else 0.0)
 
 
-@leaf
+@jit_leaf
 def learn(series: Record, value: float, time: float, outlying: bool, weighed: bool) -> float:
     """Count a reading. If it is `weighed` as evidence too, return the highest sum, or else 0."""
     histogram = series.histogram
@@ -84,13 +84,13 @@ def learn(series: Record, value: float, time: float, outlying: bool, weighed: bo
     return evidence.add(series.evidence, low, high, time)
 
 
-@leaf
+@jit_leaf
 def is_worth_weighing(series: Record, highest_sum: float) -> bool:
     """Whether a sum may be high, or a shift. No handicap is below -½."""
     return bool(highest_sum > min(HIGH, series.rarity - 0.5) * series.short_tau)
 
 
-@leaf
+@jit_leaf
 def strongest(series: Record) -> tuple[float, int]:
     """The greatest share of its limit that any sum has reached, and that sum's kind."""
     greatest, chosen = 0.0, 0
@@ -103,7 +103,7 @@ def strongest(series: Record) -> tuple[float, int]:
     return greatest, chosen
 
 
-@kernel
+@jit
 def highest(series: Record) -> float:
     """The highest sum, in units of τ."""
     most = 0.0
@@ -112,7 +112,7 @@ def highest(series: Record) -> float:
     return float(most / series.short_tau)
 
 
-@kernel
+@jit
 def is_high(series: Record) -> bool:
     """Whether a sum that has been weighed is high."""
     sums, peaks, high = series.evidence.sums, series.evidence.peaks, False
@@ -121,7 +121,7 @@ def is_high(series: Record) -> bool:
     return high
 
 
-@kernel
+@jit
 def take_spent_peaks(series: Record) -> tuple[float, float]:
     """Clear the peaks that came to nothing. Return their excess over HIGH, and the tallest."""
     sums, peaks, excess, tallest = series.evidence.sums, series.evidence.peaks, 0.0, 0.0
@@ -133,18 +133,18 @@ def take_spent_peaks(series: Record) -> tuple[float, float]:
     return excess, tallest
 
 
-@leaf
+@jit_leaf
 def tau(series: Record) -> float:
     return float(max(series.short_tau, series.long_tau))
 
 
-@leaf
+@jit_leaf
 def doubt(series: Record, tau: float) -> float:
     """By about what share the error of the baseline itself overstates the evidence."""
     return float(CAUTION * (tau - 0.5) / (series.histogram.total + 1))
 
 
-@kernel
+@jit
 def renew_taus(series: Record, readings: int) -> None:
     """Measure the dependence anew, after so many more readings."""
     sums = series.dependence
@@ -154,7 +154,7 @@ def renew_taus(series: Record, readings: int) -> None:
         series.long_tau = max(dependence.level_tau(sums), dependence.size_tau(sums))
 
 
-@kernel
+@jit
 def renew_baseline(series: Record, rate: float, step: float, forced: bool) -> None:
     """Bring the ranks and fences up to date if they are stale. `rate` is false events a reading.
 

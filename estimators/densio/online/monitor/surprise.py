@@ -2,7 +2,7 @@
 
 import math
 
-from densio.compiled import leaf
+from densio.numerics.jit import jit_leaf
 from densio.online.monitor.ranks import Record
 
 HALF_LIFE = 100
@@ -11,12 +11,12 @@ FADING = 0.5 ** (1 / HALF_LIFE)
 MOST = 10.0
 
 
-@leaf
+@jit_leaf
 def fade(watch: Record) -> None:
     watch.surprise *= FADING
 
 
-@leaf
+@jit_leaf
 def note(watch: Record, share: float) -> None:
     """A reading or a sum went this share of the way. Beyond 1, that counts as 1 + log₁₀(share)."""
     if share > watch.surprise:

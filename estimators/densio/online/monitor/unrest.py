@@ -9,7 +9,7 @@ Its unrest is a sum of three signs, which calm readings wear down:
 A stream is restless from when its unrest passes RESTLESS until that is 0 again.
 """
 
-from densio.compiled import kernel, leaf
+from densio.numerics.jit import jit, jit_leaf
 from densio.online.monitor import series
 from densio.online.monitor.ranks import Record
 
@@ -36,7 +36,7 @@ PEAKS, PEAK_MEMORY = 4.0, 20_000.0
 """A restless stream's shift needs so many times its tallest peak in about so many readings."""
 
 
-@kernel
+@jit
 def review(watch: Record, readings: int, rate: float) -> None:
     """Bring the unrest up to date after so many readings. `rate` is false events a reading."""
     watch.tallest_peak *= 1 - readings / PEAK_MEMORY
@@ -51,14 +51,14 @@ def review(watch: Record, readings: int, rate: float) -> None:
     watch.restless = watch.unrest > (0 if watch.restless else RESTLESS)
 
 
-@leaf
+@jit_leaf
 def _note_spent_peaks(watch: Record, watched: Record) -> None:
     excess, tallest = series.take_spent_peaks(watched)
     watch.unrest += excess
     watch.tallest_peak = max(watch.tallest_peak, tallest)
 
 
-@leaf
+@jit_leaf
 def note_evidence(watch: Record, slowness: float) -> None:
     """Evidence for a shift took this share of the time since the last. It leaves no spent peak."""
     is_brief = watch.readings.histogram.length < BRIEF
@@ -68,19 +68,19 @@ def note_evidence(watch: Record, slowness: float) -> None:
         watch.tallest_peak = max(watch.tallest_peak, highest)
 
 
-@leaf
+@jit_leaf
 def note_shift(watch: Record) -> None:
     is_first = not watch.quiet_until
     weight = 1.0 if is_first else (SOON / watch.readings.histogram.length) ** 2
     watch.shifts = min(watch.shifts + min(max(weight, 1.0), HEAVIEST), MOST)
 
 
-@leaf
+@jit_leaf
 def note_recurring_outlier(watch: Record) -> None:
     watch.shifts = min(watch.shifts + HEAVIEST, MOST)
 
 
-@leaf
+@jit_leaf
 def least_evidence(watch: Record) -> float:
     """What any shift needs, in units of τ."""
     return float(PEAKS * watch.tallest_peak * watch.restless)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densio.arrays import Floats
-from densio.compiled import kernel, leaf
+from densio.numerics.jit import jit, jit_leaf
 from densio.online.monitor import (
     aftermath,
     evidence,
@@ -26,7 +26,7 @@ LARGEST = 1e303
 """Readings are clipped to this size, so that differences are finite."""
 
 
-@kernel
+@jit
 def fold(
     state: NDArray[np.void],
     values: Floats,
@@ -64,7 +64,7 @@ def fold(
     return len(values), NOTHING
 
 
-@kernel
+@jit
 def _finish(watch: Record, finding: int) -> None:
     """What remains to do for a reading once its event, if any, has been described."""
     if finding:
@@ -73,7 +73,7 @@ def _finish(watch: Record, finding: int) -> None:
         review.review(watch)
 
 
-@leaf
+@jit_leaf
 def _take(
     watch: Record, value: float, forecast: float, tail: float, time: float, labelled: bool
 ) -> int:
@@ -107,14 +107,14 @@ def _take(
     return finding
 
 
-@leaf
+@jit_leaf
 def _advance(watch: Record, value: float) -> None:
     watch.index, watch.seen, watch.missing = watch.index + 1, watch.seen + 1, 0
     watch.lowest, watch.newest = min(watch.lowest, watch.newest), value
     surprise.fade(watch)
 
 
-@leaf
+@jit_leaf
 def _judge(watch: Record, value: float, error: float, has_error: bool) -> int:
     """Test a number against the fences and the records, and then take it into the records."""
     remoteness = _remoteness(watch, value, error, has_error)
@@ -129,7 +129,7 @@ def _judge(watch: Record, value: float, error: float, has_error: bool) -> int:
     return finding
 
 
-@leaf
+@jit_leaf
 def _remoteness(watch: Record, value: float, error: float, has_error: bool) -> float:
     """How far out a reading lies, where 1 is on a fence. In a dependent stream, its error tells."""
     if not watch.dependent:
@@ -138,7 +138,7 @@ def _remoteness(watch: Record, value: float, error: float, has_error: bool) -> f
     return series.remoteness(watch.errors, weight * error) if has_error else 0.0
 
 
-@kernel
+@jit
 def _weigh(watch: Record, watched: Record, source: int) -> int:
     """Test the sums of a series against their limits. `source` is IN_READINGS or IN_ERRORS."""
     excused = source == IN_ERRORS and lapses.is_lagging(watch)

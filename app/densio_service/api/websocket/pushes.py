@@ -1,0 +1,127 @@
+"""What a socket can subscribe to: a view of a stream, the fleet's events, or a job."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Literal
+
+import msgspec
+from pydantic import Field
+
+from densio_service import limits
+from densio_service.api.jobs import report
+from densio_service.api.receipts import Reply
+from densio_service.api.service import Service
+from densio_service.api.websocket.answers import MessageId
+from densio_service.api.websocket.session import Render, Session
+from densio_service.core.event_feed import EventSelection
+from densio_service.errors import Problem
+from densio_service.jobs.scheduler import topic
+from densio_service.readings import checked_name
+from densio_service.runtime.queries import Show
+from densio_service.runtime.views import Ahead, View
+from densio_service.subscriptions import EVENTS
+
+
+class Interest(Ahead):
+    view: View | Literal["events"] = "pdf"
+    rate: float = Field(10, ge=0, le=limits.PUSH_RATE)  # pushes a second; 0 for none
+    after: int | None = Field(None, ge=0)  # for events
+
+
+class Subscribe(Interest):
+    type: Literal["subscribe", "unsubscribe"]
+    id: MessageId = None
+    token: str = ""
+    stream: str | None = None
+    job: str | None = None
+    prefix: str = ""  # for events
+
+
+async def subscribe(service: Service, session: Session, message: Subscribe) -> Reply:
+    rate = message.rate if message.type == "subscribe" else 0
+    name = None if message.stream is None else checked_name(message.stream)
+    reply = {"type": f"{message.type}d"}
+    if message.job is not None and name is None:
+        await watch_job(service, session, message.job, rate)
+        return reply | {"job": message.job}
+    if message.job is None and message.view == "events":
+        selection = EventSelection(after=message.after, stream=name, prefix=message.prefix)
+        last = await _watch_events(service, session, selection, rate)
+        return reply | {"stream": name, "view": "events", "last": last}
+    if message.job is None and name is not None and not message.prefix:
+        await watch_stream(service, session, name, message, rate)
+        return reply | {"stream": name, "view": message.view}
+    raise Problem(422, 'Name either a "stream" or a "job", or ask for "view": "events".')
+
+
+async def watch_stream(
+    service: Service, session: Session, name: str, watch: Interest, rate: float
+) -> None:
+    if watch.view == "events":
+        await _watch_events(service, session, EventSelection(after=watch.after, stream=name), rate)
+        return
+    # Only what changes the message, so that subscribers share its rendering.
+    where = Ahead.model_construct(**{field: getattr(watch, field) for field in Ahead.model_fields})
+    ask = partial(service.streams.ask, Show(name, watch.view, where))
+    state = service.streams.engine.state
+
+    async def ask_together() -> bytes:
+        return await service.hub.shared((name, watch.view, where, state.sequence), ask)
+
+    render = ask if state.shard.holds(name) else ask_together
+    session.subscribe((name, watch.view), name, rate, _changes(render, {"stream": name}))
+
+
+async def watch_job(service: Service, session: Session, job_id: str, rate: float) -> None:
+    async def render() -> bytes:
+        shown = await report(service.jobs, service.jobs.last_seen(job_id))
+        return msgspec.json.encode({"type": "job"} | shown)
+
+    if rate:
+        await service.jobs.find(job_id)
+    session.subscribe(topic(job_id), topic(job_id), rate, _changes(render, {"job": job_id}))
+
+
+async def _watch_events(
+    service: Service, session: Session, selection: EventSelection, rate: float
+) -> int:
+    """Push each event once, none skipped. Returns the id after which the pushes begin."""
+    await service.streams.catch_up()  # `after` may come from a replica that is ahead.
+    state = service.streams.engine.state
+    first = after = state.journal.last if selection.after is None else selection.after
+
+    async def render() -> bytes | None:
+        nonlocal after
+        if behind := service.streams.engine.storage.behind:
+            raise Problem(503, behind)
+        wanted = selection.model_copy(update={"after": after, "limit": limits.EVENT_PAGE})
+        page = state.journal.read(wanted)
+        after = page["last"]
+        if after < state.journal.last:
+            service.hub.notify([EVENTS])
+        is_news = page["events"] or page["missed"]
+        return msgspec.json.encode({"type": "events"} | page) if is_news else None
+
+    session.subscribe((EVENTS, selection.stream, selection.prefix), EVENTS, rate, render)
+    return first
+
+
+def _changes(render: Callable[[], Awaitable[bytes]], subject: dict[str, str]) -> Render:
+    """A function that gives the rendering if it has changed, or says once that it is gone."""
+    last: int | None = None
+
+    async def changed() -> bytes | None:
+        nonlocal last
+        try:
+            text = await render()
+        except Problem as problem:
+            if problem.status == 503:
+                raise
+            if last is None:  # It has not been there yet.
+                return None
+            gone = {"type": "deleted" if problem.status == 404 else "reset"}
+            text = msgspec.json.encode(gone | subject)
+        before, last = last, hash(text)
+        return None if last == before else text
+
+    return changed

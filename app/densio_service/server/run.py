@@ -1,0 +1,127 @@
+"""Runs the service on uvicorn."""
+
+import asyncio
+import gc
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+
+import uvicorn
+from uvicorn.loops.auto import auto_loop_factory
+
+from densio_service.api.app import create_app
+from densio_service.api.service import Service, opened
+from densio_service.compiling import notice_of_compiling
+from densio_service.runtime.warmup import rehearse
+from densio_service.server.http import Connection
+from densio_service.server.patience import drop_stalled
+from densio_service.server.wire import Wire
+from densio_service.settings import Settings
+
+KEEP_ALIVE_SECONDS = 75
+"""Longer than a sensor's usual pause, and than the idle time of common proxies."""
+
+SECONDS_TO_DRAIN = 5
+
+SECONDS_A_THREAD = 0.0005
+"""How long a thread may keep the GIL. While one reads an upload, the event loop waits this long
+after each of its system calls."""
+
+TICKS_A_SECOND = 10
+
+OnServing = Callable[[str], None]
+"""Is given the server's URL, once it listens."""
+
+
+class Server(uvicorn.Server):
+    """Stops the service itself, since uvicorn ends by raising the signal that it caught."""
+
+    def __init__(self, service: Service, running: AsyncExitStack, on_serving: OnServing) -> None:
+        super().__init__(_config(service))
+        self._service, self._running, self._on_serving = service, running, on_serving
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % TICKS_A_SECOND == 0:
+            await drop_stalled(self.server_state.connections, self._service.settings)  # type: ignore[arg-type]
+        return await super().on_tick(counter)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._service.jobs.stop_waiting()
+        await super().shutdown(sockets)
+        await self._running.aclose()
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        host, port = self.servers[0].sockets[0].getsockname()[:2]
+        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        _say(f"Serving on {url}")
+        self._on_serving(url)
+
+
+def serve(settings: Settings, on_serving: OnServing) -> None:
+    """Serve until SIGINT or SIGTERM. Raises StartupError if the data cannot be opened."""
+    _allow_many_sockets()
+    sys.setswitchinterval(SECONDS_A_THREAD)
+    with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
+        runner.run(_serve(settings, on_serving))
+
+
+async def _serve(settings: Settings, on_serving: OnServing) -> None:
+    if settings.nats:  # A replica that compiled after connecting would miss its pings.
+        compile_streams()
+    async with AsyncExitStack() as stack:
+        service = await stack.enter_async_context(opened(settings))
+        if settings.nats:
+            _say(f"Data: in NATS, under {settings.nats_prefix}; shard {settings.shard}")
+        else:
+            _say(f"Data folder: {settings.data_dir.absolute()}")
+            compile_streams()
+        await stack.enter_async_context(service.streams.running())
+        await stack.enter_async_context(service.jobs.running())
+        server = Server(service, stack, on_serving)
+        gc.freeze()  # Collections would otherwise walk all of numba's objects, again and again.
+        await server.serve()
+
+
+def _config(service: Service) -> uvicorn.Config:
+    settings = service.settings
+    ping_seconds = settings.stall_seconds * 2 / 3
+    return uvicorn.Config(
+        create_app(service),
+        host=settings.host,
+        port=settings.port,
+        http=partial(Connection, service),  # type: ignore[arg-type]
+        ws=partial(Wire, service),  # type: ignore[arg-type]
+        lifespan="off",
+        log_level="warning",  # Below it, uvicorn logs URLs, where a careless client puts tokens.
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=SECONDS_TO_DRAIN,
+        ws_max_size=settings.max_body_bytes,
+        ws_ping_interval=ping_seconds,
+        ws_ping_timeout=ping_seconds,
+        ws_per_message_deflate=False,
+    )
+
+
+def compile_streams() -> None:
+    with notice_of_compiling(_say):
+        rehearse()
+
+
+def _allow_many_sockets() -> None:
+    """Raise the limit on open files, which is often 1,024, as far as the system allows."""
+    if sys.platform != "win32":
+        import resource
+
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def _say(message: str) -> None:
+    print(message, flush=True)
