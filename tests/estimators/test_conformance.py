@@ -1,4 +1,6 @@
-"""What every online model of numbers must do."""
+"""What every model in the registry must do with numbers."""
+
+import functools
 
 import numpy as np
 import pytest
@@ -7,18 +9,27 @@ from hypothesis import strategies as st
 
 import densio
 from densio.online.model import WARM_UP
+from densio.online.registry import MODELS
 
-MODELS = {
-    "adaptive": lambda: densio.Adaptive(),
-    "bins": lambda: densio.Markov(edges=np.arange(0.5, 12)),
-    "forgetting": lambda: densio.Markov(edges=[1, 3, 5], half_life=7),
-    "states": lambda: densio.Markov(states=range(40)),
+ARGUMENTS = {
+    "markov": [
+        {"edges": np.arange(0.5, 12)},
+        {"edges": [1, 3, 5], "half_life": 7},
+        {"states": range(40)},
+    ]
+}
+"""For models that need arguments to take numbers."""
+
+BUILDERS = {
+    "-".join([name, *arguments]): functools.partial(model, **arguments)
+    for name, model in MODELS.items()
+    for arguments in ARGUMENTS.get(name, [{}])
 }
 
 
-@pytest.fixture(params=MODELS, scope="module")
+@pytest.fixture(params=BUILDERS, scope="module")
 def build(request):
-    return MODELS[request.param]
+    return BUILDERS[request.param]
 
 
 def counts(n, seed=0):
@@ -94,6 +105,18 @@ def test_a_bad_batch_changes_nothing(build, bad):
     with pytest.raises(ValueError, match=r"."):
         model.update(bad)
     assert bits(model) == before
+
+
+def test_categories_are_the_only_numbers_taken(build):
+    model = build()
+    if model.categories:
+        model.update(model.categories)
+        assert model.count == len(model.categories)
+        with pytest.raises(ValueError, match="declared"):
+            model.update(max(model.categories) + 0.25)
+    else:
+        model.update([-1e6, 0.25, 1e6])
+        assert (model.count, len(model.categories)) == (3, 0)
 
 
 def test_a_frozen_model_scores_without_learning(build):

@@ -1,7 +1,7 @@
 """The paper's online dynamic Bayesian network."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
@@ -58,6 +58,10 @@ class Markov(OnlineModel):
     def states(self) -> list[Any]:
         """The numbers, labels or bins, in the order of `chain`."""
         return list(self._space.names)
+
+    @property
+    def categories(self) -> Sequence[float] | Sequence[str]:
+        return () if isinstance(self._space, Bins) else self._space.names
 
     def update(self, values: Readings) -> Floats:
         return self.trace(values)[0]

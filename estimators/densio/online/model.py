@@ -71,6 +71,14 @@ class OnlineModel(ABC):
         """Readings learned."""
 
     @property
+    def categories(self) -> Sequence[float] | Sequence[str]:
+        """The only numbers that the model takes, or if `labelled`, its labels in the order learned.
+
+        Empty for a model that takes any number. It is cheap to ask for, and must not be changed.
+        """
+        return ()
+
+    @property
     def warming_up(self) -> bool:
         return self.count < WARM_UP
 
