@@ -21,7 +21,7 @@ from densio_service.api.writes import (
     write_rows,
 )
 from densio_service.distributions import Where
-from densio_service.formats import float64, json, long_json
+from densio_service.formats import float64, json
 from densio_service.options import Options
 from densio_service.runtime.queries import Show
 from densio_service.runtime.views import Ahead, View
@@ -54,7 +54,7 @@ async def _observe(
     elif len(body) < PARSED_IN_A_THREAD:
         batch = json.read_batch(body, options.precision)
     else:
-        batch = await asyncio.to_thread(long_json.read_batch, body, options.precision)
+        batch = await asyncio.to_thread(json.read_batch, body, options.precision)
     reply = write_one(service.streams, name, batch, idempotency_key(headers), options.scores)
     return msgspec.json.encode(unless_futile(await reply()))
 
@@ -65,7 +65,7 @@ async def _observe_many(
     if len(body) < PARSED_IN_A_THREAD:
         rows = json.read_rows(body, options.precision)
     else:
-        rows = await asyncio.to_thread(long_json.read_rows, body, options.precision)
+        rows = await asyncio.to_thread(json.read_rows, body, options.precision)
     reply = write_rows(service.streams, rows, idempotency_key(headers), options.scores)
     return msgspec.json.encode(unless_futile(await reply()))
 
