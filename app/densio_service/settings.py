@@ -26,7 +26,7 @@ class Settings(BaseSettings):
     )
     token: SecretStr | None = Field(None, min_length=1, description="Token that reads and writes")
     read_token: SecretStr | None = Field(None, min_length=1, description="Token that only reads")
-    fsync: bool = Field(False, description="Flush each commit to disk, to survive a power cut")
+    fsync: bool = Field(True, description="Flush to disk before answering, to survive a power cut")
     snapshot_bytes: int = Field(2**26, ge=1, description="Least log growth between snapshots")
     false_events: float = Field(
         1, ge=0, le=limits.FALSE_EVENTS, description="Per 100,000 steady readings; 0 for no events"

@@ -13,8 +13,8 @@ import nkeys
 import pytest
 import trustme
 
-from densio_service.cluster import connection
-from densio_service.cluster.broker import connect
+from densio_service.cluster.nats import connection
+from densio_service.cluster.nats.broker import connect
 from densio_service.errors import StartupError
 from densio_service.settings import Settings
 from tests.nats import Nats, free_ports

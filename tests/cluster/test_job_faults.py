@@ -12,8 +12,8 @@ import numpy as np
 import psutil
 import pytest
 
-from densio_service.cluster.broker import connect
 from densio_service.cluster.jobs.records import Records
+from densio_service.cluster.nats.broker import connect
 from densio_service.jobs.store import Job
 from densio_service.settings import Settings
 from tests.nats import until

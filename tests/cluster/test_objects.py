@@ -8,9 +8,9 @@ import pytest
 from nats.js.api import DiscardPolicy
 from nats.js.errors import APIError
 
-from densio_service.cluster.broker import connect
-from densio_service.cluster.objects import CHUNK_BYTES, MissingObjectError
-from densio_service.cluster.retries import insist
+from densio_service.cluster.nats.broker import connect
+from densio_service.cluster.nats.objects import CHUNK_BYTES, MissingObjectError
+from densio_service.cluster.nats.retries import retry
 from densio_service.settings import Settings
 
 
@@ -66,7 +66,7 @@ def test_transfers_outlast_a_paused_node_and_a_dead_leader(nats, tmp_path):
 
 
 def test_an_upload_that_does_not_fit_can_be_deleted_whole(nats, monkeypatch):
-    monkeypatch.setattr("densio_service.cluster.objects.insist", partial(insist, seconds=0.5))
+    monkeypatch.setattr("densio_service.cluster.nats.objects.retry", partial(retry, seconds=0.5))
 
     async def full(broker, objects):
         config = (await broker.js.stream_info(objects.stream)).config

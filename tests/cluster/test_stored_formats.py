@@ -14,14 +14,13 @@ from pathlib import Path
 
 import pytest
 
-from densio_service.cluster.broker import connect
+from densio_service.cluster.nats.broker import connect
 from densio_service.settings import Settings
-from densio_service.storage import FORMAT
+from densio_service.storage.protocol import OLDEST_FORMAT
 from tests.nats import Nats
 from tests.replicas import Replicas
 from tests.service.test_stored_formats import assert_alike
 
-FIRST_CLUSTER_FORMAT = 2
 PREFIX = "densio"
 
 
@@ -42,7 +41,7 @@ async def call(broker, method, request):
     assert "error" not in json.loads(reply.data)
 
 
-@pytest.fixture(scope="module", params=range(FIRST_CLUSTER_FORMAT, FORMAT + 1))
+@pytest.fixture(scope="module", params=[OLDEST_FORMAT])
 def reopened(request, tmp_path_factory):
     """A client of a new replica on the stored messages, and the answers that it should give."""
     stored = Path(__file__).with_name(f"format_{request.param}")

@@ -66,7 +66,7 @@ def test_any_way_through_a_log_ends_in_the_same_state(entries, data):
         for name in (name for name in NAMES if saved_at[name] == sequence and name in cut.names):
             snapshots[name] = asyncio.run(cut.snapshot(name))
     replayed, restored, shards = blank(), blank(), [blank(n, 3) for n in range(3)]
-    restored.begin(cut.sequence, cut.common)
+    restored.begin(cut.sequence, cut.global_state)
     for name in filter(snapshots.get, snapshots):
         restored.restore(name, *snapshots[name])
     for sequence, entry in enumerate(log, 1):
@@ -84,7 +84,7 @@ def test_a_ticket_is_applied_once_and_not_after_a_later_one():
     assert state.apply(entry(0), 2) == first
     assert state.apply(entry(2), 3)[0].count == 4
     cut, cold = state.cut(), blank()
-    cold.begin(cut.sequence, cut.common)
+    cold.begin(cut.sequence, cut.global_state)
     cold.restore("s", *asyncio.run(cut.snapshot("s")))
     for each in state, cold:
         assert each.apply(entry(1), 4)[0].status == 503

@@ -28,7 +28,7 @@ from densio_service.core.producers import Tickets
 from densio_service.core.registry import Fleet
 from densio_service.core.shards import Shard
 from densio_service.core.unloaded import Sleeper
-from densio_service.storage import Cut
+from densio_service.storage.protocol import Checkpoint
 from densio_service.subscriptions import EVENTS, Hub
 
 
@@ -140,12 +140,12 @@ class State:
         if alerts:
             self._hub.notify([EVENTS])
 
-    def cut(self) -> Cut:
+    def cut(self) -> Checkpoint:
         """What to save, so that the log up to here can go. If that fails, restore `unsaved`."""
         changed, self.unsaved = self.unsaved, set()
         self.unsaved_commands = self.unsaved_readings = 0
         common = encode(Common(self.journal.pages(), self._tickets.highest))
-        return Cut(self.sequence, common, changed, list(self.streams), self._snapshot)
+        return Checkpoint(self.sequence, common, changed, list(self.streams), self._snapshot)
 
     async def _snapshot(self, name: str) -> tuple[int, bytes] | None:
         stream = await self.streams.settled(name)

@@ -6,13 +6,13 @@ promises has been written.
 
 import asyncio
 import logging
-import os
 import re
 import shutil
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from weakref import WeakValueDictionary
 
 import msgspec
 import numpy as np
@@ -21,6 +21,7 @@ from msgspec.structs import replace
 from densio_service.jobs.scheduler import Scheduler
 from densio_service.jobs.store import INPUTS, Arrays, Change, Job
 from densio_service.settings import Settings
+from densio_service.storage.flush import flush
 from densio_service.subscriptions import Hub
 
 logger = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ class FolderStore:
         self._root, self._fsync = data_dir.absolute() / "jobs", fsync
         self.jobs: dict[str, Job] = {}
         self._queue = asyncio.Queue[str]()
+        self._locks = WeakValueDictionary[str, asyncio.Lock]()  # of the jobs being changed
 
     @asynccontextmanager
     async def opened(self, on_change: Callable[[str], None]) -> AsyncIterator[None]:
@@ -53,20 +55,27 @@ class FolderStore:
         self._adopt(job)
 
     async def update(self, job_id: str, change: Change) -> None:
-        if (before := self.jobs.get(job_id)) is None:
-            return
-        job = self.jobs[job_id] = change(before)
-        if replace(before, progress=job.progress) != job:  # Progress alone is not worth saving.
-            try:
-                self._save(job)
-            except OSError as error:
-                logger.error("Cannot record job %s, so a restart will rerun it: %s", job.id, error)
-        self._on_change(job_id)
+        """A change shows once it is saved. It is completed even if its caller is cancelled."""
+        await asyncio.shield(self._update(job_id, change))
+
+    async def _update(self, job_id: str, change: Change) -> None:
+        async with self._locks.setdefault(job_id, asyncio.Lock()):
+            if (before := self.jobs.get(job_id)) is None:
+                return
+            job = change(before)
+            if replace(before, progress=job.progress) != job:  # Progress is not worth saving.
+                try:
+                    await asyncio.to_thread(self._save, job)
+                except OSError as error:
+                    logger.error("Cannot record job %s; a restart will rerun it: %s", job.id, error)
+            self.jobs[job_id] = job
+            self._on_change(job_id)
 
     async def remove(self, job: Job) -> None:
-        if self.jobs.pop(job.id, None):
-            self._on_change(job.id)
-            await asyncio.to_thread(self._remove, job)
+        async with self._locks.setdefault(job.id, asyncio.Lock()):
+            if self.jobs.pop(job.id, None):
+                self._on_change(job.id)
+                await asyncio.to_thread(self._remove, job)
 
     @asynccontextmanager
     async def take(self) -> AsyncIterator[str]:
@@ -108,6 +117,7 @@ class FolderStore:
     def _load(self) -> list[Job]:
         """All jobs, oldest first. Clears away what a kill left half-made."""
         self._root.mkdir(exist_ok=True)
+        self._flush(self._root.parent)
         jobs = []
         for folder in self._root.iterdir():
             if not OUR_FOLDER.fullmatch(folder.name):
@@ -125,6 +135,7 @@ class FolderStore:
         try:
             for name, array in inputs.items():
                 np.save(self._folder(job) / name, array)
+            self._flush(*self._folder(job).iterdir(), self._folder(job))
             self._save(job)
             self._flush(self._root)
         except OSError:
@@ -133,11 +144,13 @@ class FolderStore:
 
     def _save(self, job: Job) -> None:
         folder = self._folder(job)
-        if job.finished and job.status != "done":
+        if job.status == "done":
+            self._flush(*folder.iterdir(), folder)
+        elif job.finished:
             self._drop_inputs(job)  # First, to make room on a full disk.
         draft = folder / f"{RECORD}.new"
         draft.write_bytes(msgspec.json.encode(job))
-        self._flush(*folder.iterdir())
+        self._flush(draft)
         draft.replace(folder / RECORD)
         self._flush(folder)
         if job.finished:
@@ -150,13 +163,8 @@ class FolderStore:
     def _remove(self, job: Job) -> None:
         (self._folder(job) / RECORD).unlink(missing_ok=True)
         shutil.rmtree(self._folder(job), ignore_errors=True)
+        self._flush(self._root)
 
     def _flush(self, *paths: Path) -> None:
-        if not self._fsync:
-            return
-        for path in paths:
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+        if self._fsync:
+            flush(*paths)

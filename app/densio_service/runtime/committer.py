@@ -30,7 +30,7 @@ from densio_service.core.shards import Shard
 from densio_service.core.state import State
 from densio_service.errors import Problem, Unchanged, internal_error
 from densio_service.settings import Settings
-from densio_service.storage import Storage, StorageUnavailableError
+from densio_service.storage.protocol import Storage, StorageUnavailableError
 from densio_service.subscriptions import Hub
 
 logger = logging.getLogger(__name__)

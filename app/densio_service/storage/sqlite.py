@@ -9,10 +9,10 @@ from pathlib import Path
 
 from densio_service.errors import StartupError
 from densio_service.scheduling import make_way, one_by_one
-from densio_service.storage import (
+from densio_service.storage.protocol import (
     FORMAT,
     Applied,
-    Cut,
+    Checkpoint,
     Fold,
     require_known_format,
 )
@@ -22,20 +22,14 @@ FILE_NAME, LOCK_NAME = "densio.db", "densio.lock"
 
 USER_VERSION_BYTES = slice(60, 64)
 
-MIGRATIONS = [
-    """
-    CREATE TABLE log (sequence INTEGER PRIMARY KEY, checksum INTEGER, entry BLOB);
-    CREATE TABLE trimmed (sequence INTEGER);
-    CREATE TABLE snapshots (name TEXT PRIMARY KEY, sequence INTEGER, checksum INTEGER, state BLOB);
-    INSERT INTO trimmed VALUES (0);
-    """,
-    """
-    ALTER TABLE trimmed ADD checksum INTEGER;
-    ALTER TABLE trimmed ADD common BLOB;
-    """,
-    "-- Only the entries differ: they may hold small integers.\n",
-]
-"""From each format to the next. It is kept as user_version, which is 0 in an empty file."""
+SCHEMA = """
+CREATE TABLE IF NOT EXISTS log (sequence INTEGER PRIMARY KEY, checksum INTEGER, entry BLOB);
+CREATE TABLE IF NOT EXISTS trimmed (sequence INTEGER, checksum INTEGER, common BLOB);
+CREATE TABLE IF NOT EXISTS snapshots (
+    name TEXT PRIMARY KEY, sequence INTEGER, checksum INTEGER, state BLOB
+);
+INSERT INTO trimmed SELECT 0, NULL, NULL WHERE NOT EXISTS (SELECT * FROM trimmed);
+"""
 
 WEIGHT_OF_ENTRY = 320
 """Bytes that an entry counts for beyond its own, for the time that it takes to replay."""
@@ -72,11 +66,11 @@ class SqliteStorage:
 
     def _migrate(self) -> None:
         (version,) = self._db.execute("PRAGMA user_version").fetchone()
-        require_known_format(version, self._path)
-        if steps := "".join(MIGRATIONS[version:]):
+        require_known_format(version or FORMAT, self._path)
+        if version < FORMAT:
             self._db.executescript(f"""
                 PRAGMA auto_vacuum = INCREMENTAL;
-                BEGIN; {steps} PRAGMA user_version = {FORMAT}; COMMIT;
+                BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT;
                 PRAGMA wal_checkpoint;  -- so that the file's header has the version
             """)
         self._db.executescript("""
@@ -116,11 +110,11 @@ class SqliteStorage:
         self._sequence += 1
         return self._sequence
 
-    async def save(self, cut: Cut) -> None:
+    async def save(self, checkpoint: Checkpoint) -> None:
         covered_bytes, self.unsaved_bytes = self.log_bytes, 0
-        async for name in one_by_one(cut.changed):
+        async for name in one_by_one(checkpoint.changed):
             await self._writer.caught_up()
-            if snapshot := await cut.snapshot(name):
+            if snapshot := await checkpoint.snapshot(name):
                 sequence, state = snapshot
                 row = name, sequence, zlib.crc32(state), state
                 await self._write("REPLACE INTO snapshots VALUES (?, ?, ?, ?)", row, len(state))
@@ -128,10 +122,12 @@ class SqliteStorage:
                 await self._write("DELETE FROM snapshots WHERE name = ?", (name,))
         update = "UPDATE trimmed SET sequence = ?, checksum = ?, common = ?"
         await self._write(
-            update, (cut.sequence, zlib.crc32(cut.common), cut.common), len(cut.common)
+            update,
+            (checkpoint.sequence, zlib.crc32(checkpoint.global_state), checkpoint.global_state),
+            len(checkpoint.global_state),
         )
         self.log_bytes -= covered_bytes
-        while await self._writer.write(partial(self._delete_some_log, cut.sequence), 0):
+        while await self._writer.write(partial(self._delete_some_log, checkpoint.sequence), 0):
             await make_way()
 
     def _delete_some_log(self, covered: int) -> bool:

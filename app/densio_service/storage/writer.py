@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from densio_service.storage import FORMAT, StorageUnavailableError
+from densio_service.storage.protocol import FORMAT, StorageUnavailableError
 
 BYTES_A_COPY, COPIES_A_RESTART = 2**23, 8
 """The log is copied into the file each time that it grows by so much, and is started afresh after

@@ -12,8 +12,8 @@ from nats.aio.msg import Msg
 from nats.js.api import AckPolicy, ConsumerConfig, RetentionPolicy, StreamConfig
 
 from densio_service.background import in_background
-from densio_service.cluster.broker import Broker
-from densio_service.cluster.retries import UNAVAILABLE, insist
+from densio_service.cluster.nats.broker import Broker
+from densio_service.cluster.nats.retries import UNAVAILABLE, retry
 from densio_service.jobs.store import Job
 
 SECONDS_OF_SILENCE = 15
@@ -49,7 +49,7 @@ class WorkQueue:
 
     async def put(self, job_id: str) -> None:
         """Queue a job, unless it is in the queue already."""
-        await insist(lambda: self._broker.append_after(self._at(job_id), 0, job_id.encode()))
+        await retry(lambda: self._broker.append_after(self._at(job_id), 0, job_id.encode()))
 
     async def restore_missing(self) -> None:
         """Queue the jobs whose replica died just after it had recorded them."""

@@ -14,8 +14,8 @@ from nats.js.api import StreamConfig
 from nats.js.errors import NotFoundError
 
 from densio_service.background import in_background
-from densio_service.cluster.broker import Broker
-from densio_service.cluster.retries import SECONDS_PER_REQUEST, UNAVAILABLE, insist
+from densio_service.cluster.nats.broker import Broker
+from densio_service.cluster.nats.retries import SECONDS_PER_REQUEST, UNAVAILABLE, retry
 from densio_service.jobs.store import Change, Job
 
 SECONDS_BETWEEN_READS = 2
@@ -59,11 +59,11 @@ class Records:
             await self._js.publish(self._at(MARK))
             await self._catch_up()
 
-        await insist(attempt, SECONDS_PER_REQUEST)
+        await retry(attempt, SECONDS_PER_REQUEST)
 
     async def create(self, job: Job) -> None:
-        await insist(lambda: self._write(job, after=0))
-        await insist(self._catch_up)
+        await retry(lambda: self._write(job, after=0))
+        await retry(self._catch_up)
 
     async def update(self, job_id: str, change: Change) -> None:
         """Apply the change to the newest record, again if another replica's came between."""
@@ -76,10 +76,10 @@ class Records:
                 if written:
                     return
 
-        await insist(attempt)
+        await retry(attempt)
 
     async def remove(self, job_id: str) -> None:
-        await insist(lambda: self._js.purge_stream(self._stream, subject=self._at(job_id)))
+        await retry(lambda: self._js.purge_stream(self._stream, subject=self._at(job_id)))
         self._forget(job_id)
         await self._broker.client.publish(self._news)
 

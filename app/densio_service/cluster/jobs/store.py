@@ -14,12 +14,12 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from nats.js.errors import APIError
 
-from densio_service.cluster.broker import Broker
 from densio_service.cluster.jobs.private_folder import private_folder
 from densio_service.cluster.jobs.queue import WorkQueue
 from densio_service.cluster.jobs.records import Records
-from densio_service.cluster.objects import MissingObjectError, Objects
-from densio_service.cluster.retries import UNAVAILABLE, cause_of
+from densio_service.cluster.nats.broker import Broker
+from densio_service.cluster.nats.objects import MissingObjectError, Objects
+from densio_service.cluster.nats.retries import UNAVAILABLE, cause_of
 from densio_service.errors import Problem
 from densio_service.jobs.scheduler import Scheduler
 from densio_service.jobs.store import INPUTS, OUTPUTS, TIMES, Arrays, Change, Job

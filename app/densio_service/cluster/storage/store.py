@@ -13,20 +13,26 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
 from densio_service.background import in_background
-from densio_service.cluster.broker import LARGEST_MESSAGE, Broker, seconds_to_send
-from densio_service.cluster.large_entries import LargeEntries
-from densio_service.cluster.log import Kind, Log, Message, PurgedError
-from densio_service.cluster.objects import MissingObjectError, Objects
-from densio_service.cluster.retries import UNAVAILABLE, cause_of
-from densio_service.cluster.snapshots import Manifest, Snapshots
+from densio_service.cluster.nats.broker import LARGEST_MESSAGE, Broker, seconds_to_send
+from densio_service.cluster.nats.objects import MissingObjectError, Objects
+from densio_service.cluster.nats.retries import UNAVAILABLE, cause_of
+from densio_service.cluster.storage.large_entries import LargeEntries
+from densio_service.cluster.storage.log import Kind, Log, Message, PurgedError
+from densio_service.cluster.storage.snapshots import Manifest, Snapshots
 from densio_service.core.commands import encode
 from densio_service.core.shards import Shard
 from densio_service.errors import StartupError
-from densio_service.storage import FORMAT, Applied, Cut, Fold, StorageUnavailableError
+from densio_service.storage.protocol import (
+    FORMAT,
+    Applied,
+    Checkpoint,
+    Fold,
+    StorageUnavailableError,
+)
 
 logger = logging.getLogger(__name__)
 
-SECONDS_TO_RETURN = 2.0
+ROUND_TRIP_SECONDS = 2.0
 """How long a small message may take to come back from the log."""
 
 LEAST_WEIGHT = 1024
@@ -85,7 +91,7 @@ class NatsStorage:
         if self.behind:
             raise StorageUnavailableError(self.behind)
         try:
-            patience = SECONDS_TO_RETURN + seconds_to_send(entry)
+            patience = ROUND_TRIP_SECONDS + seconds_to_send(entry)
             if len(entry) <= LARGEST_MESSAGE:
                 return await self._round_trip(Kind.ENTRY, entry, apply, patience)
             async with asyncio.timeout(patience):
@@ -170,7 +176,7 @@ class NatsStorage:
         while self.behind:
             with suppress(*UNAVAILABLE):
                 await self._log.send(self._mark)
-            await asyncio.sleep(SECONDS_TO_RETURN)
+            await asyncio.sleep(ROUND_TRIP_SECONDS)
 
     async def _take(self, message: Message, sequence: int, fold: Fold) -> None:
         """Apply the log's next message. One that this replica waits for need not be parsed."""
@@ -200,12 +206,12 @@ class NatsStorage:
         self.unsaved_bytes += max(len(body), LEAST_WEIGHT) // self._shard.of
         self.log_bytes += 0 if self.behind else len(body)
 
-    async def save(self, cut: Cut) -> None:
+    async def save(self, checkpoint: Checkpoint) -> None:
         self.unsaved_bytes, load = 0, self._loads
-        self._snapshots.note_changes(cut)
+        self._snapshots.note_changes(checkpoint)
         try:
             if not self.behind and await self._is_my_turn():
-                parts = await self._snapshots.upload(cut)
+                parts = await self._snapshots.upload(checkpoint)
                 if load == self._loads:  # Else the snapshots may be of a half-loaded fold.
                     await self._shorten_log(await self._snapshots.publish(parts))
             self.log_bytes = await self._log.size()
@@ -223,7 +229,7 @@ class NatsStorage:
             return not another_saves
 
         return is_first() and await self._round_trip(
-            Kind.SAVING, encode(self._shard), lambda _: is_first(), SECONDS_TO_RETURN
+            Kind.SAVING, encode(self._shard), lambda _: is_first(), ROUND_TRIP_SECONDS
         )
 
     async def _shorten_log(self, manifest: Manifest) -> None:

@@ -10,13 +10,13 @@ import msgspec
 from nats.js.api import StreamConfig
 from nats.js.errors import NotFoundError
 
-from densio_service.cluster.broker import Broker
-from densio_service.cluster.objects import Objects
-from densio_service.cluster.retries import insist
+from densio_service.cluster.nats.broker import Broker
+from densio_service.cluster.nats.objects import Objects
+from densio_service.cluster.nats.retries import retry
 from densio_service.core.commands import decoder, encode
 from densio_service.core.shards import PARTITIONS, partition_of
 from densio_service.scheduling import in_turns, one_by_one
-from densio_service.storage import FORMAT, Cut, Fold, require_known_format
+from densio_service.storage.protocol import FORMAT, Checkpoint, Fold, require_known_format
 
 BYTES_A_PIECE = 2**22
 """A partition is stored as objects of about this size, so that none fills the memory."""
@@ -70,7 +70,9 @@ class Snapshots:
         self._broker, self._objects, self._replica = broker, objects, replica
         self._stream, self._subject = broker.names("manifest")
         self._partitions = partitions
-        self._last_change = dict.fromkeys(partitions, 0)  # the latest cut at which each had changed
+        self._last_change = dict.fromkeys(
+            partitions, 0
+        )  # the latest checkpoint at which each had changed
         self.loaded_revision = 0  # of the manifest
 
     async def ensure(self) -> None:
@@ -79,7 +81,7 @@ class Snapshots:
 
     async def load(self, fold: Fold) -> int:
         """Begin the fold anew with the snapshots. Returns the place in the log to go on from."""
-        self.loaded_revision, manifest = await insist(self._read)
+        self.loaded_revision, manifest = await retry(self._read)
         parts = [manifest.parts[partition] for partition in self._partitions]
         oldest = min(parts, key=lambda part: part.covered)
         common = await self._objects.get(oldest.common) if oldest.common else None
@@ -89,34 +91,36 @@ class Snapshots:
                 fold.restore(*snapshot)
         return oldest.covered
 
-    def note_changes(self, cut: Cut) -> None:
-        """Call this for every cut, even one that is left to a standby, which may fail to save."""
-        self._last_change |= dict.fromkeys(map(partition_of, cut.changed), cut.sequence)
+    def note_changes(self, checkpoint: Checkpoint) -> None:
+        """Call this for every checkpoint, even one left to a standby, which may fail to save."""
+        self._last_change |= dict.fromkeys(
+            map(partition_of, checkpoint.changed), checkpoint.sequence
+        )
 
-    async def upload(self, cut: Cut) -> dict[int, Part]:
+    async def upload(self, checkpoint: Checkpoint) -> dict[int, Part]:
         """Store the partitions that have changed since the manifest's. The others get no stem."""
-        _, manifest = await insist(self._read)
-        common = f"common-{cut.sequence}-{self._replica}"
-        await self._objects.put(common, cut.common)
+        _, manifest = await retry(self._read)
+        common = f"common-{checkpoint.sequence}-{self._replica}"
+        await self._objects.put(common, checkpoint.global_state)
         names = defaultdict(list)
-        async for turn in in_turns(cut.names, NAMES_A_TURN):
+        async for turn in in_turns(checkpoint.names, NAMES_A_TURN):
             for name in turn:
                 names[partition_of(name)].append(name)
         parts = {}
         for partition, last_change in self._last_change.items():
             stem, pieces = "", 0
             if last_change > manifest.parts[partition].covered:
-                stem = f"{partition}-{cut.sequence}-{self._replica}"
-                pieces = await self._upload_pieces(stem, names[partition], cut)
-            parts[partition] = Part(cut.sequence, common, stem, pieces)
+                stem = f"{partition}-{checkpoint.sequence}-{self._replica}"
+                pieces = await self._upload_pieces(stem, names[partition], checkpoint)
+            parts[partition] = Part(checkpoint.sequence, common, stem, pieces)
         return parts
 
-    async def _upload_pieces(self, stem: str, names: list[str], cut: Cut) -> int:
+    async def _upload_pieces(self, stem: str, names: list[str], checkpoint: Checkpoint) -> int:
         """Store these streams, and return the number of pieces that they took."""
         piece: Piece = []
         pieces = size = 0
         async for name in one_by_one(names):
-            if snapshot := await cut.snapshot(name):
+            if snapshot := await checkpoint.snapshot(name):
                 piece.append((name, *snapshot))
                 size += len(snapshot[1])
             if size >= BYTES_A_PIECE or name == names[-1]:
@@ -135,7 +139,7 @@ class Snapshots:
                 if await self._broker.append_after(self._subject, revision, data):
                     return merged
 
-        return await insist(compare_and_set)
+        return await retry(compare_and_set)
 
     async def tidy(self, manifest: Manifest) -> None:
         """Delete the objects that neither this manifest nor any later one can name."""

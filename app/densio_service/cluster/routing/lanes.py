@@ -10,7 +10,12 @@ import logging
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
 
-from densio_service.cluster.retries import SECONDS_TO_INSIST, UNDELIVERED, UnconfirmedError, insist
+from densio_service.cluster.nats.retries import (
+    SECONDS_TO_RETRY,
+    UNDELIVERED,
+    UnconfirmedError,
+    retry,
+)
 from densio_service.core.commands import AnyCommand, Ticket
 from densio_service.core.outcomes import Result
 from densio_service.errors import Problem, Unchanged, internal_error, unknown_outcome
@@ -76,7 +81,7 @@ class Lane:
                 raise
 
         try:
-            return await insist(attempt, SECONDS_TO_INSIST, despite=UNDELIVERED)
+            return await retry(attempt, SECONDS_TO_RETRY, on=UNDELIVERED)
         except UNDELIVERED as error:
             self._is_blocked = True
             return unknown_outcome(str(error)) if may_have_arrived else Unchanged(str(error))

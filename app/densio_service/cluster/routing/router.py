@@ -7,9 +7,15 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import cast
 
-from densio_service.cluster.lanes import Lane
-from densio_service.cluster.peers import Peers
-from densio_service.cluster.requests import (
+from densio_service.cluster.nats.retries import (
+    SECONDS_TO_RETRY,
+    UNDELIVERED,
+    UnconfirmedError,
+    retry,
+)
+from densio_service.cluster.routing.lanes import Lane
+from densio_service.cluster.routing.peers import Peers
+from densio_service.cluster.routing.requests import (
     Ask,
     Deliver,
     Refusal,
@@ -18,8 +24,7 @@ from densio_service.cluster.requests import (
     decode_request,
     encode,
 )
-from densio_service.cluster.retries import SECONDS_TO_INSIST, UNDELIVERED, UnconfirmedError, insist
-from densio_service.cluster.storage import CATCHING_UP, SECONDS_TO_RETURN, NatsStorage
+from densio_service.cluster.storage.store import CATCHING_UP, ROUND_TRIP_SECONDS, NatsStorage
 from densio_service.core.commands import AnyCommand, Ticket, Write
 from densio_service.core.outcomes import Result
 from densio_service.core.shards import shard_of
@@ -73,7 +78,7 @@ class RoutedStreams(LocalStreams):
 
     async def catch_up(self) -> None:
         """A read sits out a new outage, but gets only one try in an outage that is known."""
-        await self._log_empty_entry(0 if self.engine.fault else SECONDS_TO_INSIST)
+        await self._log_empty_entry(0 if self.engine.fault else SECONDS_TO_RETRY)
 
     async def require_health(self) -> None:
         await super().require_health()
@@ -82,7 +87,7 @@ class RoutedStreams(LocalStreams):
     async def _log_empty_entry(self, seconds: float) -> None:
         """Once it is back from the log, every entry that was acknowledged before is applied."""
         try:
-            await insist(lambda: self.engine.submit([]), seconds, despite=(Unchanged,))
+            await retry(lambda: self.engine.submit([]), seconds, on=(Unchanged,))
         except Unchanged as failure:
             raise Problem(503, failure.cause) from None
 
@@ -100,7 +105,7 @@ class RoutedStreams(LocalStreams):
         request = Ask(self._storage.position, cast(AnyQuestion, question))
         attempt = partial(self._call, shard, request)
         try:
-            reply = await insist(attempt, SECONDS_TO_INSIST, despite=(UnconfirmedError,))
+            reply = await retry(attempt, SECONDS_TO_RETRY, on=(UnconfirmedError,))
         except UNDELIVERED as error:
             raise Problem(503, str(error)) from None
         if isinstance(reply.answer, Refusal):
@@ -122,7 +127,7 @@ class RoutedStreams(LocalStreams):
             except UNDELIVERED as error:  # If NATS fails us too, that is the likelier cause.
                 raise type(error)(self.engine.fault or str(error)) from None
         if reply.fault:
-            self._peers.distrust(shard)
+            self._peers.forget_address(shard)
             raise UnconfirmedError(reply.fault)
         return reply
 
@@ -148,7 +153,7 @@ class RoutedStreams(LocalStreams):
 
     async def _answer(self, request: Ask) -> Reply:
         try:
-            async with asyncio.timeout(SECONDS_TO_RETURN):
+            async with asyncio.timeout(ROUND_TRIP_SECONDS):
                 await self._storage.reach(request.position)
             answer = await request.question.answer(self)
         except TimeoutError:

@@ -14,9 +14,9 @@ from functools import partial
 from nats.aio.msg import Msg
 
 from densio_service.background import ends_within
-from densio_service.cluster.broker import LARGEST_MESSAGE, Broker, seconds_to_send
-from densio_service.cluster.objects import MissingObjectError, Objects
-from densio_service.cluster.retries import UNAVAILABLE, NotSentError, UnconfirmedError
+from densio_service.cluster.nats.broker import LARGEST_MESSAGE, Broker, seconds_to_send
+from densio_service.cluster.nats.objects import MissingObjectError, Objects
+from densio_service.cluster.nats.retries import UNAVAILABLE, NotSentError, UnconfirmedError
 from densio_service.core.shards import Shard
 
 logger = logging.getLogger(__name__)
@@ -34,8 +34,12 @@ Handler = Callable[[Msg], Awaitable[None]]
 
 
 class Peers:
-    def __init__(self, broker: Broker, parcels: Objects, shard: Shard, replica: str) -> None:
-        self._client, self._prefix, self._parcels = broker.client, broker.prefix, parcels
+    def __init__(self, broker: Broker, large_messages: Objects, shard: Shard, replica: str) -> None:
+        self._client, self._prefix, self._large_messages = (
+            broker.client,
+            broker.prefix,
+            large_messages,
+        )
         self._shard, self._address = shard, f"{broker.prefix}.replica.{replica}"
         self._found: dict[int, str] = {}  # for each shard, the address of a replica
         self._replies: dict[str, asyncio.Queue[bytes]] = {}  # by the subject that they come to
@@ -70,10 +74,10 @@ class Peers:
         try:
             return await self._exchange(address, request)
         except UNAVAILABLE:
-            self.distrust(shard)
+            self.forget_address(shard)
             raise UnconfirmedError(nobody) from None
 
-    def distrust(self, shard: int) -> None:
+    def forget_address(self, shard: int) -> None:
         """Have the next call to this shard look for a replica afresh."""
         self._found.pop(shard, None)
 
@@ -135,17 +139,17 @@ class Peers:
             return INLINE + data
         name = secrets.token_hex(12)
         async with asyncio.timeout(SECONDS_TO_ANSWER + seconds_to_send(data)):
-            await self._parcels.put(name, data)
+            await self._large_messages.put(name, data)
         return PARCEL + name.encode()
 
     async def _unwrap(self, data: bytes) -> bytes:
         if data.startswith(INLINE):
             return data[1:]
         try:
-            content = await self._parcels.get(data[1:].decode())
+            content = await self._large_messages.get(data[1:].decode())
         except MissingObjectError:
             raise TimeoutError("the request expired") from None
-        await self._parcels.delete(data[1:].decode())
+        await self._large_messages.delete(data[1:].decode())
         return content
 
 

@@ -6,9 +6,9 @@ from contextlib import asynccontextmanager
 from nats.js.api import ConsumerConfig, Header, StreamConfig
 from nats.js.errors import BadRequestError, NotFoundError, ServiceUnavailableError
 
-from densio_service.cluster.connection import Connection
-from densio_service.cluster.objects import Objects
-from densio_service.cluster.retries import SECONDS_PER_REQUEST, UNAVAILABLE, cause_of, insist
+from densio_service.cluster.nats.connection import Connection
+from densio_service.cluster.nats.objects import Objects
+from densio_service.cluster.nats.retries import SECONDS_PER_REQUEST, UNAVAILABLE, cause_of, retry
 from densio_service.errors import StartupError
 from densio_service.settings import Settings
 
@@ -64,13 +64,13 @@ class Broker:
                 raise TimeoutError("no leader")
 
         try:
-            await insist(ensure, SECONDS_TO_ELECT)
+            await retry(ensure, SECONDS_TO_ELECT)
         except UNAVAILABLE as error:
             raise _not_ready(f"provide the stream {config.name}", error) from None
 
     async def ensure_consumer(self, stream: str, config: ConsumerConfig) -> None:
         try:
-            await insist(lambda: self.js.add_consumer(stream, config), SECONDS_TO_ELECT)
+            await retry(lambda: self.js.add_consumer(stream, config), SECONDS_TO_ELECT)
         except UNAVAILABLE as error:
             raise _not_ready(f"provide a consumer of {stream}", error) from None
 
@@ -125,7 +125,7 @@ async def _check_jetstream(broker: Broker) -> None:
             raise
 
     try:
-        await insist(check, SECONDS_TO_ELECT)
+        await retry(check, SECONDS_TO_ELECT)
     except UNAVAILABLE as error:
         raise _not_ready("answer", error) from None
 

@@ -2,7 +2,7 @@
 
 import itertools
 
-from densio_service.cluster.objects import Objects
+from densio_service.cluster.nats.objects import Objects
 
 LATEST_REFERENCE = 1_000_000
 """A name must reach the log within so many messages of its upload, or else it is ignored. That is

@@ -12,10 +12,10 @@ import msgspec
 from nats.aio.msg import Msg
 from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy, StreamConfig
 
-from densio_service.cluster.broker import Broker
-from densio_service.cluster.retries import UNAVAILABLE, insist
+from densio_service.cluster.nats.broker import Broker
+from densio_service.cluster.nats.retries import UNAVAILABLE, retry
 from densio_service.core.commands import decoder, encode
-from densio_service.storage import require_known_format
+from densio_service.storage.protocol import require_known_format
 
 MESSAGES_A_PULL = 256
 PULL = msgspec.json.encode({"batch": MESSAGES_A_PULL, "max_bytes": 2**24, "expires": 10**9})
@@ -80,10 +80,10 @@ class Log:
 
     async def purge(self, sequence: int) -> None:
         """Drop the messages up to this one."""
-        await insist(lambda: self._broker.js.purge_stream(self._stream, seq=sequence + 1))
+        await retry(lambda: self._broker.js.purge_stream(self._stream, seq=sequence + 1))
 
     async def size(self) -> int:
-        return (await insist(lambda: self._broker.js.stream_info(self._stream))).state.bytes
+        return (await retry(lambda: self._broker.js.stream_info(self._stream))).state.bytes
 
     def doubt_consumer(self) -> None:
         """Have `follow` take a new consumer, since its node may be cut off from the leader."""

@@ -19,7 +19,7 @@ SECONDS_BETWEEN_TRIES = 0.2
 SECONDS_TO_FAIL_OVER = 20
 """Enough to notice a paused node, reconnect, and wait for an election."""
 
-SECONDS_TO_INSIST = 7
+SECONDS_TO_RETRY = 7
 """How long a client's request is tried before it gets 503. Most failovers are over by then."""
 
 
@@ -34,17 +34,17 @@ class UnconfirmedError(Exception):
 UNDELIVERED = (NotSentError, UnconfirmedError)
 
 
-async def insist(
+async def retry(
     request: Callable[[], Awaitable[T]],
     seconds: float = SECONDS_TO_FAIL_OVER,
-    despite: tuple[type[Exception], ...] = UNAVAILABLE,
+    on: tuple[type[Exception], ...] = UNAVAILABLE,
 ) -> T:
     """Try a request that is safe to repeat until it succeeds, or still fails after so long."""
     deadline = time.monotonic() + seconds
     while True:
         try:
             return await request()
-        except despite:
+        except on:
             if time.monotonic() >= deadline:
                 raise
         await asyncio.sleep(SECONDS_BETWEEN_TRIES)

@@ -22,7 +22,7 @@ import msgspec
 from nats.js import JetStreamContext
 from nats.js.errors import NotFoundError
 
-from densio_service.cluster.retries import insist
+from densio_service.cluster.nats.retries import retry
 
 CHUNK_BYTES = 2**18
 CHUNKS_IN_FLIGHT = 8
@@ -78,11 +78,11 @@ class Objects:
 
     async def delete(self, name: str) -> None:
         """Remove every trace of it, if there is any."""
-        await insist(lambda: self._js.purge_stream(self.stream, subject=self._at(f"{name}.>")))
+        await retry(lambda: self._js.purge_stream(self.stream, subject=self._at(f"{name}.>")))
 
     async def names(self) -> list[str]:
         """The names of whole objects, and of uploads that are under way or were abandoned."""
-        info = await insist(lambda: self._js.stream_info(self.stream, self._at("*.begun")))
+        info = await retry(lambda: self._js.stream_info(self.stream, self._at("*.begun")))
         return [subject.split(".")[-2] for subject in info.state.subjects or {}]
 
     async def _upload(self, name: str, file: BinaryIO) -> None:
@@ -110,7 +110,7 @@ class Objects:
         return msgspec.json.decode(await self._read(f"{name}.whole"), type=Contents)
 
     async def _write(self, key: str, data: bytes) -> None:
-        await insist(lambda: self._js.publish(self._at(key), data))
+        await retry(lambda: self._js.publish(self._at(key), data))
 
     async def _read(self, key: str) -> bytes:
         async def read() -> bytes:
@@ -119,7 +119,7 @@ class Objects:
             except NotFoundError:
                 raise MissingObjectError(f"the object {key}") from None
 
-        return await insist(read)
+        return await retry(read)
 
     def _at(self, key: str) -> str:
         return f"{self._subject}.{key}"

@@ -1,0 +1,1 @@
+"""What the other parts need of NATS: a connection, streams, large objects, and retries."""
