@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from densio.batch import ties
 from densio.batch.atoms import Atoms, split_atoms, stop_at_atoms
 from densio.batch.continuous import fit_density
-from densio.batch.options import Method, Options, Training, read_bounds, read_options
+from densio.batch.options import Options, read_bounds, read_options
 from densio.batch.pmf import fit_pmf
 from densio.batch.result import Fit, Record
 from densio.batch.sample import Bounds, Sample, Tally, read_sample
+from densio.options import Method, Training
 from densio.progress import Progress, unreported
 
 

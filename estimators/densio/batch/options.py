@@ -3,12 +3,10 @@
 import math
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 from densio.batch.sample import UNBOUNDED, Bounds
-
-Method = Literal["auto", "kernel", "mlp"]
-Training = Literal["likelihood", "histogram"]
+from densio.options import Method, Training
 
 MOST_KERNELS, HIGHEST_DEGREE, MOST_HIDDEN = 64, 8, 32
 PAPERS_DEGREE = 2

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from densio.arrays import Floats
 from densio.batch import document
 from densio.batch.blend import Blend, Part
-from densio.batch.options import Method
 from densio.batch.sample import Bounds, Sample
 from densio.distribution import Distribution
+from densio.options import Method
 
 FORMAT = "densio.Fit"
 

@@ -22,10 +22,10 @@ from densio.batch.models import (
     polynomial,
     tie_widths,
 )
-from densio.batch.options import Method
 from densio.batch.race import Rules, race
 from densio.batch.sample import Sample
 from densio.batch.survey import plain_axis, survey
+from densio.options import Method
 from densio.progress import Progress
 
 FREE_PARAMETERS = 3

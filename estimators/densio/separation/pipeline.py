@@ -1,12 +1,13 @@
 """The steps of a separation, from a user's table to the result."""
 
 from numbers import Integral
-from typing import Literal
+from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from densio.arrays import Floats
+from densio.options import Mixing, Solver
 from densio.progress import Progress, section, unreported
 from densio.separation.arrangement import arrange, count_sources
 from densio.separation.linear import Unmixed, unmix
@@ -16,8 +17,8 @@ from densio.separation.recording import Recording, as_table, tidy
 from densio.separation.result import Separation
 from densio.separation.warps import STRAIGHT, Warp
 
-SOLVERS = ("newton", "steepest")
-MIXINGS = ("linear", "post-nonlinear")
+SOLVERS = get_args(Solver)
+MIXINGS = get_args(Mixing)
 
 STRAIGHTENED, SOLVED = 0.8, 0.95
 """The progress that is reported when the warps are found, and when the sources are."""
@@ -27,8 +28,8 @@ def separate(
     X: ArrayLike,
     *,
     sources: int | None = None,
-    solver: Literal["newton", "steepest"] = "newton",
-    mixing: Literal["linear", "post-nonlinear"] = "linear",
+    solver: Solver = "newton",
+    mixing: Mixing = "linear",
     progress: Progress | None = None,
 ) -> Separation:
     """Find the independent sources that were mixed into the columns of X.
