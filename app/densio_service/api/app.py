@@ -10,14 +10,14 @@ from starlette.exceptions import HTTPException
 
 from densio_service import dashboard
 from densio_service.api import events, influx, jobs, openapi, results, status, streams
-from densio_service.api.gate import STATIC_DOCS, Gate
+from densio_service.api.middleware import STATIC_DOCS, Middleware
 from densio_service.api.replies import problem_response
 from densio_service.api.service import Service
 from densio_service.api.websocket import routes as sockets
 from densio_service.errors import Problem, internal_error, invalid
 
 
-def create_app(service: Service) -> Gate:
+def create_app(service: Service) -> Middleware:
     framework = FastAPIOffline(
         title="Densio",
         version=version("densio"),
@@ -42,7 +42,7 @@ def create_app(service: Service) -> Gate:
     for kind in Problem, RequestValidationError, HTTPException, Exception:
         framework.add_exception_handler(kind, _answer_error)
     openapi.complete(framework.openapi())
-    return Gate(service, framework)
+    return Middleware(service, framework)
 
 
 async def _answer_error(connection: HTTPConnection, error: Exception) -> Response:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from starlette.types import Message, Receive
 
-from densio_service.api.budget import Claim
+from densio_service.api.budget import Reservation
 from densio_service.errors import Problem
 from densio_service.formats import float64
 from densio_service.limits import SMALL_BYTES
@@ -36,8 +36,10 @@ def idempotency_key(headers: Headers) -> str | None:
     return None if key is None else key.decode("latin-1")
 
 
-async def read_body(headers: Headers, receive: Receive, limit: int, claim: Claim) -> bytes:
-    """The claim grows with the body. Give it up once the request has been handled."""
+async def read_body(
+    headers: Headers, receive: Receive, limit: int, reservation: Reservation
+) -> bytes:
+    """The reservation grows with the body. Give it up once the request has been handled."""
     declared = int(headers.get(b"content-length", 0))
     if 0 < declared <= limit and declared <= SMALL_BYTES and b"content-encoding" not in headers:
         chunks = []  # The usual case, in which nothing needs watching.
@@ -47,13 +49,13 @@ async def read_body(headers: Headers, receive: Receive, limit: int, claim: Claim
                 return b"".join(chunks)
         raise _cut_off()
     if declared <= limit:
-        claim.check(declared)
+        reservation.check(declared)
     buffer = io.BytesIO()
 
     def keep(chunk: bytes) -> None:
         size = buffer.tell() + len(chunk)
-        claim.check(size)
-        claim.resize(size)
+        reservation.check(size)
+        reservation.resize(size)
         buffer.write(chunk)
 
     await copy_body(headers, receive, limit, keep)

@@ -12,7 +12,7 @@ class Budget:
     used: int = 0
 
 
-class Claim:
+class Reservation:
     """One sender's part of a budget. It counts the bytes that arrive, not those announced."""
 
     __slots__ = ("_budget", "size")

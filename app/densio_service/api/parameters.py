@@ -46,7 +46,7 @@ def decode_name(segment: bytes) -> str:
 async def _name(
     name: Annotated[str, Path(description=NAME_DESCRIPTION, examples=["boiler"])],
 ) -> str:
-    return decode_name(name.encode())  # The gate leaves paths encoded.
+    return decode_name(name.encode())  # The middleware leaves paths encoded.
 
 
 StreamName = Annotated[str, Depends(_name)]

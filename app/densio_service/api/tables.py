@@ -15,8 +15,8 @@ from densio_service import limits
 from densio_service.api.bodies import Headers, idempotency_key, media_type, peek
 from densio_service.api.receipts import Reply, unless_futile
 from densio_service.api.schemas import Written
-from densio_service.api.scratch import spooled
 from densio_service.api.service import Service
+from densio_service.api.spool import spooled
 from densio_service.api.writes import WriteOptions, write_many
 from densio_service.core.declaration import DEFAULT_KEEP
 from densio_service.core.outcomes import REASONS_GIVEN, Tally

@@ -12,8 +12,8 @@ from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter
 
 from densio.arrays import Floats
 from densio_service.api.bodies import is_float64, media_type, too_large
-from densio_service.api.scratch import spooled
 from densio_service.api.service import Service
+from densio_service.api.spool import spooled
 from densio_service.api.tables import recognise
 from densio_service.errors import Problem
 from densio_service.formats import float64, json, signals

@@ -3,7 +3,7 @@
 ASGI wakes a task for each message in and each one out, which costs more than a reading does. So a
 session finds its `Wire` in the scope, sends through it, and may take messages as they are parsed.
 
-A large message holds a claim on the server's memory budget at each of three stages: while it is
+A large message holds a reservation of the memory budget at each of three stages: while it is
 arriving, while it is queued for `receive`, and while the session has it in hand.
 """
 
@@ -18,7 +18,7 @@ from websockets.http11 import Request
 from websockets.typing import BytesLike
 
 from densio_service import limits
-from densio_service.api.budget import Claim
+from densio_service.api.budget import Reservation
 from densio_service.api.service import Service
 from densio_service.errors import Problem
 from densio_service.server.frames import bytes_sent, framed, lone_text
@@ -36,7 +36,7 @@ class Wire(WebSocketsSansIOProtocol):
         """Is offered each text message that is next in line, as bytes. Says if it took it."""
         self.on_writable: Callable[[], None] | None = None
         self.may_send_large = False
-        self.waits, self._claim = Waits(), Claim(service.memory_budget)
+        self.waits, self._reservation = Waits(), Reservation(service.memory_budget)
         self.close_timeout = service.settings.stall_seconds / 3
         self._messages = 0  # received so far
         self._in_parser = 0  # bytes that went into the parser, and have not come out as frames
@@ -91,14 +91,14 @@ class Wire(WebSocketsSansIOProtocol):
             self._weigh_unfinished()
 
     def _weigh_unfinished(self) -> None:
-        """Claim memory for the message that is arriving, or refuse it."""
+        """Reservation memory for the message that is arriving, or refuse it."""
         fragments = (self.conn.current_size or 0) + FRAGMENT_BYTES * len(self.frames)
         self._arriving = len(self.conn.reader.buffer) + fragments
         if self._arriving > limits.SMALL_BYTES and not self.may_send_large:
             self._refuse(CloseCode.POLICY_VIOLATION, "Send the token before a large message.")
         try:
             if self._arriving > limits.SMALL_BYTES:
-                self._claim.check(self._arriving + self._queued + self._in_hand)
+                self._reservation.check(self._arriving + self._queued + self._in_hand)
         except Problem as problem:
             self._refuse(CloseCode.TRY_AGAIN_LATER, problem.detail)
         self._settle_claim()
@@ -110,7 +110,7 @@ class Wire(WebSocketsSansIOProtocol):
         super().send_receive_event_to_app()
 
     async def receive(self) -> ASGIReceiveEvent:
-        """Asking for the next message gives up the claim of the one before."""
+        """Asking for the next message gives up the reservation of the one before."""
         if self._in_hand:
             self._in_hand = 0
             self._settle_claim()
@@ -120,7 +120,7 @@ class Wire(WebSocketsSansIOProtocol):
 
     def _settle_claim(self) -> None:
         arriving = self._arriving if self._arriving > limits.SMALL_BYTES else 0
-        self._claim.resize(arriving + self._queued + self._in_hand)
+        self._reservation.resize(arriving + self._queued + self._in_hand)
 
     def awaited(self) -> tuple[Hashable, int]:
         is_due = self._arriving and not self.read_paused

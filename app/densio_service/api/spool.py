@@ -9,7 +9,7 @@ from pathlib import Path
 from starlette.types import Receive
 
 from densio_service.api.bodies import Headers, copy_body
-from densio_service.api.budget import Budget, Claim
+from densio_service.api.budget import Budget, Reservation
 from densio_service.api.service import Service
 from densio_service.errors import Problem, Unchanged
 from densio_service.formats.tables import Disk
@@ -21,11 +21,11 @@ class _Space:
     _lock = threading.Lock()
 
     def __init__(self, budget: Budget) -> None:
-        self._claim, self._size = Claim(budget), 0
+        self._reservation, self._size = Reservation(budget), 0
 
     def check(self, size: int) -> None:
         try:
-            self._claim.check(size)
+            self._reservation.check(size)
         except Problem:
             raise Unchanged("Other uploads fill the disk space (--max-spooled-bytes).") from None
 
@@ -33,11 +33,11 @@ class _Space:
         with self._lock:
             self._size += more
             self.check(self._size)
-            self._claim.resize(self._size)
+            self._reservation.resize(self._size)
 
     def close(self) -> None:
         with self._lock:
-            self._claim.resize(0)
+            self._reservation.resize(0)
 
 
 @asynccontextmanager

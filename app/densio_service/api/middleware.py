@@ -10,7 +10,7 @@ from densio_service import limits
 from densio_service.api import plain, tables
 from densio_service.api.access import Role
 from densio_service.api.bodies import Headers, read_body
-from densio_service.api.budget import Claim
+from densio_service.api.budget import Reservation
 from densio_service.api.parameters import decode_name, read_options
 from densio_service.api.plain import PlainRoute
 from densio_service.api.replies import problem_response
@@ -27,7 +27,7 @@ UPLOAD_PATHS = (b"/v1/fits", b"/v1/separations", b"/v1/jobs/")
 JSON = (b"content-type", b"application/json")
 
 
-class Gate:
+class Middleware:
     def __init__(self, service: Service, framework: ASGIApp) -> None:
         self._service, self._framework = service, framework
 
@@ -47,17 +47,17 @@ class Gate:
         if path != b"/healthz":
             self._service.access.role(headers).require(_role_needed(method, path))
         (route, segment), start = plain.match(method, path), perf_counter()
-        claim = Claim(self._service.memory_budget)
+        reservation = Reservation(self._service.memory_budget)
         try:
             if route is None:
-                await self._hand_over(scope, headers, receive, send, claim)
+                await self._hand_over(scope, headers, receive, send, reservation)
                 return
             reply = await self._handle(
-                route, segment, scope["query_string"], headers, receive, claim
+                route, segment, scope["query_string"], headers, receive, reservation
             )
         finally:
-            if claim.size:
-                claim.resize(0)
+            if reservation.size:
+                reservation.resize(0)
             is_write = route.bodies if route else path in LINE_PROTOCOL_PATHS
             kind = "write" if is_write else "poll" if route else "other"
             self._service.requests.durations[kind].add(perf_counter() - start)
@@ -72,7 +72,7 @@ class Gate:
         query: bytes,
         headers: Headers,
         receive: Receive,
-        claim: Claim,
+        reservation: Reservation,
     ) -> bytes:
         service, is_table = self._service, False
         if route.bodies and headers.get(b"content-type") != b"application/json":
@@ -84,7 +84,7 @@ class Gate:
                 written = await tables.write_table(service, name, choices, headers, receive)
                 return msgspec.json.encode(written)
             limit = service.settings.max_body_bytes
-            body = await read_body(headers, receive, limit, claim) if route.bodies else b""
+            body = await read_body(headers, receive, limit, reservation) if route.bodies else b""
             options = read_options(route.options, query)
             return await route.handle(service, name, options, headers, body)
         except Problem:
@@ -94,7 +94,7 @@ class Gate:
             raise internal_error() from None
 
     async def _hand_over(
-        self, scope: Scope, headers: Headers, receive: Receive, send: Send, claim: Claim
+        self, scope: Scope, headers: Headers, receive: Receive, send: Send, reservation: Reservation
     ) -> None:
         """Let FastAPI serve the request. Uploads bound their own bodies, on the way to disk."""
         unread: list[Message] = []
@@ -102,7 +102,7 @@ class Gate:
             limit = self._service.settings.max_body_bytes
             if scope["method"] == "PUT":
                 limit = min(limit, limits.DECLARATION_BYTES)
-            body = await read_body(headers, receive, limit, claim)
+            body = await read_body(headers, receive, limit, reservation)
             unread.append({"type": "http.request", "body": body, "more_body": False})
             # FastAPI parses a body only under this type, which `curl -d` and others leave out.
             scope["headers"] = [JSON, *(pair for pair in scope["headers"] if pair[0] != JSON[0])]
