@@ -13,6 +13,7 @@ import numpy as np
 from scipy import stats
 
 from benchmarks import forecast
+from densio.numerics.jit import jit_inline
 from densio.online.adaptive import switch
 
 
@@ -20,7 +21,7 @@ def without(expert):
     """An override under which the switch never picks this expert."""
     predict, kept = switch.predict, tuple(float(k != expert) for k in range(switch.EXPERTS))
 
-    @jit_leaf
+    @jit_inline
     def predict_without(record, allowed):
         a, b, c, d = allowed
         predict(record, (a * kept[0], b * kept[1], c * kept[2], d * kept[3]))

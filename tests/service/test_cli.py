@@ -294,7 +294,7 @@ def test_only_a_run_that_compiles_says_so(tmp_path):
     (tmp_path / "probe.py").write_text(
         "from densio.numerics.jit import jit\n"
         "from densio_service.compiling import notice_of_compiling\n"
-        "@kernel\ndef double(x): return 2 * x\n"
+        "@jit\ndef double(x): return 2 * x\n"
         "with notice_of_compiling(print): double(1), double(1.0)\n"
     )
     command = [sys.executable, tmp_path / "probe.py"]
