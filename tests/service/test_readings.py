@@ -77,6 +77,16 @@ def test_every_spelling_of_a_time_is_the_same_time(http, stream, write):
     assert tally(reply.json()) == {"duplicate": 1}
 
 
+@pytest.mark.parametrize(
+    "leap", ["2016-12-31T23:59:60Z", "2016-12-31 15:59:60.000-08:00", "20161231t235960z"]
+)
+def test_a_leap_second_is_the_first_of_the_next_minute(http, name, stream, write, leap):
+    assert tally(write([1, 2], [leap, "2016-12-31T23:60:59Z"])) == {"accepted": 1, "rejected": 1}
+    http.post(f"{stream}/observations", json={"value": 3, "time": leap})
+    http.post("/v1/observations", json=[{"stream": name, "value": 4, "time": leap}])
+    assert http.get(f"{stream}/observations").json()["times"] == [1_483_228_800] * 3
+
+
 def test_a_batch_is_learned_in_time_order_and_scored_in_the_order_sent(http, stream, write):
     values = np.random.default_rng(0).normal(size=3000)
     times = T + np.arange(3000.0)

@@ -200,6 +200,23 @@ def test_a_refusal_names_its_cause(read, content, options, message):
         read(content, **options)
 
 
+@pytest.mark.parametrize(
+    ("cell", "options"),
+    [
+        ("2016-12-31T23:59:60Z", {}),
+        ("20161231T235960Z", {}),
+        ("20161231235960", {}),
+        ("31.12.2016 23:59:60", {}),
+        ("12/31/2016 11:59:60 PM", {}),
+        ("2017-01-01 00:59:60", {"timezone": "Europe/Paris"}),
+        ("366 2016 23.59.60", {"date_format": "%j %Y %H.%M.%S"}),
+    ],
+)
+def test_a_leap_second_is_the_first_of_the_next_minute(read, cell, options):
+    streams, _ = read(f"timestamp,v\n{cell},1\n", **options)
+    assert streams == {"v": [(unix(datetime(2017, 1, 1)), 1)]}
+
+
 def test_a_fleet_of_2000_sensors_fits_beside_its_times(read):
     header = "time," + ",".join(f"sensor {n}" for n in range(2000))
     streams, _ = read(header + "".join(f"\n2024-03-1{day}" + ",1.5" * 2000 for day in range(3)))

@@ -115,8 +115,9 @@ async def transform_rows(
         rows = body if isinstance(body, Signals) else Signals(uploads.as_table(body.values or []))
         separation = densio.Separation.from_json(model.decode())
         apply = separation.inverse_transform if query.inverse else separation.transform
+        rate = (rows.rate or job.rate) if rows.times is None else None  # Times have their own.
         try:
-            return Signals(np.atleast_2d(apply(rows.values)), rows.rate or job.rate, rows.times)
+            return Signals(np.atleast_2d(apply(rows.values)), rate, rows.times)
         except ValueError as error:
             raise Problem(422, str(error)) from None
 

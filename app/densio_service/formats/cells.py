@@ -1,16 +1,16 @@
 """What a single value or time means, however it was spelled."""
 
 import math
-import struct
+from array import array
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, Literal
 
 import numpy as np
 
 from densio.arrays import Floats
-from densio_service.formats import iso
+from densio_service.formats.timestamps import all_to_seconds, parse_datetime, to_seconds
 from densio_service.readings import UNREADABLE_TIME, Batch, batch_of
 
 Cell = float | str | None
@@ -18,11 +18,6 @@ Precision = Literal["s", "ms", "us", "ns"]
 
 PER_SECOND: dict[Precision, float] = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "unknown", "unavailable"})
-
-INT64, FLOAT64 = "q", "d"
-
-FEW = 8
-"""Up to this many times are quicker to read one by one than as a column."""
 
 
 def read_value(cell: Cell) -> float | str:
@@ -43,11 +38,8 @@ def read_time(cell: Cell, precision: Precision) -> float:
     stamp = read_value(cell)
     if not isinstance(stamp, str):
         return stamp / PER_SECOND[precision]
-    try:
-        moment = datetime.fromisoformat(stamp.upper())
-    except ValueError:
-        return UNREADABLE_TIME
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    moment = parse_datetime(stamp.upper())
+    return to_seconds(moment) if moment else UNREADABLE_TIME
 
 
 def to_batch_of_one(value: Cell, time: Cell, precision: Precision) -> Batch:
@@ -58,8 +50,8 @@ def to_batch_of_one(value: Cell, time: Cell, precision: Precision) -> Batch:
 
 
 def to_batch(values: Sequence[Cell], times: Sequence[Cell] | None, precision: Precision) -> Batch:
-    """The quickest way that fits is taken: all numbers, numbers with gaps, or labels too."""
-    seconds = None if times is None else _to_seconds(times, precision)
+    """As `read_value` and `read_time` of each cell, but in bulk where the cells are alike."""
+    seconds = None if times is None else _read_times(times, precision)
     numbers = _if_all_numbers(values)
     if numbers is None:
         numbers = _if_all_numbers([math.nan if cell is None else cell for cell in values])
@@ -69,19 +61,18 @@ def to_batch(values: Sequence[Cell], times: Sequence[Cell] | None, precision: Pr
     return Batch(numbers, seconds)
 
 
-def _to_seconds(times: Sequence[Any], precision: Precision) -> Floats:
+def _read_times(times: Sequence[Any], precision: Precision) -> Floats:
     stamps = _if_all_numbers(times)
     if stamps is not None:
         return stamps if precision == "s" else stamps / PER_SECOND[precision]
-    if len(times) > FEW and set(map(type, times)) == {str} and (read := iso.read_uniform(times)):
-        return read.seconds
+    with suppress(TypeError, ValueError):
+        if all(":" in cell for cell in times):  # "20260131" is a Unix time, though ISO 8601 too.
+            return all_to_seconds(list(map(datetime.fromisoformat, times)))[0]
     return np.array([read_time(cell, precision) for cell in times])
 
 
-def _if_all_numbers(cells: Sequence[Cell]) -> Floats | None:
-    """The cells as an array, if all are numbers. `struct` does this twice as fast as numpy."""
-    for code in (INT64, FLOAT64) if cells and type(cells[0]) is int else (FLOAT64,):
-        with suppress(struct.error):
-            packed = struct.Struct(f"{len(cells)}{code}").pack(*cells)
-            return np.frombuffer(packed, code).astype(float)
-    return None
+def _if_all_numbers(cells: Sequence[Any]) -> Floats | None:
+    try:
+        return np.frombuffer(array("d", cells))  # Unlike numpy, `array` refuses text.
+    except (TypeError, OverflowError):
+        return None

@@ -30,10 +30,10 @@ from densio_service.readings import Batch, Rows, check_length
 Parsed = TypeVar("Parsed")
 
 SHORT = 200
-"""A body of up to so many bytes is mostly one reading, so it is not tried as `_Lists`."""
+"""Bytes. A shorter body is mostly one reading, so it is not tried as `_Lists`."""
 
 MOST_FAULTS = 1000
-"""Beyond this, faults are only counted. A body of unknown keys could take gigabytes to describe."""
+"""More faults are only counted: a body of unknown keys could take gigabytes to describe."""
 
 FAIL_FAST = Field(fail_fast=True)
 """Stop at a list's first bad item, rather than describe a million of them."""
@@ -122,12 +122,11 @@ def parse(adapter: TypeAdapter[Parsed], text: bytes | str) -> Parsed:
         with suppress(msgspec.DecodeError, UnicodeError):
             return cast(Parsed, msgspec.structs.asdict(_read_lists(text)))
     try:
-        parsed: Parsed = adapter.validator.validate_json(text)
+        return adapter.validate_json(text)
     except ValidationError as error:
         if (faults := error.error_count()) > MOST_FAULTS:
             raise Problem(422, f"The body has {faults:,} fields that are not expected.") from None
         raise invalid(error.errors(include_input=False)) from None
-    return parsed
 
 
 def read_batch(text: bytes, precision: Precision) -> Batch:

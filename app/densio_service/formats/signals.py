@@ -1,7 +1,6 @@
 """Tables of numbers as files: .npy and WAV in; those, CSV and JSON out."""
 
 import io
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from densio.arrays import Floats
 from densio_service.errors import Problem
+from densio_service.formats import wav
 
 Format = Literal["json", "csv", "npy", "wav"]
 
@@ -21,8 +21,10 @@ MEDIA_TYPES: dict[Format, str] = {
     "npy": "application/x-npy",
     "wav": "audio/wav",
 }
-NUMBERS_A_CHUNK = 2**16
-DEFAULT_RATE, FULL_SCALE = 44_100, 2**15 - 1
+NUMBERS_PER_CHUNK = 2**16
+
+GAP_IN_STEPS = 2.5
+"""A longer step between times, in usual steps, is a gap. Rounded times may take double steps."""
 
 
 class Signals(NamedTuple):
@@ -32,6 +34,17 @@ class Signals(NamedTuple):
     """Samples a second, if the source says."""
     times: Floats | None = None
 
+    def sample_rate(self) -> float | None:
+        """Samples a second: as stated, or else the mean by the times, without their gaps."""
+        if self.rate or self.times is None:
+            return self.rate
+        moments, counts = np.unique(self.times, return_counts=True)
+        if len(moments) < 2:
+            return None
+        steps = np.diff(moments)
+        is_regular = steps <= GAP_IN_STEPS * np.median(steps)
+        return int(counts[:-1][is_regular].sum()) / float(steps[is_regular].sum())
+
 
 def read_file(path: Path) -> Signals | None:
     """The content of a .npy or WAV file, told by its first bytes; None for any other file."""
@@ -39,7 +52,7 @@ def read_file(path: Path) -> Signals | None:
         magic = file.read(6)
     if magic == np.lib.format.MAGIC_PREFIX:
         kind, read = ".npy", _read_npy
-    elif magic[:4] in (b"RIFF", b"RIFX", b"RF64"):
+    elif magic[:4] in wav.MAGICS:
         kind, read = "WAV", _read_wav
     else:
         return None
@@ -57,12 +70,7 @@ def _read_npy(path: Path) -> Signals:
 
 
 def _read_wav(path: Path) -> Signals:
-    from scipy.io import wavfile  # It takes a fifth of a second to load.
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", wavfile.WavFileWarning)  # about tags that it skips
-        rate, values = wavfile.read(path)
-    return Signals(values, rate)
+    return Signals(*wav.read(path))
 
 
 def write(signals: Signals, form: Format, name: str) -> Iterator[bytes]:
@@ -70,7 +78,7 @@ def write(signals: Signals, form: Format, name: str) -> Iterator[bytes]:
     if form == "npy":
         yield from _npy(signals.values)
     elif form == "wav":
-        yield _wav(signals)
+        yield wav.encode(signals.values, signals.sample_rate())
     elif form == "csv":
         yield from _csv(signals, name)
     else:
@@ -78,6 +86,7 @@ def write(signals: Signals, form: Format, name: str) -> Iterator[bytes]:
 
 
 def _npy(values: Floats) -> Iterator[bytes]:
+    """`np.save` would need the whole file in memory or on disk."""
     header = io.BytesIO()
     layout = {"descr": "<f8", "fortran_order": False, "shape": values.shape}
     np.lib.format.write_array_header_1_0(header, layout)
@@ -90,8 +99,9 @@ def _csv(signals: Signals, name: str) -> Iterator[bytes]:
     if signals.times is not None:
         values, titles = np.column_stack((signals.times, values)), ["time", *titles]
     yield ",".join(titles).encode() + b"\n"
-    for rows in _chunks(values):  # JSON's numbers are CSV's, and its encoder is quick.
-        yield _json_rows(rows)[1:-1].replace(b"],[", b"\n").replace(b"null", b"") + b"\n"
+    for rows in _chunks(values):  # JSON Lines of arrays: msgspec is nine times as quick as `csv`.
+        lines = msgspec.json.Encoder().encode_lines(rows.tolist())
+        yield lines.translate(None, b"[]").replace(b"null", b"")
 
 
 def _json(signals: Signals, name: str) -> Iterator[bytes]:
@@ -99,28 +109,10 @@ def _json(signals: Signals, name: str) -> Iterator[bytes]:
     yield b"{" if times is None else b'{"times":%b,' % msgspec.json.encode(times.tolist())
     yield f'"{name}s":['.encode()
     for index, rows in enumerate(_chunks(signals.values)):
-        yield (b"," if index else b"") + _json_rows(rows)
+        yield (b"," if index else b"") + msgspec.json.encode(rows.tolist())[1:-1]
     yield b"]}"
 
 
 def _chunks(values: Floats) -> Iterator[Floats]:
-    step = max(NUMBERS_A_CHUNK // values.shape[1], 1)
+    step = max(NUMBERS_PER_CHUNK // values.shape[1], 1)
     return (values[start : start + step] for start in range(0, len(values), step))
-
-
-def _json_rows(rows: Floats) -> bytes:
-    """Such as `[1,2],[3,4]`."""
-    return msgspec.json.encode(rows.tolist())[1:-1]
-
-
-def _wav(signals: Signals) -> bytes:
-    """16-bit PCM, which every player takes, with each channel at full scale and gaps silent."""
-    from scipy.io import wavfile
-
-    samples = np.empty(signals.values.shape, dtype=np.int16)
-    for column, channel in enumerate(signals.values.T):
-        heard = np.nan_to_num(channel, posinf=0, neginf=0)
-        samples[:, column] = np.rint(heard / (np.abs(heard).max(initial=0) or 1) * FULL_SCALE)
-    file = io.BytesIO()
-    wavfile.write(file, signals.rate or DEFAULT_RATE, samples)
-    return file.getvalue()

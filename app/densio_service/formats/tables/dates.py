@@ -18,8 +18,8 @@ from densio.arrays import Floats
 from densio_service.errors import Problem
 from densio_service.formats.tables.remarks import quote
 from densio_service.formats.tables.source import Cells
+from densio_service.formats.timestamps import EPOCH, parse_datetime, to_seconds
 
-EPOCH = datetime(1970, 1, 1)
 HOUR, DAY = 3600, 86_400
 LONGEST_CELL = 60
 
@@ -38,8 +38,11 @@ YEAR_LAST = re.compile(
     r"(?P<year>\d{4}|\d\d)(?!\d)"
 )
 YEAR_FIRST = re.compile(r"(\d{4})[-/.年]\s*(\d\d?)(?:[-/.月]\s*(\d\d?)日?)?")
-DATE_LIKE = re.compile(r"\d{8}T\d|\d.*[A-Za-z]{3}.*\d\d|[A-Za-z]{3}.*\d.*\d{4}")
-"""20260131T12, 31 Jan 26 or Jan 31, 2026: worth giving to the slow parser."""
+DATE_LIKE = re.compile(r"\d.*[A-Za-z]{3}.*\d\d|[A-Za-z]{3}.*\d.*\d{4}")
+"""31 Jan 26 or Jan 31, 2026: worth giving to the slow parser."""
+
+BASIC_ISO = re.compile(r"\d{8}T\d{2,6}(?:[.,]\d+)?(?:Z|[-+][\d:]+)?")
+"""20260131T120000Z."""
 
 TWO_DEFAULTS = datetime(2000, 1, 1, 0), datetime(2004, 3, 3, 3)
 """dateutil fills in what a text lacks. Parsing it with two defaults shows what that was."""
@@ -81,6 +84,8 @@ def is_date(text: str) -> bool:
     """Whether it is meant as a date. It may still be unreadable."""
     if len(text) > LONGEST_CELL:
         return False
+    if BASIC_ISO.fullmatch(text):
+        return True
     date, clock, _ = split(text)
     if YEAR_LAST.fullmatch(date := date.strip(" ,")) or YEAR_FIRST.fullmatch(date):
         return True
@@ -117,7 +122,7 @@ def read_date(text: str, dayfirst: bool) -> float:
             day = _parse_date(text, dayfirst)
     except (ValueError, OverflowError):
         return math.nan
-    return (day - EPOCH).total_seconds()
+    return to_seconds(day)
 
 
 def _parse_date(text: str, dayfirst: bool) -> datetime:
@@ -144,17 +149,15 @@ def _read_clock(text: str, zone: str) -> Clock:
         return Clock(0)
     if re.fullmatch(r"24:00(:00)?", text):  # how meters write the end of a day
         return Clock(DAY, _offset(zone))
-    try:
-        is_iso = text[-1].isdigit() and text[2] == ":"
-        clock = time.fromisoformat(text) if is_iso else _parse_clock(text)
-    except ValueError:
-        return Clock(math.nan)
-    seconds = clock.hour * HOUR + clock.minute * 60 + clock.second + clock.microsecond / 1e6
-    return Clock(seconds, _offset(zone))
+    moment = parse_datetime(text, _parse_clock)
+    return Clock(to_seconds(moment), _offset(zone)) if moment else Clock(math.nan)
 
 
-def _parse_clock(clock: str) -> time:
-    return parser.parse(clock, default=EPOCH, ignoretz=True).time()
+def _parse_clock(text: str) -> datetime:
+    """That time on the first day of 1970."""
+    if text[-1].isdigit() and text[2] == ":":
+        return datetime.combine(EPOCH, time.fromisoformat(text))
+    return parser.parse(text, default=EPOCH, ignoretz=True)
 
 
 def _offset(zone: str) -> float:

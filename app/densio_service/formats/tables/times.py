@@ -4,28 +4,25 @@ A date is first read as a wall: the seconds since 1970 that a clock on the wall 
 offset from UTC, which comes from the cell or from the table's zone, is then subtracted.
 """
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from itertools import repeat
-from operator import sub
+from datetime import datetime
 
 import numpy as np
 
 from densio.arrays import Floats, Ints
 from densio_service.errors import Problem
-from densio_service.formats import iso
 from densio_service.formats.cells import PER_SECOND
 from densio_service.formats.tables import dates
 from densio_service.formats.tables.columns import Column, unix_unit
-from densio_service.formats.tables.dates import DAY, EPOCH
+from densio_service.formats.tables.dates import DAY
 from densio_service.formats.tables.numbers import NumberReader
 from densio_service.formats.tables.options import TableOptions
 from densio_service.formats.tables.remarks import Remarks, quote
 from densio_service.formats.tables.source import Cells, factorise
 from densio_service.formats.tables.words import time_unit, words_of
 from densio_service.formats.tables.zones import Zone
+from densio_service.formats.timestamps import EPOCH, all_to_seconds, parse_datetime
 
 Scan = Callable[[], Iterable[tuple[Cells, Sequence[int]]]]
 """Reads the column again from its start, in blocks of cells with their lines."""
@@ -111,7 +108,7 @@ class TimeReader:
             days[(days < CALENDAR_DAYS[0]) | (days > CALENDAR_DAYS[1])] = np.nan
             return np.round(days * DAY, 3), np.full(len(cells), np.nan)
         if self._format:
-            return _split_moments([_strptime(cell, self._format) for cell in cells])
+            return all_to_seconds([_strptime(cell, self._format) for cell in cells])
         with suppress(ValueError):
             return _read_iso(cells)
         if self._dayfirst is None and any(map(dates.YEAR_LAST.search, cells)):
@@ -122,9 +119,9 @@ class TimeReader:
         walls, offsets = dates.read_cells(cells, self._dayfirst is not False)
         for at in np.flatnonzero(np.isnan(walls)).tolist():
             self._check_order(cells[at], lines[at])
-            with suppress(ValueError):  # ISO 8601's rarer forms, such as 20260131T120000Z
-                moment = datetime.fromisoformat(cells[at].strip())
-                walls[at : at + 1], offsets[at : at + 1] = _split_moments([moment])
+            # ISO 8601 has rarer forms too, such as 20260131T120000Z.
+            if moment := parse_datetime(cells[at].strip()):
+                walls[at : at + 1], offsets[at : at + 1] = all_to_seconds([moment])
         return walls, offsets
 
     def _check_order(self, cell: str, line: int) -> None:
@@ -144,10 +141,7 @@ def _counts_days(column: Column, words: set[str]) -> bool:
 
 
 def _strptime(cell: str, form: str) -> datetime | None:
-    try:
-        return datetime.strptime(cell.strip(), form)
-    except ValueError:
-        return None
+    return parse_datetime(cell.strip(), lambda text: datetime.strptime(text, form))
 
 
 def _read_iso(cells: Cells) -> tuple[Floats, Floats]:
@@ -160,24 +154,4 @@ def _read_iso(cells: Cells) -> tuple[Floats, Floats]:
 
 
 def _read_each_iso(cells: Cells) -> tuple[Floats, Floats]:
-    if uniform := iso.read_uniform(cells):
-        return uniform.seconds, np.full(len(cells), 0.0 if uniform.says_utc else np.nan)
-    return _split_moments(list(map(datetime.fromisoformat, cells)))
-
-
-def _split_moments(moments: Sequence[datetime | None]) -> tuple[Floats, Floats]:
-    """Walls and offsets. A moment that has an offset is moved to UTC, and gets the offset 0."""
-    for epoch, offset in (EPOCH, np.nan), (EPOCH.replace(tzinfo=UTC), 0.0):
-        with suppress(TypeError):  # The quick way needs all to have an offset, or none.
-            since = map(timedelta.total_seconds, map(sub, moments, repeat(epoch)))
-            return np.fromiter(since, float, len(moments)), np.full(len(moments), offset)
-    walls, offsets = np.array(list(map(_split_moment, moments))).T
-    return walls, offsets
-
-
-def _split_moment(moment: datetime | None) -> tuple[float, float]:
-    if moment is None:
-        return math.nan, math.nan
-    if moment.tzinfo:
-        return moment.timestamp(), 0.0
-    return (moment - EPOCH).total_seconds(), math.nan
+    return all_to_seconds(list(map(datetime.fromisoformat, cells)))

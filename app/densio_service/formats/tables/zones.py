@@ -6,7 +6,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from densio.arrays import Floats, Ints
-from densio_service.formats.tables.dates import DAY, EPOCH, HOUR
+from densio_service.formats.tables.dates import DAY, HOUR
+from densio_service.formats.timestamps import EPOCH
 
 QUARTER = 900
 """Clocks change on a quarter of an hour."""
