@@ -6,10 +6,11 @@ import tracemalloc
 from functools import partial
 
 import numpy as np
+from msgspec.json import encode
 from river import sketch
 
 import densio
-from densio_service.distributions import Where, to_json
+from densio_service.distributions import GridOptions, describe
 
 READINGS, ROUNDS = 100_000, 9
 
@@ -38,10 +39,10 @@ def compare_batches(name, values):
     print(f"  {name:8} {ours:.2f} µs, River's histogram {theirs:.2f} µs: {ours / theirs:.2f}")
 
 
-def push(model, reading, where):
+def push(model, reading, grid):
     """What the service does for a subscriber whose stream has changed."""
     model.update(reading)
-    return to_json(model.current(), where, {})
+    return encode(describe(model.current(), grid))
 
 
 def bytes_a_model(values, models=200):
@@ -67,15 +68,19 @@ def main():
     model, singles, points = densio.Adaptive(), list(noise[:, None]), np.linspace(-4, 4, 200)
     single = microseconds(lambda: one_by_one(model, singles)) / READINGS
     print(f"{'update of one reading':32} {single:6.1f} µs")
-    where, watched, fresh = Where(), copy.deepcopy(model), iter(rng.normal(size=(READINGS, 1)))
+    grid, watched, fresh = (
+        GridOptions(),
+        copy.deepcopy(model),
+        iter(rng.normal(size=(READINGS, 1))),
+    )
     jobs = {
-        "the same, then current() as JSON": lambda: push(watched, next(fresh), where),
+        "the same, then current() as JSON": lambda: push(watched, next(fresh), grid),
         "Adaptive()": densio.Adaptive,
         "arrays()": model.arrays,
         "restore(arrays)": partial(densio.Adaptive().restore, model.arrays()),
         "current().pdf at 200 points": lambda: model.current().pdf(points),
         "forecast().pdf at 200 points": lambda: model.forecast().pdf(points),
-        "forecast() as JSON": lambda: to_json(model.forecast(), where, {}),
+        "forecast() as JSON": lambda: encode(describe(model.forecast(), grid)),
         "forecast(12)": lambda: model.forecast(12),
         "forecast(10_000)": lambda: model.forecast(10_000),
         "chain()": model.chain,

@@ -16,8 +16,8 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
+import msgspec
 import numpy as np
-import orjson
 
 import densio
 from densio_service import Client
@@ -27,7 +27,7 @@ SECONDS_A_CELL, FEWEST_RUNS, STEPS = 0.3, 2, 12
 BUCKET = "bench/m/"
 """Begins every name, since line protocol must have a bucket and a measurement."""
 
-to_json = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
+to_json = msgspec.json.Encoder(enc_hook=lambda array: array.tolist()).encode
 
 
 def to_csv(columns):
@@ -72,7 +72,7 @@ class Http:
         reply = self.connection.getresponse()
         content = reply.read()
         assert reply.status in (200, 204), content
-        return orjson.loads(content) if content.startswith(b"{") else content
+        return msgspec.json.decode(content) if content.startswith(b"{") else content
 
     def events(self, name, values):
         return both(self.write({name: values}), partial(self.ask, route(name, "events")))
@@ -133,7 +133,7 @@ class Socket:
         self.socket.send(text, text=True)
         missing = set(awaited)
         while missing:
-            message = orjson.loads(self.socket.recv(60))
+            message = msgspec.json.decode(self.socket.recv(60))
             assert message["type"] != "error", message
             missing.discard(message["type"])
 

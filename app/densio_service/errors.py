@@ -4,6 +4,10 @@ from collections.abc import Iterable, Mapping
 from http import HTTPStatus
 from typing import Any
 
+from msgspec.structs import asdict
+
+from densio_service.schema.errors import ProblemDetails
+
 RETRY_AFTER_SECONDS = 5
 
 PLAINER = {
@@ -23,8 +27,8 @@ class Problem(Exception):
     def document(self) -> dict[str, object]:
         """The RFC 9457 body."""
         title = HTTPStatus(self.status).phrase
-        standard = {"type": "about:blank", "title": title, "status": self.status}
-        return standard | {"detail": self.detail} | self.extra
+        standard = ProblemDetails("about:blank", title, self.status, self.detail)
+        return asdict(standard) | self.extra
 
     def headers(self) -> dict[str, str]:
         if self.status == HTTPStatus.UNAUTHORIZED:

@@ -4,10 +4,11 @@ import functools
 import json
 import struct
 
+import msgspec
 import numpy as np
 
 import densio
-from densio_service.distributions import Where, describe
+from densio_service.distributions import GridOptions, describe
 from densio_service.errors import Problem
 from tests.fuzz.target import target
 
@@ -27,10 +28,10 @@ EDIT = struct.Struct("<BHBB")
 
 def check_answers(model):
     for law in (model.current(), model.forecast(), model.forecast(7)) if model.count else ():
-        described = describe(law, Where(points=30))
-        json.dumps(described, allow_nan=False)
-        assert np.all(np.diff([0, *described["cdf"], 1]) >= 0)
-        assert np.all(np.array(described["pdf"]) >= 0)
+        described = describe(law, GridOptions(points=30))
+        json.dumps(msgspec.to_builtins(described), allow_nan=False)
+        assert np.all(np.diff([0, *described.cdf, 1]) >= 0)
+        assert np.all(np.array(described.pdf) >= 0)
     chain = model.chain()
     assert np.isfinite(chain.matrix).all()
     assert np.isfinite([chain.probabilities, chain.occupancy]).all()

@@ -9,22 +9,10 @@ import msgspec
 import numpy as np
 
 from densio_service import AsyncClient, Client
-from densio_service.api import schemas
 from densio_service.cli import main
-from densio_service.client import Event, FleetEvents, Group, Summary
 from tests.nats import until
 
 STEADY = np.random.default_rng(0).normal(20, 1, 500)
-
-
-def test_the_clients_types_have_all_the_servers_fields():
-    for ours, theirs in [
-        (Event, schemas.FleetEvent),
-        (Group, schemas.Group),
-        (FleetEvents, schemas.FleetEvents),
-        (Summary, schemas.Summary),
-    ]:
-        assert {*ours.__struct_fields__} == {*theirs.model_fields}
 
 
 def test_events_are_listed_and_paged(server, name):

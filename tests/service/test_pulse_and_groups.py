@@ -5,10 +5,11 @@ import pytest
 
 from densio_service import limits
 from densio_service.core.cadence import Pulse
-from densio_service.core.commands import Alert, Event, Point, decoder, encode
+from densio_service.core.commands import Alert, Point, decoder, encode
 from densio_service.core.declaration import Declaration
 from densio_service.core.event_feed import EventSelection, Journal, Pages
 from densio_service.core.stream import Stream
+from densio_service.schema.events import StoredEvent
 
 NOW = 1.8e9
 RHYTHMS = {
@@ -63,7 +64,7 @@ def test_a_slow_clock_is_live_but_a_backfill_is_not(speed, is_live):
 
 
 def alerts(times, prefix, kind="shift"):
-    return [Alert(f"{prefix}{n}", Event(kind, n, t, t, True)) for n, t in enumerate(times)]
+    return [Alert(f"{prefix}{n}", StoredEvent(kind, n, t, t, True)) for n, t in enumerate(times)]
 
 
 def journal_of(*lists):
@@ -102,8 +103,8 @@ def test_the_journal_is_bounded_pages_without_gaps_and_can_be_stored(monkeypatch
         journal.add(alert)
     assert journal.pages() == journal_of(told).pages()
     page, ids = journal.read(EventSelection(after=3, limit=7)), []
-    assert page["missed"]
-    while page["events"]:
-        ids += [event["id"] for event in page["events"]]
-        page = journal.read(EventSelection(after=page["last"], limit=7))
-    assert (ids, page["missed"], len(journal.groups)) == (list(range(71, 121)), False, 3)
+    assert page.missed
+    while page.events:
+        ids += [event.id for event in page.events]
+        page = journal.read(EventSelection(after=page.last, limit=7))
+    assert (ids, page.missed, len(journal.groups)) == (list(range(71, 121)), False, 3)

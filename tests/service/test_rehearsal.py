@@ -7,7 +7,7 @@ SCRIPT = """
 import gc
 import numpy as np
 from numba.core.dispatcher import Dispatcher
-from densio_service.distributions import Where, describe
+from densio_service.distributions import GridOptions, describe
 from densio_service.readings import Batch, batch_of
 from densio_service.core.declaration import Declaration
 from densio_service.core.commands import Write
@@ -40,7 +40,7 @@ for declared, batch in [
     stream.write(Write("", batch, scores=True), 5000.0)
     model = Stream.restored(stream.snapshot()).model
     for law in model.current(), model.forecast(), model.forecast(3), model.forecast(500):
-        describe(law, Where()), describe(law, Where(x=(1.0,), q=(0.5,)))
+        describe(law, GridOptions()), describe(law, GridOptions(x=(1.0,), q=(0.5,)))
     model.chain(), summarise("", stream)
 print(*sorted(entered() - before), sep="\\n", end="")
 """

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import densio
-from densio_service.api.tables import TableReport
 from densio_service.formats.tables import TableOptions
+from densio_service.schema.writes import TableReport
 from tests.nats import until
 from tests.programs import program
 
@@ -37,7 +37,7 @@ def test_one_column_goes_to_the_stream_in_the_url(http, stream, name, kind):
     headers = {"content-type": kind} if isinstance(kind, str) else kind
     body = table("timestamp,value", [START + 1, START], [2.5, 1.5])
     reply = http.post(f"{stream}/observations", content=body, headers=headers).json()
-    assert reply["table"].keys() == TableReport.model_fields.keys()
+    assert reply["table"].keys() == TableReport.__required_keys__
     assert (reply["accepted"], reply["table"]["streams"]) == (2, [name])
     recent = http.get(f"{stream}/observations").json()
     assert (recent["times"], recent["values"]) == ([START, START + 1], [1.5, 2.5])

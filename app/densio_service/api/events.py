@@ -4,17 +4,17 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from densio_service.api import schemas
 from densio_service.api.parameters import StreamName
-from densio_service.api.replies import json_response
+from densio_service.api.replies import json_response, returns
 from densio_service.api.service import TheService
 from densio_service.core.event_feed import EventSelection
 from densio_service.runtime.queries import RecentEvents, TellEvents
+from densio_service.schema.events import FleetEvents, StreamEvents
 
 router = APIRouter(prefix="/v1", tags=["events"])
 
 
-@router.get("/events", summary="The fleet's live events", response_model=schemas.FleetEvents)
+@router.get("/events", summary="The fleet's live events", responses=returns(FleetEvents))
 async def fleet_events(
     service: TheService, selection: Annotated[EventSelection, Query()]
 ) -> Response:
@@ -24,6 +24,6 @@ async def fleet_events(
     return json_response(service.streams.engine.state.journal.read(selection))
 
 
-@router.get("/streams/{name}/events", summary="A stream's events", response_model=schemas.Events)
+@router.get("/streams/{name}/events", summary="A stream's events", responses=returns(StreamEvents))
 async def stream_events(service: TheService, name: StreamName) -> Response:
     return json_response(await service.streams.read(RecentEvents(name)))

@@ -8,12 +8,13 @@ from fastapi import APIRouter, Query, Request, Response
 
 from densio_service import limits
 from densio_service.api.bodies import PARSED_IN_A_THREAD
-from densio_service.api.receipts import Reply, unless_futile
+from densio_service.api.receipts import raise_if_none_accepted
 from densio_service.api.service import Service, TheService
 from densio_service.api.writes import write_rows
 from densio_service.errors import Problem
 from densio_service.formats import line_protocol
 from densio_service.formats.line_protocol import Lines
+from densio_service.schema.writes import WriteReply
 
 router = APIRouter(tags=["InfluxDB"])
 
@@ -73,21 +74,20 @@ async def _write(service: Service, request: Request, bucket: str, precision: str
             lines = await asyncio.to_thread(line_protocol.parse, body, bucket, precision)
         key = request.headers.get("idempotency-key")
         reply = await write_rows(service.streams, lines.rows, key, scores=False)()
-        if lines.faults or reply["rejected"]:
+        if lines.faults or reply.rejected:
             raise _partial_write(lines, reply)
-        unless_futile(reply)
+        raise_if_none_accepted(reply)
     except Problem as problem:
         raise _refusal(problem.status, problem.detail, **problem.extra) from None
 
 
-def _partial_write(lines: Lines, reply: Reply) -> Problem:
-    rejections = reply.pop("rejections", [])
-    faults = {lines.record_of(each["index"]): each["reason"] for each in rejections} | lines.faults
+def _partial_write(lines: Lines, reply: WriteReply) -> Problem:
+    faults = {lines.record_of(each.index): each.reason for each in reply.rejections} | lines.faults
     named = [(*lines.locate(record), faults[record]) for record in sorted(faults)[:LINES_NAMED]]
     causes = " ".join(f"Line {number}, {text[:100]!r}: {cause}" for number, text, cause in named)
-    counts = f"{len(lines.faults)} lines unreadable, {reply['rejected']} readings rejected"
+    counts = f"{len(lines.faults)} lines unreadable, {reply.rejected} readings rejected"
     detail = f"partial write: {counts}, the rest kept. {causes}"
-    return Problem(400, detail, line=named[0][0], **reply)
+    return Problem(400, detail, line=named[0][0], **reply.totals())
 
 
 def _refusal(status: int, detail: str, **extra: object) -> Problem:

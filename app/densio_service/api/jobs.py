@@ -16,7 +16,6 @@ from densio_service import limits
 from densio_service.api import uploads
 from densio_service.api.replies import json_response
 from densio_service.api.service import Service, TheService
-from densio_service.api.tables import TableReport
 from densio_service.api.uploads import FitBody, FitOptions, SeparationBody, SeparationOptions
 from densio_service.errors import Problem
 from densio_service.formats.signals import Signals
@@ -65,7 +64,7 @@ class JobReport(BaseModel):
     expires: float | None
     error: str | None
     result: dict[str, Any] | None = Field(None, description="Present once the job is done.")
-    table: TableReport | None = Field(None, description="In the reply to a table's upload.")
+    table: dict[str, Any] | None = Field(None, description="In the reply to a table's upload.")
 
 
 class JobPage(BaseModel):

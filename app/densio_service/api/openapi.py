@@ -3,16 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import TypeAdapter
 
 from densio_service.api.parameters import NAME_DESCRIPTION
 from densio_service.api.plain import ROUTES, PlainRoute
+from densio_service.api.replies import returns
 from densio_service.api.uploads import UPLOADS
 from densio_service.formats import signals
 from densio_service.formats.tables import TableOptions
 from densio_service.formats.tables.recognition import MEDIA_TYPES
-
-Json = dict[str, Any]
+from densio_service.schema import Json
+from densio_service.schema.errors import ProblemDetails
 
 DESCRIPTION = """
 Post readings to a name; get their pdf, state probabilities and a forecast.
@@ -49,15 +50,6 @@ OTHER_REPLIES = {
 }
 
 
-class Problem(BaseModel):
-    """An error (RFC 9457). `detail` names the cause and the remedy."""
-
-    type: str
-    title: str
-    status: int
-    detail: str
-
-
 def complete(document: Json) -> None:
     """Change the document in place."""
     components = document["components"]
@@ -69,6 +61,7 @@ def complete(document: Json) -> None:
         paths.setdefault(path, {}).update(operations)
     _describe_jobs(paths, schemas)
     _describe_errors(paths, schemas)
+    _collect_definitions(paths, schemas)
     components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     document |= {"paths": paths, "security": [{"token": []}, {}]}  # The token is optional.
 
@@ -85,22 +78,30 @@ def _describe_jobs(paths: Json, schemas: Json) -> None:
 
 
 def _describe_errors(paths: Json, schemas: Json) -> None:
-    """Put a `Problem` in the place of FastAPI's own shape, which is never sent."""
-    content = {"application/problem+json": {"schema": _schema(TypeAdapter(Problem), schemas)}}
+    """Put `ProblemDetails` in the place of FastAPI's own shape, which is never sent."""
+    (refused,) = returns(ProblemDetails, 400, "Refused", "application/problem+json").values()
     for operations in paths.values():
         for operation in operations.values():
             operation["responses"].pop("422", None)
-            operation["responses"]["default"] = {"description": "Refused", "content": content}
+            operation["responses"]["default"] = refused
     del schemas["HTTPValidationError"], schemas["ValidationError"]
 
 
+def _collect_definitions(paths: Json, schemas: Json) -> None:
+    """Move the definitions that `returns` left in each response to where they are referred to."""
+    for operations in paths.values():
+        for operation in operations.values():
+            for response in operation["responses"].values():
+                for content in response.get("content", {}).values():
+                    schemas.update(content["schema"].pop("$defs", {}))
+
+
 def _operation(route: PlainRoute, schemas: Json) -> Json:
-    reply = {"application/json": {"schema": _schema(TypeAdapter(route.reply), schemas)}}
     operation: Json = {
         "tags": ["readings"],
         "summary": route.summary,
         "parameters": _parameters(route),
-        "responses": {"200": {"description": "Done", "content": reply}},
+        "responses": returns(route.reply),
     }
     if route.bodies:
         operation["requestBody"] = _request_body(route.bodies, schemas)

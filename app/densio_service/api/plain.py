@@ -7,29 +7,29 @@ from functools import partial
 from typing import Any
 
 import msgspec
-from pydantic import BaseModel, TypeAdapter
+from pydantic import TypeAdapter
 
 from densio_service.api.bodies import PARSED_IN_A_THREAD, Headers, idempotency_key, is_float64
-from densio_service.api.receipts import unless_futile
-from densio_service.api.schemas import States, StreamLaw, Transitions
+from densio_service.api.receipts import raise_if_none_accepted
 from densio_service.api.service import Service
-from densio_service.api.tables import WrittenFromTable
 from densio_service.api.writes import (
     BatchOptions,
     WriteOptions,
     write_one,
     write_rows,
 )
-from densio_service.distributions import Where
+from densio_service.distributions import GridOptions
 from densio_service.formats import float64, json
 from densio_service.options import Options
 from densio_service.runtime.queries import Show
-from densio_service.runtime.views import Ahead, View
+from densio_service.runtime.views import ForecastOptions
+from densio_service.schema.views import DistributionView, StatesView, TransitionsView, View
+from densio_service.schema.writes import WriteReply
 
 Handler = Callable[[Service, str, Any, Headers, bytes], Awaitable[bytes]]
 """(service, stream's name, options, headers, body) to the JSON of a 200."""
 
-NOWHERE = Where()
+NOWHERE = GridOptions()
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class PlainRoute:
     summary: str
     handle: Handler
     options: type[Options]
-    reply: type[BaseModel]
+    reply: type[msgspec.Struct]
     bodies: Mapping[str, TypeAdapter[Any] | None] = field(default_factory=dict)
     """What `handle` takes. A route with a body takes tables too, which go to `write_table`."""
 
@@ -56,7 +56,7 @@ async def _observe(
     else:
         batch = await asyncio.to_thread(json.read_batch, body, options.precision)
     reply = write_one(service.streams, name, batch, idempotency_key(headers), options.scores)
-    return msgspec.json.encode(unless_futile(await reply()))
+    return msgspec.json.encode(raise_if_none_accepted(await reply()))
 
 
 async def _observe_many(
@@ -67,15 +67,17 @@ async def _observe_many(
     else:
         rows = await asyncio.to_thread(json.read_rows, body, options.precision)
     reply = write_rows(service.streams, rows, idempotency_key(headers), options.scores)
-    return msgspec.json.encode(unless_futile(await reply()))
+    return msgspec.json.encode(raise_if_none_accepted(await reply()))
 
 
 async def _poll(view: View, service: Service, name: str, options: Options, *_: object) -> bytes:
-    where = options if isinstance(options, Where) else NOWHERE
+    where = options if isinstance(options, GridOptions) else NOWHERE
     return await service.streams.read(Show(name, view, where))
 
 
-def _polled(view: View, summary: str, options: type[Options], reply: type[BaseModel]) -> PlainRoute:
+def _polled(
+    view: View, summary: str, options: type[Options], reply: type[msgspec.Struct]
+) -> PlainRoute:
     path = f"/v1/streams/{{name}}/{view}"
     return PlainRoute("GET", path, summary, partial(_poll, view), options, reply)
 
@@ -87,7 +89,7 @@ ROUTES = [
         "Write readings to a stream, creating it if it is new",
         _observe,
         BatchOptions,
-        WrittenFromTable,
+        WriteReply,
         {"application/json": json.READINGS, float64.MEDIA_TYPE: None},
     ),
     PlainRoute(
@@ -96,13 +98,13 @@ ROUTES = [
         "Write readings to many streams",
         _observe_many,
         WriteOptions,
-        WrittenFromTable,
+        WriteReply,
         {"application/json": json.ROWS},
     ),
-    _polled("pdf", "The law of the stream's readings now", Where, StreamLaw),
-    _polled("forecast", "The law of a later reading", Ahead, StreamLaw),
-    _polled("states", "The probability of each state", Options, States),
-    _polled("transitions", "The transition matrix", Options, Transitions),
+    _polled("pdf", "The distribution of the stream's readings now", GridOptions, DistributionView),
+    _polled("forecast", "The distribution of a later reading", ForecastOptions, DistributionView),
+    _polled("states", "The probability of each state", Options, StatesView),
+    _polled("transitions", "The transition matrix", Options, TransitionsView),
 ]
 _BY_ADDRESS = {(route.method, route.path.encode()): route for route in ROUTES}
 

@@ -9,20 +9,22 @@ from typing import Annotated
 import numpy as np
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, Field
+from msgspec.structs import astuple
+from pydantic import Field
 
 import densio
 from densio_service import limits
 from densio_service.api import uploads
-from densio_service.api.replies import json_response
+from densio_service.api.replies import json_response, returns
 from densio_service.api.service import Service, TheService
-from densio_service.distributions import Law, Where, describe
+from densio_service.distributions import GridOptions, describe
 from densio_service.errors import Problem
 from densio_service.formats import signals
 from densio_service.formats.signals import Signals
 from densio_service.formats.tables import TableOptions
 from densio_service.jobs.store import MODEL, SOURCES, TIMES, Job, Kind
 from densio_service.options import Options
+from densio_service.schema.views import Draws, EvaluatedFit
 
 router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["results"])
 
@@ -31,7 +33,7 @@ class Given(Options):
     given: float | None = Field(None, description="For a transition fit: the previous value.")
 
 
-class Evaluation(Where, Given):
+class Evaluation(GridOptions, Given):
     pass
 
 
@@ -51,33 +53,25 @@ class Transformation(TableOptions, Download):
     inverse: bool = Field(False, description="Rebuild channels from rows of sources.")
 
 
-class FittedLaw(Law):
-    score: list[float] | None = Field(None, description="−p′/p at each x. Not with `given`.")
-
-
-class Draws(BaseModel):
-    values: list[float]
-
-
-@router.get("/pdf", summary="Evaluate a fit", response_model=FittedLaw)
+@router.get("/pdf", summary="Evaluate a fit", responses=returns(EvaluatedFit))
 async def evaluate_fit(
     service: TheService, job_id: str, query: Annotated[Evaluation, Query()]
 ) -> Response:
     def evaluate(law: densio.Distribution) -> object:
-        described = describe(law, query)
+        described = EvaluatedFit(*astuple(describe(law, query)))
         if isinstance(law, densio.Fit) and law.continuous_mass and query.given is None:
-            described["score"] = law.score(described["x"]).tolist()
+            described.score = law.score(described.x).tolist()
         return described
 
     return await _ask_fit(service, job_id, query.given, evaluate)
 
 
-@router.get("/samples", summary="Draw from a fit", response_model=Draws)
+@router.get("/samples", summary="Draw from a fit", responses=returns(Draws))
 async def sample_fit(
     service: TheService, job_id: str, query: Annotated[Drawing, Query()]
 ) -> Response:
     return await _ask_fit(
-        service, job_id, query.given, lambda law: {"values": law.rvs(query.n, query.seed).tolist()}
+        service, job_id, query.given, lambda law: Draws(law.rvs(query.n, query.seed).tolist())
     )
 
 

@@ -9,9 +9,8 @@ import msgspec
 from fastapi import APIRouter, Query, Request, Response
 
 from densio_service import limits
-from densio_service.api import schemas
 from densio_service.api.parameters import StreamName
-from densio_service.api.replies import json_response
+from densio_service.api.replies import json_response, returns
 from densio_service.api.service import TheService
 from densio_service.core.commands import (
     SNAPSHOT_FORMAT,
@@ -30,6 +29,7 @@ from densio_service.errors import Problem
 from densio_service.formats.json import check_items
 from densio_service.runtime import queries as questions
 from densio_service.runtime.queries import Selected, Selection
+from densio_service.schema.streams import Observations, StreamPage, Summary
 
 router = APIRouter(prefix="/v1/streams", tags=["streams"])
 
@@ -44,7 +44,7 @@ class Versioned(msgspec.Struct):
     format: int
 
 
-@router.get("", summary="List streams", response_model=schemas.Page)
+@router.get("", summary="List streams", responses=returns(StreamPage))
 async def list_streams(service: TheService, selection: Annotated[Selection, Query()]) -> Response:
     shards = list(map(decode_selected, await service.streams.read_all(questions.Select(selection))))
     page = list(islice(heapq.merge(*(shard.first for shard in shards)), selection.limit))
@@ -54,12 +54,12 @@ async def list_streams(service: TheService, selection: Annotated[Selection, Quer
         following = f"{router.prefix}?" + urlencode(
             query | {"rank": page[-1][0], "after": page[-1][1]}
         )
-    summaries = [msgspec.Raw(summary) for _, _, summary in page]
+    summaries = [summary for _, _, summary in page]
     total = sum(shard.total for shard in shards)
-    return json_response({"streams": summaries, "total": total, "next": following})
+    return json_response(StreamPage(summaries, total, following))
 
 
-@router.get("/{name}", summary="Summarise a stream", response_model=schemas.Summary)
+@router.get("/{name}", summary="Summarise a stream", responses=returns(Summary))
 async def get_stream(service: TheService, name: StreamName) -> Response:
     return json_response(await service.streams.read(questions.Summarise(name)))
 
@@ -67,8 +67,7 @@ async def get_stream(service: TheService, name: StreamName) -> Response:
 @router.put(
     "/{name}",
     summary="Declare a stream, or change how it is kept and watched",
-    response_model=schemas.Summary,
-    responses={201: {"model": schemas.Summary, "description": "Created"}},
+    responses=returns(Summary) | returns(Summary, 201, "Created"),
 )
 async def declare_stream(
     service: TheService, name: StreamName, declaration: Declaration
@@ -86,7 +85,7 @@ async def delete_stream(service: TheService, name: StreamName) -> None:
 @router.post(
     "/{name}/reset",
     summary="Forget all readings, and keep the declaration",
-    response_model=schemas.Summary,
+    responses=returns(Summary),
 )
 async def reset_stream(service: TheService, name: StreamName) -> Response:
     return json_response((await service.streams.execute(Reset(name))).summary)
@@ -95,7 +94,7 @@ async def reset_stream(service: TheService, name: StreamName) -> Response:
 @router.get(
     "/{name}/observations",
     summary="The readings that a stream remembers",
-    response_model=schemas.RecentReadings,
+    responses=returns(Observations),
 )
 async def recent_readings(
     service: TheService, name: StreamName, limit: Newest = limits.KEEP
@@ -112,7 +111,7 @@ async def export_stream(service: TheService, name: StreamName) -> Response:
     "/{name}/import",
     summary="Create a stream from an export",
     status_code=201,
-    response_model=schemas.Summary,
+    responses=returns(Summary, 201, "Created"),
     openapi_extra={"requestBody": AN_OBJECT},
 )
 async def import_stream(

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from densio_service.api.receipts import Part, Reply, all_rejected, merged, reply_to
+from densio_service.api.receipts import Part, all_rejected, merged, reply_to
 from densio_service.core.commands import Point, Write, encode
 from densio_service.core.idempotency import seal
 from densio_service.core.outcomes import Receipt, Result, Tally, plain_counts
@@ -35,8 +35,9 @@ from densio_service.readings import (
     to_shares,
 )
 from densio_service.runtime.streams import LocalStreams
+from densio_service.schema.writes import WriteReply
 
-PendingReply = Callable[[], Awaitable[Reply]]
+PendingReply = Callable[[], Awaitable[WriteReply]]
 
 ROWS_AT_ONCE = 20_000
 
@@ -67,11 +68,11 @@ class Plan(NamedTuple):
     """The number of readings, if their scores were asked for."""
     seal: bytes = b""
 
-    def reply(self, results: list[Result]) -> Reply:
+    def reply(self, results: list[Result]) -> WriteReply:
         if not self.misnamed and self.scores_wanted is None and (counts := plain_counts(results)):
             return reply_to(Receipt(Tally(accepted=len(counts)), sum(counts), {}))
         parts = chain(zip(results, self.positions, strict=True), self.misnamed)
-        return reply_to(merged(parts, self.scores_wanted))
+        return merged(parts, self.scores_wanted)
 
 
 def point_for(name: str, value: float, time: float | None, key: str | None) -> Point:
@@ -88,7 +89,7 @@ def write_one(
     command = _command(name, batch, _seal(key, batch), scores)
     pending = streams.submit([command])
 
-    async def reply() -> Reply:
+    async def reply() -> WriteReply:
         (result,) = await pending
         if len(batch.values) > LARGE_BATCH:
             await streams.until_learned(name)
@@ -171,7 +172,7 @@ def _write_at_once(streams: LocalStreams, plan: Plan) -> PendingReply:
     _refuse_reused_key(streams, plan)
     pending = streams.submit(plan.commands)
 
-    async def reply() -> Reply:
+    async def reply() -> WriteReply:
         results = await pending
         await _until_learned(streams, plan.commands)
         return plan.reply(results)
@@ -181,7 +182,7 @@ def _write_at_once(streams: LocalStreams, plan: Plan) -> PendingReply:
 
 async def _write_in_turns(
     streams: LocalStreams, rows: Rows, key: str | None, scores: bool
-) -> Reply:
+) -> WriteReply:
     """Commit a few streams at a time, so that other writes need not wait for all of them."""
     shares = await asyncio.to_thread(to_shares, rows, range(len(rows.streams)))
     sealed = await asyncio.to_thread(_seal, key, rows)

@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import asdict
 from rich.text import Text
 
 import densio
@@ -13,7 +14,7 @@ from densio_service.cli import charts, figures, files, terminal
 from densio_service.cli.failures import CommandError, Exit
 from densio_service.cli.terminal import counted
 from densio_service.compiling import notice_of_compiling
-from densio_service.distributions import Where, describe
+from densio_service.distributions import GridOptions, describe
 
 NOT_FOR_TRANSITIONS = ("low", "high", "discrete", "degree", "hidden", "training")
 PREVIOUS_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
@@ -39,7 +40,9 @@ def run(options: Namespace) -> None:
     if options.plot:
         figures.draw_law(options.plot, title, law, sample if options.given is None else None)
     if options.json:
-        terminal.show_json(describe(law, Where()) | {"fit": summary, "table": numbers.table})
+        terminal.show_json(
+            asdict(describe(law, GridOptions())) | {"fit": summary, "table": numbers.table}
+        )
         return
     missing = f"{summary['missing']:,} missing" if summary["missing"] else ""
     terminal.show(

@@ -5,7 +5,7 @@ default, needs a new storage format and a migration.
 """
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -17,6 +17,7 @@ from densio.online.model import Arrays
 from densio_service.core.cadence import Pulse
 from densio_service.core.shards import Shard
 from densio_service.readings import Batch
+from densio_service.schema.events import StoredEvent
 
 SNAPSHOT_FORMAT = 2
 
@@ -28,8 +29,6 @@ LEAST_NARROWED = 200
 """Shorter arrays stay floats, since the check would cost more than it saves."""
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
-EventKind = Literal["outlier", "shift", "silent"]
-Change = Literal["level", "spread", "shape"]
 Record = TypeVar("Record")
 
 
@@ -39,30 +38,11 @@ class Array(msgspec.Struct):
     data: bytes
 
 
-class Event(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
-    """docs/events.md explains the fields."""
-
-    kind: EventKind
-    index: int
-    time: float
-    raised: float
-    live: bool
-    value: float | str | None = None
-    expected: tuple[float, float] | None = None
-    tail: float | None = None
-    change: Change | None = None
-    since: int | None = None
-    since_time: float | None = None
-    before: float | None = None
-    after: float | None = None
-    cadence: float | None = None
-
-
 class Alert(msgspec.Struct, frozen=True, gc=False, array_like=True):
     """A live event with its stream's name, as the fleet's list takes it."""
 
     stream: str
-    event: Event
+    event: StoredEvent
 
 
 class Snapshot(msgspec.Struct):
@@ -83,8 +63,8 @@ class Snapshot(msgspec.Struct):
     """It is 0 in format 1, which had none of the fields from here on."""
     monitor: dict[str, Array] = {}
     pulse: Pulse = msgspec.field(default_factory=Pulse)
-    events: list[Event] = []
-    untold: list[Event] = []
+    events: list[StoredEvent] = []
+    untold: list[StoredEvent] = []
 
 
 class Command(msgspec.Struct, tag=True, array_like=True):

@@ -12,9 +12,10 @@ import msgspec
 from pydantic import Field
 
 from densio_service import limits
-from densio_service.core.commands import Alert, EventKind
-from densio_service.core.reports import Json, describe_event
+from densio_service.core.commands import Alert
+from densio_service.core.reports import describe_fleet_event, describe_group
 from densio_service.options import Options
+from densio_service.schema.events import EventKind, FleetEvents, GroupStats
 
 GROUP_STREAMS = 5
 """So many streams within one window begin a group."""
@@ -55,15 +56,7 @@ class Notice(msgspec.Struct, array_like=True, gc=False):
         return self.alert.event.raised
 
 
-class Group(msgspec.Struct):
-    id: int
-    prefix: str
-    first: float
-    last: float
-    size: int = 0
-    kinds: dict[str, int] = {}
-    members: list[int] = []
-    """The events that began it, which had been told alone."""
+class StoredGroup(GroupStats):
     newest: int = 0
 
     def add(self, notice: Notice) -> None:
@@ -76,13 +69,6 @@ class Group(msgspec.Struct):
     @property
     def is_silence(self) -> bool:
         return "silent" in self.kinds
-
-    def describe(self) -> Json:
-        fields: Json = msgspec.to_builtins(self)
-        del fields["newest"]
-        streams = f"Streams named {self.prefix}…" if self.prefix else "Several streams"
-        verb = "fell silent" if self.is_silence else "changed"
-        return fields | {"message": f"{streams} {verb} together: {self.size:,} events."}
 
 
 class Background(msgspec.Struct):
@@ -103,7 +89,7 @@ class Pages(msgspec.Struct):
     """A journal, as it is stored."""
 
     notices: list[Notice] = []
-    groups: list[Group] = []
+    groups: list[StoredGroup] = []
     changes: Background = msgspec.field(default_factory=Background)
     silences: Background = msgspec.field(default_factory=Background)
     totals: dict[str, int] = {}
@@ -153,8 +139,8 @@ class Journal:
         lone = [self.notices[n - first] for n in background.lone[-LONE_EVENTS:] if n >= first]
         burst = [n for n in (*lone, notice) if abs(notice.raised - n.raised) <= background.window]
         if len({n.alert.stream for n in burst}) >= GROUP_STREAMS:
-            group = Group(burst[0].id, notice.alert.stream, notice.raised, notice.raised)
-            group.members = [n.id for n in burst]
+            members, raised = [n.id for n in burst], notice.raised
+            group = StoredGroup(members[0], notice.alert.stream, raised, raised, 0, {}, members)
             self.groups[group.id] = group
             for member in burst:
                 group.add(member)
@@ -168,7 +154,7 @@ class Journal:
             elif notice.raised < time - LONGEST_WINDOW:
                 return
 
-    def read(self, selection: EventSelection) -> Json:
+    def read(self, selection: EventSelection) -> FleetEvents:
         after, limit = selection.after, selection.limit
         first = self.notices[0].id if self.notices else 1
         missed = after is not None and not first - 1 <= after <= self.last
@@ -181,12 +167,9 @@ class Journal:
                 found.append(notice)
         page = found[::-1][:limit]
         groups = dict.fromkeys(notice.group for notice in page if notice.group)
-        return {
-            "events": [
-                {"id": n.id, "group": n.group} | describe_event(n.alert.stream, n.alert.event)
-                for n in page
-            ],
-            "groups": [self.groups[group].describe() for group in groups],
-            "last": page[-1].id if len(found) > limit else self.last,
-            "missed": missed,
-        }
+        return FleetEvents(
+            events=[describe_fleet_event(n.alert, n.id, n.group) for n in page],
+            groups=[describe_group(self.groups[group]) for group in groups],
+            last=page[-1].id if len(found) > limit else self.last,
+            missed=missed,
+        )

@@ -9,9 +9,10 @@ from densio.arrays import Floats
 from densio.online.model import Readings
 from densio_service import limits
 from densio_service.core.cadence import Pulse
-from densio_service.core.commands import Event, Snapshot, pack, unpack
+from densio_service.core.commands import Snapshot, pack, unpack
+from densio_service.schema.events import StoredEvent
 
-FROM_THE_MONITOR = set(Event.__struct_fields__) - {"raised", "live", "cadence"}
+FROM_THE_MONITOR = set(StoredEvent.__struct_fields__) - {"raised", "live", "cadence"}
 
 
 class Incidents:
@@ -19,8 +20,8 @@ class Incidents:
 
     def __init__(self, model: densio.OnlineModel) -> None:
         self.monitor, self.pulse = densio.Monitor(model), Pulse()
-        self.events: list[Event] = []  # oldest first
-        self.untold: list[Event] = []  # live ones that the fleet's list does not have yet
+        self.events: list[StoredEvent] = []  # oldest first
+        self.untold: list[StoredEvent] = []  # live ones that the fleet's list does not have yet
 
     def learn(
         self,
@@ -37,7 +38,7 @@ class Incidents:
             time, arrival = float(times[event.position]), float(arrivals[event.position])
             live = self.pulse.is_live(time, arrival) and not (is_load and time == arrival)
             fields = {name: getattr(event, name) for name in FROM_THE_MONITOR}
-            self._add(Event(raised=arrival, live=live, **fields))
+            self._add(StoredEvent(raised=arrival, live=live, **fields))
         return tails
 
     def fall_silent(self, heard: float, now: float) -> None:
@@ -45,13 +46,15 @@ class Incidents:
         pulse = self.pulse
         if pulse.heard == heard and not pulse.silent:
             pulse.silent, last = True, max(self.monitor.model.count - 1, 0)
-            self._add(Event("silent", last, now, now, True, since_time=heard, cadence=pulse.gap))
+            self._add(
+                StoredEvent("silent", last, now, now, True, since_time=heard, cadence=pulse.gap)
+            )
 
-    def mark_told(self, event: Event) -> None:
+    def mark_told(self, event: StoredEvent) -> None:
         if event in self.untold:
             self.untold.remove(event)
 
-    def _add(self, event: Event) -> None:
+    def _add(self, event: StoredEvent) -> None:
         self.events.append(event)
         del self.events[: -limits.STREAM_EVENTS]
         if event.live:

@@ -13,6 +13,7 @@ from densio_service import limits
 from densio_service.errors import Problem
 from densio_service.formats.cells import PER_SECOND
 from densio_service.readings import Batch
+from densio_service.schema.writes import MAX_REJECTIONS
 
 Outcomes = NDArray[np.uint8]
 
@@ -32,9 +33,6 @@ REASONS = {
     BAD_TIME: "The time is neither RFC 3339 (2026-01-31T12:00:00Z) nor a Unix time.",
     FUTURE_TIME: "The time is more than a day ahead. {advice}",
 }
-
-REASONS_GIVEN = 10
-"""A reply explains this many rejections at most."""
 
 
 class Tally(NamedTuple):
@@ -90,7 +88,7 @@ class Tallies(Counter[str]):
 
 def explain(outcomes: Outcomes, batch: Batch, arrival: float) -> dict[int, str]:
     reasons = {}
-    for position in np.flatnonzero(outcomes >= REJECTED)[:REASONS_GIVEN].tolist():
+    for position in np.flatnonzero(outcomes >= REJECTED)[:MAX_REJECTIONS].tolist():
         label = batch.labels.get(position)
         value = repr(label[:50]) if label else f"{batch.values[position]:.15g}"
         advice = "" if batch.times is None else _advise(float(batch.times[position]), arrival)

@@ -4,7 +4,8 @@ Rebuilding all streams would keep a restarted server away for many seconds. They
 so each can wait until it is needed, or until the server has a moment.
 """
 
-from densio_service.core.commands import AnyCommand, Event, decoder
+from densio_service.core.commands import AnyCommand, decoder
+from densio_service.schema.events import StoredEvent
 
 MOST_BYTES = 2**17
 """The most bytes of commands that a sleeper holds. Waking it with more would hold up requests."""
@@ -25,7 +26,7 @@ class Sleeper:
     def __init__(self, sequence: int = 0, snapshot: bytes | None = None) -> None:
         self.sequence, self.snapshot = sequence, snapshot
         self.encoded, self.count = bytearray(), 0  # its `Logged` commands, encoded to save room
-        self.told: list[Event] = []  # its events that the fleet's list has taken meanwhile
+        self.told: list[StoredEvent] = []  # its events that the fleet's list has taken meanwhile
 
     def commands(self) -> list[Logged]:
         return decode_logged(ARRAY + self.count.to_bytes(4) + self.encoded)

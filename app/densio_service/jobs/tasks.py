@@ -8,9 +8,10 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import asdict
 
 import densio
-from densio_service.distributions import Where, describe
+from densio_service.distributions import GridOptions, describe
 from densio_service.jobs.store import MODEL, RESULT, SOURCES, VALUES, WEIGHTS, Kind
 
 Json = dict[str, Any]
@@ -31,12 +32,12 @@ def run(kind: Kind, folder: Path, options: Json, progress: Progress) -> None:
 def _fit(folder: Path, options: Json, progress: Progress) -> tuple[Json, str]:
     weights = np.load(folder / WEIGHTS) if (folder / WEIGHTS).exists() else None
     fit = densio.fit(np.load(folder / VALUES), weights=weights, progress=progress, **options)
-    return describe(fit, Where()) | {"fit": fit.summary()}, fit.to_json()
+    return asdict(describe(fit, GridOptions())) | {"fit": fit.summary()}, fit.to_json()
 
 
 def _transition(folder: Path, options: Json, progress: Progress) -> tuple[Json, str]:
     fit = densio.fit_transition(np.load(folder / VALUES), progress=progress, **options)
-    return describe(fit.marginal, Where()) | {"fit": fit.summary()}, fit.to_json()
+    return asdict(describe(fit.marginal, GridOptions())) | {"fit": fit.summary()}, fit.to_json()
 
 
 def _separation(folder: Path, options: Json, progress: Progress) -> tuple[Json, str]:
@@ -44,7 +45,7 @@ def _separation(folder: Path, options: Json, progress: Progress) -> tuple[Json, 
         np.load(folder / VALUES), progress=lambda share: progress(SOLVING_SHARE * share), **options
     )
     np.save(folder / SOURCES, separation.sources)
-    densities = [describe(density, Where()) for density in separation.densities]
+    densities = [describe(density, GridOptions()) for density in separation.densities]
     found = {"rows": len(separation.sources), "densities": densities}
     return separation.summary() | found, separation.to_json()
 

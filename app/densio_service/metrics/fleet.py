@@ -11,12 +11,12 @@ from typing import get_args
 from prometheus_client.core import Metric
 
 from densio_service import limits
-from densio_service.core.commands import EventKind
 from densio_service.core.event_feed import Journal
 from densio_service.core.registry import Fleet
 from densio_service.errors import Problem
 from densio_service.metrics.families import counters, gauge, gauges
 from densio_service.scheduling import in_turns, one_by_one
+from densio_service.schema.events import EventKind
 
 SECONDS_SHOWN = 600
 """How long a change has a series: long enough for any usual interval of scrapes and rules."""

@@ -5,7 +5,7 @@ Answers are JSON, unless they are for the service's own use.
 
 import heapq
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import msgspec
 from pydantic import Field
@@ -15,17 +15,18 @@ from densio_service.core.commands import encode
 from densio_service.core.event_log import dormant
 from densio_service.core.reports import describe_event, summarise
 from densio_service.core.stream import Stream
-from densio_service.distributions import Where
+from densio_service.distributions import GridOptions
 from densio_service.errors import Problem
 from densio_service.options import Options
 from densio_service.runtime.samples import sample_of
-from densio_service.runtime.views import View
 from densio_service.scheduling import in_turns, one_by_one
+from densio_service.schema.events import StreamEvents
+from densio_service.schema.streams import Observations, Sort, Summary
+from densio_service.schema.views import View
 
 if TYPE_CHECKING:
     from densio_service.runtime.streams import LocalStreams
 
-Sort = Literal["name", "count", "updated", "surprise"]
 RANKS: dict[Sort, Callable[[Stream], float]] = {
     "count": lambda stream: -stream.count,
     "updated": lambda stream: -stream.updated,
@@ -54,7 +55,7 @@ class AboutStream(Question):
 
 class Show(AboutStream):
     view: View
-    where: Where
+    where: GridOptions
 
     def describe(self, stream: Stream, shard: "LocalStreams") -> bytes:
         return shard.views.render(self.stream, stream, self.view, self.where)
@@ -72,13 +73,13 @@ class RecentReadings(AboutStream):
         recent = stream.recent()
         times, values = recent.times[-self.limit :], recent.values[-self.limit :]
         listed = values if isinstance(values, list) else values.tolist()
-        return to_json({"count": stream.count, "times": times.tolist(), "values": listed})
+        return to_json(Observations(stream.count, times.tolist(), listed))
 
 
 class RecentEvents(AboutStream):
     def describe(self, stream: Stream, shard: "LocalStreams") -> bytes:
         events = stream.incidents.events
-        return to_json({"events": [describe_event(self.stream, event) for event in events]})
+        return to_json(StreamEvents([describe_event(self.stream, event) for event in events]))
 
 
 class Export(AboutStream):
@@ -108,7 +109,7 @@ class Selected(msgspec.Struct):
     total: int
     remaining: int
     """Of the matches, those from this page on."""
-    first: list[tuple[float, str, bytes]]
+    first: list[tuple[float, str, Summary]]
     """Their rank, name and summary."""
 
 
@@ -131,7 +132,7 @@ class Select(Question):
         first = []
         async for place, name in one_by_one(heapq.nsmallest(selection.limit, rest)):
             if stream := await held.settled(name):
-                first.append((place, name, to_json(summarise(name, stream))))
+                first.append((place, name, summarise(name, stream)))
         return encode(Selected(len(matches), len(rest), first))
 
 

@@ -8,7 +8,7 @@ from densio_service.core.commands import Point, Write, decode_snapshot, encode
 from densio_service.core.declaration import Declaration
 from densio_service.core.idempotency import seal
 from densio_service.core.stream import Stream
-from densio_service.distributions import Where, describe
+from densio_service.distributions import GridOptions, describe
 from densio_service.readings import Batch
 
 
@@ -25,5 +25,5 @@ def rehearse() -> None:
         stream.defer(Point("", values[-1], math.nan, seal("key", b"")), arrival=0.0)
         model = Stream.restored(decode_snapshot(encode(stream.snapshot()))).model
         for law in model.current(), model.forecast(), model.forecast(2):
-            describe(law, Where())
+            describe(law, GridOptions())
         model.chain()

@@ -8,10 +8,12 @@ from typing import Any
 import msgspec
 
 from densio_service import limits
-from densio_service.api.receipts import Reply, reply_to, unless_futile
+from densio_service.api.receipts import raise_if_none_accepted, reply_to
 from densio_service.api.writes import PendingReply
 from densio_service.core.outcomes import Result
 from densio_service.errors import Problem, internal_error
+from densio_service.schema import Json
+from densio_service.schema.writes import WriteReply
 from densio_service.server.wire import Wire
 
 logger = logging.getLogger(__name__)
@@ -21,8 +23,10 @@ UNANSWERED = 256
 
 MessageId = str | int | None
 
-ACK = {"type": "ack"}
-ONE_ACCEPTED = msgspec.json.encode(ACK | reply_to(0)).replace(b'"count":0', b'"count":%d')
+ACK: Json = {"type": "ack"}
+ONE_ACCEPTED = msgspec.json.encode(ACK | msgspec.to_builtins(reply_to(0))).replace(
+    b'"count":0', b'"count":%d'
+)
 ONE_ACCEPTED_WITH_ID = ONE_ACCEPTED.replace(b"}", b',"id":%b}')
 """Templates of the commonest answer, which are quicker to fill in than it is to encode."""
 
@@ -55,7 +59,7 @@ class Answers:
             answer.add_done_callback(self.send_ready)
         self._owed.append((message_id, answer))
 
-    def owe_reply(self, message_id: MessageId, reply: PendingReply | Reply) -> None:
+    def owe_reply(self, message_id: MessageId, reply: PendingReply | Json) -> None:
         if callable(reply):
             self.owe(message_id, asyncio.create_task(_ack(reply)))
         else:
@@ -84,13 +88,18 @@ class Answers:
             self._all_sent.set_result(None)
 
 
-def error(problem: Problem) -> Reply:
+def error(problem: Problem) -> Json:
     return problem.document() | {"type": "error"}
 
 
-async def _ack(reply: PendingReply) -> Reply:
+def _acknowledge(reply: WriteReply) -> Json:
+    fields: Json = msgspec.to_builtins(raise_if_none_accepted(reply))
+    return ACK | fields
+
+
+async def _ack(reply: PendingReply) -> Json:
     try:
-        return ACK | unless_futile(await reply())
+        return _acknowledge(await reply())
     except Problem as problem:
         return error(problem)
     except Exception:
@@ -98,12 +107,12 @@ async def _ack(reply: PendingReply) -> Reply:
         return error(internal_error())
 
 
-def _to_json(answer: Reply | list[Result], message_id: MessageId) -> bytes:
+def _to_json(answer: Json | list[Result], message_id: MessageId) -> bytes:
     if isinstance(answer, list):
         (result,) = answer
         if type(result) is int and message_id is None:
             return ONE_ACCEPTED % result
         if type(result) is int:
             return ONE_ACCEPTED_WITH_ID % (result, msgspec.json.encode(message_id))
-        answer = ACK | unless_futile(reply_to(result))
+        answer = _acknowledge(reply_to(result))
     return msgspec.json.encode(answer if message_id is None else answer | {"id": message_id})

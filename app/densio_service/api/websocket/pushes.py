@@ -5,11 +5,11 @@ from functools import partial
 from typing import Literal
 
 import msgspec
+from msgspec.structs import asdict
 from pydantic import Field
 
 from densio_service import limits
 from densio_service.api.jobs import report
-from densio_service.api.receipts import Reply
 from densio_service.api.service import Service
 from densio_service.api.websocket.answers import MessageId
 from densio_service.api.websocket.session import Render, Session
@@ -18,11 +18,13 @@ from densio_service.errors import Problem
 from densio_service.jobs.scheduler import topic
 from densio_service.readings import checked_name
 from densio_service.runtime.queries import Show
-from densio_service.runtime.views import Ahead, View
+from densio_service.runtime.views import ForecastOptions
+from densio_service.schema import Json
+from densio_service.schema.views import View
 from densio_service.subscriptions import EVENTS
 
 
-class Interest(Ahead):
+class Interest(ForecastOptions):
     view: View | Literal["events"] = "pdf"
     rate: float = Field(10, ge=0, le=limits.PUSH_RATE)  # pushes a second; 0 for none
     after: int | None = Field(None, ge=0)  # for events
@@ -37,7 +39,7 @@ class Subscribe(Interest):
     prefix: str = ""  # for events
 
 
-async def subscribe(service: Service, session: Session, message: Subscribe) -> Reply:
+async def subscribe(service: Service, session: Session, message: Subscribe) -> Json:
     rate = message.rate if message.type == "subscribe" else 0
     name = None if message.stream is None else checked_name(message.stream)
     reply = {"type": f"{message.type}d"}
@@ -61,7 +63,9 @@ async def watch_stream(
         await _watch_events(service, session, EventSelection(after=watch.after, stream=name), rate)
         return
     # Only what changes the message, so that subscribers share its rendering.
-    where = Ahead.model_construct(**{field: getattr(watch, field) for field in Ahead.model_fields})
+    where = ForecastOptions.model_construct(
+        **{field: getattr(watch, field) for field in ForecastOptions.model_fields}
+    )
     ask = partial(service.streams.ask, Show(name, watch.view, where))
     state = service.streams.engine.state
 
@@ -96,11 +100,11 @@ async def _watch_events(
             raise Problem(503, behind)
         wanted = selection.model_copy(update={"after": after, "limit": limits.EVENT_PAGE})
         page = state.journal.read(wanted)
-        after = page["last"]
+        after = page.last
         if after < state.journal.last:
             service.hub.notify([EVENTS])
-        is_news = page["events"] or page["missed"]
-        return msgspec.json.encode({"type": "events"} | page) if is_news else None
+        is_news = page.events or page.missed
+        return msgspec.json.encode({"type": "events"} | asdict(page)) if is_news else None
 
     session.subscribe((EVENTS, selection.stream, selection.prefix), EVENTS, rate, render)
     return first

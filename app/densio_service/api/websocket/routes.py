@@ -9,7 +9,6 @@ from pydantic import TypeAdapter
 
 from densio_service.api.access import Role
 from densio_service.api.parameters import StreamName, read_options
-from densio_service.api.receipts import Reply
 from densio_service.api.service import Service, TheService
 from densio_service.api.websocket.answers import MessageId
 from densio_service.api.websocket.pushes import (
@@ -33,6 +32,7 @@ from densio_service.errors import Problem
 from densio_service.formats import float64, json
 from densio_service.formats.cells import Cell, read_time
 from densio_service.readings import checked_name, is_name
+from densio_service.schema import Json
 
 router = APIRouter(prefix="/v1")
 
@@ -94,7 +94,7 @@ async def fleet_socket(service: TheService, socket: WebSocket) -> None:
     options = read_options(WriteOptions, socket.scope["query_string"])
     session = Session(service, socket, partial(_recognise, None, options))
 
-    async def handle(envelope: Envelope, frame: Frame) -> PendingReply | Reply:
+    async def handle(envelope: Envelope, frame: Frame) -> PendingReply | Json:
         if isinstance(frame, bytes):
             raise Problem(422, "This socket takes JSON text. Send bytes to a stream's own socket.")
         if envelope.type == "observe":
@@ -111,7 +111,7 @@ async def fleet_socket(service: TheService, socket: WebSocket) -> None:
 async def job_socket(service: TheService, socket: WebSocket, job_id: str) -> None:
     session = Session(service, socket)
 
-    async def handle(*_: object) -> Reply:
+    async def handle(*_: object) -> Json:
         raise Problem(422, "This socket only pushes.")
 
     await session.run(handle, begin=lambda: watch_job(service, session, job_id, Interest().rate))

@@ -13,13 +13,13 @@ from fastapi import WebSocket, WebSocketDisconnect
 from pydantic import TypeAdapter
 
 from densio_service.api.access import Role
-from densio_service.api.receipts import Reply
 from densio_service.api.service import Service
 from densio_service.api.websocket.answers import Answers, MessageId, error
 from densio_service.api.writes import PendingReply
 from densio_service.core.commands import AnyCommand
 from densio_service.errors import Problem, internal_error
 from densio_service.formats.json import parse
+from densio_service.schema import Json
 from densio_service.server.wire import Wire
 from densio_service.subscriptions import Subscription
 
@@ -44,7 +44,7 @@ class Envelope:
         return None if self.id is None else str(self.id)
 
 
-Handler = Callable[[Envelope, Frame], Awaitable[PendingReply | Reply]]
+Handler = Callable[[Envelope, Frame], Awaitable[PendingReply | Json]]
 Recognise = Callable[[Frame], tuple[MessageId, AnyCommand] | None]
 """Gives the id and command of a JSON text that is plainly one reading, as the handler would."""
 Begin = Callable[[], Awaitable[None]]
@@ -146,7 +146,7 @@ class Session:
 
     async def _take(self, frame: Frame, handle: Handler) -> None:
         envelope = Envelope()
-        reply: PendingReply | Reply
+        reply: PendingReply | Json
         try:
             envelope = _open(frame)
             only_token = envelope.token and parse(FIELDS, frame).keys() <= {"token", "id"}

@@ -7,10 +7,10 @@ from pydantic import BaseModel
 
 from densio_service.core.commands import AnyCommand, Ticket, floats_from_bytes
 from densio_service.core.outcomes import Changed, Receipt, Result
-from densio_service.distributions import Where
+from densio_service.distributions import GridOptions
 from densio_service.errors import Problem
 from densio_service.runtime.queries import AnyQuestion
-from densio_service.runtime.views import Ahead
+from densio_service.runtime.views import ForecastOptions
 
 
 class Deliver(msgspec.Struct, tag=True, array_like=True):
@@ -68,8 +68,8 @@ def _to_plain(thing: Any) -> object:
 
 
 def _from_plain(kind: Any, plain: Any) -> object:
-    if isinstance(plain, dict):  # A `Where` may be an `Ahead`, which has a forecast's steps too.
-        return (Ahead if kind is Where else kind).model_validate(plain)
+    if isinstance(plain, dict):  # A grid may come with a forecast's steps.
+        return (ForecastOptions if kind is GridOptions else kind).model_validate(plain)
     return floats_from_bytes(kind, plain)
 
 

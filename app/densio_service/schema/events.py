@@ -1,0 +1,74 @@
+"""Outliers, shifts and silences, and the groups that they form."""
+
+from typing import Annotated, Literal
+
+from msgspec import Struct
+
+from densio_service.schema import doc
+
+EventKind = Literal["outlier", "shift", "silent"]
+Change = Literal["level", "spread", "shape"]
+
+
+class StoredEvent(Struct, frozen=True, gc=False, omit_defaults=True, repr_omit_defaults=True):
+    """An event as logs, snapshots and exports hold it, so no field may be renamed."""
+
+    kind: EventKind
+    index: Annotated[int, doc("The reading that raised it, from 0.")]
+    time: Annotated[float, doc("That reading's time, in Unix seconds.")]
+    raised: Annotated[float, doc("When that reading arrived.")]
+    live: Annotated[bool, doc("False for history, which raises no alert.")]
+    value: Annotated[float | str | None, doc("The reading.")] = None
+    expected: Annotated[tuple[float, float] | None, doc("Outlier: low and high.")] = None
+    tail: Annotated[float | None, doc("Outlier: its tail probability.")] = None
+    change: Annotated[Change | None, doc("Shift: what changed.")] = None
+    since: Annotated[int | None, doc("Shift: the estimated index of its onset.")] = None
+    since_time: Annotated[float | None, doc("When a shift or a silence began.")] = None
+    before: Annotated[float | None, doc("Shift: the old level or spread.")] = None
+    after: Annotated[float | None, doc("Shift: the new level or spread.")] = None
+    cadence: Annotated[float | None, doc("Silent: the usual gap, in seconds.")] = None
+
+
+class Event(StoredEvent, frozen=True, kw_only=True):
+    """An outlier, a shift or a silence. A field that does not apply is absent (in Python, None)."""
+
+    stream: str
+    message: Annotated[str, doc("What happened, for people.")]
+    id: Annotated[int | None, doc("Only in the fleet's list.")] = None
+    group: Annotated[int | None, doc("Only in the fleet's list.")] = None
+
+
+class FleetEvent(Event, frozen=True, kw_only=True):
+    """A live event in the fleet's list."""
+
+    id: Annotated[int, doc("Rises by one with each event.")]
+    group: Annotated[int | None, doc("The id of its group, if it is in one.")]
+
+
+class StreamEvents(Struct):
+    events: Annotated[list[Event], doc("Oldest first.")]
+
+
+class GroupStats(Struct):
+    """The part of a group that snapshots hold too, so no field may be renamed."""
+
+    id: int
+    prefix: Annotated[str, doc("What all its streams' names start with.")]
+    first: Annotated[float, doc("When its first event was raised, in Unix seconds.")]
+    last: Annotated[float, doc("When its latest event was raised.")]
+    size: Annotated[int, doc("Its events so far.")]
+    kinds: Annotated[dict[str, int], doc("Its events by kind.")]
+    members: Annotated[list[int], doc("The events that began it, pushed without a group.")]
+
+
+class Group(GroupStats):
+    """Streams that changed, or fell silent, together."""
+
+    message: Annotated[str, doc("What happened, for people.")]
+
+
+class FleetEvents(Struct):
+    events: Annotated[list[FleetEvent], doc("Oldest first.")]
+    groups: Annotated[list[Group], doc("Those that these events belong to.")]
+    last: Annotated[int, doc("Give it as `after` to get what follows.")]
+    missed: Annotated[bool, doc("Some events after `after` are no longer kept.")]

@@ -1,0 +1,44 @@
+"""A stream's summary and recent readings, and the list of streams."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from msgspec import Struct
+
+from densio_service.schema import Json, doc
+from densio_service.schema.events import Event
+from densio_service.schema.writes import Totals
+
+Sort = Literal["name", "count", "updated", "surprise"]
+
+
+class Summary(Totals, kw_only=True):
+    """A stream, and what has become of all readings sent to it."""
+
+    name: str
+    model: str
+    kind: Literal["numbers", "labels"]
+    warming_up: Annotated[bool, doc("It has learned too few readings to go by.")]
+    frozen: Annotated[bool, doc("It scores readings without learning them.")]
+    keep: Annotated[int, doc("How many recent readings it remembers.")]
+    declaration: Annotated[Json, doc("What was declared with PUT.")]
+    created: Annotated[float, doc("Unix seconds.")]
+    updated: Annotated[float, doc("When the last write arrived, in Unix seconds.")]
+    value: Annotated[float | str | None, doc("The last reading; null if it was missing.")]
+    surprise: Annotated[float, doc("How unusual the recent readings are. 1 raises an event.")]
+    silent: Annotated[bool, doc("Its readings have stopped.")]
+    last_event: Event | None
+
+
+class StreamPage(Struct):
+    streams: list[Summary]
+    total: Annotated[int, doc("Streams that match, on all pages.")]
+    next: Annotated[str | None, doc("The path and query of the next page.")]
+
+
+class Observations(Struct):
+    """The readings that a stream remembers, in the order learned."""
+
+    count: Annotated[int, doc("Readings learned.")]
+    times: Annotated[list[float], doc("Unix seconds.")]
+    values: Annotated[Sequence[float | str | None], doc("null for a missing reading.")]
