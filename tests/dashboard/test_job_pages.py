@@ -1,6 +1,7 @@
 """From a file to plots and downloads."""
 
 import io
+import re
 
 import numpy as np
 import pandas as pd
@@ -91,6 +92,23 @@ def test_a_running_job_shows_its_progress_and_can_be_cancelled(page, server, tmp
     expect(page.get_by_text("This job was cancelled")).to_be_visible()
     page.get_by_role("navigation").get_by_text("Jobs").click()
     expect(page.get_by_role("row", name="wide.npy")).to_contain_text("cancelled")
+
+
+def test_pressing_cancel_just_as_a_job_ends_keeps_its_result(page, server, http):
+    started = http.post("/v1/fits", json={"values": [1.5, 2.25, 3.125]}).json()
+    path, is_pressed = f"/v1/jobs/{started['id']}", False
+
+    def delay_the_news(route):
+        nonlocal is_pressed
+        is_pressed |= route.request.method != "GET"
+        return route.continue_() if is_pressed else route.fulfill(json=started)
+
+    page.route(re.compile(path), delay_the_news)
+    page.goto(f"{server.url}/#/jobs/{started['id']}")
+    assert http.get(f"{path}?wait=170").json()["status"] == "done"
+    page.get_by_role("button", name="Cancel").click()
+    expect(chart(page, FIT)).to_be_visible()
+    assert http.get(f"{path}/model").status_code == 200
 
 
 def test_a_failed_job_and_an_unknown_one_say_why(page, server, http):

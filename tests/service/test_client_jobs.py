@@ -68,6 +68,15 @@ def test_bad_input_is_told(client):
         client.fit([1, np.inf], weights=[1, 1])
 
 
+def test_cancelling_a_job_that_has_finished_keeps_its_result(server):
+    with Client(server.url) as client:
+        done = client.wait(client.start_fit(SAMPLE).id)
+        assert client.cancel_job(done.id) == client.cancel_job(done.id) == done
+        assert client.result(done.id).count == 500
+        with pytest.raises(DensioError, match="no job"):
+            client.cancel_job("0123")
+
+
 def test_waiting_cancelling_and_removing(start):
     server = start(workers=1)
     (worker,) = psutil.Process(server.process.pid).children()
@@ -76,7 +85,7 @@ def test_waiting_cancelling_and_removing(start):
         first, second = client.start_fit(SAMPLE), client.start_fit(SAMPLE)
         with pytest.raises(TimeoutError, match="still queued"):
             client.wait(second.id, timeout=0)
-        client.delete_job(second.id)
+        assert client.cancel_job(second.id).status == "cancelled"
         with pytest.raises(DensioError, match="cancelled"):
             client.wait(second.id)
         worker.resume()

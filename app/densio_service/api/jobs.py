@@ -129,6 +129,13 @@ async def get_job(service: TheService, job_id: str, query: Annotated[Waiting, Qu
     return json_response(await report(service.jobs, job))
 
 
+@router.post("/jobs/{job_id}/cancel", summary="Cancel a job", response_model=JobReport)
+async def cancel_job(service: TheService, job_id: str) -> Response:
+    """A job that has finished meanwhile stays as it is, with its result."""
+    await service.jobs.find(job_id)
+    return json_response(await report(service.jobs, await service.jobs.cancel(job_id)))
+
+
 @router.delete("/jobs/{job_id}", summary="Cancel a job, or remove one", response_model=JobReport)
 async def delete_job(service: TheService, job_id: str) -> Response:
     """A job that is queued or running is cancelled: 200. One that has finished is removed: 204."""

@@ -94,6 +94,7 @@ class AsyncClient(BaseClient):
     job = _method(_jobs.job)
     wait = _method(_jobs.wait)
     result = _method(_jobs.result)
+    cancel_job = _method(_jobs.cancel_job)
     delete_job = _method(_jobs.delete_job)
     jobs = _method(_jobs.jobs)
 

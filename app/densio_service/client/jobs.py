@@ -170,6 +170,11 @@ def result(api: Api, job_id: str) -> "Steps[Fit | TransitionFit | Separation]":
     return densio.Fit.from_json(saved) if kind == "fit" else densio.TransitionFit.from_json(saved)
 
 
+def cancel_job(api: Api, job_id: str) -> Steps[Job]:
+    """Cancel a job that is queued or running. One that has finished stays as it is."""
+    return (yield from api.json(Call("POST", f"{_path(job_id)}/cancel"), Job))
+
+
 def delete_job(api: Api, job_id: str) -> Steps[None]:
     """Cancel a job that is queued or running, or remove one that has finished."""
     doubt = "It was not sent again, since that would remove a job that is only to be cancelled."

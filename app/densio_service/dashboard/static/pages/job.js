@@ -33,7 +33,10 @@ export function jobPage({ signal, subject: id, canWrite }) {
 
   function draw(job) {
     isOver = job.finished !== null;
-    const button = h("button", { type: "button", onclick: end }, isOver ? "Remove" : "Cancel");
+    const [title, action] = isOver ? ["Remove", remove] : ["Cancel", cancel];
+    const onclick = () => action().catch(showRefusal);
+    // The key makes it a new button, so a click begun on Cancel cannot end on Remove.
+    const button = h("button", { type: "button", "data-key": title, onclick }, title);
     update(top.querySelector("h1"), jobTitle(job));
     update(status, badge(job.status));
     update(actions, canWrite && button);
@@ -47,15 +50,19 @@ export function jobPage({ signal, subject: id, canWrite }) {
     result.replaceChildren(show(job, signal));
   }
 
-  async function end() {
-    if (isOver && !confirm("Remove this job and its result?")) return;
-    try {
-      const response = await request(path, {}, { method: "DELETE" });
-      if (response.status === 204) location.hash = "#/jobs";
-      else refresh();
-    } catch (problem) {
-      update(refusal, notice("error", problem.message));
-    }
+  async function cancel() {
+    await request(`${path}/cancel`, {}, { method: "POST" });
+    refresh();
+  }
+
+  async function remove() {
+    if (!confirm("Remove this job and its result?")) return;
+    await request(path, {}, { method: "DELETE" });
+    location.hash = "#/jobs";
+  }
+
+  function showRefusal(problem) {
+    update(refusal, notice("error", problem.message));
   }
 
   return h("div", {}, top, refusal, state, result);
