@@ -121,10 +121,10 @@ def test_a_damaged_or_newer_export_is_refused(http, stream):
     far = export["arrays"]["last"] | {"data": base64.b64encode(np.int64(99).tobytes()).decode()}
     for change in (
         {"format": 99},
-        {"monitor_version": 99},
+        {"monitor": export["monitor"] | {"version": far}},
         {"monitor": {}},
         {"events": [{"kind": "silent", "index": 10**30, "time": 0, "raised": 0, "live": True}]},
-        {"model_version": 99},
+        {"arrays": export["arrays"] | {"version": far}},
         {"arrays": {}},
         {"recent": {}},
         {"arrays": export["arrays"] | {"last": far}},

@@ -74,10 +74,8 @@ class Incidents:
     @classmethod
     def restored(cls, model: densio.OnlineModel, snapshot: Snapshot) -> "Incidents":
         incidents = cls(model)
-        if snapshot.monitor_version == incidents.monitor.VERSION:
+        if snapshot.monitor_version:
             incidents.monitor.restore(unpack(snapshot.monitor))
-        elif snapshot.monitor_version:
-            raise ValueError(f"Its monitor has the unknown version {snapshot.monitor_version}.")
         incidents.pulse = msgspec.structs.replace(snapshot.pulse)
         incidents.events = snapshot.events[-limits.STREAM_EVENTS :]
         incidents.untold = snapshot.untold.copy()

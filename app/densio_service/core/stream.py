@@ -306,8 +306,6 @@ class Stream:
         if snapshot.model not in ("adaptive", "markov") or len(snapshot.seals) % SEAL_BYTES:
             raise ValueError("It names an unknown model, or its keys are damaged.")
         stream = cls(declaration, snapshot.created, snapshot.model)
-        if snapshot.model_version != stream.model.VERSION:
-            raise ValueError(f"Its model has the unknown version {snapshot.model_version}.")
         stream.model.restore(unpack(snapshot.arrays))
         stream._incidents = Incidents.restored(stream.model, snapshot)
         stream._extend_vocabulary()

@@ -9,7 +9,7 @@ import numpy as np
 
 from densio.arrays import Floats
 from densio.distribution import Distribution
-from densio.online import blocks, recursion
+from densio.online import blocks, migrations, recursion
 from densio.online.model import ABSENT, Arrays, Chain, OnlineModel, Readings, Trace, require_layout
 from densio.online.recursion import AVERAGE, EXITS, PROBABILITIES, SCALARS, VECTORS, VISITS, fold
 from densio.online.states import MAX_STATES, Bins, Labels, Numbers, StateSpace
@@ -31,7 +31,7 @@ class Markov(OnlineModel):
     Signal using Dynamic Bayesian Networks", section 5.
     """
 
-    VERSION = 1
+    MIGRATIONS = migrations.MARKOV
 
     def __init__(
         self,
@@ -116,7 +116,7 @@ class Markov(OnlineModel):
         matrix[left] = self._counts[left] / self._vectors[EXITS, left, None]
         return matrix
 
-    def arrays(self) -> Arrays:
+    def _arrays(self) -> Arrays:
         return {
             **{name: self._scalars[name].copy() for name in SCALARS.names or ()},
             **dict(zip(VECTORS, self._vectors.copy(), strict=True)),
@@ -124,7 +124,7 @@ class Markov(OnlineModel):
             **self._space.arrays(),
         }
 
-    def restore(self, arrays: Arrays) -> None:
+    def _restore(self, arrays: Arrays) -> None:
         space = self._space.restored(arrays)
         size = len(space.names)
         scalars = {name: self._scalars[name] for name in SCALARS.names or ()}

@@ -1,15 +1,18 @@
 """What every online model answers, and the checks that they share."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from densio.arrays import Floats, as_floats
 from densio.distribution import Distribution
+from densio.online.layout import Arrays as Arrays
+from densio.online.layout import require_layout as require_layout
+from densio.online.versioned import Versioned
 
 WARM_UP = 32
 """Readings that a model learns before it scores any."""
@@ -17,7 +20,6 @@ WARM_UP = 32
 MAX_STEPS = 10_000
 """The farthest forecast."""
 
-Arrays = Mapping[str, NDArray[Any]]
 Readings = ArrayLike | Sequence[float | str | None]
 
 Trace = tuple[Floats, Floats, Floats]
@@ -50,14 +52,11 @@ class Chain:
     """Transitions seen. Under forgetting, the newest weighs 1."""
 
 
-class OnlineModel(ABC):
+class OnlineModel(Versioned):
     """A model whose state is a deterministic fold of its readings, however they are batched.
 
     Asking it for a distribution never changes it.
     """
-
-    VERSION: ClassVar[int]
-    """Rises when the meaning of `arrays` changes."""
 
     frozen = False
     """While true, `update` scores readings and follows them, but learns nothing."""
@@ -113,18 +112,6 @@ class OnlineModel(ABC):
         """The states, their probabilities and the transition matrix."""
 
     @abstractmethod
-    def arrays(self) -> Arrays:
-        """A copy of all that has been learned, as named arrays of plain dtypes."""
-
-    @abstractmethod
-    def restore(self, arrays: Arrays) -> None:
-        """Take over the `arrays` of a model that was built with the same arguments.
-
-        Raises ValueError for arrays that no such model could hold: they may come from a user's
-        file, and compiled code does not check its indices.
-        """
-
-    @abstractmethod
     def _current(self) -> Distribution: ...
 
     @abstractmethod
@@ -144,11 +131,3 @@ def require_flat(readings: NDArray[Any]) -> NDArray[Any]:
     if readings.ndim > 1:
         raise ValueError(f"Readings must be a flat sequence, not of shape {readings.shape}.")
     return readings
-
-
-def require_layout(arrays: Arrays, like: Arrays) -> None:
-    """Raise ValueError unless `arrays` has each name in `like`, with the same shape and dtype."""
-    for name, expected in like.items():
-        found = arrays.get(name)
-        if found is None or (found.shape, found.dtype) != (expected.shape, expected.dtype):
-            raise ValueError(f"Array {name!r} must be {expected.dtype} of shape {expected.shape}.")

@@ -6,6 +6,7 @@ import numpy as np
 
 from densio.arrays import Floats
 from densio.distribution import Distribution
+from densio.online import migrations
 from densio.online.adaptive import current, horizon, levels, network, one_step, state, stored
 from densio.online.model import Arrays, Chain, OnlineModel, Readings, Trace, as_readings
 
@@ -33,7 +34,7 @@ class Adaptive(OnlineModel):
     [False, True]
     """
 
-    VERSION = 1
+    MIGRATIONS = migrations.ADAPTIVE
 
     def __init__(self, *, discrete: bool | None = None) -> None:
         if not (discrete is None or isinstance(discrete, bool | np.bool_)):
@@ -81,10 +82,10 @@ class Adaptive(OnlineModel):
             counts=np.diff(table["transitions"][:size, : size + 1].astype(float)) / table["gain"],
         )
 
-    def arrays(self) -> Arrays:
+    def _arrays(self) -> Arrays:
         return stored.to_arrays(self._state)
 
-    def restore(self, arrays: Arrays) -> None:
+    def _restore(self, arrays: Arrays) -> None:
         self._state = stored.from_arrays(arrays)
 
 

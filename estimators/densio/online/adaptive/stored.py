@@ -1,19 +1,13 @@
 """A model's state as named arrays, and the checks that arrays from outside must pass."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
-
-import numpy as np
-
-from densio.arrays import Ints
 from densio.numerics.jit import jit, jit_leaf
 from densio.online.adaptive import errors, levels, network, path, period, season
 from densio.online.adaptive.numeric import LARGEST, SMALLEST, Numbers, Record
-from densio.online.adaptive.state import NETWORK, State, blank
-from densio.online.model import Arrays, require_layout
+from densio.online.adaptive.state import NETWORK, State
+from densio.online.layout import Arrays, Layout
 
 _MANY = 2.0**62
-_COUNT, _READING, _SIZE, _DERIVED = (0, _MANY), (-LARGEST, LARGEST), (0, 1e307), (-1e307, 1e307)
+_READING, _SIZE, _DERIVED = (-LARGEST, LARGEST), (0, 1e307), (-1e307, 1e307)
 _RANGES = {
     "untabulated": (0, network.TABULATE_EVERY),
     "patience": (0, network.REVIEW_EVERY),
@@ -42,64 +36,16 @@ _RANGES = {
 """The least and the most that an array may hold. Those not named here are counts."""
 
 
-def _fields(part: Any, prefix: str = "", start: int = 0) -> Iterator[tuple[str, Any, int]]:
-    """The name, dtype and offset of each innermost field of a dtype, named like "levels_size"."""
-    for name, (dtype, offset) in part.fields.items():
-        if dtype.names:
-            yield from _fields(dtype, f"{prefix}{name}_", start + offset)
-        else:
-            yield prefix + name, dtype, start + offset
-
-
-_FIELDS: Any = {name: (dtype, offset) for name, dtype, offset in _fields(NETWORK)}
-_FLAT = np.dtype(_FIELDS, align=True)
-"""The same bytes as NETWORK, without the nesting."""
-
-
-class _Bounds(NamedTuple):
-    """The ranges of all the record's numbers of one dtype, so that they are checked at once."""
-
-    dtype: np.dtype[Any]
-    places: Ints
-    """Their indices in the record, if it is seen as an array of that dtype."""
-    lows: Numbers
-    highs: Numbers
-    names: list[str]
-
-
-def _bounds(dtype: np.dtype[Any]) -> _Bounds:
-    numbers = [
-        (byte // dtype.itemsize, *_RANGES.get(name, _COUNT), name)
-        for name, (field, offset) in _FIELDS.items()
-        if field.base == dtype
-        for byte in range(offset, offset + field.itemsize, dtype.itemsize)
-    ]
-    places, lows, highs, names = zip(*numbers, strict=True)
-    return _Bounds(dtype, np.array(places), np.array(lows), np.array(highs), list(names))
-
-
-_BOUNDS = [_bounds(dtype) for dtype in dict.fromkeys(_FLAT[name].base for name in _FIELDS)]
-_LAYOUT = {name: blank().view(_FLAT)[name] for name in _FIELDS}
+_LAYOUT = Layout(NETWORK, _RANGES)
 
 
 def to_arrays(state: State) -> Arrays:
-    flat = np.frombuffer(state.view(np.uint8).copy(), _FLAT)
-    return {name: flat[name] for name in _LAYOUT}
+    return _LAYOUT.to_arrays(state)
 
 
 def from_arrays(arrays: Arrays) -> State:
     """Raises ValueError unless compiled code, which checks no index, can safely take them."""
-    require_layout(arrays, like=_LAYOUT)
-    state = blank()
-    memory = state.view(np.uint8)
-    flat = np.frombuffer(memory, _FLAT)
-    for name in _LAYOUT:
-        flat[name] = arrays[name]
-    for dtype, places, lows, highs, names in _BOUNDS:
-        numbers = memory.view(dtype).take(places)
-        valid = (lows <= numbers) & (numbers <= highs)  # False for NaN, too.
-        if not valid[at := valid.argmin()]:
-            raise ValueError(f"Array {names[at]!r} must be finite, from {lows[at]} to {highs[at]}.")
+    state = _LAYOUT.from_arrays(arrays)
     for rule, holds in _rules(state):
         if not holds:
             raise ValueError(f"The arrays contradict each other: {rule}.")

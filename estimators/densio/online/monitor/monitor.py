@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densio.arrays import Floats, as_floats
+from densio.online import migrations
 from densio.online.model import ABSENT, Arrays, OnlineModel, Readings
 from densio.online.monitor import diagnosis, state, watch
 from densio.online.monitor.event import Event
 from densio.online.monitor.findings import NOTHING, OUTLIER, RECORD
+from densio.online.versioned import Versioned
 
 MOST_FALSE_EVENTS = 1000.0
 
@@ -18,7 +20,7 @@ FEWEST_FALSE_EVENTS = 1e-9
 """A lower sensitivity acts as this one."""
 
 
-class Monitor:
+class Monitor(Versioned):
     """Gives readings to a model, and reports the outliers and shifts among them.
 
     `false_events` is how many events of both kinds a steady stream may raise in 100,000 readings.
@@ -36,8 +38,7 @@ class Monitor:
     ('level', 2000, 20, 22)
     """
 
-    VERSION = 1
-    """Rises when the meaning of `arrays` changes."""
+    MIGRATIONS = migrations.MONITOR
 
     __slots__ = ("_false_events", "_state", "_working_rate", "model")
 
@@ -101,11 +102,11 @@ class Monitor:
         details = diagnosis.shift(now, finding, labelled)
         return Event("shift", index, position, time, value, **details)
 
-    def arrays(self) -> Arrays:
+    def _arrays(self) -> Arrays:
         """A copy of the monitor's own state, as named arrays. The model is saved apart."""
         return state.to_arrays(self._state)
 
-    def restore(self, arrays: Arrays) -> None:
+    def _restore(self, arrays: Arrays) -> None:
         """Take over another monitor's `arrays`. Raises ValueError if no monitor could hold them."""
         self._state = state.from_arrays(arrays)
 
