@@ -2,7 +2,7 @@ from .batch import Fit as Fit
 from .batch import TransitionFit as TransitionFit
 from .batch import fit as fit
 from .batch import fit_transition as fit_transition
-from .distribution import Distribution as Distribution
+from .distributions import Distribution as Distribution
 from .online.adaptive import Adaptive as Adaptive
 from .online.markov import Markov as Markov
 from .online.model import Chain as Chain

@@ -36,6 +36,16 @@ def test_the_charts_show_the_readings_the_forecast_the_pdf_and_the_matrix(
     traces(page, READINGS, "data => data.some(trace => trace.y.length == 300)")
 
 
+def test_the_curves_of_a_stream_with_far_outliers_have_an_area_of_one(page, server, name):
+    values = np.array(normal(600))
+    values[50::100] = 850
+    post(server, name, values=(values + normal(600, seed=1)).tolist())
+    open_stream(page, server, name)
+    for title in "These days", "Next reading":
+        curve = named(traces(page, LAW), title)
+        assert np.trapezoid(curve["y"], curve["x"]) == pytest.approx(1, abs=0.02)
+
+
 def test_a_reading_gets_the_band_that_was_forecast_for_it(page, server, http, name, stream):
     post(server, name, values=normal(100))
     open_stream(page, server, name)

@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate
 
-from densio.density import Density
 from densio.online.adaptive import (
     backtest,
     changes,
@@ -224,13 +223,3 @@ def test_a_polygon_agrees_with_quadrature(rng):
     mean = integrate.trapezoid(x * pdf, x)
     deviation = np.sqrt(integrate.trapezoid((x - mean) ** 2 * pdf, x))
     assert polygon.moments() == pytest.approx((mean, deviation), abs=1e-5)
-
-
-@pytest.mark.parametrize("needle", [0, 1e6])
-@pytest.mark.parametrize("points", [2, 7, 200])
-def test_a_polygon_is_drawn_like_any_density(points, needle):
-    knots, heights = np.array([-3, 0, 1e-6, 2e-6, 1, 4]), np.array([0, 1, 1 + needle, 1, 2, 0.0])
-    polygon = Polygon(5.0, 3.0, knots, heights)
-    curves, heaviest_step = Density._even_curves(polygon, points)
-    np.testing.assert_allclose(polygon._even_curves(points)[0], curves)
-    assert polygon._even_curves(points)[1] == pytest.approx(heaviest_step)

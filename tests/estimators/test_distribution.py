@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from densio import Distribution
-from densio.density import Histogram
+from densio.distributions import Histogram
 
 EDGES, WEIGHTS = np.array([-2.0, 0, 1, 3, 7]), np.array([1.0, 0, 5, 2])
 atom_sets = st.dictionaries(st.integers(-5, 9), st.floats(0.01, 0.2), max_size=4)

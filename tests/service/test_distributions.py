@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import densio
-from densio.density import Histogram
+from densio.distributions import Histogram
 from densio_service.distributions import GridOptions, describe
 
 

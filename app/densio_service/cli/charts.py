@@ -7,7 +7,7 @@ import numpy as np
 from rich.text import Text
 
 from densio.arrays import Floats
-from densio.distribution import Distribution
+from densio.distributions import Distribution
 from densio_service.cli.terminal import counted, facts, out, table
 
 HEIGHT, WIDEST, BAR_WIDTH, COLOUR = 10, 100, 40, "cyan"

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from densio.arrays import Floats
-from densio.distribution import Distribution
+from densio.distributions import Distribution
 from densio_service.cli import charts
 from densio_service.cli.failures import CommandError, Exit, printable
 

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from densio.density import Histogram
-from densio.distribution import Distribution
+from densio.distributions import Distribution, Histogram
 
 POINTS = 2000
 

@@ -13,7 +13,7 @@ from densio.batch.axes import Axis
 from densio.batch.quadrature import Table
 from densio.batch.sample import Bounds
 from densio.batch.shapes import Kernels, Networks, log_sum
-from densio.density import Density
+from densio.distributions import Density
 
 BLOCK = 2048
 """Points evaluated at once, so that a units-by-points array stays in the processor's cache."""
@@ -155,6 +155,9 @@ class Blend(Density):
 
     def moments(self) -> tuple[float, float]:
         return self._table.moments()
+
+    def knots(self) -> Floats:
+        return self._table.nodes()
 
     @cached_property
     def _table(self) -> Table:

@@ -15,7 +15,7 @@ from densio.batch.dbn import Dbn
 from densio.batch.result import Fit, Record
 from densio.batch.sample import UNBOUNDED, Bounds, read_numbers
 from densio.batch.shapes import Kernels
-from densio.distribution import Distribution
+from densio.distributions import Distribution
 
 FORMAT = "densio.TransitionFit"
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from densio.arrays import Floats, Ints
-from densio.density import mixture_moments
+from densio.distributions import mixture_moments
 
 Function = Callable[[Floats], Floats]
 
@@ -81,8 +81,11 @@ class Table:
         return quantiles
 
     def moments(self) -> tuple[float, float]:
-        points = _nodes(self._lows, self._highs).ravel()
+        points = self.nodes()
         return mixture_moments((self._nodal * WEIGHTS).ravel(), points, np.zeros(len(points)))
+
+    def nodes(self) -> Floats:
+        return _nodes(self._lows, self._highs).ravel()
 
     def _locate(self, x: Floats) -> tuple[Ints, Floats]:
         """Each point's panel, and its place there from −1 to 1."""

@@ -12,7 +12,7 @@ from densio.arrays import Floats
 from densio.batch import document
 from densio.batch.blend import Blend, Part
 from densio.batch.sample import Bounds, Sample
-from densio.distribution import Distribution
+from densio.distributions import Distribution
 from densio.options import Method
 
 FORMAT = "densio.Fit"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from densio.arrays import Floats
-from densio.distribution import Distribution
+from densio.distributions import Distribution
 from densio.online import blocks, migrations, recursion
 from densio.online.model import ABSENT, Arrays, Chain, OnlineModel, Readings, Trace, require_layout
 from densio.online.recursion import AVERAGE, EXITS, PROBABILITIES, SCALARS, VECTORS, VISITS, fold

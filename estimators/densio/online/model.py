@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from densio.arrays import Floats, as_floats
-from densio.distribution import Distribution
+from densio.distributions import Distribution
 from densio.online.layout import Arrays as Arrays
 from densio.online.layout import require_layout as require_layout
 from densio.online.versioned import Versioned

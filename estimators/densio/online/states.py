@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from densio.arrays import Floats, Ints, as_floats
-from densio.density import Histogram
-from densio.distribution import Distribution
+from densio.distributions import Distribution, Histogram
 from densio.numerics.jit import jit
 from densio.online.model import Arrays, Readings, as_readings, require_flat, require_layout
 from densio.online.recursion import MISSING, UNKNOWN

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from densio.arrays import Floats
-from densio.distribution import Distribution
+from densio.distributions import Distribution
 from densio.numerics.jit import jit, jit_inline, jit_simd
 from densio.online.adaptive import changes, history, regimes, sample
 from densio.online.adaptive.history import RECENT, THINNING

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densio.arrays import Floats, Ints
-from densio.distribution import Distribution
+from densio.distributions import Distribution
 from densio.online.adaptive import (
     backtest,
     changes,

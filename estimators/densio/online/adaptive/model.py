@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from densio.arrays import Floats
-from densio.distribution import Distribution
+from densio.distributions import Distribution
 from densio.online import migrations
 from densio.online.adaptive import current, horizon, levels, network, one_step, state, stored
 from densio.online.model import Arrays, Chain, OnlineModel, Readings, Trace, as_readings

@@ -7,8 +7,7 @@ therefore exactly a histogram on all those knots, plus atoms for REPEAT and for 
 import numpy as np
 
 from densio.arrays import Floats
-from densio.density import Histogram
-from densio.distribution import Distribution
+from densio.distributions import Distribution, Histogram
 from densio.numerics.jit import jit, jit_leaf
 from densio.online.adaptive import calibration, errors, lattice, levels, switch
 from densio.online.adaptive.numeric import Record, clip, count_below

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from densio.arrays import Floats, as_floats
-from densio.density import UNDRAWN, Curves, Density
+from densio.distributions import Density
 from densio.numerics.jit import jit, jit_leaf, jit_simd
 from densio.online.adaptive.numeric import count_below
 
@@ -40,11 +40,9 @@ class Polygon(Density):
     def moments(self) -> tuple[float, float]:
         return self._moments
 
-    def _even_curves(self, points: int) -> tuple[Curves, float]:
-        """Compiled, since every push of a stream's pdf comes this way."""
-        x = _even_grid(self._table, self._origin, self._unit, points)
-        pdf, cdf = _evaluate(self._table, self._origin, self._unit, x)
-        return (x, pdf, cdf), _greatest_rise(cdf)
+    def knots(self) -> Floats:
+        knots: Floats = self._origin + self._unit * self._table[0]
+        return knots
 
 
 @jit
@@ -103,23 +101,6 @@ def _invert(table: Floats, origin: float, unit: float, q: Floats) -> Floats:
     for i in range(len(q)):
         found[i] = origin + unit * _quantile(table, q[i])
     return found
-
-
-@jit
-def _even_grid(table: Floats, origin: float, unit: float, points: int) -> Floats:
-    low, high = _quantile(table, UNDRAWN), _quantile(table, 1 - UNDRAWN)
-    x, step = np.empty(points), (high - low) / max(points - 1, 1)
-    for i in range(points):
-        x[i] = origin + unit * (low + i * step)
-    return x
-
-
-@jit
-def _greatest_rise(values: Floats) -> float:
-    rise = 0.0
-    for i in range(len(values) - 1):
-        rise = max(rise, values[i + 1] - values[i])
-    return rise
 
 
 @jit_simd

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from densio.arrays import Bools, Floats, Ints
-from densio.distribution import Distribution
+from densio.distributions import Distribution
 from densio.numerics.jit import jit, jit_inline, jit_simd
 from densio.online.adaptive import smoothing
 from densio.online.adaptive.lattice import is_narrow

@@ -7,7 +7,7 @@ const MOST_LABELS = 12;
 const [OFF_CHART, FAR_OFF_CHART] = [0.002, 0.025];
 /** A lighter atom gets no bar beside a curve. */
 const LEAST_BESIDE_CURVE = 0.01;
-const STRETCHES_ON_CHART = 40;
+const BINS_ON_CHART = 40;
 const TONES = ["accent", "forecast"];
 
 /** A new one each time, since Plotly writes its range into it. */
@@ -62,22 +62,31 @@ function densityFigure(laws) {
   return { data: data.filter(Boolean), layout };
 }
 
-/** The law with its density averaged over stretches of x: a forecast's is ragged at full detail. */
+/**
+ * The law with its density averaged over bins of x: a forecast's is ragged at full detail.
+ * The bins are equal, so the line through their centres keeps the area. Only those beside a point
+ * of the grid are needed, since the averages are level in between.
+ */
 export function coarsened(law) {
   if (!hasDensity(law)) return law;
   const [left, right] = span([law]);
-  const pointsOnChart = law.x.filter((x) => left <= x && x <= right).length;
-  const stride = Math.max(Math.round(pointsOnChart / STRETCHES_ON_CHART), 1);
-  const edges = [...law.x.keys()].filter((place) => place % stride === 0);
-  const stretches = edges.slice(1).map((end) => {
-    const start = end - stride;
-    const [low, high] = [law.x[start], law.x[end]];
-    const atoms = law.atoms.filter(({ value }) => low < value && value <= high);
-    const mass = law.cdf[end] - law.cdf[start] - massOf(atoms);
-    return { x: (low + high) / 2, pdf: Math.max(mass, 0) / (high - low), cdf: law.cdf[end] };
-  });
-  const column = (name) => stretches.map((stretch) => stretch[name]);
-  return { ...law, x: column("x"), pdf: column("pdf"), cdf: column("cdf") };
+  const width = (right - left || law.x.at(-1) - law.x[0]) / BINS_ON_CHART;
+  const atomsUpTo = (x) => massOf(law.atoms.filter(({ value }) => value <= x));
+  const continuous = law.x.map((x, place) => law.cdf[place] - atomsUpTo(x));
+  const below = (x) => interpolate(x, law.x, continuous);
+  const occupied = law.x.map((x) => Math.floor((x - left) / width));
+  const bins = new Set(occupied.flatMap((bin) => [bin - 1, bin, bin + 1]));
+  const x = [...bins].map((bin) => left + (bin + 0.5) * width);
+  const pdf = x.map((at) => Math.max(below(at + width / 2) - below(at - width / 2), 0) / width);
+  return { ...law, x, pdf, cdf: x.map((at) => below(at) + atomsUpTo(at)) };
+}
+
+/** The broken line through (xs, ys) at x. It is level beyond both ends. */
+function interpolate(x, xs, ys) {
+  const next = xs.findIndex((at) => at > x);
+  if (next <= 0) return ys.at(next);
+  const fraction = (x - xs[next - 1]) / (xs[next] - xs[next - 1]);
+  return ys[next - 1] + fraction * (ys[next] - ys[next - 1]);
 }
 
 const massOf = (atoms) => atoms.reduce((sum, { probability }) => sum + probability, 0);

@@ -9,28 +9,28 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from densio.arrays import Floats, clipped
-from densio.density import Curves, Density, mixture_moments
+from densio.distributions.density import DEFAULT_POINTS, Curves, Density, mixture_moments
 
 
 class Distribution:
-    """A probability law: point masses (`atoms`), and a density that carries the remaining mass.
+    """Point masses (`atoms`), and a density that carries the remaining mass.
 
     Methods have scipy.stats' names, take points of any shape in any order, and answer in the same
-    shape. `pdf` is the density alone and `pmf` the atoms alone, so ∫pdf + Σpmf = 1. A law over
-    labels has only `atoms`, `pmf` and `rvs`.
+    shape. `pdf` is the density alone and `pmf` the atoms alone, so ∫pdf + Σpmf = 1. Over labels
+    there are only `atoms`, `pmf` and `rvs`.
 
-    >>> from densio.density import Histogram
+    >>> from densio.distributions import Histogram
     >>> rain = Distribution(Histogram(np.array([0.0, 8.0]), np.ones(1)), atoms={0.0: 0.75})
     >>> rain.cdf([-1, 0, 4]).tolist(), rain.mean()
     ([0.0, 0.75, 0.875], 1.0)
     """
 
-    # What a law has if it has no atoms. Most have none, and are the quicker to make for it.
+    # The defaults for no atoms, kept on the class so that the common case is quick to construct.
     is_numeric = True
     continuous_mass = 1.0
     _values: NDArray[Any] = np.zeros(0)
     _masses: Floats = np.zeros(0)
-    _below: Floats = np.zeros(1)
+    _mass_below: Floats = np.zeros(1)
     """The mass of the atoms before each atom, and then that of all."""
 
     def __init__(
@@ -55,7 +55,7 @@ class Distribution:
         self.is_numeric = not isinstance(atoms[0][0], str)
         self._values = np.array(list(self.atoms), dtype=float if self.is_numeric else object)
         self._masses = np.array(list(self.atoms.values()))
-        self._below = np.array([0.0, *accumulate(self.atoms.values())])
+        self._mass_below = np.array([0.0, *accumulate(self.atoms.values())])
 
     def pdf(self, x: ArrayLike) -> Floats:
         """The density of the continuous part."""
@@ -76,7 +76,7 @@ class Distribution:
 
     def cdf(self, x: ArrayLike) -> Floats:
         """P(X ≤ x)."""
-        return self._at(x, lambda points: self._cumulative("cdf", self._below, points))
+        return self._at(x, lambda points: self._cumulative("cdf", self._mass_below, points))
 
     def sf(self, x: ArrayLike) -> Floats:
         """P(X > x)."""
@@ -104,24 +104,29 @@ class Distribution:
     def std(self) -> float:
         return self._moments()[1]
 
-    def grid(self, points: int = 200) -> Floats:
-        """Rising points at which to draw the law: across the density, or else at the atoms.
+    def grid(self, points: int = DEFAULT_POINTS) -> Floats:
+        """Rising points at which to draw it: across the density, or else at the atoms.
 
-        They are evenly spaced, unless that would step over a narrow peak.
+        They are evenly spaced, unless joining the pdf at even points would misstate the mass.
         """
         return self.curves(points)[0]
 
-    def curves(self, points: int = 200) -> Curves:
-        """The `grid`, and the pdf and the cdf on it, sooner than by three calls."""
+    def curves(self, points: int = DEFAULT_POINTS) -> Curves:
+        """The `grid`, and the pdf and the cdf on it.
+
+        From 200 points on, the area under the joined pdf is within 0.02 of the density's mass,
+        between any two points. To keep that, a density with more peaks than the points can trace
+        is given as its mean around each point.
+        """
         self._require_numbers()
         if not isinstance(points, (int, np.integer)) or points < 1:
             raise ValueError(f"points must be a positive whole number, not {points!r}.")
         if self._density is None:
-            cdf = self._below[1:] / self._below[-1]
+            cdf = self._mass_below[1:] / self._mass_below[-1]
             return self._values.copy(), np.zeros(len(cdf)), cdf
         x, pdf, cdf = self._density.curves(int(points))
         if self.atoms:
-            pdf, cdf = self._scaled(pdf), self._with_atoms(self._below, x, self._scaled(cdf))
+            pdf, cdf = self._scaled(pdf), self._with_atoms(self._mass_below, x, self._scaled(cdf))
         return x, pdf, cdf
 
     def __repr__(self) -> str:
@@ -152,18 +157,18 @@ class Distribution:
         return self._scaled(getattr(self._density, method)(points))
 
     def _scaled(self, values: Floats) -> Floats:
-        """The density's own pdf, cdf or sf, as a part of the whole law."""
+        """The density's own pdf, cdf or sf, as a part of the whole distribution."""
         return self.continuous_mass * values if self.atoms else values
 
     def _cumulative(self, method: str, atom_sums: Floats, points: Floats) -> Floats:
         return self._with_atoms(atom_sums, points, self._continuous(method, points))
 
-    def _with_atoms(self, atom_sums: Floats, points: Floats, share: Floats) -> Floats:
-        """Add the atoms' mass on one side of each point to the density's `share` of that side."""
+    def _with_atoms(self, atom_sums: Floats, points: Floats, mass: Floats) -> Floats:
+        """Add the atoms' mass on one side of each point to the density's `mass` of that side."""
         if self.atoms:
             total = max(atom_sums[0], atom_sums[-1]) + self.continuous_mass  # 1 but for rounding
-            share = (atom_sums[self._values.searchsorted(points, side="right")] + share) / total
-        return clipped(share, 0.0, 1.0)
+            mass = (atom_sums[self._values.searchsorted(points, side="right")] + mass) / total
+        return clipped(mass, 0.0, 1.0)
 
     def _quantiles(self, levels: Floats) -> Floats:
         if self._density is None:
@@ -172,9 +177,9 @@ class Distribution:
         if not self.atoms:
             return self._density.ppf(levels)
         # The first atom by which the cdf reaches the level, and the atom before it, bound x.
-        index = self._cumulative("cdf", self._below, self._values).searchsorted(levels)
+        index = self._cumulative("cdf", self._mass_below, self._values).searchsorted(levels)
         bounds = np.concatenate(([-np.inf], self._values, [np.inf]))
-        inner = (levels - self._below[index]) / self.continuous_mass
+        inner = (levels - self._mass_below[index]) / self.continuous_mass
         between = self._density.ppf(clipped(inner, 0.0, 1.0))
         between[(inner > 1) & (index < len(self._values))] = np.inf  # The next atom is needed.
         return clipped(between, bounds[index], bounds[index + 1])
