@@ -1,6 +1,7 @@
 """`densio.fit` against KDEpy, scipy and scikit-learn.
 
-accuracy  Integrated squared error and CPU time on known laws, as ratios to KDEpy's.
+accuracy  Integrated squared error and CPU time on known densities, as ratios to KDEpy's.
+          The held_out suite is the headline: nothing was tuned on it.
 real      Held-out log-likelihood on the samples in FOLDER/samples, given --data FOLDER.
 large     Time and memory for ten million values.
 """
@@ -19,15 +20,18 @@ from sklearn.mixture import GaussianMixture
 
 import densio
 
-from . import density_laws as laws
+from . import density_suites as suites
 
 REPEATS = {200: 20, 2000: 10, 100_000: 3}
-"""For each size, the number of samples of each law."""
+"""For each size, the number of samples of each density."""
+
+SUITES = {suite.__name__: suite for suite in (suites.held_out, suites.development, suites.tuned)}
 
 SLOW_PEERS_LIMIT = 2000
 """Past this size scipy and scikit-learn take minutes, and run only with --slow."""
 
-FOLDS, SHUFFLES = 10, 5
+FOLDS = 10
+SHUFFLES = 5
 WORST_LOG_PROBABILITY = -20.0
 """The floor under each held-out value, since KDEpy's density is zero off its grid."""
 
@@ -72,26 +76,26 @@ def timed(estimate, x):
     return pdf, time.process_time() - start
 
 
-def error_and_time(estimate, law, samples):
+def error_and_time(estimate, truth, samples):
     runs = [timed(estimate, x) for x in samples]
-    return np.mean([(law.squared_error(pdf), spent) for pdf, spent in runs], axis=0)
+    return np.mean([(truth.squared_error(pdf), spent) for pdf, spent in runs], axis=0)
 
 
 def accuracy(arguments):
-    print(f"{'':32}   error   worst law    time   (geometric means of ratios to KDEpy)")
-    for suite in laws.classic, laws.smooth:
+    print(f"{'':35}   error       worst    time   (geometric means of ratios to KDEpy)")
+    for suite in [SUITES[arguments.suite]] if arguments.suite else SUITES.values():
         for size, repeats in REPEATS.items():
             estimators = FAST | (SLOW if arguments.slow or size <= SLOW_PEERS_LIMIT else {})
             rng, rows = np.random.default_rng([arguments.seed, size]), []
             for estimate in estimators.values():  # Compiling and importing are not timed.
                 timed(estimate, np.random.default_rng(0).gamma(3, size=500))
-            for law in suite().values():
-                samples = [law.sample(size, rng) for _ in range(repeats)]
-                rows.append([error_and_time(each, law, samples) for each in estimators.values()])
+            for truth in suite().values():
+                samples = [truth.sample(size, rng) for _ in range(repeats)]
+                rows.append([error_and_time(each, truth, samples) for each in estimators.values()])
             ratios = np.array(rows) / np.array(rows)[:, :1]
             for name, (errors, times) in zip(estimators, ratios.transpose(1, 2, 0), strict=True):
                 figures = f"{stats.gmean(errors):8.3f}{errors.max():12.2f}{stats.gmean(times):8.2f}"
-                print(f"{suite.__name__:9}n={size:<9}{name:12}{figures}", flush=True)
+                print(f"{suite.__name__:12}n={size:<9}{name:12}{figures}", flush=True)
 
 
 def interval_masses(name, train, values, step):
@@ -103,7 +107,7 @@ def interval_masses(name, train, values, step):
     return step * (FAST | SLOW)[name](train)(points.ravel()).reshape(points.shape).mean(axis=1)
 
 
-def held_out(name, x, step):
+def cross_validated(name, x, step):
     """The mean log-probability of a value under a fit that has not seen it."""
     masses = [
         interval_masses(name, np.delete(x, fold), x[fold], step)
@@ -121,13 +125,13 @@ def real(arguments):
     print(f"{'nats a value':16}", *(f"{name:>13}" for name in estimators), sep="")
     for path in sorted((arguments.data / "samples").glob("*.txt")):
         x, step = np.loadtxt(path), float(path.read_text().split()[1].removeprefix("step="))
-        scores = (held_out(name, x, step) for name in estimators)
+        scores = (cross_validated(name, x, step) for name in estimators)
         print(f"{path.stem:16}", *(f"{score:13.3f}" for score in scores), sep="", flush=True)
 
 
 def large(_):
-    law = laws.classic()["marron_wand_10"]
-    x = law.sample(10_000_000, np.random.default_rng(0))
+    truth = suites.tuned()["marron_wand_10"]
+    x = truth.sample(10_000_000, np.random.default_rng(0))
     print(f"{'':8}{'seconds':>9}{'peak MB':>9}{'error':>10}   (the sample itself is 80 MB)")
     for name, estimate in FAST.items():
         timed(estimate, x[:500])
@@ -136,7 +140,7 @@ def large(_):
         estimate(x)
         peak = tracemalloc.get_traced_memory()[1] / 1e6
         tracemalloc.stop()
-        print(f"{name:8}{spent:9.2f}{peak:9.0f}{law.squared_error(pdf):10.1e}")
+        print(f"{name:8}{spent:9.2f}{peak:9.0f}{truth.squared_error(pdf):10.1e}")
 
 
 def main():
@@ -145,6 +149,7 @@ def main():
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--only", choices=parts)
+    parser.add_argument("--suite", choices=SUITES, help="run one suite of the accuracy part")
     parser.add_argument("--data", type=Path, metavar="FOLDER")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--slow", action="store_true", help="run every peer at every size")

@@ -1,4 +1,7 @@
-"""densio.separate beside FastICA and Picard: error, time, spikes, distortion and real signals."""
+"""densio.separate beside FastICA and Picard: error, time, spikes, distortion and real signals.
+
+The parts held_out and real_series are the headline: nothing was tuned on them.
+"""
 
 import argparse
 import resource
@@ -7,6 +10,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from picard import picard
 from scipy.io import wavfile
 from sklearn.decomposition import FastICA
@@ -48,13 +52,41 @@ def compare(cases, measure):
     return ours, peers, seconds["Densio"] / seconds["FastICA"]
 
 
-def laws(_):
+def report_amari(title, cases):
+    ours, peers, time_ratio = compare(cases, problems.amari)
+    print(
+        f"{title}: Amari error / best peer, mean {ours.mean() / np.mean(peers, axis=1).min():.2f}, "
+        f"median {np.median(ours) / np.median(peers, axis=1).min():.2f}; "
+        f"median error {np.median(ours):.3f}; time / FastICA {time_ratio:.2f}"
+    )
+
+
+def held_out(_):
+    for count, rows, seeds in SIZES[:-1]:
+        cases = [problems.held_out(count, rows, seed) for seed in range(seeds)]
+        report_amari(f"Held-out families, {count} x {rows:,}", cases)
+
+
+def real_series(data):
+    if data is None:
+        print("Real series need --data.")
+        return
+    places = []
+    for path in sorted((data / "timed").glob("*.csv.gz")):
+        columns = [x.dropna().to_numpy() for _, x in pd.read_csv(path, index_col="time").items()]
+        if long_enough := [x for x in columns if len(x) >= 4000]:
+            places.append(long_enough)
+    cases = [problems.real_series(places, 4, 3000, seed) for seed in range(100)]
+    report_amari("Real series, 4 x 3,000", cases)
+
+
+def tuned(_):
     for count, rows, seeds in SIZES:
-        cases = [problems.random_laws(count, rows, seed) for seed in range(seeds)]
+        cases = [problems.bach_jordan(count, rows, seed) for seed in range(seeds)]
         ours, peers, time_ratio = compare(cases, problems.amari)
         floor = np.mean([problems.amari_floor(case) for case in cases])
         print(
-            f"{count:2} x {rows:<7,} Amari error / best peer "
+            f"Tuned on, {count:2} x {rows:<7,} Amari error / best peer "
             f"{ours.mean() / np.mean(peers, axis=1).min():.2f}  / floor {ours.mean() / floor:.2f}  "
             f"time / FastICA {time_ratio:.2f}"
         )
@@ -74,7 +106,7 @@ def example(_):
 
 def spikes(_):
     for count, rows, seeds in (2, 1000, 100), (4, 2000, 40), (8, 5000, 10), (16, 5000, 10):
-        clean = [problems.random_laws(count, rows, seed) for seed in range(seeds)]
+        clean = [problems.bach_jordan(count, rows, seed) for seed in range(seeds)]
         for pattern in problems.in_one_channel, problems.in_whole_rows, problems.in_any_value:
             ratios = []
             for height in 3, 5, 10, 1000:
@@ -98,8 +130,8 @@ def mean_error(name, cases):
 def distortion(_):
     sets = {
         "Example 3": [problems.example_3(seed) for seed in range(12)],
-        "2 x 2,000": [problems.random_laws(2, 2000, seed) for seed in range(30)],
-        "4 x 5,000": [problems.random_laws(4, 5000, seed) for seed in range(10)],
+        "2 x 2,000": [problems.bach_jordan(2, 2000, seed) for seed in range(30)],
+        "4 x 5,000": [problems.bach_jordan(4, 5000, seed) for seed in range(10)],
     }
     for title, cases in sets.items():
         ours, theirs = [], []
@@ -135,7 +167,7 @@ def beats_per_minute(source):
 
 
 def large(_):
-    case = problems.random_laws(64, 1_000_000, 0)._replace(sources=None)
+    case = problems.bach_jordan(64, 1_000_000, 0)._replace(sources=None)
     start = time.process_time()
     found = densio.separate(case.X)
     seconds = time.process_time() - start
@@ -145,13 +177,14 @@ def large(_):
 
 
 def main():
-    parts = {part.__name__: part for part in (laws, example, spikes, distortion, recordings, large)}
+    functions = held_out, real_series, tuned, example, spikes, distortion, recordings, large
+    parts = {part.__name__: part for part in functions}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="a folder with signals/")
+    parser.add_argument("--data", type=Path, help="a folder with signals/ and timed/")
     parser.add_argument("--only", choices=parts, help="run one part")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", module="sklearn|picard")  # They may not converge.
-    compare([problems.random_laws(4, 1000, 0)], problems.amari)  # Compiling is not timed.
+    compare([problems.bach_jordan(4, 1000, 0)], problems.amari)  # Compiling is not timed.
     for name in [arguments.only] if arguments.only else parts:
         parts[name](arguments.data)
 

@@ -6,17 +6,19 @@ import numpy as np
 from scipy import stats
 from scipy.optimize import linear_sum_assignment
 
+from .density_suites import HELD_OUT
+
 
 class Problem(NamedTuple):
     X: np.ndarray
     sources: np.ndarray
     mixing: np.ndarray
     fisher: np.ndarray | None = None
-    """The Fisher information of each source's law, at unit variance."""
+    """The Fisher information of each source, at unit variance."""
 
 
-class Law:
-    """A mixture of shifted and scaled copies of one scipy law, brought to unit variance."""
+class Source:
+    """A mixture of shifted and scaled copies of one scipy distribution, at unit variance."""
 
     def __init__(self, base, weights=(1,), shifts=(0,), scales=(1,)):
         self.base, self.weights = base, np.divide(weights, sum(weights))
@@ -41,27 +43,27 @@ class Law:
 
 
 NORMAL = stats.norm()
-LAWS = [
-    Law(stats.t(3)),
-    Law(stats.laplace()),
-    Law(stats.uniform()),
-    Law(stats.t(5)),
-    Law(stats.expon()),
-    Law(stats.laplace(), [1, 1], [-1, 1], [0.125**0.5] * 2),
-    Law(NORMAL, [1, 1], [-0.5, 0.5], [0.15] * 2),
-    Law(NORMAL, [1, 1], [-0.5, 0.5], [0.4] * 2),
-    Law(NORMAL, [1, 1], [-0.5, 0.5], [0.5] * 2),
-    Law(NORMAL, [1, 3], [-0.5, 0.5], [0.15] * 2),
-    Law(NORMAL, [1, 2], [-0.7, 0.5], [0.4] * 2),
-    Law(NORMAL, [1, 2], [-0.7, 0.5], [0.5] * 2),
-    Law(NORMAL, [1, 2, 2, 1], [-1, -0.33, 0.33, 1], [0.16] * 4),
-    Law(NORMAL, [1, 2, 2, 1], [-1, -0.2, 0.2, 1], [0.2, 0.3, 0.3, 0.2]),
-    Law(NORMAL, [1, 2, 2, 1], [-0.7, -0.2, 0.2, 0.7], [0.2, 0.3, 0.3, 0.2]),
-    Law(NORMAL, [1, 1, 2, 1], [-1, 0.3, -0.3, 1.1], [0.2] * 4),
-    Law(NORMAL, [1, 3, 2, 0.5], [-1, -0.2, 0.3, 1], [0.2, 0.3, 0.2, 0.2]),
-    Law(NORMAL, [1, 2, 2, 1], [-0.8, -0.2, 0.2, 0.5], [0.22, 0.3, 0.3, 0.2]),
+BACH_JORDAN = [
+    Source(stats.t(3)),
+    Source(stats.laplace()),
+    Source(stats.uniform()),
+    Source(stats.t(5)),
+    Source(stats.expon()),
+    Source(stats.laplace(), [1, 1], [-1, 1], [0.125**0.5] * 2),
+    Source(NORMAL, [1, 1], [-0.5, 0.5], [0.15] * 2),
+    Source(NORMAL, [1, 1], [-0.5, 0.5], [0.4] * 2),
+    Source(NORMAL, [1, 1], [-0.5, 0.5], [0.5] * 2),
+    Source(NORMAL, [1, 3], [-0.5, 0.5], [0.15] * 2),
+    Source(NORMAL, [1, 2], [-0.7, 0.5], [0.4] * 2),
+    Source(NORMAL, [1, 2], [-0.7, 0.5], [0.5] * 2),
+    Source(NORMAL, [1, 2, 2, 1], [-1, -0.33, 0.33, 1], [0.16] * 4),
+    Source(NORMAL, [1, 2, 2, 1], [-1, -0.2, 0.2, 1], [0.2, 0.3, 0.3, 0.2]),
+    Source(NORMAL, [1, 2, 2, 1], [-0.7, -0.2, 0.2, 0.7], [0.2, 0.3, 0.3, 0.2]),
+    Source(NORMAL, [1, 1, 2, 1], [-1, 0.3, -0.3, 1.1], [0.2] * 4),
+    Source(NORMAL, [1, 3, 2, 0.5], [-1, -0.2, 0.3, 1], [0.2, 0.3, 0.2, 0.2]),
+    Source(NORMAL, [1, 2, 2, 1], [-0.8, -0.2, 0.2, 0.5], [0.22, 0.3, 0.3, 0.2]),
 ]
-"""Bach and Jordan's 18 laws, with the parameters of the R package ica."""
+"""Bach and Jordan's 18 distributions, with the parameters of the R package ica."""
 
 DISTORTIONS = [
     np.tanh,
@@ -81,11 +83,29 @@ def mixed(sources, rng):
     return Problem(sources @ mixing.T, sources, mixing)
 
 
-def random_laws(count, rows, seed):
+def bach_jordan(count, rows, seed):
     rng = np.random.default_rng([count, rows, seed])
-    laws = rng.choice(LAWS, count)
-    problem = mixed(np.column_stack([law.draw(rows, rng) for law in laws]), rng)
-    return problem._replace(fisher=np.array([law.fisher for law in laws]))
+    chosen = rng.choice(BACH_JORDAN, count)
+    problem = mixed(np.column_stack([source.draw(rows, rng) for source in chosen]), rng)
+    return problem._replace(fisher=np.array([source.fisher for source in chosen]))
+
+
+def held_out(count, rows, seed):
+    """Sources of families that the separation was not tuned on."""
+    rng = np.random.default_rng([count, rows, seed])
+    names = rng.choice(list(HELD_OUT), count)
+    sources = np.column_stack([HELD_OUT[name].rvs(rows, random_state=rng) for name in names])
+    return mixed(stats.zscore(sources), rng)
+
+
+def real_series(places, count, rows, seed):
+    """A stretch of one series from each of `count` places, so that the sources are unrelated."""
+    rng, sources = np.random.default_rng(seed), []
+    for place in rng.choice(len(places), count, replace=False):
+        series = places[place][rng.integers(len(places[place]))]
+        start = rng.integers(len(series) - rows)
+        sources.append(series[start : start + rows])
+    return mixed(stats.zscore(np.column_stack(sources)), rng)
 
 
 def example_3(seed):

@@ -5,26 +5,26 @@ from scipy import stats
 
 
 class Mixture:
-    """Weighted scipy laws, with a quadrature grid that is refined at every edge of a support."""
+    """Weighted scipy distributions, with a quadrature grid refined at each end of a support."""
 
     def __init__(self, *parts):
-        weights, self.laws = zip(*parts, strict=True)
+        weights, self.components = zip(*parts, strict=True)
         self.weights = np.array(weights) / sum(weights)
-        low = min(law.ppf(1e-4) for law in self.laws)
-        high = max(law.ppf(1 - 1e-4) for law in self.laws)
+        low = min(each.ppf(1e-4) for each in self.components)
+        high = max(each.ppf(1 - 1e-4) for each in self.components)
         span = high - low
         near = span * np.geomspace(1e-9, 1e-2, 100)
-        ends = [end for law in self.laws for end in law.support() if np.isfinite(end)]
+        ends = [end for each in self.components for end in each.support() if np.isfinite(end)]
         edges = [np.linspace(low - span / 4, high + span / 4, 6001)]
-        edges += [law.ppf(np.linspace(0.002, 0.998, 120)) for law in self.laws]
+        edges += [each.ppf(np.linspace(0.002, 0.998, 120)) for each in self.components]
         edges += [np.concatenate((end - near, [end], end + near)) for end in ends]
         edges = np.unique(np.concatenate(edges))
         self.grid, self.widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
-        self.truth = self.weights @ [law.pdf(self.grid) for law in self.laws]
+        self.truth = self.weights @ [each.pdf(self.grid) for each in self.components]
 
     def sample(self, size, rng):
-        sizes = zip(self.laws, rng.multinomial(size, self.weights), strict=True)
-        return rng.permutation(np.concatenate([law.rvs(n, random_state=rng) for law, n in sizes]))
+        sizes = zip(self.components, rng.multinomial(size, self.weights), strict=True)
+        return rng.permutation(np.concatenate([each.rvs(n, random_state=rng) for each, n in sizes]))
 
     def squared_error(self, pdf):
         return (pdf(self.grid) - self.truth) ** 2 @ self.widths
@@ -34,12 +34,33 @@ def normals(*rows):
     return Mixture(*((weight, stats.norm(mean, std)) for weight, mean, std in rows))
 
 
-def alone(**laws):
-    return {name: Mixture((1, law)) for name, law in laws.items()}
+def alone(**distributions):
+    return {name: Mixture((1, each)) for name, each in distributions.items()}
 
 
-def classic():
-    """Marron and Wand's 15 normal mixtures, four other laws, and the MLP paper's eq. 17."""
+HELD_OUT = {
+    "johnson_su": stats.johnsonsu(1, 1.5),
+    "johnson_sb": stats.johnsonsb(0.5, 0.7),
+    "burr_xii": stats.burr12(3, 1.5),
+    "birnbaum_saunders": stats.fatiguelife(0.8),
+    "ex_gaussian": stats.exponnorm(3),
+    "rice": stats.rice(1.5),
+    "von_mises": stats.vonmises_line(1.5),
+    "argus": stats.argus(1.5),
+    "crystal_ball": stats.crystalball(1, 6),
+    "asymmetric_laplace": stats.laplace_asymmetric(2),
+    "double_weibull": stats.dweibull(1.6),
+    "bradford": stats.bradford(5),
+}
+"""Chosen after all tuning, and before any result was seen. Never tune on these."""
+
+
+def held_out():
+    return alone(**HELD_OUT)
+
+
+def tuned():
+    """Marron and Wand's 15 normal mixtures, four others, and the MLP paper's eq. 17."""
     pair = (-1, 2 / 3), (1, 2 / 3)
     mixtures = [
         [(1, 0, 1)],
@@ -66,15 +87,12 @@ def classic():
         **{f"marron_wand_{i}": normals(*rows) for i, rows in enumerate(mixtures, start=1)},
         **alone(uniform=stats.uniform(-4, 2), exponential=stats.expon()),
         **alone(lognormal=stats.lognorm(1), student=stats.t(3)),
-        "eq17": Mixture(*((1, law) for law in eq17)),
+        "eq17": Mixture(*((1, each) for each in eq17)),
     }
 
 
-def smooth():
-    """Smooth, skewed and bounded laws, none a normal mixture, and kept out of the tuning.
-
-    The exception is the charge for samples of under 100 values, which acts at no size run here.
-    """
+def development():
+    """Smooth, skewed and bounded. No penalty was fitted to these, but they guided the design."""
     return {
         **alone(
             chi_square_8=stats.chi2(8),
