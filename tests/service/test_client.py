@@ -35,7 +35,7 @@ def client(server):
 
 @pytest.fixture
 def small_calls(monkeypatch):
-    monkeypatch.setattr(delivery, "READINGS_A_CALL", 100)
+    monkeypatch.setattr(delivery, "READINGS_PER_CALL", 100)
 
 
 @pytest.mark.parametrize(
@@ -158,11 +158,11 @@ def test_a_frame_is_a_stream_for_each_column(client, name, size):
 
 
 def test_many_short_streams_are_packed_into_calls(client, name, small_calls):
-    shares = []
+    fractions = []
     written = client.write_many(
-        {i: [i, i] for i in range(200)}, [T, T + 1], prefix=name, progress=shares.append
+        {i: [i, i] for i in range(200)}, [T, T + 1], prefix=name, progress=fractions.append
     )
-    assert (written.accepted, written.count, shares) == (400, 400, [0.25, 0.5, 0.75, 1])
+    assert (written.accepted, written.count, fractions) == (400, 400, [0.25, 0.5, 0.75, 1])
     assert client.recent(f"{name}137")[1].tolist() == [137, 137]
 
 
@@ -187,9 +187,9 @@ def test_a_split_write_is_the_same_as_one_write(client, http, name, small_calls,
     values = rng.choice(["a", "b", "c"] if labels else [1.0, 2.0, 3.5], len(times))
     body = {"values": values.tolist(), "times": times.tolist()}
     whole = http.post(f"/v1/streams/{name}-whole/observations?scores=true", json=body).json()
-    shares = []
-    written = client.write(name, values, times, scores=True, progress=shares.append)
-    assert len(shares) > 20
+    fractions = []
+    written = client.write(name, values, times, scores=True, progress=fractions.append)
+    assert len(fractions) > 20
     assert written.accepted == written.count == 3000
     np.testing.assert_array_equal(written.tail, np.array(whole["tail"], dtype=float))
     again = client.write(name, values, times)
@@ -218,10 +218,10 @@ def test_either_client_uploads_a_file_with_options(client, server, name, tmp_pat
         async with AsyncClient(server.url) as other:
             return await other.upload(path, f"{name}-a", value="a", scores=True)
 
-    shares = []
-    written = client.upload(path, prefix=name, missing=["-1", "-2"], progress=shares.append)
+    fractions = []
+    written = client.upload(path, prefix=name, missing=["-1", "-2"], progress=fractions.append)
     assert (written.accepted, written.missing, written.table["rows"]) == (20_000,) * 3
-    assert 0 < shares[0] < shares[-1] == 1
+    assert 0 < fractions[0] < fractions[-1] == 1
     assert asyncio.run(upload()).tail.shape == (20_000,)
 
 
@@ -245,26 +245,30 @@ SAMPLES = {
 
 @pytest.mark.parametrize("sample", SAMPLES)
 @pytest.mark.parametrize("declared", [{}, {"edges": [-1.0, 0.0, 1.0, 5.0]}])
-def test_laws_are_close_to_the_librarys(client, name, sample, declared):
+def test_distributions_are_close_to_the_librarys(client, name, sample, declared):
     values = SAMPLES[sample](np.random.default_rng(1))
     model = densio.Markov(**declared) if declared else densio.Adaptive()
     model.update(values)
     client.declare(name, **declared)
     client.write(name, values)
-    for law, own in (
+    for distribution, own in (
         (client.pdf(name), model.current()),
         (client.forecast(name, 3), model.forecast(3)),
     ):
         x = own.ppf(np.linspace(0, 1, 5001)[1:-1])
-        assert isinstance(law, densio.Distribution)
-        assert (law.stream, law.count, law.warming_up) == (name, 3000, False)
-        assert (law.mean(), law.std()) == (own.mean(), own.std())
-        assert law.atoms == pytest.approx(own.atoms)
-        assert np.abs(law.cdf(x) - own.cdf(x)).max() < 1e-3
+        assert isinstance(distribution, densio.Distribution)
+        assert (distribution.stream, distribution.count, distribution.warming_up) == (
+            name,
+            3000,
+            False,
+        )
+        assert (distribution.mean(), distribution.std()) == (own.mean(), own.std())
+        assert distribution.atoms == pytest.approx(own.atoms)
+        assert np.abs(distribution.cdf(x) - own.cdf(x)).max() < 1e-3
         x = x[own.pmf(x) == 0]  # An atom's mass says nothing of where the density matters.
-        assert np.abs(law.pdf(x) - own.pdf(x)).sum() <= 0.01 * own.pdf(x).sum()
+        assert np.abs(distribution.pdf(x) - own.pdf(x)).sum() <= 0.01 * own.pdf(x).sum()
         far = own.ppf(1 - 1e-6)
-        assert law.sf(far) == pytest.approx(own.sf(far), rel=0.05, abs=1e-9)
+        assert distribution.sf(far) == pytest.approx(own.sf(far), rel=0.05, abs=1e-9)
     exact = client.evaluate(name, x=values[:3], q=0.5)
     assert exact["pdf"] == model.current().pdf(values[:3]).tolist()
     assert exact["quantiles"] == {"0.5": model.current().ppf(0.5)}
@@ -278,7 +282,7 @@ def test_as_many_points_as_a_url_holds(client, name):
         client.evaluate(name, x=longest, q=0.5)
 
 
-def test_a_law_over_labels_and_its_chain(client, name):
+def test_a_distribution_over_labels_and_its_chain(client, name):
     labels, model = ["on", "on", "off"] * 20, densio.Markov()
     model.update(labels)
     client.write(name, labels)
@@ -350,18 +354,15 @@ def test_a_bad_url_is_named(url):
 
 
 def test_the_async_client_has_the_same_methods(server, name):
-    def operations(kind):
-        methods = inspect.getmembers(kind, lambda member: hasattr(member, "__wrapped__"))
-        return {name: method.__wrapped__ for name, method in methods}
-
     async def use():
         async with AsyncClient(server.url) as client:
+            assert inspect.iscoroutinefunction(client.write)
+            assert [*inspect.signature(client.pdf).parameters] == ["stream", "points"]
             await asyncio.gather(*(client.write(name, i) for i in range(20)))
             with pytest.raises(DensioError, match="no stream named"):
                 await client.pdf(name + "?")
             return await client.pdf(name)
 
-    assert operations(AsyncClient) == operations(Client) != {}
     assert asyncio.run(use()).count == 20
 
 

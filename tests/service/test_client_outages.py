@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from densio_service import AsyncClient, Client, DensioError
-from densio_service.client import delivery, feeds
+from densio_service.client import delivery, subscriptions
 
 
 class Relay(BaseHTTPRequestHandler):
@@ -102,7 +102,7 @@ def test_a_server_that_is_not_densio_is_named(client, relay, name):
             client.summary(name)
 
 
-def test_patience_ends(caplog):
+def test_retries_end(caplog):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{closed.getsockname()[1]}"
@@ -115,7 +115,7 @@ def test_patience_ends(caplog):
 
 
 def test_a_write_and_a_job_go_on_through_a_kill(start, monkeypatch):
-    monkeypatch.setattr(delivery, "READINGS_A_CALL", 10)
+    monkeypatch.setattr(delivery, "READINGS_PER_CALL", 10)
     server, under_way = start(), threading.Event()
     values = np.random.default_rng(0).normal(size=5000)
     with Client(server.url, retry_seconds=120) as client, ThreadPoolExecutor() as threads:
@@ -142,7 +142,7 @@ def test_subscriptions_go_on_through_a_kill_without_repeating(start):
                 await asyncio.to_thread(server.restart, signal.SIGKILL)
                 await asyncio.sleep(2.5)  # Both reconnect, and are sent what they have had.
                 await other.write("a", 2)
-                return counts + [law.count for law in await following]
+                return counts + [distribution.count for distribution in await following]
 
     with Client(server.url) as client:
         client.write("a", 1)
@@ -150,7 +150,7 @@ def test_subscriptions_go_on_through_a_kill_without_repeating(start):
 
 
 def test_a_subscription_to_many_streams(server, name):
-    names = [f"{name}{i}" for i in range(2 * feeds.UNANSWERED + 1)]
+    names = [f"{name}{i}" for i in range(2 * subscriptions.MAX_IN_FLIGHT + 1)]
     with Client(server.url) as client, closing(client.subscribe(*names, points=10)) as feed:
         client.write_many(dict.fromkeys(names, 1))
         assert {next(feed).stream for _ in names} == set(names)

@@ -3,6 +3,7 @@
 import shlex
 from argparse import Namespace
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 
@@ -42,11 +43,12 @@ def run(options: Namespace) -> Exit:
 
 
 def _report(title: str, written: Written, options: Namespace) -> None:
-    streams = [options.stream] if options.stream else (written.table or {}).get("streams", [])
+    table: dict[str, Any] = dict(written.table or {})
+    streams = [options.stream] if options.stream else table.get("streams", [])
     counts = {meaning: getattr(written, outcome) for outcome, meaning in MEANINGS.items()}
     shown = [f"{n:,} {meaning}" for meaning, n in counts.items() if n or meaning == "learned"]
     lines = files.account(written.table) + [("Note", note) for note in _notes(written)]
-    if streams != (written.table or {}).get("columns"):
+    if streams != table.get("columns"):
         lines.append(("Streams", terminal.listed(streams)))
     for rejection in written.rejections[:REASONS_SHOWN]:
         where = f" ({rejection.stream})" if len(streams) > 1 else ""

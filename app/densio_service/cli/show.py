@@ -12,7 +12,7 @@ from densio_service.cli.failures import CommandError, Exit
 from densio_service.cli.remote import connected
 from densio_service.cli.terminal import counted
 from densio_service.client import Client, DensioError, Event, Summary
-from densio_service.client.replies import OUTCOMES
+from densio_service.schema.writes import OUTCOMES
 
 SECONDS_IN = {"day": 86_400, "hour": 3600, "minute": 60}
 EVENTS_SHOWN = 5

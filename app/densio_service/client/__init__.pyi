@@ -1,7 +1,7 @@
 from .asynchronous import AsyncClient as AsyncClient
 from .blocking import Client as Client
+from .distribution import StreamDistribution as StreamDistribution
 from .errors import DensioError as DensioError
-from .laws import StreamLaw as StreamLaw
 from .replies import Event as Event
 from .replies import FleetEvents as FleetEvents
 from .replies import Group as Group

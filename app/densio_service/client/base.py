@@ -1,36 +1,121 @@
-"""What the two clients have in common."""
+"""The methods of both clients, each made from an operation that is written once."""
 
 from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from dataclasses import dataclass
-from typing import Generic, ParamSpec
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, overload
 
 import httpx
 
-from densio_service.client.calls import RETRY_SECONDS, TIMEOUT_SECONDS, Api, Call, Result, Steps
+from densio_service.client import events, jobs, streams, subscriptions, writes
+from densio_service.client.calls import RETRY_SECONDS, TIMEOUT_SECONDS, Api, Call, Steps, T
+from densio_service.client.subscriptions import Subscription
 
-Arguments = ParamSpec("Arguments")
-Outcome = httpx.Response | httpx.RequestError | None
+if TYPE_CHECKING:
+    from densio_service.client.asynchronous import AsyncClient
+    from densio_service.client.blocking import Client
+
+P = ParamSpec("P")
+
+StepResult = httpx.Response | httpx.RequestError | None
 """What came of a call. It is None at the start, and after a pause."""
 
 
 @dataclass
-class Done(Generic[Result]):
+class Done(Generic[T]):
     """An operation has ended."""
 
-    result: Result
+    result: T
 
 
-def advance(steps: Steps[Result], outcome: Outcome) -> Call | float | Done[Result]:
+def advance(steps: Steps[T], last: StepResult) -> Call | float | Done[T]:
     """Tell an operation how its last step went, and get its next."""
     try:
-        if isinstance(outcome, httpx.RequestError):
-            return steps.throw(outcome)
-        return next(steps) if outcome is None else steps.send(outcome)
+        if isinstance(last, httpx.RequestError):
+            return steps.throw(last)
+        return next(steps) if last is None else steps.send(last)
     except StopIteration as stop:
         return Done(stop.value)
 
 
+class Method(Generic[P, T]):
+    """An operation as a method, which blocks on a `Client` and is awaited on an `AsyncClient`."""
+
+    def __init__(self, operation: Callable[Concatenate[Api, P], Steps[T]]) -> None:
+        self._operation = operation
+
+    @overload
+    def __get__(self, client: None, owner: type) -> Callable[..., Any]: ...
+    @overload
+    def __get__(self, client: "Client", owner: type) -> Callable[P, T]: ...
+    @overload
+    def __get__(
+        self, client: "AsyncClient", owner: type
+    ) -> Callable[P, Coroutine[Any, Any, T]]: ...
+    def __get__(self, client: object, owner: Any) -> Any:
+        return owner._as_method(self._operation).__get__(client, owner)
+
+
+class IteratorMethod(Generic[P, T]):
+    """A subscription as a method, which gives a generator or an asynchronous one."""
+
+    def __init__(self, subscribe: Callable[Concatenate[Api, P], Subscription[T]]) -> None:
+        @wraps(subscribe)
+        def method(client: "BaseClient", /, *args: P.args, **kwargs: P.kwargs) -> object:
+            return client._follow(subscribe(client._api, *args, **kwargs))
+
+        self._method: Any = method
+
+    @overload
+    def __get__(self, client: None, owner: type) -> Callable[..., Any]: ...
+    @overload
+    def __get__(self, client: "Client", owner: type) -> Callable[P, Generator[T, None, None]]: ...
+    @overload
+    def __get__(
+        self, client: "AsyncClient", owner: type
+    ) -> Callable[P, AsyncGenerator[T, None]]: ...
+    def __get__(self, client: object, owner: type) -> Any:
+        return self._method.__get__(client, owner)
+
+
 class BaseClient(ABC):
+    write = Method(writes.write)
+    write_many = Method(writes.write_many)
+    upload = Method(writes.upload)
+
+    subscribe = IteratorMethod(subscriptions.subscribe)
+    messages = IteratorMethod(subscriptions.messages)
+    subscribe_events = IteratorMethod(events.subscribe_events)
+    fleet_events = Method(events.fleet_events)
+    events = Method(events.events)
+
+    pdf = Method(streams.pdf)
+    forecast = Method(streams.forecast)
+    evaluate = Method(streams.evaluate)
+    chain = Method(streams.chain)
+    recent = Method(streams.recent)
+    summary = Method(streams.summary)
+    declare = Method(streams.declare)
+    reset = Method(streams.reset)
+    delete = Method(streams.delete)
+    export_stream = Method(streams.export_stream)
+    import_stream = Method(streams.import_stream)
+    get = Method(streams.get)
+    streams = Method(streams.streams)
+
+    fit = Method(jobs.fit)
+    fit_transition = Method(jobs.fit_transition)
+    separate = Method(jobs.separate)
+    start_fit = Method(jobs.start_fit)
+    start_separation = Method(jobs.start_separation)
+    job = Method(jobs.job)
+    wait = Method(jobs.wait)
+    result = Method(jobs.result)
+    cancel_job = Method(jobs.cancel_job)
+    delete_job = Method(jobs.delete_job)
+    jobs = Method(jobs.jobs)
+
     def __init__(
         self,
         url: str | None = None,
@@ -53,6 +138,16 @@ class BaseClient(ABC):
     @abstractmethod
     def _open(self) -> None:
         """Set up the pool of connections."""
+
+    @staticmethod
+    @abstractmethod
+    def _as_method(operation: Callable[..., Steps[Any]]) -> Callable[..., Any]:
+        """A function of the client and the operation's arguments, which carries out its steps."""
+
+    @staticmethod
+    @abstractmethod
+    def _follow(subscription: Subscription[Any]) -> object:
+        """A generator of what is pushed, which reconnects when the socket is lost."""
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._api.address!r})"

@@ -1,5 +1,6 @@
 """What an operation asks of its client, and when a call that failed is made again."""
 
+import json
 import logging
 import os
 import random
@@ -24,8 +25,11 @@ from densio_service.readings import checked_name
 logger = logging.getLogger("densio_service.client")
 
 DEFAULT_URL = f"http://{HOST}:{PORT}"
-RETRY_SECONDS, TIMEOUT_SECONDS, CONNECT_SECONDS = 30.0, 60.0, 5.0
-FIRST_PAUSE, LONGEST_PAUSE = 0.1, 2.0
+RETRY_SECONDS = 30.0
+TIMEOUT_SECONDS = 60.0
+CONNECT_SECONDS = 5.0
+FIRST_PAUSE_SECONDS = 0.1
+LONGEST_PAUSE_SECONDS = 2.0
 CHUNK_BYTES = 2**18
 
 BUSY = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
@@ -34,9 +38,9 @@ BUSY = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
 LOST_BY_PROXY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.BAD_GATEWAY, HTTPStatus.GATEWAY_TIMEOUT)
 NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 
-Result = TypeVar("Result")
+T = TypeVar("T")
 Progress = Callable[[float], object]
-"""Takes the share that is done, from 0 to 1."""
+"""Takes the fraction that is done, from 0 to 1."""
 
 
 class File:
@@ -73,7 +77,7 @@ class Call:
     """For a call that does harm if it arrives twice: what to say when its answer is lost."""
 
 
-Steps = Generator[Call | float, httpx.Response, Result]
+Steps = Generator[Call | float, httpx.Response, T]
 """An operation under way.
 
 It yields a `Call`, and is then sent the response or thrown the failure. Or it yields the seconds
@@ -84,26 +88,26 @@ for which to pause.
 class Backoff:
     """Pauses that double, with jitter so that a fleet does not come back all at once."""
 
-    def __init__(self, patience: float) -> None:
-        self._patience, self._ceiling = patience, FIRST_PAUSE
+    def __init__(self, retry_seconds: float) -> None:
+        self._retry_seconds, self._ceiling = retry_seconds, FIRST_PAUSE_SECONDS
         self._deadline: float | None = None
 
     def pause_after(self, failure: DensioError, at_least: float = 0) -> float:
-        """Raises the failure if patience has run out."""
+        """Raises the failure if the time for retries has run out."""
         is_first = self._deadline is None
-        self._deadline = self._deadline or time.monotonic() + self._patience
+        self._deadline = self._deadline or time.monotonic() + self._retry_seconds
         left = self._deadline - time.monotonic()
         if left <= at_least:
             raise failure
         if is_first:
             logger.warning("%s Trying again.", failure)
         pause = at_least + self._ceiling * random.uniform(0.5, 1)
-        self._ceiling = min(2 * self._ceiling, LONGEST_PAUSE)
+        self._ceiling = min(2 * self._ceiling, LONGEST_PAUSE_SECONDS)
         return min(pause, left)
 
 
 class Api:
-    """Where a server is, and how patient to be with it."""
+    """A server's address and token, and the policy for retries."""
 
     def __init__(
         self, url: str | None, token: str | None, retry_seconds: float, timeout: float
@@ -122,13 +126,15 @@ class Api:
             "base_url": self.url,
             "headers": self.headers,
             "trust_env": self.may_use_proxy,
-            # Plain HTTP need not wait for the authorities to load: its context trusts none.
+            # Loading CA certificates is slow, and plain HTTP needs none.
             "verify": self.url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         }
 
     def request_options(self, call: Call) -> dict[str, Any]:
         """All that httpx needs but the content."""
-        query = {name: _spelled(value) for name, value in call.query.items() if value is not None}
+        query = {
+            name: _query_value(value) for name, value in call.query.items() if value is not None
+        }
         headers = {"content-type": call.media_type, "idempotency-key": call.key}
         read: float | None = self.timeout
         if isinstance(call.body, File):
@@ -142,7 +148,7 @@ class Api:
             "timeout": httpx.Timeout(self.timeout, read=read, connect=CONNECT_SECONDS),
         }
 
-    def json(self, call: Call, shape: type[Result]) -> Steps[Result]:
+    def json(self, call: Call, shape: type[T]) -> Steps[T]:
         response = yield from self.send(call)
         try:
             return msgspec.json.decode(response.content, type=shape)
@@ -150,7 +156,7 @@ class Api:
             raise DensioError.from_reply(response.status_code, b"") from None
 
     def send(self, call: Call) -> Steps[httpx.Response]:
-        """Make the call until it succeeds, is refused for good, or patience runs out."""
+        """Make the call until it succeeds, is refused for good, or `retry_seconds` have passed."""
         backoff, may_have_arrived = Backoff(self.retry_seconds), False
         while True:
             try:
@@ -191,6 +197,16 @@ def stream_name(name: object) -> str:
         raise ValueError(problem.detail) from None
 
 
+def to_json(content: object) -> bytes:
+    """JSON of builtins, ranges, and numpy's or pandas' arrays and scalars."""
+
+    def listed(other: Any) -> Any:
+        return other.tolist() if hasattr(other, "tolist") else list(other)
+
+    # Unlike msgspec, `json` keeps infinities, for the server to refuse.
+    return json.dumps(content, default=listed).encode()
+
+
 def _checked_url(text: str) -> httpx.URL:
     try:
         url = httpx.URL(text)
@@ -201,7 +217,7 @@ def _checked_url(text: str) -> httpx.URL:
     return url
 
 
-def _spelled(value: Any) -> Any:
+def _query_value(value: Any) -> Any:
     """In a query string, a list's None is an empty item."""
     if isinstance(value, list | tuple):
         return ["" if item is None else item for item in value]

@@ -1,9 +1,10 @@
-"""Cutting a write into calls, so that its outcome is that of one large write."""
+"""Splits a write into calls, so that its outcome is that of one large write."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Mapping
 from http import HTTPStatus
-from itertools import repeat
+from itertools import accumulate, repeat
 
 import msgspec
 import numpy as np
@@ -11,47 +12,46 @@ import numpy as np
 from densio.arrays import Floats, Ints
 from densio_service.client.calls import Api, Call, Progress, Steps, stream_path
 from densio_service.client.errors import DensioError
-from densio_service.client.replies import OUTCOMES, Rejection, Reply, Written
+from densio_service.client.replies import Written
 from densio_service.formats import float64
 from densio_service.formats.cells import Cell
+from densio_service.merging import Positions, ReplyMerger
 from densio_service.readings import Batch
+from densio_service.schema.writes import Rejection, WriteReply
 
-READINGS_A_CALL = 50_000
-"""Enough to make a call's own cost vanish, and few enough not to hold up the server's others."""
+READINGS_PER_CALL = 50_000
+"""Enough to make a call's own cost vanish, and few enough not to hold up other clients."""
 
-WORTH_A_CALL = 300
-"""A stream with fewer readings than this is quicker to send as JSON rows, along with others."""
-
-REASONS_KEPT = 10
-
-Places = Mapping[str, Ints | range]
-"""A call's readings, in the order sent: for each stream, their positions in its batch."""
+MIN_READINGS_ALONE = 300
+"""A stream with fewer readings is quicker to send as JSON rows, along with others."""
 
 
 class Delivery:
+    """One write. A reading's position in it counts through the batches, in the order given."""
+
     def __init__(
         self, api: Api, batches: Mapping[str, Batch], scores: bool, progress: Progress | None
     ) -> None:
         self._api, self._batches, self._progress = api, batches, progress
         self._query = {"scores": True} if scores else {}
         self._sizes = {name: len(batch.values) for name, batch in batches.items()}
-        self._total, self._sent = sum(self._sizes.values()), 0
-        self._most = READINGS_A_CALL  # It shrinks if the server asks for less.
+        *starts, self._total = accumulate(self._sizes.values(), initial=0)
+        self._starts = dict(zip(batches, starts, strict=True))
+        self._merger = ReplyMerger(self._total if scores else None)
+        self._sent = 0
+        self._call_size = READINGS_PER_CALL  # It shrinks if the server asks for less.
         self._refusal: DensioError | None = None
-        self._written = Written()
-        if scores:
-            self._written.tails = {name: np.full(n, np.nan) for name, n in self._sizes.items()}
 
     def run(self) -> Steps[Written]:
-        short = [name for name, size in self._sizes.items() if 0 < size < WORTH_A_CALL]
+        short = [name for name, size in self._sizes.items() if 0 < size < MIN_READINGS_ALONE]
         yield from self._send_together(short)
         for name, size in self._sizes.items():
-            if not 0 < size < WORTH_A_CALL:
+            if not 0 < size < MIN_READINGS_ALONE:
                 yield from self._send_alone(name)
-        written, refusal = self._written, self._refusal
-        if refusal and self._total in (written.stale, written.rejected):
-            raise DensioError(refusal.detail, refusal.status, refusal.problem | written.totals())
-        return written
+        total, refusal = self._merger.total, self._refusal
+        if refusal and self._total in (total.stale, total.rejected):
+            raise DensioError(refusal.detail, refusal.status, refusal.problem | total.totals())
+        return self._by_stream(total, self._merger.tails)
 
     def _send_together(self, names: list[str]) -> Steps[None]:
         """Whole streams as rows of one call, or of two halves if they are too many."""
@@ -59,12 +59,12 @@ class Delivery:
             for name in names:
                 yield from self._send_alone(name)
             return
-        if sum(self._sizes[name] for name in names) <= self._most:
+        if sum(self._sizes[name] for name in names) <= self._call_size:
             rows = _rows({name: self._batches[name] for name in names})
             call = Call("POST", "/v1/observations", self._query, msgspec.json.encode(rows))
-            places = {name: range(self._sizes[name]) for name in names}
-            if reply := (yield from self._post(call, places)):
-                self._written.count += reply.count
+            positions = [self._starts[n] + at for n in names for at in range(self._sizes[n])]
+            if reply := (yield from self._post(call, positions)):
+                self._merger.total.count += reply.count
                 return
         yield from self._send_together(names[: len(names) // 2])
         yield from self._send_together(names[len(names) // 2 :])
@@ -77,57 +77,56 @@ class Delivery:
         # Equal times stay together: in a later call, a repeated value would be a duplicate.
         cuts = np.append(np.flatnonzero(times[order[1:]] != times[order[:-1]]) + 1, len(order))
         while True:
-            nearest, beyond = np.searchsorted(cuts, [start, start + self._most], side="right")
+            nearest, beyond = np.searchsorted(cuts, [start, start + self._call_size], side="right")
             last_that_fits = max(nearest, beyond - 1)  # The nearest must do, even if it is too far.
             stop = int(cuts[min(last_that_fits, len(cuts) - 1)])
             positions = order[start:stop]
             call = _call_for(name, batch, positions, self._query)
-            reply = yield from self._post(call, {name: positions}, last_that_fits > nearest)
+            reply = yield from self._post(
+                call, self._starts[name] + positions, last_that_fits > nearest
+            )
             if reply and stop == len(order):
-                self._written.count += reply.count
+                self._merger.total.count += reply.count
                 return
             if reply:
                 start = stop
 
-    def _post(self, call: Call, places: Places, can_shrink: bool = True) -> Steps[Reply | None]:
+    def _post(
+        self, call: Call, positions: Positions, can_shrink: bool = True
+    ) -> Steps[WriteReply | None]:
         """None if the server wants less at a time."""
-        size = sum(map(len, places.values()))
+        size = len(positions)
         try:
-            reply = yield from self._api.json(call, Reply)
+            reply = yield from self._api.json(call, WriteReply)
         except DensioError as error:
             if error.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE and can_shrink:
-                self._most = size // 2
+                self._call_size = size // 2
                 return None
             if "accepted" not in error.problem:
                 if self._sent:
                     error.add_note(f"{self._sent:,} of {self._total:,} readings went before this.")
                 raise
             # All of this call was stale or rejected, which fails the write only if all others are.
-            self._refusal, reply = self._refusal or error, msgspec.convert(error.problem, Reply)
-        for outcome in OUTCOMES:
-            total = getattr(self._written, outcome) + getattr(reply, outcome)
-            setattr(self._written, outcome, total)
-        if reply.tail or reply.rejections:
-            self._put_in_place(reply, places)
+            self._refusal, reply = (
+                self._refusal or error,
+                msgspec.convert(error.problem, WriteReply),
+            )
+        self._merger.add(reply, positions)
         self._sent += size
         if self._progress:
             self._progress(self._sent / self._total if self._total else 1.0)
         return reply
 
-    def _put_in_place(self, reply: Reply, places: Places) -> None:
-        """Keep a call's scores and rejections, by the positions that the caller knows."""
-        written, start = self._written, 0
-        for name, positions in places.items():
-            stop = start + len(positions)
-            if reply.tail:
-                written.tails[name][positions] = np.array(reply.tail[start:stop], dtype=float)
-            written.rejections += [
-                Rejection(int(positions[rejection.index - start]), rejection.reason, name)
-                for rejection in reply.rejections
-                if start <= rejection.index < stop
-            ]
-            start = stop
-        del written.rejections[REASONS_KEPT:]
+    def _by_stream(self, total: WriteReply, tails: Floats | None) -> Written:
+        """The reply, with rejections and scores by stream and by position in its batch."""
+        names, starts = list(self._starts), list(self._starts.values())
+        rejections = []
+        for rejection in total.rejections:
+            at = bisect_right(starts, rejection.index) - 1
+            rejections.append(Rejection(rejection.index - starts[at], rejection.reason, names[at]))
+        scores = [] if tails is None else np.split(tails, starts[1:])
+        by_name = dict(zip(names, scores, strict=False))
+        return Written(**total.totals(), rejections=rejections, tails=by_name, table=None)
 
 
 def _call_for(name: str, batch: Batch, positions: Ints, query: dict[str, bool]) -> Call:

@@ -3,18 +3,14 @@
 import msgspec
 
 from densio_service.client.calls import Api, Call, Steps, logger, stream_name, stream_path
-from densio_service.client.feeds import Feed
-from densio_service.client.replies import Event, EventKind, FleetEvents
-from densio_service.client.streams import Json
-
-
-class Listed(msgspec.Struct):
-    events: list[Event]
+from densio_service.client.subscriptions import Subscription
+from densio_service.schema import Json
+from densio_service.schema.events import Event, EventKind, FleetEvent, FleetEvents, StreamEvents
 
 
 def events(api: Api, stream: str) -> Steps[list[Event]]:
     """The events that a stream remembers, history included, oldest first."""
-    return (yield from api.json(Call("GET", stream_path(stream, "events")), Listed)).events
+    return (yield from api.json(Call("GET", stream_path(stream, "events")), StreamEvents)).events
 
 
 def fleet_events(
@@ -33,7 +29,7 @@ def fleet_events(
 
 def subscribe_events(
     api: Api, stream: str | None = None, *, prefix: str = "", after: int | None = None
-) -> Feed[Event]:
+) -> Subscription[FleetEvent]:
     """Each live event once: of one stream, of those whose names start with `prefix`, or of all.
 
     It begins after the id `after`, or else when the first event is asked for. A lost connection is
@@ -42,7 +38,7 @@ def subscribe_events(
     name = None if stream is None else stream_name(stream)
     request: Json = {"view": "events", "stream": name, "prefix": prefix, "after": after}
 
-    def take(message: Json) -> list[Event]:
+    def parse(message: Json) -> list[FleetEvent]:
         if message["type"] == "subscribed":
             if request["after"] is None:
                 request["after"] = message["last"]
@@ -53,4 +49,4 @@ def subscribe_events(
         request["after"] = page.last
         return page.events
 
-    return Feed(api, [request], take)
+    return Subscription(api, [request], parse)

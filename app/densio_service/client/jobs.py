@@ -14,11 +14,10 @@ from numpy.typing import ArrayLike
 
 import densio
 from densio_service import limits
-from densio_service.client.calls import Api, Call, File, Progress, Steps
+from densio_service.client.calls import Api, Call, File, Progress, Steps, to_json
 from densio_service.client.errors import DensioError
 from densio_service.client.inputs import to_numbers
 from densio_service.client.replies import Job
-from densio_service.client.streams import to_json
 from densio_service.formats.signals import MEDIA_TYPES
 
 if TYPE_CHECKING:  # They load numba, which a client that only writes has no use for.

@@ -1,40 +1,39 @@
 """Polling and managing streams."""
 
 import itertools
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from densio.arrays import Floats
 from densio.online.model import Chain
 from densio_service import limits
-from densio_service.client.calls import Api, Call, Steps, stream_path
-from densio_service.client.laws import LEVELS, POINTS, StreamLaw
-from densio_service.client.replies import Summary
+from densio_service.client.calls import Api, Call, Steps, stream_path, to_json
+from densio_service.client.distribution import LEVELS, POINTS, StreamDistribution
+from densio_service.schema import Json
+from densio_service.schema.streams import Observations, Sort, StreamPage, Summary
+from densio_service.schema.views import DistributionView, StatesView, TransitionsView
 
-Json = dict[str, Any]
+CHAIN_ATTEMPTS = 3
+"""At getting the states and the transitions with no write between the two requests."""
 
-TRIES_AT_ONE_MOMENT = 3
-NUMBERS_IN_A_URL = 2000
-
-
-class Page(msgspec.Struct):
-    streams: list[Summary]
-    next: str | None
+MAX_NUMBERS_IN_URL = 2000
 
 
-def pdf(api: Api, stream: str, *, points: int = POINTS) -> Steps[StreamLaw]:
-    """The law of what the stream produces now."""
-    return StreamLaw((yield from evaluate(api, stream, q=LEVELS, points=points)))
+def pdf(api: Api, stream: str, *, points: int = POINTS) -> Steps[StreamDistribution]:
+    """The distribution of what the stream produces now."""
+    call = _evaluation(stream, (), LEVELS, points, None)
+    return StreamDistribution((yield from api.json(call, DistributionView)))
 
 
-def forecast(api: Api, stream: str, steps: int = 1, *, points: int = POINTS) -> Steps[StreamLaw]:
-    """The law of the reading that many steps ahead."""
-    return StreamLaw((yield from evaluate(api, stream, q=LEVELS, points=points, steps=steps)))
+def forecast(
+    api: Api, stream: str, steps: int = 1, *, points: int = POINTS
+) -> Steps[StreamDistribution]:
+    """The distribution of the reading `steps` ahead."""
+    call = _evaluation(stream, (), LEVELS, points, steps)
+    return StreamDistribution((yield from api.json(call, DistributionView)))
 
 
 def evaluate(
@@ -46,41 +45,48 @@ def evaluate(
     points: int | None = None,
     steps: int | None = None,
 ) -> Steps[Json]:
-    """The server's own JSON for the current law or, with `steps`, a forecast.
+    """The server's own JSON for the current distribution or, with `steps`, a forecast.
 
-    It is exact at the points `x` (or on a grid of so many `points`) and at the levels `q`.
+    It is exact at the points `x` (or on a grid of size `points`) and at the levels `q`.
     """
-    if np.size(x) + np.size(q) > NUMBERS_IN_A_URL:
-        raise ValueError(f"x and q may hold {NUMBERS_IN_A_URL:,} numbers in all. Ask in parts.")
+    return (yield from api.json(_evaluation(stream, x, q, points, steps), Json))
+
+
+def _evaluation(
+    stream: str, x: ArrayLike, q: ArrayLike, points: int | None, steps: int | None
+) -> Call:
+    if np.size(x) + np.size(q) > MAX_NUMBERS_IN_URL:
+        raise ValueError(f"x and q may hold {MAX_NUMBERS_IN_URL:,} numbers in all. Ask in parts.")
     query = {"x": _joined(x), "q": _joined(q), "points": points, "steps": steps}
-    path = stream_path(stream, "pdf" if steps is None else "forecast")
-    return (yield from api.json(Call("GET", path, query), Json))
+    return Call("GET", stream_path(stream, "pdf" if steps is None else "forecast"), query)
 
 
 def chain(api: Api, stream: str) -> Steps[Chain]:
     """The states, their probabilities and the transition matrix."""
-    tries = itertools.count(1)
+    attempts = itertools.count(1)
     while True:
-        shares = yield from api.json(Call("GET", stream_path(stream, "states")), Json)
-        moves = yield from api.json(Call("GET", stream_path(stream, "transitions")), Json)
-        size = len(moves["states"])
-        # A write can fall between the two calls, and on a busy stream always does.
-        will_do = next(tries) >= TRIES_AT_ONE_MOMENT and len(shares["states"]) == size
-        if shares["count"] == moves["count"] or will_do:
+        now = yield from api.json(Call("GET", stream_path(stream, "states")), StatesView)
+        moves = yield from api.json(
+            Call("GET", stream_path(stream, "transitions")), TransitionsView
+        )
+        size = len(moves.states)
+        # On a busy stream a write always falls between the two, so settle for equal sizes.
+        is_close_enough = next(attempts) >= CHAIN_ATTEMPTS and len(now.states) == size
+        if now.count == moves.count or is_close_enough:
             return Chain(
-                states=moves["states"],
-                probabilities=np.array(shares["probabilities"], dtype=float),
-                occupancy=np.array(shares["occupancy"], dtype=float),
-                matrix=np.array(moves["matrix"], dtype=float).reshape(size, size),
-                counts=np.array(moves["counts"], dtype=float).reshape(size, size),
+                states=moves.states,
+                probabilities=np.array(now.probabilities),
+                occupancy=np.array(now.occupancy),
+                matrix=np.array(moves.matrix).reshape(size, size),
+                counts=np.array(moves.counts).reshape(size, size),
             )
 
 
 def recent(api: Api, stream: str) -> Steps[tuple[Floats, NDArray[Any]]]:
     """The times (Unix seconds) and the values that the stream remembers, in the order learned."""
-    held = yield from api.json(Call("GET", stream_path(stream, "observations")), Json)
-    has_labels = any(isinstance(value, str) for value in held["values"])
-    return np.array(held["times"], float), np.array(held["values"], object if has_labels else float)
+    kept = yield from api.json(Call("GET", stream_path(stream, "observations")), Observations)
+    has_labels = any(isinstance(value, str) for value in kept.values)
+    return np.array(kept.times, float), np.array(kept.values, object if has_labels else float)
 
 
 def summary(api: Api, stream: str) -> Steps[Summary]:
@@ -93,16 +99,16 @@ def streams(
     prefix: str = "",
     *,
     search: str = "",
-    sort: Literal["name", "count", "updated", "surprise"] = "name",
+    sort: Sort = "name",
     limit: int | None = None,
 ) -> Steps[list[Summary]]:
     """All streams whose names start with `prefix` and contain `search`, or the first `limit`."""
     size = limits.PAGE if limit is None else min(limit, limits.PAGE)
     query = {"prefix": prefix, "search": search, "sort": sort, "limit": size}
-    page = yield from api.json(Call("GET", "/v1/streams", query), Page)
+    page = yield from api.json(Call("GET", "/v1/streams", query), StreamPage)
     found = page.streams
     while page.next and (limit is None or len(found) < limit):
-        page = yield from api.json(Call("GET", page.next), Page)
+        page = yield from api.json(Call("GET", page.next), StreamPage)
         found += page.streams
     return found[:limit]
 
@@ -166,13 +172,3 @@ def get(api: Api, path: str, query: Mapping[str, Any] | None = None) -> Steps[Js
 
 def _joined(numbers: ArrayLike) -> str | None:
     return ",".join(map(str, np.ravel(numbers).tolist())) or None
-
-
-def to_json(content: object) -> bytes:
-    """JSON of builtins, ranges, and numpy's or pandas' arrays and scalars."""
-
-    def listed(other: Any) -> Any:
-        return other.tolist() if hasattr(other, "tolist") else list(other)
-
-    # Unlike msgspec, it keeps infinities, for the server to judge.
-    return json.dumps(content, default=listed).encode()

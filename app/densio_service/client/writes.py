@@ -9,8 +9,9 @@ import numpy as np
 from densio_service.client.calls import Api, Call, File, Progress, Steps, stream_name, stream_path
 from densio_service.client.delivery import Delivery
 from densio_service.client.inputs import Times, Values, to_readings, to_seconds
-from densio_service.client.replies import Reply, Written
+from densio_service.client.replies import Written
 from densio_service.formats.cells import Precision
+from densio_service.schema.writes import WriteReply
 
 
 class Columns(Protocol):
@@ -37,7 +38,7 @@ def write(
             Series' datetime index, or else the time of arrival.
         precision: The unit of times that are numbers.
         scores: Also return each reading's tail probability, as `tail`.
-        progress: Called with the share that is written, from 0 to 1.
+        progress: Called with the fraction that is written, from 0 to 1.
     """
     seconds = None if times is None else to_seconds(times, precision)
     batches = {stream_name(stream): to_readings(values, seconds)}
@@ -89,6 +90,6 @@ def upload(
     """
     route = "/v1/observations" if stream is None else stream_path(stream, "observations")
     call = Call("POST", route, options, File(path, progress), "text/csv")
-    reply = yield from api.json(call, Reply)
+    reply = yield from api.json(call, WriteReply)
     tails = {stream or "": np.array(reply.tail, dtype=float)} if reply.tail else {}
-    return Written(**reply.totals(), rejections=[*reply.rejections], tails=tails, table=reply.table)
+    return Written(**reply.totals(), rejections=reply.rejections, tails=tails, table=reply.table)

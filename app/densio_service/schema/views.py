@@ -8,6 +8,7 @@ from densio_service.schema import doc
 
 View = Literal["pdf", "forecast", "states", "transitions"]
 
+State = int | float | str
 Learned = Annotated[int, doc("Readings learned.")]
 WarmingUp = Annotated[bool, doc("The stream has learned too few readings to go by.")]
 
@@ -15,7 +16,7 @@ WarmingUp = Annotated[bool, doc("The stream has learned too few readings to go b
 class Atom(Struct):
     """A point mass."""
 
-    value: float | str
+    value: State
     probability: float
 
 
@@ -57,7 +58,7 @@ class ChainView(Struct, tag_field="type"):
     stream: str
     count: Learned
     warming_up: WarmingUp
-    states: list[float | str]
+    states: list[State]
 
 
 class StatesView(ChainView, tag="states"):

@@ -1,11 +1,12 @@
 """A stream's distribution, rebuilt from what the server says of it."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from densio.distributions import Distribution, Histogram
+from densio_service.schema.views import DistributionView
 
 POINTS = 2000
 
@@ -14,7 +15,7 @@ LEVELS = [*_TAIL, *(round(1 - level, 10) for level in reversed(_TAIL))]
 """The server's grid stops short of the tails, so quantiles at these levels carry it on."""
 
 
-class StreamLaw(Distribution):
+class StreamDistribution(Distribution):
     """A stream's `Distribution`, as it stood when asked.
 
     The atoms, the mean and the standard deviation are the server's own. The density is a histogram
@@ -26,26 +27,26 @@ class StreamLaw(Distribution):
         warming_up: Whether those are too few to go by.
     """
 
-    def __init__(self, described: Mapping[str, Any]) -> None:
-        atoms = {atom["value"]: atom["probability"] for atom in described["atoms"]}
-        super().__init__(_density(described, atoms), atoms)
-        self.stream: str = described["stream"]
-        self.count: int = described["count"]
-        self.warming_up: bool = described["warming_up"]
-        self._exact_moments = described["mean"], described["std"]
+    def __init__(self, view: DistributionView) -> None:
+        atoms = {atom.value: atom.probability for atom in view.atoms}
+        super().__init__(_density(view, atoms), atoms)
+        self.stream = view.stream
+        self.count = view.count
+        self.warming_up = view.warming_up
+        self._exact_moments = view.mean, view.std
 
     def _moments(self) -> tuple[float, float]:
         self._require_numbers()
-        return self._exact_moments
+        return cast(tuple[float, float], self._exact_moments)
 
 
-def _density(described: Mapping[str, Any], atoms: Mapping[Any, float]) -> Histogram | None:
-    if not any(described["pdf"]):
+def _density(view: DistributionView, atoms: Mapping[Any, float]) -> Histogram | None:
+    if not any(view.pdf):
         return None
     # Where a quantile is an atom, the cdf jumps past its level.
-    far = {x: float(level) for level, x in described["quantiles"].items() if x not in atoms}
-    edges, first = np.unique([*described["x"], *far], return_index=True)
-    below = np.array([*described["cdf"], *far.values()])[first]
+    far = {x: float(level) for level, x in view.quantiles.items() if x not in atoms}
+    edges, first = np.unique([*view.x, *far], return_index=True)
+    below = np.array([*view.cdf, *far.values()])[first]
     in_atoms = np.cumsum([0.0, *atoms.values()])[np.searchsorted(list(atoms), edges, side="right")]
     masses = np.diff(np.maximum.accumulate(below - in_atoms))
     return Histogram(edges, masses) if masses.any() else None

@@ -1,8 +1,8 @@
-"""A subscription's side of the conversation on a socket, across reconnections. No I/O."""
+"""What a subscriber sends on a socket and makes of its pushes, across reconnections. No I/O."""
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, Literal
+from typing import Any, Generic
 
 import msgspec
 from websockets.exceptions import InvalidStatus, WebSocketException
@@ -13,31 +13,29 @@ from densio_service.client.calls import (
     LOST_BY_PROXY,
     Api,
     Backoff,
-    Result,
+    T,
     stream_name,
+    to_json,
 )
+from densio_service.client.distribution import LEVELS, POINTS, StreamDistribution
 from densio_service.client.errors import DensioError
-from densio_service.client.laws import LEVELS, POINTS, StreamLaw
-from densio_service.client.streams import Json, to_json
-
-View = Literal["pdf", "forecast", "states", "transitions"]
+from densio_service.schema import Json
+from densio_service.schema.views import DistributionView, View
 
 DISCONNECTIONS = (OSError, WebSocketException)
 
-UNANSWERED = 64
-"""Requests in flight. With no limit, both sides could block on writing while neither reads."""
+MAX_IN_FLIGHT = 64
+"""Unanswered requests. With no limit, both sides could block on writing while neither reads."""
 
 
-class Feed(Generic[Result]):
-    """Sends the `requests` on each new connection, and turns each message into results by `take`.
+class Subscription(Generic[T]):
+    """Sends the `requests` on each new connection, and turns each message into results by `parse`.
 
-    `take` may change the requests, so that a new connection goes on where the last one ended.
+    `parse` may change the requests, so that a new connection goes on where the last one ended.
     """
 
-    def __init__(
-        self, api: Api, requests: list[Json], take: Callable[[Json], list[Result]]
-    ) -> None:
-        self._api, self._requests, self._take = api, requests, take
+    def __init__(self, api: Api, requests: list[Json], parse: Callable[[Json], list[T]]) -> None:
+        self._api, self._requests, self._parse = api, requests, parse
         self._backoff = Backoff(api.retry_seconds)
         self._asked = self._answered = 0
         self._last_seen: dict[str, int] = {}
@@ -54,13 +52,13 @@ class Feed(Generic[Result]):
             "max_size": None,
         }
 
-    def due(self) -> list[str]:
+    def requests_due(self) -> list[str]:
         """What to send before the next read."""
-        requests = self._requests[self._asked : self._answered + UNANSWERED]
+        requests = self._requests[self._asked : self._answered + MAX_IN_FLIGHT]
         self._asked += len(requests)
         return [to_json({"type": "subscribe"} | request).decode() for request in requests]
 
-    def read(self, frame: str | bytes) -> list[Result]:
+    def read(self, frame: str | bytes) -> list[T]:
         """What a frame has for the subscriber, if anything."""
         message = msgspec.json.decode(frame)
         if message["type"] == "error":
@@ -72,7 +70,7 @@ class Feed(Generic[Result]):
             if self._last_seen.get(message["stream"]) == hash(frame):
                 return []
             self._last_seen[message["stream"]] = hash(frame)
-        return self._take(message)
+        return self._parse(message)
 
     def pause_after(self, error: Exception) -> float:
         """Seconds until the next connection. Raises a DensioError if there is to be none."""
@@ -87,22 +85,30 @@ class Feed(Generic[Result]):
 
 def subscribe(
     api: Api, *streams: str, steps: int | None = None, rate: float = 10, points: int = POINTS
-) -> Feed[StreamLaw]:
-    """Each stream's law now and whenever it changes, at most `rate` times a second.
+) -> Subscription[StreamDistribution]:
+    """Each stream's distribution, now and when it changes, at most `rate` times a second.
 
     With `steps`, it is the forecast. A stream need not exist yet. A lost connection is made anew.
     """
     view = {"view": "pdf"} if steps is None else {"view": "forecast", "steps": steps}
     requests = _requests(streams, rate, view | {"points": points, "q": LEVELS})
-    return Feed(api, requests, lambda message: [StreamLaw(message)] if "pdf" in message else [])
+
+    def parse(message: Json) -> list[StreamDistribution]:
+        if message["type"] != view["view"]:
+            return []
+        return [StreamDistribution(msgspec.convert(message, DistributionView))]
+
+    return Subscription(api, requests, parse)
 
 
 def messages(
     api: Api, /, *streams: str, view: View = "pdf", rate: float = 10, **options: Any
-) -> Feed[Json]:
+) -> Subscription[Json]:
     """Like `subscribe`, but the server's own JSON, of any view, with "reset" and "deleted" too."""
     requests = _requests(streams, rate, options | {"view": view})
-    return Feed(api, requests, lambda message: [] if message["type"] == "subscribed" else [message])
+    return Subscription(
+        api, requests, lambda message: [] if message["type"] == "subscribed" else [message]
+    )
 
 
 def _requests(streams: Sequence[str], rate: float, options: Json) -> list[Json]:
