@@ -14,7 +14,7 @@ import pytest
 
 from densio_service.cluster.jobs.records import Records
 from densio_service.cluster.nats.broker import connect
-from densio_service.jobs.store import Job
+from densio_service.jobs.store import JobRecord
 from densio_service.settings import Settings
 from tests.nats import until
 from tests.replicas import Replicas
@@ -145,7 +145,7 @@ def test_a_stopping_replica_hands_its_job_on_and_a_lost_quorum_gives_503(nats, r
 
 def test_what_a_replica_left_half_done_is_repaired(nats, prefix, replicas):
     """It died after recording one job but before queuing it, and while storing two others."""
-    job = Job(uuid.uuid4().hex, "fit", {}, time.time())
+    job = JobRecord(uuid.uuid4().hex, "fit", {}, time.time())
 
     async def die_halfway():
         async with connect(Settings(nats=nats.url, nats_prefix=prefix)) as broker:

@@ -15,7 +15,7 @@ from scipy.io import wavfile
 
 import densio
 from densio_service import Client
-from densio_service.cli import main
+from densio_service.cli import main, serve
 from densio_service.cli.failures import with_flags
 from tests.server import DENSIO, environment
 
@@ -36,6 +36,12 @@ class Ran(NamedTuple):
 
 
 @pytest.fixture
+def server(embedded):
+    """The commands go through the client, whose own tests cover a cluster."""
+    return embedded
+
+
+@pytest.fixture
 def run(server, tmp_path, monkeypatch, capsys):
     """Runs a command in this process, in a folder with a few files, against the shared server."""
     monkeypatch.chdir(tmp_path)
@@ -47,10 +53,7 @@ def run(server, tmp_path, monkeypatch, capsys):
 
     def run(*arguments, stdin=b""):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        try:
-            code = main(list(arguments))
-        except SystemExit as stop:
-            code = stop.code
+        code = main(list(arguments))
         out, err = capsys.readouterr()
         return Ran(
             code, out, "".join(line for line in err.splitlines(True) if "Compiling" not in line)
@@ -106,7 +109,7 @@ def test_the_servers_options_are_spelled_as_flags(told, shown):
     assert with_flags(told) == shown
 
 
-LAWS = {
+DISTRIBUTIONS = {
     "density": (SAMPLE, "median"),
     "tiny": (SAMPLE * 1e-200, "e-199"),
     "far": (SAMPLE + 1e12, "10000000000"),
@@ -117,15 +120,15 @@ LAWS = {
 }
 
 
-@pytest.mark.parametrize("law", LAWS)
-def test_show_draws_any_law(run, client, name, law, tmp_path):
-    values, expected = LAWS[law]
+@pytest.mark.parametrize("distribution", DISTRIBUTIONS)
+def test_show_draws_any_distribution(run, client, name, distribution, tmp_path):
+    values, expected = DISTRIBUTIONS[distribution]
     client.write(name, values)
-    code, out, err = run("show", name, "--plot", "law.png")
+    code, out, err = run("show", name, "--plot", "distribution.png")
     assert (code, err) == (0, "")
     assert expected in out
     assert f"{len(values):,} learned" in out
-    assert (tmp_path / "law.png").read_bytes().startswith(b"\x89PNG")
+    assert (tmp_path / "distribution.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_a_charts_peak_stands_over_its_value(run, client, name):
@@ -165,7 +168,7 @@ def test_names_and_labels_stay_text(run, client, name):
     name += "[bold]:smile:[/x] $\\nope$ 温"
     client.write(name, "[link=x]$\\nope$")
     assert name in run("show", "--search", name).out
-    assert "[link=x]$\\nope$" in run("show", name, "--plot", "law.svg").out
+    assert "[link=x]$\\nope$" in run("show", name, "--plot", "distribution.svg").out
     code, out, _ = run("fit", "-", stdin=b'{"a\\u001b[2Jb": 1}\n' * 3)
     assert (code, "\x1b" in out) == (0, False)
     assert run("fit", "\x1b[2J\n").err == "densio: \\x1b[2J : No such file or directory.\n"
@@ -214,7 +217,17 @@ def test_separate_keeps_a_tables_times(run, tmp_path):
     ("command", "code", "cause"),
     [
         ("", 2, "COMMAND"),
+        ("fir", 2, "fit, separate"),
         ("fit", 2, "FILE"),
+        ("separate", 2, "FILE"),
+        ("fit sample.npy mixed.npy", 2, "Too many arguments"),
+        ("fit sample.npy --kernals 2", 2, "--kernals. Did you mean --kernels?"),
+        ("fit sample.npy --kernels 2.6", 2, "--kernels"),
+        ("fit sample.npy --method transition --hidden 2", 2, "--hidden does not go"),
+        ("separate mixed.npy --solver guess", 2, "--solver: Input should be 'newton'"),
+        ("show boiler --steps 2.6", 2, "--steps"),
+        ("serve --port many", 1, "--port"),
+        ("demo --port 70000", 1, "--port"),
         ("fit nowhere.csv", 1, "nowhere.csv: No such file"),
         ("send .", 1, "Is a directory"),
         ("fit -", 1, "no rows"),
@@ -246,6 +259,52 @@ def test_a_failure_is_one_line(run, command, code, cause):
     assert cause in ran.err
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "serve --help",
+        "demo --help",
+        "show --token s3cret --help",
+        "--token=s3cret show",
+        "show --tokn=s3cret",
+        "serve --tokn s3cret",
+        "serve --token half s3cret",
+        "serve --token -s3cret",
+        "serve --token s3cret --port many",
+        "serve --token s3cret --read-token s3cret",
+        "serve --nats ann:s3cret@127.0.0.1",
+        "demo --read-token s3cret",
+    ],
+)
+def test_no_token_shows_in_help_or_errors(run, monkeypatch, command):
+    monkeypatch.setenv("DENSIO_TOKEN", "s3cret")
+    _, out, err = run(*command.split())
+    assert out + err
+    assert "s3cret" not in out + err
+
+
+@pytest.mark.parametrize(
+    ("flags", "variable", "fsync"),
+    [("", "", True), ("--no-fsync", "", False), ("", "false", False), ("--fsync", "false", True)],
+)
+def test_serve_takes_flags_over_variables(run, monkeypatch, flags, variable, fsync):
+    started = []
+    monkeypatch.setattr(serve, "run_server", started.append)
+    monkeypatch.setenv("DENSIO_FSYNC", variable)
+    monkeypatch.setenv("DENSIO_WORKERS", "7")
+    assert run("serve", *flags.split()).code == 0
+    assert [(settings.fsync, settings.workers) for settings in started] == [(fsync, 7)]
+
+
+def test_words_that_a_parser_might_interpret_stay_text(run, client, name):
+    table = b"none,null\n1,-9999\n2,5\n"
+    flags = "--time", "none", "--value", "null", "--missing", "-9999", "--json"
+    sent = json.loads(run("send", "-", f"--stream=-{name}", *flags, stdin=table).out)
+    assert (sent["accepted"], sent["missing"]) == (1, 1)
+    assert "1 learned" in run("show", "--", f"-{name}").out
+    assert "no stream named 'none'" in run("show", "none").err
+
+
 def test_no_server_and_no_access(run, start):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -270,7 +329,7 @@ def test_what_computes_nothing_loads_no_compiler(server, arguments):
     settings = environment(url=server.url) | {"PYTHONPROFILEIMPORTTIME": "1"}
     done = subprocess.run([DENSIO, *arguments], env=settings, capture_output=True, check=True)
     loaded = {line.split()[-1] for line in done.stderr.decode().splitlines()}
-    assert "argparse" in loaded
+    assert "cyclopts" in loaded
     assert not loaded & {"numba", "scipy", "pandas", "matplotlib", "fastapi"}
 
 

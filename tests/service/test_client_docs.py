@@ -37,9 +37,8 @@ def test_every_method_is_documented():
 
 @pytest.mark.parametrize("command", ["send", "show", "fit", "separate"])
 def test_every_flag_is_documented(command, capsys):
-    with pytest.raises(SystemExit):
-        main([command, "--help"])
-    flags = set(re.findall(r"(?<=  |, )--[a-z-]+", capsys.readouterr().out))
+    assert main([command, "--help"]) == 0
+    flags = set(re.findall(r"(?<= )--[a-z-]+", capsys.readouterr().out))
     elsewhere = {"--help", *map(flag, TableOptions.model_fields)}
     assert "--json" in flags
     assert flags - elsewhere <= set(re.findall(r"`(--[a-z-]+)", PAGES["cli.md"]))

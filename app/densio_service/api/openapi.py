@@ -44,7 +44,6 @@ SIGNALS = {
     },
 }
 OTHER_REPLIES = {
-    ("/v1/jobs/{job_id}", "delete"): {"204": {"description": "Removed"}},
     ("/v1/jobs/{job_id}/sources", "get"): {"200": SIGNALS},
     ("/v1/jobs/{job_id}/transform", "post"): {"200": SIGNALS},
 }
@@ -72,9 +71,6 @@ def _describe_jobs(paths: Json, schemas: Json) -> None:
         paths[path]["post"]["requestBody"] = _request_body(bodies, schemas)
     for (path, method), responses in OTHER_REPLIES.items():
         paths[path][method]["responses"] |= responses
-    for path in "/v1/fits", "/v1/separations":
-        responses = paths[path]["post"]["responses"]
-        responses["200"] = responses["202"] | {"description": "Finished within `wait`"}
 
 
 def _describe_errors(paths: Json, schemas: Json) -> None:

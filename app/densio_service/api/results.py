@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import numpy as np
 from fastapi import APIRouter, Query, Request, Response
@@ -22,45 +22,46 @@ from densio_service.errors import Problem
 from densio_service.formats import signals
 from densio_service.formats.signals import Signals
 from densio_service.formats.tables import TableOptions
-from densio_service.jobs.store import MODEL, SOURCES, TIMES, Job, Kind
+from densio_service.jobs.store import MODEL, SOURCES, TIMES, JobRecord
 from densio_service.options import Options
+from densio_service.schema.jobs import Kind, load_model
 from densio_service.schema.views import Draws, EvaluatedFit
 
 router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["results"])
 
 
-class Given(Options):
+class GivenOptions(Options):
     given: float | None = Field(None, description="For a transition fit: the previous value.")
 
 
-class Evaluation(GridOptions, Given):
+class PdfQuery(GridOptions, GivenOptions):
     pass
 
 
-class Drawing(Given):
+class SamplesQuery(GivenOptions):
     n: int = Field(1000, ge=1, le=limits.BATCH_LENGTH)
     seed: int | None = Field(None, ge=0)
 
 
-class Download(Options):
+class DownloadQuery(Options):
     format: signals.Format = "json"
     rate: int | None = Field(
         None, ge=1, le=1_000_000, description="For WAV. By default the input's, or 44,100."
     )
 
 
-class Transformation(TableOptions, Download):
+class TransformQuery(TableOptions, DownloadQuery):
     inverse: bool = Field(False, description="Rebuild channels from rows of sources.")
 
 
 @router.get("/pdf", summary="Evaluate a fit", responses=returns(EvaluatedFit))
 async def evaluate_fit(
-    service: TheService, job_id: str, query: Annotated[Evaluation, Query()]
+    service: TheService, job_id: str, query: Annotated[PdfQuery, Query()]
 ) -> Response:
-    def evaluate(law: densio.Distribution) -> object:
-        described = EvaluatedFit(*astuple(describe(law, query)))
-        if isinstance(law, densio.Fit) and law.continuous_mass and query.given is None:
-            described.score = law.score(described.x).tolist()
+    def evaluate(fit: densio.Distribution) -> object:
+        described = EvaluatedFit(*astuple(describe(fit, query)))
+        if isinstance(fit, densio.Fit) and fit.continuous_mass and query.given is None:
+            described.score = fit.score(described.x).tolist()
         return described
 
     return await _ask_fit(service, job_id, query.given, evaluate)
@@ -68,22 +69,22 @@ async def evaluate_fit(
 
 @router.get("/samples", summary="Draw from a fit", responses=returns(Draws))
 async def sample_fit(
-    service: TheService, job_id: str, query: Annotated[Drawing, Query()]
+    service: TheService, job_id: str, query: Annotated[SamplesQuery, Query()]
 ) -> Response:
     return await _ask_fit(
-        service, job_id, query.given, lambda law: Draws(law.rvs(query.n, query.seed).tolist())
+        service, job_id, query.given, lambda fit: Draws(fit.rvs(query.n, query.seed).tolist())
     )
 
 
 @router.get("/model", summary="The fitted model, for the library's `from_json`")
 async def download_model(service: TheService, job_id: str) -> Response:
-    job = await _done(service, job_id, "fit", "transition", "separation")
+    job = await _done(service, job_id)
     return Response(await service.jobs.read(job, MODEL), media_type="application/json")
 
 
 @router.get("/sources", summary="Download separated sources")
 async def download_sources(
-    service: TheService, job_id: str, query: Annotated[Download, Query()]
+    service: TheService, job_id: str, query: Annotated[DownloadQuery, Query()]
 ) -> Response:
     job = await _done(service, job_id, "separation")
 
@@ -99,15 +100,15 @@ async def download_sources(
 
 @router.post("/transform", summary="Apply a separation to new rows")
 async def transform_rows(
-    service: TheService, job_id: str, request: Request, query: Annotated[Transformation, Query()]
+    service: TheService, job_id: str, request: Request, query: Annotated[TransformQuery, Query()]
 ) -> Response:
     """For a table, the header `Densio-Table` says what was read."""
     job = await _done(service, job_id, "separation")
     model = await service.jobs.read(job, MODEL)
 
-    def transform(body: uploads.Table | Signals) -> Signals:
-        rows = body if isinstance(body, Signals) else Signals(uploads.as_table(body.values or []))
-        separation = densio.Separation.from_json(model.decode())
+    def transform(body: uploads.RowsBody | Signals) -> Signals:
+        rows = body if isinstance(body, Signals) else Signals(uploads.as_rows(body.values or []))
+        separation = load_model(job.kind, model)
         apply = separation.inverse_transform if query.inverse else separation.transform
         rate = (rows.rate or job.rate) if rows.times is None else None  # Times have their own.
         try:
@@ -115,19 +116,19 @@ async def transform_rows(
         except ValueError as error:
             raise Problem(422, str(error)) from None
 
-    async with uploads.upload(service, request, uploads.TABLE, query) as (body, extra):
+    async with uploads.upload(service, request, uploads.ROWS, query) as (body, table):
         transformed = await asyncio.to_thread(transform, body)
     response = _download(transformed, query, "channel" if query.inverse else "source")
-    if extra:  # The reply's body is a file, so how the table was read goes in a header.
-        brief = {name: item for name, item in extra["table"].items() if name != "streams"}
+    if table:  # The reply's body is a file, so how the table was read goes in a header.
+        brief = {name: item for name, item in table.items() if name != "streams"}
         response.headers["densio-table"] = json.dumps(brief)
     return response
 
 
-async def _done(service: Service, job_id: str, *kinds: Kind) -> Job:
-    """The job, if it is of one of these kinds and has a result."""
+async def _done(service: Service, job_id: str, *kinds: Kind) -> JobRecord:
+    """The job, if it has a result and is of one of the kinds, if any are named."""
     job = await service.jobs.find(job_id)
-    if job.kind not in kinds:
+    if kinds and job.kind not in kinds:
         raise Problem(409, f"This route is for a {kinds[0]}, but the job is a {job.kind}.")
     if job.status != "done":
         raise Problem(409, f"The job has no result: its status is {job.status}.")
@@ -138,19 +139,18 @@ async def _ask_fit(
     service: Service, job_id: str, given: float | None, ask: Callable[[densio.Distribution], object]
 ) -> Response:
     job = await _done(service, job_id, "fit", "transition")
-    saved = (await service.jobs.read(job, MODEL)).decode()
-    return await asyncio.to_thread(lambda: json_response(ask(_fitted_law(job, saved, given))))
+    saved = await service.jobs.read(job, MODEL)
+    return await asyncio.to_thread(lambda: json_response(ask(_distribution(job, saved, given))))
 
 
-def _fitted_law(job: Job, saved: str, given: float | None) -> densio.Distribution:
-    if job.kind == "transition":
-        return densio.TransitionFit.from_json(saved).given(given)
-    if given is not None:
+def _distribution(job: JobRecord, saved: bytes, given: float | None) -> densio.Distribution:
+    if given is not None and job.kind != "transition":
         raise Problem(422, 'given: It needs a fit made with "method": "transition".')
-    return densio.Fit.from_json(saved)
+    fit = load_model(job.kind, saved)
+    return cast(densio.Distribution, fit.given(given) if job.kind == "transition" else fit)
 
 
-def _download(table: Signals, query: Download, name: str) -> Response:
+def _download(table: Signals, query: DownloadQuery, name: str) -> Response:
     return StreamingResponse(
         signals.write(table._replace(rate=query.rate or table.rate), query.format, name),
         media_type=signals.MEDIA_TYPES[query.format],

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from fastapi import Request
-from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter
+from pydantic import ConfigDict, Field, TypeAdapter
 
 from densio.arrays import Floats
 from densio_service.api.bodies import is_float64, media_type, too_large
@@ -20,24 +20,13 @@ from densio_service.formats import float64, json, signals
 from densio_service.formats.cells import to_batch
 from densio_service.formats.signals import Signals
 from densio_service.formats.tables import Disk, TableOptions, read_table
-from densio_service.options import CommaSeparated, Options
+from densio_service.jobs.kinds import FitOptions, SeparationOptions
+from densio_service.options import Options
+from densio_service.schema import Json
 
 Parsed = TypeVar("Parsed")
 
 Values = Annotated[list[json.Value], json.FAIL_FAST]
-Bound = Annotated[float | None, BeforeValidator(lambda text: None if text == "" else text)]
-
-
-class FitOptions(Options):
-    method: Literal["auto", "kernel", "mlp", "transition"] = "auto"
-    kernels: int | None = Field(None, description="Exactly this many kernels.")
-    degree: int | None = Field(None, description="The network's highest power of x.")
-    hidden: int | None = Field(None, description="Exactly this many hidden units.")
-    training: Literal["likelihood", "histogram"] = "likelihood"
-    bounds: Annotated[tuple[Bound, Bound] | None, CommaSeparated] = Field(
-        None, description="Low and high. Leave one empty or null for no bound on that side."
-    )
-    discrete: bool | None = Field(None, description="Only atoms, or only a density.")
 
 
 class FitBody(FitOptions):
@@ -55,13 +44,7 @@ class FitBody(FitOptions):
     stream: str | None = None
 
 
-class SeparationOptions(Options):
-    sources: int | None = Field(None, description="How many sources to look for.")
-    solver: Literal["newton", "steepest"] = "newton"
-    mixing: Literal["linear", "post-nonlinear"] = "linear"
-
-
-class Table(Options):
+class RowsBody(Options):
     """A row of `values` for each sample."""
 
     model_config = ConfigDict(allow_inf_nan=True)
@@ -69,7 +52,7 @@ class Table(Options):
     values: Annotated[list[Values], json.FAIL_FAST] | None = None
 
 
-class SeparationBody(SeparationOptions, Table):
+class SeparationBody(SeparationOptions, RowsBody):
     """A row of `values` for each sample, or the `streams` whose recent readings to separate."""
 
     model_config = ConfigDict(
@@ -79,13 +62,15 @@ class SeparationBody(SeparationOptions, Table):
     streams: Annotated[list[str], Field(min_length=2, max_length=256)] | None = None
 
 
-FIT, SEPARATION, TABLE = TypeAdapter(FitBody), TypeAdapter(SeparationBody), TypeAdapter(Table)
+FIT = TypeAdapter(FitBody)
+SEPARATION = TypeAdapter(SeparationBody)
+ROWS = TypeAdapter(RowsBody)
 
 _FILES = dict.fromkeys((signals.MEDIA_TYPES["npy"], signals.MEDIA_TYPES["wav"]))
 UPLOADS: dict[str, dict[str, TypeAdapter[Any] | None]] = {
     "/v1/fits": {"application/json": FIT, **_FILES, float64.MEDIA_TYPE: None},
     "/v1/separations": {"application/json": SEPARATION, **_FILES},
-    "/v1/jobs/{job_id}/transform": {"application/json": TABLE, **_FILES},
+    "/v1/jobs/{job_id}/transform": {"application/json": ROWS, **_FILES},
 }
 """For OpenAPI: the media types that each route takes, with the shape of its JSON."""
 
@@ -93,23 +78,23 @@ UPLOADS: dict[str, dict[str, TypeAdapter[Any] | None]] = {
 @asynccontextmanager
 async def upload(
     service: Service, request: Request, adapter: TypeAdapter[Parsed], options: TableOptions
-) -> AsyncIterator[tuple[Parsed | Signals, dict[str, Any]]]:
+) -> AsyncIterator[tuple[Parsed | Signals, Json | None]]:
     """The body: its JSON, or the numbers of a file, which can be read until the block ends.
 
-    With it comes what to add to the reply: for a table, what was read.
+    With it comes, for a table, the report of what was read.
     """
     headers, limit = dict(request.scope["headers"]), service.settings.max_body_bytes
     is_table, receive = await recognise(headers, request.receive, request.scope["query_string"])
 
-    def read(path: Path, disk: Disk) -> tuple[Parsed | Signals, dict[str, Any]]:
+    def read(path: Path, disk: Disk) -> tuple[Parsed | Signals, Json | None]:
         file = signals.read_file(path)
         if file is None and is_table:
             with read_table(path, options, one=adapter is FIT, numeric=True, disk=disk) as table:
-                return table.signals(), {"table": table.report() | {"streams": table.channels}}
+                return table.signals(), table.report() | {"streams": table.channels}
         if given := options.model_dump(include={*TableOptions.model_fields}, exclude_defaults=True):
             name = next(iter(given))
             raise Problem(422, f"{name}: It is an option for tables, and the body is not one.")
-        return (read_other(path) if file is None else file), {}
+        return (read_other(path) if file is None else file), None
 
     def read_other(path: Path) -> Parsed | Signals:
         if adapter is FIT and is_float64(headers):
@@ -133,7 +118,7 @@ def as_numbers(cells: list[json.Value], field: str) -> Floats:
     return batch.values
 
 
-def as_table(rows: list[list[json.Value]]) -> Floats:
+def as_rows(rows: list[list[json.Value]]) -> Floats:
     width = len(rows[0]) if rows else 0
     for index, row in enumerate(rows):
         if len(row) != width:

@@ -21,43 +21,47 @@ import msgspec
 from densio_service.cli.failures import CommandError
 
 VERSION = 1
-LONGEST_LINE = 2**12
-LARGEST_EXPORT = 2**30
+MAX_LINE_BYTES = 2**12
+MAX_EXPORT_BYTES = 2**30
 
 
-class Saved(NamedTuple):
+class DamagedError(CommandError):
+    """The file begins as a backup, but is not whole."""
+
+
+class SavedStream(NamedTuple):
     name: str
     created: float
     """Tells this stream from a later one of the same name."""
     export: bytes
 
 
-class Opening(msgspec.Struct):
+class FileHeader(msgspec.Struct):
     densio_backup: int
 
 
-class Heading(msgspec.Struct):
+class StreamHeader(msgspec.Struct):
     name: str
     created: float
-    size: Annotated[int, msgspec.Meta(ge=0, le=LARGEST_EXPORT)]
+    size: Annotated[int, msgspec.Meta(ge=0, le=MAX_EXPORT_BYTES)]
 
 
-class Closing(msgspec.Struct):
+class Footer(msgspec.Struct):
     streams: int
 
 
-def write(path: Path, streams: Iterable[Saved]) -> int:
+def write(path: Path, streams: Iterable[SavedStream]) -> int:
     """Return the number of streams. The file appears only when whole, and only for its owner."""
     descriptor, draft = tempfile.mkstemp(".partial", f"{path.name}.", path.parent)
     try:
         with os.fdopen(descriptor, "wb") as raw:
             with gzip.GzipFile("", "wb", compresslevel=1, fileobj=raw) as file:
-                file.write(_line(Opening(VERSION)))
+                file.write(_line(FileHeader(VERSION)))
                 count = 0
                 for name, created, export in streams:
-                    file.write(_line(Heading(name, created, len(export))) + export + b"\n")
+                    file.write(_line(StreamHeader(name, created, len(export))) + export + b"\n")
                     count += 1
-                file.write(_line(Closing(count)))
+                file.write(_line(Footer(count)))
             raw.flush()
             os.fsync(descriptor)
         Path(draft).replace(path)
@@ -66,47 +70,43 @@ def write(path: Path, streams: Iterable[Saved]) -> int:
     return count
 
 
-def is_backup(path: Path) -> bool:
-    """Judged by its first line alone."""
+def version_of(path: Path) -> int | None:
+    """The format's version, by the first line. None if the file is no backup."""
     try:
         with gzip.open(path) as file:
-            return _version(file) is not None
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        return False
+            line = file.readline(MAX_LINE_BYTES)
+        return msgspec.json.decode(line, type=FileHeader).densio_backup
+    except (gzip.BadGzipFile, EOFError, zlib.error, ValueError):
+        return None
 
 
-def read(path: Path, title: str, progress: Callable[[float], None]) -> Iterator[Saved]:
+def read(path: Path, title: str, progress: Callable[[float], None]) -> Iterator[SavedStream]:
     """The file is known to be sound only once this is exhausted."""
-    if not is_backup(path):
+    version = version_of(path)
+    if version is None:
         raise CommandError(f"{title} is not a Densio backup, or its start is damaged.")
+    if version != VERSION:
+        raise CommandError(f"{title} is from a newer Densio. Upgrade this one.")
     size = path.stat().st_size
     try:
         with path.open("rb") as raw, gzip.GzipFile(fileobj=raw) as file:
-            if _version(file) != VERSION:
-                raise CommandError(f"{title} is from a newer Densio. Upgrade this one.")
+            file.readline(MAX_LINE_BYTES)
             for saved in _streams(file):
                 yield saved
                 progress(raw.tell() / size)
     except EOFError:
-        raise CommandError(f"{title} is cut short. Use a whole copy of it.") from None
+        raise DamagedError(f"{title} is cut short. Use a whole copy of it.") from None
     except (gzip.BadGzipFile, zlib.error, ValueError):
-        raise CommandError(f"{title} is damaged. Use another copy of it.") from None
+        raise DamagedError(f"{title} is damaged. Use another copy of it.") from None
 
 
-def _version(file: gzip.GzipFile) -> int | None:
-    try:
-        return msgspec.json.decode(file.readline(LONGEST_LINE), type=Opening).densio_backup
-    except ValueError:
-        return None
-
-
-def _streams(file: gzip.GzipFile) -> Iterator[Saved]:
+def _streams(file: gzip.GzipFile) -> Iterator[SavedStream]:
     count = 0
-    while (line := file.readline(LONGEST_LINE)) != _line(Closing(count)):
+    while (line := file.readline(MAX_LINE_BYTES)) != _line(Footer(count)):
         if not line:
             raise EOFError
-        heading = msgspec.json.decode(line, type=Heading)
-        yield Saved(heading.name, heading.created, file.read(heading.size))
+        header = msgspec.json.decode(line, type=StreamHeader)
+        yield SavedStream(header.name, header.created, file.read(header.size))
         file.read(1)
         count += 1
     if file.read(1):  # Reaching the end is also what makes gzip check its sum.

@@ -1,32 +1,46 @@
 """`densio backup`."""
 
-from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
 from densio_service.cli import archive, terminal
-from densio_service.cli.archive import Saved
+from densio_service.cli.archive import DamagedError, SavedStream
 from densio_service.cli.failures import CommandError
-from densio_service.cli.remote import connected, overlapped
+from densio_service.cli.flags import AsJson, Switch
+from densio_service.cli.remote import DEFAULT_SERVER, Server, connected, map_concurrently
 from densio_service.client import Client, DensioError
 
 PAGE = 1000
 
+Identity = tuple[str, float]
+"""A stream's name, and when it was created: a sensor that writes to an empty server makes a new
+stream under the old name."""
 
-def run(options: Namespace) -> None:
-    path = _destination(options.file)
-    with connected(options) as client, terminal.progress_bar("Saving") as progress:
-        exports = overlapped(partial(_export, client), _summaries(client, progress))
-        count = archive.write(path, filter(None, exports))
+
+def backup(
+    file: str, /, *, force: Switch = False, json: AsJson = False, server: Server = DEFAULT_SERVER
+) -> None:
+    """
+    Args:
+        file: An earlier backup of this name is replaced, unless most of its streams would be lost.
+        force: Replace the file, whatever it holds.
+    """
+    path = _destination(file)
+    with connected(server) as client:
+        earlier = set() if force else _streams_in(path, file)
+        with terminal.progress_bar("Saving") as progress:
+            exports = map_concurrently(partial(_export, client), _summaries(client, progress))
+            count = archive.write(path, _keeping_most_of(earlier, filter(None, exports), file))
     size = path.stat().st_size
-    if options.json:
+    if json:
         terminal.show_json({"streams": count, "bytes": size})
     else:
         saved = terminal.counted(count, "stream")
-        terminal.show(terminal.heading(options.file, saved, f"{size / 1e6:,.1f} MB"))
+        terminal.show(terminal.heading(file, saved, f"{size / 1e6:,.1f} MB"))
 
 
 def _destination(file: str) -> Path:
@@ -35,26 +49,63 @@ def _destination(file: str) -> Path:
         raise CommandError(f"A backup goes to a plain file, which {file} is not.")
     if not path.parent.is_dir():
         raise CommandError(f"There is no folder {str(path.parent)!r}.")
-    if path.exists() and path.stat().st_size and not archive.is_backup(path):
-        raise CommandError(f"{file} exists, and is not a backup. Choose another name.")
     return path.resolve()
+
+
+def _streams_in(path: Path, file: str) -> set[Identity]:
+    """The streams of the backup that is to be replaced, as far as it can be read."""
+    streams: set[Identity] = set()
+    if not path.exists() or not path.stat().st_size:
+        return streams
+    if archive.version_of(path) != archive.VERSION:
+        raise CommandError(
+            f"{file} exists, and is not a backup that this Densio reads. Choose another name, or"
+            " replace it with `--force`."
+        )
+    with terminal.progress_bar(f"Checking {file}") as progress, suppress(DamagedError):
+        for stream in archive.read(path, file, progress):
+            streams.add((stream.name, stream.created))
+    return streams
+
+
+def _keeping_most_of(
+    earlier: set[Identity], streams: Iterable[SavedStream], file: str
+) -> Iterator[SavedStream]:
+    """Pass the streams on, and fail at the end if they lack more than half of the earlier ones.
+
+    Ordinary deletes and resets take a few streams. A server that lost its data, was only partly
+    restored, or is the wrong one lacks most. What was saved is judged, not what was listed, since a
+    server can also come up empty during a backup.
+    """
+    lost = set(earlier)
+    for stream in streams:
+        lost.discard((stream.name, stream.created))
+        yield stream
+    if len(lost) > len(earlier) / 2:
+        raise CommandError(
+            f"{file} is left as it was: the server lacks {len(lost):,} of its"
+            f" {terminal.counted(len(earlier), 'stream')}, such as {min(lost)[0]!r}, or has newer"
+            " ones in their place. If it lost them, use `densio restore`. Otherwise choose another"
+            " name, or replace the file with `--force`."
+        )
 
 
 def _summaries(client: Client, progress: Callable[[float], None]) -> Iterator[dict[str, Any]]:
     """In the order of their names, which writes do not change."""
-    following, seen = f"/v1/streams?limit={PAGE}", 0
-    while following:
-        page = client.get(following)
+    next_page, seen = f"/v1/streams?limit={PAGE}", 0
+    while next_page:
+        page = client.get(next_page)
         for summary in page["streams"]:
             yield summary
             seen += 1
             progress(seen / page["total"])
-        following = page["next"]
+        next_page = page["next"]
 
 
-def _export(client: Client, summary: dict[str, Any]) -> Saved | None:
+def _export(client: Client, summary: dict[str, Any]) -> SavedStream | None:
+    name = summary["name"]
     try:
-        return Saved(summary["name"], summary["created"], client.export_stream(summary["name"]))
+        return SavedStream(name, summary["created"], client.export_stream(name))
     except DensioError as error:
         if error.problem and error.status == HTTPStatus.NOT_FOUND:  # Deleted since it was listed.
             return None

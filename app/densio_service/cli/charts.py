@@ -10,63 +10,74 @@ from densio.arrays import Floats
 from densio.distributions import Distribution
 from densio_service.cli.terminal import counted, facts, out, table
 
-HEIGHT, WIDEST, BAR_WIDTH, COLOUR = 10, 100, 40, "cyan"
-MOST_BARS, MOST_BARS_BESIDE_A_CHART = 16, 5
+HEIGHT = 10
+MAX_WIDTH = 100
+BAR_WIDTH = 40
+COLOUR = "cyan"
+MAX_BARS = 16
+MAX_BARS_BESIDE_A_CHART = 5
 LEVELS = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 
-OFF_CHART, FAR_OFF_CHART = 0.001, 0.025
-"""The mass of each tail that is not drawn: the first, unless the tail would squash the rest."""
+TAIL_MASS = 0.001
+"""The mass of each tail that a chart leaves out."""
+
+LONG_TAIL_MASS = 0.025
+"""The most that a chart leaves out of a tail that would squash the rest."""
 
 
-def law_parts(law: Distribution) -> list[Text]:
-    """Bars for the law's atoms, a chart of the rest, and its moments and quantiles."""
-    if not is_spread(law):
-        parts = [_bars(law)]
-    elif law.atoms and has_density(law):
-        caption = Text(f"the other {_percent(law.continuous_mass)}\n", "dim")
-        parts = [_bars(law), Text.assemble(caption, _chart(law))]
+def distribution_parts(distribution: Distribution) -> list[Text]:
+    """Bars for the distribution's atoms, a chart of the rest, and its moments and quantiles."""
+    if not has_axis(distribution):
+        parts = [_bars(distribution)]
+    elif distribution.atoms and has_density(distribution):
+        caption = Text(f"the other {_percent(distribution.continuous_mass)}\n", "dim")
+        parts = [_bars(distribution), Text.assemble(caption, _chart(distribution))]
     else:
-        parts = [_chart(law)]
-    return [*parts, _numbers(law)] if law.is_numeric else parts
+        parts = [_chart(distribution)]
+    return [*parts, _numbers(distribution)] if distribution.is_numeric else parts
 
 
-def has_density(law: Distribution) -> bool:
-    return law.continuous_mass > OFF_CHART
+def has_density(distribution: Distribution) -> bool:
+    return distribution.continuous_mass > TAIL_MASS
 
 
-def is_spread(law: Distribution) -> bool:
-    """Whether the law is drawn along an axis, rather than as a bar for each atom."""
-    return has_density(law) or (law.is_numeric and len(_atoms_in_span(law)) > MOST_BARS)
+def has_axis(distribution: Distribution) -> bool:
+    """Whether the distribution is drawn along an axis, rather than as a bar for each atom."""
+    return has_density(distribution) or (
+        distribution.is_numeric and len(_atoms_in_span(distribution)) > MAX_BARS
+    )
 
 
-def span(law: Distribution) -> tuple[float, float]:
-    """The stretch of x that is worth drawing."""
-    levels = np.array([OFF_CHART, FAR_OFF_CHART, 1 - FAR_OFF_CHART, 1 - OFF_CHART])
-    lowest, low, high, highest = law.ppf(levels).tolist()
+def span(distribution: Distribution) -> tuple[float, float]:
+    """The range of x that is worth drawing."""
+    levels = np.array([TAIL_MASS, LONG_TAIL_MASS, 1 - LONG_TAIL_MASS, 1 - TAIL_MASS])
+    lowest, low, high, highest = distribution.ppf(levels).tolist()
     if low == high:  # One atom holds nearly all.
-        lowest, highest = low, high = min(law.grid()[0], low), max(law.grid()[-1], high)
+        grid = distribution.grid()
+        lowest, highest = low, high = min(grid[0], low), max(grid[-1], high)
     low, high = max(lowest, low - (high - low)), min(highest, high + (high - low))
     margin = max((high - low) / 30, 256 * math.ulp(high))
     return low - margin, high + margin
 
 
-def densities(law: Distribution, edges: Floats) -> Floats:
+def densities(distribution: Distribution, edges: Floats) -> Floats:
     """The mean density between each two edges. Unlike its values at points, it misses no peak."""
-    in_atoms = np.cumsum([0, *law.atoms.values()])[np.searchsorted(list(law.atoms), edges, "right")]
-    return np.asarray(np.diff(law.cdf(edges) - in_atoms).clip(0) / np.diff(edges))
+    atoms = distribution.atoms
+    in_atoms = np.cumsum([0, *atoms.values()])[np.searchsorted(list(atoms), edges, "right")]
+    return np.asarray(np.diff(distribution.cdf(edges) - in_atoms).clip(0) / np.diff(edges))
 
 
-def spell_atom(value: float | str) -> str:
+def format_atom(value: float | str) -> str:
     return value if isinstance(value, str) else f"{value:.15g}"
 
 
-def likeliest(law: Distribution) -> list[tuple[float | str, float]]:
+def likeliest(distribution: Distribution) -> list[tuple[float | str, float]]:
     """The atoms that get a bar: numbers in their order, and labels by their mass."""
-    most = MOST_BARS_BESIDE_A_CHART if has_density(law) else MOST_BARS
-    atoms = sorted(law.atoms.items(), key=lambda atom: -atom[1])[:most]
-    if not law.is_numeric:
+    most = MAX_BARS_BESIDE_A_CHART if has_density(distribution) else MAX_BARS
+    atoms = sorted(distribution.atoms.items(), key=lambda atom: -atom[1])[:most]
+    if not distribution.is_numeric:
         return atoms
-    return sorted(atoms[:1] + [(value, mass) for value, mass in atoms[1:] if mass >= OFF_CHART / 2])
+    return sorted(atoms[:1] + [(value, mass) for value, mass in atoms[1:] if mass >= TAIL_MASS / 2])
 
 
 def envelope(signal: Floats, width: int) -> Text:
@@ -75,36 +86,43 @@ def envelope(signal: Floats, width: int) -> Text:
     return _columns(np.array([np.nan_to_num(piece).max() for piece in pieces]), 1)
 
 
-def _numbers(law: Distribution) -> Text:
-    spell = speller(law)
+def _numbers(distribution: Distribution) -> Text:
+    format_value = value_formatter(distribution)
     titles = ["mean", "std", *("median" if q == 0.5 else f"{q:.0%}" for q in LEVELS)]
-    row = [spell(law.mean()), f"{law.std():.4g}", *map(spell, law.ppf(LEVELS))]
+    row = [
+        format_value(distribution.mean()),
+        f"{distribution.std():.4g}",
+        *map(format_value, distribution.ppf(LEVELS)),
+    ]
     across = table(titles, [row])
     fits = max(line.cell_len for line in across.split()) <= out.width
     return across if fits else facts(zip(titles, row, strict=True))
 
 
-def _atoms_in_span(law: Distribution) -> Floats:
-    (low, high), values = span(law), np.array(list(law.atoms))
+def _atoms_in_span(distribution: Distribution) -> Floats:
+    (low, high), values = span(distribution), np.array(list(distribution.atoms))
     return values[(low <= values) & (values <= high)]
 
 
-def _chart(law: Distribution) -> Text:
-    width = min(out.width, WIDEST)
-    edges = np.linspace(*span(law), width + 1)
-    edges, heights = (edges, densities(law, edges)) if has_density(law) else _comb(law, edges)
+def _chart(distribution: Distribution) -> Text:
+    width = min(out.width, MAX_WIDTH)
+    edges = np.linspace(*span(distribution), width + 1)
+    if has_density(distribution):
+        heights = densities(distribution, edges)
+    else:
+        edges, heights = _atom_columns(distribution, edges)
     return Text("\n").join([_columns(heights, HEIGHT), _axis(edges[0], edges[-1], len(heights))])
 
 
-def _comb(law: Distribution, edges: Floats) -> tuple[Floats, Floats]:
+def _atom_columns(distribution: Distribution, edges: Floats) -> tuple[Floats, Floats]:
     """Edges that suit the atoms' spacing, and the mass of the largest atom between each two."""
-    values, width = _atoms_in_span(law), len(edges) - 1
+    values, width = _atoms_in_span(distribution), len(edges) - 1
     step = np.diff(values).min()
     steps = round(min((values[-1] - values[0]) / step, width)) + 1
     if each := width // steps:  # Whole columns to a step, so that the gaps are even.
         edges = values[0] + step / each * (np.arange(steps * each + 1) - each // 2 - 0.5)
     heights = np.zeros(len(edges) - 1)
-    np.maximum.at(heights, np.searchsorted(edges[1:-1], values), law.pmf(values))
+    np.maximum.at(heights, np.searchsorted(edges[1:-1], values), distribution.pmf(values))
     return edges, heights
 
 
@@ -135,36 +153,38 @@ def _axis(low: float, high: float, width: int) -> Text:
     return Text.assemble(("".join(line), "dim"), "\n", under)
 
 
-def _bars(law: Distribution) -> Text:
-    atoms = likeliest(law)
+def _bars(distribution: Distribution) -> Text:
+    atoms = likeliest(distribution)
     tallest, block = max(mass for _, mass in atoms), "#" if out.options.ascii_only else "■"
-    rows = [(spell_atom(value), mass) for value, mass in atoms]
-    if hidden := len(law.atoms) - len(atoms):
-        rows.append((counted(hidden, "other"), sum(law.atoms.values()) - sum(dict(atoms).values())))
+    rows = [(format_atom(value), mass) for value, mass in atoms]
+    if hidden := len(distribution.atoms) - len(atoms):
+        rows.append(
+            (counted(hidden, "other"), sum(distribution.atoms.values()) - sum(dict(atoms).values()))
+        )
     width = min(BAR_WIDTH, out.width // 3) / max(tallest, rows[-1][1])
     return table(
-        ["exactly" if has_density(law) else "value", "chance", ""],
+        ["exactly" if has_density(distribution) else "value", "chance", ""],
         [(name, _percent(mass), Text(block * round(mass * width), COLOUR)) for name, mass in rows],
         align="<><",
     )
 
 
-def _percent(share: float) -> str:
-    if share < 0.0005:
+def _percent(fraction: float) -> str:
+    if fraction < 0.0005:
         return "<0.1%"
-    return ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+    return ">99.9%" if 0.9995 <= fraction < 1 else f"{fraction:.1%}"
 
 
-def speller(law: Distribution) -> Callable[[float], str]:
-    """Spells values with as many digits as tell this law's quantiles apart."""
-    low, high = law.ppf([0.25, 0.75])
-    spread = (high - low) or law.std()
+def value_formatter(distribution: Distribution) -> Callable[[float], str]:
+    """Formats values with as many digits as tell this distribution's quantiles apart."""
+    low, high = distribution.ppf([0.25, 0.75])
+    spread = (high - low) or distribution.std()
 
-    def spell(x: float) -> str:
-        is_exact = x in law.atoms and not law.continuous_mass
-        return spell_atom(x) if is_exact else _rounded(x, spread / 100)
+    def format_value(x: float) -> str:
+        is_exact = x in distribution.atoms and not distribution.continuous_mass
+        return format_atom(x) if is_exact else _rounded(x, spread / 100)
 
-    return spell
+    return format_value
 
 
 def _rounded(x: float, step: float) -> str:

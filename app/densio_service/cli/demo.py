@@ -6,26 +6,41 @@ import signal
 import sys
 import threading
 import time
-from argparse import Namespace
 from contextlib import suppress
+from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import httpx
 
-from densio_service.cli import serve
-from densio_service.cli.arguments import DEMO_SETTINGS
+from densio_service.cli.serve import run_server
 from densio_service.cli.simulation import PREFIX, Plant
 from densio_service.settings import Settings
 
 HISTORY_SECONDS = 900
-"""Of readings that are sent at once, so that the models start warm."""
+"""The simulated past that is sent at the start, so that the models start warm."""
 
 LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
-def run(options: Namespace) -> None:
-    _forget_other_settings()
-    token = vars(options).get("token") or os.environ.get("DENSIO_TOKEN")
+def demo(
+    *,
+    host: str | None = None,
+    port: str | None = None,
+    token: str | None = None,
+    read_token: str | None = None,
+) -> None:
+    """
+    Args:
+        host: Address to bind, or DENSIO_HOST. Any but loopback needs a token.
+        port: Port to bind, or DENSIO_PORT. 0 takes a free one.
+        token: Token that reads and writes, or DENSIO_TOKEN.
+        read_token: Token that only reads, or DENSIO_READ_TOKEN.
+    """
+    flags = {"host": host, "port": port, "token": token, "read_token": read_token}
+    given: dict[str, Any] = {name: text for name, text in flags.items() if text is not None}
+    _unset_variables(Settings.model_fields.keys() - flags)
+    token = token or os.environ.get("DENSIO_TOKEN")
 
     def start_feeding(url: str) -> None:
         threading.Thread(target=feed, args=(url, token), daemon=True).start()
@@ -35,13 +50,13 @@ def run(options: Namespace) -> None:
     if sys.platform != "win32":
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     with TemporaryDirectory(prefix="densio-demo-") as folder:
-        serve.run(Namespace(**vars(options), data_dir=folder), on_serving=start_feeding)
+        run_server(Settings(**given, data_dir=Path(folder)), on_serving=start_feeding)
 
 
-def _forget_other_settings() -> None:
+def _unset_variables(settings: set[str]) -> None:
     """A variable that is set for a real server could lead the demo to that server's data."""
-    others = {f"DENSIO_{name.upper()}" for name in Settings.model_fields.keys() - DEMO_SETTINGS}
-    for variable in [name for name in os.environ if name.upper() in others]:
+    variables = {f"DENSIO_{name.upper()}" for name in settings}
+    for variable in [name for name in os.environ if name.upper() in variables]:
         del os.environ[variable]
 
 

@@ -3,6 +3,8 @@
 import enum
 import re
 
+from cyclopts import CycloptsError, UnknownOptionError, UnusedCliTokensError
+
 from densio_service.errors import Problem, StartupError, name_faults
 
 OPTION_IN_TEXT = re.compile(r"`(\w+)(?:=([^`]*))?`|(?<= )\?(\w+)=(\w+)")
@@ -25,16 +27,24 @@ class CommandError(Exception):
         self.code = code
 
 
-def explain(error: Exception) -> CommandError | None:
-    """The failure that an exception means to the user, or None if it is a fault of Densio's."""
+def explain(error: Exception, command: str) -> CommandError | None:
+    """The failure that an exception means to the user, or None if it is a fault of Densio's.
+
+    No message quotes a setting or a stray argument, since either may be a token.
+    """
     from pydantic import ValidationError  # Slow, and most runs end well.
 
     match error:
+        case CycloptsError(__cause__=ValidationError() as cause):
+            return explain(cause, command)
+        case CycloptsError():
+            return CommandError(f"{_usage_fault(error)} See `densio {command} --help`.", Exit.USAGE)
         case ValidationError():
             errors = [
                 {**e, "loc": [flag(str(name)) for name in e["loc"][:1]]} for e in error.errors()
             ]
-            return CommandError(name_faults(errors), Exit.USAGE)
+            cannot_start = command in ("serve", "demo")
+            return CommandError(name_faults(errors), Exit.BAD_INPUT if cannot_start else Exit.USAGE)
         case Problem():
             return CommandError(with_flags(error.detail))
         case OSError() if error.strerror:
@@ -47,6 +57,15 @@ def explain(error: Exception) -> CommandError | None:
     return None
 
 
+def _usage_fault(error: CycloptsError) -> str:
+    if isinstance(error, UnusedCliTokensError):
+        return "Too many arguments."
+    if isinstance(error, UnknownOptionError):
+        given = error.token.keyword or error.token.value
+        return str(error).replace(given, given.partition("=")[0])
+    return str(error)
+
+
 def flag(field: str) -> str:
     return f"--{field.replace('_', '-')}"
 
@@ -55,7 +74,7 @@ def with_flags(text: str) -> str:
     """A message about a table, with its options spelled as on the command line."""
     from densio_service.formats.tables import TableOptions
 
-    def spell(match: re.Match[str]) -> str:
+    def as_flag(match: re.Match[str]) -> str:
         name, given = match[1] or match[3], match[2] or match[4]
         if name not in TableOptions.model_fields:
             return match[0]
@@ -63,7 +82,7 @@ def with_flags(text: str) -> str:
             return f"`{flag(f'no_{name}' if given == 'false' else name)}`"
         return f"`{flag(name)} {given}`"
 
-    return OPTION_IN_TEXT.sub(spell, text)
+    return OPTION_IN_TEXT.sub(as_flag, text)
 
 
 def printable(text: str) -> str:

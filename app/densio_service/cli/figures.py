@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-INK, ATOM_INK, SAMPLE_INK = "#1f6fb2", "#d9701e", "#d4d8dd"
+COLOUR = "#1f6fb2"
+ATOM_COLOUR = "#d9701e"
+SAMPLE_COLOUR = "#d4d8dd"
 STYLE = {
     "text.parse_math": False,  # A name may hold dollar signs.
     "axes.spines.top": False,
@@ -28,7 +30,7 @@ STYLE = {
     "savefig.dpi": 150,
 }
 PIXELS = 1200
-MOST_SOURCES = 32
+MAX_SOURCES = 32
 
 
 def require_matplotlib(path: Path | None) -> None:
@@ -38,33 +40,35 @@ def require_matplotlib(path: Path | None) -> None:
         raise CommandError(message, Exit.USAGE)
 
 
-def draw_law(path: Path, title: str, law: Distribution, sample: Floats | None = None) -> None:
+def draw_distribution(
+    path: Path, title: str, distribution: Distribution, sample: Floats | None = None
+) -> None:
     with _figure(path, height=4.5) as figure:
         axes = figure.subplots()
         axes.set_title(printable(title))
-        if not charts.is_spread(law):
-            _draw_bars(axes, law)
+        if not charts.has_axis(distribution):
+            _draw_bars(axes, distribution)
             return
-        low, high = charts.span(law)
+        low, high = charts.span(distribution)
         axes.set_xlim(low, high)
-        if charts.has_density(law):
+        if charts.has_density(distribution):
             if sample is not None:
-                _draw_sample(axes, law, sample, low, high)
-            _draw_density(axes, law, low, high)
-        if law.atoms:
-            _draw_atoms(axes.twinx() if charts.has_density(law) else axes, law)
+                _draw_sample(axes, distribution, sample, low, high)
+            _draw_density(axes, distribution, low, high)
+        if distribution.atoms:
+            _draw_atoms(axes.twinx() if charts.has_density(distribution) else axes, distribution)
 
 
-def draw_sources(path: Path, title: str, sources: Floats, rate: int | None) -> None:
-    shown = sources.T[:MOST_SOURCES]
+def draw_sources(path: Path, title: str, sources: Floats, rate: float | None) -> None:
+    shown = sources.T[:MAX_SOURCES]
     clock = np.arange(len(sources)) / (rate or 1)
     with _figure(path, height=1 + 0.9 * len(shown)) as figure:
         rows: Sequence[Axes] = list(figure.subplots(len(shown), sharex=True, squeeze=False).flat)
-        # Each stretch is drawn as its extremes: the same picture, at any length.
+        # Each run of samples is drawn as its extremes: the same picture, at any length.
         starts = np.arange(0, len(sources), max(len(sources) // (4 * PIXELS), 1))
         for index, (axes, source) in enumerate(zip(rows, shown, strict=True)):
             extremes = np.fmin.reduceat(source, starts), np.fmax.reduceat(source, starts)
-            axes.plot(clock[starts].repeat(2), np.ravel(extremes, "F"), color=INK, linewidth=0.6)
+            axes.plot(clock[starts].repeat(2), np.ravel(extremes, "F"), color=COLOUR, linewidth=0.6)
             axes.set(ylabel=f"source {index}", yticks=[], xlim=(0, clock[-1]))
         rows[0].set_title(printable(title))
         rows[-1].set_xlabel("seconds" if rate else "row")
@@ -82,45 +86,47 @@ def _figure(path: Path, height: float) -> Iterator["Figure"]:
         figure.savefig(path)
 
 
-def _draw_bars(axes: "Axes", law: Distribution) -> None:
-    values, masses = zip(*charts.likeliest(law), strict=True)
-    names = [printable(charts.spell_atom(value))[:40] for value in values]
-    bars = axes.barh(range(len(names)), masses, tick_label=names, color=INK)
+def _draw_bars(axes: "Axes", distribution: Distribution) -> None:
+    values, masses = zip(*charts.likeliest(distribution), strict=True)
+    names = [printable(charts.format_atom(value))[:40] for value in values]
+    bars = axes.barh(range(len(names)), masses, tick_label=names, color=COLOUR)
     axes.bar_label(bars, fmt="{:.1%}", padding=3)
     axes.invert_yaxis()
     axes.set_xlabel("probability")
 
 
-def _draw_sample(axes: "Axes", law: Distribution, sample: Floats, low: float, high: float) -> None:
+def _draw_sample(
+    axes: "Axes", distribution: Distribution, sample: Floats, low: float, high: float
+) -> None:
     """A histogram on the density's scale, so without the values that are atoms."""
     sample = sample[np.isfinite(sample)]
-    rest = sample[~np.isin(sample, list(law.atoms))]
+    rest = sample[~np.isin(sample, list(distribution.atoms))]
     edges = np.linspace(low, high, int(np.clip(2 * np.sqrt(len(rest)), 10, 120)))
     step = np.diff(np.unique(rest)).min(initial=np.inf)
-    if (high - low) / PIXELS < step < np.inf:  # Rounded values: whole steps to a bin, or it combs.
+    if (high - low) / PIXELS < step < np.inf:  # Rounded values need whole steps to a bin.
         width = step * np.ceil((edges[1] - edges[0]) / step)
         first = rest[0] - step / 2 - width * np.ceil((rest[0] - low) / width)
         edges = np.arange(first, high + width, width)
     heights = np.histogram(rest, edges)[0] / np.diff(edges) / len(sample)
-    axes.stairs(heights, edges, fill=True, color=SAMPLE_INK, label="sample")
+    axes.stairs(heights, edges, fill=True, color=SAMPLE_COLOUR, label="sample")
 
 
-def _draw_density(axes: "Axes", law: Distribution, low: float, high: float) -> None:
+def _draw_density(axes: "Axes", distribution: Distribution, low: float, high: float) -> None:
     edges = np.linspace(low, high, PIXELS + 1)
-    x, heights = (edges[:-1] + edges[1:]) / 2, charts.densities(law, edges)
-    axes.plot(x, heights, color=INK, label="density")
-    first, last = law.ppf([0.05, 0.95])
+    x, heights = (edges[:-1] + edges[1:]) / 2, charts.densities(distribution, edges)
+    axes.plot(x, heights, color=COLOUR, label="density")
+    first, last = distribution.ppf([0.05, 0.95])
     middle = (first <= x) & (x <= last)
-    axes.fill_between(x, heights, where=middle, color=INK, alpha=0.15, lw=0, label="5% to 95%")
+    axes.fill_between(x, heights, where=middle, color=COLOUR, alpha=0.15, lw=0, label="5% to 95%")
     axes.set(ylabel="density", ylim=0)
     axes.legend()
 
 
-def _draw_atoms(axes: "Axes", law: Distribution) -> None:
-    values, masses = list(law.atoms), list(law.atoms.values())
-    colour = ATOM_INK if charts.has_density(law) else INK
+def _draw_atoms(axes: "Axes", distribution: Distribution) -> None:
+    values, masses = list(distribution.atoms), list(distribution.atoms.values())
+    colour = ATOM_COLOUR if charts.has_density(distribution) else COLOUR
     axes.vlines(values, 0, masses, colors=colour)
     axes.plot(values, masses, ".", color=colour)
     axes.set_ylim(0)
     axes.set_ylabel("probability of exactly this value", color=colour)
-    axes.spines.right.set_visible(charts.has_density(law))
+    axes.spines.right.set_visible(charts.has_density(distribution))

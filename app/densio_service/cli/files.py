@@ -1,24 +1,31 @@
-"""The files that commands read, and the account of how a table was read."""
+"""The files that commands read, and the report of how a table was read."""
 
 import re
 import shutil
 import sys
-from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+from cyclopts import Group, Parameter
 
-from densio_service.cli.arguments import chosen
 from densio_service.cli.failures import CommandError, Exit, flag, with_flags
 from densio_service.cli.terminal import counted, listed, progress_bar
 from densio_service.formats import signals
 from densio_service.formats.signals import Signals
 from densio_service.formats.tables import TableOptions, read_table
+
+TABLE = Group(
+    "Reading a table",
+    help=f"Whatever is left out is worked out from the file. {TableOptions.__doc__}",
+    sort_key=2,
+)
+TableFlags = Annotated[TableOptions, Parameter(name="*", group=TABLE, show_default=False)]
+NO_TABLE_FLAGS = TableOptions()
 
 
 class Numbers(NamedTuple):
@@ -47,20 +54,18 @@ def on_disk(file: str) -> Iterator[Path]:
         yield copy
 
 
-def read_numbers(file: str, options: Namespace, *, one: bool = False) -> Numbers:
+def read_numbers(file: str, options: TableOptions, *, one: bool = False) -> Numbers:
     """A .npy file, a WAV file or a table. With `one`, it must have a single column of readings."""
-    given = chosen(options, TableOptions)
-    table_options = TableOptions(**given)
     with on_disk(file) as path:
         if (found := signals.read_file(path)) is None:
             with (
                 progress_bar(f"Reading {title(file)}") as progress,
-                read_table(path, table_options, progress, one=one, numeric=True) as table,
+                read_table(path, options, progress, one=one, numeric=True) as table,
             ):
                 return Numbers(table.signals(), list(table.channels), table.report())
         values = np.array(found.values)  # It may be mapped from a copy that is about to go.
-    if given:
-        message = f"{flag(next(iter(given)))} is for tables, and {title(file)} is not one."
+    if given := options.model_fields_set:
+        message = f"{flag(min(given))} is for tables, and {title(file)} is not one."
         raise CommandError(message, Exit.USAGE)
     shape = values.shape
     if values.ndim < 2 or (one and values.size in shape):  # A single row will do for a column.
@@ -72,14 +77,13 @@ def read_numbers(file: str, options: Namespace, *, one: bool = False) -> Numbers
     return Numbers(found._replace(values=values), channels, None)
 
 
-def protect(inputs: Sequence[str], *outputs: Path | None) -> None:
-    """Refuse to save over an input."""
+def refuse_overwriting(inputs: Sequence[str], *outputs: Path | None) -> None:
     for output in outputs:
         if output and output.exists() and any(f != "-" and output.samefile(f) for f in inputs):
             raise CommandError(f"{output} is the input. Save under another name.", Exit.USAGE)
 
 
-def account(table: Mapping[str, Any] | None) -> list[tuple[str, str]]:
+def table_facts(table: Mapping[str, Any] | None) -> list[tuple[str, str]]:
     """What was read of a table and what was skipped, for `terminal.facts`."""
     if table is None:
         return []

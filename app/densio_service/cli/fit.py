@@ -1,105 +1,121 @@
 """`densio fit`."""
 
-from argparse import Namespace
-from collections.abc import Callable
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
+from cyclopts import Group, Parameter
 from msgspec.structs import asdict
 from rich.text import Text
 
 import densio
-from densio.arrays import Floats
-from densio.batch.options import read_options
 from densio_service.cli import charts, figures, files, terminal
-from densio_service.cli.failures import CommandError, Exit
+from densio_service.cli.failures import CommandError, Exit, flag
+from densio_service.cli.files import NO_TABLE_FLAGS, TableFlags
+from densio_service.cli.flags import AsJson, Plot, new_file
 from densio_service.cli.terminal import counted
-from densio_service.compiling import notice_of_compiling
 from densio_service.distributions import GridOptions, describe
+from densio_service.jobs.kinds import KINDS, FitOptions, choose_fit
+from densio_service.jobs.options import chosen
+from densio_service.schema import Json
+from densio_service.schema.jobs import Kind
 
-NOT_FOR_TRANSITIONS = ("low", "high", "discrete", "degree", "hidden", "training")
+FIT = Group("The fit", help="Whatever is left out is chosen from the data.", sort_key=1)
+FitFlags = Annotated[FitOptions | None, Parameter(name="*", group=FIT, parse="^(?!bounds$)")]
+"""All the options but `bounds`, for which there are --low and --high."""
+Value = Annotated[float | None, Parameter(group=FIT)]
+
 PREVIOUS_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
-LEAST_SHARE = 0.005
+"""The quantiles from which the summary of a transition fit shows the next value."""
+
+MIN_SHARE = 0.005
 """A smaller part of a blend would be shown as 0%."""
 
 
-def run(options: Namespace) -> None:
-    _check(options)
-    numbers = files.read_numbers(options.file, options, one=True)
-    sample, title = numbers.signals.values[:, 0], files.title(options.file)
+def fit(
+    file: str,
+    /,
+    *,
+    output: Annotated[Path | None, new_file("json"), Parameter(alias="-o")] = None,
+    json: AsJson = False,
+    plot: Plot = None,
+    flags: FitFlags = None,
+    low: Value = None,
+    high: Value = None,
+    given: Value = None,
+    table: TableFlags = NO_TABLE_FLAGS,
+) -> None:
+    """
+    Args:
+        file: A table, .npy or WAV, or - for stdin.
+        output: Save the model as JSON.
+        low: No value can be below this.
+        high: No value can be above this.
+        given: For a transition: show the distribution that follows this value.
+    """
+    figures.require_matplotlib(plot)
+    files.refuse_overwriting([file], output, plot)
+    bounds = {} if low is None and high is None else {"bounds": (low, high)}
+    kind, options = choose_fit(chosen(flags) | bounds)
+    _check(kind, options, given)
+
+    numbers = files.read_numbers(file, table, one=True)
+    sample, title = numbers.signals.values[:, 0], files.title(file)
     if numbers.table and numbers.table.get("header"):
         title = f"{numbers.channels[0]} in {title}"
-    with notice_of_compiling(terminal.notify):
-        with terminal.progress_bar("Fitting") as progress:
-            fitted = _fit(sample, options, progress)
-        law = fitted.given(options.given) if isinstance(fitted, densio.TransitionFit) else fitted
+    if given is not None:
+        title += f", after {given:g}"
+    with terminal.computing("Fitting") as progress:
+        fitted = KINDS[kind].estimate(sample, options, progress)
+        distribution = fitted.given(given) if kind == "transition" else fitted
         summary = fitted.summary()
-    if options.output:
-        options.output.write_text(fitted.to_json(), encoding="utf-8")
-    if options.given is not None:
-        title += f", after {options.given:g}"
-    if options.plot:
-        figures.draw_law(options.plot, title, law, sample if options.given is None else None)
-    if options.json:
-        terminal.show_json(
-            asdict(describe(law, GridOptions())) | {"fit": summary, "table": numbers.table}
-        )
+
+    if output:
+        output.write_text(fitted.to_json(), encoding="utf-8")
+    if plot:
+        figures.draw_distribution(plot, title, distribution, sample if given is None else None)
+    if json:
+        evaluated = asdict(describe(distribution, GridOptions()))
+        terminal.show_json(evaluated | {"fit": summary, "table": numbers.table})
         return
     missing = f"{summary['missing']:,} missing" if summary["missing"] else ""
     terminal.show(
         terminal.heading(title, counted(summary["count"], "value"), missing),
-        *charts.law_parts(law),
-        _transitions(fitted) if isinstance(fitted, densio.TransitionFit) else None,
-        terminal.facts([("Model", _model(summary)), *files.account(numbers.table)]),
+        *charts.distribution_parts(distribution),
+        _transitions(fitted) if kind == "transition" else None,
+        terminal.facts([("Model", _model(summary)), *files.table_facts(numbers.table)]),
     )
 
 
-def _check(options: Namespace) -> None:
-    figures.require_matplotlib(options.plot)
-    files.protect([options.file], options.output, options.plot)
-    if options.method == "transition":
-        for name in NOT_FOR_TRANSITIONS:
-            if getattr(options, name) is not None:
-                raise CommandError(f"--{name} does not go with --method transition.", Exit.USAGE)
+def _check(kind: Kind, options: Json, given: float | None) -> None:
+    """Refuse flags that contradict each other, before a large file is read."""
+    from densio.batch.options import read_options  # It loads numba, which --help has no use for.
+
+    if extra := options.keys() - KINDS[kind].options:
+        name = "--low or --high" if "bounds" in extra else flag(min(extra))
+        raise CommandError(f"{name} does not go with --method {kind}.", Exit.USAGE)
+    if kind == "transition":
         return
-    if options.given is not None:
+    if given is not None:
         raise CommandError("--given needs --method transition.", Exit.USAGE)
-    sizes = options.kernels, options.degree, options.hidden
+    sizes = options.get("kernels"), options.get("degree"), options.get("hidden")
     try:
-        read_options(options.method, *sizes, options.training or "likelihood")
+        read_options(options.get("method", "auto"), *sizes, options.get("training", "likelihood"))
     except ValueError as error:
         raise CommandError(str(error), Exit.USAGE) from None
 
 
-def _fit(
-    sample: Floats, options: Namespace, progress: Callable[[float], None]
-) -> "densio.Fit | densio.TransitionFit":
-    if options.method == "transition":
-        return densio.fit_transition(sample, kernels=options.kernels, progress=progress)
-    return densio.fit(
-        sample,
-        options.method,
-        kernels=options.kernels,
-        degree=options.degree,
-        hidden=options.hidden,
-        training=options.training or "likelihood",
-        bounds=(options.low, options.high),
-        discrete=options.discrete,
-        progress=progress,
-    )
-
-
 def _transitions(fitted: "densio.TransitionFit") -> Text:
     """Where the series goes from a few typical values."""
-    spell = charts.speller(fitted.marginal)
+    format_value = charts.value_formatter(fitted.marginal)
     previous = dict.fromkeys(fitted.marginal.ppf(PREVIOUS_LEVELS).tolist())
-    rows = [map(spell, [x, *fitted.given(x).ppf([0.05, 0.5, 0.95])]) for x in previous]
+    rows = [map(format_value, [x, *fitted.given(x).ppf([0.05, 0.5, 0.95])]) for x in previous]
     return terminal.table(["after", "next: 5%", "median", "95%"], rows)
 
 
 def _model(summary: dict[str, Any]) -> str:
     names = {"kernel": "kernels", "mlp": "MLP", "atoms": "atoms"}
     shares = summary.get("shares", {})
-    shown = {name: shares[key] for key, name in names.items() if shares.get(key, 0) >= LEAST_SHARE}
+    shown = {name: shares[key] for key, name in names.items() if shares.get(key, 0) >= MIN_SHARE}
     blend = " + ".join(f"{share:.0%} {name}" for name, share in shown.items())
     words = [blend or f"transition, from {counted(summary.get('pairs', 0), 'pair')}"]
     if summary["log_likelihood"] is not None:

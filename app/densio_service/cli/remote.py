@@ -1,17 +1,19 @@
 """Reaching the server, for the commands that need one."""
 
 import logging
-from argparse import Namespace
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import TypeVar
 
+from cyclopts import Parameter
+
 from densio_service.cli.failures import CommandError, Exit, with_flags
 from densio_service.cli.terminal import notify
-from densio_service.client import Client, DensioError
+from densio_service.client import Client, DensioError, Summary
 from densio_service.client.calls import logger
 
 Item = TypeVar("Item")
@@ -20,19 +22,31 @@ Answer = TypeVar("Answer")
 REQUESTS_AT_ONCE = 8
 
 
+@Parameter(name="*", group="The server")
+@dataclass(frozen=True)
+class Server:
+    url: str | None = None
+    """By default DENSIO_URL, or else where `densio serve` listens."""
+    token: str | None = field(default=None, repr=False)
+    """By default DENSIO_TOKEN, which other users of the machine cannot see."""
+
+
+DEFAULT_SERVER = Server()
+
+
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         notify(record.getMessage())
 
 
 @contextmanager
-def connected(options: Namespace) -> Iterator[Client]:
+def connected(server: Server) -> Iterator[Client]:
     """A client that waits out a restart, but only of a server that was there to begin with."""
     logger.addHandler(notices := _Notices())
     try:
-        with Client(options.url, options.token, retry_seconds=0) as impatient:
-            impatient.streams(limit=1)
-        with Client(options.url, options.token) as client:
+        with Client(server.url, server.token, retry_seconds=0) as probe:
+            probe.streams(limit=1)
+        with Client(server.url, server.token) as client:
             yield client
     except DensioError as error:
         raise _failure(error) from None
@@ -40,15 +54,24 @@ def connected(options: Namespace) -> Iterator[Client]:
         logger.removeHandler(notices)
 
 
-def overlapped(ask: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
+def find_stream(client: Client, name: str) -> Summary | None:
+    try:
+        return client.summary(name)
+    except DensioError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+        return None
+
+
+def map_concurrently(request: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
     """Like `map`, with a few requests under way at once, and no more than those in memory."""
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
-        under_way = deque[Future[Answer]]()
+        pending = deque[Future[Answer]]()
         for item in items:
-            under_way.append(threads.submit(ask, item))
-            if len(under_way) == REQUESTS_AT_ONCE:
-                yield under_way.popleft().result()
-        yield from (future.result() for future in under_way)
+            pending.append(threads.submit(request, item))
+            if len(pending) == REQUESTS_AT_ONCE:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
 
 
 def _failure(error: DensioError) -> CommandError:

@@ -1,23 +1,33 @@
 """`densio restore`."""
 
-from argparse import Namespace
 from collections import Counter
 from functools import partial
 from http import HTTPStatus
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple
 
 from densio_service.cli import archive, files, terminal
-from densio_service.cli.archive import Saved
+from densio_service.cli.archive import SavedStream
 from densio_service.cli.failures import Exit
-from densio_service.cli.remote import connected, overlapped
+from densio_service.cli.flags import AsJson, Switch
+from densio_service.cli.remote import (
+    DEFAULT_SERVER,
+    Server,
+    connected,
+    find_stream,
+    map_concurrently,
+)
 from densio_service.client import Client, DensioError
 
 REASONS_SHOWN = 10
-REFUSALS = (HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.UNPROCESSABLE_ENTITY)
+REFUSALS = (
+    HTTPStatus.CONFLICT,
+    HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+    HTTPStatus.UNPROCESSABLE_ENTITY,
+)
 """These concern one stream, and are no reason to stop."""
 
-Fate = Literal["restored", "present", "refused"]
-MEANINGS: dict[Fate, str] = {
+Status = Literal["restored", "present", "refused"]
+MEANINGS: dict[Status, str] = {
     "restored": "restored",
     "present": "there already",
     "refused": "not restored",
@@ -25,50 +35,58 @@ MEANINGS: dict[Fate, str] = {
 
 
 class Outcome(NamedTuple):
-    fate: Fate
+    status: Status
     reason: str = ""
 
 
-def run(options: Namespace) -> Exit:
-    title, counts = files.title(options.file), Counter[Fate]()
+def restore(
+    file: str, /, *, replace: Switch = False, json: AsJson = False, server: Server = DEFAULT_SERVER
+) -> Exit:
+    """
+    Args:
+        file: From `densio backup`, or - for stdin.
+        replace: Overwrite streams that exist.
+    """
+    title, counts = files.title(file), Counter[Status]()
     reasons: list[str] = []
-    with files.on_disk(options.file) as path, connected(options) as client:
+    with files.on_disk(file) as path, connected(server) as client:
         with terminal.progress_bar(f"Checking {title}") as progress:
             for _ in archive.read(path, title, progress):
                 pass
         with terminal.progress_bar("Restoring") as progress:
-            restore = partial(_restore, client, replace=options.replace)
-            for fate, reason in overlapped(restore, archive.read(path, title, progress)):
-                counts[fate] += 1
+            upload = partial(_import, client, replace=replace)
+            for status, reason in map_concurrently(upload, archive.read(path, title, progress)):
+                counts[status] += 1
                 if reason and len(reasons) < REASONS_SHOWN:
                     reasons.append(reason)
-    if options.json:
-        terminal.show_json({fate: counts[fate] for fate in get_args(Fate)} | {"reasons": reasons})
+    if json:
+        terminal.show_json({status: counts[status] for status in MEANINGS} | {"reasons": reasons})
     else:
         _report(title, counts, reasons)
     return Exit.SOME_REJECTED if counts["refused"] else Exit.OK
 
 
-def _restore(client: Client, saved: Saved, *, replace: bool) -> Outcome:
+def _import(client: Client, saved: SavedStream, *, replace: bool) -> Outcome:
     try:
         client.import_stream(saved.name, saved.export, replace=replace)
     except DensioError as error:
-        if error.status in REFUSALS:
-            return Outcome("refused", f"{saved.name}: {error.detail}")
-        if error.status != HTTPStatus.CONFLICT:
+        if error.status not in REFUSALS:
             raise
-        if client.summary(saved.name).created == saved.created:
-            return Outcome("present")
-        reason = "Another stream has this name. `--replace` overwrites it."
+        reason = error.detail
+        # A conflict is with a stream of the same name or, if there is none, with --max-streams.
+        if error.status == HTTPStatus.CONFLICT and (existing := find_stream(client, saved.name)):
+            if existing.created == saved.created:
+                return Outcome("present")
+            reason = "Another stream has this name. `--replace` overwrites it."
         return Outcome("refused", f"{saved.name}: {reason}")
     return Outcome("restored")
 
 
-def _report(title: str, counts: Counter[Fate], reasons: list[str]) -> None:
+def _report(title: str, counts: Counter[Status], reasons: list[str]) -> None:
     shown = [
-        f"{counts[fate]:,} {meaning}"
-        for fate, meaning in MEANINGS.items()
-        if counts[fate] or fate == "restored"
+        f"{counts[status]:,} {meaning}"
+        for status, meaning in MEANINGS.items()
+        if counts[status] or status == "restored"
     ]
     lines = [("Left out", reason) for reason in reasons]
     if more := counts["refused"] - len(reasons):

@@ -1,18 +1,17 @@
 """`densio send`."""
 
 import shlex
-from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 from densio_service.cli import files, terminal
-from densio_service.cli.arguments import chosen
 from densio_service.cli.failures import Exit, with_flags
-from densio_service.cli.remote import connected
+from densio_service.cli.files import NO_TABLE_FLAGS, TableFlags
+from densio_service.cli.flags import AsJson
+from densio_service.cli.remote import DEFAULT_SERVER, Server, connected
 from densio_service.client import Written
-from densio_service.formats.tables import TableOptions
 
 REASONS_SHOWN = 3
 MEANINGS = {
@@ -24,30 +23,41 @@ MEANINGS = {
 }
 
 
-def run(options: Namespace) -> Exit:
-    given = chosen(options, TableOptions)
-    TableOptions(**given)  # A bad flag is told before the upload.
-    title = files.title(options.file)
+def send(
+    file: str,
+    /,
+    *,
+    stream: str | None = None,
+    json: AsJson = False,
+    server: Server = DEFAULT_SERVER,
+    table: TableFlags = NO_TABLE_FLAGS,
+) -> Exit:
+    """
+    Args:
+        file: CSV, TSV, spaced columns, a workbook or JSON Lines, or - for stdin.
+        stream: Send one column to this stream.
+    """
+    title, options = files.title(file), table.model_dump(exclude_unset=True)
     with (
-        files.on_disk(options.file) as path,
-        connected(options) as client,
+        files.on_disk(file) as path,
+        connected(server) as client,
         terminal.progress_bar(f"Sending {title}", then="Learning") as progress,
     ):
-        written = client.upload(path, options.stream, progress=progress, **given)
-    if options.json:
+        written = client.upload(path, stream, progress=progress, **options)
+    if json:
         reply = msgspec.to_builtins(written)
         terminal.show_json({name: reply[name] for name in reply if name != "tails"})
     else:
-        _report(title, written, options)
+        _report(title, written, stream, server.url)
     return Exit.SOME_REJECTED if written.rejected else Exit.OK
 
 
-def _report(title: str, written: Written, options: Namespace) -> None:
+def _report(title: str, written: Written, stream: str | None, url: str | None) -> None:
     table: dict[str, Any] = dict(written.table or {})
-    streams = [options.stream] if options.stream else table.get("streams", [])
+    streams = [stream] if stream else table.get("streams", [])
     counts = {meaning: getattr(written, outcome) for outcome, meaning in MEANINGS.items()}
     shown = [f"{n:,} {meaning}" for meaning, n in counts.items() if n or meaning == "learned"]
-    lines = files.account(written.table) + [("Note", note) for note in _notes(written)]
+    lines = files.table_facts(written.table) + [("Note", note) for note in _notes(written)]
     if streams != table.get("columns"):
         lines.append(("Streams", terminal.listed(streams)))
     for rejection in written.rejections[:REASONS_SHOWN]:
@@ -56,7 +66,7 @@ def _report(title: str, written: Written, options: Namespace) -> None:
     if written.rejected > REASONS_SHOWN:
         lines.append(("Rejected", f"and {written.rejected - REASONS_SHOWN:,} more"))
     if streams:
-        lines.append(("Next", _command_to_show(streams[0], options.url)))
+        lines.append(("Next", _command_to_show(streams[0], url)))
     terminal.show(terminal.heading(title, *shown), terminal.facts(lines))
 
 

@@ -1,44 +1,65 @@
 """`densio separate`."""
 
-from argparse import Namespace
-from typing import cast
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, cast
 
 import numpy as np
+from cyclopts import Group, Parameter
 from rich.text import Text
 
 import densio
 from densio_service.cli import charts, figures, files, terminal
 from densio_service.cli.failures import CommandError
+from densio_service.cli.files import NO_TABLE_FLAGS, TableFlags
+from densio_service.cli.flags import AsJson, Plot, new_file
 from densio_service.cli.terminal import counted
-from densio_service.compiling import notice_of_compiling
 from densio_service.formats import signals
+from densio_service.formats.tables import TableOptions
+from densio_service.jobs.kinds import SeparationOptions
+from densio_service.jobs.options import chosen
+
+SEPARATION = Group("The separation", sort_key=1)
 
 
-def run(options: Namespace) -> None:
-    figures.require_matplotlib(options.plot)
-    files.protect(options.files, options.output, options.model, options.plot)
-    recording, channels, table = _read(options)
-    with notice_of_compiling(terminal.notify), terminal.progress_bar("Separating") as progress:
-        found = densio.separate(
-            recording.values,
-            sources=options.sources,
-            solver=options.solver,
-            mixing=options.mixing,
-            progress=progress,
-        )
-    title = terminal.listed([files.title(file) for file in options.files], most=3)
-    _save(found, recording, title, options)
-    if options.json:
-        read = {"rows": len(found.sources), "channels": channels, "table": table}
+def separate(
+    *file: Annotated[str, Parameter(required=True)],
+    output: Annotated[Path | None, new_file(*signals.MEDIA_TYPES), Parameter(alias="-o")] = None,
+    model: Annotated[Path | None, new_file("json")] = None,
+    json: AsJson = False,
+    plot: Plot = None,
+    options: Annotated[SeparationOptions | None, Parameter(name="*", group=SEPARATION)] = None,
+    table: TableFlags = NO_TABLE_FLAGS,
+) -> None:
+    """
+    Args:
+        file: A table, .npy or WAV, or - for stdin. The channels of several go side by side.
+        output: Save the sources as .csv, .wav, .npy or .json.
+        model: Save the model as JSON.
+    """
+    figures.require_matplotlib(plot)
+    files.refuse_overwriting(file, output, model, plot)
+    recording, channels, report = _read(file, table)
+    with terminal.computing("Separating") as progress:
+        found = densio.separate(recording.values, progress=progress, **chosen(options))
+    title = terminal.listed([files.title(each) for each in file], most=3)
+    if output:
+        _save(recording._replace(values=found.sources), output)
+    if model:
+        model.write_text(found.to_json(), encoding="utf-8")
+    if plot:
+        figures.draw_sources(plot, f"Sources of {title}", found.sources, recording.sample_rate())
+    if json:
+        read = {"rows": len(found.sources), "channels": channels, "table": report}
         terminal.show_json(found.summary() | read)
         return
     outcome = "converged" if found.converged else "not converged"
     lines = [
         ("Solver", f"{outcome} after {counted(found.iterations, 'step')}"),
         ("Dependence", f"at most {found.dependence:.3f} nats left between any two sources"),
-        *files.account(table),
+        *files.table_facts(report),
         *(("Note", note) for note in found.notes),
-        ("Saved", str(options.output or "nothing: add -o sources.csv (or .wav, .npy, .json)")),
+        ("Saved", str(output or "nothing: add -o sources.csv (or .wav, .npy, .json)")),
     ]
     sources = f"{counted(len(found.unmixing), 'source')} in {counted(len(channels), 'channel')}"
     terminal.show(
@@ -48,16 +69,16 @@ def run(options: Namespace) -> None:
     )
 
 
-def _read(options: Namespace) -> files.Numbers:
+def _read(paths: Sequence[str], table: TableOptions) -> files.Numbers:
     """The channels of all the files, side by side."""
-    parts = [files.read_numbers(file, options) for file in options.files]
+    parts = [files.read_numbers(file, table) for file in paths]
     if len(parts) == 1:
         return parts[0]
     first, channels = parts[0].signals, []
-    for file, ((values, rate, times), names, _) in zip(options.files, parts, strict=True):
+    for file, ((values, rate, times), names, _) in zip(paths, parts, strict=True):
         same_clock = rate == first.rate and np.array_equal(times, first.times)  # type: ignore[arg-type]
         if len(values) != len(first.values) or not same_clock:
-            pair = f"{files.title(options.files[0])} and {files.title(file)}"
+            pair = f"{files.title(paths[0])} and {files.title(file)}"
             raise CommandError(f"{pair} must have the same length, sample rate and times.")
         title = files.title(file)
         channels += [f"{title} {name}" for name in names] if len(names) > 1 else [title]
@@ -65,17 +86,10 @@ def _read(options: Namespace) -> files.Numbers:
     return files.Numbers(first._replace(values=together), channels, None)
 
 
-def _save(
-    found: "densio.Separation", recording: signals.Signals, title: str, options: Namespace
-) -> None:
-    if options.output:
-        form = cast(signals.Format, options.output.suffix[1:].lower())
-        with options.output.open("wb") as file:
-            file.writelines(signals.write(recording._replace(values=found.sources), form, "source"))
-    if options.model:
-        options.model.write_text(found.to_json(), encoding="utf-8")
-    if options.plot:
-        figures.draw_sources(options.plot, f"Sources of {title}", found.sources, recording.rate)
+def _save(sources: signals.Signals, path: Path) -> None:
+    with path.open("wb") as file:
+        form = cast(signals.Format, path.suffix[1:].lower())
+        file.writelines(signals.write(sources, form, "source"))
 
 
 def _sources(found: "densio.Separation", channels: list[str]) -> Text:
@@ -84,7 +98,9 @@ def _sources(found: "densio.Separation", channels: list[str]) -> Text:
     used = np.flatnonzero(sizes)
     shares = (found.mixing[used] / sizes[used, None]) ** 2
     clearest = [channels[used[row]] for row in shares.argmax(axis=0)]
-    room = min(terminal.out.width, charts.WIDEST) - 20 - max(map(len, [*clearest, "clearest in"]))
+    room = (
+        min(terminal.out.width, charts.MAX_WIDTH) - 20 - max(map(len, [*clearest, "clearest in"]))
+    )
     rows = [
         (index, charts.envelope(source, max(room, 10)), clearest[index], f"{share:.1%}")
         for index, (source, share) in enumerate(

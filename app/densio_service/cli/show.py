@@ -1,17 +1,20 @@
 """`densio show`."""
 
 import time
-from argparse import Namespace
-from http import HTTPStatus
+from pathlib import Path
+from typing import Annotated
 
 import msgspec
+from cyclopts import Parameter
 from rich.text import Text
 
 from densio_service.cli import charts, figures, terminal
 from densio_service.cli.failures import CommandError, Exit
-from densio_service.cli.remote import connected
+from densio_service.cli.flags import AsJson, Count, Plot
+from densio_service.cli.remote import DEFAULT_SERVER, Server, connected, find_stream
 from densio_service.cli.terminal import counted
-from densio_service.client import Client, DensioError, Event, Summary
+from densio_service.client import Client, Event, Summary
+from densio_service.schema.streams import Sort
 from densio_service.schema.writes import OUTCOMES
 
 SECONDS_IN = {"day": 86_400, "hour": 3600, "minute": 60}
@@ -21,20 +24,38 @@ SURPRISING = 0.8
 """An event takes the surprise to 1 or more, from where it fades. A steady stream stays lower."""
 
 
-def run(options: Namespace) -> None:
-    if options.stream is None and (options.plot or options.steps is not None):
+def show(
+    stream: str | None = None,
+    /,
+    *,
+    steps: Count = None,
+    search: Annotated[str, Parameter(group="The list", show_default=False)] = "",
+    sort: Annotated[Sort, Parameter(group="The list")] = "name",
+    limit: Annotated[Count, Parameter(group="The list")] = None,
+    json: AsJson = False,
+    plot: Plot = None,
+    server: Server = DEFAULT_SERVER,
+) -> None:
+    """
+    Args:
+        stream: Its name. Without one, the streams are listed.
+        steps: Forecast this many readings ahead.
+        search: Only names with this text.
+        sort: The order of the list.
+        limit: Only this many.
+    """
+    if stream is None and (plot or steps is not None):
         raise CommandError("--plot and --steps need the name of a stream.", Exit.USAGE)
-    figures.require_matplotlib(options.plot)
-    with connected(options) as client:
-        if options.stream is None:
-            _list(client, options)
+    figures.require_matplotlib(plot)
+    with connected(server) as client:
+        if stream is None:
+            _list(client.streams(search=search, sort=sort, limit=limit), search, json=json)
         else:
-            _describe(client, _find(client, options.stream), options)
+            _describe(client, _find(client, stream), steps, plot, json=json)
 
 
-def _list(client: Client, options: Namespace) -> None:
-    streams = client.streams(search=options.search, sort=options.sort, limit=options.limit)
-    if options.json:
+def _list(streams: list[Summary], search: str, *, json: bool) -> None:
+    if json:
         terminal.show_json({"streams": streams})
     elif streams:
         rows = [(s.name, s.kind, f"{s.count:,}", _ago(s.updated), _mark(s)) for s in streams]
@@ -42,7 +63,7 @@ def _list(client: Client, options: Namespace) -> None:
         terminal.show(terminal.table(titles, rows, align="<<>><"))
     else:
         empty = "There are no streams yet. Start one with `densio send FILE`."
-        terminal.notify("No stream has that text in its name." if options.search else empty)
+        terminal.notify("No stream has that text in its name." if search else empty)
 
 
 def _mark(stream: Summary) -> Text:
@@ -51,31 +72,30 @@ def _mark(stream: Summary) -> Text:
 
 
 def _find(client: Client, name: str) -> Summary:
-    try:
-        return client.summary(name)
-    except DensioError as error:
-        if error.status != HTTPStatus.NOT_FOUND:
-            raise
-    alike = [repr(stream.name) for stream in client.streams(search=name, limit=3)]
-    hint = f"Did you mean {' or '.join(alike)}?" if alike else "`densio show` lists them."
+    if summary := find_stream(client, name):
+        return summary
+    similar = [repr(stream.name) for stream in client.streams(search=name, limit=3)]
+    hint = f"Did you mean {' or '.join(similar)}?" if similar else "`densio show` lists them."
     raise CommandError(f"There is no stream named {name!r}. {hint}")
 
 
-def _describe(client: Client, summary: Summary, options: Namespace) -> None:
-    name, steps, law = summary.name, options.steps, None
+def _describe(
+    client: Client, summary: Summary, steps: int | None, plot: Path | None, *, json: bool
+) -> None:
+    name, distribution = summary.name, None
     view = "now" if steps is None else f"{counted(steps, 'reading')} ahead"
-    if summary.count or options.plot:
-        law = client.pdf(name) if steps is None else client.forecast(name, steps)
-        if options.plot:
-            figures.draw_law(options.plot, f"{name}, {view}", law)
+    if summary.count or plot:
+        distribution = client.pdf(name) if steps is None else client.forecast(name, steps)
+        if plot:
+            figures.draw_distribution(plot, f"{name}, {view}", distribution)
     events = client.events(name) if summary.last_event else []
-    if options.json:
-        described = client.evaluate(name, steps=steps) if law else {}
+    if json:
+        described = client.evaluate(name, steps=steps) if distribution else {}
         terminal.show_json(msgspec.structs.asdict(summary) | described | {"events": events})
         return
     terminal.show(
-        terminal.heading(name, view if law else "no readings yet"),
-        *(charts.law_parts(law) if law else []),
+        terminal.heading(name, view if distribution else "no readings yet"),
+        *(charts.distribution_parts(distribution) if distribution else []),
         _facts(summary, events),
     )
 

@@ -1,6 +1,6 @@
 """The made-up plant of `densio demo`: what each of its sensors reads at each second.
 
-Second 0 is when the demo starts. Before it all is calm, and after it the same troubles come round
+Second 0 is when the demo starts. Before it all is calm, and after it the same faults recur
 every five minutes.
 """
 
@@ -12,9 +12,9 @@ from typing import TypeVar
 import numpy as np
 
 PREFIX = "simulated/"
-ROUND_SECONDS = 300
+CYCLE_SECONDS = 300
 SEED = 3
-"""One whose calm history raises no event by chance."""
+"""A seed whose calm history raises no event by chance."""
 
 State = TypeVar("State")
 
@@ -66,7 +66,7 @@ def _boiler(rng: np.random.Generator) -> dict[str, Sensor]:
         return 3 * math.sin(math.tau * t / 40)
 
     def drift(t: int) -> float:
-        return 12 * math.sin(math.pi * max(t, 0) / ROUND_SECONDS) ** 2
+        return 12 * math.sin(math.pi * max(t, 0) / CYCLE_SECONDS) ** 2
 
     return {
         "boiler/temperature": lambda t: 72 + cycle(t) + 0.4 * next(heat) + 5 * _during(t, 70, 71),
@@ -125,7 +125,7 @@ def _roof(rng: np.random.Generator) -> dict[str, Sensor]:
 
 
 def _during(second: int, start: int, end: int) -> bool:
-    return second >= 0 and start <= second % ROUND_SECONDS < end
+    return second >= 0 and start <= second % CYCLE_SECONDS < end
 
 
 def _noise(rng: np.random.Generator, memory: float) -> Iterator[float]:

@@ -35,8 +35,8 @@ def notify(message: str) -> None:
     err.print(text(message), soft_wrap=True)
 
 
-def heading(title: str, *remarks: str) -> Text:
-    return Text.assemble(text(title, "bold"), "  ", text(", ".join(filter(None, remarks))))
+def heading(title: str, *details: str) -> Text:
+    return Text.assemble(text(title, "bold"), "  ", text(", ".join(filter(None, details))))
 
 
 def facts(pairs: Iterable[tuple[str, str]]) -> Text:
@@ -54,7 +54,10 @@ def facts(pairs: Iterable[tuple[str, str]]) -> Text:
 
 
 def table(titles: Sequence[str], rows: Iterable[Iterable[object]], align: str = "") -> Text:
-    """`align` has a "<" or a ">" for each of the first columns; the rest go to the right."""
+    """`align` has a "<" or a ">" for each of the first columns; the rest go to the right.
+
+    rich's own table takes eight times as long, which is seconds for a large fleet.
+    """
     cells = [[text(title, "dim") for title in titles]]
     cells += [[cell if isinstance(cell, Text) else text(cell) for cell in row] for row in rows]
     for side, column in zip(align.ljust(len(titles), ">"), zip(*cells, strict=True), strict=True):
@@ -78,7 +81,7 @@ def listed(names: Sequence[str], most: int = 12) -> str:
 
 @contextmanager
 def progress_bar(title: str, then: str | None = None) -> Iterator[Callable[[float], None]]:
-    """A function that takes the share done. Once that is 1, the bar pulses under the title `then`.
+    """A function that takes the fraction done. At 1, the bar pulses under the title `then`.
 
     The bar is drawn only on a terminal, and leaves nothing behind.
     """
@@ -90,9 +93,18 @@ def progress_bar(title: str, then: str | None = None) -> Iterator[Callable[[floa
         first = bar.add_task(printable(title), total=1)
         second = bar.add_task(then or "", total=None, visible=False)
 
-        def advance(share: float) -> None:
-            waiting = then is not None and share >= 1
-            bar.update(first, completed=share, visible=not waiting)
+        def advance(fraction: float) -> None:
+            waiting = then is not None and fraction >= 1
+            bar.update(first, completed=fraction, visible=not waiting)
             bar.update(second, visible=waiting)
 
         yield advance
+
+
+@contextmanager
+def computing(title: str) -> Iterator[Callable[[float], None]]:
+    """A progress bar for an estimator, with a notice if it must first be compiled."""
+    from densio_service.compiling import notice_of_compiling  # It loads numba.
+
+    with notice_of_compiling(notify), progress_bar(title) as progress:
+        yield progress

@@ -5,20 +5,20 @@ import math
 import os
 import time
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
 from urllib.parse import quote
 
 import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-import densio
+from densio.options import FitOptions, Method, SeparationOptions, TransitionOptions
 from densio_service import limits
 from densio_service.client.calls import Api, Call, File, Progress, Steps, to_json
 from densio_service.client.errors import DensioError
 from densio_service.client.inputs import to_numbers
-from densio_service.client.replies import Job
 from densio_service.formats.signals import MEDIA_TYPES
+from densio_service.schema.jobs import FitMethod, Job, JobPage, Status, load_model
 
 if TYPE_CHECKING:  # They load numba, which a client that only writes has no use for.
     from densio import Fit, Separation, TransitionFit
@@ -26,56 +26,39 @@ if TYPE_CHECKING:  # They load numba, which a client that only writes has no use
 Data = ArrayLike | os.PathLike[str] | str
 """Numbers, or the path of a file."""
 
-SECONDS_BETWEEN_REPORTS = 0.25
+PROGRESS_POLL_SECONDS = 0.25
 DOUBT = "The job may have started all the same, so it was not sent again: look in jobs()."
 
 
-class FitOptions(TypedDict, total=False):
-    """As for `densio.fit`; `stream` fits a stream's recent readings, and `table` reads a file."""
-
-    stream: str
+class TableArgument(TypedDict, total=False):
     table: Mapping[str, Any]
-    kernels: int | None
-    degree: int | None
-    hidden: int | None
-    training: Literal["likelihood", "histogram"]
+    """The table reader's options, for a file."""
+
+
+class FitArguments(FitOptions, TableArgument, total=False):
+    stream: str
     weights: ArrayLike | None
-    bounds: Sequence[float | None] | None
-    discrete: bool | None
 
 
-class TransitionOptions(TypedDict, total=False):
+class TransitionArguments(TransitionOptions, TableArgument, total=False):
     stream: str
-    table: Mapping[str, Any]
-    kernels: int | None
 
 
-class SeparationOptions(TypedDict, total=False):
-    """As for `densio.separate`; `streams` takes their recent readings, and `table` reads a file."""
-
+class SeparationArguments(SeparationOptions, TableArgument, total=False):
     streams: Sequence[str]
-    table: Mapping[str, Any]
-    sources: int | None
-    solver: Literal["newton", "steepest"]
-    mixing: Literal["linear", "post-nonlinear"]
-
-
-class Page(msgspec.Struct):
-    jobs: list[Job]
-    next: str | None
 
 
 def fit(
     api: Api,
     x: Data | None = None,
-    method: Literal["auto", "kernel", "mlp"] = "auto",
+    method: Method = "auto",
     *,
     progress: Progress | None = None,
-    **options: Unpack[FitOptions],
+    **options: Unpack[FitArguments],
 ) -> "Steps[Fit]":
     """`densio.fit` on the server, of numbers, a file or `stream=`."""
     started = yield from start_fit(api, x, method, **options)
-    return densio.Fit.from_json((yield from _model(api, started.id, progress)))
+    return cast("Fit", (yield from _model(api, started.id, progress)))
 
 
 def fit_transition(
@@ -83,11 +66,11 @@ def fit_transition(
     x: Data | None = None,
     *,
     progress: Progress | None = None,
-    **options: Unpack[TransitionOptions],
+    **options: Unpack[TransitionArguments],
 ) -> "Steps[TransitionFit]":
     """`densio.fit_transition` on the server, of numbers, a file or `stream=`."""
     started = yield from start_fit(api, x, "transition", **options)
-    return densio.TransitionFit.from_json((yield from _model(api, started.id, progress)))
+    return cast("TransitionFit", (yield from _model(api, started.id, progress)))
 
 
 def separate(
@@ -95,25 +78,25 @@ def separate(
     X: Data | None = None,
     *,
     progress: Progress | None = None,
-    **options: Unpack[SeparationOptions],
+    **options: Unpack[SeparationArguments],
 ) -> "Steps[Separation]":
     """`densio.separate` on the server, of rows of numbers, a file or `streams=`."""
     started = yield from start_separation(api, X, **options)
-    return (yield from _separation(api, started.id, progress))
+    return cast("Separation", (yield from _model(api, started.id, progress)))
 
 
 def start_fit(
     api: Api,
     x: Data | None = None,
-    method: Literal["auto", "kernel", "mlp", "transition"] = "auto",
-    **options: Unpack[FitOptions],
+    method: FitMethod = "auto",
+    **options: Unpack[FitArguments],
 ) -> Steps[Job]:
     """Queue a fit, and return at once."""
     return (yield from _start(api, "/v1/fits", x, {"method": method, **options}))
 
 
 def start_separation(
-    api: Api, X: Data | None = None, **options: Unpack[SeparationOptions]
+    api: Api, X: Data | None = None, **options: Unpack[SeparationArguments]
 ) -> Steps[Job]:
     """Queue a separation, and return at once."""
     return (yield from _start(api, "/v1/separations", X, options))
@@ -124,13 +107,13 @@ def job(api: Api, job_id: str) -> Steps[Job]:
     return (yield from api.json(Call("GET", _path(job_id)), Job))
 
 
-def jobs(api: Api, status: str | None = None) -> Steps[list[Job]]:
+def jobs(api: Api, status: Status | None = None) -> Steps[list[Job]]:
     """All jobs, or those with this status, newest first."""
     query = {"status": status, "limit": limits.PAGE}
-    page = yield from api.json(Call("GET", "/v1/jobs", query), Page)
+    page = yield from api.json(Call("GET", "/v1/jobs", query), JobPage)
     found = page.jobs
     while page.next:
-        page = yield from api.json(Call("GET", page.next), Page)
+        page = yield from api.json(Call("GET", page.next), JobPage)
         found += page.jobs
     return found
 
@@ -145,7 +128,7 @@ def wait(
         TimeoutError: `timeout` seconds have passed. The job goes on.
     """
     deadline = math.inf if timeout is None else time.monotonic() + timeout
-    longest = SECONDS_BETWEEN_REPORTS if progress else min(api.timeout / 2, limits.WAIT_SECONDS)
+    longest = PROGRESS_POLL_SECONDS if progress else min(api.timeout / 2, limits.WAIT_SECONDS)
     while True:
         seconds = min(max(deadline - time.monotonic(), 0), longest)
         state = yield from api.json(Call("GET", _path(job_id), {"wait": seconds}), Job)
@@ -162,11 +145,7 @@ def wait(
 
 def result(api: Api, job_id: str) -> "Steps[Fit | TransitionFit | Separation]":
     """Wait until a job is done, and return the library's own object for what it found."""
-    kind = (yield from job(api, job_id)).kind
-    if kind == "separation":
-        return (yield from _separation(api, job_id, None))
-    saved = yield from _model(api, job_id, None)
-    return densio.Fit.from_json(saved) if kind == "fit" else densio.TransitionFit.from_json(saved)
+    return cast("Fit | TransitionFit | Separation", (yield from _model(api, job_id, None)))
 
 
 def cancel_job(api: Api, job_id: str) -> Steps[Job]:
@@ -200,16 +179,14 @@ def _start(api: Api, route: str, data: Data | None, options: Mapping[str, Any]) 
     return (yield from api.json(call, Job))
 
 
-def _model(api: Api, job_id: str, progress: Progress | None) -> Steps[bytes]:
-    yield from wait(api, job_id, progress=progress)
-    return (yield from api.send(Call("GET", f"{_path(job_id)}/model"))).content
-
-
-def _separation(api: Api, job_id: str, progress: Progress | None) -> "Steps[Separation]":
-    separation = densio.Separation.from_json((yield from _model(api, job_id, progress)))
-    sources = yield from api.send(Call("GET", f"{_path(job_id)}/sources", {"format": "npy"}))
-    separation.sources = np.load(io.BytesIO(sources.content))
-    return separation
+def _model(api: Api, job_id: str, progress: Progress | None) -> Steps[Any]:
+    kind = (yield from wait(api, job_id, progress=progress)).kind
+    saved = yield from api.send(Call("GET", f"{_path(job_id)}/model"))
+    model = load_model(kind, saved.content)
+    if kind == "separation":  # A saved model is without its sources.
+        sources = yield from api.send(Call("GET", f"{_path(job_id)}/sources", {"format": "npy"}))
+        model.sources = np.load(io.BytesIO(sources.content))
+    return model
 
 
 def _path(job_id: str) -> str:

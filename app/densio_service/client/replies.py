@@ -1,12 +1,10 @@
 """What the client's methods return: the API's own replies, and `Written`."""
 
-from typing import Any, Literal
-
-import msgspec
 from msgspec import field
 
 from densio.arrays import Floats
 from densio_service.schema.events import Event, FleetEvents, Group
+from densio_service.schema.jobs import Job as Job
 from densio_service.schema.streams import Summary
 from densio_service.schema.writes import Rejection, TableReport, Totals
 
@@ -29,17 +27,3 @@ class Written(Totals, repr_omit_defaults=True):
         if len(self.tails) != 1:
             raise AttributeError("tail needs a write to one stream, with scores=True.")
         return next(iter(self.tails.values()))
-
-
-class Job(msgspec.Struct):
-    """A fit or a separation, as it stood when asked. Times are Unix seconds."""
-
-    id: str
-    kind: Literal["fit", "transition", "separation"]
-    status: Literal["queued", "running", "done", "failed", "cancelled"]
-    progress: float
-    options: dict[str, Any]
-    created: float
-    finished: float | None
-    expires: float | None
-    error: str | None

@@ -19,7 +19,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from densio_service.jobs.scheduler import Scheduler
-from densio_service.jobs.store import INPUTS, Arrays, Change, Job
+from densio_service.jobs.store import INPUTS, Arrays, Change, JobRecord
 from densio_service.settings import Settings
 from densio_service.storage.flush import flush
 from densio_service.subscriptions import Hub
@@ -39,7 +39,7 @@ class FolderStore:
 
     def __init__(self, data_dir: Path, *, fsync: bool) -> None:
         self._root, self._fsync = data_dir.absolute() / "jobs", fsync
-        self.jobs: dict[str, Job] = {}
+        self.jobs: dict[str, JobRecord] = {}
         self._queue = asyncio.Queue[str]()
         self._locks = WeakValueDictionary[str, asyncio.Lock]()  # of the jobs being changed
 
@@ -47,12 +47,12 @@ class FolderStore:
     async def opened(self, on_change: Callable[[str], None]) -> AsyncIterator[None]:
         self._on_change = on_change
         for job in self._load():
-            self._adopt(job if job.finished else replace(job, status="queued", progress=0.0))
+            self._add(job if job.finished else replace(job, status="queued", progress=0.0))
         yield
 
-    async def create(self, job: Job, inputs: Arrays) -> None:
+    async def create(self, job: JobRecord, inputs: Arrays) -> None:
         await asyncio.to_thread(self._create, job, inputs)
-        self._adopt(job)
+        self._add(job)
 
     async def update(self, job_id: str, change: Change) -> None:
         """A change shows once it is saved. It is completed even if its caller is cancelled."""
@@ -71,7 +71,7 @@ class FolderStore:
             self.jobs[job_id] = job
             self._on_change(job_id)
 
-    async def remove(self, job: Job) -> None:
+    async def remove(self, job: JobRecord) -> None:
         async with self._locks.setdefault(job.id, asyncio.Lock()):
             if self.jobs.pop(job.id, None):
                 self._on_change(job.id)
@@ -82,7 +82,7 @@ class FolderStore:
         yield await self._queue.get()
 
     @asynccontextmanager
-    async def workspace(self, job: Job) -> AsyncIterator[Path]:
+    async def workspace(self, job: JobRecord) -> AsyncIterator[Path]:
         yield self._folder(job)
 
     def scratch(self) -> TemporaryDirectory[str]:
@@ -91,13 +91,13 @@ class FolderStore:
             prefix="densio-upload-", dir=self._root, ignore_cleanup_errors=True
         )
 
-    async def fetch(self, job: Job, folder: Path, names: tuple[str, ...]) -> None:
+    async def fetch(self, job: JobRecord, folder: Path, names: tuple[str, ...]) -> None:
         """Nothing to do: the workspace is the job's own folder."""
 
-    async def keep(self, job: Job, folder: Path) -> None:
+    async def keep(self, job: JobRecord, folder: Path) -> None:
         """Nothing to do, for the same reason."""
 
-    async def discard(self, job: Job) -> None:
+    async def discard(self, job: JobRecord) -> None:
         """Nothing to do: the next run overwrites the outputs, or they go with the folder."""
 
     async def refresh(self) -> None:
@@ -106,15 +106,15 @@ class FolderStore:
     async def tidy(self) -> None:
         """Nothing to do: `opened` has cleared away what a crash left."""
 
-    def _adopt(self, job: Job) -> None:
+    def _add(self, job: JobRecord) -> None:
         self.jobs[job.id] = job
         if not job.finished:
             self._queue.put_nowait(job.id)
 
-    def _folder(self, job: Job) -> Path:
+    def _folder(self, job: JobRecord) -> Path:
         return self._root / job.id
 
-    def _load(self) -> list[Job]:
+    def _load(self) -> list[JobRecord]:
         """All jobs, oldest first. Clears away what a kill left half-made."""
         self._root.mkdir(exist_ok=True)
         self._flush(self._root.parent)
@@ -123,14 +123,14 @@ class FolderStore:
             if not OUR_FOLDER.fullmatch(folder.name):
                 continue  # It is the user's: the data folder had a `jobs` of its own.
             try:
-                jobs.append(msgspec.json.decode((folder / RECORD).read_bytes(), type=Job))
+                jobs.append(msgspec.json.decode((folder / RECORD).read_bytes(), type=JobRecord))
             except (FileNotFoundError, NotADirectoryError):
                 shutil.rmtree(folder, ignore_errors=True)
             except msgspec.DecodeError as error:
                 logger.error("%s is damaged, and is left alone: %s", folder / RECORD, error)
         return sorted(jobs, key=lambda job: job.created)
 
-    def _create(self, job: Job, inputs: Arrays) -> None:
+    def _create(self, job: JobRecord, inputs: Arrays) -> None:
         self._folder(job).mkdir()
         try:
             for name, array in inputs.items():
@@ -142,7 +142,7 @@ class FolderStore:
             self._remove(job)
             raise
 
-    def _save(self, job: Job) -> None:
+    def _save(self, job: JobRecord) -> None:
         folder = self._folder(job)
         if job.status == "done":
             self._flush(*folder.iterdir(), folder)
@@ -156,11 +156,11 @@ class FolderStore:
         if job.finished:
             self._drop_inputs(job)
 
-    def _drop_inputs(self, job: Job) -> None:
+    def _drop_inputs(self, job: JobRecord) -> None:
         for name in INPUTS:
             (self._folder(job) / name).unlink(missing_ok=True)
 
-    def _remove(self, job: Job) -> None:
+    def _remove(self, job: JobRecord) -> None:
         (self._folder(job) / RECORD).unlink(missing_ok=True)
         shutil.rmtree(self._folder(job), ignore_errors=True)
         self._flush(self._root)

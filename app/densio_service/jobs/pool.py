@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager, suppress
 import msgspec
 
 from densio_service.jobs import worker
-from densio_service.jobs.worker import Order, Report
+from densio_service.jobs.worker import Report, Task
 
 ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -31,13 +31,11 @@ class Worker:
             )
         return self._process
 
-    async def run(
-        self, order: Order, seconds: float, on_progress: Callable[[float], None]
-    ) -> Report:
+    async def run(self, task: Task, seconds: float, on_progress: Callable[[float], None]) -> Report:
         """The job's last report. If cancelled or out of time, it kills the process."""
         try:
             process = await self.start()
-            if report := await _follow(process, order, seconds, on_progress):
+            if report := await _follow(process, task, seconds, on_progress):
                 return report
             error = f"The worker died with code {await process.wait()}, perhaps out of memory."
         except TimeoutError:
@@ -59,12 +57,12 @@ class Worker:
 
 
 async def _follow(
-    process: Process, order: Order, seconds: float, on_progress: Callable[[float], None]
+    process: Process, task: Task, seconds: float, on_progress: Callable[[float], None]
 ) -> Report | None:
-    """Give a worker an order, and read its reports up to the last. None if it dies first."""
+    """Give a worker a task, and read its reports up to the last. None if it dies first."""
     assert process.stdin
     assert process.stdout
-    process.stdin.write(msgspec.json.encode(order) + b"\n")
+    process.stdin.write(msgspec.json.encode(task) + b"\n")
     line = await process.stdout.readline()  # It comes once the worker has compiled what it needs.
     async with asyncio.timeout(seconds):
         while line:

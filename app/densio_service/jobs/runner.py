@@ -1,4 +1,4 @@
-"""Takes jobs from the queue, and sees each through a worker."""
+"""Takes jobs from the queue, and runs each in a worker."""
 
 import asyncio
 import logging
@@ -10,16 +10,16 @@ from functools import partial
 
 from densio_service.background import ends_within, in_background
 from densio_service.errors import Problem
-from densio_service.jobs import life
+from densio_service.jobs import lifecycle
 from densio_service.jobs.pool import Pool
-from densio_service.jobs.store import INPUTS, Change, Job, JobStore
-from densio_service.jobs.worker import Order, Report
+from densio_service.jobs.store import INPUTS, Change, JobRecord, JobStore
+from densio_service.jobs.worker import Report, Task
 from densio_service.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-SECONDS_BETWEEN_LOOKS = 0.1
-"""So often, a running job's progress is recorded, and it is stopped if it is no longer wanted."""
+POLL_SECONDS = 0.1
+"""How often a running job's progress is recorded, and its cancellation checked for."""
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Attempt:
 
     run: str = field(default_factory=lambda: secrets.token_hex(6))
     progress: float = 0.0
-    over: asyncio.Event = field(default_factory=asyncio.Event)
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Runner:
@@ -49,72 +49,73 @@ class Runner:
             try:
                 async with self._store.take() as job_id:
                     if job_id not in self.attempts:  # After an outage, it can be offered twice.
-                        await self._attend(job_id)
+                        await self._run_attempt(job_id)
             except Exception:
                 logger.exception("An attempt at a job broke off.")
                 await asyncio.sleep(1)
 
-    async def _attend(self, job_id: str) -> None:
+    async def _run_attempt(self, job_id: str) -> None:
         attempt = self.attempts[job_id] = Attempt()
         job = None
         try:
-            await self._record(job_id, partial(life.start, attempt.run))
-            job = self._still_ours(job_id, attempt)
+            await self._record(job_id, partial(lifecycle.start, attempt.run))
+            job = self._if_current(job_id, attempt)
             if job and (report := await self._supervise(job, attempt)):
-                await self._record(job_id, partial(life.conclude, attempt.run, report))
+                await self._record(job_id, partial(lifecycle.finish, attempt.run, report))
         finally:
             del self.attempts[job_id]
-            attempt.over.set()
+            attempt.ended.set()
             if job:
-                await self._leave(job)
+                await self._clean_up(job)
 
     async def _record(self, job_id: str, step: Change) -> None:
-        await _patiently(partial(self._store.update, job_id, step))
+        await _with_retries(partial(self._store.update, job_id, step))
 
-    async def _leave(self, job: Job) -> None:
+    async def _clean_up(self, job: JobRecord) -> None:
         """Give the job back if it is unfinished, and drop outputs that are not its result."""
         with suppress(Problem):
             if (latest := self._store.jobs.get(job.id)) and not latest.finished:
-                await self._store.update(job.id, partial(life.give_up, job.run))
+                await self._store.update(job.id, partial(lifecycle.release, job.run))
             latest = self._store.jobs.get(job.id)
             if not (latest and latest.run == job.run and latest.status == "done"):
                 await self._store.discard(job)
 
-    async def _supervise(self, job: Job, attempt: Attempt) -> Report | None:
+    async def _supervise(self, job: JobRecord, attempt: Attempt) -> Report | None:
         """The worker's last report; None if the job was cancelled, or taken over meanwhile."""
         async with in_background(self._compute(job, attempt)) as (work,):
-            while not await ends_within(work, SECONDS_BETWEEN_LOOKS):
-                if not (latest := self._still_ours(job.id, attempt)):
+            while not await ends_within(work, POLL_SECONDS):
+                if not (latest := self._if_current(job.id, attempt)):
                     return None
                 if latest.progress != attempt.progress:
                     with suppress(Problem):
-                        step = partial(life.advance, attempt.run, attempt.progress)
+                        step = partial(lifecycle.advance, attempt.run, attempt.progress)
                         await self._store.update(job.id, step)
             return work.result()
 
-    async def _compute(self, job: Job, attempt: Attempt) -> Report:
+    async def _compute(self, job: JobRecord, attempt: Attempt) -> Report:
         def note(progress: float) -> None:
             attempt.progress = progress
 
         try:
             async with self._store.workspace(job) as folder, self._pool.borrow() as worker:
-                await _patiently(partial(self._store.fetch, job, folder, INPUTS))
-                order = Order(job.kind, str(folder), job.options)
-                report = await worker.run(order, self._settings.job_seconds, note)
+                await _with_retries(partial(self._store.fetch, job, folder, INPUTS))
+                task = Task(job.kind, str(folder), job.options)
+                report = await worker.run(task, self._settings.job_seconds, note)
                 if report.error is None:
-                    await _patiently(partial(self._store.keep, job, folder))
+                    await _with_retries(partial(self._store.keep, job, folder))
                 return report
         except Exception as error:  # Such as a full disk, on which a rerun would fail again.
             logger.exception("Job %s cannot be run.", job.id)
             return Report(finished=True, error=f"The server could not run the job: {error}")
 
-    def _still_ours(self, job_id: str, attempt: Attempt) -> Job | None:
+    def _if_current(self, job_id: str, attempt: Attempt) -> JobRecord | None:
+        """The job's record, unless it was cancelled or another attempt has taken over."""
         job = self._store.jobs.get(job_id)
-        return job if job and life.is_in(attempt.run, job) else None
+        return job if job and lifecycle.is_current(attempt.run, job) else None
 
 
-async def _patiently(step: Callable[[], Awaitable[None]]) -> None:
-    """Sit out an outage of the store, rather than throw the work away."""
+async def _with_retries(step: Callable[[], Awaitable[None]]) -> None:
+    """Wait out an outage of the store, rather than throw the work away."""
     while True:
         try:
             return await step()

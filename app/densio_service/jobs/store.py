@@ -4,24 +4,29 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 import msgspec
 from numpy.typing import NDArray
 
-Kind = Literal["fit", "transition", "separation"]
-Status = Literal["queued", "running", "done", "failed", "cancelled"]
+from densio_service.schema.jobs import Kind, Status
+
 Arrays = Mapping[str, NDArray[Any]]
 
-VALUES, WEIGHTS, TIMES = "values.npy", "weights.npy", "times.npy"
-RESULT, MODEL, SOURCES = "result.json", "model.json", "sources.npy"
+VALUES = "values.npy"
+WEIGHTS = "weights.npy"
+TIMES = "times.npy"
+RESULT = "result.json"
+MODEL = "model.json"
+SOURCES = "sources.npy"
+
 INPUTS = VALUES, WEIGHTS
 """These are kept until the job finishes. TIMES stays longer, to go with the SOURCES."""
 OUTPUTS = RESULT, MODEL, SOURCES
 
 
-class Job(msgspec.Struct, frozen=True):
-    """Users' data depends on this layout: add only fields with defaults."""
+class JobRecord(msgspec.Struct, frozen=True):
+    """A job as it is stored. Users' data depends on this layout: add only fields with defaults."""
 
     id: str
     kind: Kind
@@ -40,7 +45,7 @@ class Job(msgspec.Struct, frozen=True):
     """Names the latest attempt, which alone may finish the job."""
 
 
-Change = Callable[[Job], Job]
+Change = Callable[[JobRecord], JobRecord]
 
 
 class JobStore(Protocol):
@@ -50,7 +55,7 @@ class JobStore(Protocol):
     """
 
     @property
-    def jobs(self) -> Mapping[str, Job]:
+    def jobs(self) -> Mapping[str, JobRecord]:
         """By id. It may lag behind other replicas, except just after `refresh`."""
 
     def opened(self, on_change: Callable[[str], None]) -> AbstractAsyncContextManager[None]:
@@ -59,27 +64,27 @@ class JobStore(Protocol):
     async def refresh(self) -> None:
         """Bring `jobs` up to date with what other replicas have done."""
 
-    async def create(self, job: Job, inputs: Arrays) -> None:
+    async def create(self, job: JobRecord, inputs: Arrays) -> None:
         """Store a new job with its inputs, and queue it."""
 
     async def update(self, job_id: str, change: Change) -> None:
         """Apply a change to the newest record, if there is one, as a single step."""
 
-    async def remove(self, job: Job) -> None: ...
+    async def remove(self, job: JobRecord) -> None: ...
 
     def take(self) -> AbstractAsyncContextManager[str]:
         """Wait for the id at the head of the queue. Left unfinished, that job is offered again."""
 
-    def workspace(self, job: Job) -> AbstractAsyncContextManager[Path]:
+    def workspace(self, job: JobRecord) -> AbstractAsyncContextManager[Path]:
         """A local folder for the job's files."""
 
-    async def fetch(self, job: Job, folder: Path, names: tuple[str, ...]) -> None:
+    async def fetch(self, job: JobRecord, folder: Path, names: tuple[str, ...]) -> None:
         """Bring into a workspace those of the named files that the job has."""
 
-    async def keep(self, job: Job, folder: Path) -> None:
+    async def keep(self, job: JobRecord, folder: Path) -> None:
         """Store the OUTPUTS that this run left in a workspace."""
 
-    async def discard(self, job: Job) -> None:
+    async def discard(self, job: JobRecord) -> None:
         """Drop what `keep` stored of a run that came to nothing."""
 
     def scratch(self) -> TemporaryDirectory[str]:

@@ -1,31 +1,37 @@
-"""A worker process: orders come as lines of JSON on stdin, and reports go the same way on stdout.
+"""A worker process. It reads tasks from stdin and writes reports to stdout, as lines of JSON.
 
 It ends when stdin closes, which also happens when the server is killed.
 """
 
+import functools
 import os
 import queue
 import sys
 import threading
 import traceback
 from pathlib import Path
-from typing import Any
 
 import msgspec
+import numpy as np
 
-from densio_service.jobs.store import Kind
+from densio.progress import Progress, unreported
+from densio_service.jobs.kinds import KINDS
+from densio_service.jobs.store import MODEL, RESULT, VALUES, WEIGHTS
+from densio_service.schema import Json
+from densio_service.schema.jobs import Kind
 
 NICENESS = 15
 """Jobs get the CPU that streams leave."""
 
-SMALLEST_STEP = 0.01
+MIN_PROGRESS_STEP = 0.01
 """The least progress that is worth a report."""
 
 
-class Order(msgspec.Struct):
+class Task(msgspec.Struct):
     kind: Kind
     folder: str
-    options: dict[str, Any]
+    """It holds the inputs, and gets the outputs."""
+    options: Json
 
 
 class Report(msgspec.Struct):
@@ -38,44 +44,61 @@ class Report(msgspec.Struct):
 def main() -> None:
     if sys.platform != "win32":
         os.nice(NICENESS)
-    orders = queue.SimpleQueue[bytes]()
-    threading.Thread(target=_listen, args=[orders], daemon=True).start()
-    from densio_service.jobs import tasks  # A slow import, during which the server may die.
-
-    tasks.rehearse("fit")
+    lines = queue.SimpleQueue[bytes]()
+    threading.Thread(target=_read_stdin, args=[lines], daemon=True).start()
+    warm_up("fit")
     while True:
-        order = msgspec.json.decode(orders.get(), type=Order)
-        tasks.rehearse(order.kind)
+        task = msgspec.json.decode(lines.get(), type=Task)
+        warm_up(task.kind)
         _send(Report())  # The time limit runs from here, so compiling is not held against a job.
-        try:
-            tasks.run(order.kind, Path(order.folder), order.options, _Progress())
-        except ValueError as error:
-            _send(Report(finished=True, error=str(error), bad_input=True))
-        except (
-            FileNotFoundError
-        ):  # Cancelling removes the files a moment before it ends the worker.
-            _send(Report(finished=True, error="The job's files are gone. Start it again."))
-        except Exception as error:
-            traceback.print_exc()
-            _send(Report(finished=True, error=f"{type(error).__name__}: {error}"))
-        else:
-            _send(Report(progress=1.0, finished=True))
+        _send(_attempt(task))
 
 
-class _Progress:
+@functools.cache
+def warm_up(kind: Kind) -> None:
+    """Run a small job of this kind, which compiles its estimator or loads it from the cache."""
+    definition = KINDS[kind]
+    values = np.random.default_rng(0).exponential(size=definition.warm_up_shape)
+    definition.result(definition.estimate(values, {}, unreported))
+
+
+def _attempt(task: Task) -> Report:
+    try:
+        _run(task, _ProgressReporter())
+    except ValueError as error:
+        return Report(finished=True, error=str(error), bad_input=True)
+    except FileNotFoundError:  # Cancelling removes the files a moment before it ends the worker.
+        return Report(finished=True, error="The job's files are gone. Start it again.")
+    except Exception as error:
+        traceback.print_exc()
+        return Report(finished=True, error=f"{type(error).__name__}: {error}")
+    return Report(progress=1.0, finished=True)
+
+
+def _run(task: Task, progress: Progress) -> None:
+    definition, folder = KINDS[task.kind], Path(task.folder)
+    weights = {"weights": np.load(folder / WEIGHTS)} if (folder / WEIGHTS).exists() else {}
+    model = definition.estimate(np.load(folder / VALUES), task.options | weights, progress)
+    for name, array in definition.arrays(model).items():
+        np.save(folder / name, array)
+    (folder / RESULT).write_bytes(msgspec.json.encode(definition.result(model)))
+    (folder / MODEL).write_text(model.to_json(), encoding="utf-8")
+
+
+class _ProgressReporter:
     reported = 0.0
 
-    def __call__(self, share: float) -> None:
-        if self.reported + SMALLEST_STEP <= share < 1:
-            self.reported = share
-            _send(Report(progress=float(share)))
+    def __call__(self, fraction: float) -> None:
+        if self.reported + MIN_PROGRESS_STEP <= fraction < 1:
+            self.reported = fraction
+            _send(Report(progress=float(fraction)))
 
 
-def _listen(orders: queue.SimpleQueue[bytes]) -> None:
+def _read_stdin(lines: queue.SimpleQueue[bytes]) -> None:
     """This has a thread of its own, so that it can end the process in the middle of a job."""
-    with open(sys.stdin.fileno(), "rb", closefd=False) as lines:
-        for line in lines:
-            orders.put(line)
+    with open(sys.stdin.fileno(), "rb", closefd=False) as stdin:
+        for line in stdin:
+            lines.put(line)
     os._exit(0)
 
 

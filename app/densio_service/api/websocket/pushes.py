@@ -20,6 +20,7 @@ from densio_service.readings import checked_name
 from densio_service.runtime.queries import Show
 from densio_service.runtime.views import ForecastOptions
 from densio_service.schema import Json
+from densio_service.schema.jobs import JobMessage
 from densio_service.schema.views import View
 from densio_service.subscriptions import EVENTS
 
@@ -78,8 +79,8 @@ async def watch_stream(
 
 async def watch_job(service: Service, session: Session, job_id: str, rate: float) -> None:
     async def render() -> bytes:
-        shown = await report(service.jobs, service.jobs.last_seen(job_id))
-        return msgspec.json.encode({"type": "job"} | shown)
+        job = service.jobs.last_seen(job_id)
+        return msgspec.json.encode(await report(service.jobs, job, JobMessage))
 
     if rate:
         await service.jobs.find(job_id)

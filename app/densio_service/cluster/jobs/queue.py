@@ -14,7 +14,7 @@ from nats.js.api import AckPolicy, ConsumerConfig, RetentionPolicy, StreamConfig
 from densio_service.background import in_background
 from densio_service.cluster.nats.broker import Broker
 from densio_service.cluster.nats.retries import UNAVAILABLE, retry
-from densio_service.jobs.store import Job
+from densio_service.jobs.store import JobRecord
 
 SECONDS_OF_SILENCE = 15
 """A replica that is silent for so long is taken for dead. NATS fails over sooner."""
@@ -27,7 +27,7 @@ CONSUMER = "workers"
 class WorkQueue:
     """Methods raise one of UNAVAILABLE when NATS fails them, but `take` waits."""
 
-    def __init__(self, broker: Broker, jobs: Mapping[str, Job]) -> None:
+    def __init__(self, broker: Broker, jobs: Mapping[str, JobRecord]) -> None:
         self._broker, self._js, self._jobs = broker, broker.js, jobs
         self._stream, self._subject = broker.names("job_queue")
         self._pulling = asyncio.Lock()  # One pull at a time, so that replicas take turns.

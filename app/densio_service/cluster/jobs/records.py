@@ -16,7 +16,7 @@ from nats.js.errors import NotFoundError
 from densio_service.background import in_background
 from densio_service.cluster.nats.broker import Broker
 from densio_service.cluster.nats.retries import SECONDS_PER_REQUEST, UNAVAILABLE, retry
-from densio_service.jobs.store import Change, Job
+from densio_service.jobs.store import Change, JobRecord
 
 SECONDS_BETWEEN_READS = 2
 
@@ -31,7 +31,7 @@ class Records:
         self._broker, self._js = broker, broker.js
         self._stream, self._subject = broker.names("jobs")
         self._news = f"{broker.prefix}.job-news"
-        self.jobs: dict[str, Job] = {}
+        self.jobs: dict[str, JobRecord] = {}
         self._sequences: dict[str, int] = {}  # of the last message of each job, and of MARK
         self._position = 0  # of the last message read
         self._reading, self._stale = asyncio.Lock(), asyncio.Event()
@@ -61,7 +61,7 @@ class Records:
 
         await retry(attempt, SECONDS_PER_REQUEST)
 
-    async def create(self, job: Job) -> None:
+    async def create(self, job: JobRecord) -> None:
         await retry(lambda: self._write(job, after=0))
         await retry(self._catch_up)
 
@@ -83,7 +83,7 @@ class Records:
         self._forget(job_id)
         await self._broker.client.publish(self._news)
 
-    async def _write(self, job: Job, after: int) -> bool:
+    async def _write(self, job: JobRecord, after: int) -> bool:
         written = await self._broker.append_after(self._at(job.id), after, msgspec.json.encode(job))
         await self._broker.client.publish(self._news)
         return written
@@ -114,7 +114,7 @@ class Records:
         key = message.subject.rpartition(".")[2]
         self._position = self._sequences[key] = message.seq
         if message.data:
-            self.jobs[key] = msgspec.json.decode(message.data, type=Job)
+            self.jobs[key] = msgspec.json.decode(message.data, type=JobRecord)
             self._on_change(key)
 
     async def _forget_removed(self) -> None:

@@ -22,7 +22,7 @@ from densio_service.cluster.nats.objects import MissingObjectError, Objects
 from densio_service.cluster.nats.retries import UNAVAILABLE, cause_of
 from densio_service.errors import Problem
 from densio_service.jobs.scheduler import Scheduler
-from densio_service.jobs.store import INPUTS, OUTPUTS, TIMES, Arrays, Change, Job
+from densio_service.jobs.store import INPUTS, OUTPUTS, TIMES, Arrays, Change, JobRecord
 from densio_service.settings import Settings
 from densio_service.subscriptions import Hub
 
@@ -57,7 +57,7 @@ class NatsStore:
         with _or_503():
             await self._records.refresh()
 
-    async def create(self, job: Job, inputs: Arrays) -> None:
+    async def create(self, job: JobRecord, inputs: Arrays) -> None:
         async with self.workspace(job) as folder:
             for name, array in inputs.items():
                 await asyncio.to_thread(np.save, folder / name, array)
@@ -77,7 +77,7 @@ class NatsStore:
         if (job := self.jobs.get(job_id)) and job.finished:
             await self._delete(_objects(job) - _needed(job))
 
-    async def remove(self, job: Job) -> None:
+    async def remove(self, job: JobRecord) -> None:
         with _or_503():
             await self._records.remove(job.id)
         await self._delete(_needed(job))
@@ -86,7 +86,7 @@ class NatsStore:
         return self._queue.take()
 
     @asynccontextmanager
-    async def workspace(self, job: Job) -> AsyncIterator[Path]:
+    async def workspace(self, job: JobRecord) -> AsyncIterator[Path]:
         folder = self.scratch()
         try:
             yield Path(folder.name)
@@ -96,7 +96,7 @@ class NatsStore:
     def scratch(self) -> TemporaryDirectory[str]:
         return TemporaryDirectory(dir=self._folder, ignore_cleanup_errors=True)
 
-    async def fetch(self, job: Job, folder: Path, names: tuple[str, ...]) -> None:
+    async def fetch(self, job: JobRecord, folder: Path, names: tuple[str, ...]) -> None:
         for name in names:
             with _or_503():
                 try:
@@ -104,11 +104,11 @@ class NatsStore:
                 except MissingObjectError:  # Such as the weights of a fit that has none.
                     (folder / name).unlink()
 
-    async def keep(self, job: Job, folder: Path) -> None:
+    async def keep(self, job: JobRecord, folder: Path) -> None:
         with _or_503():
             await self._put(job, folder, [name for name in OUTPUTS if (folder / name).exists()])
 
-    async def discard(self, job: Job) -> None:
+    async def discard(self, job: JobRecord) -> None:
         await self._delete(_objects(job, OUTPUTS))
 
     async def tidy(self) -> None:
@@ -126,7 +126,7 @@ class NatsStore:
             return bool(job.finished) and name not in _needed(job)
         return int(created) < time.time() - SECONDS_TO_SUBMIT
 
-    async def _put(self, job: Job, folder: Path, names: Iterable[str]) -> None:
+    async def _put(self, job: JobRecord, folder: Path, names: Iterable[str]) -> None:
         for name in names:
             await self._files.put_file(_object(job, name), folder / name)
 
@@ -135,7 +135,7 @@ class NatsStore:
             await asyncio.gather(*map(self._files.delete, objects))
 
 
-def _object(job: Job, name: str) -> str:
+def _object(job: JobRecord, name: str) -> str:
     """The object that holds a job's file: ID-CREATED-RUN-FILE.
 
     Each run has outputs of its own, since one that was taken for dead may still be writing.
@@ -144,11 +144,11 @@ def _object(job: Job, name: str) -> str:
     return f"{job.id}-{job.created:.0f}-{run}-{Path(name).stem}"
 
 
-def _objects(job: Job, names: Iterable[str] = (*INPUTS, TIMES, *OUTPUTS)) -> set[str]:
+def _objects(job: JobRecord, names: Iterable[str] = (*INPUTS, TIMES, *OUTPUTS)) -> set[str]:
     return {_object(job, name) for name in names}
 
 
-def _needed(finished: Job) -> set[str]:
+def _needed(finished: JobRecord) -> set[str]:
     """The objects that a finished job keeps."""
     return _objects(finished, (TIMES, *OUTPUTS)) if finished.status == "done" else set()
 

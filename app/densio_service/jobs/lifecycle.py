@@ -1,8 +1,8 @@
-"""The life of a job: queued → running → done, failed or cancelled.
+"""The lifecycle of a job: queued → running → done, failed or cancelled.
 
 Each step gives the record that follows, or the same one if the step does not apply. So when
 replicas race, or a step is repeated after a lost answer, a job still finishes once. A `run` is the
-name of one attempt at the job, and only the latest may advance or conclude it.
+name of one attempt at the job, and only the latest may advance or finish it.
 """
 
 import time
@@ -10,15 +10,15 @@ import time
 from msgspec.structs import replace
 
 from densio_service import limits
-from densio_service.jobs.store import Job
+from densio_service.jobs.store import JobRecord
 from densio_service.jobs.worker import Report
 
 
-def is_in(run: str, job: Job) -> bool:
+def is_current(run: str, job: JobRecord) -> bool:
     return job.status == "running" and job.run == run
 
 
-def start(run: str, job: Job) -> Job:
+def start(run: str, job: JobRecord) -> JobRecord:
     """A job that is running is taken over: the queue offers it only once its runner is silent."""
     if job.finished or job.run == run:
         return job
@@ -28,12 +28,12 @@ def start(run: str, job: Job) -> Job:
     return replace(job, status="running", run=run, progress=0.0, attempts=job.attempts + 1)
 
 
-def advance(run: str, progress: float, job: Job) -> Job:
-    return replace(job, progress=progress) if is_in(run, job) else job
+def advance(run: str, progress: float, job: JobRecord) -> JobRecord:
+    return replace(job, progress=progress) if is_current(run, job) else job
 
 
-def conclude(run: str, report: Report, job: Job) -> Job:
-    if not is_in(run, job):
+def finish(run: str, report: Report, job: JobRecord) -> JobRecord:
+    if not is_current(run, job):
         return job
     return replace(
         job,
@@ -45,7 +45,7 @@ def conclude(run: str, report: Report, job: Job) -> Job:
     )
 
 
-def give_up(run: str, job: Job) -> Job:
+def release(run: str, job: JobRecord) -> JobRecord:
     """Undo a run whose server is stopping, or was wrongly taken for dead.
 
     The run no longer counts as an attempt. Unless another has taken over, the job is queued again.
@@ -56,5 +56,5 @@ def give_up(run: str, job: Job) -> Job:
     return replace(job, status="queued", run="", progress=0.0) if job.run == run else job
 
 
-def cancel(job: Job) -> Job:
+def cancel(job: JobRecord) -> JobRecord:
     return job if job.finished else replace(job, status="cancelled", finished=time.time())
