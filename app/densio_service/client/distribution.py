@@ -1,10 +1,13 @@
 """A stream's distribution, rebuilt from what the server says of it."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from densio.arrays import Floats
 from densio.distributions import Distribution, Histogram
 from densio_service.schema.views import DistributionView
 
@@ -45,8 +48,22 @@ def _density(view: DistributionView, atoms: Mapping[Any, float]) -> Histogram | 
         return None
     # Where a quantile is an atom, the cdf jumps past its level.
     far = {x: float(level) for level, x in view.quantiles.items() if x not in atoms}
-    edges, first = np.unique([*view.x, *far], return_index=True)
-    below = np.array([*view.cdf, *far.values()])[first]
+    edges, cdf = _sorted_points([*view.x, *far], [*view.cdf, *far.values()])
     in_atoms = np.cumsum([0.0, *atoms.values()])[np.searchsorted(list(atoms), edges, side="right")]
-    masses = np.diff(np.maximum.accumulate(below - in_atoms))
+    below = np.maximum.accumulate(cdf - in_atoms)
+    # The server spaces its points for a line, so a straight slope has few. Each bin is therefore
+    # halved, and its mass divided as the line between the pdf at its edges divides it.
+    pdf = np.interp(edges, view.x, view.pdf) / 2
+    left, right = pdf[:-1], pdf[1:]
+    in_left_half = 0.25 + left / np.maximum(left + right, sys.float_info.min) / 2
+    middles = edges[:-1] / 2 + edges[1:] / 2
+    below_middles = below[:-1] + in_left_half * np.diff(below)
+    edges, below = _sorted_points(np.append(edges, middles), np.append(below, below_middles))
+    masses = np.diff(below)
     return Histogram(edges, masses) if masses.any() else None
+
+
+def _sorted_points(x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
+    """In the order of x. Of those that share an x, the first is kept."""
+    distinct, first = np.unique(np.asarray(x, float), return_index=True)
+    return distinct, np.asarray(y)[first]
