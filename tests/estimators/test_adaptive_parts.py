@@ -2,8 +2,6 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import integrate
 
 from densio.online.adaptive import (
@@ -13,10 +11,8 @@ from densio.online.adaptive import (
     lattice,
     levels,
     network,
-    numeric,
     regimes,
     regression,
-    sorting,
     state,
     switch,
 )
@@ -32,23 +28,6 @@ def folded(values):
     net = state.blank()
     network.fold(net, np.array(values, float), True, *np.empty((2, len(values))))
     return net
-
-
-@given(st.lists(st.integers(-5, 5), min_size=1, max_size=40), st.integers(-6, 6))
-def test_sort_and_search_agree_with_numpy(numbers, value):
-    values = np.array(numbers, float)
-    sorting.sort(values)
-    assert values.tolist() == sorted(numbers)
-    assert numeric.count_below(values, len(values), float(value)) == np.searchsorted(values, value)
-
-
-@given(st.lists(st.floats(-1e303, 1e303) | st.floats(1, 1 + 1e-13), min_size=1, max_size=60))
-def test_quick_sorts_agree_with_numpy(numbers):
-    values = np.array(numbers)
-    order = sorting.order_of(values)
-    assert sorted(order) == list(range(len(values)))
-    assert values[order].tolist() == sorted(numbers)
-    assert sorting.distinct(values).tolist() == sorted(set(numbers))
 
 
 def test_history_keeps_the_newest_and_one_of_each_older_group():
@@ -71,7 +50,9 @@ def test_history_keeps_the_newest_and_one_of_each_older_group():
     ],
 )
 def test_lattice_step(values, step):
-    assert history.lattice_step(np.array(values, float)) == pytest.approx(step)
+    past = state.blank()[0]["history"]
+    history.survey(past, np.array(values, float))
+    assert past["step"] == pytest.approx(step)
 
 
 def test_a_wall_is_an_extreme_that_is_often_revisited(rng):

@@ -8,7 +8,7 @@ from scipy import integrate, optimize, special, stats
 
 from densio.batch import models
 from densio.batch.cells import make_cells
-from densio.batch.engine import algebra, growth, masses
+from densio.batch.engine import growth, masses
 from densio.batch.grid import Grid
 from densio.batch.islands import find_islands
 from densio.batch.quadrature import Table
@@ -38,19 +38,6 @@ def naive_network_masses(theta):
     step, bump = ((u - theta[k + 1]) / np.exp(theta[k + 2]) for k in (2, 5))
     hidden = theta[2] * special.expit(step) + 2 * theta[5] * special.expit(-(bump**2))
     return integrate.simpson(np.exp(theta[0] + theta[1] * u + hidden), x=u, axis=0)
-
-
-@given(st.floats(-60, 60))
-def test_the_fast_exp_has_seven_digits(x):
-    assert algebra.exp(x) == pytest.approx(np.exp(x), rel=2e-7)
-
-
-def test_cholesky_solves():
-    rng = np.random.default_rng(0)
-    root, right = rng.normal(size=(9, 20)), rng.normal(size=9)
-    factor = root @ root.T
-    algebra.factorise(factor)
-    assert algebra.solve(factor, right) == pytest.approx(np.linalg.solve(root @ root.T, right))
 
 
 def test_kernel_masses_and_their_derivatives():

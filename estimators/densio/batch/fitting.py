@@ -74,10 +74,10 @@ def fit_tally(
     sample = tally.sample
     if discrete is False and len(sample) == 1:
         raise ValueError("discrete=False needs two different values: one has no spread.")
-    atoms, rest = split_atoms(sample) if discrete is None else ({}, sample)
-    step = ties.lattice_step(rest) if rest.has_ties else None
     if discrete is None:
-        discrete = ties.is_discrete(rest, step)
+        atoms, rest, step, discrete = split_atoms(sample)
+    else:
+        atoms, rest, step = {}, sample, ties.lattice_step(sample) if sample.has_ties else None
     if discrete:
         step = ties.lattice_step(sample)
         atoms, estimate = fit_pmf(sample, step, bounds, options, progress)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from densio.arrays import Floats
+from densio.numerics.lattice import least_move
 
 ROWS = 2000
 """About this many rows are looked at."""
@@ -24,7 +25,8 @@ def _step(levels: Floats) -> float:
     """The rounding step of these rising values, for fixed decimals or significant digits."""
     if len(levels) < FEWEST_LEVELS:
         return 0.0
-    return max(float(np.diff(levels).min()), _last_significant_place(levels))
+    step, _, moves = least_move(levels)
+    return max(step if moves else 0.0, _last_significant_place(levels))
 
 
 def _last_significant_place(levels: Floats) -> float:

@@ -11,7 +11,6 @@ import math
 import numpy as np
 
 from densio.arrays import Floats, Ints
-from densio.batch.engine.algebra import count_below, factorise, solve
 from densio.batch.engine.masses import (
     CENTRE,
     LOG_WIDTH,
@@ -21,6 +20,8 @@ from densio.batch.engine.masses import (
     network_masses,
 )
 from densio.numerics.jit import jit_simd
+from densio.numerics.linalg import TINY_PIVOT, cholesky, cholesky_solve
+from densio.numerics.search import count_below
 
 TOLERANCE = 0.02
 """The ascent has converged when a step promises less than this, in nats over the whole sample."""
@@ -104,11 +105,11 @@ def climb(
             break
         # Propose the next trial.
         _damp(information, damping, theta, gradient, terms, nodes, factor)
-        factorise(factor)
-        promise = _advance(theta, solve(factor, gradient), gradient, terms, nodes, trial)
+        cholesky(factor, TINY_PIVOT)
+        promise = _advance(theta, cholesky_solve(factor, gradient), gradient, terms, nodes, trial)
         converged = promise < TOLERANCE or failures == RETRIES
 
-    factorise(information)
+    cholesky(information, TINY_PIVOT)
     occam = 0.0
     for p in range(size):
         occam += math.log(information[p, p] / math.sqrt(precision[p]))

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densio.arrays import Floats
-from densio.batch.engine.algebra import count_below, factorise
 from densio.batch.engine.ascent import FAR
 from densio.batch.engine.masses import (
     BUMP,
@@ -20,6 +19,8 @@ from densio.batch.engine.masses import (
     normal,
 )
 from densio.numerics.jit import jit_simd
+from densio.numerics.linalg import TINY_PIVOT, cholesky
+from densio.numerics.search import count_below
 
 Profiles = NDArray[np.float32]
 """A row for each candidate, with its effect on each cell."""
@@ -170,7 +171,7 @@ def _orthonormal_directions(
     factor = np.dot(rows, rows.T)
     for p in range(size):
         factor[p, p] += 1e-3
-    factorise(factor)
+    cholesky(factor, TINY_PIVOT)
     for p in range(size + 1):
         row = rows[p]
         for q in range(p):

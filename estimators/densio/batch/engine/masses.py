@@ -12,8 +12,8 @@ import math
 import numpy as np
 
 from densio.arrays import Floats, Ints
-from densio.batch.engine.algebra import exp, mills_ratio
 from densio.numerics.jit import jit_simd
+from densio.numerics.special import exp, mills_ratio
 
 KERNEL, STEP, BUMP = 0, 1, 2
 """The kinds of unit. With t = (u − centre) / width: a normal density, σ(t), and 2σ(−t²)."""

@@ -7,8 +7,8 @@
 import numpy as np
 
 from densio.arrays import Bools, Floats
-from densio.batch.engine.algebra import count_below
 from densio.numerics.jit import jit
+from densio.numerics.search import count_below
 
 MOST_CELLS = 1024
 

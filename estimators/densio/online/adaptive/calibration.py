@@ -8,7 +8,8 @@ hold their stated share of readings even where the mixture is wrong or keeps cha
 import numpy as np
 
 from densio.numerics.jit import jit, jit_leaf
-from densio.online.adaptive.numeric import NEGLIGIBLE, Record, count_below, fading, record
+from densio.numerics.search import count_below
+from densio.online.adaptive.numeric import NEGLIGIBLE, Record, fading, record
 
 _LOWER_EDGES = np.array([0, 0.005, 0.02, 0.05, 0.12, 0.25])
 EDGES = np.concatenate((_LOWER_EDGES, [0.5], 1 - _LOWER_EDGES[::-1]))
@@ -36,7 +37,7 @@ CALIBRATION = record(
 
 @jit_leaf
 def _bin_of(u: float) -> int:
-    return count_below(EDGES[1:], BINS - 1, u)
+    return count_below(EDGES[1:-1], u)
 
 
 @jit_leaf

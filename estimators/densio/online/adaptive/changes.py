@@ -17,7 +17,8 @@ import numpy as np
 
 from densio.arrays import Floats, Ints
 from densio.numerics.jit import jit, jit_leaf, jit_simd
-from densio.online.adaptive.numeric import unsigned
+from densio.numerics.search import unsigned
+from densio.numerics.special import exp
 
 SCORES, RANKS = 4, 512
 """A reading has so many scores, which are tabulated at so many ranks."""
@@ -67,8 +68,7 @@ def weigh(values: Floats, order: Ints) -> tuple[Floats, float]:
         count = size - start
         if count < FEWEST:
             break
-        _score(values, order, start, sums)
-        _cumulate(sums, count)
+        _sum_scores(values, order, start, sums)
         plainest = _contrast(sums, contrasts[:count])
         _remove_change(sums, count, plainest)  # A change must not be taken for dependence.
         _measure_dependence(sums, variances[: count + 1])
@@ -99,46 +99,32 @@ def _average_windows(onsets: Floats) -> None:
 
 
 @jit_leaf
-def _integrals(rank: float) -> tuple[float, float, float, float]:
-    """INTEGRALS at a rank from 0 to RANKS, interpolated."""
+def _integral(j: int, rank: float) -> float:
+    """Score j's INTEGRALS at a rank from 0 to RANKS, interpolated."""
     k = min(int(rank), RANKS - 1)
-    share, low, high = rank - k, INTEGRALS[unsigned(k)], INTEGRALS[unsigned(k + 1)]
-    return (
-        low[0] + share * (high[0] - low[0]),
-        low[1] + share * (high[1] - low[1]),
-        low[2] + share * (high[2] - low[2]),
-        low[3] + share * (high[3] - low[3]),
-    )
+    low, high = INTEGRALS[unsigned(k), j], INTEGRALS[unsigned(k + 1), j]
+    return float(low + (rank - k) * (high - low))
 
 
 @jit_leaf
-def _score(values: Floats, order: Ints, start: int, scores: Floats) -> None:
-    """Set scores[j, 1:] for the readings from `start`. Earlier ones are dumped in scores[j, 0]."""
-    size, first, rank, tied, below = len(values) - start, 0, 0, 0, _integrals(0.0)
+def _sum_scores(values: Floats, order: Ints, start: int, sums: Floats) -> None:
+    """Set sums[j, t] to the sum of score j over the first t readings from `start`."""
+    size, first, rank, tied = len(values) - start, 0, 0, 0
     for k in range(len(order)):
         tied += order[k] >= start
-        if k + 1 < len(order) and values[unsigned(order[k + 1])] == values[unsigned(order[k])]:
+        if k + 1 < len(order) and values[order[k + 1]] == values[order[k]]:
             continue
-        rank += tied
-        up_to, per_share = _integrals(rank * (RANKS / size)), size / max(tied, 1)
-        own = unsigned(max(order[k] - start + 1, 0))
-        for j in range(SCORES):
-            scores[j, own] = (up_to[j] - below[j]) * per_share
-        for tie in range(first, k):
-            t = unsigned(max(order[unsigned(tie)] - start + 1, 0))
-            for j in range(SCORES):
-                scores[j, t] = scores[j, own]
-        first, tied, below = k + 1, 0, up_to
-
-
-@jit_leaf
-def _cumulate(sums: Floats, size: int) -> None:
-    """Turn scores into their sums over the first t readings, all four at once."""
-    a = b = c = d = sums[0, 0] = sums[1, 0] = sums[2, 0] = sums[3, 0] = 0.0
-    for before in range(size):
-        t = before + 1
-        a, b, c, d = a + sums[0, t], b + sums[1, t], c + sums[2, t], d + sums[3, t]
-        sums[0, t], sums[1, t], sums[2, t], sums[3, t] = a, b, c, d
+        low, high = rank * (RANKS / size), (rank + tied) * (RANKS / size)
+        for j in range(SCORES if tied else 0):
+            score = (_integral(j, high) - _integral(j, low)) * (size / tied)
+            for tie in range(first, k + 1):
+                if order[tie] >= start:
+                    sums[j, order[tie] - start + 1] = score
+        first, rank, tied = k + 1, rank + tied, 0
+    for j in range(SCORES):
+        total = sums[j, 0] = 0.0
+        for t in range(1, size + 1):
+            total = sums[j, t] = total + sums[j, t]
 
 
 @jit_leaf
@@ -168,13 +154,13 @@ def _remove_change(sums: Floats, size: int, split: int) -> None:
 @jit_leaf
 def _swing(sums: Floats, size: int, span: int) -> float:
     """The variance of sums over `span` readings, for the score whose is greatest."""
-    a = b = c = d = 0.0
-    ends = range(size, span - 1, -max(span // 2, 4))
-    for end in ends:
-        t, s = unsigned(end), unsigned(end - span)
-        a, b = a + (sums[0, t] - sums[0, s]) ** 2, b + (sums[1, t] - sums[1, s]) ** 2
-        c, d = c + (sums[2, t] - sums[2, s]) ** 2, d + (sums[3, t] - sums[3, s]) ** 2
-    return max(max(a, b), max(c, d)) / len(ends)
+    ends, greatest = range(size, span - 1, -max(span // 2, 4)), 0.0
+    for j in range(SCORES):
+        squares = 0.0
+        for end in ends:
+            squares += (sums[j, end] - sums[j, end - span]) ** 2
+        greatest = max(greatest, squares)
+    return greatest / len(ends)
 
 
 @jit_leaf
@@ -196,13 +182,6 @@ def _measure_dependence(sums: Floats, variances: Floats) -> None:
         span, swing = 2 * span, longer
 
 
-@jit_leaf
-def _decay(x: float) -> float:
-    """exp(-x) to a thousandth, up to HOPELESS. Unlike a call of exp, it suits SIMD."""
-    small = min(x, HOPELESS) / 1024
-    return float((1 - small + small * small / 2) ** 1024)
-
-
 @jit_simd
 def _posterior(contrasts: Floats, variances: Floats, onsets: Floats) -> tuple[float, int]:
     """Set onsets[t] = P(the law changed at t). Return P(no change) and the likeliest t."""
@@ -216,7 +195,7 @@ def _posterior(contrasts: Floats, variances: Floats, onsets: Floats) -> tuple[fl
     total = unchanged = math.exp(-most)
     for t in range(size):
         v = variances[t] + variances[unsigned(size - t)]
-        odds = HAZARD * (v / (v + PRIOR_VARIANCE)) ** (SCORES // 2) * _decay(most - onsets[t])
+        odds = HAZARD * (v / (v + PRIOR_VARIANCE)) ** (SCORES // 2) * exp(onsets[t] - most)
         onsets[t] = odds if onsets[t] > max(most - HOPELESS, LEAST_EVIDENCE) else 0.0
         total += onsets[t]
     for t in range(size):

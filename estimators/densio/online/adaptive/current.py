@@ -11,10 +11,10 @@ import numpy as np
 from densio.arrays import Floats
 from densio.distributions import Distribution
 from densio.numerics.jit import jit, jit_inline, jit_simd
+from densio.numerics.search import count_below
 from densio.online.adaptive import changes, history, regimes, sample
 from densio.online.adaptive.history import RECENT, THINNING
-from densio.online.adaptive.numeric import count_below, mean_move
-from densio.online.adaptive.sorting import order_of
+from densio.online.adaptive.numeric import mean_move
 from densio.online.adaptive.state import State
 
 STRETCHES = 8
@@ -31,7 +31,7 @@ DRIFT_WINDOW = 3.0
 
 def law(state: State, discrete: bool | None) -> Distribution:
     values, ages = regime(state)
-    order = order_of(values)
+    order = values.argsort()
     weights, dependence = changes.weigh(values, order)
     dependence, step = _trim(state, values, ages, weights, dependence)
     # Dependence makes a sample lopsided more than ragged, and smoothing cures only the latter.
@@ -68,12 +68,7 @@ def _trim(
         # An archived reading stands for its dropped neighbours, if they were like it.
         worth = min(dependence, THINNING) if ages[t] >= RECENT else 1.0
         weights[t] *= worth * (ages[t] < window)
-    while first > 0 and weights[first - 1] > 0:
-        first -= 1
-    # The model's lattice is as old as its last review, so a change may have outdated it.
-    reviewed = state[0].history.step
-    step = history.lattice_step(values[first:]) if first or not reviewed else 0.0
-    return dependence if window > ages[0] + 1 else 1.0, step or reviewed
+    return dependence if window > ages[0] + 1 else 1.0, state[0].history.step
 
 
 @jit_inline
@@ -110,7 +105,7 @@ def _stretch_means(values: Floats, ages: Floats, length: float) -> Floats:
     unit, means, start = mean_move(values), np.empty(STRETCHES), 0
     for k in range(STRETCHES):
         oldest_next = (STRETCHES - 1 - k) * length - 0.5
-        stretch = values[start : len(ages) - count_below(ages[::-1], len(ages), oldest_next)]
+        stretch = values[start : len(ages) - count_below(ages[::-1], oldest_next)]
         total = 0.0
         for t in range(len(stretch)):
             total += (stretch[t] - values[0]) / unit

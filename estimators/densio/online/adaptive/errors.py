@@ -9,7 +9,8 @@ import math
 import numpy as np
 
 from densio.numerics.jit import jit, jit_leaf
-from densio.online.adaptive.numeric import NEGLIGIBLE, Record, clamp, count_below, fading, record
+from densio.numerics.search import count_below
+from densio.online.adaptive.numeric import NEGLIGIBLE, Record, clamp, fading, record
 
 BINS = 64
 EDGES = 0.5 * np.sinh(0.25 * (np.arange(BINS + 1) - BINS // 2))
@@ -63,7 +64,7 @@ ERRORS = record(
 
 @jit_leaf
 def _bin_of(z: float) -> int:
-    return count_below(EDGES[1:], BINS - 1, z)
+    return count_below(EDGES[1:-1], z)
 
 
 @jit_leaf

@@ -4,16 +4,14 @@ import numpy as np
 
 from densio.arrays import Floats
 from densio.numerics.jit import jit, jit_leaf
-from densio.online.adaptive.numeric import GOLDEN, ROUNDING, Numbers, Record, extremes, record
+from densio.numerics.lattice import PRINTING_ERROR, lattice_step, least_move, misfit
+from densio.online.adaptive.numeric import GOLDEN, Numbers, Record, extremes, record
 
 RECENT = 1024
 """The newest readings are all kept."""
 
 ARCHIVED, THINNING = 256, 8
 """Of the readings before those, one in THINNING is kept: in all, over two days of minutes."""
-
-PRINTING_ERROR = 0.02
-"""How far from a lattice point, in steps, a reading may lie for having lost digits as text."""
 
 MOVES_FOR_LATTICE = 4
 """Without a tie, this many moves must fit a lattice before it is believed."""
@@ -62,37 +60,21 @@ def survey(history: Record, values: Floats) -> None:
     """Take the range and the lattice from these readings. If they are stuck, keep the lattice."""
     history.lowest, history.highest = extremes(values)
     if history.highest > history.lowest:
-        history.step = lattice_step(values)
+        history.step = _step_of(values)
 
 
 @jit_leaf
 def breaks_lattice(history: Record, move: float) -> bool:
     step = history.step
-    return bool(step > 0 and _misfit(move, step) > 2 * PRINTING_ERROR * step)
+    return bool(step > 0 and misfit(move, step) > 2 * PRINTING_ERROR * step)
 
 
 @jit_leaf
-def _misfit(move: float, step: float) -> float:
-    return float(abs(move - step * np.rint(move / step)))
-
-
-@jit
-def lattice_step(values: Floats) -> float:
-    """The step of which all moves between these values are multiples, or 0."""
-    step, noise, moves = np.inf, 0.0, 0
-    for i in range(1, len(values)):
-        move, rounding = abs(values[i] - values[i - 1]), ROUNDING * abs(values[i])
-        if move > rounding:
-            moves += 1
-            if move < step:
-                step, noise = move, rounding
-    tied = moves < len(values) - 1
-    if moves < (1 if tied else MOVES_FOR_LATTICE):
+def _step_of(values: Floats) -> float:
+    """The step of the lattice that all these readings lie on, or 0."""
+    _, _, moves = least_move(values)
+    is_tied = moves < len(values) - 1
+    if not is_tied and moves < MOVES_FOR_LATTICE:
         return 0.0
-    for i in range(1, len(values)):
-        move = abs(values[i] - values[i - 1])
-        # With no tie to vouch for rounding, the fit must be exact: a noisy ramp is no lattice.
-        rounding = np.inf if tied else ROUNDING * abs(values[i]) + noise * move / step
-        if not _misfit(move, step) <= min(rounding, PRINTING_ERROR * step):
-            return 0.0
-    return step
+    # With no tie to vouch for rounding, the fit must be exact: a noisy ramp is no lattice.
+    return lattice_step(values, PRINTING_ERROR if is_tied else 0.0, 0.0)

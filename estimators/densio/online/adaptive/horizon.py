@@ -60,6 +60,9 @@ TREND = 0.8
 EVENT, RESPECTABLE = 3.0, 1.3
 """A profile wins if it alone foresees a move of EVENT errors, and errs at most this much more."""
 
+LEAST_TIES = 4
+"""A value that was seen fewer times is not much-visited."""
+
 LEVELLED = 0.15
 """Errors that grow by less than this power of the lead have levelled off."""
 
@@ -208,7 +211,7 @@ def _with_ties(analogues: Floats, past: Past, test: Backtest) -> Floats:
     """Keep exact what was exact: a return to a much-visited value, and a reading that stuck."""
     outcomes, rising = past.values[test.targets], np.sort(past.values)
     ties = rising.searchsorted(outcomes, side="right") - rising.searchsorted(outcomes)
-    visited = ties >= max(levels.TIED_SHARE * len(rising), sample.LEAST_TIES)
+    visited = ties >= max(levels.TIED_SHARE * len(rising), LEAST_TIES)
     returned = visited & (np.abs(analogues - outcomes) < np.abs(test.errors).mean() / 2)
     stuck = (test.moves == 0) & ~visited & (past.step == 0)
     return np.where(returned, outcomes, np.where(stuck, past.state["newest"], analogues))

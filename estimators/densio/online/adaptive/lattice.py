@@ -4,14 +4,9 @@ import numpy as np
 
 from densio.arrays import Floats
 from densio.numerics.jit import jit, jit_leaf
-from densio.online.adaptive.numeric import count_below, extremes
-from densio.online.adaptive.sorting import distinct
-
-DISCRETE_SPREAD = 8.0
-"""A law on a lattice is discrete if its spread is under this many steps; otherwise rounded."""
-
-QUARTILES_PER_SD = 1.349
-"""The interquartile range of a normal law."""
+from densio.numerics.search import count_below
+from densio.numerics.support import SPREAD_TAIL, is_narrow
+from densio.online.adaptive.numeric import extremes
 
 DENSE = 1e-4
 """Every lattice point with this much mass is an atom. Thinner tails get one atom a bin."""
@@ -32,17 +27,11 @@ NEAR = 512
 @jit_leaf
 def _interpolate(value: float, knots: Floats, heights: Floats) -> float:
     """`np.interp` for one value, which compiles far sooner."""
-    k = count_below(knots, len(knots), value)
+    k = count_below(knots, value)
     if k == 0 or k == len(knots):
         return float(heights[min(k, len(knots) - 1)])
     share = (value - knots[k - 1]) / (knots[k] - knots[k - 1])
     return float(heights[k - 1] + share * (heights[k] - heights[k - 1]))
-
-
-@jit_leaf
-def is_narrow(between_quartiles: float, step: float) -> bool:
-    """Whether a law with this interquartile range is discrete on a lattice of this step."""
-    return between_quartiles < QUARTILES_PER_SD * DISCRETE_SPREAD * step
 
 
 @jit
@@ -52,8 +41,8 @@ def is_coarse(edges: Floats, cdf: Floats, step: float) -> bool:
     spread[0] = 0.0
     for k in range(1, len(cdf)):
         spread[k] = spread[k - 1] + (cdf[k] - cdf[k - 1]) * (edges[k] > edges[k - 1])
-    low = _interpolate(spread[-1] / 4, spread, edges)
-    high = _interpolate(spread[-1] * 3 / 4, spread, edges)
+    low = _interpolate(spread[-1] * SPREAD_TAIL, spread, edges)
+    high = _interpolate(spread[-1] * (1 - SPREAD_TAIL), spread, edges)
     return is_narrow(high - low, step)
 
 
@@ -104,7 +93,7 @@ def gather(
         snap(points, seen, anchor, step)
         low, high = walls(seen)
         points = np.minimum(np.maximum(points, low), high)
-    points = distinct(points)
+    points = np.unique(points)
     return points, _masses(points, edges, cdf)
 
 

@@ -14,17 +14,9 @@ import numpy as np
 
 from densio.arrays import Floats
 from densio.numerics.jit import jit, jit_leaf
-from densio.online.adaptive.numeric import (
-    GOLDEN,
-    ROUNDING,
-    SMALLEST,
-    Numbers,
-    Record,
-    clamp,
-    count_below,
-    record,
-)
-from densio.online.adaptive.sorting import sort
+from densio.numerics.lattice import ROUNDING
+from densio.numerics.search import count_below
+from densio.online.adaptive.numeric import GOLDEN, SMALLEST, Numbers, Record, clamp, record
 
 MAX_STATES, QUANTILES = 32, 28
 """States are cut at so many quantiles, which lie closer together in the tails."""
@@ -79,7 +71,7 @@ LEVELS = record(
 @jit_leaf
 def locate(levels: Record, value: float) -> int:
     """The first state that reaches up to the value, or the last."""
-    return min(count_below(levels.highs, levels.size, value), levels.size - 1)
+    return min(count_below(levels.highs[: levels.size], value), levels.size - 1)
 
 
 @jit_leaf
@@ -168,7 +160,7 @@ def place(levels: Record, values: Floats, skipped: Numbers, step: float, pad: fl
     for b in range(MAX_STATES):
         lows[b], highs[b], members[b] = np.inf, -np.inf, 0
     for t in range(len(values)):
-        b = bins[t] = count_below(cuts, MAX_STATES, values[t])
+        b = bins[t] = count_below(cuts, values[t])
         lows[b], highs[b] = min(lows[b], values[t]), max(highs[b], values[t])
         members[b] += 1
     state_of = np.empty(MAX_STATES, np.uint8)
@@ -208,12 +200,12 @@ def _cuts(values: Floats, step: float) -> Floats:
     for i in range(size):  # One from each stretch, at a place that keeps time with no cycle.
         start, stop = i * len(values) // size, (i + 1) * len(values) // size
         sample[i] = values[start + int(i * GOLDEN % 1 * (stop - start))]
-    sort(sample)
+    sample.sort()
     cuts, made, run = np.empty(MAX_STATES), 0, max(int(TIED_SHARE * size), 1)
     for k in range(QUANTILES + 1):
         rank = int((size - 1) * (1 - math.cos(math.pi * k / QUANTILES)) / 2 + 0.5)
         value = sample[rank]
-        first = count_below(sample, size, value)
+        first = count_below(sample, value)
         tied = first + run < size and sample[first + run] == value
         for side in range(-1 if tied else 1, 2, 2):
             cut = value + side * _tie_margin(value, step)

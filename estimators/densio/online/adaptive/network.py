@@ -20,6 +20,7 @@ from typing import NamedTuple
 
 from densio.arrays import Floats
 from densio.numerics.jit import jit, jit_inline, jit_leaf
+from densio.numerics.lattice import ROUNDING
 from densio.online.adaptive import (
     calibration,
     errors,
@@ -34,7 +35,7 @@ from densio.online.adaptive import (
     switch,
     wild,
 )
-from densio.online.adaptive.numeric import GOLDEN, LARGEST, ROUNDING, SMALLEST, Record, clip, tame
+from densio.online.adaptive.numeric import GOLDEN, LARGEST, SMALLEST, Record, clip, tame
 from densio.online.adaptive.state import State
 from densio.online.adaptive.switch import LEVEL, RESIDUAL, STEP
 from densio.online.model import WARM_UP

@@ -24,17 +24,11 @@ SMALLEST = 1e-303
 FINEST = 2.0**-940
 """Adding and subtracting this rounds a reading to about 1e-298, and alters none above 1e-266."""
 
-ROUNDING = 2.0**-51
-"""Two units in the last place, relative to a number's size."""
-
 NEGLIGIBLE = 1e-30
 """Added to decaying weights to keep them off the subnormals, where arithmetic is slow."""
 
 GOLDEN = 0.6180339887498949
 """The golden ratio less 1. Its multiples, modulo 1, spread evenly and keep time with no cycle."""
-
-unsigned = np.uint64
-"""An index of this type spares a hot loop numba's check for a negative one."""
 
 
 def record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
@@ -81,14 +75,3 @@ def mean_move(values: Floats) -> float:
     for t in range(len(values) - 1):
         mean += abs(values[t + 1] - values[t]) / len(values)
     return mean
-
-
-@jit_leaf
-def count_below(rising: Floats, size: int, value: float) -> int:
-    """How many of `rising[:size]` are below `value`: a binary search that never branches on it."""
-    start = 0
-    while size > 1:
-        half = size >> 1
-        start += half * (rising[unsigned(start + half - 1)] < value)
-        size -= half
-    return start + int(rising[unsigned(start)] < value)

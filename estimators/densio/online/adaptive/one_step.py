@@ -9,10 +9,10 @@ import numpy as np
 from densio.arrays import Floats
 from densio.distributions import Distribution, Histogram
 from densio.numerics.jit import jit, jit_leaf
+from densio.numerics.search import count_below
 from densio.online.adaptive import calibration, errors, lattice, levels, switch
-from densio.online.adaptive.numeric import Record, clip, count_below
+from densio.online.adaptive.numeric import Record, clip
 from densio.online.adaptive.sample import as_atoms
-from densio.online.adaptive.sorting import distinct
 from densio.online.adaptive.state import State
 
 STUCK = 0.1
@@ -30,7 +30,7 @@ def forecast(state: State, discrete: bool | None) -> Distribution:
     stride, step, newest, scale = _scalars(state)
     if stride == 0:
         return Distribution(atoms={newest: 1.0})
-    edges, cdf = _cdf(state, distinct(_knots(state)))
+    edges, cdf = _cdf(state, np.unique(_knots(state)))
     if discrete or (discrete is None and step and lattice.is_coarse(edges, cdf, step)):
         past = state["history"]
         seen = past["values"][0, : past["stored"].item()]
@@ -58,7 +58,7 @@ def _add_boxes(
 ) -> tuple[Floats, Floats]:
     """A histogram plus uniform boxes."""
     half = np.maximum(width / 2, np.spacing(np.abs(centres)))
-    finer = distinct(np.concatenate((edges, centres - half, centres + half)))
+    finer = np.unique(np.concatenate((edges, centres - half, centres + half)))
     cdf = ((finer[:, None] - centres).clip(-half, half) / (2 * half)).dot(weights)
     if np.count_nonzero(masses):
         cdf += masses.sum() * Histogram(edges, masses).cdf(finer)
@@ -107,7 +107,7 @@ def _cdf(state: State, knots: Floats) -> tuple[Floats, Floats]:
         below, at = _mixture(net, knot)
         below = max(below, reached)
         # G bends at its own edges. Find where the mixture crossed them since the last knot.
-        for b in range(count_below(calibration.EDGES, calibration.BINS, reached), calibration.BINS):
+        for b in range(count_below(calibration.EDGES[:-1], reached), calibration.BINS):
             if k == 0 or not calibration.EDGES[b] < below:
                 break
             share = (calibration.EDGES[b] - reached) / (below - reached)

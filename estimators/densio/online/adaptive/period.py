@@ -146,7 +146,8 @@ def _propose(finder: Record, present: int) -> int:
     if sharp == 0 or present == 0:
         return sharp or present
     near = abs(sharp - present) <= SHOULDER
-    bar = products[present] + noise * (present > SHORT) if near else BETTER * products[present]
+    height = products[min(present, LONGEST - 1)]  # The longest period has no sum of its own.
+    bar = height + noise * (present > SHORT) if near else BETTER * height
     return sharp if products[sharp] > bar else present
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from densio.arrays import Floats, as_floats
 from densio.distributions import Density
 from densio.numerics.jit import jit, jit_leaf, jit_simd
-from densio.online.adaptive.numeric import count_below
+from densio.numerics.search import count_below
 
 
 class Polygon(Density):
@@ -62,7 +62,7 @@ def _tabulate(knots: Floats, heights: Floats) -> tuple[Floats, float, float]:
 @jit_leaf
 def _side(rising: Floats, value: float) -> int:
     """The k for which (rising[k], rising[k + 1]] holds the value, or else the nearest."""
-    return count_below(rising[1:], len(rising) - 2, value)
+    return count_below(rising[1:-1], value)
 
 
 @jit

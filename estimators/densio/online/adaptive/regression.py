@@ -10,7 +10,9 @@ import numpy as np
 
 from densio.arrays import Floats
 from densio.numerics.jit import jit, jit_leaf
-from densio.online.adaptive.numeric import NEGLIGIBLE, Record, clip, fading, record, unsigned
+from densio.numerics.linalg import cholesky, cholesky_solve
+from densio.numerics.search import unsigned
+from densio.online.adaptive.numeric import NEGLIGIBLE, Record, clip, fading, record
 
 FEATURES = 24
 """There is room for so many. The number in use is a multiple of four."""
@@ -85,26 +87,14 @@ def learn(regression: Record, move: float, error: float, scale: float) -> None:
 @jit
 def solve(regression: Record, elapsed: int) -> None:
     """Fade the sums for so many readings, and solve (gram + ridge) β = cross by Cholesky."""
-    size, gram, beta = regression.size, regression.gram, regression.coefficients
-    keep = fading(elapsed, HALF_LIFE)
-    factor = np.empty((size, size))  # Lower triangular, with reciprocals on the diagonal.
+    size, gram, keep = regression.size, regression.gram, fading(elapsed, HALF_LIFE)
+    factor = np.empty((size, size))
     for i in range(size):
         regression.cross[i] = regression.cross[i] * keep + NEGLIGIBLE
         for j in range(size):
-            gram[i, j] = gram[i, j] * keep + NEGLIGIBLE
-    for i in range(size):  # Factor row by row, and substitute forwards as each row is done.
-        for j in range(i + 1):
-            rest = gram[i, j] + RIDGE * (i == j)
-            for k in range(j):
-                rest -= factor[i, k] * factor[j, k]
-            factor[i, j] = 1 / math.sqrt(max(rest, RIDGE)) if i == j else rest * factor[j, j]
-        rest = regression.cross[i]
-        for k in range(i):
-            rest -= factor[i, k] * beta[k]
-        beta[i] = rest * factor[i, i]
-    for i in range(size - 1, -1, -1):  # Substitute backwards.
-        beta[i] *= factor[i, i]
-        if not abs(beta[i]) < HUGE:  # Restored sums need not be those of any real readings.
-            beta[i] = 0.0
-        for k in range(i):
-            beta[k] -= factor[i, k] * beta[i]
+            factor[i, j] = gram[i, j] = gram[i, j] * keep + NEGLIGIBLE
+        factor[i, i] += RIDGE
+    cholesky(factor, RIDGE)
+    for i, coefficient in enumerate(cholesky_solve(factor, regression.cross[:size])):
+        # Restored sums need not be those of any real readings.
+        regression.coefficients[i] = coefficient if abs(coefficient) < HUGE else 0.0

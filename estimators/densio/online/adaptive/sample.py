@@ -4,18 +4,13 @@ import math
 
 import numpy as np
 
-from densio.arrays import Bools, Floats, Ints
+from densio.arrays import Floats, Ints
 from densio.distributions import Distribution
+from densio.numerics import support
 from densio.numerics.jit import jit, jit_inline, jit_simd
+from densio.numerics.search import unsigned
 from densio.online.adaptive import smoothing
-from densio.online.adaptive.lattice import is_narrow
-from densio.online.adaptive.numeric import extremes, unsigned
-
-FEW_VALUES, FEW_SINGLES = 32, 0.05
-"""Off a lattice, a sample is discrete if it has this few values and hardly any came only once."""
-
-LEAST_TIES, TOWERING, HEAVY = 4, 4.0, 0.15
-"""An atom has so many ties, and TOWERING times those of its neighbours or a HEAVY mass."""
+from densio.online.adaptive.numeric import extremes
 
 KERNEL_VARIANCE = 0.4
 """The share of a discrete law's variance that its smoothed form takes from the kernel."""
@@ -44,7 +39,8 @@ def law(
 
     `dependence` many of the values are worth one independent draw.
     """
-    atoms, spread, size = _split(values, order, weights, dependence, step, _WISHES[discrete])
+    wish = _WISHES[discrete]
+    atoms, spread, size, step = _split(values, order, weights, dependence, step, wish)
     density = smoothing.density(*spread, size, step) if len(spread[0]) else None
     return Distribution(density, as_atoms(*atoms) if len(atoms[0]) else None)
 
@@ -56,24 +52,41 @@ def as_atoms(points: Floats, masses: Floats) -> dict[float, float]:
 @jit
 def _split(
     values: Floats, order: Ints, weights: Floats, dependence: float, step: float, wish: int
-) -> tuple[Masses, Masses, float]:
-    """The atoms, the points to spread into a density, and how many draws the latter are worth."""
-    points, masses, ties, size = _tally(values, order, weights)
+) -> tuple[Masses, Masses, float, float]:
+    """The atoms, the points to spread into a density, the draws that those are worth, and their
+    lattice's step.
+    """
+    points, masses, counts, size = _tally(values, order, weights)
     size = max(size / dependence, 1.0)
-    atomic = _towering(masses, ties)
-    if wish != UNDECIDED or _is_discrete(points, masses, ties, atomic, step):
-        for k in range(len(atomic)):
-            atomic[k] = wish != NO_ATOMS
-    atoms, (spread, shares) = _partition(points, masses, ties, atomic)
-    # A single point can be spread only over its rounding cell.
-    if len(spread) < (1 if step and wish == NO_ATOMS else 2):
-        if step and extremes(ties)[1] > 1:
-            _smooth_counts(points, masses, size)
-        return (points, masses), (spread[:0], shares[:0]), size
-    rest = _sum_and_squares(shares)[0]
+    seen = _select(points, counts), _select(counts, counts), _select(masses, counts)
+    shares, own_step, is_discrete = support.classify(*seen)
+    step = own_step or step
+    atomic, spread = np.empty(len(shares)), np.empty(len(shares))
     for k in range(len(shares)):
-        shares[k] /= rest
-    return atoms, (spread, shares), max(size * rest, 2.0)
+        spread[k] = seen[2][k] * (1.0 if wish == NO_ATOMS else shares[k])
+        atomic[k] = seen[2][k] - spread[k]
+    atoms = _select(seen[0], atomic), _select(atomic, atomic)
+    centres, spread = _select(seen[0], spread), _select(spread, spread)
+    # A single point can be spread only over its rounding cell.
+    too_few = len(centres) < (1 if step and wish == NO_ATOMS else 2)
+    if too_few or wish == ONLY_ATOMS or (wish == UNDECIDED and is_discrete):
+        if step and extremes(counts)[1] > 1:
+            _smooth_counts(points, masses, size)
+        return (points, masses), (centres[:0], spread[:0]), size, step
+    rest = _sum_and_squares(spread)[0]
+    for k in range(len(spread)):
+        spread[k] /= rest
+    return atoms, (centres, spread), max(size * rest, 2.0), step
+
+
+@jit
+def _select(values: Floats, keys: Floats) -> Floats:
+    """`values[keys > 0]`, which compiles far sooner."""
+    selected, size = np.empty(len(values)), 0
+    for k in range(len(values)):
+        selected[unsigned(size)] = values[k]
+        size += keys[k] > 0
+    return selected[:size]
 
 
 @jit_inline
@@ -99,56 +112,6 @@ def _sum_and_squares(weights: Floats) -> tuple[float, float]:
     for t in range(len(weights)):
         total, squares = total + weights[t], squares + weights[t] ** 2
     return total, squares
-
-
-@jit_inline
-def _partition(
-    points: Floats, masses: Floats, ties: Floats, atomic: Bools
-) -> tuple[Masses, Masses]:
-    """The points that are atomic, and the others that have any weight."""
-    atoms, others, found, left = np.empty((2, len(points))), np.empty((2, len(points))), 0, 0
-    for k in range(len(points)):
-        if atomic[k]:
-            atoms[0, found], atoms[1, found] = points[k], masses[k]
-            found += 1
-        elif ties[k] > 0:
-            others[0, unsigned(left)], others[1, unsigned(left)] = points[k], masses[k]
-            left += 1
-    return (atoms[0, :found], atoms[1, :found]), (others[0, :left], others[1, :left])
-
-
-@jit_inline
-def _towering(masses: Floats, ties: Floats) -> Bools:
-    """Which points have more ties than rounding would give them."""
-    atomic, last = np.empty(len(ties), np.bool_), len(ties) - 1
-    for k in range(len(ties)):
-        atomic[k] = ties[k] >= LEAST_TIES
-    for k in range(len(ties)):
-        if atomic[k]:
-            neighbours = max(ties[k - 1] if k > 0 else 0.0, ties[k + 1] if k < last else 0.0)
-            atomic[k] = masses[k] >= HEAVY or ties[k] >= TOWERING * (neighbours + 1)
-    return atomic
-
-
-@jit_simd
-def _is_discrete(points: Floats, masses: Floats, ties: Floats, atomic: Bools, step: float) -> bool:
-    """Whether the other points are atoms too. A dry day is one, yet rainfall is not discrete."""
-    rest = singles = distinct = 0.0
-    for k in range(len(points)):
-        rest += masses[k] * (not atomic[k])
-        singles += masses[k] * (ties[k] == 1)
-        distinct += ties[k] > 0
-    if distinct <= FEW_VALUES and singles <= min(FEW_SINGLES, rest / 2):
-        return True
-    if step == 0:
-        return False
-    lower_quartile = upper_quartile = reached = 0.0
-    for k in range(len(points)):
-        if ties[k] and not atomic[k]:
-            lower_quartile = points[k] if reached <= rest / 4 else lower_quartile
-            upper_quartile = points[k] if reached <= rest * 3 / 4 else upper_quartile
-            reached += masses[k]
-    return rest < FEW_SINGLES or is_narrow(upper_quartile - lower_quartile, step)
 
 
 @jit

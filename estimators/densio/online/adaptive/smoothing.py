@@ -16,7 +16,8 @@ import numpy as np
 
 from densio.arrays import Floats
 from densio.numerics.jit import jit, jit_inline, jit_leaf, jit_simd
-from densio.online.adaptive.numeric import ROUNDING, SMALLEST, clip
+from densio.numerics.lattice import ROUNDING
+from densio.online.adaptive.numeric import SMALLEST, clip
 from densio.online.adaptive.polygon import Polygon
 
 CELLS = 40

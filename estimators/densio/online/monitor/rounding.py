@@ -4,11 +4,10 @@ Ranks have no scale. They would find a change in the last bits of an exact ramp,
 the forecast for a thermometer that keeps showing 20.1.
 """
 
-import math
-
 import numpy as np
 
 from densio.numerics.jit import jit_leaf
+from densio.numerics.lattice import running_step
 from densio.online.monitor import dependence, ranks
 from densio.online.monitor.ranks import RECENT, Record
 
@@ -31,7 +30,8 @@ def clean(watch: Record, value: float, error: float) -> tuple[float, float]:
         return watch.newest, 0.0
     watch.repeats = 0
     if watch.seen:
-        _note_step(watch, abs(value - watch.newest), tolerance)
+        move = abs(value - watch.newest)
+        watch.step, watch.move = running_step(watch.step, move, watch.move, tolerance), move
     if abs(error) < COARSE * watch.step:
         error = watch.step * np.rint(error / watch.step)
     movement = abs(value - ranks.before(watch.readings.histogram, RECENT - 1))
@@ -39,11 +39,3 @@ def clean(watch: Record, value: float, error: float) -> tuple[float, float]:
         return value, 0.0
     previous = ranks.before(watch.errors.histogram, 0)
     return value, previous if abs(error - previous) <= tolerance else error
-
-
-@jit_leaf
-def _note_step(watch: Record, move: float, tolerance: float) -> None:
-    """The step is the least move, or difference of two: all of a counter's moves may be large."""
-    difference = abs(move - watch.move)  # It rests on four readings, each with its tolerance.
-    least = min(move, difference if difference > 4 * tolerance else math.inf)
-    watch.step, watch.move = min(watch.step or least, least), move
