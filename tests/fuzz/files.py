@@ -3,6 +3,7 @@
 import json
 import tempfile
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from urllib.parse import parse_qsl
 
@@ -14,7 +15,20 @@ from densio_service.formats import signals
 from densio_service.formats.tables import TableOptions, read_table, recognition
 from densio_service.readings import UNREADABLE_TIME
 from tests.fuzz.target import target
-from tests.workbooks import CONTENTS, PARTS, SHEET, STYLES, TEXTS, shared_texts, sheet, workbook
+from tests.workbooks import (
+    CONTENTS,
+    LINKS,
+    PARTS,
+    SHEET,
+    STYLES,
+    TEXTS,
+    ods,
+    shared_texts,
+    sheet,
+    workbook,
+    xls,
+    xlsb,
+)
 
 
 @contextmanager
@@ -29,7 +43,7 @@ def check_table(content, options):
     recognition.is_table("", content)
     with on_disk(content) as path, read_table(path, options) as table:
         json.dumps(table.report(), allow_nan=False, ensure_ascii=False).encode()
-        parts = [part for piece in table.pieces() for part in piece]
+        parts = [part for chunk in table.chunks() for part in chunk]
         assert sum(len(part.lines) for part in parts) == sum(table.lengths)
         for part in parts:
             "".join(part.batch.labels.values()).encode()
@@ -66,7 +80,8 @@ def table(data):
     check_table(content, options)
 
 
-@target(PARTS[SHEET], quick_runs=200)
+# Each workbook takes a process, so these get few quick runs.
+@target(PARTS[SHEET].replace(b"<v>1<", b"<f>A1</f><v>0<"), quick_runs=12)
 def xlsx_sheet(data):
     check_table(workbook({SHEET: data}), TableOptions())
 
@@ -76,18 +91,21 @@ WITH_TEXTS = (
     | shared_texts(b"<si><t>level</t></si><si><r><t>1</t></r><r><t>.5</t></r></si>")
     | sheet(*(b'<row><c t="s"><v>%d</v></c></row>' % index for index in (0, 1, 1)))
 )
-OTHER_PARTS = TEXTS, STYLES, CONTENTS, "xl/_rels/workbook.xml.rels"
+OTHER_PARTS = TEXTS, STYLES, CONTENTS, LINKS
 
 
-@target(b"\n\n".join(WITH_TEXTS[name] for name in OTHER_PARTS), quick_runs=200)
+@target(b"\n\n".join(WITH_TEXTS[name] for name in OTHER_PARTS), quick_runs=12)
 def xlsx_other_parts(data):
     """Blank lines part them."""
     changes = dict(zip(OTHER_PARTS, data.split(b"\n\n"), strict=False))
     check_table(workbook(WITH_TEXTS | changes), TableOptions())
 
 
-@target(workbook({}), quick_runs=200)
-def xlsx_archive(data):
+LEVELS = [["time", "level"], [datetime(2024, 3, 1, 9), 1.5]]
+
+
+@target(workbook({}), xls(LEVELS), xlsb(LEVELS), ods(LEVELS), quick_runs=12)
+def any_workbook(data):
     check_table(data, TableOptions())
 
 

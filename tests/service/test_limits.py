@@ -211,7 +211,7 @@ def test_gzip_that_inflates_to_gigabytes_is_refused(capped, url, media_type, lim
 CELL = b"<c><v>1</v></c>"
 WORKBOOKS = {
     "inflates hugely": ([b" " * 2**20] * 300, "inflate"),
-    "one far row": ([b'<row r="1">%b</row><row r="2000000000">%b</row>' % (CELL, CELL)], "rows"),
+    "one far row": ([b'<row r="1">%b</row><row r="2000000000">%b</row>' % (CELL, CELL)], "row "),
     "one far column": ([b'<row>%b<c r="XFD1"><v>1</v></c></row>' % CELL], "4,000"),
     "one endless row": ([b"<row>", *[CELL * 10**5] * 150, b"</row>"], "inflate"),
 }
@@ -240,6 +240,6 @@ def test_labels_past_the_limit_are_rejected_and_the_rest_learned(capped):
 
 
 def test_a_table_with_too_many_names_is_refused(capped):
-    rows = "".join(f"s{n},1.5\n" for n in range(3 * table_limits.WORDS))
+    rows = "".join(f"s{n},1.5\n" for n in range(3 * table_limits.DISTINCT_TEXTS))
     refused = capped.http.request(**post(f"{MANY}?name=sensor", f"sensor,value\n{rows}", CSV))
     assert "100,000" in refused.json()["detail"]

@@ -3,29 +3,26 @@
 import io
 import json
 import random
-from collections import defaultdict
-from csv import reader
+import time
+from csv import writer
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from zoneinfo import ZoneInfo
 
 import numpy as np
-import openpyxl
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from densio_service.errors import Problem
 from densio_service.formats.cells import read_value
-from densio_service.formats.tables import TableOptions, limits, read_table, recognition, spool
-from densio_service.formats.tables.layout import Layout
-from densio_service.formats.tables.numbers import NumberReader
-from densio_service.formats.tables.text import _as_grid
+from densio_service.formats.tables import TableOptions, limits, read_table, recognition, sort
+from tests.tables import read_streams
+from tests.workbooks import xlsx
 
 MOMENTS = [datetime(2024, 3, 11, 9) + timedelta(hours=5 * n) for n in range(24)]
 ROWS = [(at, round(n * 1.37 - 9, 2), 900.5 + n * n) for n, at in enumerate(MOMENTS)]
 TIMES = [at.replace(tzinfo=UTC).timestamp() for at in MOMENTS]
-CLEAN = [[(time, row[at]) for time, row in zip(TIMES, ROWS, strict=True)] for at in (1, 2)]
+CLEAN = [[(stamp, row[at]) for stamp, row in zip(TIMES, ROWS, strict=True)] for at in (1, 2)]
 
 
 def csv(header="time,temp,power", when="%Y-%m-%d %H:%M:%S", gap=",", number=str, rows=ROWS):
@@ -38,19 +35,9 @@ def german(number):
     return f"{number:,}".translate(str.maketrans(",.", ".,"))
 
 
-def xlsx(**sheets):
-    book, file = openpyxl.Workbook(write_only=True), io.BytesIO()
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    book.save(file)
-    return file.getvalue()
-
-
 @pytest.fixture
 def opened(tmp_path):
-    def open_table(content, one=False, numeric=False, progress=print, **options):
+    def open_table(content, one=False, numeric=False, progress=lambda _: None, **options):
         path = tmp_path / "table"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return read_table(path, TableOptions(**options), progress, one=one, numeric=numeric)
@@ -63,14 +50,8 @@ def read(opened):
     """Each stream's readings, as (time, value) or without a time as the value, and the report."""
 
     def read_all(content, **options):
-        streams = defaultdict(list)
         with opened(content, **options) as table:
-            for name, batch, *_ in (part for piece in table.pieces() for part in piece):
-                values = [batch.labels.get(n, x) for n, x in enumerate(batch.values.tolist())]
-                values = [None if value != value else value for value in values]
-                timed = batch.times is not None
-                streams[name] += zip(batch.times.tolist(), values, strict=True) if timed else values
-            return dict(streams), table.report()
+            return read_streams(table), table.report()
 
     return read_all
 
@@ -184,7 +165,7 @@ def test_small_tables(read, content, options, expected):
         ("air,id=1 t=2.5 17\n", {}, "line protocol"),
         ("time,value\n", {}, "no rows"),
         ("", {}, "no rows"),
-        (b"PK\x03\x04junk", {}, "cannot be read as xlsx"),
+        (b"PK\x03\x04junk", {}, "cannot be read as a workbook"),
         (b"v\n\xff1\n", {"encoding": "utf-8"}, "not utf-8"),
         (csv(), {"value": "heat"}, "no column 'heat', only 'time', 'temp', 'power'"),
         (csv(), {"one": True}, "'temp', 'power'. Choose one with `value`"),
@@ -246,13 +227,22 @@ def test_times_at_the_end_of_the_calendar(opened, cells, unreadable):
         assert list(table.unreadable_times) == unreadable
 
 
-@given(st.lists(st.lists(st.text("aé \x0c\x85", max_size=2), min_size=1, max_size=3), min_size=1))
-def test_the_quick_way_splits_rows_as_the_csv_module_does(rows):
-    content = "".join(",".join(["1", *row]) + "\r\n" for row in rows)
-    split = partial(reader, skipinitialspace=True)
-    grid = _as_grid(content, ",", '"', split)
-    assert (grid is not None) == (len(set(map(len, rows))) == 1)
-    assert grid is None or list(grid) == list(split(io.StringIO(content, newline="")))
+LINE_ENDS = ["\n", "\r\n", "\r"]
+LABELS = st.text('aé ,"\n\x0c\x85', max_size=3).filter(lambda label: '" ' not in label)
+"""Spaces after a quotation mark may be taken for padding."""
+
+
+@settings(deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.lists(LABELS, min_size=1, max_size=2), min_size=1), st.sampled_from(LINE_ENDS))
+def test_rows_are_split_as_the_csv_module_wrote_them(read, rows, line_end):
+    rows = [[f"<{label}>" for label in row] for row in rows]
+    file = io.StringIO()
+    writer(file, lineterminator="\r\n").writerows([["n", "a", "b"], *([1, *row] for row in rows)])
+    content = file.getvalue().replace("\r\n", line_end)
+    streams, _ = read(
+        content, delimiter=",", header=1, columns="a,b", name="none", encoding="utf-8"
+    )
+    assert streams == {"a": [row[0] for row in rows], "b": [[*row, None][1] for row in rows]}
 
 
 def test_the_report_names_all_that_was_left_out(read):
@@ -275,12 +265,21 @@ def test_late_rows_settle_what_the_first_leave_open(read):
     assert (streams["s"][-1][1], report["decimal"]) == ("geöffnet", ".")
 
 
-def test_one_search_settles_the_decimal_mark_of_all_columns(read, monkeypatch):
-    passes, blocks = [], Layout.blocks
-    monkeypatch.setattr(Layout, "blocks", lambda *given: passes.append(1) or blocks(*given))
+def test_a_late_row_settles_the_decimal_mark_of_each_column(read):
     streams, _ = read(("1,234\t" * 30 + "1\n") * 2000 + "1,234.5\t" * 29 + "1,5\t1\n")
     assert [readings[0] for readings in streams.values()] == [1234] * 29 + [1.234, 1]
-    assert len(passes) == 2
+
+
+def test_many_ambiguous_columns_cost_little_more_than_plain_ones(read):
+    """A search of the file for each column's decimal mark would take ten times as long."""
+
+    def cpu_seconds(cell):
+        content = ("\t".join([cell] * 400) + "\n") * 1000 + "\t".join(["1,234.5"] * 400)
+        start = time.process_time()
+        read(content)
+        return time.process_time() - start
+
+    assert cpu_seconds("1,234") < 4 * cpu_seconds("1,234.5")
 
 
 @pytest.mark.parametrize("order", ["%d-%m-%Y %H:%M", "%m-%d-%Y %H:%M"])
@@ -306,13 +305,13 @@ def test_the_hour_that_happens_twice(read, minutes, step):
 
 
 def test_an_unnamed_clock_is_no_channel(opened):
-    values, shares = np.random.default_rng(0).normal(size=(50, 3)).round(4), []
+    values, fractions = np.random.default_rng(0).normal(size=(50, 3)).round(4), []
     lines = (f"{n * 0.004:10.4f}{a:10}{b:10}{c:10}" for n, (a, b, c) in enumerate(values))
-    with opened("\n".join(lines), progress=shares.append) as table:
+    with opened("\n".join(lines), progress=fractions.append) as table:
         signals = table.signals()
     assert table.channels == ["column2", "column3", "column4"]
     assert np.array_equal(signals.values, values)
-    assert (signals.times[1], shares[-1]) == (0.004, 1)
+    assert (signals.times[1], fractions[-1]) == (0.004, 1)
 
 
 @pytest.mark.parametrize(
@@ -328,28 +327,28 @@ def test_signals_are_numbers_at_common_times(opened, content, message):
 
 
 @given(st.lists(st.lists(st.integers(0, 30), min_size=1), min_size=1), st.integers(1, 20))
-def test_the_spool_sorts_and_keeps_equal_times_together(blocks, size):
+def test_the_external_sort_keeps_equal_times_together(blocks, size):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(spool, "RUN", 8)
-        patch.setattr(spool, "PAGE", 3)
-        on_disk = spool.Spool(spool.TEMPORARY_FOLDER)
+        patch.setattr(sort, "RECORDS_PER_RUN", 8)
+        patch.setattr(sort, "RECORDS_PER_PAGE", 3)
+        on_disk = sort.ExternalSort(sort.TEMPORARY_FOLDER)
         for times in blocks:
-            records = np.zeros(len(times), spool.RECORD)
+            records = np.zeros(len(times), sort.RECORD)
             records["time"] = times
             on_disk.add(records)
         on_disk.flush()
         groups = [sorted(group["time"]) for group in on_disk.in_time_order(size)]
         on_disk.close()
-    assert [time for group in groups for time in group] == sorted(np.concatenate(blocks))
+    assert [stamp for group in groups for stamp in group] == sorted(np.concatenate(blocks))
     assert sum(len(set(group)) for group in groups) == len(set(np.concatenate(blocks)))
 
 
-@given(
-    st.lists(st.floats().map(repr) | st.sampled_from(["", "NA", "+1", "1;2", "1_2", "on", "[1]"]))
-)
-def test_the_quick_ways_read_numbers_as_a_stream_does(cells):
-    values, labels = NumberReader(TableOptions()).read(cells, range(len(cells)))
-    read = values.tolist()
-    for at, which in zip(labels.positions, labels.which, strict=True):
-        read[at] = labels.texts[which]
-    assert repr(read) == repr([read_value(cell) for cell in cells])
+CELLS = st.floats().map(repr) | st.sampled_from(["", "NA", "+1", "1;2", "1_2", "on", "[1]"])
+
+
+@settings(deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(CELLS, min_size=1))
+def test_cells_mean_what_they_mean_in_json(read, cells):
+    content = "n,v\n" + "".join(f"1,{cell}\n" for cell in cells)
+    streams, _ = read(content, delimiter=",", header=1, value="v")
+    assert streams["v"] == [None if x != x else x for x in map(read_value, cells)]

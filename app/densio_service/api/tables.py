@@ -1,4 +1,4 @@
-"""Tables over HTTP: checked as a whole off the event loop, then learned a piece at a time."""
+"""Tables over HTTP: checked as a whole off the event loop, then learned a chunk at a time."""
 
 import asyncio
 import hashlib
@@ -19,7 +19,11 @@ from densio_service.api.writes import WriteOptions, write_many
 from densio_service.core.declaration import DEFAULT_KEEP
 from densio_service.errors import Problem
 from densio_service.formats.tables import Table, TableOptions, read_table, recognition
-from densio_service.formats.tables.table import READINGS_A_PIECE, Part, unreadable_time
+from densio_service.formats.tables.table import (
+    READINGS_PER_CHUNK,
+    StreamPart,
+    describe_unreadable_time,
+)
 from densio_service.merging import ReplyMerger
 from densio_service.readings import UNREADABLE_TIME, Share, checked_name
 from densio_service.runtime.queries import CountReadings, RequireRoom
@@ -82,41 +86,41 @@ async def _check_room(service: Service, table: Table, scores: bool) -> None:
 
 async def _learn(streams: LocalStreams, table: Table, key: str | None, scores: bool) -> WriteReply:
     merger = ReplyMerger(sum(table.lengths) if scores else None)
-    # A retry of untimed readings shows only by each piece's key, and a stream remembers few keys.
+    # A retry of untimed readings shows only by each chunk's key, and a stream remembers few keys.
     needs_keys = key is not None and not table.is_timed
-    pieces = table.pieces(
-        max(READINGS_A_PIECE, 2 * sum(table.lengths) // limits.KEYS if needs_keys else 0)
+    chunks = table.chunks(
+        max(READINGS_PER_CHUNK, 2 * sum(table.lengths) // limits.KEYS if needs_keys else 0)
     )
     is_load = max(table.lengths, default=0) > DEFAULT_KEEP
     for number in count():
-        piece = await asyncio.to_thread(next, pieces, None)
-        if piece is None:
+        chunk = await asyncio.to_thread(next, chunks, None)
+        if chunk is None:
             break
         try:
             reply = await write_many(
-                streams, _shares(piece), _key_of(number, key), scores, history=is_load
+                streams, _shares(chunk), _key_of(number, key), scores, history=is_load
             )()
         except Problem as problem:
             raise _interrupted(problem, merger.total) from None
-        reply.rejections = [_located(rejection, piece, table) for rejection in reply.rejections]
-        merger.add(reply, np.concatenate([part.indices for part in piece]))
+        reply.rejections = [_located(rejection, chunk, table) for rejection in reply.rejections]
+        merger.add(reply, np.concatenate([part.indices for part in chunk]))
     counts = await streams.read_all(CountReadings(table.streams))
     merger.total.count = sum(map(int, counts))
     merger.total.table = cast(TableReport, table.report())
     return raise_if_none_accepted(merger.reply())
 
 
-def _shares(piece: list[Part]) -> list[Share]:
-    """A reading's position is its place in the piece, part after part."""
+def _shares(chunk: list[StreamPart]) -> list[Share]:
+    """A reading's position is its place in the chunk, part after part."""
     shares, start = [], 0
-    for stream, batch, _, lines in piece:
+    for stream, batch, _, lines in chunk:
         shares.append(Share(stream, batch, list(range(start, start + len(lines)))))
         start += len(lines)
     return shares
 
 
 def _key_of(number: int, key: str | None) -> str | None:
-    """Under a reused key, pieces are duplicates up to the first that differs, which is refused."""
+    """Under a reused key, chunks are duplicates up to the first that differs, which is refused."""
     if key is None or number == 0:
         return key
     return f"{hashlib.sha256(key.encode()).hexdigest()}/{number}"
@@ -133,14 +137,14 @@ def _interrupted(problem: Problem, so_far: WriteReply) -> Problem:
     )
 
 
-def _located(rejection: Rejection, piece: list[Part], table: Table) -> Rejection:
-    """A rejection of one of the piece's readings, with its stream and its line in the file."""
-    parts, index = iter(piece), rejection.index
+def _located(rejection: Rejection, chunk: list[StreamPart], table: Table) -> Rejection:
+    """A rejection of one of the chunk's readings, with its stream and its line in the file."""
+    parts, index = iter(chunk), rejection.index
     while index >= len((part := next(parts)).lines):
         index -= len(part.lines)
     line, times = int(part.lines[index]), part.batch.times
     reason = f"Line {line}: {rejection.reason}"
-    is_timeless = times is not None and times[index] == UNREADABLE_TIME
-    if is_timeless and line in table.unreadable_times:
-        reason = unreadable_time(line, table.unreadable_times[line])
+    lacks_time = times is not None and times[index] == UNREADABLE_TIME
+    if lacks_time and line in table.unreadable_times:
+        reason = describe_unreadable_time(line, table.unreadable_times[line])
     return Rejection(rejection.index, reason, part.stream, line)

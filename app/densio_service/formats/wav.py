@@ -65,7 +65,7 @@ def encode(values: Floats, rate: float | None) -> bytes:
     for column, channel in enumerate(values.T):
         finite = np.nan_to_num(channel, posinf=0, neginf=0)
         samples[:, column] = np.rint(finite / (np.abs(finite).max(initial=0) or 1) * FULL_SCALE)
-    highest = MOST_BYTES_PER_SECOND // (samples.itemsize * samples.shape[1])
+    highest = MOST_BYTES_PER_SECOND // (samples.itemsize * len(samples.T))
     file = io.BytesIO()
     wavfile.write(file, round(rate) if rate and 0.5 < rate <= highest else DEFAULT_RATE, samples)
     return file.getvalue()

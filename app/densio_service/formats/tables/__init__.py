@@ -1,18 +1,18 @@
-"""Tables to readings: CSV, TSV, columns split by spaces, xlsx and JSON Lines.
+"""Tables to readings: CSV, TSV, columns split by spaces, JSON Lines and workbooks.
 
 `reader` takes a file through four steps:
 
-    1. Split it into rows of text, a `Source`      text, dialect, json_lines, xlsx
-    2. Work out its `Layout` from the first rows   layout, header, roles, columns, kinds, words
-    3. Read all rows into records on disk          intake, rows, names, numbers, times, spool
-    4. Hand the readings out in time order         table
+    sources/   split it into `blocks` of rows, whose cells are text
+    infer/     work out its `Layout` from the first rows
+    load/      read all rows into records, which `sort` keeps on disk
+    table      hand the readings out in time order
 
-Libraries that are slow to load are imported when a file needs them.
+The first three use `parse/`, which reads single cells. To add a format, write a function in
+`sources/` that returns a `Source`, and call it from `sources/detect.py`.
 """
 
-from densio_service.formats.tables.options import TableOptions
-from densio_service.formats.tables.reader import read_table
-from densio_service.formats.tables.spool import Disk
-from densio_service.formats.tables.table import Table
+import lazy_loader
 
-__all__ = ["Disk", "Table", "TableOptions", "read_table"]
+# The public names are in __init__.pyi. They load on first use, since the process that reads a
+# workbook needs none, and must start quickly.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,38 +1,41 @@
 """Fixed limits on tables. They bound the time, the memory and the disk space that one takes."""
 
+from typing import NamedTuple
+
 COLUMNS = 4000
 
 LINE_BYTES = 2**20
-"""A line of text, or one tag or text of a workbook's XML."""
 
 READINGS = 250_000_000
 """Each takes 32 bytes on disk until it is learned."""
 
-WORDS = 100_000
+DISTINCT_TEXTS = 100_000
 """Different labels, and also different names of streams."""
 
 TEXT_LENGTH = 1000
 """What is read of a workbook's cell, and the most that nested keys of JSON may add up to."""
 
-XLSX_BYTES = 2**28
-"""A workbook's parts once inflated, and also the text of a sheet's cells."""
+CELLS_PER_BLOCK = 2**14
+"""Read at a time, from JSON Lines or a sheet."""
 
-XLSX_RATIO, SMALL_XLSX_BYTES = 100, 2**22
-"""A workbook may inflate to this many times its size, or else to this many bytes."""
+WORKBOOKS_AT_ONCE = 2
+"""Each is read by a process of its own. Others wait."""
 
-XLSX_ELEMENTS = 20_000_000
-"""XML elements in a workbook. Excel reaches `XLSX_BYTES` first, unless the cells are empty."""
+WORKBOOK_BYTES = 2**28
+"""The file, its parts once inflated, and also the text of a sheet's cells."""
 
-XLSX_CELLS = 2**25
-"""A sheet's filled rows times its columns."""
 
-XLSX_PARTS = 10_000
+class Allowance(NamedTuple):
+    """A limit that grows with the file, so that a small file cannot cost what a large one does."""
 
-XLSX_SMALL_PART_BYTES = 2**25
-"""Each of the parts that describe a workbook: its styles, its list of sheets, and its links."""
+    base: int
+    per_mib: int
+    most: int
 
-XLSX_STYLES = 2**16
-"""Excel itself stops at 65,490."""
+    def for_size(self, file_bytes: int) -> int:
+        return min(self.base + self.per_mib * file_bytes // 2**20, self.most)
 
-XML_DEPTH, XML_NAMES = 100, 1000
-"""Levels of nesting, and different names of elements and attributes, in one part of a workbook."""
+
+WORKBOOK_INFLATED_MIB = Allowance(base=32, per_mib=100, most=WORKBOOK_BYTES // 2**20)
+WORKBOOK_MEMORY_MIB = Allowance(base=256, per_mib=500, most=1536)
+WORKBOOK_CPU_SECONDS = Allowance(base=10, per_mib=20, most=180)

@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 from densio_service.formats.cells import Precision
 from densio_service.options import CommaSeparated, Options
 
-Names = Annotated[tuple[str, ...] | None, CommaSeparated]
+NameList = Annotated[tuple[str, ...] | None, CommaSeparated]
 
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "pipe": "|"}
 
@@ -21,14 +21,14 @@ class TableOptions(Options):
 
     prefix: str = Field("", description="Put before the name of each stream.")
     header: int | None = Field(None, ge=0, description="The header's line, or 0 if there is none.")
-    time: Names = Field(
+    time: NameList = Field(
         None, description="The time column, a date and a time-of-day column, or `none`."
     )
-    name: Names = Field(None, description="The columns that name each row's stream, or `none`.")
+    name: NameList = Field(None, description="The columns that name each row's stream, or `none`.")
     value: str | None = Field(None, description="The one column of readings.")
-    columns: Names = Field(None, description="The columns of readings.")
-    only: Names = Field(None, description="Keep only the rows with one of these names.")
-    missing: Names = Field(None, description="More cells that mean no reading, such as -9999.")
+    columns: NameList = Field(None, description="The columns of readings.")
+    only: NameList = Field(None, description="Keep only the rows with one of these names.")
+    missing: NameList = Field(None, description="More cells that mean no reading, such as -9999.")
     dayfirst: bool | None = Field(None, description="Whether 01/02/2026 is the 1st of February.")
     date_format: str | None = Field(
         None, description="The strptime format of the times, such as %y%m%d %H%M."

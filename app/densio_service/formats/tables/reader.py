@@ -1,25 +1,20 @@
 """From a file to a `Table`."""
 
-import re
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from copy import deepcopy
 from pathlib import Path
 
 from densio_service.errors import Problem
-from densio_service.formats.tables import json_lines, lines, text, xlsx
-from densio_service.formats.tables.header import find_heading
-from densio_service.formats.tables.intake import Intake
-from densio_service.formats.tables.layout import Layout, sample_columns
+from densio_service.formats.tables.diagnostics import Diagnostics, quote_some
+from densio_service.formats.tables.infer.header import find_preamble
+from densio_service.formats.tables.infer.layout import Layout, sample_columns
+from densio_service.formats.tables.infer.roles import assign_roles
+from densio_service.formats.tables.load.loader import Loader
 from densio_service.formats.tables.options import TableOptions
-from densio_service.formats.tables.remarks import Remarks, quote_some
-from densio_service.formats.tables.roles import assign_roles
-from densio_service.formats.tables.source import Source
-from densio_service.formats.tables.spool import TEMPORARY_FOLDER, Disk, Spool
+from densio_service.formats.tables.sort import TEMPORARY_FOLDER, Disk, ExternalSort
+from densio_service.formats.tables.sources.detect import open_source
 from densio_service.formats.tables.table import Table
-
-START_CHARACTERS = 2**16
-JSON_OBJECT = re.compile(r'\s*\[?\s*\{\s*["}]')
 
 
 def read_table(
@@ -31,50 +26,32 @@ def read_table(
     numeric: bool = False,
     disk: Disk = TEMPORARY_FOLDER,
 ) -> Table:
-    """Read and check a whole file, or raise a Problem that says what to change.
+    """Read and check a whole file, or raise a Problem that mentions what to change.
 
     Args:
-        progress: Called with the share that is read, from 0 to 1.
+        progress: Called with the fraction that is read, from 0 to 1.
         one: Require a single stream, as a fit does.
         numeric: Skip the columns of labels.
         disk: Where the readings wait until they are used.
     """
-    first_remarks = Remarks()
-    source = _open(path, options, first_remarks, progress)
-    heading = find_heading(source, options.header, first_remarks)
-    columns = sample_columns(source, heading)
+    first_diagnostics = Diagnostics()
+    source = open_source(path, options, first_diagnostics)
+    preamble = find_preamble(source, options.header, first_diagnostics)
+    columns = sample_columns(source, preamble)
     while True:  # A second time only if the later rows show that a column names the streams.
-        remarks = deepcopy(first_remarks)
-        roles = assign_roles(columns, options, remarks, one=one, numeric=numeric)
-        intake = Intake(Layout(source, heading, columns, roles), options, remarks)
+        diagnostics = deepcopy(first_diagnostics)
+        roles = assign_roles(columns, options, diagnostics, one=one, numeric=numeric)
+        loader = Loader(Layout(source, preamble, columns, roles), options, diagnostics)
         with ExitStack() as unless_returned:
-            spool = unless_returned.enter_context(closing(Spool(disk)))
-            intake.fill(spool, progress)
-            if (overlooked := intake.order.restarting_column()) is None:
-                table = intake.table(spool)
+            sorter = unless_returned.enter_context(closing(ExternalSort(disk)))
+            loader.fill(sorter, progress)
+            if (overlooked := loader.order.restarting_column()) is None:
+                table = loader.table(sorter)
                 if one:
                     _require_one(table.streams)
                 unless_returned.pop_all()
                 return table
         options = options.model_copy(update={"name": (overlooked.name,)})
-
-
-def _open(
-    path: Path, options: TableOptions, remarks: Remarks, progress: Callable[[float], None]
-) -> Source:
-    with path.open("rb") as file:
-        is_workbook = file.read(len(xlsx.MAGIC)) == xlsx.MAGIC
-    if is_workbook:
-        from densio_service.formats.tables.xlsx.sheets import open_sheet  # It loads openpyxl.
-
-        return open_sheet(path, options, remarks, progress)
-    lines.check_line_lengths(path)
-    encoding = options.encoding or lines.detect_encoding(path)
-    with lines.open_text(path, encoding) as decoded:
-        start = decoded.readlines(START_CHARACTERS)
-    if JSON_OBJECT.match("".join(start)):
-        return json_lines.open_json_lines(path, encoding, remarks)
-    return text.open_delimited(path, encoding, start, options)
 
 
 def _require_one(streams: list[str]) -> None:

@@ -4,18 +4,21 @@ import json
 import re
 
 from densio_service.formats import float64
-from densio_service.formats.tables import xlsx
+from densio_service.formats.tables.sources import workbook
 
 MEDIA_TYPES = (
     "text/csv",
     "text/tab-separated-values",
     "application/x-ndjson",
     "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "application/vnd.ms-excel",  # xls, and on Windows also CSV
+    "application/vnd.ms-excel.sheet.binary.macroenabled.12",
+    "application/vnd.oasis.opendocument.spreadsheet",
 )
 OTHER_NAMES = (
     "text/tsv",
     "application/csv",
-    "application/vnd.ms-excel",  # what Windows calls CSV
+    "application/vnd.ms-excel.sheet.macroenabled.12",  # xlsx with macros
     "application/jsonl",
     "application/jsonlines",
     "application/x-jsonlines",
@@ -25,6 +28,7 @@ VAGUE_TYPES = ("", "application/x-www-form-urlencoded", "text/plain", float64.ME
 """What clients send when they are told nothing."""
 
 BYTES_NEEDED = 2**16
+"""How much of a body `is_table` should see."""
 
 PLAIN_TEXT = re.compile(rb"(?!(.{8})\1)(?:\xef\xbb\xbf)?[\t\r\n -~]{32}", re.DOTALL)
 """Text, as against float64 bytes. Four different doubles spell such text once in 10¹³ times."""
@@ -41,13 +45,13 @@ KEY_AND_VALUE = re.compile(r"[A-Za-z]\w*\s*[:=]", re.ASCII)
 
 
 def is_table(media_type: str, start: bytes) -> bool:
-    """By its type or, if that says nothing, by its first bytes.
+    """By its type or, if that mentions nothing, by its first bytes.
 
     Anything like JSON is left to be refused as JSON, and so is a single line.
     """
     if media_type not in VAGUE_TYPES:
         return media_type in MEDIA_TYPES + OTHER_NAMES
-    if start.startswith(xlsx.MAGIC):
+    if start.startswith(workbook.MAGICS):
         return True
     if media_type == float64.MEDIA_TYPE and not PLAIN_TEXT.match(start):
         return False

@@ -10,18 +10,19 @@ import numpy as np
 from densio.arrays import Ints
 from densio_service.errors import Problem
 from densio_service.formats.signals import Signals
-from densio_service.formats.tables.remarks import quote
-from densio_service.formats.tables.spool import NO_LABEL, Records, Spool
+from densio_service.formats.tables.diagnostics import quote
+from densio_service.formats.tables.sort import NO_LABEL, ExternalSort, ReadingArray
 from densio_service.readings import Batch
 
-READINGS_A_PIECE, STREAMS_A_PIECE = 20_000, 200
-"""Learning either holds up a server's other clients for some tens of milliseconds."""
+READINGS_PER_CHUNK = 20_000
+STREAMS_PER_CHUNK = 200
+"""Learning a chunk at either limit delays a server's other clients by tens of milliseconds."""
 
 MOST_SORTED_AT_ONCE = 2**18
 """Readings. Sorting more at once would also hold up other clients."""
 
 
-class Part(NamedTuple):
+class StreamPart(NamedTuple):
     """Some readings of one stream, in time order."""
 
     stream: str
@@ -46,40 +47,40 @@ class Table:
     newest_first: bool
     """If so, rows with equal times are also taken from the bottom up."""
     labels: list[str]
-    """By the numbers that the spool's records have for them."""
+    """The texts that the sorted records refer to by index."""
     description: dict[str, Any]
-    spool: Spool
+    sorter: ExternalSort
 
     def report(self) -> dict[str, Any]:
         """What was read, as JSON builtins. `skipped` and `notes` are lists of sentences."""
         return self.description | {"streams": self.streams}
 
-    def pieces(self, size: int = READINGS_A_PIECE) -> Iterator[list[Part]]:
-        """Each stream's readings, oldest first, in pieces of about `size` readings in all.
+    def chunks(self, size: int = READINGS_PER_CHUNK) -> Iterator[list[StreamPart]]:
+        """Each stream's readings, oldest first, in chunks of about `size` readings in all.
 
         A stream's readings of one time stay together.
         """
         # Each part costs a write, so among many streams, enough is taken to keep the parts long.
-        for_all_streams = min(size * len(self.streams) // STREAMS_A_PIECE, MOST_SORTED_AT_ONCE)
-        for records in self.spool.in_time_order(max(size, for_all_streams)):
-            piece, length = [], 0
+        for_all_streams = min(size * len(self.streams) // STREAMS_PER_CHUNK, MOST_SORTED_AT_ONCE)
+        for records in self.sorter.in_time_order(max(size, for_all_streams)):
+            chunk, length = [], 0
             for part in self._parts(records):
-                piece.append(part)
+                chunk.append(part)
                 length += len(part.lines)
-                if length >= 2 * size or len(piece) == STREAMS_A_PIECE:
-                    yield piece
-                    piece, length = [], 0
-            if piece:
-                yield piece
+                if length >= 2 * size or len(chunk) == STREAMS_PER_CHUNK:
+                    yield chunk
+                    chunk, length = [], 0
+            if chunk:
+                yield chunk
 
     def signals(self) -> Signals:
         """A row for each sample, oldest first, and a column for each of `channels`."""
         columns = {name: at for at, name in enumerate(self.channels)}
         samples = self._samples()
-        values = self.spool.disk.array(samples, len(columns))
-        times = self.spool.disk.array(samples) if self.is_timed else None
+        values = self.sorter.disk.array(samples, len(columns))
+        times = self.sorter.disk.array(samples) if self.is_timed else None
         filled = dict.fromkeys(columns, 0)
-        for part in (p for piece in self.pieces() for p in piece if p.stream in columns):
+        for part in (p for chunk in self.chunks() for p in chunk if p.stream in columns):
             _require_numbers(part)
             rows = slice(filled[part.stream], filled[part.stream] + len(part.lines))
             values[rows, columns[part.stream]] = part.batch.values
@@ -91,7 +92,7 @@ class Table:
         return Signals(values, times=times)
 
     def close(self) -> None:
-        self.spool.close()
+        self.sorter.close()
 
     def __enter__(self) -> Self:
         return self
@@ -104,7 +105,7 @@ class Table:
         if not self.channels:
             raise Problem(422, "The table has no column of numbers.")
         if self.unreadable_times:
-            fault = unreadable_time(*min(self.unreadable_times.items()))
+            fault = describe_unreadable_time(*min(self.unreadable_times.items()))
             raise Problem(422, f"{fault} Correct it, or give `time=none`.")
         length_of = dict(zip(self.streams, self.lengths, strict=True))
         lengths = {length_of[channel] for channel in self.channels}
@@ -112,7 +113,7 @@ class Table:
             raise _unaligned()
         return lengths.pop()
 
-    def _parts(self, records: Records) -> Iterator[Part]:
+    def _parts(self, records: ReadingArray) -> Iterator[StreamPart]:
         lines = records["line"].astype(np.int64)
         among_equals = -lines if self.newest_first else lines
         order = np.lexsort((among_equals, records["time"], records["stream"]))
@@ -127,7 +128,7 @@ class Table:
             batch = Batch(values[own], times[own] if self.is_timed else None)
             if stream in has_labels:
                 batch.labels = self._labels_by_position(labels[own])
-            yield Part(self.streams[stream], batch, indices[own], lines[own])
+            yield StreamPart(self.streams[stream], batch, indices[own], lines[own])
 
     def _labels_by_position(self, numbers: Ints) -> dict[int, str]:
         positions = np.flatnonzero(numbers != NO_LABEL)
@@ -135,13 +136,13 @@ class Table:
         return dict(zip(positions.tolist(), labels, strict=True))
 
 
-def unreadable_time(line: int, cell: str) -> str:
+def describe_unreadable_time(line: int, cell: str) -> str:
     if not cell.strip():
         return f"Line {line}: The row has no time."
     return f"Line {line}: {quote(cell)} cannot be read as a time."
 
 
-def _require_numbers(part: Part) -> None:
+def _require_numbers(part: StreamPart) -> None:
     if part.batch.labels:
         position, label = min(part.batch.labels.items())
         raise Problem(

@@ -38,7 +38,7 @@ export function jobForm(signal) {
     const title = file ? h("bdi", {}, file.name) : "Drop a file here, or choose one";
     const detail = file
       ? `${whole(Math.ceil(file.size / 1000))} kB`
-      : "CSV, xlsx, JSON Lines, .npy or WAV";
+      : "CSV, Excel, ods, JSON Lines, .npy or WAV";
     update(chosen, h("strong", { class: "name" }, title), hint(detail));
     update(outcome);
   }

@@ -1,0 +1,1 @@
+"""A table's layout and conventions, worked out from its cells."""

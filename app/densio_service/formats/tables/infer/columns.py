@@ -1,0 +1,127 @@
+"""A column's first cells, and what they show."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from densio.arrays import Floats
+from densio_service.formats.cells import PER_SECOND, Precision
+from densio_service.formats.tables.blocks import TextCells
+from densio_service.formats.tables.parse import numbers
+from densio_service.formats.tables.parse.kinds import CellKind, kinds_of
+
+UNIX_SECONDS = (3e8, 5e9)
+"""1979 to 2128. In milliseconds or finer units, those years are far outside this range."""
+
+FEW_ROWS = 10
+"""In fewer rows than this, any pattern could be chance."""
+
+MOST_LABELS = 100
+"""A column with more different words among its first cells is free text."""
+
+WORDS_PER_NUMBER = 4
+"""A sensor may say "ERR" for long, so words must outnumber numbers by this factor to prevail."""
+
+MOSTLY = 0.8
+"""The fraction of steps that must agree for a column to be sorted, or to count rows."""
+
+NEARLY_ALL = 0.95
+"""The fraction of steps that must be regular for a column to be a sampling clock."""
+
+CLOCK_JITTER = 0.15
+"""How far the steps of a sampling clock may be from the usual one, as a fraction of it."""
+
+HUGE = 1e300
+"""Larger numbers are ignored, since their differences could overflow."""
+
+
+@dataclass(eq=False)
+class Column:
+    position: int
+    cells: TextCells
+    name: str = ""
+    has_header: bool = False
+
+    def __post_init__(self) -> None:
+        kinds = kinds_of(self.cells)
+        self.filled = [cell.strip() for cell in self.cells if kinds[cell] is not CellKind.MISSING]
+        self.kind = self._most_common([kinds[cell] for cell in self.cells])
+        self.is_numeric = self.kind in (CellKind.NUMBER, CellKind.QUANTITY)
+        self.unit = self._most_common_unit if self.kind is CellKind.QUANTITY else ""
+
+    def _most_common(self, kinds: list[CellKind]) -> CellKind:
+        if not self.filled:
+            return CellKind.MISSING
+        counts = {kind: kinds.count(kind) for kind in dict.fromkeys(kinds)}
+        counts.pop(CellKind.MISSING, None)
+        counts[CellKind.TEXT] = counts.get(CellKind.TEXT, 0) // WORDS_PER_NUMBER
+        kind = max(counts, key=lambda kind: (counts[kind], kind is not CellKind.TEXT))
+        return CellKind.TEXT if kind is CellKind.QUANTITY and not self._most_common_unit else kind
+
+    @cached_property
+    def _most_common_unit(self) -> str:
+        units = Counter(map(numbers.unit_of, self.filled))
+        return next((unit for unit, n in units.items() if 2 * n > len(self.filled)), "")
+
+    @cached_property
+    def mark(self) -> str | None:
+        """The decimal mark, if a cell proves it."""
+        return numbers.proven_mark(self.filled, self.unit) if self.is_numeric else None
+
+    @cached_property
+    def numbers(self) -> Floats:
+        found = (numbers.values_by_mark(cell).get(self.mark or ".") for cell in self.filled)
+        finite = [number for number in found if number is not None and abs(number) < HUGE]
+        return np.array(finite, dtype=float)
+
+    @cached_property
+    def distinct(self) -> int:
+        return len(set(self.filled))
+
+    @property
+    def recurs(self) -> bool:
+        """Whether its cells come again and again, as names and labels do."""
+        return 2 * self.distinct <= len(self.filled)
+
+    @property
+    def is_free_text(self) -> bool:
+        if self.kind is not CellKind.TEXT or len(self.cells) < FEW_ROWS:
+            return False
+        return self.distinct > MOST_LABELS or (not self.recurs and self.distinct > FEW_ROWS // 2)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.kind is CellKind.NUMBER and not np.any(self.numbers % 1)
+
+    @property
+    def counts_rows(self) -> bool:
+        """Whether it goes up, or down, by one from each row to the next."""
+        steps = np.diff(self.numbers) if self.is_whole else np.empty(0)
+        return len(steps) > 0 and bool(max(np.mean(steps == 1), np.mean(steps == -1)) > MOSTLY)
+
+    @property
+    def is_sorted(self) -> bool:
+        """Whether most steps go one way. It may start again for each stream."""
+        steps = np.sign(np.diff(self.numbers))
+        return bool(abs(steps.sum()) >= MOSTLY * np.abs(steps).sum() > 0)
+
+    @property
+    def is_evenly_spaced(self) -> bool:
+        """Whether it steps like a sampling clock, allowing for rounding and a few gaps."""
+        if len(self.numbers) < FEW_ROWS or not self.is_sorted:
+            return False
+        steps = np.diff(self.numbers)
+        usual = np.median(steps)
+        return bool(np.mean(np.abs(steps - usual) < CLOCK_JITTER * abs(usual)) > NEARLY_ALL)
+
+    @property
+    def is_unix_time(self) -> bool:
+        return len(self.numbers) > 0 and unix_unit(float(np.median(self.numbers))) is not None
+
+
+def unix_unit(stamp: float) -> Precision | None:
+    """The unit in which the number is a Unix time of our age, if there is one."""
+    low, high = UNIX_SECONDS
+    return next((unit for unit, per in PER_SECOND.items() if low < stamp / per < high), None)

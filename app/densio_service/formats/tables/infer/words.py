@@ -1,0 +1,78 @@
+"""What the words in a header say about its column."""
+
+import re
+
+
+def _all_of(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+TIME = _all_of(
+    """time timestamp datetime date stamp ts t epoch unix unixtime elapsed seconds millis
+    changed updated created recorded received zeit zeitstempel datum uhrzeit tijd tijdstip temps
+    heure horodatage fecha hora ora tid czas время дата 时间 時間 日時"""
+)
+TIME_UNITS = {
+    **dict.fromkeys(("s", "sec", "secs", "seconds"), ("seconds", 1.0)),
+    **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), ("milliseconds", 1e3)),
+    **dict.fromkeys(("us", "µs", "microseconds"), ("microseconds", 1e6)),
+    **dict.fromkeys(("ns", "nanoseconds"), ("nanoseconds", 1e9)),
+    **dict.fromkeys(("min", "minutes"), ("minutes", 1 / 60)),
+    **dict.fromkeys(("h", "hours"), ("hours", 1 / 3600)),
+}
+AROUND_TIME = _all_of("utc gmt local last at of the reading sample event log start").union(
+    TIME_UNITS
+)
+NAME = _all_of(
+    """name stream entity sensor tag tagname metric series topic variable device channel field
+    measurement parameter signal key station item point"""
+)
+END = _all_of("end stop to until bis ende tot fin")
+IDENTIFIER = frozenset({"id", "no", "nr", "number"})
+VALUE = frozenset({"value", "val", "state", "reading", "wert", "valeur", "valor", "waarde"})
+STATUS = frozenset({"status", "state", "quality", "flag", "unit", "units", "mode", "note", "notes"})
+COUNTER = IDENTIFIER | {"record", "index", "idx", "row", "n", "i", "seq", "sample", "unnamed", "0"}
+SUMMARY = _all_of("total totals sum subtotal average avg mean min max summe gesamt")
+FAULT = re.compile(r"#[A-Z/0]+[!?]|ERR(OR)?|FAULT|FAIL(ED)?|[Oo]ffline|None")
+UNIT = re.compile(
+    r"[\[(].*[\])]|.*[%°/²³µ].*|-|unitless|units?|deg.*|volts?|sec|min|ts|rn|avg|smp|rpm|pp[mb]|lux"
+    r"|[kmhc]?(?:[smgvawlnjkcf]|pa|wh|hz|bar)|h|psi|db|utc|yyyy.*|hh:.*",
+    re.IGNORECASE,
+)
+
+
+WORD = re.compile(r"[^\W_]+")
+CAMEL_CASE_BOUNDARY = re.compile(r"(?<=[a-z])(?=[A-Z])")
+UNIT_IN_BRACKETS = re.compile(r"[\[(].*")
+
+
+def words_of(header: str) -> list[str]:
+    """The words of "lastChanged_UTC" are last, changed and utc."""
+    return WORD.findall(
+        (header if header.islower() else CAMEL_CASE_BOUNDARY.sub(" ", header)).lower()
+    )
+
+
+def mentions(header: str, words: frozenset[str], beside: frozenset[str] = frozenset()) -> bool:
+    """Whether it has some of these words, and no others but those allowed beside them."""
+    found = set(words_of(header))
+    return not found.isdisjoint(words) and found - words <= beside
+
+
+def means_time(header: str) -> bool:
+    """True of "Time (ms)", but not of "response time"."""
+    return mentions(header, TIME, AROUND_TIME)
+
+
+def means_name(header: str) -> bool:
+    return mentions(header, NAME, IDENTIFIER)
+
+
+def means_value(header: str) -> bool:
+    return mentions(UNIT_IN_BRACKETS.sub("", header), VALUE, NAME)
+
+
+def time_unit(header: str) -> tuple[str, float]:
+    """The unit that a header states, or else seconds, and how many of it make a second."""
+    stated = (TIME_UNITS[word] for word in words_of(header) if word in TIME_UNITS)
+    return next(stated, TIME_UNITS["s"])

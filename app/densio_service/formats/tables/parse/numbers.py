@@ -1,0 +1,60 @@
+"""Numbers as people write them: with either decimal mark, thousands separators and units."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+OTHER_MARK = {".": ",", ",": "."}
+SPELLING = {
+    mark: re.compile(rf"[-+]?(?:[1-9]\d{{0,2}}(?:[{other}]\d{{3}})+|\d*)(?:[{mark}]\d*)?")
+    for mark, other in OTHER_MARK.items()
+}
+"""Digits with a decimal mark, and perhaps with the other mark between the thousands."""
+
+TO_ASCII = str.maketrans("−－＋．，０１２３４５６７８９", "--+.,0123456789")
+GROUP_GAP = re.compile(r"(?<=\d)[ '’\u00a0\u202f](?=\d{3}(?!\d))")
+ACCOUNTING_MINUS = re.compile(r"^\((.+)\)$|^(.+)-$")  # (4) or 4-
+WITH_UNIT = re.compile(r"([$€£¥]?)\s*(.*?\d)\s*((?:[^\W\d_]|[%°‰$€£¥℃℉])[^\s,;=]{0,9})?")
+
+# These two decide most cells at once: no number, or a number under the mark "." only.
+LETTER_BUT_E = re.compile("[A-DF-Za-df-z]")
+ONLY_WITH_A_POINT = re.compile(r"-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})")
+
+LONGEST_QUANTITY = 60
+
+
+def values_by_mark(text: str, unit: str = "") -> dict[str, float]:
+    """The number that the text spells under each decimal mark, if it spells one.
+
+    >>> values_by_mark("1,234"), values_by_mark("(1.234,5)")
+    ({'.': 1234.0, ',': 1.234}, {',': -1234.5})
+    """
+    text = text.replace(unit, "")
+    if LETTER_BUT_E.search(text):
+        return {}
+    if ONLY_WITH_A_POINT.fullmatch(text):
+        return {".": float(text)}
+    text = GROUP_GAP.sub("", text.strip()).translate(TO_ASCII)
+    if negative := ACCOUNTING_MINUS.match(text):
+        text = f"-{negative[1] or negative[2]}"
+    digits = text.lower().partition("e")[0]
+    found = {}
+    for mark, other in OTHER_MARK.items():
+        if SPELLING[mark].fullmatch(digits) and (other not in digits or digits == text):
+            with suppress(ValueError):
+                found[mark] = float(text.replace(other, "").replace(mark, "."))
+    return found
+
+
+def unit_of(text: str) -> str:
+    """The "°C" of "21.5 °C", or nothing."""
+    match = WITH_UNIT.fullmatch(text.strip()[:LONGEST_QUANTITY])
+    return match[1] + (match[3] or "") if match and values_by_mark(match[2]) else ""
+
+
+def proven_mark(cells: Iterable[str], unit: str = "") -> str | None:
+    """The decimal mark of the first cell that is a number under only one."""
+    for cell in dict.fromkeys(cells):
+        if ("." in cell or "," in cell) and len(found := values_by_mark(cell, unit)) == 1:
+            return next(iter(found))
+    return None

@@ -1,0 +1,1 @@
+"""Files of each format as a `Source`. `detect.open_source` chooses among them."""
