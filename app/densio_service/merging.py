@@ -30,6 +30,7 @@ class ReplyMerger:
         total.missing += part.missing
         total.stale += part.stale
         total.rejected += part.rejected
+        total.over_stream_limit += part.over_stream_limit
         if self.tails is not None and part.tail:
             self.tails[positions] = np.array(part.tail, dtype=float)
         if part.rejections:

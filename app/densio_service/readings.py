@@ -1,5 +1,6 @@
 """Readings as every format delivers them, and the rule for the names that they go to."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -12,6 +13,8 @@ from densio_service import limits
 from densio_service.errors import Problem
 
 UNREADABLE_TIME = float("-inf")
+
+JOINERS = "\N{ZERO WIDTH NON-JOINER}\N{ZERO WIDTH JOINER}"
 
 
 class Batch(msgspec.Struct, array_like=True):
@@ -70,8 +73,16 @@ def is_printable(text: str) -> bool:
     return 0 < len(text) <= limits.NAME_LENGTH and text.isprintable()
 
 
+def is_text(text: str) -> bool:
+    """Unlike `str.isprintable`, it takes any space, and the joiners that some scripts need."""
+    return text.isprintable() or all(
+        each.isprintable() or each in JOINERS or unicodedata.category(each) == "Zs"
+        for each in set(text)
+    )
+
+
 def is_name(text: str) -> bool:
-    return is_printable(text) and text not in (".", "..")
+    return 0 < len(text) <= limits.NAME_LENGTH and is_text(text) and text not in (".", "..")
 
 
 def checked_name(name: str) -> str:

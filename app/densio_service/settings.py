@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import platformdirs
 from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic_core import PydanticUseDefault
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from densio_service import limits
@@ -67,6 +68,17 @@ class Settings(BaseSettings):
     def shard_pair(self) -> tuple[int, int]:
         index, count = self.shard.split("/")
         return int(index), int(count)
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _ignore_service_link(cls, port: object) -> object:
+        """Kubernetes and Docker set DENSIO_PORT=tcp://HOST:PORT for a service named densio.
+
+        Their other variables, such as DENSIO_SERVICE_HOST and DENSIO_NATS_PORT, name no setting.
+        """
+        if isinstance(port, str) and port.startswith(("tcp://", "udp://", "sctp://")):
+            raise PydanticUseDefault
+        return port
 
     @field_validator("nats")
     @classmethod

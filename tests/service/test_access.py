@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
+from densio_service.settings import Settings
 from tests.server import DENSIO, Server, environment
 
 WRITE, READ = "writer-secret", "reader-secret"
@@ -46,6 +47,24 @@ def test_a_token_is_taken_as_bearer_token_or_basic(guarded):
         assert post(**READING, headers=headers).status_code == 401
 
 
+def test_influxdbs_v1_routes_alone_take_the_token_as_a_password(guarded):
+    def status(path, query="", authorization=""):
+        url, headers = f"{path}&{query}", {"authorization": authorization}
+        return guarded.http.post(url, content="m v=1", headers=headers).status_code
+
+    for path, success in ("/write?db=a", 204), ("/query?q=CREATE+DATABASE+a", 200):
+        for password, expected in (WRITE, success), (READ, 403), ("wrong-secret", 401), ("", 401):
+            assert status(path, f"u=anyone&p={password}") == expected
+            assert status(path, authorization=f"Token anyone:{password}") == expected
+        assert status(path, authorization=f"Token {WRITE}") == success
+        assert status(path, "p=%ff%C3") == 401
+    for path in "/api/v2/write?bucket=a", "/api/v3/write_lp?db=a", "/v1/observations?":
+        assert status(path, f"u=anyone&p={WRITE}", f"Token anyone:{WRITE}") == 401
+    refused = guarded.http.post(f"/write?u=anyone&p={WRITE}")
+    assert (refused.status_code, WRITE in refused.text) == (422, False)
+    assert "token" in guarded.http.post("/write?db=a").json()["error"]
+
+
 def test_only_health_and_docs_are_public_and_a_read_token_only_reads(guarded):
     http = guarded.http
     assert {http.get(path).status_code for path in PUBLIC} == {200, 204}
@@ -68,7 +87,7 @@ def test_a_socket_takes_its_token_in_a_header_or_the_first_message(guarded):
         assert ask(socket, {"value": 1})["status"] == 403
     with guarded.socket("/v1/streams/s/ws") as socket:
         assert ask(socket, {"value": 1})["status"] == 401
-        with pytest.raises(ConnectionClosed):
+        with pytest.raises(ConnectionClosed, match="1008"):
             socket.recv(timeout=30)
     assert refusal_of_socket(guarded, f"/v1/ws?token={WRITE}") == 422
 
@@ -93,6 +112,29 @@ def test_a_public_bind_needs_a_token(tmp_path):
     assert "DENSIO_TOKEN" in result.stderr
 
 
+def test_the_variables_of_service_links_are_not_settings(monkeypatch):
+    """Kubernetes and Docker set these for services named densio and densio-nats."""
+    for service in "DENSIO", "DENSIO_NATS":
+        for name, text in {
+            "PORT": "tcp://192.0.2.1:80",
+            "PORT_80_TCP": "tcp://192.0.2.1:80",
+            "PORT_80_TCP_ADDR": "192.0.2.1",
+            "PORT_80_TCP_PORT": "80",
+            "PORT_80_TCP_PROTO": "tcp",
+            "SERVICE_HOST": "192.0.2.1",
+            "SERVICE_PORT": "80",
+            "NAME": "/web/densio",
+            "ENV_DENSIO_PORT": "80",
+        }.items():
+            monkeypatch.setenv(f"{service}_{name}", text)
+    linked = Settings().model_dump()
+    monkeypatch.setenv("DENSIO_PORT", "eighty")
+    with pytest.raises(ValueError, match="port"):
+        Settings()
+    monkeypatch.undo()
+    assert linked == Settings().model_dump()
+
+
 def test_a_batch_has_a_limit(http, stream):
     headers = {"content-type": "application/octet-stream"}
     response = http.post(f"{stream}/observations", content=bytes(8_000_008), headers=headers)
@@ -106,6 +148,7 @@ def test_bodies_streams_sockets_and_subscriptions_have_limits(start):
         assert http.post(READING["url"], content=body).status_code == 413
     reply = http.post("/v1/observations", json=[{"stream": name, "value": 1} for name in "abca"])
     assert (reply.json()["accepted"], reply.json()["rejections"][0]["index"]) == (3, 2)
+    assert reply.json()["over_stream_limit"] == 1
     assert "--max-streams" in http.post(**READING).json()["detail"]
     http.delete("/v1/streams/a")
     assert http.post(**READING).status_code == 200
@@ -114,7 +157,7 @@ def test_bodies_streams_sockets_and_subscriptions_have_limits(start):
         assert ask(socket, {"type": "subscribe", "stream": "x"})["type"] == "subscribed"
         assert ask(socket, {"type": "subscribe", "stream": "y"})["status"] == 429
         socket.send(" " * 1025)
-        with pytest.raises(ConnectionClosed):
+        with pytest.raises(ConnectionClosed, match="1009"):
             socket.recv(timeout=30)
     with server.socket("/v1/ws") as socket:
         assert ask(socket, {"type": "subscribe", "stream": "y"})["type"] == "subscribed"

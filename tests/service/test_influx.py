@@ -1,5 +1,7 @@
 import gzip
 import math
+import re
+from urllib.parse import quote
 
 import pytest
 from hypothesis import given, settings
@@ -58,6 +60,12 @@ def test_names_sort_tags_and_drop_escapes_that_are_not_needed():
         ("s", T),
         ("m", T // 60),
         ("h", T // 3600),
+        ("µ", T * 10**6),
+        ("second", T),
+        ("millisecond", T * 1000),
+        ("microsecond", T * 10**6),
+        ("nanosecond", T * 10**9),
+        *(("auto", T * 1000**power) for power in range(4)),
     ],
 )
 def test_every_precision(precision, stamp):
@@ -142,9 +150,71 @@ def test_a_string_that_is_not_utf8_fails_only_its_line(http, name):
     assert (reply["status"], reply["line"], reply["accepted"]) == (400, 1, 1)
 
 
-def test_free_text_is_bounded_and_a_rejected_reading_is_named_by_line(http, name):
-    body = "\n".join(f'log n={n},text="message {n}"' for n in range(300))
-    reply = http.post(f"/write?db={name}", content=body).json()
-    assert (reply["status"], reply["line"], reply["rejected"]) == (400, 257, 44)
+def test_any_space_in_a_tag_is_text(http, name):
+    places = ["Halle\u00a01", "10\u202fkV", "東\u3000京", "می\u200cشود"]
+    body = "\n".join(f"m,place={place} v=1" for place in places)
+    assert http.post(f"/write?db={name}", content=body).status_code == 204
+    assert streams_of(http, name).keys() == {f"m,place={place}/v" for place in places}
+    assert http.get("/v1/streams/" + quote(f"{name}/m,place={places[0]}/v", "")).is_success
+    for control in "\u2028", "\u202e", "\x85":
+        assert http.post(f"/write?db={name}", content=f"m,a=b{control} v=1").status_code == 400
+
+
+def test_ping_answers_200_when_asked_to_be_verbose(embedded):
+    for query, status in ("", 204), ("?verbose=false", 204), ("?verbose=true&u=a&p=b", 200):
+        for method in "HEAD", "GET":
+            reply = embedded.http.request(method, f"/ping{query}")
+            assert (reply.status_code, reply.headers["x-influxdb-version"][0]) == (status, "2")
+    assert reply.json() == {"version": reply.headers["x-influxdb-version"]}
+
+
+def test_v3_guesses_the_precision_of_each_line(http, name):
+    body = "\n".join(f"m v={power} {(T + power) * 1000**power}" for power in range(4))
+    assert http.post(f"/api/v3/write_lp?db={name}&no_sync=true", content=body).status_code == 204
+    times = http.get(f"/v1/streams/{name}%2Fm%2Fv/observations").json()["times"]
+    assert times == pytest.approx([T, T + 1, T + 2, T + 3], abs=1e-6)
+
+
+def test_v3_without_accept_partial_writes_nothing_of_an_unreadable_body(http, name):
+    url = f"/api/v3/write_lp?db={name}&precision=second"
+    reply = http.post(f"{url}&accept_partial=false", content="m v=1\noops").json()
+    assert (reply["status"], reply["line"], streams_of(http, name)) == (400, 2, {})
+    assert http.post(url, content="m v=1\noops").json()["accepted"] == 1
+    reply = http.post(f"{url}&accept_partial=false", content="m v=2\nm v=1e999").json()
+    assert (reply["status"], reply["accepted"], reply["rejected"]) == (400, 1, 1)
+
+
+def rejected_total(http):
+    return float(
+        re.search(r'readings_total{outcome="rejected"} (.+)', http.get("/metrics").text)[1]
+    )
+
+
+@pytest.mark.parametrize("route", ["/write?db=", "/api/v2/write?bucket=", "/api/v3/write_lp?db="])
+def test_free_text_fails_no_batch_and_its_rejections_are_counted(embedded, name, route):
+    """Telegraf's `system` input sends a new `uptime_format` each minute."""
+    http, before = embedded.http, rejected_total(embedded.http)
+    lines = [f'system load={n},uptime_format="{n} min" {(T + 60 * n) * 10**9}' for n in range(300)]
+    for batch in lines[:290], lines[290:299], lines[299:]:
+        assert http.post(route + name, content="\n".join(batch)).status_code == 204
+    found = {field: (s["count"], s["rejected"]) for field, s in streams_of(http, name).items()}
+    assert found == {"system/load": (300, 0), "system/uptime_format": (256, 44)}
+    assert rejected_total(http) - before == 44
+    assert http.post(route + name, content=lines[-1]).status_code == 204  # a retry
+
+
+def test_a_batch_of_which_every_reading_is_refused_is_an_error(http, name):
+    url = f"/write?db={name}&precision=s"
+    http.put(f"/v1/streams/{name}%2Fm%2Fv", json={"states": [1, 2], "keep": 1})
+    reply = http.post(url, content="# note\nm v=3\nm v=4").json()
+    assert (reply["status"], reply["line"], reply["rejected"]) == (400, 2, 2)
     assert reply["error"].startswith("partial write")
-    assert [each["count"] for each in streams_of(http, name).values()] == [300, 256]
+    assert http.post(url, content=f"m v=1 {T}\nm v=2 {T + 1}").status_code == 204
+    assert http.post(url, content=f"m v=1 {T - 1}").status_code == 409
+
+
+def test_a_stream_past_the_limit_is_an_error_however_many_rejections_precede_it(start):
+    http = start(max_streams=1).http
+    reply = http.post("/write?db=a", content="m v=1\n" + "m v=1e999\n" * 20 + "new v=1").json()
+    assert (reply["status"], reply["accepted"], reply["rejected"]) == (400, 1, 21)
+    assert "1 for new streams beyond --max-streams" in reply["error"]

@@ -2,7 +2,6 @@ import asyncio
 import json
 import signal
 import socket as tcp
-import struct
 import time
 from collections import Counter
 from contextlib import ExitStack
@@ -10,12 +9,13 @@ from contextlib import ExitStack
 import numpy as np
 import psutil
 import pytest
-from websockets.frames import BINARY, TEXT, Frame
 
 import densio
 from densio_service.core.shards import shard_of
 from densio_service.errors import Problem
 from densio_service.subscriptions import Hub, Subscription
+from tests.nats import until
+from tests.raw_client import open_socket
 from tests.replicas import Replicas
 
 
@@ -62,48 +62,23 @@ ODD_READINGS = [
         {"value": 4, "time": time}
         for time in (1.7e12, 1.7e12, "1700000001000", None, 1e30, "?", [])
     ),
-    {"value": 5, "time": "2026-01-01T00:00:00Z", "id": "a"},
-    *({"value": 6, "id": key} for key in (1, "1", 2**70, "", "k" * 201, "é", None, 1.5, "a")),
-    *({"value": 7} | extra for extra in ({"type": "observe"}, {"type": "auth"}, {"other": 1})),
-    *({"value": 8, "stream": stream} for stream in (None, "..", 1)),
+    {"value": 5, "time": "2026-01-01T00:00:00Z"},
+    {"value": 7, "other": 1},
 ]
 
 
 @pytest.mark.parametrize("is_own", [True, False])
-def test_a_short_reading_is_taken_just_as_a_long_one(server, http, name, is_own):
-    """Padding keeps a message off the quick way."""
-
-    def outcome(stream, width):
-        path = f"/v1/streams/{stream}/ws?rate=0&" if is_own else "/v1/ws?"
-        address = {} if is_own else {"stream": stream}
-        with server.socket(f"{path}precision=ms", max_queue=None) as socket:
-            for reading in ODD_READINGS:
-                socket.send(json.dumps(address | reading).ljust(width))
-            answers = [json.loads(socket.recv(timeout=30)) for _ in ODD_READINGS]
-        return answers, http.get(f"/v1/streams/{stream}/observations").json()["values"]
-
-    assert outcome(f"{name}-short", 0) == outcome(f"{name}-long", 2000)
+def test_a_reading_is_answered_as_its_post_would_be(server, http, name, is_own):
+    path = f"/v1/streams/{name}/ws?rate=0&" if is_own else "/v1/ws?"
+    with server.socket(f"{path}precision=ms") as socket:
+        for reading in ODD_READINGS:
+            posted = http.post(f"/v1/streams/{name}-post/observations?precision=ms", json=reading)
+            socket.send(json.dumps(reading if is_own else reading | {"stream": name}))
+            kind = "ack" if posted.is_success else "error"
+            assert json.loads(socket.recv(timeout=30)) == posted.json() | {"type": kind}
 
 
-@pytest.mark.parametrize("width", [0, 125, 126, 900])
-def test_a_frame_inside_a_frame_is_not_taken_however_the_bytes_are_cut(server, name, width):
-    """Reads that are exactly one frame skip the parser, which must then be between frames."""
-    text = json.dumps({"stream": name, "value": 1}).ljust(width).encode()
-    reading = Frame(TEXT, text).serialize(mask=True)
-    unmasked_head = struct.pack("!BBH4x", 0x80 | BINARY, 0x80 | 126, 1000)
-    wrapped = [unmasked_head, reading, bytes(1000 - len(reading))]
-    cuts = [[reading[:at], reading[at:]] for at in (1, 2, 4, 6, 8, len(reading) - 1)]
-    with server.socket("/v1/ws") as socket:
-        answers = []
-        for pieces in [reading], wrapped, *cuts, wrapped, [reading]:
-            for piece in pieces:
-                socket.socket.sendall(piece)
-                time.sleep(0.01)  # so that each is a read of its own
-            answers.append(json.loads(socket.recv(timeout=30)).get("count"))
-    assert answers == [1, None, 2, 3, 4, 5, 6, 7, None, 8]
-
-
-def test_a_key_holds_across_doors(server, http, stream):
+def test_a_key_holds_across_post_and_socket(server, http, stream):
     for key, reading in ("a", {"value": 1}), ("b", {"value": 2, "time": 1_700_000_000}):
         path = f"{stream}/observations?scores=true"  # which makes a batch of it
         http.post(path, json=reading, headers={"idempotency-key": key})
@@ -129,7 +104,7 @@ def test_what_was_sent_before_closing_is_taken(server, http, stream):
     with server.socket(f"{stream}/ws", max_queue=None) as socket:
         for value in range(600):
             socket.send(json.dumps({"value": value}))
-    assert any(time.sleep(0.05) or http.get(stream).json().get("count") == 600 for _ in range(200))
+    until(lambda: http.get(stream).json().get("count") == 600, 30)
 
 
 def test_an_id_is_echoed_and_makes_a_retry_harmless(server, stream):
@@ -138,6 +113,14 @@ def test_an_id_is_echoed_and_makes_a_retry_harmless(server, stream):
             ack = ask(socket, {"value": 1, "id": 7}, "ack")
             assert (ack["id"], ack[outcome], ack["count"]) == (7, 1, 1)
             assert ask(socket, {"value": 2, "id": 7}, "error")["id"] == 7
+
+
+def test_an_id_must_be_a_short_string_or_an_integer(server, stream):
+    with server.socket(f"{stream}/ws?rate=0") as socket:
+        for good in "é", "k" * 200, 2**70:
+            assert ask(socket, {"value": 1, "id": good}, "ack")["id"] == good
+        for bad in "k" * 201, 1.5, []:
+            assert ask(socket, {"value": 1, "id": bad}, "error")["status"] == 422
 
 
 def test_a_bad_message_leaves_the_socket_open(server, stream):
@@ -192,6 +175,24 @@ def test_a_subscriber_that_stops_reading_costs_little_and_then_catches_up(server
         while receive(socket, "pdf")["count"] < 250:
             backlog += 1
         assert backlog < 60
+
+
+def test_subscribers_that_stop_reading_hold_up_no_other_and_skip_no_event(embedded, name):
+    http, stream = embedded.http, f"/v1/streams/{name}"
+    noise = np.random.default_rng(0).normal(size=1100).tolist()
+    http.post(f"{stream}/observations", json={"values": noise[:1000]})
+    with ExitStack() as stack:
+        for _ in range(5):
+            stack.enter_context(open_socket(embedded, f"{stream}/ws?rate=100&points=10000"))
+        slow = stack.enter_context(embedded.socket("/v1/ws", max_queue=1))
+        ask(slow, {"type": "subscribe", "stream": name, "view": "events"}, "subscribed")
+        slow.send(json.dumps({"type": "subscribe", "stream": name, "rate": 100, "points": 10_000}))
+        quick = stack.enter_context(embedded.socket(f"{stream}/ws?rate=100&view=states"))
+        for count, value in enumerate([*noise[1000:1060], 1000], start=1001):
+            http.post(f"{stream}/observations", json={"value": value})
+            while receive(quick, "states")["count"] < count:
+                pass
+        assert [event["value"] for event in receive(slow, "events")["events"]] == [1000]
 
 
 def test_pushes_that_found_the_socket_full_do_not_wait_another_interval(server, http, name):

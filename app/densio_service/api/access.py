@@ -5,7 +5,7 @@ import enum
 import hmac
 from collections.abc import Mapping
 from functools import lru_cache
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from densio_service.addresses import is_loopback
 from densio_service.errors import Problem
@@ -13,14 +13,14 @@ from densio_service.settings import Settings
 
 
 class Role(enum.IntEnum):
-    STRANGER = 0
+    ANONYMOUS = 0
     READER = 1
     WRITER = 2
 
     def require(self, needed: "Role") -> None:
         if self >= needed:
             return
-        if self is Role.STRANGER:
+        if self is Role.ANONYMOUS:
             raise Problem(401, "A valid token is needed. Send it as `Authorization: Bearer TOKEN`.")
         raise Problem(403, "This token can only read.")
 
@@ -32,13 +32,19 @@ class Access:
             (token.get_secret_value().encode(), role) for token, role in tokens if token
         ]
 
-    def role(self, headers: Mapping[bytes, bytes]) -> Role:
-        """The sender's role. Raises a Problem if a foreign web page could be the sender."""
+    def role(self, headers: Mapping[bytes, bytes], v1_query: bytes | None = None) -> Role:
+        """The sender's role. Raises a Problem if a foreign web page could be the sender.
+
+        `v1_query` is given on InfluxDB's v1 routes, whose clients have more ways to send a token.
+        """
         host, origin = headers.get(b"host", b""), headers.get(b"origin")
         if origin is not None and origin.partition(b"://")[2].lower() != host.lower():
             raise Problem(403, "Pages from another origin may not use this server.")
         if self._tokens:
-            return self.role_of(_token_in(headers.get(b"authorization", b"")))
+            token = _token_in(headers.get(b"authorization", b""))
+            if v1_query is None:
+                return self.role_of(token)
+            return max(map(self.role_of, [token, *_v1_passwords(token, v1_query)]))
         # A page can point its own domain at 127.0.0.1, but cannot change the Host it sends.
         if not _names_loopback(host):
             raise Problem(403, "Without DENSIO_TOKEN, the Host must be localhost or 127.0.0.1.")
@@ -48,7 +54,7 @@ class Access:
         for token, role in self._tokens:
             if hmac.compare_digest(offered, token):
                 return role
-        return Role.STRANGER
+        return Role.ANONYMOUS
 
 
 def _token_in(authorization: bytes) -> bytes:
@@ -62,6 +68,12 @@ def _token_in(authorization: bytes) -> bytes:
     except ValueError:
         return b""
     return password or user
+
+
+def _v1_passwords(token: bytes, query: bytes) -> list[bytes]:
+    """Those of `Authorization: Token USER:PASSWORD` and of `?u=USER&p=PASSWORD`."""
+    options = parse_qs(query.decode("latin-1"), encoding="latin-1")
+    return [token.partition(b":")[2], options.get("p", [""])[0].encode("latin-1")]
 
 
 @lru_cache(maxsize=16)

@@ -10,8 +10,8 @@ from starlette.exceptions import HTTPException
 
 from densio_service import dashboard
 from densio_service.api import events, influx, jobs, openapi, results, status, streams
-from densio_service.api.middleware import STATIC_DOCS, Middleware
-from densio_service.api.replies import problem_response
+from densio_service.api.middleware import STATIC_DOCS, Middleware, refusal
+from densio_service.api.routing import RouteTable
 from densio_service.api.service import Service
 from densio_service.api.websocket import routes as sockets
 from densio_service.errors import Problem, internal_error, invalid
@@ -42,7 +42,7 @@ def create_app(service: Service) -> Middleware:
     for kind in Problem, RequestValidationError, HTTPException, Exception:
         framework.add_exception_handler(kind, _answer_error)
     openapi.complete(framework.openapi())
-    return Middleware(service, framework)
+    return Middleware(service, framework, RouteTable(framework, sockets.OPTIONS))
 
 
 async def _answer_error(connection: HTTPConnection, error: Exception) -> Response:
@@ -51,14 +51,8 @@ async def _answer_error(connection: HTTPConnection, error: Exception) -> Respons
             problem = error
         case RequestValidationError():
             problem = invalid(error.errors())
-        case HTTPException(status_code=404):
-            hint = "See /docs. A slash in a stream's name is written %2F."
-            problem = Problem(404, f"There is no such route. {hint}")
         case HTTPException():
-            response = problem_response(Problem(error.status_code, f"{error.detail}. See /docs."))
-            response.headers.update(error.headers or {})
-            return response
+            problem = Problem(error.status_code, f"{error.detail}. See /docs.")
         case _:
             problem = internal_error()
-    connection.app.state.service.requests.refusals[problem.status] += 1
-    return problem_response(problem)
+    return refusal(connection.app.state.service, connection.scope["path"], problem)

@@ -4,10 +4,12 @@ import asyncio
 import io
 import zlib
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
 
 from starlette.types import Message, Receive
 
 from densio_service.api.budget import Reservation
+from densio_service.api.service import Service
 from densio_service.errors import Problem
 from densio_service.formats import float64
 from densio_service.limits import SMALL_BYTES
@@ -15,11 +17,14 @@ from densio_service.limits import SMALL_BYTES
 Headers = Mapping[bytes, bytes]
 
 GZIP_FRAMING = 16 + zlib.MAX_WBITS
-BYTES_A_STEP = 2**18
-"""Inflating this much holds up other requests for about a millisecond."""
 
-PARSED_IN_A_THREAD = 2**18
-"""Bytes from which parsing a body would hold up other requests."""
+INFLATE_STEP_BYTES = 2**18
+"""Inflated before yielding to the event loop, which takes about a millisecond."""
+
+THREAD_BYTES = 2**18
+"""A body of this size is parsed in a thread, or it would hold up other requests."""
+
+Parsed = TypeVar("Parsed")
 
 
 def is_float64(headers: Headers) -> bool:
@@ -39,15 +44,15 @@ def idempotency_key(headers: Headers) -> str | None:
 async def read_body(
     headers: Headers, receive: Receive, limit: int, reservation: Reservation
 ) -> bytes:
-    """The reservation grows with the body. Give it up once the request has been handled."""
+    """The reservation grows with the body. Release it once the request has been handled."""
     declared = int(headers.get(b"content-length", 0))
     if 0 < declared <= limit and declared <= SMALL_BYTES and b"content-encoding" not in headers:
-        chunks = []  # The usual case, in which nothing needs watching.
+        chunks = []  # The usual case, which needs no reservation and no inflating.
         while (message := await receive())["type"] == "http.request":
             chunks.append(message["body"])
             if not message["more_body"]:
                 return b"".join(chunks)
-        raise _cut_off()
+        raise _disconnected()
     if declared <= limit:
         reservation.check(declared)
     buffer = io.BytesIO()
@@ -60,6 +65,17 @@ async def read_body(
 
     await copy_body(headers, receive, limit, keep)
     return buffer.getvalue()
+
+
+async def parse_body(
+    service: Service, parse: Callable[..., Parsed], body: bytes, *arguments: Any
+) -> Parsed:
+    """`parse(body, *arguments)`, off the event loop if the body is large."""
+    if len(body) < THREAD_BYTES:
+        return parse(body, *arguments)
+    parsed = await asyncio.to_thread(parse, body, *arguments)
+    service.refuse_if_stopping()
+    return parsed
 
 
 async def copy_body(
@@ -81,7 +97,7 @@ async def copy_body(
         if not message["more_body"]:
             return
         message = await receive()
-    raise _cut_off()
+    raise _disconnected()
 
 
 async def peek(headers: Headers, receive: Receive, size: int) -> tuple[bytes, Receive]:
@@ -104,7 +120,7 @@ def too_large(limit: int) -> Problem:
     return Problem(413, f"This body may have at most {limit:,} bytes. Send less at a time.")
 
 
-def _cut_off() -> Problem:
+def _disconnected() -> Problem:
     return Problem(408, "The connection ended before the body did.")
 
 
@@ -138,7 +154,7 @@ class _Gzip:
             if self._member.eof:  # Gzip files may be joined end to end.
                 self._member = zlib.decompressobj(GZIP_FRAMING)
             try:
-                yield self._member.decompress(data, BYTES_A_STEP)
+                yield self._member.decompress(data, INFLATE_STEP_BYTES)
             except zlib.error:
                 raise Problem(400, "Content-Encoding says gzip, but the body is not.") from None
             data = self._member.unused_data or self._member.unconsumed_tail

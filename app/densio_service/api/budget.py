@@ -1,4 +1,4 @@
-"""The memory that large bodies and socket messages share, from their first byte to their reply."""
+"""The memory or disk space that large writes share, from their first byte to their reply."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,8 @@ from densio_service.errors import Unchanged
 @dataclass(slots=True)
 class Budget:
     limit: int
+    exhausted: str
+    """The cause that a refused sender is given."""
     used: int = 0
 
 
@@ -24,9 +26,10 @@ class Reservation:
         """Raises a Problem if it cannot grow to this size. A sender that is alone always can."""
         others = self._budget.used - self.size
         if others and size > max(limits.SMALL_BYTES, self.size, self._budget.limit - others):
-            raise Unchanged("Other large writes fill the memory (--max-buffered-bytes).")
+            raise Unchanged(self._budget.exhausted)
 
     def resize(self, size: int) -> None:
+        """A small write is never counted, and so never refused."""
         size = size if size > limits.SMALL_BYTES else 0
         self._budget.used += size - self.size
         self.size = size

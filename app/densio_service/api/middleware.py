@@ -1,74 +1,83 @@
-"""The outermost ASGI app: checks access, bounds the body, and picks the route."""
+"""The outermost ASGI app: checks access and options, bounds the body, and picks the route."""
 
 import logging
 from time import perf_counter
 
 import msgspec
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from densio_service import limits
-from densio_service.api import plain, tables
+from densio_service.api import influx, plain, tables
 from densio_service.api.access import Role
 from densio_service.api.bodies import Headers, read_body
 from densio_service.api.budget import Reservation
 from densio_service.api.parameters import decode_name, read_options
 from densio_service.api.plain import PlainRoute
 from densio_service.api.replies import problem_response
+from densio_service.api.routing import WEBSOCKET, RouteTable
 from densio_service.api.service import Service
 from densio_service.errors import Problem, internal_error
 
 logger = logging.getLogger(__name__)
 
 STATIC_DOCS = "/docs/static"
-PUBLIC_PATHS = (b"/", b"/docs", b"/openapi.json", b"/ping", b"/health")
-PUBLIC_FOLDERS = (f"{STATIC_DOCS}/".encode(), b"/dashboard/")
-LINE_PROTOCOL_PATHS = (b"/write", b"/api/v2/write")
-UPLOAD_PATHS = (b"/v1/fits", b"/v1/separations", b"/v1/jobs/")
-JSON = (b"content-type", b"application/json")
+PUBLIC_PATHS = ("/", "/docs", "/openapi.json", "/ping", "/health")
+PUBLIC_FOLDERS = (f"{STATIC_DOCS}/", "/dashboard/")
+UPLOAD_PATHS = ("/v1/fits", "/v1/separations", "/v1/jobs/")
+JSON_TYPE = (b"content-type", b"application/json")
 
 
 class Middleware:
-    def __init__(self, service: Service, framework: ASGIApp) -> None:
-        self._service, self._framework = service, framework
+    def __init__(self, service: Service, framework: ASGIApp, routes: RouteTable) -> None:
+        self._service = service
+        self._framework = framework
+        self.routes = routes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # Routes match the encoded path. Decoded, `a%2Fpdf` would be the pdf of stream `a`.
+        scope["path"] = scope["raw_path"].decode("ascii")
         try:
             if scope["type"] == "http":
                 await self._serve(scope, receive, send)
             else:
-                scope["role"] = self._service.access.role(dict(scope["headers"]))
-                await self._framework(_routed_on_raw_path(scope), receive, send)
+                scope["state"]["role"] = self._service.access.role(dict(scope["headers"]))
+                self.routes.find(WEBSOCKET, scope["path"]).check_options(scope["query_string"])
+                await self._framework(scope, receive, send)
         except Problem as problem:
-            self._service.requests.refusals[problem.status] += 1
-            await problem_response(problem)(scope, receive, send)
+            await refusal(self._service, scope["path"], problem)(scope, receive, send)
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
-        method, path, headers = scope["method"], scope["raw_path"], dict(scope["headers"])
-        if path != b"/healthz":
-            self._service.access.role(headers).require(_role_needed(method, path))
-        (route, segment), start = plain.match(method, path), perf_counter()
-        reservation = Reservation(self._service.memory_budget)
+        method, path, query = scope["method"], scope["path"], scope["query_string"]
+        service, headers = self._service, dict(scope["headers"])
+        if path != "/healthz":
+            v1_query = query if path in influx.V1_PATHS else None
+            service.access.role(headers, v1_query).require(_role_needed(method, path))
+        route, segment = plain.match(method, path)
+        reservation = Reservation(service.memory_budget)
+        start = perf_counter()
         try:
             if route is None:
-                await self._hand_over(scope, headers, receive, send, reservation)
+                self.routes.find(method, path).check_options(query)
+                await self._delegate(scope, headers, receive, send, reservation)
                 return
-            reply = await self._handle(
-                route, segment, scope["query_string"], headers, receive, reservation
-            )
+            if query:
+                self.routes[method, route.path].check_options(query)
+            reply = await self._handle(route, segment, query, headers, receive, reservation)
         finally:
             if reservation.size:
                 reservation.resize(0)
-            is_write = route.bodies if route else path in LINE_PROTOCOL_PATHS
+            is_write = route.bodies if route else path in influx.WRITE_PATHS
             kind = "write" if is_write else "poll" if route else "other"
-            self._service.requests.durations[kind].add(perf_counter() - start)
+            service.requests.durations[kind].add(perf_counter() - start)
         length = (b"content-length", b"%d" % len(reply))
-        await send({"type": "http.response.start", "status": 200, "headers": (JSON, length)})
+        await send({"type": "http.response.start", "status": 200, "headers": (JSON_TYPE, length)})
         await send({"type": "http.response.body", "body": reply})
 
     async def _handle(
         self,
         route: PlainRoute,
-        segment: bytes,
+        segment: str,
         query: bytes,
         headers: Headers,
         receive: Receive,
@@ -80,8 +89,8 @@ class Middleware:
         name = decode_name(segment) if segment else ""
         try:
             if is_table:
-                choices = read_options(tables.TableWriteOptions, query)
-                written = await tables.write_table(service, name, choices, headers, receive)
+                table_options = read_options(tables.TableWriteOptions, query)
+                written = await tables.write_table(service, name, table_options, headers, receive)
                 return msgspec.json.encode(written)
             limit = service.settings.max_body_bytes
             body = await read_body(headers, receive, limit, reservation) if route.bodies else b""
@@ -93,34 +102,37 @@ class Middleware:
             logger.exception("%s %s failed.", route.method, route.path)
             raise internal_error() from None
 
-    async def _hand_over(
+    async def _delegate(
         self, scope: Scope, headers: Headers, receive: Receive, send: Send, reservation: Reservation
     ) -> None:
         """Let FastAPI serve the request. Uploads bound their own bodies, on the way to disk."""
         unread: list[Message] = []
-        if not (scope["method"] == "POST" and scope["raw_path"].startswith(UPLOAD_PATHS)):
+        if not (scope["method"] == "POST" and scope["path"].startswith(UPLOAD_PATHS)):
             limit = self._service.settings.max_body_bytes
             if scope["method"] == "PUT":
                 limit = min(limit, limits.DECLARATION_BYTES)
             body = await read_body(headers, receive, limit, reservation)
             unread.append({"type": "http.request", "body": body, "more_body": False})
             # FastAPI parses a body only under this type, which `curl -d` and others leave out.
-            scope["headers"] = [JSON, *(pair for pair in scope["headers"] if pair[0] != JSON[0])]
+            others = [header for header in scope["headers"] if header[0] != b"content-type"]
+            scope["headers"] = [JSON_TYPE, *others]
 
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
-        await self._framework(_routed_on_raw_path(scope), replay, send)
+        await self._framework(scope, replay, send)
 
 
-def _role_needed(method: str, path: bytes) -> Role:
+def _role_needed(method: str, path: str) -> Role:
     if method not in ("GET", "HEAD"):
         return Role.WRITER
     is_public = path in PUBLIC_PATHS or path.startswith(PUBLIC_FOLDERS)
-    return Role.STRANGER if is_public else Role.READER
+    return Role.ANONYMOUS if is_public else Role.READER
 
 
-def _routed_on_raw_path(scope: Scope) -> Scope:
-    """Decoded, `a%2Fpdf` would be the pdf of stream `a`."""
-    scope["path"] = scope["raw_path"].decode("ascii")
-    return scope
+def refusal(service: Service, path: str, problem: Problem) -> Response:
+    """The response to a refused request, which this counts."""
+    service.requests.refusals[problem.status] += 1
+    if path in influx.PATHS:
+        problem.extra = problem.extra | influx.error_members(problem)
+    return problem_response(problem)

@@ -13,11 +13,14 @@ from densio_service.readings import checked_name
 
 NAME_DESCRIPTION = "Any printable text of up to 200 characters, percent-encoded."
 
+CACHED_QUERY_BYTES = 200
+"""Shorter queries are parsed only once, since a sensor repeats its own."""
+
 SomeOptions = TypeVar("SomeOptions", bound=Options)
 
 
 def read_options(model: type[SomeOptions], query: bytes) -> SomeOptions:
-    read = _read_cached if len(query) < 200 else _read
+    read = _read_cached if len(query) < CACHED_QUERY_BYTES else _read
     return cast(SomeOptions, read(model, query))
 
 
@@ -36,7 +39,7 @@ _read_cached = lru_cache(maxsize=1024)(_read)
 
 
 @lru_cache(maxsize=2**16)
-def decode_name(segment: bytes) -> str:
+def decode_name(segment: str) -> str:
     try:
         return checked_name(unquote_to_bytes(segment).decode())
     except UnicodeDecodeError:
@@ -46,7 +49,7 @@ def decode_name(segment: bytes) -> str:
 async def _name(
     name: Annotated[str, Path(description=NAME_DESCRIPTION, examples=["boiler"])],
 ) -> str:
-    return decode_name(name.encode())  # The middleware leaves paths encoded.
+    return decode_name(name)  # The middleware leaves paths encoded.
 
 
 StreamName = Annotated[str, Depends(_name)]

@@ -1,6 +1,5 @@
 """The hot routes. They skip FastAPI, whose handling costs several times what a write does."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,7 +8,7 @@ from typing import Any
 import msgspec
 from pydantic import TypeAdapter
 
-from densio_service.api.bodies import PARSED_IN_A_THREAD, Headers, idempotency_key, is_float64
+from densio_service.api.bodies import Headers, idempotency_key, is_float64, parse_body
 from densio_service.api.receipts import raise_if_none_accepted
 from densio_service.api.service import Service
 from densio_service.api.writes import (
@@ -29,7 +28,7 @@ from densio_service.schema.writes import WriteReply
 Handler = Callable[[Service, str, Any, Headers, bytes], Awaitable[bytes]]
 """(service, stream's name, options, headers, body) to the JSON of a 200."""
 
-NOWHERE = GridOptions()
+DEFAULT_GRID = GridOptions()
 
 
 @dataclass(frozen=True)
@@ -51,10 +50,8 @@ async def _observe(
 ) -> bytes:
     if is_float64(headers):
         batch = float64.read_batch(body, options.timed, options.precision)
-    elif len(body) < PARSED_IN_A_THREAD:
-        batch = json.read_batch(body, options.precision)
     else:
-        batch = await asyncio.to_thread(json.read_batch, body, options.precision)
+        batch = await parse_body(service, json.read_batch, body, options.precision)
     reply = write_one(service.streams, name, batch, idempotency_key(headers), options.scores)
     return msgspec.json.encode(raise_if_none_accepted(await reply()))
 
@@ -62,17 +59,14 @@ async def _observe(
 async def _observe_many(
     service: Service, _: str, options: WriteOptions, headers: Headers, body: bytes
 ) -> bytes:
-    if len(body) < PARSED_IN_A_THREAD:
-        rows = json.read_rows(body, options.precision)
-    else:
-        rows = await asyncio.to_thread(json.read_rows, body, options.precision)
+    rows = await parse_body(service, json.read_rows, body, options.precision)
     reply = write_rows(service.streams, rows, idempotency_key(headers), options.scores)
     return msgspec.json.encode(raise_if_none_accepted(await reply()))
 
 
 async def _poll(view: View, service: Service, name: str, options: Options, *_: object) -> bytes:
-    where = options if isinstance(options, GridOptions) else NOWHERE
-    return await service.streams.read(Show(name, view, where))
+    grid = options if isinstance(options, GridOptions) else DEFAULT_GRID
+    return await service.streams.read(Show(name, view, grid))
 
 
 def _polled(
@@ -106,12 +100,13 @@ ROUTES = [
     _polled("states", "The probability of each state", Options, StatesView),
     _polled("transitions", "The transition matrix", Options, TransitionsView),
 ]
-_BY_ADDRESS = {(route.method, route.path.encode()): route for route in ROUTES}
+_BY_ADDRESS = {(route.method, route.path): route for route in ROUTES}
+_BY_ADDRESS |= {("HEAD", route.path): route for route in ROUTES if route.method == "GET"}
 
 
-def match(method: str, path: bytes) -> tuple[PlainRoute | None, bytes]:
-    """The route for a raw path, if it is a plain one, and the stream's name in it, encoded."""
-    if not path.startswith(b"/v1/streams/"):
-        return _BY_ADDRESS.get((method, path)), b""
-    name, _, resource = path.removeprefix(b"/v1/streams/").partition(b"/")
-    return _BY_ADDRESS.get((method, b"/v1/streams/{name}/" + resource)) if name else None, name
+def match(method: str, path: str) -> tuple[PlainRoute | None, str]:
+    """The route for an encoded path, if it is a plain one, and the stream's name in that path."""
+    if not path.startswith("/v1/streams/"):
+        return _BY_ADDRESS.get((method, path)), ""
+    name, _, resource = path.removeprefix("/v1/streams/").partition("/")
+    return _BY_ADDRESS.get((method, "/v1/streams/{name}/" + resource)) if name else None, name

@@ -34,7 +34,8 @@ def merged(parts: Iterable[Part], scored_readings: int | None) -> WriteReply:
     merger = ReplyMerger(scored_readings)
     for result, positions in parts:
         if isinstance(result, Problem) and result.status == HTTPStatus.CONFLICT:
-            result = all_rejected(len(positions), result)  # There was no room for the stream.
+            result = all_rejected(len(positions), result)
+            merger.total.over_stream_limit += len(positions)
         reply = reply_to(result)
         merger.add(reply, positions)
         merger.total.count += reply.count

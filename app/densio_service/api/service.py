@@ -9,6 +9,7 @@ from fastapi.requests import HTTPConnection
 
 from densio_service.api.access import Access
 from densio_service.api.budget import Budget
+from densio_service.errors import Unchanged
 from densio_service.jobs.folders import embedded_jobs
 from densio_service.jobs.scheduler import Scheduler
 from densio_service.metrics.requests import Requests
@@ -18,6 +19,8 @@ from densio_service.settings import Settings
 from densio_service.storage.sqlite import SqliteStorage
 from densio_service.subscriptions import Hub
 
+STOPPING = "The server is stopping."
+
 
 class Service:
     def __init__(
@@ -25,9 +28,20 @@ class Service:
     ) -> None:
         self.settings, self.hub, self.streams, self.jobs = settings, hub, streams, jobs
         self.access, self.requests = Access(settings), Requests()
-        self.memory_budget = Budget(settings.max_buffered_bytes)
-        self.disk_budget = Budget(settings.max_spooled_bytes)
+        self.memory_budget = Budget(
+            settings.max_buffered_bytes,
+            "Other large writes fill the memory (--max-buffered-bytes).",
+        )
+        self.disk_budget = Budget(
+            settings.max_spooled_bytes, "Other uploads fill the disk space (--max-spooled-bytes)."
+        )
         self.open_sockets = 0
+        self.is_stopping = False
+
+    def refuse_if_stopping(self) -> None:
+        """Call it between long preparations and a request's first change."""
+        if self.is_stopping:
+            raise Unchanged(STOPPING)
 
 
 @asynccontextmanager

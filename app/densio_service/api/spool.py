@@ -9,27 +9,27 @@ from pathlib import Path
 from starlette.types import Receive
 
 from densio_service.api.bodies import Headers, copy_body
-from densio_service.api.budget import Budget, Reservation
+from densio_service.api.budget import Reservation
 from densio_service.api.service import Service
-from densio_service.errors import Problem, Unchanged
+from densio_service.errors import Problem
 from densio_service.formats.tables import Disk
 
 
-class _Space:
-    """One upload's part of the shared space. Threads that read tables reserve more of it."""
+class _DiskReservation:
+    """One upload's part of the shared space. The threads that read tables reserve more of it."""
 
     _lock = threading.Lock()
 
-    def __init__(self, budget: Budget) -> None:
-        self._reservation, self._size = Reservation(budget), 0
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._reservation = Reservation(service.disk_budget)
+        self._size = 0
 
     def check(self, size: int) -> None:
-        try:
-            self._reservation.check(size)
-        except Problem:
-            raise Unchanged("Other uploads fill the disk space (--max-spooled-bytes).") from None
+        self._reservation.check(size)
 
-    def reserve(self, more: int) -> None:
+    def grow(self, more: int) -> None:
+        self._service.refuse_if_stopping()  # This ends the reading of a long table, too.
         with self._lock:
             self._size += more
             self.check(self._size)
@@ -45,27 +45,27 @@ async def spooled(
     service: Service, headers: Headers, receive: Receive
 ) -> AsyncIterator[tuple[Path, Disk]]:
     """The body as a file, and room for what is made of it. Both last until the block ends."""
-    space, limit = _Space(service.disk_budget), service.settings.max_upload_bytes
+    space, limit = _DiskReservation(service), service.settings.max_upload_bytes
     if (declared := int(headers.get(b"content-length", 0))) <= limit:
         space.check(declared)
 
     def keep(chunk: bytes) -> None:
-        space.reserve(len(chunk))
+        space.grow(len(chunk))
         file.write(chunk)
 
-    with closing(space), _unless_the_disk_fails():
+    with closing(space), _disk_errors_as_503():
         folder = service.jobs.scratch()
         try:
             path = Path(folder.name, "upload")
             with path.open("wb") as file:  # noqa: ASYNC230 (small writes, to the page cache)
                 await copy_body(headers, receive, limit, keep)
-            yield path, Disk(path.parent, space.reserve)
+            yield path, Disk(path.parent, space.grow)
         finally:
             await asyncio.to_thread(folder.cleanup)  # Removing a large file takes a while.
 
 
 @contextmanager
-def _unless_the_disk_fails() -> Iterator[None]:
+def _disk_errors_as_503() -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -14,17 +14,22 @@ from itertools import islice
 from densio_service import limits
 from densio_service.errors import Problem
 from densio_service.formats import cells
-from densio_service.readings import Rows
+from densio_service.readings import Rows, is_text
 
-PER_SECOND = dict[str, float](cells.PER_SECOND.items(), n=1e9, u=1e6, m=1 / 60, h=1 / 3600)
+PER_SECOND = dict[str, float](cells.PER_SECOND.items())
+PER_SECOND |= {"n": 1e9, "u": 1e6, "µ": 1e6, "m": 1 / 60, "h": 1 / 3600}  # InfluxDB 1
+PER_SECOND |= {"nanosecond": 1e9, "microsecond": 1e6, "millisecond": 1e3, "second": 1}  # InfluxDB 3
+
+AUTO_SECONDS = 5e9
+"""With `precision=auto`, a time is in the coarsest unit that puts it below this, in 2128."""
 
 BOOLEANS = dict.fromkeys(("t", "T", "true", "True", "TRUE"), "true")
 BOOLEANS |= dict.fromkeys(("f", "F", "false", "False", "FALSE"), "false")
 
-MOST_PAIRS = 2_000_000
+MAX_PAIRS = 2_000_000
 """Tags and fields in a body. Unlike its readings, they can be counted before it is parsed."""
 
-LONGEST_KEY = 2048
+MAX_KEY_LENGTH = 2048
 """Characters in a measurement with its tags and a field's key."""
 
 
@@ -79,18 +84,19 @@ class Lines:
 
 
 def parse(body: bytes, bucket: str, precision: str) -> Lines:
-    if precision not in PER_SECOND:
-        raise Problem(400, f"precision: Expected one of {', '.join(PER_SECOND)}.")
-    if max(body.count(b"\n"), body.count(b"=")) > MOST_PAIRS:
-        raise Problem(413, f"A write has at most {MOST_PAIRS:,} lines, or tags and fields.")
+    if precision != "auto" and precision not in PER_SECOND:
+        raise Problem(400, f"precision: Expected one of {', '.join(PER_SECOND)} or auto.")
+    if max(body.count(b"\n"), body.count(b"=")) > MAX_PAIRS:
+        raise Problem(413, f"A write has at most {MAX_PAIRS:,} lines, or tags and fields.")
     lines = Lines(body.decode("utf-8-sig", "surrogateescape"))
-    (streams, values, times), per_second = lines.rows, PER_SECOND[precision]
+    (streams, values, times), per_second = lines.rows, PER_SECOND.get(precision)
     last_stamp, time = "", math.nan
     for series, key, number, other, more, stamp, unreadable in LINE.findall(lines.text):
         try:
             if series:
                 if stamp != last_stamp:  # Lines mostly come in runs of one time.
-                    last_stamp, time = stamp, float(stamp or "nan") / per_second
+                    last_stamp, time = stamp, float(stamp or "nan")
+                    time /= per_second or _guess_per_second(time)
                 streams.append(stream_name(bucket, series, key))
                 values.append(float(number) if number else _label(other))
                 times.append(time)
@@ -108,6 +114,10 @@ def parse(body: bytes, bucket: str, precision: str) -> Lines:
     return lines
 
 
+def _guess_per_second(stamp: float) -> float:
+    return next((unit for unit in (1, 1e3, 1e6) if abs(stamp) < AUTO_SECONDS * unit), 1e9)
+
+
 def _label(text: str) -> float | str:
     if not text.isascii() and re.search("[\ud800-\udfff]", text):
         raise ValueError("A string is not UTF-8.")
@@ -120,8 +130,8 @@ def stream_name(bucket: str, series: str, key: str) -> str:
 
     A name that is too long is cut, and told apart from others by a hash.
     """
-    if len(series) + len(key) > LONGEST_KEY:
-        raise ValueError(f"A series and a field's key have at most {LONGEST_KEY} characters.")
+    if len(series) + len(key) > MAX_KEY_LENGTH:
+        raise ValueError(f"A series and a field's key have at most {MAX_KEY_LENGTH} characters.")
     measurement = MEASUREMENT.findall(series)[0]
     tags = TAG.findall(series, len(measurement))
     is_whole = series == measurement + "".join(f",{tag}={value}" for tag, value in tags)
@@ -129,11 +139,11 @@ def stream_name(bucket: str, series: str, key: str) -> str:
         raise ValueError("A measurement, a tag or a field's key is empty, or a tag lacks its `=`.")
     if len(dict(tags)) < len(tags):
         raise ValueError("A tag is given twice.")
-    pairs = (f"{_plain(tag, ' ')}={_plain(value, ' =')}" for tag, value in sorted(tags))
-    head = ",".join((f"{bucket}/{_plain(measurement, ' ')}", *pairs))
-    tail = _plain(key, " =,").replace("/", r"\/")
+    pairs = (f"{_unescape(tag, ' ')}={_unescape(value, ' =')}" for tag, value in sorted(tags))
+    head = ",".join((f"{bucket}/{_unescape(measurement, ' ')}", *pairs))
+    tail = _unescape(key, " =,").replace("/", r"\/")
     name = f"{head}/{tail}"
-    if not name.isprintable():
+    if not is_text(name):
         raise ValueError("Measurements, tags and keys must be printable UTF-8.")
     if len(name) <= limits.NAME_LENGTH:
         return name
@@ -141,6 +151,6 @@ def stream_name(bucket: str, series: str, key: str) -> str:
     return head[: limits.NAME_LENGTH - len(ending)] + ending
 
 
-def _plain(text: str, characters: str) -> str:
+def _unescape(text: str, characters: str) -> str:
     """Without the backslashes before these characters."""
     return re.sub(r"\\(.)", lambda pair: pair[1] if pair[1] in characters else pair[0], text)

@@ -57,6 +57,9 @@ class WriteReply(Totals, omit_defaults=True):
     """What became of the readings sent. The five outcomes add up to their number."""
 
     rejections: Annotated[list[Rejection], doc(f"The first {MAX_REJECTIONS}, if any.")] = []
+    over_stream_limit: Annotated[
+        int, doc("Of the rejected, those whose new stream would exceed --max-streams, if any.")
+    ] = 0
     tail: Annotated[
         list[float | None] | None,
         doc("With `scores`: two-sided tail probabilities, in the order sent."),

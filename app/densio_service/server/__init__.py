@@ -1,1 +1,1 @@
-"""Below ASGI: uvicorn's connections, with limits on slow and large clients, and shorter ways."""
+"""Runs the ASGI app on uvicorn. All that depends on uvicorn's or websockets' internals is here."""

@@ -2,34 +2,41 @@
 
 import asyncio
 import gc
+import math
 import socket
 import sys
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
+from typing import cast
 
 import uvicorn
 from uvicorn.loops.auto import auto_loop_factory
 
+from densio_service import limits
 from densio_service.api.app import create_app
-from densio_service.api.service import Service, opened
+from densio_service.api.service import STOPPING, Service, opened
+from densio_service.background import in_background
 from densio_service.compiling import notice_of_compiling
+from densio_service.errors import Unchanged
 from densio_service.runtime.warmup import rehearse
-from densio_service.server.http import Connection
-from densio_service.server.patience import drop_stalled
-from densio_service.server.wire import Wire
+from densio_service.server.http import HttpProtocol
+from densio_service.server.timeouts import Connection, drop_stalled
+from densio_service.server.websocket import WebSocketProtocol
 from densio_service.settings import Settings
 
 KEEP_ALIVE_SECONDS = 75
 """Longer than a sensor's usual pause, and than the idle time of common proxies."""
 
-SECONDS_TO_DRAIN = 5
+GRACE_SECONDS = 5
+"""How long a stopping server waits for a request to arrive, and for a reply to be read."""
 
-SECONDS_A_THREAD = 0.0005
-"""How long a thread may keep the GIL. While one reads an upload, the event loop waits this long
-after each of its system calls."""
+SWITCH_INTERVAL = 0.0005
+"""The seconds that a thread may keep the GIL. While one reads an upload, the event loop waits this
+long after each of its system calls."""
 
-TICKS_A_SECOND = 10
+TICKS_PER_SECOND = 10
+"""How often uvicorn calls `on_tick`."""
 
 OnServing = Callable[[str], None]
 """Is given the server's URL, once it listens."""
@@ -40,17 +47,10 @@ class Server(uvicorn.Server):
 
     def __init__(self, service: Service, running: AsyncExitStack, on_serving: OnServing) -> None:
         super().__init__(_config(service))
-        self._service, self._running, self._on_serving = service, running, on_serving
-
-    async def on_tick(self, counter: int) -> bool:
-        if counter % TICKS_A_SECOND == 0:
-            await drop_stalled(self.server_state.connections, self._service.settings)  # type: ignore[arg-type]
-        return await super().on_tick(counter)
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._service.jobs.stop_waiting()
-        await super().shutdown(sockets)
-        await self._running.aclose()
+        self._service = service
+        self._running = running
+        self._on_serving = on_serving
+        self._connections = cast(set[Connection], self.server_state.connections)
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -59,11 +59,40 @@ class Server(uvicorn.Server):
         _say(f"Serving on {url}")
         self._on_serving(url)
 
+    async def on_tick(self, counter: int) -> bool:
+        if counter % TICKS_PER_SECOND == 0:
+            seconds = self._service.settings.stall_seconds
+            await self._drop_stalled(seconds, min_bytes=seconds * limits.BYTES_A_SECOND)
+        return await super().on_tick(counter)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Give every request its true answer. None is cancelled, since it may be in the log."""
+        self._service.jobs.stop_waiting()
+        async with in_background(self._enforce_grace()):
+            await super().shutdown(sockets)
+        await self._running.aclose()
+
+    async def _enforce_grace(self) -> None:
+        """After the grace period, refuse what has not reached the log, and drop slow readers."""
+        seconds = min(GRACE_SECONDS, self._service.settings.stall_seconds)
+        await asyncio.sleep(seconds)
+        self._service.is_stopping = True
+        while True:
+            for connection in list(self._connections):
+                if isinstance(connection, HttpProtocol):
+                    connection.refuse_unfinished(Unchanged(STOPPING))
+            await self._drop_stalled(seconds, min_bytes=math.inf)
+            await asyncio.sleep(1)
+
+    async def _drop_stalled(self, seconds: int, min_bytes: float) -> None:
+        max_unread_bytes = self._service.settings.max_buffered_bytes
+        await drop_stalled(self._connections, seconds, min_bytes, max_unread_bytes)
+
 
 def serve(settings: Settings, on_serving: OnServing) -> None:
     """Serve until SIGINT or SIGTERM. Raises StartupError if the data cannot be opened."""
     _allow_many_sockets()
-    sys.setswitchinterval(SECONDS_A_THREAD)
+    sys.setswitchinterval(SWITCH_INTERVAL)
     with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
         runner.run(_serve(settings, on_serving))
 
@@ -92,15 +121,14 @@ def _config(service: Service) -> uvicorn.Config:
         create_app(service),
         host=settings.host,
         port=settings.port,
-        http=partial(Connection, service),  # type: ignore[arg-type]
-        ws=partial(Wire, service),  # type: ignore[arg-type]
+        http=partial(HttpProtocol, service),  # type: ignore[arg-type]
+        ws=partial(WebSocketProtocol, service),  # type: ignore[arg-type]
         lifespan="off",
-        log_level="warning",  # Below it, uvicorn logs URLs, where a careless client puts tokens.
+        log_level="warning",  # Below it, uvicorn logs URLs, which may hold tokens.
         access_log=False,
         proxy_headers=False,
         server_header=False,
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=SECONDS_TO_DRAIN,
         ws_max_size=settings.max_body_bytes,
         ws_ping_interval=ping_seconds,
         ws_ping_timeout=ping_seconds,

@@ -1,1 +1,1 @@
-"""WebSockets: `routes` reads the messages of a `session`, which sends `answers` and `pushes`."""
+"""WebSockets. `routes` handles the messages of a `session`, whose `outbox` sends the answers."""

@@ -11,8 +11,8 @@ from pydantic import Field
 from densio_service import limits
 from densio_service.api.jobs import report
 from densio_service.api.service import Service
-from densio_service.api.websocket.answers import MessageId
-from densio_service.api.websocket.session import Render, Session
+from densio_service.api.websocket.outbox import MessageId, Render
+from densio_service.api.websocket.session import Session
 from densio_service.core.event_feed import EventSelection
 from densio_service.errors import Problem
 from densio_service.jobs.scheduler import topic
@@ -25,13 +25,13 @@ from densio_service.schema.views import View
 from densio_service.subscriptions import EVENTS
 
 
-class Interest(ForecastOptions):
+class SubscriptionOptions(ForecastOptions):
     view: View | Literal["events"] = "pdf"
     rate: float = Field(10, ge=0, le=limits.PUSH_RATE)  # pushes a second; 0 for none
     after: int | None = Field(None, ge=0)  # for events
 
 
-class Subscribe(Interest):
+class Subscribe(SubscriptionOptions):
     type: Literal["subscribe", "unsubscribe"]
     id: MessageId = None
     token: str = ""
@@ -45,39 +45,41 @@ async def subscribe(service: Service, session: Session, message: Subscribe) -> J
     name = None if message.stream is None else checked_name(message.stream)
     reply = {"type": f"{message.type}d"}
     if message.job is not None and name is None:
-        await watch_job(service, session, message.job, rate)
+        await subscribe_to_job(service, session, message.job, rate)
         return reply | {"job": message.job}
     if message.job is None and message.view == "events":
         selection = EventSelection(after=message.after, stream=name, prefix=message.prefix)
-        last = await _watch_events(service, session, selection, rate)
+        last = await _subscribe_to_events(service, session, selection, rate)
         return reply | {"stream": name, "view": "events", "last": last}
     if message.job is None and name is not None and not message.prefix:
-        await watch_stream(service, session, name, message, rate)
+        await subscribe_to_stream(service, session, name, message, rate)
         return reply | {"stream": name, "view": message.view}
     raise Problem(422, 'Name either a "stream" or a "job", or ask for "view": "events".')
 
 
-async def watch_stream(
-    service: Service, session: Session, name: str, watch: Interest, rate: float
+async def subscribe_to_stream(
+    service: Service, session: Session, name: str, options: SubscriptionOptions, rate: float
 ) -> None:
-    if watch.view == "events":
-        await _watch_events(service, session, EventSelection(after=watch.after, stream=name), rate)
+    if options.view == "events":
+        await _subscribe_to_events(
+            service, session, EventSelection(after=options.after, stream=name), rate
+        )
         return
     # Only what changes the message, so that subscribers share its rendering.
     where = ForecastOptions.model_construct(
-        **{field: getattr(watch, field) for field in ForecastOptions.model_fields}
+        **{field: getattr(options, field) for field in ForecastOptions.model_fields}
     )
-    ask = partial(service.streams.ask, Show(name, watch.view, where))
+    ask = partial(service.streams.ask, Show(name, options.view, where))
     state = service.streams.engine.state
 
     async def ask_together() -> bytes:
-        return await service.hub.shared((name, watch.view, where, state.sequence), ask)
+        return await service.hub.shared((name, options.view, where, state.sequence), ask)
 
     render = ask if state.shard.holds(name) else ask_together
-    session.subscribe((name, watch.view), name, rate, _changes(render, {"stream": name}))
+    session.subscribe((name, options.view), name, rate, _changes(render, {"stream": name}))
 
 
-async def watch_job(service: Service, session: Session, job_id: str, rate: float) -> None:
+async def subscribe_to_job(service: Service, session: Session, job_id: str, rate: float) -> None:
     async def render() -> bytes:
         job = service.jobs.last_seen(job_id)
         return msgspec.json.encode(await report(service.jobs, job, JobMessage))
@@ -87,7 +89,7 @@ async def watch_job(service: Service, session: Session, job_id: str, rate: float
     session.subscribe(topic(job_id), topic(job_id), rate, _changes(render, {"job": job_id}))
 
 
-async def _watch_events(
+async def _subscribe_to_events(
     service: Service, session: Session, selection: EventSelection, rate: float
 ) -> int:
     """Push each event once, none skipped. Returns the id after which the pushes begin."""

@@ -18,7 +18,7 @@ export class Problem extends Error {
 
 export const streamPath = (name) => `v1/streams/${encodeURIComponent(name)}`;
 
-/** "writer", "reader" or "stranger". */
+/** "writer", "reader" or "anonymous". */
 export const roleOf = (secret, signal) => get(ROLE, {}, signal, authorization(secret));
 
 export async function get(path, query, signal, headers = authorization()) {

@@ -29,12 +29,12 @@ async function show() {
   visit = new AbortController();
   const { signal } = visit;
   const role = await untilAnswered(signal, () => roleOf(token.get(), signal));
-  const { page, section, ...place } = role === "stranger" ? { page: signInPage } : route();
+  const { page, section, ...place } = role === "anonymous" ? { page: signInPage } : route();
   main.replaceChildren(page({ ...place, signal, canWrite: role === "writer" }));
 
   const heading = main.querySelector("h1");
   document.title = `${heading.textContent} · Densio`;
-  signOut.hidden = role === "stranger" || !token.get();
+  signOut.hidden = role === "anonymous" || !token.get();
   for (const link of document.querySelectorAll("nav a")) {
     link.ariaCurrent = section && link.dataset.section === section ? "page" : null;
   }

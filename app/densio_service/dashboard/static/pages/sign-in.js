@@ -22,7 +22,7 @@ export function signInPage({ signal }) {
     const text = secret.value.trim();
     try {
       const role = await roleOf(text, signal);
-      if (role !== "stranger") return token.set(text, { remember: remember.checked });
+      if (role !== "anonymous") return token.set(text, { remember: remember.checked });
       update(outcome, notice("error", "The server does not know this token."));
     } catch (problem) {
       update(outcome, notice("error", problem.message));

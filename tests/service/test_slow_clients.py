@@ -1,9 +1,7 @@
-"""Slow, silent and large clients, against a real server that has little patience and memory."""
+"""Slow, silent and large clients, against a real server with short timeouts and little memory."""
 
 import gzip
 import json
-import select
-import socket as tcp
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -11,25 +9,34 @@ from contextlib import ExitStack, suppress
 import numpy as np
 import psutil
 import pytest
-from websockets.client import ClientProtocol
 from websockets.exceptions import ConnectionClosed
-from websockets.frames import BINARY, CONT, PING, TEXT, Close, Frame
-from websockets.uri import parse_uri
+from websockets.frames import BINARY, CONT, PING, TEXT
 
 from densio_service.limits import SMALL_BYTES
 from tests.nats import until
+from tests.raw_client import (
+    WRITE,
+    close_code,
+    connect,
+    frame,
+    head,
+    open_socket,
+    padded,
+    read_to_end,
+    statuses,
+)
 from tests.server import Server
 
 MEGABYTE = 2**20
 VALUES = np.random.default_rng(0).normal(size=100).tolist()
-WRITE, SMOOTH = "/v1/streams/s/observations", "/v1/streams/smooth/observations"
+SMOOTH = "/v1/streams/smooth/observations"
 LONG_POLL = b"GET /v1/streams/smooth/pdf?points=10000 HTTP/1.1\r\nHost: localhost\r\n\r\n"
 """Its reply has over half a megabyte."""
 
 
 @pytest.fixture(scope="module")
-def hasty(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("hasty") / "data", stall_seconds=2) as server:
+def impatient(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("impatient") / "data", stall_seconds=2) as server:
         server.http.post(SMOOTH, json={"values": VALUES})
         yield server
     assert server.log.read_text() == ""
@@ -42,61 +49,6 @@ def cramped(tmp_path_factory):
         server.http.post(SMOOTH, json={"values": VALUES})
         yield server
     assert server.log.read_text() == ""
-
-
-def connect(server, start=b""):
-    client = tcp.socket()
-    client.settimeout(30)
-    client.setsockopt(tcp.SOL_SOCKET, tcp.SO_RCVBUF, 2**16)
-    client.connect(("127.0.0.1", server.port))
-    client.sendall(start)
-    return client
-
-
-def open_socket(server, path="/v1/streams/s/ws?rate=0"):
-    """A WebSocket that does nothing by itself, not even answer pings."""
-    client = connect(
-        server, ClientProtocol(parse_uri(f"ws://localhost{path}")).connect().serialize()
-    )
-    reply = b""
-    while not reply.endswith(b"\r\n\r\n"):
-        reply += client.recv(1)
-    assert reply.startswith(b"HTTP/1.1 101")
-    return client
-
-
-def head(length, path=WRITE, kind="application/json"):
-    framing = "Transfer-Encoding: chunked" if length is None else f"Content-Length: {length}"
-    lines = [f"POST {path} HTTP/1.1", "Host: localhost", f"Content-Type: {kind}", framing, "", ""]
-    return "\r\n".join(lines).encode()
-
-
-def padded(size):
-    return b'{"value": 1}'.ljust(size)
-
-
-def frame(opcode, data, fin=True):
-    return Frame(opcode, data, fin).serialize(mask=True)
-
-
-def close_code(received):
-    """Of the close frame that ends what was received."""
-    return Close.parse(received[received.rindex(b"\x88") + 2 :]).code
-
-
-def last_words(client, drip=b""):
-    """All that the server sends until it closes, while the client drips."""
-    received, deadline = b"", time.monotonic() + 30
-    with client, suppress(ConnectionError):
-        while True:
-            assert time.monotonic() < deadline, "The server is still waiting."
-            if not select.select([client], [], [], 0.3)[0]:
-                client.sendall(drip)
-            elif data := client.recv(2**16):
-                received += data
-            else:
-                break
-    return received
 
 
 def is_held(server, client):
@@ -114,7 +66,7 @@ def gauge(server, name):
     return next(float(line.split()[1]) for line in lines if line.startswith(f"densio_{name} "))
 
 
-def test_requests_that_stall_or_drip_are_ended(hasty):
+def test_requests_that_stall_or_drip_are_ended(impatient):
     health = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
     cases = {  # the start, what drips after it, and the statuses of the replies
         "silent": (b"", b"", []),
@@ -131,17 +83,16 @@ def test_requests_that_stall_or_drip_are_ended(hasty):
         "refused body": (head(2**40), b" " * 10_000, [413]),
     }
 
-    def statuses(case):
-        replies = last_words(connect(hasty, case[0]), case[1]).split(b"HTTP/1.1 ")[1:]
-        return [int(reply[:3]) for reply in replies]
+    def outcome(case):
+        return statuses(read_to_end(connect(impatient, case[0]), case[1]))
 
     with ThreadPoolExecutor(len(cases)) as pool:
-        found = dict(zip(cases, pool.map(statuses, cases.values()), strict=True))
+        found = dict(zip(cases, pool.map(outcome, cases.values()), strict=True))
     assert found == {name: case[2] for name, case in cases.items()}
-    until(lambda: not list(hasty.folder.rglob("upload")))
+    until(lambda: not list(impatient.folder.rglob("upload")))
 
 
-def test_sockets_that_stall_or_drip_are_closed(hasty):
+def test_sockets_that_stall_or_drip_are_closed(impatient):
     cases = [  # the start, what drips after it, and the close code
         (b"", b"", 1011),
         (frame(TEXT, padded(10_000))[:100], b"", 1008),
@@ -150,19 +101,19 @@ def test_sockets_that_stall_or_drip_are_closed(hasty):
     ]
 
     def code(case):
-        client = open_socket(hasty)
+        client = open_socket(impatient)
         client.sendall(case[0])
-        return close_code(last_words(client, case[1]))
+        return close_code(read_to_end(client, case[1]))
 
-    with ThreadPoolExecutor(len(cases)) as pool, open_socket(hasty) as vanished:
+    with ThreadPoolExecutor(len(cases)) as pool, open_socket(impatient) as vanished:
         vanished.sendall(cases[1][0])
         assert list(pool.map(code, cases)) == [case[2] for case in cases]
-        until(lambda: not is_held(hasty, vanished), 30)
-    until(lambda: gauge(hasty, "sockets") == 0)
+        until(lambda: not is_held(impatient, vanished), 30)
+    until(lambda: gauge(impatient, "sockets") == 0)
 
 
-def test_slow_but_steady_clients_are_served(hasty):
-    """Each takes longer than the server's patience, and than a ping and its timeout."""
+def test_slow_but_steady_clients_are_served(impatient):
+    """Each takes longer than --stall-seconds, and than a ping and its timeout."""
 
     def slowly(client, data):
         with client:
@@ -174,11 +125,11 @@ def test_slow_but_steady_clients_are_served(hasty):
                 received += more
             return received
 
-    with hasty.socket("/v1/ws") as idle, ThreadPoolExecutor() as pool:
-        kept_alive = connect(hasty, head(12) + padded(12))
+    with impatient.socket("/v1/ws") as idle, ThreadPoolExecutor() as pool:
+        kept_alive = connect(impatient, head(12) + padded(12))
         assert b"200 OK" in kept_alive.recv(1000)
-        body = pool.submit(slowly, connect(hasty), head(45_000) + padded(45_000))
-        message = pool.submit(slowly, open_socket(hasty), frame(TEXT, padded(45_000)))
+        body = pool.submit(slowly, connect(impatient), head(45_000) + padded(45_000))
+        message = pool.submit(slowly, open_socket(impatient), frame(TEXT, padded(45_000)))
         assert b'"accepted":1' in body.result()
         assert b'"accepted":1' in message.result()
         assert b'"accepted":1' in slowly(kept_alive, head(12) + padded(12))
@@ -186,36 +137,39 @@ def test_slow_but_steady_clients_are_served(hasty):
         assert json.loads(idle.recv(30))["accepted"] == 1
 
 
-def test_clients_that_never_read_are_dropped(hasty):
+def test_clients_that_never_read_are_dropped(impatient):
     with (
-        connect(hasty, LONG_POLL * 50) as poller,
-        open_socket(hasty, "/v1/streams/smooth/ws?rate=100&points=10000") as subscriber,
-        open_socket(hasty, "/v1/streams/t/ws?rate=0&scores=true") as writer,
+        connect(impatient, LONG_POLL * 50) as poller,
+        open_socket(impatient, "/v1/streams/smooth/ws?rate=100&points=10000") as subscriber,
+        open_socket(impatient, "/v1/streams/t/ws?rate=0&scores=true") as writer,
     ):
         writer.sendall(frame(BINARY, bytes(8 * 3000)) * 5 + frame(PING, b"") * 1000)
         clients = poller, subscriber, writer
-        assert is_held(hasty, poller)
+        assert is_held(impatient, poller)
 
         def all_dropped():
-            assert hasty.http.post(SMOOTH, json={"values": VALUES}).is_success
-            return not any(is_held(hasty, client) for client in clients)
+            assert impatient.http.post(SMOOTH, json={"values": VALUES}).is_success
+            return not any(is_held(impatient, client) for client in clients)
 
         until(all_dropped, 30)
-    until(lambda: gauge(hasty, "sockets") == gauge(hasty, "subscriptions") == 0)
+    until(lambda: gauge(impatient, "sockets") == gauge(impatient, "subscriptions") == 0)
 
 
 def test_a_head_that_never_ends_is_refused_by_its_size(cramped):
     trailer = head(None) + b"1\r\n \r\n0\r\nA: "
     for start in b"GET /", b"GET / HTTP/1.1\r\nA: ", trailer:
-        with connect(cramped, start) as client, pytest.raises(ConnectionError):
+        before, client = resident(cramped), connect(cramped, start)
+        with suppress(ConnectionError):
             client.sendall(b"a" * 100 * MEGABYTE)
+        assert resident(cramped) - before < 20 * MEGABYTE
+        assert statuses(read_to_end(client)) == [431]
     just_over = b"GET / HTTP/1.1\r\nA: ".ljust(SMALL_BYTES + 1, b"a")
-    assert last_words(connect(cramped, just_over)).startswith(b"HTTP/1.1 431")
+    assert read_to_end(connect(cramped, just_over)).startswith(b"HTTP/1.1 431")
 
 
 def test_pipelined_requests_are_answered_but_not_read_far_ahead(cramped):
     last = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n"
-    replies = last_words(connect(cramped, (head(1000) + padded(1000)) * 300 + last))
+    replies = read_to_end(connect(cramped, (head(1000) + padded(1000)) * 300 + last))
     assert replies.count(b"200 OK") == 301
     with connect(cramped) as client:
         client.settimeout(1)
@@ -240,12 +194,12 @@ def post(server, body, **headers):
     )
 
 
-@pytest.mark.parametrize("door", ["body", "message"])
+@pytest.mark.parametrize("carrier", ["body", "message"])
 @pytest.mark.parametrize("ending", ["finishes", "leaves"])
-def test_large_writes_share_a_budget_and_small_ones_go_on(cramped, door, ending):
+def test_large_writes_share_a_budget_and_small_ones_go_on(cramped, carrier, ending):
     large, huge = padded(2 * MEGABYTE), padded(5 * MEGABYTE)
-    data = head(len(huge)) + huge if door == "body" else frame(TEXT, huge)
-    with connect(cramped) if door == "body" else open_socket(cramped) as holder:
+    data = head(len(huge)) + huge if carrier == "body" else frame(TEXT, huge)
+    with connect(cramped) if carrier == "body" else open_socket(cramped) as holder:
         holder.sendall(data[:-1])
         for _ in range(50):  # turns of the loop, in which the server reads all that
             cramped.http.get("/healthz")
@@ -268,7 +222,7 @@ def test_large_writes_share_a_budget_and_small_ones_go_on(cramped, door, ending)
             holder.sendall(data[-1:])
             assert b'"accepted":1' in holder.recv(1000)
             assert post(cramped, huge).is_success
-    until(lambda: post(cramped, huge).is_success)  # which it is only if nothing is still claimed
+    until(lambda: post(cramped, huge).is_success)  # which it is only if nothing is still reserved
 
 
 def test_one_socket_may_send_large_messages_ahead(cramped):
@@ -299,7 +253,7 @@ def test_an_open_connection_does_not_keep_its_last_large_write(cramped):
         until(lambda: resident(cramped) - before < 30 * MEGABYTE, 10)
 
 
-def test_strangers_cannot_take_the_budget_and_connections_have_a_limit(start):
+def test_anonymous_clients_cannot_take_the_budget_and_connections_have_a_limit(start):
     server = start(token="secret", max_connections=2)
     with server.socket("/v1/ws") as socket, pytest.raises(ConnectionClosed) as closing:
         socket.send(padded(MEGABYTE).decode()), socket.recv(30)
@@ -309,5 +263,5 @@ def test_strangers_cannot_take_the_budget_and_connections_have_a_limit(start):
         socket.send(padded(MEGABYTE).decode())
         assert [json.loads(socket.recv(30))["type"] for _ in range(2)] == ["authenticated", "ack"]
         with connect(server):
-            assert b"--max-connections" in last_words(connect(server))
-    until(lambda: b"200 OK" in last_words(connect(server, b"GET /healthz HTTP/1.0\r\n\r\n")))
+            assert b"--max-connections" in read_to_end(connect(server))
+    until(lambda: b"200 OK" in read_to_end(connect(server, b"GET /healthz HTTP/1.0\r\n\r\n")))
