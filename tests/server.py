@@ -18,8 +18,9 @@ def environment(**settings):
 
 
 class Server:
-    def __init__(self, folder, **settings):
-        self.folder, self.settings = Path(folder), settings
+    def __init__(self, folder, *, under=(), **settings):
+        """`under` is a command that runs the server, such as strace."""
+        self.folder, self.under, self.settings = Path(folder), under, settings
         self.log = self.folder.with_suffix(".log")
         self.port = 0
         self.start()
@@ -28,7 +29,7 @@ class Server:
         """Start on the same folder and port as before, and wait until it serves."""
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                [DENSIO, "serve", "--port", str(self.port), "--data-dir", self.folder],
+                [*self.under, DENSIO, "serve", "--port", str(self.port), "--data-dir", self.folder],
                 env=environment(**self.settings),
                 stdout=subprocess.PIPE,
                 stderr=log,

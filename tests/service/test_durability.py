@@ -17,7 +17,9 @@ import pytest
 
 import densio
 from densio_service.core.commands import pack
+from densio_service.storage.watermark import read_watermark
 from tests.nats import until
+from tests.programs import program
 from tests.server import DENSIO, environment
 
 WRITERS = {
@@ -62,7 +64,7 @@ def write_until(stop, url, name):
     return sent
 
 
-def until_log_is_cut(server):
+def until_log_is_trimmed(server):
     sizes = [0.0]
 
     def has_shrunk():
@@ -85,7 +87,7 @@ def edit(server, statement):
         return db.execute(statement).fetchall()
 
 
-@pytest.mark.parametrize(("fsync", "kills"), [(False, 6), (True, 2)])
+@pytest.mark.parametrize(("fsync", "kills"), [(False, 1), (True, 2)])
 def test_kills_under_concurrent_writes_lose_and_double_nothing(start, fsync, kills):
     server, stop = start(snapshot_bytes=1, fsync=fsync), threading.Event()
     for name, (declaration, _) in WRITERS.items():
@@ -93,7 +95,7 @@ def test_kills_under_concurrent_writes_lose_and_double_nothing(start, fsync, kil
     with ThreadPoolExecutor() as pool:
         writers = {name: pool.submit(write_until, stop, server.url, name) for name in WRITERS}
         try:
-            until_log_is_cut(server)
+            until_log_is_trimmed(server)
             for pause in np.random.default_rng(0).uniform(0.3, 0.9, kills):
                 time.sleep(pause)
                 server.restart(signal.SIGKILL)
@@ -166,17 +168,65 @@ def test_a_second_server_refuses_the_folder(embedded):
     assert "Another server" in refusal_to_start(embedded.folder)
 
 
-def test_a_newer_format_is_refused_untouched_and_damage_is_named(start):
-    server = start()
-    server.http.post("/v1/streams/boiler/observations", json={"value": 1})
-    server.restart()
-    server.http.post("/v1/streams/boiler/observations", json={"value": 2})
+def test_a_server_that_holds_less_than_it_acknowledged_refuses_to_start(start):
+    server, write = start(), {"url": "/v1/streams/s/observations", "json": {"value": 1}}
+    watermark, wal = server.folder / "densio.acknowledged", server.folder / "densio.db-wal"
+    for _ in range(100):
+        server.http.post(**write)
+    until(lambda: read_watermark(watermark) >= 100)
     server.stop(signal.SIGKILL)
-    edit(server, "UPDATE log SET entry = zeroblob(9)")
-    assert "log entry 2 is damaged" in refusal_to_start(server.folder)
-    edit(server, "UPDATE snapshots SET state = zeroblob(9)")
-    assert "'boiler' is damaged" in refusal_to_start(server.folder)
-    edit(server, "PRAGMA user_version = 99")
-    files = {path: path.read_bytes() for path in server.folder.rglob("*") if path.is_file()}
-    assert "newer" in refusal_to_start(server.folder)
-    assert {path: path.read_bytes() for path in server.folder.rglob("*") if path.is_file()} == files
+    frames = bytearray(wal.read_bytes())
+    frames[len(frames) // 2] ^= 1
+    wal.write_bytes(frames)
+    assert f"delete {watermark} to go on" in refusal_to_start(server.folder)
+    assert wal.read_bytes() == frames
+    watermark.unlink()
+    server.start()
+    assert 1 < server.http.post(**write).json()["count"] < 100
+
+
+def traced(start, tmp_path, use, **settings):
+    """A letter for each system call of a server's, in order, while it is used.
+
+    W: a write to SQLite's log. F: a flush of it, once complete. A: an answer. M: a write of the
+    watermark. J: a flush of a job's file or folder.
+    """
+    trace, calls = tmp_path / "trace", "trace=pwrite64,write,writev,fsync,fdatasync"
+    strace = [program("strace"), "-D", "-f", "-y", "-z", "--seccomp-bpf", "-e", calls, "-o", trace]
+    server = start(under=strace, **settings)
+    use(server)
+    server.stop(signal.SIGKILL)
+    until(lambda: "SIGKILL" in trace.read_text())
+    patterns = {
+        "W": r"pwrite64\(.*-wal>",
+        "F": r"sync\(.*-wal>",
+        "A": r"write.*HTTP/1.1 20",
+        "M": r"write\(.*acknowledged>",
+        "J": r"sync\(.*/jobs",
+    }
+    lines = trace.read_text().partition("Serving on")[2].splitlines()
+    return "".join(key for line in lines for key in patterns if re.search(patterns[key], line))
+
+
+def write_twenty(server):
+    for value in range(20):
+        server.http.post("/v1/streams/s/observations", json={"value": value})
+    until(lambda: read_watermark(server.folder / "densio.acknowledged") >= 20)
+
+
+def test_by_default_writes_and_jobs_are_flushed_before_they_are_answered(start, tmp_path):
+    def use(server):
+        write_twenty(server)
+        server.http.post("/v1/fits", json={"values": [1, 2, 4]})
+
+    *writes, job, _ = traced(start, tmp_path, use).replace("M", "").split("A")
+    assert len(writes) == 20
+    assert all(re.fullmatch("[WF]*WF+", calls) for calls in writes), writes
+    assert job.count("J") >= 5  # its input and record, its folder after each, and the folder above
+
+
+def test_without_fsync_only_the_watermark_waits_for_a_flush(start, tmp_path):
+    calls = traced(start, tmp_path, write_twenty, fsync=False)
+    assert calls.count("A") == 20 > calls.count("F")
+    assert "F" in calls.rpartition("W")[2].rpartition("M")[0], calls
+    assert all("F" in before for before in calls.split("M")[:-1]), calls

@@ -55,7 +55,7 @@ async def opened(settings: Settings) -> AsyncIterator[Service]:
             streams, jobs = await stack.enter_async_context(replica(hub, settings))
         else:
             storage = SqliteStorage(settings.data_dir, fsync=settings.fsync)
-            stack.push_async_callback(storage.close)
+            stack.push_async_callback(storage.aclose)
             streams = LocalStreams(Engine(storage, hub, settings))
             jobs = embedded_jobs(hub, settings)
         yield Service(settings, hub, streams, jobs)

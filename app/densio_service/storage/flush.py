@@ -4,22 +4,19 @@ import os
 import sys
 from pathlib import Path
 
-if sys.platform == "darwin":
-    import fcntl
-
-    def flush_descriptor(descriptor: int) -> None:
-        """On macOS, `fsync` leaves the data in the drive's own cache."""
-        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-
-else:
-    flush_descriptor = os.fsync
-
 
 def flush(*paths: Path) -> None:
     """Blocks until the disk has them, so call it off the event loop."""
     for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
+        if sys.platform == "win32" and path.is_dir():
+            continue  # Windows cannot open a folder as a file.
+        descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
         try:
-            flush_descriptor(descriptor)
+            if sys.platform == "darwin":  # There, fsync leaves the data in the drive's own cache.
+                import fcntl
+
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            else:
+                os.fsync(descriptor)
         finally:
             os.close(descriptor)

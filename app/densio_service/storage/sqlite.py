@@ -1,164 +1,222 @@
-"""The embedded storage: one SQLite file in the data folder."""
+"""The embedded storage: one SQLite file in the data folder, and a watermark beside it.
 
-import sqlite3
-import zlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, closing, contextmanager
-from functools import partial
-from pathlib import Path
-
-from densio_service.errors import StartupError
-from densio_service.scheduling import make_way, one_by_one
-from densio_service.storage.protocol import (
-    FORMAT,
-    Applied,
-    Checkpoint,
-    Fold,
-    require_known_format,
-)
-from densio_service.storage.writer import Writer, connect
-
-FILE_NAME, LOCK_NAME = "densio.db", "densio.lock"
-
-USER_VERSION_BYTES = slice(60, 64)
-
-SCHEMA = """
-CREATE TABLE IF NOT EXISTS log (sequence INTEGER PRIMARY KEY, checksum INTEGER, entry BLOB);
-CREATE TABLE IF NOT EXISTS trimmed (sequence INTEGER, checksum INTEGER, common BLOB);
-CREATE TABLE IF NOT EXISTS snapshots (
-    name TEXT PRIMARY KEY, sequence INTEGER, checksum INTEGER, state BLOB
-);
-INSERT INTO trimmed SELECT 0, NULL, NULL WHERE NOT EXISTS (SELECT * FROM trimmed);
+A start reads and checks everything before it writes, so a refusal changes nothing.
 """
 
-WEIGHT_OF_ENTRY = 320
-"""Bytes that an entry counts for beyond its own, for the time that it takes to replay."""
+import asyncio
+import logging
+import sqlite3
+import zlib
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, closing, contextmanager
+from pathlib import Path
 
-BYTES_A_STEP = 2**18
-"""How much of the log is deleted in one go."""
+from densio_service.background import in_background
+from densio_service.errors import FatalError, StartupError
+from densio_service.scheduling import one_by_one
+from densio_service.storage import database
+from densio_service.storage.flush import flush
+from densio_service.storage.protocol import Applied, Checkpoint, Fold
+from densio_service.storage.watermark import read_watermark, write_watermark
+from densio_service.storage.writer import Result, Writer
+
+logger = logging.getLogger(__name__)
+
+DATABASE_NAME = "densio.db"
+LOCK_NAME = "densio.lock"
+WATERMARK_NAME = "densio.acknowledged"
+"""It sorts before the database, so a tool that copies in order never takes a later watermark."""
+
+WATERMARK_INTERVAL_SECONDS = 0.5
+
+ENTRY_OVERHEAD_BYTES = 320
+"""Added to each entry's size, for the fixed time that it takes to replay or to delete."""
+
+TRANSACTION_BYTES = 2**20
+"""Snapshots are saved, and the log deleted, in transactions of about this size. Each pays for one
+flush, and an append waits for at most one."""
+
+Snapshots = dict[str, tuple[int, bytes] | None]
+"""By name: the last entry that the snapshot covers and its bytes, or None for a deleted stream."""
 
 
 class SqliteStorage:
-    """Holds a lock from opening to closing, so no second server can use the folder."""
+    """A `Storage`. It holds a lock until it is closed, so no second server can use the folder."""
 
     is_shared = False
     behind: str | None = None
 
     def __init__(self, folder: Path, *, fsync: bool) -> None:
-        self._path = folder.absolute() / FILE_NAME
+        folder = folder.absolute()
+        self._path, self._watermark_path = folder / DATABASE_NAME, folder / WATERMARK_NAME
+        self._fsync = fsync
+        self._sequence = 0  # of the last entry in the log
+        self._watermark = 0
+        self._fatal: FatalError | None = None
+        self.log_bytes = self.unsaved_bytes = 0
         with self._explaining():
+            new_folders = [each for each in (folder, *folder.parents) if not each.exists()]
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._require_known_format()
-            self._lock = connect(folder / LOCK_NAME)
-            self._lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-            self._db = connect(self._path)
-            self._migrate()
-            self._writer = Writer(self._db, self._path, fsync=fsync)
-        self._sequence = self.log_bytes = self.unsaved_bytes = 0
+            flush(*(each.parent for each in new_folders))
+            database.check_header(self._path)
+            self._lock = database.lock(folder / LOCK_NAME)
 
-    def _require_known_format(self) -> None:
-        """Read the file's header directly, since SQLite may change a file just by opening it."""
-        if self._path.exists():
-            with self._path.open("rb") as file:
-                header = file.read(USER_VERSION_BYTES.stop)
-            if header.startswith(b"SQLite"):
-                require_known_format(int.from_bytes(header[USER_VERSION_BYTES]), self._path)
-
-    def _migrate(self) -> None:
-        (version,) = self._db.execute("PRAGMA user_version").fetchone()
-        require_known_format(version or FORMAT, self._path)
-        if version < FORMAT:
-            self._db.executescript(f"""
-                PRAGMA auto_vacuum = INCREMENTAL;
-                BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT;
-                PRAGMA wal_checkpoint;  -- so that the file's header has the version
-            """)
-        self._db.executescript("""
-            PRAGMA journal_mode = WAL;
-            PRAGMA secure_delete = FAST;  -- or some builds overwrite all that is trimmed
-        """)
+    async def aclose(self) -> None:
+        self._lock.close()
 
     @asynccontextmanager
     async def feeding(self, fold: Fold) -> AsyncIterator[None]:
         with self._explaining():
-            self._load(fold)
-        yield
+            self._writer = Writer(self._recover(fold))
+        # The watermark has a thread of its own, since uploads can occupy all the shared ones.
+        with closing(self._writer), ThreadPoolExecutor(1) as thread:
+            try:
+                async with in_background(self._keep_advancing_watermark(thread)):
+                    yield
+            finally:
+                thread.submit(self._advance_watermark)
 
-    def _load(self, fold: Fold) -> None:
-        self._sequence, checksum, common = self._db.execute("SELECT * FROM trimmed").fetchone()
-        if common is not None and zlib.crc32(common) != checksum:
-            raise self._damaged("the snapshot of the fleet's events")
-        fold.begin(self._sequence, common)
-        for name, sequence, checksum, state in self._db.execute("SELECT * FROM snapshots"):
-            if zlib.crc32(state) != checksum:
-                raise self._damaged(f"the snapshot of stream {name!r}")
+    def _recover(self, fold: Fold) -> sqlite3.Connection:
+        self._watermark = read_watermark(self._watermark_path)
+        if not (self._watermark or self._path.exists() or database.wal_of(self._path).exists()):
+            database.create(self._path)
+        with database.opening(self._path) as db:
+            self._load(db, fold)
+            if self._sequence < self._watermark:
+                raise StartupError(
+                    f"{self._path} has lost acknowledged writes: its log ends at entry"
+                    f" {self._sequence}, and had reached {self._watermark}. It, or its -wal file,"
+                    " is damaged or an older copy. Nothing was changed. Put back a copy of the"
+                    f" whole folder, or delete {self._watermark_path} to go on with what is left."
+                )
+            database.prepare_for_writing(db, fsync=self._fsync)
+        return db
+
+    def _load(self, db: sqlite3.Connection, fold: Fold) -> None:
+        self._sequence, checksum, state = db.execute("SELECT * FROM trimmed").fetchone()
+        if state is not None:
+            _require(_matches(state, checksum), "the snapshot of the fleet's events")
+        fold.begin(self._sequence, state)
+        for name, sequence, checksum, state in db.execute("SELECT * FROM snapshots"):
+            _require(_matches(state, checksum), f"the snapshot of stream {name!r}")
             fold.restore(name, sequence, state)
+        _require(database.has_right_digest(db), "the set of snapshots")
         query = "SELECT * FROM log WHERE sequence > ? ORDER BY sequence"
-        for sequence, checksum, entry in self._db.execute(query, (self._sequence,)):
-            if sequence != self._sequence + 1 or zlib.crc32(entry) != checksum:
-                raise self._damaged(f"log entry {self._sequence + 1}")
+        for sequence, checksum, entry in db.execute(query, (self._sequence,)):
+            expected = self._sequence + 1
+            _require(sequence == expected and _matches(entry, checksum), f"log entry {expected}")
             fold.replay(self._count(entry), entry)
 
     async def append(self, entry: bytes, apply: Callable[[int], Applied]) -> Applied:
         row = self._sequence + 1, zlib.crc32(entry), entry
-        await self._write("INSERT INTO log VALUES (?, ?, ?)", row, len(entry))
-        return apply(self._count(entry))
+        await self._write(sqlite3.Connection.execute, "INSERT INTO log VALUES (?, ?, ?)", row)
+        try:
+            return apply(self._count(entry))
+        except FatalError as error:
+            self._fatal = error
+            raise
 
     def _count(self, entry: bytes) -> int:
+        """Account for the log's next entry, and return its sequence number."""
         self.log_bytes += len(entry)
-        self.unsaved_bytes += len(entry) + WEIGHT_OF_ENTRY
+        self.unsaved_bytes += len(entry) + ENTRY_OVERHEAD_BYTES
         self._sequence += 1
         return self._sequence
 
     async def save(self, checkpoint: Checkpoint) -> None:
         covered_bytes, self.unsaved_bytes = self.log_bytes, 0
-        async for name in one_by_one(checkpoint.changed):
-            await self._writer.caught_up()
-            if snapshot := await checkpoint.snapshot(name):
-                sequence, state = snapshot
-                row = name, sequence, zlib.crc32(state), state
-                await self._write("REPLACE INTO snapshots VALUES (?, ?, ?, ?)", row, len(state))
-            else:
-                await self._write("DELETE FROM snapshots WHERE name = ?", (name,))
-        update = "UPDATE trimmed SET sequence = ?, checksum = ?, common = ?"
-        await self._write(
-            update,
-            (checkpoint.sequence, zlib.crc32(checkpoint.global_state), checkpoint.global_state),
-            len(checkpoint.global_state),
-        )
+        try:
+            await self._save_snapshots(checkpoint)
+        except FatalError as error:
+            self._fatal = error
+            raise
+        await self._write(_record_checkpoint, checkpoint.sequence, checkpoint.global_state)
         self.log_bytes -= covered_bytes
-        while await self._writer.write(partial(self._delete_some_log, checkpoint.sequence), 0):
-            await make_way()
+        while await self._write(_delete_oldest_entries, checkpoint.sequence):
+            pass
 
-    def _delete_some_log(self, covered: int) -> bool:
-        """Delete the oldest few of the entries up to `covered`. Says if there were any."""
-        query = "SELECT sequence, length(entry) FROM log WHERE sequence <= ?"
-        last = size = 0
-        with closing(self._db.execute(query, (covered,))) as entries:
-            while size < BYTES_A_STEP and (entry := entries.fetchone()):
-                last, size = entry[0], size + entry[1] + WEIGHT_OF_ENTRY
-        return self._db.execute("DELETE FROM log WHERE sequence <= ?", (last,)).rowcount > 0
+    async def _save_snapshots(self, checkpoint: Checkpoint) -> None:
+        batch: Snapshots = {}
+        size = 0
+        async for name in one_by_one(checkpoint.changed):
+            snapshot = batch[name] = await checkpoint.snapshot(name)
+            size += ENTRY_OVERHEAD_BYTES + (len(snapshot[1]) if snapshot else 0)
+            if size >= TRANSACTION_BYTES:
+                await self._write(_replace_snapshots, batch)
+                batch, size = {}, 0
+        await self._write(_replace_snapshots, batch)
 
-    def _write(self, statement: str, row: tuple[object, ...], size: int = 0) -> Awaitable[object]:
-        return self._writer.write(partial(self._db.execute, statement, row), size)
+    def _write(self, action: Callable[..., Result], *arguments: object) -> asyncio.Future[Result]:
+        if self._fatal:
+            raise self._fatal
+        return self._writer.run(action, *arguments)
 
-    async def close(self) -> None:
-        await self._writer.close()
-        self._lock.close()
+    async def _keep_advancing_watermark(self, thread: ThreadPoolExecutor) -> None:
+        while True:
+            await asyncio.sleep(WATERMARK_INTERVAL_SECONDS)
+            if self._watermark < self._sequence:
+                await asyncio.wrap_future(thread.submit(self._advance_watermark))
+
+    def _advance_watermark(self) -> None:
+        """Flush the log first, so that no power cut leaves the watermark ahead of it."""
+        sequence = self._sequence
+        try:
+            flush(database.wal_of(self._path))
+            write_watermark(self._watermark_path, sequence)
+        except OSError as error:
+            logger.debug("The watermark stays behind: %s", error)
+        else:
+            self._watermark = sequence
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, OSError) as error:
+        except (sqlite3.OperationalError, OSError) as error:
             if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
                 raise StartupError(
                     f"Another server is using {self._path.parent}. Stop it, or choose another"
                     " --data-dir."
                 ) from None
             raise StartupError(f"Cannot open {self._path}: {error}.") from None
+        except sqlite3.DatabaseError as error:
+            raise StartupError(
+                f"{self._path} cannot be read: {error}. Nothing was changed. Put back a copy of the"
+                " whole folder, or move the folder aside, start, and run `densio restore`."
+            ) from None
 
-    def _damaged(self, part: str) -> StartupError:
-        return StartupError(
-            f"In {self._path}, {part} is damaged. Restore the folder from a backup."
-        )
+
+def _matches(data: object, checksum: object) -> bool:
+    return isinstance(data, bytes) and zlib.crc32(data) == checksum
+
+
+def _require(is_whole: bool, part: str) -> None:
+    if not is_whole:
+        raise sqlite3.DatabaseError(f"{part} is damaged")
+
+
+def _replace_snapshots(db: sqlite3.Connection, snapshots: Snapshots) -> None:
+    with db:
+        db.execute("BEGIN")
+        for name, snapshot in snapshots.items():
+            db.execute("DELETE FROM snapshots WHERE name = ?", (name,))
+            if snapshot:
+                sequence, state = snapshot
+                row = name, sequence, zlib.crc32(state), state
+                db.execute("INSERT INTO snapshots VALUES (?, ?, ?, ?)", row)
+
+
+def _record_checkpoint(db: sqlite3.Connection, sequence: int, global_state: bytes) -> None:
+    row = sequence, zlib.crc32(global_state), global_state
+    db.execute("UPDATE trimmed SET sequence = ?, checksum = ?, common = ?", row)
+
+
+def _delete_oldest_entries(db: sqlite3.Connection, covered: int) -> bool:
+    """Delete one transaction's worth of the entries up to `covered`. Says if there were any."""
+    query = "SELECT sequence, length(entry) FROM log WHERE sequence <= ?"
+    last = size = 0
+    with closing(db.execute(query, (covered,))) as entries:
+        while size < TRANSACTION_BYTES and (entry := entries.fetchone()):
+            last, size = entry[0], size + entry[1] + ENTRY_OVERHEAD_BYTES
+    return db.execute("DELETE FROM log WHERE sequence <= ?", (last,)).rowcount > 0
