@@ -3,8 +3,8 @@
 import numpy as np
 
 import densio
-from densio.separation.solution import unit_variance
-from densio.separation.steepest import information_gradient
+from densio.separation.linear.solution import unit_variance
+from densio.separation.linear.steepest import information_gradient
 
 from ..separation_problems import example_3, sir
 from .example import Claim, Example, panels

@@ -6,22 +6,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg, stats
 
-from densio.separation import cells, dependence, scores, signals, straighten, sweep
-from densio.separation.glitches import follows_a_channel, without_glitches
+from densio.separation import signals
+from densio.separation.linear import angle_search, dependence
+from densio.separation.linear.glitches import follows_a_channel, without_glitches
+from densio.separation.linear.steepest import information_gradient
+from densio.separation.nonlinear import fisher_scoring
+from densio.separation.nonlinear.warps import Warp
+from densio.separation.preprocess.whitening import whiten
 from densio.separation.rounding import rounding_deviations
-from densio.separation.steepest import information_gradient
-from densio.separation.warps import Warp
-from densio.separation.whitening import whiten
+from densio.separation.scores import cells, estimation
 
 
 def standard(*rows):
     return np.ascontiguousarray(stats.zscore(np.array(rows), axis=1), dtype=np.float32)
 
 
-def learned(y, blur=0.01):
+def learned(y, bandwidth=0.01):
     outputs = standard(y)
     score = np.empty_like(outputs)
-    return outputs[0], score[0], scores.fine_scores(outputs, np.array([blur]), score)
+    return outputs[0], score[0], estimation.fine_scores(outputs, np.array([bandwidth]), score)
 
 
 @given(st.integers(20, 3000), st.sampled_from([0.5, 1, 30]), st.booleans(), st.integers(0, 99))
@@ -43,11 +46,13 @@ def test_cells_match_a_plain_histogram(samples, freedom, tied, seed):
     np.testing.assert_allclose(table[assigned], np.interp(binned, made.nodes, heights), atol=1e-6)
 
 
-@pytest.mark.parametrize("law", [stats.norm(), stats.logistic(), stats.t(5), stats.gumbel_r()])
-def test_learned_scores_approach_the_true_ones(law):
-    x = law.rvs(50_000, random_state=0)
+@pytest.mark.parametrize(
+    "distribution", [stats.norm(), stats.logistic(), stats.t(5), stats.gumbel_r()]
+)
+def test_learned_scores_approach_the_true_ones(distribution):
+    x = distribution.rvs(50_000, random_state=0)
     _, score, summary = learned(x)
-    truth = (law.logpdf(x - 1e-5) - law.logpdf(x + 1e-5)) / 2e-5 * x.std()
+    truth = (distribution.logpdf(x - 1e-5) - distribution.logpdf(x + 1e-5)) / 2e-5 * x.std()
     assert np.mean((score - truth) ** 2) < 0.04 * np.mean(truth**2)
     assert summary.fisher[0] == pytest.approx(np.mean(truth**2), rel=0.05)
 
@@ -58,9 +63,9 @@ def test_a_score_obeys_the_identities_of_a_true_one():
     assert (score * y).mean() == pytest.approx(1, abs=0.02)
 
 
-def test_blur_limits_how_sharp_a_score_gets():
+def test_the_bandwidth_limits_how_sharp_a_score_gets():
     y = np.random.default_rng(0).random(5000)
-    assert learned(y, blur=0.001)[2].fisher > 5 * learned(y, blur=0.25)[2].fisher
+    assert learned(y, bandwidth=0.001)[2].fisher > 5 * learned(y, bandwidth=0.25)[2].fisher
 
 
 def test_dependence_is_the_g_test_of_the_classes():
@@ -72,28 +77,28 @@ def test_dependence_is_the_g_test_of_the_classes():
         table = stats.contingency.crosstab(classes[i], classes[j]).count
         naive = stats.chi2_contingency(table, lambda_="log-likelihood").statistic
         assert measured.statistic[i, j] == pytest.approx(naive, rel=1e-3)
-    assert measured.pairs(dependence.STUCK).tolist() == [[1, 0]]
+    assert measured.pairs(dependence.CLEAR_DEPENDENCE).tolist() == [[1, 0]]
 
 
-def test_a_sweep_undoes_an_even_mix_and_leaves_a_separated_pair():
+def test_the_angle_search_undoes_an_even_mix_and_leaves_a_separated_pair():
     rng = np.random.default_rng(0)
     sources = standard(*(rng.choice([-1, 1], (2, 2000)) + 0.3 * rng.normal(size=(2, 2000))))
     mixing, pair = np.array([[1, 1], [-1, 1]]) / np.sqrt(2), np.array([[1, 0]])
     outputs, unmixing = signals.combine(mixing, sources), np.eye(2)
-    assert sweep.turn_pairs(outputs, unmixing, pair) == 1
+    assert angle_search.rotate_pairs(outputs, unmixing, pair) == 1
     assert np.abs(unmixing @ mixing).max(axis=1) == pytest.approx(1, abs=0.01)
     np.testing.assert_allclose(outputs, unmixing @ mixing @ sources, atol=1e-5)
-    assert sweep.turn_pairs(outputs, unmixing, pair) == 0
+    assert angle_search.rotate_pairs(outputs, unmixing, pair) == 0
 
 
-def test_whitening_is_white_and_hardly_feels_a_wild_row():
+def test_whitening_is_white_and_hardly_feels_a_gross_outlier():
     rng = np.random.default_rng(0)
     rows = rng.random((2000, 3)) @ rng.normal(size=(3, 3)) * [1e-9, 1, 1e9]
     white = whiten(rows)
     np.testing.assert_allclose(np.cov(white.signals, bias=True), np.eye(3), atol=1e-5)
     np.testing.assert_allclose(white.matrix @ white.inverse, np.eye(3), atol=1e-9)
     spoiled = whiten(np.vstack([rows, np.full(3, 1e30)]))
-    assert np.flatnonzero(spoiled.pulled).tolist() == [2000]
+    assert np.flatnonzero(spoiled.winsorised).tolist() == [2000]
     np.testing.assert_allclose(np.cov(spoiled.matrix @ rows.T), np.eye(3), atol=0.06)
 
 
@@ -143,16 +148,14 @@ def test_eq_14_is_the_slope_of_the_mutual_information():
     assert slope == pytest.approx((information(0.35) - information(0.25)) / 0.1, rel=0.15)
 
 
-def test_the_warps_gradient_matches_finite_differences():
-    x = np.random.default_rng(0).normal(size=50)
-    warp = Warp(np.array([-1.0, 0, 0.5, 1]), np.array([-2.0, -1, 1, 1.5]))
-
-    def log_likelihood(log_slope_change):  # under a standard normal, with the mean taken out
-        model = straighten.Model([warp], np.eye(1))
-        (moved,) = straighten._moved(model, np.append(0, log_slope_change)).warps
-        g = moved.apply(x)
-        return moved.log_slopes()[moved.pieces(x)] - (g - g.mean()) ** 2 / 2
-
-    naive = [(log_likelihood(step) - log_likelihood(-step)) / 2e-6 for step in 1e-6 * np.eye(3)]
-    pull = warp.apply(x) - warp.apply(x).mean()
-    np.testing.assert_allclose(straighten._slope_gradients(warp, x, pull), naive, atol=1e-6)
+def test_fisher_scoring_learns_the_inverse_of_each_distortion():
+    mixing = np.array([[1, 0.6], [-0.5, 1]])
+    mixed = np.random.default_rng(0).uniform(-1, 1, (4000, 2)) @ mixing.T
+    rows = np.sinh(1.5 * mixed)
+    knots = np.quantile(rows, np.linspace(0, 1, 25), axis=0).T
+    start = fisher_scoring.WarpedModel([Warp(x, x) for x in knots], np.linalg.inv(mixing))
+    model, converged = fisher_scoring.train(rows, start, max_steps=60)
+    assert converged
+    for warp, x, truth in zip(model.warps, rows.T, mixed.T, strict=True):
+        assert np.corrcoef(x, truth)[0, 1] < 0.98
+        assert np.corrcoef(warp.apply(x), truth)[0, 1] > 0.999

@@ -3,18 +3,16 @@
 A table has a row for each sample and a column for each channel. An output is a weighted sum of the
 channels, and its score is ψ = −p′/p for its density p. `pipeline` runs these steps:
 
-    recording, fills       leave out gaps and frozen rows
-    nonlinear, straighten  if asked, learn `warps` that undo each sensor's distortion
-    linear                 separate linear mixtures, in two stages:
-      start                `whitening`, a rough `search`, and care for `spikes` and `glitches`
-      newton or steepest   the precise solution
-    arrangement, notes     order the sources, and explain the `result`
+    preprocess         leave out gaps and frozen rows
+    nonlinear          if asked, invert each sensor's nonlinearity
+    linear             separate linear mixtures, with learned `scores`
+    ordering, notes    order the sources, and explain the `result`
 
-The solvers learn their `scores` with a `network` on `cells`. docs/separation.md has the method.
+docs/separation.md has the method.
 """
 
 from densio.separation.pipeline import separate
-from densio.separation.recording import MAX_CHANNELS, MAX_VALUES, check_shape
+from densio.separation.preprocess.recording import MAX_CHANNELS, MAX_VALUES, check_shape
 from densio.separation.result import Separation
 
 __all__ = ["MAX_CHANNELS", "MAX_VALUES", "Separation", "check_shape", "separate"]

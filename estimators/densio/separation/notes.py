@@ -3,21 +3,23 @@
 import numpy as np
 
 from densio.arrays import Ints
-from densio.separation.arrangement import standard_loadings
-from densio.separation.linear import Unmixed
-from densio.separation.nonlinear import Straightening
+from densio.separation.linear.unmixing import Unmixed
+from densio.separation.nonlinear.inversion import Inversion
+from densio.separation.ordering import standard_loadings
 from densio.separation.phrases import counted, named
-from densio.separation.recording import Recording
+from densio.separation.preprocess.recording import Recording
 
-COPY = 1 - 1e-10
-"""Channels that correlate this well are copies."""
+COPY_CORRELATION = 1 - 1e-10
+"""Channels that correlate better than this are copies."""
 
-ALONE = 0.97
-"""A source with this share of a channel's variance has that channel to itself."""
+SOLE_SOURCE_FRACTION = 0.97
+"""A source that explains more than this fraction of a channel's variance has it to itself."""
 
-DEPENDENT, BEYOND_CHANCE = 0.05, 8.0
-"""Two sources get a warning if their mutual information is above DEPENDENT nats, and also
-BEYOND_CHANCE deviations above chance."""
+DEPENDENT_NATS = 0.05
+"""Two sources get a warning if their mutual information is above this, and is significant."""
+
+SIGNIFICANT_DEVIATIONS = 8.0
+"""How far above chance a significant dependence is, in standard deviations."""
 
 
 def describe(recording: Recording, found: Unmixed, asked: int | None) -> list[str]:
@@ -38,7 +40,9 @@ def describe(recording: Recording, found: Unmixed, asked: int | None) -> list[st
             "any rotation of them fits as well."
         )
     dependence = found.dependence
-    if dependence.largest() > DEPENDENT and len(pairs := dependence.pairs(BEYOND_CHANCE)):
+    if dependence.largest() > DEPENDENT_NATS and len(
+        pairs := dependence.pairs(SIGNIFICANT_DEVIATIONS)
+    ):
         notes.append(
             f"{named('Source', sorted(pairs[0]))} still depend on each other: they may be parts "
             "of one signal, or the mixing may be of another kind."
@@ -48,14 +52,14 @@ def describe(recording: Recording, found: Unmixed, asked: int | None) -> list[st
     return notes
 
 
-def describe_warps(recording: Recording, straightening: Straightening, found: Unmixed) -> list[str]:
+def describe_warps(recording: Recording, inversion: Inversion, found: Unmixed) -> list[str]:
     """The further notes on a post-nonlinear separation."""
-    if straightening.warps is None:
+    if inversion.warps is None:
         return ["No distortion was found, so the mixing was taken for linear."]
-    notes = [] if straightening.converged else ["The estimate of the distortion had not converged."]
-    # Only mixing reveals a distortion: a bent source alone is still independent of the others.
-    shares = standard_loadings(found.mixing) ** 2
-    if len(alone := recording.channels[shares.max(axis=1) > ALONE]):
+    notes = [] if inversion.converged else ["The estimate of the distortion had not converged."]
+    # Only mixing reveals a distortion: a distorted source alone is still independent of the others.
+    fractions = standard_loadings(found.mixing) ** 2
+    if len(alone := recording.channels[fractions.max(axis=1) > SOLE_SOURCE_FRACTION]):
         notes.append(
             f"One source fills {named('channel', alone)}, so distortion there may have been left "
             "in that source."
@@ -70,7 +74,7 @@ def _redundancy(names: Ints, found: Unmixed) -> list[str]:
     if not varies.all():
         notes.append(f"Left out {named('channel', names[~varies])}: constant.")
     names, loadings = names[varies], standard_loadings(found.span[varies])
-    original = (np.abs(loadings @ loadings.T) > COPY).argmax(axis=1)
+    original = (np.abs(loadings @ loadings.T) > COPY_CORRELATION).argmax(axis=1)
     originals, copies = np.unique(original, return_counts=True)
     for first in originals[copies > 1]:
         notes.append(f"{named('Channel', names[original == first])} carry the same signal.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-LONGEST_LIST = 12
+MAX_LISTED = 12
 """A longer list is cut short, and ends with how many more there are."""
 
 
@@ -13,8 +13,8 @@ def named(noun: str, indices: Iterable[int]) -> str:
     ('channel 3', 'sources 0, 1 and 4')
     """
     names = [str(index) for index in indices]
-    if len(names) > LONGEST_LIST:
-        names[LONGEST_LIST - 1 :] = [f"{len(names) - LONGEST_LIST + 1} more"]
+    if len(names) > MAX_LISTED:
+        names[MAX_LISTED - 1 :] = [f"{len(names) - MAX_LISTED + 1} more"]
     if len(names) == 1:
         return f"{noun} {names[0]}"
     return f"{noun}s {', '.join(names[:-1])} and {names[-1]}"

@@ -9,19 +9,19 @@ from numpy.typing import ArrayLike
 from densio.arrays import Floats
 from densio.options import Mixing, Solver
 from densio.progress import Progress, section, unreported
-from densio.separation.arrangement import arrange, count_sources
-from densio.separation.linear import Unmixed, unmix
-from densio.separation.nonlinear import find_warps
+from densio.separation.linear.unmixing import Unmixed, unmix
+from densio.separation.nonlinear.inversion import find_warps
+from densio.separation.nonlinear.warps import IDENTITY, Warp
 from densio.separation.notes import describe, describe_warps
-from densio.separation.recording import Recording, as_table, tidy
+from densio.separation.ordering import count_sources, select_and_order
+from densio.separation.preprocess.recording import Recording, as_table, drop_unusable
 from densio.separation.result import Separation
-from densio.separation.warps import STRAIGHT, Warp
 
 SOLVERS = get_args(Solver)
 MIXINGS = get_args(Mixing)
 
-STRAIGHTENED, SOLVED = 0.8, 0.95
-"""The progress that is reported when the warps are found, and when the sources are."""
+PROGRESS_WHEN_INVERTED = 0.8
+PROGRESS_WHEN_SOLVED = 0.95
 
 
 def separate(
@@ -42,7 +42,7 @@ def separate(
         sources: How many to keep. By default, all but copies and faint sensor noise.
         solver: "newton" is fast. "steepest" is the paper's eq. 16, on the MLP of `densio.fit`.
         mixing: "post-nonlinear" also undoes a monotonic distortion in each channel.
-        progress: Called now and then with the share of the work that is done, from 0 to 1.
+        progress: Called now and then with the fraction of the work that is done, from 0 to 1.
 
     >>> rng = np.random.default_rng(0)
     >>> hum, noise = np.sin(np.arange(2000) / 7), rng.laplace(size=2000)
@@ -53,14 +53,16 @@ def separate(
     table = as_table(X, check_size=True)
     _check_options(table.shape[1], sources, solver, mixing)
     progress = progress or unreported
-    recording = tidy(table)
+    recording = drop_unusable(table)
     if mixing == "linear":
-        straightening, rows, wanted = None, recording.values, sources
-        solving = section(progress, 0, SOLVED)
+        inversion, rows, wanted = None, recording.values, sources
+        solving = section(progress, 0, PROGRESS_WHEN_SOLVED)
     else:
-        straightening = find_warps(recording.values, sources, section(progress, 0, STRAIGHTENED))
-        rows, wanted = straightening.apply(recording.values), sources or straightening.sources
-        solving = section(progress, STRAIGHTENED, SOLVED)
+        inversion = find_warps(
+            recording.values, sources, section(progress, 0, PROGRESS_WHEN_INVERTED)
+        )
+        rows, wanted = inversion.apply(recording.values), sources or inversion.sources
+        solving = section(progress, PROGRESS_WHEN_INVERTED, PROGRESS_WHEN_SOLVED)
 
     found = unmix(rows, wanted, solver, solving)
     if sources is not None and sources > found.rank:
@@ -68,12 +70,12 @@ def separate(
     count = wanted or count_sources(found)
     if wanted is None and count < found.rank:
         found = unmix(rows, count, solver)  # Without the noise, weak sources are found too.
-    found = arrange(found, count)
+    found = select_and_order(found, count)
 
     notes, warps = recording.notes + describe(recording, found, sources), None
-    if straightening is not None:
-        notes += describe_warps(recording, straightening, found)
-        warps = straightening.warps
+    if inversion is not None:
+        notes += describe_warps(recording, inversion, found)
+        warps = inversion.warps
     result = _assemble(table, recording, found, warps, notes)
     progress(1.0)
     return result
@@ -104,7 +106,7 @@ def _assemble(
     mean[recording.channels] = found.mean
     if warps is not None:
         learned = dict(zip(recording.channels, warps, strict=True))
-        warps = [learned.get(channel, STRAIGHT) for channel in range(channels)]
+        warps = [learned.get(channel, IDENTITY) for channel in range(channels)]
     result = Separation(
         mixing=mixing,
         unmixing=unmixing,

@@ -10,16 +10,16 @@ from numpy.typing import ArrayLike
 
 from densio.arrays import Floats, Ints
 from densio.batch import Fit, document, fit
-from densio.separation.fills import Fill
+from densio.separation.nonlinear.warps import Warp, warp_columns
 from densio.separation.phrases import counted
-from densio.separation.recording import as_table
+from densio.separation.preprocess.fills import Fill
+from densio.separation.preprocess.recording import as_table
 from densio.separation.signals import blocks
-from densio.separation.warps import Warp, warp_columns
 
 FORMAT = "densio.Separation"
 
 
-class Record(msgspec.Struct, frozen=True):
+class SeparationRecord(msgspec.Struct, frozen=True):
     """All that is saved of a separation."""
 
     mixing: np.ndarray
@@ -40,7 +40,7 @@ class Record(msgspec.Struct, frozen=True):
             raise ValueError("a fill value names a channel that does not exist")
         if self.warps is not None and len(self.warps) != len(self.mean):
             raise ValueError("it needs one warp for each channel")
-        if not all(warp.rises() for warp in self.warps or []):
+        if not all(warp.curvatures() for warp in self.warps or []):
             raise ValueError("a warp does not rise")
 
 
@@ -49,7 +49,7 @@ class Separation:
     """Independent sources, and the maps between them and the channels.
 
     sources = (X − mean) @ unmixing.T and X ≈ sources @ mixing.T + mean. After a post-nonlinear
-    separation, X stands for the channels as straightened by `warps`.
+    separation, X stands for the channels as transformed by `warps`.
 
     Attributes:
         sources: One row for each input row, strongest source first. Over the rows that were used,
@@ -121,13 +121,13 @@ class Separation:
 
     def to_json(self) -> str:
         """All that `transform` and `inverse_transform` need; not the sources."""
-        fields = {name: getattr(self, name) for name in Record.__struct_fields__}
-        return document.dump(FORMAT, Record(**fields))
+        fields = {name: getattr(self, name) for name in SeparationRecord.__struct_fields__}
+        return document.dump(FORMAT, SeparationRecord(**fields))
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         """Open what `to_json` wrote, in this release or an earlier one."""
-        return cls(**msgspec.structs.asdict(document.load(FORMAT, text, Record)))
+        return cls(**msgspec.structs.asdict(document.load(FORMAT, text, SeparationRecord)))
 
     def __repr__(self) -> str:
         channels, sources = self.mixing.shape

@@ -12,7 +12,7 @@ Signals = NDArray[np.float32]
 BLOCK_VALUES = 2**16
 """Long tables are worked on in blocks of this many values, which stay in the processor's cache."""
 
-LARGEST = 1e15
+MAX_SIGNAL = 1e15
 """Signals are clipped to this size, so that their squares fit single precision."""
 
 
@@ -33,7 +33,7 @@ def project(rows: Floats, centre: Floats, matrix: Floats) -> Signals:
     signals = np.empty((len(matrix), len(rows)), np.float32)
     for block in blocks(rows):
         exact = matrix @ (rows[block] - centre).T
-        exact.clip(-LARGEST, LARGEST, out=signals[:, block])
+        exact.clip(-MAX_SIGNAL, MAX_SIGNAL, out=signals[:, block])
     return signals
 
 
@@ -43,10 +43,10 @@ def blocks(rows: Floats) -> list[slice]:
     return [slice(start, start + size) for start in range(0, len(rows), size)]
 
 
-def thin(signals: Signals, most: int) -> Signals:
-    """At most so many samples, from all over the recording."""
+def thin(signals: Signals, limit: int) -> Signals:
+    """At most `limit` samples, from all over the recording."""
     count = signals.shape[1]
-    return signals if count <= most else signals.take(spread_indices(count, most), axis=1)
+    return signals if count <= limit else signals.take(spread_indices(count, limit), axis=1)
 
 
 @functools.lru_cache(maxsize=8)

@@ -14,51 +14,65 @@ import numpy as np
 
 from densio.arrays import Bools, Floats, Ints
 from densio.numerics.jit import jit
+from densio.separation.preprocess.whitening import channel_residuals
 from densio.separation.signals import Signals
-from densio.separation.whitening import channel_surprises
 
-SHOULDER, TAIL = 0.1, 0.02
-"""An output's tail is gauged by the two quantiles with these shares of the samples beyond them."""
+INNER_TAIL = 0.1
+"""An output's tail is gauged by two quantiles. This fraction lies beyond the inner one."""
 
-REACH, LEAST_REACH = 4.0, 0.2
-"""A fence lies beyond the outer quantile, by REACH times the distance between the two, and by at
-least LEAST_REACH standard deviations. A sample past a fence is suspect."""
+OUTER_TAIL = 0.02
+"""The fraction beyond the outer quantile."""
+
+FENCE_FACTOR = 4.0
+"""A fence lies beyond the outer quantile by this multiple of the distance between the two."""
+
+MIN_FENCE_MARGIN = 0.2
+"""The least distance from the outer quantile to its fence, in standard deviations."""
 
 GAUSSIAN_FENCE = 5.1
-"""Where that rule puts the fence of a standard normal law."""
+"""Where the fence of a standard normal distribution lies."""
 
 FAR_MARGIN = 3.5
-"""A sample is also suspect if it lies this far outside the usual radius, √outputs."""
+"""A sample is suspect past a fence, or this far outside the usual radius, √outputs."""
 
-ORDINARY_MARGIN = 2.0
+INLIER_MARGIN = 2.0
 """Once its peak is taken away, a true sample lies within this margin of the usual radius."""
 
-MILD, CHANCE = 2.5, 0.002
-"""A suspect is mild if it is within MILD times the far radius. Mild ones are put down to chance if
-at most CHANCE of the samples would be faults."""
+MILD_RADII = 2.5
+"""A suspect is mild if it is within this multiple of the radius that makes a sample suspect."""
 
-HIGHEST = 1e6
+CHANCE_FRACTION = 0.002
+"""Mild suspects are put down to chance if at most this fraction of the samples would be faults."""
+
+MAX_PEAK = 1e6
 """A higher peak is always a fault: beside it, single precision would lose the other sources."""
 
-UNEXPLAINED = 0.2
-"""A channel explains a suspect if it leaves an ordinary sample, under this share of its square."""
+MAX_UNEXPLAINED = 0.2
+"""A channel explains a suspect if it leaves an inlier with under this fraction of its square."""
 
-GRADUAL, COMMON, ABRUPT = 0.25, 0.25, 0.08
-"""A run of suspects is gradual if the samples beside it have come GRADUAL of the way. That counts
-only if COMMON of all runs are so, and then it clears all runs but those below ABRUPT."""
+GRADUAL_APPROACH = 0.25
+"""A run of suspects is gradual if the samples beside it have come this fraction of the way."""
 
-QUORUM = 3
+MIN_GRADUAL_FRACTION = 0.25
+"""Unless this fraction of all runs are gradual, none is cleared for being so."""
+
+ABRUPT_APPROACH = 0.08
+"""Where gradual runs are common, every run is cleared whose approach is above this."""
+
+MIN_PEAKS = 3
 """This many peaks along one line make a source, however high they are."""
 
-WIDEST_SLANT = 0.2
-"""That line must lie within this angle of an output, in radians."""
+MAX_LINE_ANGLE = 0.2
+"""The line of a source's peaks must lie within this angle of an output, in radians."""
 
-MAJORITY, MANY_OUTPUTS = 0.6, 4
-"""The share of an output's suspects that must lie on the line. Half of that will do from
-MANY_OUTPUTS up, where few faults fall on a line by chance."""
+MAJORITY = 0.6
+"""The fraction of an output's suspects that must lie on the line of its peaks."""
 
-CLEAR_GAIN = 8.0
-"""The line must also leave a sum of squares this much smaller than single channels do."""
+MANY_OUTPUTS = 4
+"""From this many outputs on, few faults fall on a line by chance, and half of MAJORITY will do."""
+
+MIN_LINE_GAIN = 8.0
+"""The line must leave a sum of squares that is smaller by this than single channels leave."""
 
 
 class Suspects(NamedTuple):
@@ -77,7 +91,7 @@ class Suspects(NamedTuple):
 
 
 def find_spikes(outputs: Signals, ordinary: Signals, unmixing: Floats) -> Ints:
-    """The samples that the sources do not explain. `ordinary` is a sample without wild rows."""
+    """The samples that the sources do not explain. `ordinary` has no gross outliers."""
     low, high = _fences(ordinary)
     scale = np.maximum(np.maximum(high, -low) / GAUSSIAN_FENCE, 1.0)
     far = len(outputs) ** 0.5 + FAR_MARGIN
@@ -86,13 +100,15 @@ def find_spikes(outputs: Signals, ordinary: Signals, unmixing: Floats) -> Ints:
         return indices
     points = outputs[:, indices] / scale[:, None]
     squares = np.vecdot(points.T, points.T)
-    is_mild, by_chance = squares < (MILD * far) ** 2, CHANCE * outputs.shape[1] + 1
+    is_mild, by_chance = squares < (MILD_RADII * far) ** 2, CHANCE_FRACTION * outputs.shape[1] + 1
     if len(indices) <= by_chance and is_mild.all():
         return indices[:0]
 
-    along_channel = np.abs(channel_surprises(unmixing / scale[:, None], points)).max(axis=0)
+    along_channel = np.abs(channel_residuals(unmixing / scale[:, None], points)).max(axis=0)
     off_channel = squares - along_channel**2
-    in_channel = off_channel < np.minimum(ordinary_square(len(outputs)), UNEXPLAINED * squares)
+    in_channel = off_channel < np.minimum(
+        max_inlier_square(len(outputs)), MAX_UNEXPLAINED * squares
+    )
     suspects = Suspects(points, off_channel, in_channel, is_mild)
 
     is_gradual = _is_gradual(outputs, scale, indices)
@@ -101,21 +117,21 @@ def find_spikes(outputs: Signals, ordinary: Signals, unmixing: Floats) -> Ints:
     if in_channel[is_gradual].sum() > MAJORITY * is_gradual.sum():
         is_fault |= in_channel
     is_fault[is_fault] = ~_is_peak(suspects.only(is_fault))
-    is_fault |= squares > HIGHEST**2
+    is_fault |= squares > MAX_PEAK**2
     if is_fault.sum() <= by_chance:
         is_fault &= ~is_mild
     return indices[is_fault]
 
 
 def _fences(ordinary: Signals) -> tuple[Floats, Floats]:
-    """Limits that each output rarely passes: near for a bounded law, and far for a heavy tail."""
+    """Limits that each output rarely passes: near if it is bounded, and far if its tail is heavy."""
     count = ordinary.shape[1]
-    tail, shoulder = int(TAIL * count), int(SHOULDER * count)
-    quantiles = np.sort(ordinary, axis=1).take([tail, shoulder, -1 - shoulder, -1 - tail], axis=1)
+    outer, inner = int(OUTER_TAIL * count), int(INNER_TAIL * count)
+    quantiles = np.sort(ordinary, axis=1).take([outer, inner, -1 - inner, -1 - outer], axis=1)
     lowest, low, high, highest = quantiles.T.astype(np.float64)
     return (
-        lowest - np.maximum(REACH * (low - lowest), LEAST_REACH),
-        highest + np.maximum(REACH * (highest - high), LEAST_REACH),
+        lowest - np.maximum(FENCE_FACTOR * (low - lowest), MIN_FENCE_MARGIN),
+        highest + np.maximum(FENCE_FACTOR * (highest - high), MIN_FENCE_MARGIN),
     )
 
 
@@ -132,23 +148,23 @@ def _is_suspect(outputs: Signals, low: Floats, high: Floats, scale: Floats, far:
     return squares > far * far
 
 
-def ordinary_square(outputs: int) -> float:
+def max_inlier_square(outputs: int) -> float:
     """The largest squared length of an ordinary sample with one direction taken away."""
-    return float(np.sqrt(outputs - 1) + ORDINARY_MARGIN) ** 2
+    return float(np.sqrt(outputs - 1) + INLIER_MARGIN) ** 2
 
 
 def _is_gradual(outputs: Signals, scale: Floats, suspects: Ints) -> Bools:
     """Whether each suspect's run of consecutive suspects is approached from both sides."""
     starts = np.diff(suspects, prepend=-2) > 1
     firsts, lasts = suspects[starts], suspects[np.roll(starts, -1)]
-    approach = np.zeros(len(firsts))  # The share of the way that a run's two neighbours have come.
+    approach = np.zeros(len(firsts))  # The fraction of the way that its neighbours have come.
     for edge, beside in (firsts, firsts - 1), (lasts, lasts + 1):
         inner = outputs[:, edge].T / scale
         outer = outputs.take(beside, axis=1, mode="wrap").T / scale
         approach += np.vecdot(inner, outer) / np.vecdot(inner, inner) / 2
-    if (approach > GRADUAL).sum() < max(QUORUM, COMMON * len(approach)):
+    if (approach > GRADUAL_APPROACH).sum() < max(MIN_PEAKS, MIN_GRADUAL_FRACTION * len(approach)):
         return np.zeros(len(suspects), bool)
-    gradual: Bools = (approach > ABRUPT)[np.cumsum(starts) - 1]
+    gradual: Bools = (approach > ABRUPT_APPROACH)[np.cumsum(starts) - 1]
     return gradual
 
 
@@ -166,25 +182,25 @@ def _is_peak_of(output: int, group: Suspects) -> Bools:
     """Which of an output's suspects lie on a line that enough of them vote for."""
     count, heights = len(group.points), group.points[output]
     # Faults in single channels must not outvote a source's peaks, so they abstain if they can.
-    voters = ~group.in_channel | ((~group.in_channel).sum() < 2 * QUORUM)
-    lines = [(np.eye(1, count, output)[0], CLEAR_GAIN)]
+    voters = ~group.in_channel | ((~group.in_channel).sum() < 2 * MIN_PEAKS)
+    lines = [(np.eye(1, count, output)[0], MIN_LINE_GAIN)]
     # While the separation is rough, high peaks miss the output's axis, but they share a line.
-    if voters.sum() >= QUORUM:
+    if voters.sum() >= MIN_PEAKS:
         shared = _shared_line((group.points / heights)[:, voters], heights[voters])
-        if shared @ shared < 1 + WIDEST_SLANT**2:
+        if shared @ shared < 1 + MAX_LINE_ANGLE**2:
             # A fitted line gains a χ² by chance, with a degree of freedom for each output.
             lines.append((shared, count + 4 * count**0.5))
 
     majority = MAJORITY if count < MANY_OUTPUTS else MAJORITY / 2
     is_peak = np.zeros(len(heights), bool)
-    for line, least_gain in lines:
+    for line, min_gain in lines:
         off_line = np.square(group.points - np.outer(line, heights)).sum(axis=0)
-        on_line = off_line < ordinary_square(count)
-        if on_line.sum() < QUORUM:
+        on_line = off_line < max_inlier_square(count)
+        if on_line.sum() < MIN_PEAKS:
             on_line &= group.is_mild
-        on_line &= ~group.in_channel | (off_line < group.off_channel + CLEAR_GAIN)
+        on_line &= ~group.in_channel | (off_line < group.off_channel + MIN_LINE_GAIN)
         gain = (group.off_channel - off_line)[on_line].sum()
-        if on_line[voters].mean() >= majority and gain > least_gain:
+        if on_line[voters].mean() >= majority and gain > min_gain:
             is_peak |= on_line
     return is_peak
 

@@ -9,44 +9,49 @@ Weights are shrunk as far as they may be noise, and a level is refined only wher
 A weight's t² is its square over its sampling variance, so it is about 1 for pure noise.
 
 For y of mean 0 and variance 1, the orthonormal units 1 and y get the weights 0 and 1 whatever the
-law, so only the rest is fitted. Functions of y are held as their values at the nodes between
-cells, and are straight in between.
+distribution, so only the rest is fitted. Functions of y are held as their values at the nodes
+between cells, and are linear in between.
 """
 
 import numpy as np
 
 from densio.arrays import Floats
 from densio.numerics.jit import jit, jit_simd
-from densio.separation.cells import Cells
+from densio.separation.scores.cells import CellMasses
 
-WIDTH = 0.55
-"""A unit's width, as a share of the distance to its neighbours."""
+UNIT_WIDTH = 0.55
+"""A unit's width, as a fraction of the distance to its neighbours."""
 
-FIRST_NOISE, FINER_NOISE = 0.7, 1.4
-"""A level's weights are multiplied by 1 − noise / (their mean t²), with these values of the noise
-for the first level and the finer ones."""
+FIRST_LEVEL_NOISE = 0.7
+"""The first level's weights are multiplied by 1 − FIRST_LEVEL_NOISE / (their mean t²)."""
 
-LEAST_SHARE = 0.2
-"""The first level keeps at least this share of its weights, so that a weak source is followed."""
+FINER_LEVEL_NOISE = 1.4
+"""The same for each later level."""
 
-STANDS_OUT = 9.0
+MIN_FIRST_LEVEL_FACTOR = 0.2
+"""The first level's weights are shrunk no further than this, so that a weak source is followed."""
+
+SIGNIFICANT_T_SQUARED = 9.0
 """A weight whose t² is above this is kept even if the rest of its level is noise."""
 
-FULL_LEVELS, PROMISING = 2, 2.5
-"""After the FULL_LEVELS, a unit is added only beside one whose t² is above PROMISING."""
+FULL_LEVELS = 2
+"""The levels that get all their units."""
 
-BLUR_RIDGE = 0.05
-"""A penalty that keeps differences of broad units from making detail finer than the blur."""
+PROMISING_T_SQUARED = 2.5
+"""In later levels, a unit is added only beside one whose t² is above this."""
+
+BANDWIDTH_RIDGE = 0.05
+"""A penalty that keeps differences of broad units from making detail finer than the bandwidth."""
 
 RIDGE = 1e-9
 """Added to divisors. It also silences a unit that the earlier ones already span."""
 
 
 @jit
-def fit_score(cells: Cells, levels: int, blur: float) -> tuple[Floats, float, float]:
+def fit_score(cells: CellMasses, levels: int, bandwidth: float) -> tuple[Floats, float, float]:
     """ψ(y) − y at the nodes, the Fisher information E[ψ′], and the Σt² of the full levels.
 
-    The first level has 3 units, and later ones 4, 8, … in between. None is finer than `blur`.
+    The first level has 3 units, and later ones 4, 8, … in between. None is finer than `bandwidth`.
     Units sit at numbered places among the quantiles, and are `gap` places from their neighbours.
     """
     places = 2 << levels
@@ -58,34 +63,34 @@ def fit_score(cells: Cells, levels: int, blur: float) -> tuple[Floats, float, fl
         units[0, node], units[1, node] = 1.0, cells.nodes[node]
     _orthonormalise(units, 1, RIDGE, cells)
 
-    fisher, evidence, count = 1.0, 0.0, 2
+    fisher, non_gaussianity, count = 1.0, 0.0, 2
     promising = np.zeros(places + 1, np.bool_)
     for level in range(levels):
         first, gap = count, places >> (level + 2)
         for place in range(gap, places, 2 * gap if level else gap):
             if level < FULL_LEVELS or promising[place]:
-                width = max(WIDTH * _spacing(quantiles, place, gap), blur)
+                width = max(UNIT_WIDTH * _spacing(quantiles, place, gap), bandwidth)
                 _sigmoid(cells.nodes, quantiles[place], width, units[count])
-                ridge = RIDGE + BLUR_RIDGE * gap / places * (blur / width) ** 4
+                ridge = RIDGE + BANDWIDTH_RIDGE * gap / places * (bandwidth / width) ** 4
                 weights[count], t_squared[count] = _orthonormalise(units, count, ridge, cells)
                 for near in range(max(place - gap, 0), min(place + gap, places)):
-                    promising[near] = t_squared[count] > PROMISING
+                    promising[near] = t_squared[count] > PROMISING_T_SQUARED
                 count += 1
         # Shrink this level's weights, and add its units to the score.
         total = t_squared[first:count].sum()
-        evidence += total if level < FULL_LEVELS else 0.0
+        non_gaussianity += total if level < FULL_LEVELS else 0.0
         for k in range(first, count):
-            share = _share_kept(t_squared[k], total / (count - first), level)
-            _add(score, share * weights[k], units[k])
-            fisher += share * weights[k] ** 2
-    return score, fisher, evidence
+            fraction = _shrinkage_factor(t_squared[k], total / (count - first), level)
+            _add(score, fraction * weights[k], units[k])
+            fisher += fraction * weights[k] ** 2
+    return score, fisher, non_gaussianity
 
 
 @jit
-def _quantiles(cells: Cells, places: int) -> Floats:
+def _quantiles(cells: CellMasses, places: int) -> Floats:
     """The quantiles at the levels sin²(πk / 2 places).
 
-    These crowd at both ends, where the score of a bounded law is steep.
+    These crowd at both ends, where the score of a bounded distribution is steep.
     """
     quantiles, cell, below = np.empty(places + 1), 0, 0.0
     for k in range(places + 1):
@@ -93,8 +98,8 @@ def _quantiles(cells: Cells, places: int) -> Floats:
         while cell < len(cells.masses) - 1 and below + cells.masses[cell] < level:
             below += cells.masses[cell]
             cell += 1
-        share = min((level - below) / cells.masses[cell], 1.0)
-        quantiles[k] = cells.nodes[cell] + share * (cells.nodes[cell + 1] - cells.nodes[cell])
+        fraction = min((level - below) / cells.masses[cell], 1.0)
+        quantiles[k] = cells.nodes[cell] + fraction * (cells.nodes[cell + 1] - cells.nodes[cell])
     return quantiles
 
 
@@ -120,15 +125,14 @@ def _sigmoid(y: Floats, centre: float, width: float, out: Floats) -> None:
 
 
 @jit_simd
-def _orthonormalise(units: Floats, k: int, ridge: float, cells: Cells) -> tuple[float, float]:
-    """Make unit k orthonormal to those before it. Returns its weight E[φ′] and the t² of that."""
+def _orthonormalise(units: Floats, k: int, ridge: float, cells: CellMasses) -> tuple[float, float]:
+    """One Gram-Schmidt step, for unit k. Returns its weight E[φ′] and the t² of that."""
     unit, nodes = units[k], len(cells.nodes)
     for earlier in range(k):
         overlap = 0.0
         for node in range(nodes):
             overlap += unit[node] * units[earlier, node] * cells.node_masses[node]
-        for node in range(nodes):
-            unit[node] -= overlap * units[earlier, node]
+        _add(unit, -overlap, units[earlier])
     norm = ridge
     for node in range(nodes):
         norm += unit[node] * unit[node] * cells.node_masses[node]
@@ -144,10 +148,12 @@ def _orthonormalise(units: Floats, k: int, ridge: float, cells: Cells) -> tuple[
 
 
 @jit
-def _share_kept(own: float, level_mean: float, level: int) -> float:
+def _shrinkage_factor(own: float, level_mean: float, level: int) -> float:
     """James-Stein shrinkage, by the t² of the whole level or of this unit, whichever keeps more."""
-    noise, least = (FIRST_NOISE, LEAST_SHARE) if level == 0 else (FINER_NOISE, 0.0)
-    return max(least, 1 - noise / (level_mean + RIDGE), 1 - STANDS_OUT / (own + RIDGE))
+    noise, least = (
+        (FIRST_LEVEL_NOISE, MIN_FIRST_LEVEL_FACTOR) if level == 0 else (FINER_LEVEL_NOISE, 0.0)
+    )
+    return max(least, 1 - noise / (level_mean + RIDGE), 1 - SIGNIFICANT_T_SQUARED / (own + RIDGE))
 
 
 @jit_simd

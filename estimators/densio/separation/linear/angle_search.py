@@ -1,6 +1,6 @@
 """Leave local minima by trying every angle of a pair of outputs.
 
-Gradients stall where two sources with several modes are evenly mixed; a full look does not.
+Gradients stall where two sources with several modes are evenly mixed; a grid search does not.
 """
 
 import numpy as np
@@ -12,16 +12,19 @@ from densio.separation.signals import Signals
 ANGLES = 12
 """The number of angles tried over a quarter turn, after which a pair repeats itself."""
 
-CLEAR_GAIN = 6.0
-"""The log-likelihood that a turn must gain. A smaller gain may be chance."""
+MIN_GAIN = 6.0
+"""The log-likelihood that a rotation must gain. A smaller gain may be chance."""
 
-BINS, MIDDLE = 64, 3.0
-"""The entropy is taken from a histogram whose bins are even in y / (MIDDLE + |y|)."""
+BINS = 64
+"""Of the histogram from which the entropy is taken."""
+
+MIDDLE = 3.0
+"""The bins are even in y / (MIDDLE + |y|)."""
 
 
 @jit
-def turn_pairs(outputs: Signals, unmixing: Floats, pairs: Ints) -> int:
-    """Turn each pair to its angle of least entropy, in place. Returns how many pairs moved."""
+def rotate_pairs(outputs: Signals, unmixing: Floats, pairs: Ints) -> int:
+    """Rotate each pair to its angle of least entropy, in place. Returns how many pairs moved."""
     moved, step = 0, np.pi / 2 / ANGLES
     for pair in range(len(pairs)):
         i, j = pairs[pair, 0], pairs[pair, 1]
@@ -33,8 +36,8 @@ def turn_pairs(outputs: Signals, unmixing: Floats, pairs: Ints) -> int:
                 present = entropy
             if entropy < least:
                 best, least = k, entropy
-        # A turn of one step either way is left to the gradient, which is more precise.
-        if 1 < best < ANGLES - 1 and present - least > CLEAR_GAIN:
+        # A rotation of one step either way is left to the gradient, which is more precise.
+        if 1 < best < ANGLES - 1 and present - least > MIN_GAIN:
             _rotate(outputs[i], outputs[j], best * step)
             _rotate(unmixing[i], unmixing[j], best * step)
             moved += 1

@@ -1,14 +1,14 @@
-"""What the solvers return, and the scalings that they share."""
+"""What the solvers return, and the scalings that both use."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from densio.arrays import Floats
-from densio.separation.scores import Scores
+from densio.separation.scores.estimation import Scores
 
-RESOLVED = 1e-7
-"""The least share of the largest variance that single precision can measure."""
+MIN_RELATIVE_VARIANCE = 1e-7
+"""The least fraction of the largest variance that single precision can measure."""
 
 
 class Solution(NamedTuple):
@@ -29,5 +29,5 @@ def unit_variance(unmixing: Floats, covariance: Floats) -> Floats:
 def decorrelate(unmixing: Floats, covariance: Floats) -> Floats:
     """The nearest matrix whose outputs are white: (W C Wᵀ)^(−½) W."""
     variances, axes = np.linalg.eigh(unmixing @ covariance @ unmixing.T)
-    deviations = np.sqrt(np.maximum(variances, RESOLVED * variances[-1]))
+    deviations = np.sqrt(np.maximum(variances, MIN_RELATIVE_VARIANCE * variances[-1]))
     return unit_variance(axes / deviations @ axes.T @ unmixing, covariance)

@@ -1,4 +1,4 @@
-"""Separate complete rows that are linear mixtures: start, solve, and check the answer."""
+"""Separate complete rows that are linear mixtures: initialise, solve, and check the answer."""
 
 from typing import NamedTuple
 
@@ -6,15 +6,14 @@ import numpy as np
 
 from densio.arrays import Bools, Floats, Ints
 from densio.progress import Progress, section, unreported
-from densio.separation import newton, steepest
-from densio.separation.dependence import STUCK, Dependence, measure_dependence
-from densio.separation.gaussian import look_gaussian
+from densio.separation.linear import newton, steepest
+from densio.separation.linear.angle_search import rotate_pairs
+from densio.separation.linear.dependence import CLEAR_DEPENDENCE, Dependence, measure_dependence
+from densio.separation.linear.gaussianity import look_gaussian
+from densio.separation.linear.initialisation import initialise, sample_size
 from densio.separation.signals import combine, thin
-from densio.separation.start import find_start, sample_size
-from densio.separation.sweep import turn_pairs
 
-STARTED = 0.2
-"""The progress that is reported when the start is found."""
+PROGRESS_WHEN_INITIALISED = 0.2
 
 
 class Unmixed(NamedTuple):
@@ -40,19 +39,19 @@ def unmix(
     rows: Floats, sources: int | None, solver: str = "newton", progress: Progress = unreported
 ) -> Unmixed:
     """Separate the rows. Given a number of `sources`, clearly weaker directions are dropped."""
-    start = find_start(rows, sources)
-    progress(STARTED)
-    size, solving = sample_size(rows.shape[1]), section(progress, STARTED, 1)
+    start = initialise(rows, sources)
+    progress(PROGRESS_WHEN_INITIALISED)
+    size, solving = sample_size(rows.shape[1]), section(progress, PROGRESS_WHEN_INITIALISED, 1)
     if solver == "newton":
         solution = newton.solve(start.outputs, size // 2, solving)
     else:
         solution = steepest.descend(start.outputs, np.eye(len(start.outputs)), solving)
 
-    # If the solver has stopped in a local minimum, turn the stuck pairs and descend again.
+    # If the solver has stopped in a local minimum, rotate the dependent pairs and go on.
     sample = thin(start.outputs, size)
     outputs = combine(solution.unmixing, sample)
     dependence = measure_dependence(outputs)
-    if turn_pairs(outputs, solution.unmixing, dependence.pairs(STUCK)):
+    if rotate_pairs(outputs, solution.unmixing, dependence.pairs(CLEAR_DEPENDENCE)):
         descend = newton.descend if solver == "newton" else steepest.descend
         again = descend(start.outputs, solution.unmixing)
         solution = again._replace(iterations=solution.iterations + again.iterations)

@@ -17,13 +17,13 @@ from densio.separation.signals import Signals
 MIDDLE = 2.0
 """Half of the bins lie within this many standard deviations of the mean."""
 
-SPANS = 32
-"""No cell spans more than 1 / SPANS of the bins."""
+MIN_CELLS_ACROSS = 32
+"""No cell spans more than 1 / MIN_CELLS_ACROSS of the bins."""
 
-Bins = NDArray[np.uint16]
+BinIndices = NDArray[np.uint16]
 
 
-class Grid(NamedTuple):
+class BinGrid(NamedTuple):
     """The fine bins, and where to cut them into cells."""
 
     edges: Floats
@@ -32,31 +32,31 @@ class Grid(NamedTuple):
     """A cell ends when the running count of samples reaches one of these."""
 
 
-class Cells(NamedTuple):
+class CellMasses(NamedTuple):
     nodes: Floats
     """The edges of the cells."""
     first_bins: Ints
     """The same, as indices of the grid's edges."""
     masses: Floats
-    """The share of the samples in each cell."""
+    """The fraction of the samples in each cell."""
     node_masses: Floats
-    """Those shares, split between each cell's two nodes so as to keep its mean."""
+    """Those fractions, split between each cell's two nodes so as to keep its mean."""
     samples: int
 
 
 @functools.lru_cache(maxsize=16)
-def make_grid(samples: int, bins: int, cells: int) -> Grid:
+def make_grid(samples: int, bins: int, cells: int) -> BinGrid:
     """Cells end at the ranks n sin²(πk / 2 cells), and also 1, 3, 9, … samples from each end."""
     u = np.linspace(-1, 1, 2 * bins + 1) * (1 - 0.25 / bins)  # Short of ±1, which is infinity.
     points = MIDDLE * u / (1 - np.abs(u))
     inner = np.ceil(samples * np.sin(np.linspace(0, np.pi / 2, cells + 1)[1:]) ** 2)
     outer = 3 ** np.arange(np.log(inner[0]) // np.log(3))
     ranks = np.unique(np.concatenate((inner, outer, samples - outer, [samples + 1])))
-    return Grid(points[::2].copy(), points[1::2].copy(), ranks.astype(np.int64))
+    return BinGrid(points[::2].copy(), points[1::2].copy(), ranks.astype(np.int64))
 
 
 @jit_simd
-def assign_bins(signal: Signals, bins: int, assigned: Bins) -> None:
+def assign_bins(signal: Signals, bins: int, assigned: BinIndices) -> None:
     """Fill `assigned` with each sample's bin."""
     half, stretch = np.float32(bins / 2), np.float32(bins / 2 / (1 - 0.25 / bins))
     last = np.float32(bins - 1)
@@ -67,15 +67,15 @@ def assign_bins(signal: Signals, bins: int, assigned: Bins) -> None:
 
 
 @jit
-def make_cells(assigned: Bins, grid: Grid) -> Cells:
+def make_cells(assigned: BinIndices, grid: BinGrid) -> CellMasses:
     """Count the samples by bin, and join the bins from the first sample to the last."""
     samples = len(assigned)
     counts = np.zeros(len(grid.centres), np.int32)
     for t in range(samples):
         counts[assigned[t]] += 1
-    most = 2 * (len(grid.ranks) + SPANS + 2)
-    first_bins, nodes = np.empty(most, np.int64), np.empty(most)
-    masses, node_masses = np.empty(most), np.zeros(most)
+    capacity = 2 * (len(grid.ranks) + MIN_CELLS_ACROSS + 2)
+    first_bins, nodes = np.empty(capacity, np.int64), np.empty(capacity)
+    masses, node_masses = np.empty(capacity), np.zeros(capacity)
     start = cell = seen = rank = 0
     while counts[start] == 0:
         start += 1
@@ -91,7 +91,7 @@ def make_cells(assigned: Bins, grid: Grid) -> Cells:
         while grid.ranks[rank] <= seen:
             rank += 1
     ends = cell + 1
-    return Cells(nodes[:ends], first_bins[:ends], masses[:cell], node_masses[:ends], samples)
+    return CellMasses(nodes[:ends], first_bins[:ends], masses[:cell], node_masses[:ends], samples)
 
 
 @jit
@@ -100,7 +100,7 @@ def _next_cell(
 ) -> tuple[int, int, float]:
     """Where the cell from bin `start` stops, how many samples it holds, and their sum."""
     count, total = 0, 0.0
-    limit = min(start + len(counts) // SPANS + 1, len(counts))
+    limit = min(start + len(counts) // MIN_CELLS_ACROSS + 1, len(counts))
     for index in range(start, limit):
         here = counts[np.uint64(index)]  # Unsigned indices are not checked for wrapping round.
         if count + here >= wanted:
@@ -113,8 +113,8 @@ def _next_cell(
 
 
 @jit_simd
-def tabulate(cells: Cells, starts: Floats, slopes: Floats, grid: Grid) -> Signals:
-    """A function that is straight within each cell, at the centres of the fine bins."""
+def tabulate(cells: CellMasses, starts: Floats, slopes: Floats, grid: BinGrid) -> Signals:
+    """A function that is linear within each cell, at the centres of the fine bins."""
     table = np.empty(len(grid.centres), np.float32)
     for cell in range(len(cells.masses)):
         left, start, slope = cells.nodes[cell], starts[cell], slopes[cell]
@@ -124,6 +124,6 @@ def tabulate(cells: Cells, starts: Floats, slopes: Floats, grid: Grid) -> Signal
 
 
 @jit
-def look_up(table: Signals, assigned: Bins, out: Signals) -> None:
+def look_up(table: Signals, assigned: BinIndices, out: Signals) -> None:
     for t in range(len(out)):
         out[t] = table[assigned[t]]

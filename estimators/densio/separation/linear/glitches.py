@@ -8,41 +8,41 @@ glitches are sound readings, so only the search does without them.
 import numpy as np
 
 from densio.arrays import Floats
+from densio.separation.linear.solution import decorrelate
+from densio.separation.linear.spikes import MANY_OUTPUTS, max_inlier_square
+from densio.separation.preprocess.whitening import Whitening, channel_residuals
 from densio.separation.signals import combine, mean_products, project
-from densio.separation.solution import decorrelate
-from densio.separation.spikes import MANY_OUTPUTS, ordinary_square
-from densio.separation.whitening import Whitening, channel_surprises
 
-GLITCH = 3.0
-"""In a glitch, one channel is more deviations than this from what the others predict."""
+GLITCH_DEVIATIONS = 3.0
+"""In a glitch, one channel is more standard deviations than this from what the others predict."""
 
-ALIGNED = 0.93
-"""An output follows a channel if their cosine is above this. Among few, one always nearly does."""
+ALIGNED_COSINE = 0.93
+"""An output follows a channel if their cosine is above this."""
 
-LEAST_LEFT = 0.3
-"""The glitches stay if without them some direction would keep less of its variance than this."""
+MIN_VARIANCE_LEFT = 0.3
+"""Glitches are kept if some direction would have less than this variance without them."""
 
 
 def follows_a_channel(unmixing: Floats) -> bool:
     """Whether some output lies along a channel's axis, as it would if glitches had misled it."""
-    if len(unmixing) < MANY_OUTPUTS:
+    if len(unmixing) < MANY_OUTPUTS:  # Among few, one nearly always does.
         return False
-    cosines = channel_surprises(unmixing, np.eye(len(unmixing)))
-    return bool(np.abs(cosines).max() > ALIGNED)
+    cosines = channel_residuals(unmixing, np.eye(len(unmixing)))
+    return bool(np.abs(cosines).max() > ALIGNED_COSINE)
 
 
 def without_glitches(rows: Floats, white: Whitening) -> Whitening:
     """The whitening of these rows, less their glitches."""
-    signals = project(rows, white.centre, white.matrix)  # With no row pulled in.
-    surprise = np.abs(channel_surprises(white.matrix, signals)).max(axis=0)
-    off_channel = np.square(signals).sum(axis=0) - surprise**2
-    is_glitch = (surprise > GLITCH) & (off_channel < ordinary_square(len(signals)))
+    signals = project(rows, white.centre, white.matrix)  # With no row winsorised.
+    residual = np.abs(channel_residuals(white.matrix, signals)).max(axis=0)
+    off_channel = np.square(signals).sum(axis=0) - residual**2
+    is_glitch = (residual > GLITCH_DEVIATIONS) & (off_channel < max_inlier_square(len(signals)))
 
     rest = white.signals.compress(~is_glitch, axis=1)
     mean = rest.mean(axis=1)
     rest -= mean[:, None]
     covariance = mean_products(rest, rest)
-    if np.linalg.eigvalsh(covariance)[0] < LEAST_LEFT:
+    if np.linalg.eigvalsh(covariance)[0] < MIN_VARIANCE_LEFT:
         return white
     correction = decorrelate(np.eye(len(rest)), covariance)
     return white._replace(
@@ -50,5 +50,5 @@ def without_glitches(rows: Floats, white: Whitening) -> Whitening:
         matrix=correction @ white.matrix,
         inverse=white.inverse @ np.linalg.inv(correction),
         signals=combine(correction, rest),
-        pulled=white.pulled[~is_glitch],
+        winsorised=white.winsorised[~is_glitch],
     )

@@ -8,7 +8,7 @@ from densio.arrays import Floats, Ints
 
 
 class Warp(NamedTuple):
-    """The broken line through (readings, values), continued straight beyond both ends."""
+    """The piecewise linear function through (readings, values), extended beyond both ends."""
 
     readings: np.ndarray
     values: np.ndarray
@@ -16,20 +16,20 @@ class Warp(NamedTuple):
     def apply(self, x: Floats) -> Floats:
         piece = self.pieces(x)
         with np.errstate(over="ignore"):
-            share = (x - self.readings[piece]) / np.diff(self.readings)[piece]
-            warped: Floats = self.values[piece] + share * np.diff(self.values)[piece]
+            fraction = (x - self.readings[piece]) / np.diff(self.readings)[piece]
+            warped: Floats = self.values[piece] + fraction * np.diff(self.values)[piece]
         return warped
 
     def inverse(self) -> "Warp":
         return Warp(self.values, self.readings)
 
-    def rises(self) -> bool:
+    def curvatures(self) -> bool:
         """Whether this is a warp at all: two knots or more, each above and beyond the last."""
         is_line = self.readings.shape == self.values.shape == (max(self.values.size, 2),)
         return is_line and bool((np.diff(self) > 0).all())
 
     def pieces(self, x: Floats) -> Ints:
-        """Which straight piece each point is on."""
+        """Which linear piece each point is on."""
         return np.searchsorted(self.readings[1:-1], x)
 
     def log_slopes(self) -> Floats:
@@ -37,7 +37,7 @@ class Warp(NamedTuple):
         return slopes
 
 
-STRAIGHT = Warp(np.array([0.0, 1.0]), np.array([0.0, 1.0]))
+IDENTITY = Warp(np.array([0.0, 1.0]), np.array([0.0, 1.0]))
 
 
 def warp_columns(table: Floats, warps: list[Warp]) -> Floats:

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from densio.arrays import Bools, Floats, Ints
-from densio.separation.fills import Fill, find_fills
 from densio.separation.phrases import counted, named
+from densio.separation.preprocess.fills import Fill, find_fills
 
 MAX_CHANNELS = 256
 MAX_VALUES = 2**27
@@ -15,14 +15,14 @@ MAX_VALUES = 2**27
 ROWS_PER_CHANNEL = 10
 """The fewest rows for each channel. With fewer, chance alone makes outputs look independent."""
 
-LARGEST_SUM = 1e307
-"""A value over this ÷ the rows could overflow a channel's sum. Like infinity, it is a gap."""
+MAX_SUM = 1e307
+"""A value over MAX_SUM / rows could overflow a channel's sum. Like infinity, it is a gap."""
 
 FROZEN_RUN = 10
 """A run of this many equal rows is frozen, and is left out."""
 
-USUAL_REPEATS = 0.1
-"""No row counts as frozen if more than this share of rows repeat, as with sparse sources."""
+MAX_REPEATED = 0.1
+"""No row counts as frozen if more than this fraction of rows repeat, as with sparse sources."""
 
 
 class Recording(NamedTuple):
@@ -78,7 +78,7 @@ def as_table(values: ArrayLike, check_size: bool = False) -> Floats:
         raise ValueError(f"The values must be real numbers: {error}.") from error
 
 
-def tidy(table: Floats) -> Recording:
+def drop_unusable(table: Floats) -> Recording:
     """The rows and channels that tell something about the sources."""
     recording = _without_gaps(table)
     frozen = _frozen_rows(recording.values)
@@ -99,7 +99,7 @@ def _frozen_rows(rows: Floats) -> Bools | None:
     starts = np.flatnonzero(np.append(True, (rows[1:] != rows[:-1]).any(axis=1)))
     lengths = np.diff(starts, append=len(rows))
     frozen: Bools = np.repeat(lengths >= FROZEN_RUN, lengths)
-    if (lengths > 1).mean() > USUAL_REPEATS or not frozen.any():
+    if (lengths > 1).mean() > MAX_REPEATED or not frozen.any():
         return None
     return frozen if (~frozen).sum() >= ROWS_PER_CHANNEL * rows.shape[1] else None
 
@@ -107,7 +107,7 @@ def _frozen_rows(rows: Floats) -> Bools | None:
 def _without_gaps(table: Floats) -> Recording:
     """Leave out the channels that are mostly gaps, and then the rows with a gap."""
     rows, channels = np.arange(len(table)), np.arange(table.shape[1])
-    lowest, huge = table.min(), LARGEST_SUM / len(table)
+    lowest, huge = table.min(), MAX_SUM / len(table)
     fills = find_fills(table, lowest)
     if not fills and lowest >= -huge and table.max() <= huge:
         return Recording(table, rows, channels, fills, [])

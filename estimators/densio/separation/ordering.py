@@ -1,15 +1,16 @@
 """Choose which outputs to keep, and give them an order and signs that the data alone decides.
 
-An output's power is the sum of its shares of the channels' variances, so units do not matter.
+An output's power is the sum of the fractions of the channels' variances that it explains,
+so units do not matter.
 """
 
 import numpy as np
 
 from densio.arrays import Floats
-from densio.separation.linear import Unmixed
+from densio.separation.linear.unmixing import Unmixed
 
-FAINT = 0.02
-"""A Gaussian output with less than this share of the weakest source's power is sensor noise."""
+NOISE_POWER = 0.02
+"""A Gaussian output with less than this fraction of the weakest source's power is noise."""
 
 
 def count_sources(found: Unmixed) -> int:
@@ -17,21 +18,22 @@ def count_sources(found: Unmixed) -> int:
     if not found.gaussian.any():
         return len(found.gaussian)
     loadings = standard_loadings(found.mixing)
-    # Gaussian outputs come in no particular rotation. Their principal axes part loud from faint.
+    # Gaussian outputs come in no particular rotation. Their principal axes tell sources from noise.
     gaussian = np.linalg.svd(loadings[:, found.gaussian], compute_uv=False) ** 2
     others = np.square(loadings[:, ~found.gaussian]).sum(axis=0)
     weakest = others.min() if len(others) else gaussian[0]
     for count, power in enumerate(gaussian):
-        if power < FAINT * weakest:
+        if power < NOISE_POWER * weakest:
             return len(others) + count
         weakest = min(weakest, power)
     return len(found.gaussian)
 
 
-def arrange(found: Unmixed, sources: int) -> Unmixed:
-    """Keep this many outputs, put the strongest first, and choose their signs.
+def select_and_order(found: Unmixed, sources: int) -> Unmixed:
+    """Keep `sources` outputs, put the strongest first, and choose their signs.
 
-    Gaussian outputs are the first to go. An output rises with the channel that it fills most.
+    Gaussian outputs are the first to go. An output curvatures with the channel on which it loads
+    most.
     """
     loadings = standard_loadings(found.mixing)
     powers = np.vecdot(loadings.T, loadings.T)

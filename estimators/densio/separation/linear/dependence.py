@@ -10,21 +10,21 @@ from densio.numerics.jit import jit, jit_simd
 from densio.separation.signals import Signals
 
 CUTS = (-1.3, -0.6, 0.15, 0.75, 1.45)
-"""The values that part a signal into classes, in units of its mean absolute value. None is near 0
+"""The values that divide a signal into classes, in units of its mean absolute value. None is near 0
 or ±1, where sparse and binary sources have their point masses."""
 
 CLASSES = len(CUTS) + 1
-FREEDOM = len(CUTS) ** 2
+DEGREES_OF_FREEDOM = len(CUTS) ** 2
 
-STUCK = 6.0
-"""A pair whose dependence is this many deviations above chance is clearly not separated."""
+CLEAR_DEPENDENCE = 6.0
+"""A pair whose G statistic is this many standard deviations above its mean is not separated."""
 
 
 class Dependence(NamedTuple):
     """The G statistic of each pair's table of classes, which is 2n × their mutual information.
 
-    For independent outputs it is χ² with FREEDOM degrees of freedom. The matrix holds each pair
-    once, and zeros elsewhere.
+    For independent outputs it is χ² distributed. The matrix holds each pair once, and zeros
+    elsewhere.
     """
 
     statistic: Floats
@@ -34,8 +34,9 @@ class Dependence(NamedTuple):
         return Dependence(self.statistic.take(outputs, 0).take(outputs, 1), self.samples)
 
     def pairs(self, deviations: float) -> Ints:
-        """The pairs that are this far above chance, worst first: at most 2 × the outputs."""
-        pairs = np.array((self.statistic > FREEDOM + deviations * (2 * FREEDOM) ** 0.5).nonzero())
+        """The pairs that are `deviations` above chance, worst first: at most 2 × the outputs."""
+        threshold = DEGREES_OF_FREEDOM + deviations * (2 * DEGREES_OF_FREEDOM) ** 0.5
+        pairs = np.array((self.statistic > threshold).nonzero())
         if pairs.size == 0:
             return np.empty((0, 2), np.int64)
         worst_first = (-self.statistic[pairs[0], pairs[1]]).argsort()
@@ -44,7 +45,7 @@ class Dependence(NamedTuple):
 
     def largest(self) -> float:
         """The mutual information of the most dependent pair, in nats, less what chance gives."""
-        return max(float(self.statistic.max()) - FREEDOM, 0.0) / (2 * self.samples)
+        return max(float(self.statistic.max()) - DEGREES_OF_FREEDOM, 0.0) / (2 * self.samples)
 
 
 def measure_dependence(outputs: Signals) -> Dependence:

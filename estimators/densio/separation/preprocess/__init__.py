@@ -1,0 +1,1 @@
+"""From a user's table to complete rows, and from those to white signals."""
