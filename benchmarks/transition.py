@@ -1,6 +1,6 @@
-"""`densio.fit_transition` against statsmodels' conditional KDE, on series whose law is known.
+"""`densio.fit_transition` against statsmodels' conditional KDE, on simulated series.
 
-The error is the Kullback-Leibler divergence from the true conditional law, in nats a reading,
+The error is the Kullback-Leibler divergence from the true conditional, in nats a reading,
 averaged over fresh previous values. statsmodels runs with its rule-of-thumb bandwidths and with
 cross-validated ones, and is credited with the better of the two on each process.
 """
@@ -25,10 +25,10 @@ WORST_LOG_DENSITY = -20.0
 
 
 class Part(NamedTuple):
-    """With probability `weight`, the next value is location + scale × a draw from `law`."""
+    """With probability `weight`, the next value is location + scale × a draw from `noise`."""
 
     weight: float
-    law: object
+    noise: object
     location: float
     scale: float
 
@@ -43,7 +43,7 @@ class Process:
         return [Part(*fields) for fields in self.rule(previous)]
 
     def simulate(self, length, rng, burn_in=100):
-        noises = [part.law.rvs(length + burn_in, random_state=rng) for part in self.parts(1.0)]
+        noises = [part.noise.rvs(length + burn_in, random_state=rng) for part in self.parts(1.0)]
         series = [1.0]
         for k, draw in enumerate(rng.random(length + burn_in)):
             parts = self.parts(series[-1])
@@ -52,15 +52,15 @@ class Process:
         return np.array(series[-length:])
 
     def outcomes(self, previous):
-        """Next values that stand for the whole law, and their weights."""
+        """Next values that stand for the whole distribution, and their weights."""
         parts = self.parts(previous)
-        values = [part.location + part.scale * part.law.ppf(LEVELS) for part in parts]
+        values = [part.location + part.scale * part.noise.ppf(LEVELS) for part in parts]
         return np.concatenate(values), np.repeat([part.weight for part in parts], len(LEVELS))
 
     def logpdf(self, previous, following):
         densities = [
-            weight * law.pdf((following - location) / scale) / scale
-            for weight, law, location, scale in self.parts(previous)
+            weight * noise.pdf((following - location) / scale) / scale
+            for weight, noise, location, scale in self.parts(previous)
         ]
         return np.log(sum(densities))
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-LAWS = {
+SOURCES = {
     "uniform": lambda rng, n: rng.random(n),
     "laplace": lambda rng, n: rng.laplace(size=n),
     "bimodal": lambda rng, n: rng.choice([-1, 1], n) + 0.3 * rng.normal(size=n),
@@ -20,17 +20,17 @@ LAWS = {
 USUAL = ("uniform", "laplace", "bimodal")
 
 
-def mixture(laws=USUAL, rows=3000, channels=None, seed=0):
+def mixture(kinds=USUAL, rows=3000, channels=None, seed=0):
     """Rows of channels, and the mixing of their unit-variance sources."""
     rng = np.random.default_rng(seed)
-    sources = np.column_stack([LAWS[law](rng, rows) for law in laws])
-    left, _, right = np.linalg.svd(rng.normal(size=(channels or len(laws), len(laws))), False)
-    mixing = left * rng.uniform(1, 2, len(laws)) @ right
+    sources = np.column_stack([SOURCES[kind](rng, rows) for kind in kinds])
+    left, _, right = np.linalg.svd(rng.normal(size=(channels or len(kinds), len(kinds))), False)
+    mixing = left * rng.uniform(1, 2, len(kinds)) @ right
     return sources / sources.std(axis=0) @ mixing.T, mixing
 
 
-def matched_decibels(shares):
-    best = shares[linear_sum_assignment(-shares)]
+def matched_decibels(fractions):
+    best = fractions[linear_sum_assignment(-fractions)]
     return 10 * np.log10(best / np.maximum(1 - best, 1e-16))
 
 

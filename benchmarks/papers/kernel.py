@@ -8,7 +8,7 @@ import densio
 from .example import Claim, Example, panels
 
 SEEDS = 200
-LAW = stats.poisson(10)
+POISSON = stats.poisson(10)
 PAPERS_MEAN_ERROR, PAPERS_LARGEST_ERROR = 0.0089, 0.01
 
 
@@ -18,23 +18,23 @@ def frequencies(counts):
 
 
 def poisson():
-    samples = [LAW.rvs(100, random_state=seed) for seed in range(SEEDS)]
+    samples = [POISSON.rvs(100, random_state=seed) for seed in range(SEEDS)]
     fits = [densio.fit(x, "kernel") for x in samples]
-    truth = LAW.pmf(samples)
+    truth = POISSON.pmf(samples)
     errors = np.abs([fit.pmf(x) for fit, x in zip(fits, samples, strict=True)] - truth)
     histogram = np.abs([frequencies(x) for x in samples] - truth).mean()
     kde = np.abs([stats.gaussian_kde(x)(x) for x in samples] - truth).mean()
     always_close = np.mean(errors.max(axis=1) < PAPERS_LARGEST_ERROR)
 
-    figure, (data, law) = panels(2)
+    figure, (data, estimate) = panels(2)
     data.plot(samples[0], ".-")
     data.set(title="The sample (Fig. 3)", xlabel="n", ylabel="x")
     k = np.arange(25)
-    law.bar(k, np.bincount(samples[0], minlength=25) / 100, color="0.85", label="histogram")
-    law.plot(k, LAW.pmf(k), "k", label="Poisson(10)")
-    law.plot(k, fits[0].pmf(k), "o", label="kernel fit")
-    law.set(title="The estimate (Fig. 4)", xlabel="x", ylabel="probability")
-    law.legend()
+    estimate.bar(k, np.bincount(samples[0], minlength=25) / 100, color="0.85", label="histogram")
+    estimate.plot(k, POISSON.pmf(k), "k", label="Poisson(10)")
+    estimate.plot(k, fits[0].pmf(k), "o", label="kernel fit")
+    estimate.set(title="The estimate (Fig. 4)", xlabel="x", ylabel="probability")
+    estimate.legend()
     claims = [
         Claim(
             "Mean absolute error at the 100 values (eq. 21)",
@@ -56,22 +56,22 @@ def poisson():
 def cubed_poisson():
     """The paper leaves c open; a fit does not depend on it."""
     scale = 0.01
-    samples = [LAW.rvs(500, random_state=seed) for seed in range(SEEDS)]
+    samples = [POISSON.rvs(500, random_state=seed) for seed in range(SEEDS)]
     fits = [densio.fit(scale * x**3, "kernel") for x in samples]
     fitted = np.array([fit.pmf(scale * x**3) for fit, x in zip(fits, samples, strict=True)])
-    counted, truth = np.array([frequencies(x) for x in samples]), LAW.pmf(samples)
+    counted, truth = np.array([frequencies(x) for x in samples]), POISSON.pmf(samples)
     ours, histogram = np.abs(fitted - truth).mean(), np.abs(counted - truth).mean()
     apart = np.abs(fitted - counted).mean()
 
-    figure, (data, law) = panels(2)
+    figure, (data, estimate) = panels(2)
     data.plot(scale * samples[0] ** 3, linewidth=0.7)
     data.set(title="The output (Fig. 6)", xlabel="k", ylabel="y")
     k, counts = np.unique(samples[0], return_counts=True)
-    law.vlines(scale * k**3, 0, counts / 500, color="0.75", linewidth=4, label="histogram")
-    law.plot(scale * k**3, LAW.pmf(k), "k", label="truth")
-    law.plot(scale * k**3, fits[0].pmf(scale * k**3), "o", label="kernel fit")
-    law.set(title="The estimate (Fig. 7)", xlabel="y", ylabel="probability")
-    law.legend()
+    estimate.vlines(scale * k**3, 0, counts / 500, color="0.75", linewidth=4, label="histogram")
+    estimate.plot(scale * k**3, POISSON.pmf(k), "k", label="truth")
+    estimate.plot(scale * k**3, fits[0].pmf(scale * k**3), "o", label="kernel fit")
+    estimate.set(title="The estimate (Fig. 7)", xlabel="y", ylabel="probability")
+    estimate.legend()
     claim = Claim(
         "The fit is very similar to the histogram",
         "shown in a plot, with no number",

@@ -16,16 +16,18 @@ MIXTURE = [stats.uniform(-2, 1), stats.norm(-7, 0.5), stats.uniform(1, 1), stats
 
 
 class Trial:
-    """Samples from an equal mixture of laws, and the mean L1 error of estimators on them."""
+    """Samples from an equal mixture, and the mean L1 error of estimators on them."""
 
-    def __init__(self, laws, low, high):
+    def __init__(self, parts, low, high):
         self.grid, self.step = np.linspace(low, high, 8001, retstep=True)
-        self.truth = np.mean([law.pdf(self.grid) for law in laws], axis=0)
+        self.truth = np.mean([part.pdf(self.grid) for part in parts], axis=0)
         self.samples = []
         for seed in range(SEEDS):
             rng = np.random.default_rng(seed)
-            sizes = rng.multinomial(SIZE, np.full(len(laws), 1 / len(laws)))
-            draws = [law.rvs(size, random_state=rng) for law, size in zip(laws, sizes, strict=True)]
+            sizes = rng.multinomial(SIZE, np.full(len(parts), 1 / len(parts)))
+            draws = [
+                part.rvs(size, random_state=rng) for part, size in zip(parts, sizes, strict=True)
+            ]
             self.samples.append(np.concatenate(draws))
         self.histogram = self.error(
             lambda x: stats.rv_histogram(np.histogram(x, BINS), density=False)
@@ -81,7 +83,7 @@ def simple_laws():
             trial.claim(name, "coincides with the true pdf", 2, 2),
             trial.automatic_claim(name),
         ]
-    return Example("MLP Example 1: a uniform and a normal law, 2,000 values each", claims, figure)
+    return Example("MLP Example 1: a uniform and a normal, 2,000 values each", claims, figure)
 
 
 def mixture():
@@ -94,4 +96,4 @@ def mixture():
         *(trial.claim("Eq. 17", "not tried at this size", *size) for size in [(2, 4), (1, 8)]),
         trial.automatic_claim("Eq. 17"),
     ]
-    return Example("MLP Example 2: two uniform and two normal laws, 2,000 values", claims, figure)
+    return Example("MLP Example 2: two uniform and two normals, 2,000 values", claims, figure)

@@ -82,7 +82,7 @@ def random_mean():
             "The estimator follows a nonstationary signal",
             "its title and abstract",
             f"1,000 readings after Poisson(3) becomes Poisson(10) it is {stuck:.2f} from the new "
-            f"law; with half_life=100, which the paper lacks, {forgetting:.2f}",
+            f"pmf; with half_life=100, which the paper lacks, {forgetting:.2f}",
             stuck < 0.2,
         ),
     ]
@@ -100,7 +100,7 @@ def simulate(length, rng):
 
 
 def random_system():
-    """Section 7, whose true law is taken from a long run."""
+    """Section 7, whose true distribution is taken from a long run."""
     long_run = simulate(1_000_000, np.random.default_rng(SEEDS))
     truth = np.bincount(EDGES.searchsorted(long_run), minlength=len(EDGES) + 1) / len(long_run)
     series = [simulate(READINGS, np.random.default_rng(seed)) for seed in range(SEEDS)]
@@ -125,14 +125,14 @@ def random_system():
         Claim(
             "The logarithmic error falls steadily (eq. 47)",
             "shown in a plot, against a Dirichlet-process estimator",
-            f"against the true law: {error[9]:.1f}, {error[99]:.1f} and {error[-1]:.1f} at "
+            f"against the truth: {error[9]:.1f}, {error[99]:.1f} and {error[-1]:.1f} at "
             f"k = 10, 100 and 1000 ({SEEDS} seeds)",
             error[9] > error[99] > error[-1],
         ),
         Claim(
             "The probabilities do not settle, because the system is nonstationary",
             "said of most curves in Fig. 12",
-            f"they settle: the log error is {late_error:.1f} at k = 100,000. The law has mean "
+            f"they settle: the log error is {late_error:.1f} at k = 100,000. The truth has mean "
             f"{long_run.mean():.2f} and variance {long_run.var():.3f}",
             late_error > error[-1] - 1,
         ),

@@ -22,11 +22,13 @@ def test_a_histogram_agrees_with_scipy():
 
 @given(atom_sets, st.booleans())
 def test_ppf_is_the_least_point_at_which_the_cdf_reaches_the_level(atoms, has_density):
-    law = Distribution(Histogram(EDGES, WEIGHTS) if has_density or not atoms else None, atoms)
+    distribution = Distribution(
+        Histogram(EDGES, WEIGHTS) if has_density or not atoms else None, atoms
+    )
     q = np.random.default_rng(0).random(300)
-    assert np.all(law.cdf(law.ppf(q)) >= q - 1e-12)
-    assert np.all(law.cdf(law.ppf(q) - 1e-6) < q)
-    np.testing.assert_allclose(law.cdf(q * 20 - 8) + law.sf(q * 20 - 8), 1)
+    assert np.all(distribution.cdf(distribution.ppf(q)) >= q - 1e-12)
+    assert np.all(distribution.cdf(distribution.ppf(q) - 1e-6) < q)
+    np.testing.assert_allclose(distribution.cdf(q * 20 - 8) + distribution.sf(q * 20 - 8), 1)
 
 
 @given(
@@ -34,11 +36,16 @@ def test_ppf_is_the_least_point_at_which_the_cdf_reaches_the_level(atoms, has_de
 )
 def test_curves_are_the_pdf_and_cdf_on_the_grid(atoms, weights, points):
     edges = EDGES if weights is WEIGHTS else np.array([-2, -1.999, 1, 3, 7])
-    law = Distribution(None if weights is None else Histogram(edges, weights), atoms or {0: 0.1})
-    x, pdf, cdf = law.curves(points)
-    assert len(x) == (len(law.atoms) if weights is None else points)
+    distribution = Distribution(
+        None if weights is None else Histogram(edges, weights), atoms or {0: 0.1}
+    )
+    x, pdf, cdf = distribution.curves(points)
+    assert len(x) == (len(distribution.atoms) if weights is None else points)
     assert np.all(np.diff(x) >= 0)
-    assert (pdf.tolist(), cdf.tolist()) == (law.pdf(x).tolist(), law.cdf(x).tolist())
+    assert (pdf.tolist(), cdf.tolist()) == (
+        distribution.pdf(x).tolist(),
+        distribution.cdf(x).tolist(),
+    )
 
 
 @pytest.mark.parametrize("points", [0, -3, 2.5])
@@ -49,9 +56,11 @@ def test_a_grid_needs_a_whole_number_of_points(points):
 
 @given(atom_sets)
 def test_draws_have_the_stated_moments(atoms):
-    law = Distribution(Histogram(EDGES, WEIGHTS), atoms)
-    draws = law.rvs(40_000, random_state=0)
-    assert (draws.mean(), draws.std()) == pytest.approx((law.mean(), law.std()), abs=0.08)
+    distribution = Distribution(Histogram(EDGES, WEIGHTS), atoms)
+    draws = distribution.rvs(40_000, random_state=0)
+    assert (draws.mean(), draws.std()) == pytest.approx(
+        (distribution.mean(), distribution.std()), abs=0.08
+    )
 
 
 @pytest.mark.parametrize("unit", [1e-300, 2e307])
@@ -63,15 +72,19 @@ def test_extreme_units_neither_overflow_nor_vanish(unit):
 
 
 def test_scalars_give_scalars_and_nan_passes_through():
-    law = Distribution(atoms={1: 1, 2: 3})
-    assert isinstance(law.cdf(1), float)
-    assert (law.cdf(1), law.pmf(2), law.pdf(2)) == (0.25, 0.75, 0)
-    assert law.ppf([0, 1]).tolist() == [1, 2]
-    assert np.isnan([law.cdf(np.nan), law.ppf(1.5)]).all()
+    distribution = Distribution(atoms={1: 1, 2: 3})
+    assert isinstance(distribution.cdf(1), float)
+    assert (distribution.cdf(1), distribution.pmf(2), distribution.pdf(2)) == (0.25, 0.75, 0)
+    assert distribution.ppf([0, 1]).tolist() == [1, 2]
+    assert np.isnan([distribution.cdf(np.nan), distribution.ppf(1.5)]).all()
 
 
 def test_labels_have_only_atoms():
-    law = Distribution(atoms={"on": 1, "off": 0})
-    assert (law.atoms, law.pmf("off"), law.rvs(2).tolist()) == ({"on": 1}, 0, ["on", "on"])
+    distribution = Distribution(atoms={"on": 1, "off": 0})
+    assert (distribution.atoms, distribution.pmf("off"), distribution.rvs(2).tolist()) == (
+        {"on": 1},
+        0,
+        ["on", "on"],
+    )
     with pytest.raises(TypeError, match="no order"):
-        law.mean()
+        distribution.mean()

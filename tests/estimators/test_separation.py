@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import densio
 from densio.separation import MAX_CHANNELS, MAX_VALUES, check_shape
-from tests.mixtures import LAWS, USUAL, mixture, noted, worst_sir
+from tests.mixtures import SOURCES, USUAL, mixture, noted, worst_sir
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,7 @@ def test_each_source_has_a_density(clean):
 
 
 @pytest.mark.parametrize(
-    ("laws", "least_sir"),
+    ("kinds", "min_sir"),
     [
         (("sine", "uniform"), 40),
         (("binary",) * 4, 55),
@@ -67,15 +67,15 @@ def test_each_source_has_a_density(clean):
     ],
 )
 @pytest.mark.parametrize("seed", range(3))
-def test_sources_of_many_kinds(laws, least_sir, seed):
-    X, mixing = mixture(laws, rows=5000, seed=seed)
+def test_sources_of_many_kinds(kinds, min_sir, seed):
+    X, mixing = mixture(kinds, rows=5000, seed=seed)
     found = densio.separate(X)
-    assert worst_sir(found, mixing) > least_sir
+    assert worst_sir(found, mixing) > min_sir
     assert found.converged
 
 
 def test_the_error_is_near_the_cramer_rao_bound():
-    rows, fisher = 4000, 2.0  # of the Laplace law
+    rows, fisher = 4000, 2.0  # of the Laplace distribution
     trials = [mixture(("laplace",) * 4, rows, seed=seed) for seed in range(20)]
     gains = np.array([np.sort(abs(densio.separate(X).unmixing @ mixing)) for X, mixing in trials])
     bound = fisher / (fisher**2 - 1) / rows
@@ -136,16 +136,16 @@ def test_the_papers_solver_agrees_with_the_fast_one():
 
 @pytest.mark.parametrize("options", [{}, {"solver": "steepest"}, {"mixing": "post-nonlinear"}])
 def test_progress_rises_to_one(options):
-    shares = []
-    densio.separate(mixture(USUAL[:2], rows=500)[0], progress=shares.append, **options)
-    assert shares == sorted(shares)
-    assert 0 <= shares[0] < shares[-1] == 1
+    fractions = []
+    densio.separate(mixture(USUAL[:2], rows=500)[0], progress=fractions.append, **options)
+    assert fractions == sorted(fractions)
+    assert 0 <= fractions[0] < fractions[-1] == 1
 
 
-@given(st.integers(2, 5), st.integers(10, 40), st.sampled_from(list(LAWS)), st.integers(0, 999))
-def test_the_smallest_recordings_give_finite_answers(channels, rows_each, law, seed):
+@given(st.integers(2, 5), st.integers(10, 40), st.sampled_from(list(SOURCES)), st.integers(0, 999))
+def test_the_smallest_recordings_give_finite_answers(channels, rows_each, kind, seed):
     rng = np.random.default_rng(seed)
-    X = LAWS[law](rng, channels * rows_each * channels).reshape(-1, channels)
+    X = SOURCES[kind](rng, channels * rows_each * channels).reshape(-1, channels)
     X = X + np.eye(len(X), channels)  # never constant
     found = densio.separate(X)
     assert np.isfinite(found.sources).all()

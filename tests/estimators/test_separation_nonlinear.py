@@ -7,8 +7,8 @@ from densio import Separation
 from tests.mixtures import USUAL, matched_decibels, mixture, noted
 
 
-def distorted(laws, channels=None):
-    X, mixing = mixture(laws, channels=channels, seed=3)
+def distorted(kinds, channels=None):
+    X, mixing = mixture(kinds, channels=channels, seed=3)
     X -= X.mean(axis=0)
     bends = [np.tanh, lambda x: x**3, lambda x: -np.exp(x), np.arcsinh]
     bent = [bend(x / x.std()) for bend, x in zip(bends, X.T, strict=False)]

@@ -151,7 +151,7 @@ def test_eq_14_is_the_slope_of_the_mutual_information():
 def test_fisher_scoring_learns_the_inverse_of_each_distortion():
     mixing = np.array([[1, 0.6], [-0.5, 1]])
     mixed = np.random.default_rng(0).uniform(-1, 1, (4000, 2)) @ mixing.T
-    rows = np.sinh(1.5 * mixed)
+    rows = np.sinh(2 * mixed)
     knots = np.quantile(rows, np.linspace(0, 1, 25), axis=0).T
     start = fisher_scoring.WarpedModel([Warp(x, x) for x in knots], np.linalg.inv(mixing))
     model, converged = fisher_scoring.train(rows, start, max_steps=60)

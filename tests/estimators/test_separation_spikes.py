@@ -27,11 +27,11 @@ def test_spikes_do_no_harm(kind, height, channels):
     assert len(found.spike_rows) < 40
 
 
-@pytest.mark.parametrize("share", [0.03, 0.08])
-def test_many_spikes_do_not_hide_each_other(share):
+@pytest.mark.parametrize("fraction", [0.03, 0.08])
+def test_many_spikes_do_not_hide_each_other(fraction):
     X, mixing = mixture()
     rng = np.random.default_rng(1)
-    X[:, 1] += (rng.random(len(X)) < share) * rng.normal(500, 20, len(X))
+    X[:, 1] += (rng.random(len(X)) < fraction) * rng.normal(500, 20, len(X))
     assert worst_sir(densio.separate(X), mixing) > 27
 
 
@@ -72,10 +72,10 @@ def test_low_faults_in_every_channel_are_not_taken_for_sources(seed):
     assert worst_sir(densio.separate(X), mixing) > 15
 
 
-@pytest.mark.parametrize(("rows", "share"), [(4000, 0.01), (300_000, 2e-5)])
-def test_spikes_are_the_sources_if_nothing_else_happens(rows, share):
+@pytest.mark.parametrize(("rows", "fraction"), [(4000, 0.01), (300_000, 2e-5)])
+def test_spikes_are_the_sources_if_nothing_else_happens(rows, fraction):
     rng = np.random.default_rng(0)
-    X = (rng.random((rows, 2)) < share) * rng.normal(size=(rows, 2))
+    X = (rng.random((rows, 2)) < fraction) * rng.normal(size=(rows, 2))
     found = densio.separate(X)
     assert len(found.spike_rows) == 0
     assert worst_sir(found, np.diag(X.std(axis=0))) > 40

@@ -83,10 +83,10 @@ def test_padding_is_left_out():
 
 
 @pytest.mark.parametrize("value", [-999, 65535])
-@pytest.mark.parametrize("share", [0.02, 0.03, 0.1, 0.3])
-def test_other_fill_values_however_common(value, share):
+@pytest.mark.parametrize("fraction", [0.02, 0.03, 0.1, 0.3])
+def test_other_fill_values_however_common(value, fraction):
     X, mixing = mixture(rows=5000)
-    X[np.random.default_rng(1).random(len(X)) < share, 1] = value
+    X[np.random.default_rng(1).random(len(X)) < fraction, 1] = value
     X[::50, 1] = np.nan
     found = densio.separate(X)
     assert worst_sir(found, mixing) > 27

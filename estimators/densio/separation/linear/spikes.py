@@ -124,7 +124,7 @@ def find_spikes(outputs: Signals, ordinary: Signals, unmixing: Floats) -> Ints:
 
 
 def _fences(ordinary: Signals) -> tuple[Floats, Floats]:
-    """Limits that each output rarely passes: near if it is bounded, and far if its tail is heavy."""
+    """Limits that each output rarely passes: near if it is bounded, far if its tail is heavy."""
     count = ordinary.shape[1]
     outer, inner = int(OUTER_TAIL * count), int(INNER_TAIL * count)
     quantiles = np.sort(ordinary, axis=1).take([outer, inner, -1 - inner, -1 - outer], axis=1)
