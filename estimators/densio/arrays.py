@@ -11,7 +11,7 @@ Bools = NDArray[np.bool_]
 def as_floats(values: ArrayLike) -> Floats:
     """Return a contiguous, writable float64 array of at least one dimension; masked is NaN.
 
-    numba compiles a kernel anew for every other layout, read-only arrays included.
+    numba compiles a function anew for every other layout, read-only arrays included.
     """
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(np.float64), np.nan)

@@ -3,18 +3,18 @@
 from collections.abc import Callable
 
 Progress = Callable[[float], None]
-"""Called with the share of the work that is done, from 0 to 1. It may raise to stop the work."""
+"""Called with the fraction of the work that is done, from 0 to 1. It may raise to stop the work."""
 
 
-def unreported(share: float) -> None:
+def unreported(fraction: float) -> None:
     """The `Progress` of work that nobody watches."""
 
 
 def section(progress: Progress, start: float, stop: float) -> Progress:
     """Report one step's progress as the stretch from `start` to `stop` of the whole."""
-    return lambda share: progress(min(start + share * (stop - start), stop))
+    return lambda fraction: progress(min(start + fraction * (stop - start), stop))
 
 
 def open_ended(steps: int, halfway: int) -> float:
-    """A share for a loop of unknown length: ½ after `halfway` steps, and never quite 1."""
+    """A fraction for a loop of unknown length: ½ after `halfway` steps, and never quite 1."""
     return steps / (steps + halfway)

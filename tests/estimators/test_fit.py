@@ -23,7 +23,7 @@ def draw(name, size=2000, seed=0):
         "student": rng.standard_t(2, size),
         "arcsine": rng.beta(0.5, 0.5, size),
         "jump": rng.uniform(0, np.where(is_first, 3, 1)),
-        "islands": np.where(is_first, normal / 2 + 9, rng.random(size)),
+        "groups": np.where(is_first, normal / 2 + 9, rng.random(size)),
         "rain": np.where(is_first, 0, rng.exponential(size=size)),
     }[name]
 
@@ -37,7 +37,7 @@ SHAPES = [
     "student",
     "arcsine",
     "jump",
-    "islands",
+    "groups",
     "rain",
 ]
 OPTIONS = [
@@ -52,7 +52,7 @@ each_option = pytest.mark.parametrize("options", OPTIONS, ids=str)
 
 
 def integral(fit, function=np.ones_like):
-    """∫ function · pdf by a fixed rule on many panels, with a knot at each corner of the law."""
+    """∫ function · pdf by a fixed rule on many panels, with a knot at each corner of the pdf."""
     corners = [end for part in fit.record.parts for end in part.body or ()]
     corners = np.add.outer(corners, np.outer([-1, 0, 1], np.geomspace(1e-4, 1, 12))).ravel()
     tails = np.geomspace(1e-15, 1e-2, 200)
@@ -64,11 +64,11 @@ def integral(fit, function=np.ones_like):
     return np.sum(halves * weights * fit.pdf(x) * function(x))
 
 
-def distance(fit, law):
-    """The L1 distance from a scipy law."""
-    low, high = law.ppf([1e-4, 1 - 1e-4])
+def distance(fit, truth):
+    """The L1 distance from a scipy distribution."""
+    low, high = truth.ppf([1e-4, 1 - 1e-4])
     x = np.linspace(low - 0.1, high + 0.1, 20_001)
-    return integrate.trapezoid(np.abs(fit.pdf(x) - law.pdf(x)), x)
+    return integrate.trapezoid(np.abs(fit.pdf(x) - truth.pdf(x)), x)
 
 
 def modes(fit, low, high):
@@ -100,13 +100,13 @@ def test_mass_moments_quantiles_and_score_agree_with_the_pdf(shape, options):
 
 @pytest.mark.parametrize("method", ["auto", "kernel", "mlp"])
 @pytest.mark.parametrize(
-    "law",
+    "truth",
     [stats.norm(), stats.expon(), stats.uniform(), stats.lognorm(1), stats.t(3), stats.beta(2, 5)],
-    ids=lambda law: law.dist.name,
+    ids=lambda truth: truth.dist.name,
 )
-def test_known_laws_are_recovered(law, method):
-    fit = densio.fit(law.rvs(20_000, random_state=1), method)
-    assert distance(fit, law) < 0.03
+def test_known_densities_are_recovered(truth, method):
+    fit = densio.fit(truth.rvs(20_000, random_state=1), method)
+    assert distance(fit, truth) < 0.03
     assert fit.converged
     if method != "auto":
         assert fit.summary()["shares"][method] == pytest.approx(1)
@@ -142,8 +142,8 @@ def test_an_interior_jump_does_not_ring():
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1e-200, 0), (1e200, 0), (3.7, -1e4), (-1, 0)])
-@pytest.mark.parametrize("shape", ["two modes", "lognormal", "rain", "islands"])
-def test_the_law_follows_the_unit_and_offset(shape, scale, shift):
+@pytest.mark.parametrize("shape", ["two modes", "lognormal", "rain", "groups"])
+def test_the_fit_follows_the_unit_and_offset(shape, scale, shift):
     x, levels = draw(shape), np.linspace(0.03, 0.97, 13)
     moved = (densio.fit(scale * x + shift).ppf(levels if scale > 0 else 1 - levels) - shift) / scale
     assert moved == pytest.approx(densio.fit(x).ppf(levels), abs=1e-6 if scale > 0 else 0.03)
@@ -215,7 +215,7 @@ def test_constant_data_is_one_atom(x, options):
 
 
 @pytest.mark.parametrize("size", range(2, 13))
-def test_a_few_values_give_a_broad_law(size):
+def test_a_few_values_give_a_broad_density(size):
     x = draw("normal", size)
     fit = densio.fit(x)
     assert fit.mean() == pytest.approx(x.mean(), abs=x.std() / 2)
@@ -268,11 +268,11 @@ def test_missing_values_are_counted_and_the_input_is_untouched():
 
 
 def test_progress_rises_from_zero_to_one():
-    shares = []
-    densio.fit(draw("islands"), progress=shares.append)
-    assert (shares[0], shares[-1]) == (0, 1)
-    assert shares == sorted(shares)
-    assert len(set(shares)) > 3
+    done = []
+    densio.fit(draw("groups"), progress=done.append)
+    assert (done[0], done[-1]) == (0, 1)
+    assert done == sorted(done)
+    assert len(set(done)) > 3
 
 
 @pytest.mark.parametrize(
@@ -313,7 +313,7 @@ def test_bad_input_names_its_cause(x, options, cause):
     ),
     st.sampled_from(["auto", "kernel", "mlp"]),
 )
-def test_any_finite_sample_gives_a_law(x, method):
+def test_any_finite_sample_gives_a_distribution(x, method):
     fit = densio.fit(x, method)
     levels = fit.cdf(np.sort([-np.inf, *x, np.inf]))
     assert (levels[0], levels[-1]) == pytest.approx((0, 1))

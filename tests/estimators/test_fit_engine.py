@@ -6,14 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, optimize, special, stats
 
-from densio.batch import models
-from densio.batch.cells import make_cells
-from densio.batch.engine import growth, masses
-from densio.batch.grid import Grid
-from densio.batch.islands import find_islands
-from densio.batch.quadrature import Table
 from densio.batch.sample import UNBOUNDED, read_sample
-from densio.batch.survey import plain_axis
+from densio.batch.univariate import models
+from densio.batch.univariate.axis_selection import plain_axis
+from densio.batch.univariate.cells import make_cells
+from densio.batch.univariate.engine import growth, masses
+from densio.batch.univariate.grid import CellGrid
+from densio.batch.univariate.quadrature import LegendreTable
+from densio.batch.univariate.segments import find_segments
 
 EDGES = np.linspace(-3, 3, 61)
 NODES = np.concatenate((EDGES, (EDGES[1:] + EDGES[:-1]) / 2))
@@ -23,7 +23,7 @@ UNITS = np.array([1.0, -1.0, -0.5, 2.0, 0.7, -0.2])
 def grid_of(x):
     sample = read_sample(x).sample
     cells = make_cells(sample, UNBOUNDED)
-    return Grid.closed(cells, plain_axis(sample, cells)).opened(cells)
+    return CellGrid.closed(cells, plain_axis(sample, cells)).opened(cells)
 
 
 def naive_kernel_masses(theta, edges=EDGES):
@@ -57,7 +57,7 @@ def test_network_masses_and_their_derivatives():
     np.testing.assert_allclose(jacobian.T, slopes, atol=1e-4)
 
 
-def test_the_ascent_reaches_the_summit_that_scipy_finds():
+def test_the_optimiser_reaches_the_optimum_that_scipy_finds():
     rng = np.random.default_rng(0)
     grid = grid_of(np.concatenate((rng.normal(size=3000), rng.normal(2.5, 0.6, 2000))))
     path = models.grow_kernels(grid)
@@ -77,7 +77,9 @@ def test_the_score_test_points_at_a_missed_peak():
     grid = grid_of(np.concatenate((rng.normal(size=5000), rng.normal(1, 0.05, 150))))
     model = next(models.grow_kernels(grid))
     state = grid.counts, model.masses, model.jacobian
-    (unit,) = growth.shortlist(*growth.catalogue(grid.nodes, True), *state, ridge=1e-12, wanted=1)
+    (unit,) = growth.shortlist(
+        *growth.candidate_units(grid.nodes, True), *state, ridge=1e-12, wanted=1
+    )
     assert grid.axis.inverse(unit[masses.CENTRE]) == pytest.approx(1, abs=0.06)
 
 
@@ -90,17 +92,17 @@ def test_cells_count_each_value_once(seed, size, digits):
     assert cells.counts == pytest.approx(np.histogram(inside, cells.edges)[0])
 
 
-def test_islands_split_only_at_real_gaps():
+def test_segments_split_only_at_real_gaps():
     x = np.random.default_rng(0).random(300)
-    assert len(find_islands(read_sample(x).sample)) == 1
-    islands = find_islands(read_sample([*x, *(x + 2), 1e6]).sample)
-    assert [len(island.sample) for island in islands] == [300, 300, 1]
+    assert len(find_segments(read_sample(x).sample)) == 1
+    segments = find_segments(read_sample([*x, *(x + 2), 1e6]).sample)
+    assert [len(segment.sample) for segment in segments] == [300, 300, 1]
 
 
-def test_the_table_matches_a_known_law():
-    law, x, q = stats.gamma(2.5), np.linspace(0, 30, 500), np.linspace(1e-6, 1 - 1e-6, 99)
-    table = Table(law.pdf, np.array([0.0, 5, 20, 80]))
-    assert table.cdf(x) == pytest.approx(law.cdf(x), abs=1e-11)
-    assert table.sf(x) == pytest.approx(law.sf(x), abs=1e-11)
-    assert table.ppf(q) == pytest.approx(law.ppf(q), rel=1e-6)
-    assert table.moments() == pytest.approx((law.mean(), law.std()))
+def test_the_table_matches_a_known_density():
+    distribution, x, q = stats.gamma(2.5), np.linspace(0, 30, 500), np.linspace(1e-6, 1 - 1e-6, 99)
+    table = LegendreTable(distribution.pdf, np.array([0.0, 5, 20, 80]))
+    assert table.cdf(x) == pytest.approx(distribution.cdf(x), abs=1e-11)
+    assert table.sf(x) == pytest.approx(distribution.sf(x), abs=1e-11)
+    assert table.ppf(q) == pytest.approx(distribution.ppf(q), rel=1e-6)
+    assert table.moments() == pytest.approx((distribution.mean(), distribution.std()))

@@ -1,4 +1,4 @@
-"""`densio.fit_transition` on series whose conditional law is known."""
+"""`densio.fit_transition` on series whose conditional distribution is known."""
 
 from itertools import pairwise
 
@@ -7,7 +7,7 @@ import pytest
 from scipy import integrate, stats
 
 import densio
-from densio.batch.dbn import Dbn, Pairs
+from densio.batch.transition.dbn import Dbn, Pairs
 
 
 def simulate(step, size=3000, seed=0):
@@ -35,9 +35,14 @@ def test_an_autoregression_is_recovered():
     assert fit.converged
 
 
-@pytest.mark.parametrize("law", [stats.uniform(), stats.expon()], ids=["uniform", "exponential"])
-def test_independent_data_ties_the_rows(law):
-    fit, y = densio.fit_transition(law.rvs(1000, random_state=0)), law.ppf([0.1, 0.5, 0.9])
+@pytest.mark.parametrize(
+    "distribution", [stats.uniform(), stats.expon()], ids=["uniform", "exponential"]
+)
+def test_independent_data_ties_the_rows(distribution):
+    fit, y = (
+        densio.fit_transition(distribution.rvs(1000, random_state=0)),
+        distribution.ppf([0.1, 0.5, 0.9]),
+    )
     assert fit.summary()["tied_share"] > 0.9
     assert fit.given(y[0]).cdf(y) == pytest.approx(fit.given(y[2]).cdf(y), abs=0.01)
 
@@ -83,7 +88,7 @@ def test_inference_matches_the_sum_over_every_state_and_kernel(atoms):
     kernels = with_atoms(stats.norm.pdf(y, network.means(x), network.widths[:, None]), after)
     terms = np.einsum("in,ij,jn->ijn", states, network.joint, kernels)
     evidence = terms.sum(axis=(0, 1))
-    found = network.infer(Pairs(x, y, before, after, atoms, least_width=0.1))
+    found = network.infer(Pairs(x, y, before, after, atoms, min_width=0.1))
     assert np.exp(found.log_likelihoods) == pytest.approx(
         evidence / (network.joint.sum(1) @ states)
     )
@@ -115,15 +120,15 @@ def test_a_far_outlier_leaves_the_rest_alone():
 
 
 @pytest.mark.parametrize("previous", [-1e300, -1, 0, 0.7, 1e6])
-def test_any_previous_value_gives_a_law(previous):
+def test_any_previous_value_gives_a_distribution(previous):
     series = simulate(lambda x, rng: x**0.8 * rng.lognormal(0, 0.3), 500)
-    law = densio.fit_transition(series).given(previous)
-    x = law.ppf(np.linspace(0.1, 0.9, 2001))
-    assert integrate.trapezoid(law.pdf(x), x) == pytest.approx(0.8, abs=1e-3)
-    assert np.isfinite([law.mean(), law.std()]).all()
+    distribution = densio.fit_transition(series).given(previous)
+    x = distribution.ppf(np.linspace(0.1, 0.9, 2001))
+    assert integrate.trapezoid(distribution.pdf(x), x) == pytest.approx(0.8, abs=1e-3)
+    assert np.isfinite([distribution.mean(), distribution.std()]).all()
 
 
-def test_the_log_likelihood_is_that_of_the_laws_given():
+def test_the_log_likelihood_is_that_of_the_conditionals():
     series = simulate(autoregression, 300)
     fit = densio.fit_transition(series)
     total = sum(fit.given(x).logpdf(y) for x, y in pairwise(series))
@@ -131,11 +136,11 @@ def test_the_log_likelihood_is_that_of_the_laws_given():
 
 
 def test_size_and_progress():
-    shares = []
-    fit = densio.fit_transition(simulate(autoregression, 12_000), kernels=2, progress=shares.append)
+    done = []
+    fit = densio.fit_transition(simulate(autoregression, 12_000), kernels=2, progress=done.append)
     assert fit.summary()["kernels"] == 2
-    assert (shares[0], shares[-1]) == (0, 1)
-    assert shares == sorted(shares)
+    assert (done[0], done[-1]) == (0, 1)
+    assert done == sorted(done)
 
 
 @pytest.mark.parametrize("series", [[1, 2], [4] * 30, [0.3, 1.7, -2, 5.5, 0.1]])

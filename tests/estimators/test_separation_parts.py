@@ -12,8 +12,8 @@ from densio.separation.linear.glitches import follows_a_channel, without_glitche
 from densio.separation.linear.steepest import information_gradient
 from densio.separation.nonlinear import fisher_scoring
 from densio.separation.nonlinear.warps import Warp
+from densio.separation.preprocess.rounding import rounding_deviations
 from densio.separation.preprocess.whitening import whiten
-from densio.separation.rounding import rounding_deviations
 from densio.separation.scores import cells, estimation
 
 

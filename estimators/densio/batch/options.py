@@ -8,11 +8,15 @@ from typing import NamedTuple, get_args
 from densio.batch.sample import UNBOUNDED, Bounds
 from densio.options import Method, Training
 
-MOST_KERNELS, HIGHEST_DEGREE, MOST_HIDDEN = 64, 8, 32
+MAX_KERNELS = 64
+MAX_DEGREE = 8
+MAX_HIDDEN = 32
 PAPERS_DEGREE = 2
 
 
-class Options(NamedTuple):
+class ModelSpec(NamedTuple):
+    """The family and size to fit. None leaves a size to be chosen."""
+
     method: Method = "auto"
     kernels: int | None = None
     degree: int | None = None
@@ -27,24 +31,24 @@ class Options(NamedTuple):
 
 def read_options(
     method: Method, kernels: int | None, degree: int | None, hidden: int | None, training: Training
-) -> Options:
+) -> ModelSpec:
     """The checked options. Giving a size or a way of training also chooses the family."""
     if method not in get_args(Method):
         raise ValueError(f"method must be 'auto', 'kernel' or 'mlp', not {method!r}.")
     if training not in get_args(Training):
         raise ValueError(f"training must be 'likelihood' or 'histogram', not {training!r}.")
-    kernels = read_size("kernels", kernels, 1, MOST_KERNELS)
-    degree = read_size("degree", degree, 1, HIGHEST_DEGREE)
-    hidden = read_size("hidden", hidden, 0, MOST_HIDDEN)
+    kernels = read_size("kernels", kernels, 1, MAX_KERNELS)
+    degree = read_size("degree", degree, 1, MAX_DEGREE)
+    hidden = read_size("hidden", hidden, 0, MAX_HIDDEN)
     if degree is not None or hidden is not None or training == "histogram":
         if kernels is not None or method == "kernel":
             raise ValueError("degree, hidden and training describe the MLP, not a kernel fit.")
-        return Options("mlp", None, degree or PAPERS_DEGREE, hidden, training)
+        return ModelSpec("mlp", None, degree or PAPERS_DEGREE, hidden, training)
     if kernels is None:
-        return Options(method)
+        return ModelSpec(method)
     if method == "mlp":
         raise ValueError("kernels describes a kernel fit; the MLP's size is degree and hidden.")
-    return Options("kernel", kernels)
+    return ModelSpec("kernel", kernels)
 
 
 def read_size(name: str, size: object, least: int, most: int) -> int | None:

@@ -10,10 +10,13 @@ from numpy.typing import ArrayLike
 
 from densio.arrays import Floats
 
-LARGEST, SMALLEST = 1e300, 1e-305
-"""Beyond the first, a law's tails would overflow. Values under the second count as zero."""
+LARGEST = 1e300
+"""Beyond this, a fit's tails would overflow."""
 
-MOST_KEPT = 2**17
+SMALLEST = 1e-305
+"""Smaller values count as zero."""
+
+MAX_KEPT = 2**17
 """A fit keeps about this many values at most, to work out its log-likelihood on demand."""
 
 Bounds = tuple[float, float]
@@ -59,10 +62,10 @@ class Sample:
 
         Each run of values is replaced by its middle one. The extremes and `keep` stay as they are.
         """
-        if len(self) <= MOST_KEPT:
+        if len(self) <= MAX_KEPT:
             return self
-        kept, ends = self.values.searchsorted(keep), np.arange(MOST_KEPT // 100)
-        run = math.ceil(len(self) / MOST_KEPT) | 1  # Odd, so that it has a middle.
+        kept, ends = self.values.searchsorted(keep), np.arange(MAX_KEPT // 100)
+        run = math.ceil(len(self) / MAX_KEPT) | 1  # Odd, so that it has a middle.
         even = np.arange(0, len(self), run)
         cuts = np.unique(np.concatenate((even, ends, len(self) - ends, kept, kept + 1)))
         cuts = cuts[cuts <= len(self)]
@@ -77,7 +80,7 @@ class Sample:
         return float(origin + span * mean), float(span * np.sqrt(shares @ (scaled - mean) ** 2))
 
 
-class Tally(NamedTuple):
+class CountedSample(NamedTuple):
     """A sample, and how many of the numbers given were present and missing."""
 
     sample: Sample
@@ -100,7 +103,7 @@ def read_numbers(x: ArrayLike, name: str) -> Floats:
     return numbers.ravel()
 
 
-def read_sample(x: ArrayLike, weights: ArrayLike | None = None) -> Tally:
+def read_sample(x: ArrayLike, weights: ArrayLike | None = None) -> CountedSample:
     """Check, sort and merge the numbers. Those of weight 0 are neither present nor missing."""
     numbers = read_numbers(x, "x")
     if weights is None:
@@ -117,7 +120,9 @@ def read_sample(x: ArrayLike, weights: ArrayLike | None = None) -> Tally:
     if (extreme := max(-values[0], values[-1])) > LARGEST:
         raise ValueError(f"x must be finite and within ±{LARGEST:g}, but reaches ±{extreme:g}.")
     values[values.searchsorted(-SMALLEST) : values.searchsorted(SMALLEST)] = 0.0
-    return Tally(_merge(values, None if given is None else given[:present]), present, missing)
+    return CountedSample(
+        _merge(values, None if given is None else given[:present]), present, missing
+    )
 
 
 def effective(weights: Floats) -> Floats:

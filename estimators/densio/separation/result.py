@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from densio.arrays import Floats, Ints
-from densio.batch import Fit, document, fit
+from densio.batch import Fit, fit, serialisation
 from densio.separation.nonlinear.warps import Warp, warp_columns
 from densio.separation.phrases import counted
 from densio.separation.preprocess.fills import Fill
@@ -122,12 +122,12 @@ class Separation:
     def to_json(self) -> str:
         """All that `transform` and `inverse_transform` need; not the sources."""
         fields = {name: getattr(self, name) for name in SeparationRecord.__struct_fields__}
-        return document.dump(FORMAT, SeparationRecord(**fields))
+        return serialisation.dump(FORMAT, SeparationRecord(**fields))
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         """Open what `to_json` wrote, in this release or an earlier one."""
-        return cls(**msgspec.structs.asdict(document.load(FORMAT, text, SeparationRecord)))
+        return cls(**msgspec.structs.asdict(serialisation.load(FORMAT, text, SeparationRecord)))
 
     def __repr__(self) -> str:
         channels, sources = self.mixing.shape

@@ -10,8 +10,8 @@ from densio.separation.linear.dependence import CLEAR_DEPENDENCE, measure_depend
 from densio.separation.linear.fixed_point import search
 from densio.separation.linear.glitches import follows_a_channel, without_glitches
 from densio.separation.linear.spikes import MIN_PEAKS, find_spikes
+from densio.separation.preprocess.rounding import rounding_deviations
 from densio.separation.preprocess.whitening import Whitening, whiten
-from densio.separation.rounding import rounding_deviations
 from densio.separation.signals import (
     Signals,
     blocks,

@@ -6,7 +6,7 @@ import numpy as np
 
 from densio.arrays import Bools, Floats
 from densio.numerics.jit import jit, jit_simd
-from densio.separation.rounding import rounding_deviations
+from densio.separation.preprocess.rounding import rounding_deviations
 from densio.separation.signals import Signals
 
 NULL_VARIANCE = 1e-13

@@ -1,0 +1,4 @@
+"""The distribution of a series' next value, given the one before.
+
+`fitting` prepares the `series`, trains each `dbn` by `em`, and averages them into the `result`.
+"""
