@@ -4,7 +4,7 @@ from msgspec import field
 
 from densio.arrays import Floats
 from densio_service.schema.events import Event, FleetEvents, Group
-from densio_service.schema.jobs import Job as Job
+from densio_service.schema.jobs import Job
 from densio_service.schema.streams import Summary
 from densio_service.schema.writes import Rejection, TableReport, Totals
 
