@@ -1,20 +1,58 @@
 """The job system, with real workers and real kills."""
 
+import inspect
 import io
 import json
 import os
 import signal
 import subprocess
 import sys
+from typing import get_args
 
 import numpy as np
 import psutil
 import pytest
 
 import densio
+from densio import options
+from densio_service.jobs.kinds import KINDS
+from densio_service.schema.jobs import MODELS, Kind
 from tests.nats import until
+from tests.server import Server
 
 SAMPLE = np.random.default_rng(0).gamma(3, size=500)
+
+RELEASED_RECORD = json.loads(
+    '{"created":1799083372.9,"rate":null,"status":"queued","progress":0.0,"attempts":0,'
+    '"finished":null,"error":null,"bad_input":false,"run":""}'
+)
+RELEASED_JOBS = {
+    "a" * 32: (
+        "fit",
+        {"method": "kernel", "kernels": 2, "bounds": [0.0, None]},
+        {"values.npy": SAMPLE, "weights.npy": np.full(500, 2.0)},
+    ),
+    "b" * 32: ("transition", {"kernels": 2}, {"values.npy": SAMPLE}),
+    "c" * 32: ("separation", {"sources": 1}, {"values.npy": SAMPLE.reshape(250, 2)}),
+}
+
+
+@pytest.fixture(scope="module")
+def one_worker(tmp_path_factory):
+    """A server that starts on a folder with leftovers, and with jobs that version 0.1.0 queued."""
+    data = tmp_path_factory.mktemp("one_worker") / "data"
+    for folder in "my work", "densio-upload-x", "f" * 32:
+        (data / "jobs" / folder).mkdir(parents=True)
+    for job_id, (kind, given, inputs) in RELEASED_JOBS.items():
+        (folder := data / "jobs" / job_id).mkdir()
+        record = {"id": job_id, "kind": kind, "options": given} | RELEASED_RECORD
+        (folder / "job.json").write_text(json.dumps(record))
+        for name, array in inputs.items():
+            np.save(folder / name, array)
+    with Server(data, workers=1, max_queued_jobs=2) as server:
+        for job_id in RELEASED_JOBS:
+            server.http.get(f"/v1/jobs/{job_id}?wait=170")
+        yield server
 
 
 def npy(array):
@@ -50,6 +88,25 @@ def is_gone(process):
     return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
 
 
+def test_every_kind_is_defined_and_has_a_model():
+    assert list(KINDS) == list(MODELS) == list(get_args(Kind))
+    assert all(callable(getattr(densio, model).from_json) for model in MODELS.values())
+
+
+@pytest.mark.parametrize(
+    ("estimator", "declaration"),
+    [
+        ("fit", options.FitOptions),
+        ("fit_transition", options.TransitionOptions),
+        ("separate", options.SeparationOptions),
+    ],
+)
+def test_the_declared_options_are_the_estimators_keywords(estimator, declaration):
+    parameters = inspect.signature(getattr(densio, estimator)).parameters.values()
+    keywords = {each.name for each in parameters if each.kind is each.KEYWORD_ONLY}
+    assert keywords - {"weights", "progress"} == declaration.__optional_keys__
+
+
 def test_a_fit_returns_in_the_request_and_is_the_librarys(http):
     response, expected = fit(http), densio.fit(SAMPLE)
     job = response.json()
@@ -57,8 +114,8 @@ def test_a_fit_returns_in_the_request_and_is_the_librarys(http):
     assert job["result"]["pdf"] == pytest.approx(expected.pdf(job["result"]["x"]))
     assert job["result"]["fit"]["count"] == 500
     path = f"/v1/jobs/{job['id']}"
-    law = http.get(f"{path}/pdf?x=4,1").json()
-    assert law["cdf"] + law["score"] == pytest.approx(
+    evaluated = http.get(f"{path}/pdf?x=4,1").json()
+    assert evaluated["cdf"] + evaluated["score"] == pytest.approx(
         [*expected.cdf([4, 1]), *expected.score([4, 1])]
     )
     draws = http.get(f"{path}/samples?n=50&seed=1").json()["values"]
@@ -89,9 +146,9 @@ def test_a_fit_takes_streams_files_and_options(http, name, stream):
 def test_a_transition_fit_answers_for_a_previous_value(http):
     series = np.sin(np.arange(1500) / 20) + np.random.default_rng(0).normal(0, 0.05, 1500)
     job = fit(http, values=series.tolist(), method="transition").json()
-    law = http.get(f"/v1/jobs/{job['id']}/pdf?given=0.5").json()
-    assert law["mean"] == pytest.approx(0.5, abs=0.05)
-    assert law["std"] < 0.2 < job["result"]["std"]
+    evaluated = http.get(f"/v1/jobs/{job['id']}/pdf?given=0.5").json()
+    assert evaluated["mean"] == pytest.approx(0.5, abs=0.05)
+    assert evaluated["std"] < 0.2 < job["result"]["std"]
 
 
 @pytest.mark.parametrize(
@@ -102,6 +159,7 @@ def test_a_transition_fit_answers_for_a_previous_value(http):
         ({"values": [1, "inf"]}, 422, "finite"),
         ({"values": [1, 2], "method": "mlp", "kernels": 2}, 422, "kernels"),
         ({"values": [1, 2], "method": "transition", "hidden": 2}, 422, "no option but"),
+        ({"values": [1, 2], "method": "transition", "weights": [1, 1]}, 422, "weights: A"),
         ({"method": "auto"}, 422, "either"),
         ({"stream": "nowhere"}, 404, "nowhere"),
     ],
@@ -112,24 +170,23 @@ def test_a_bad_fit_names_the_cause(http, body, code, cause):
     assert cause in response.json()["detail"]
 
 
-def test_progress_is_pushed_on_both_sockets(start):
-    server = start(workers=1)
+def test_progress_is_pushed_on_both_sockets(one_worker):
+    server = one_worker
     job, worker = stalled_job(server)
     with server.socket(f"{job}/ws") as own, server.socket("/v1/ws") as shared:
         shared.send(json.dumps({"type": "subscribe", "job": job.split("/")[-1], "rate": 100}))
         assert json.loads(own.recv(timeout=30))["status"] == "running"
         worker.resume()
         for socket in own, shared:
-            shares = []
+            fractions = []
             while "result" not in (message := json.loads(socket.recv(timeout=170))):
-                shares.append(message.get("progress", 0))
-            assert shares == sorted(shares)
+                fractions.append(message.get("progress", 0))
+            assert fractions == sorted(fractions)
             assert (message["type"], message["progress"]) == ("job", 1)
 
 
-def test_the_queue_is_bounded_and_cancelling_or_crashing_hits_one_job(start):
-    server = start(workers=1, max_queued_jobs=2)
-    http = server.http
+def test_the_queue_is_bounded_and_cancelling_or_crashing_hits_one_job(one_worker):
+    server, http = one_worker, one_worker.http
     running, worker = stalled_job(server)
     dropped, kept = submit(http), submit(http)
     full = http.post("/v1/fits", json={"values": [1]})
@@ -181,12 +238,20 @@ def test_a_job_has_a_time_limit_and_expires(start):
     until(lambda: not any((server.folder / "jobs").iterdir()))
 
 
-def test_a_start_clears_away_only_its_own_leftovers(start, tmp_path):
-    jobs = tmp_path / "data" / "jobs"
-    for folder in "my work", "densio-upload-x", "a" * 32:
-        (jobs / folder).mkdir(parents=True)
-    start()
-    assert [folder.name for folder in jobs.iterdir()] == ["my work"]
+def test_a_start_clears_away_only_its_own_leftovers(one_worker):
+    jobs = {job["id"] for job in one_worker.http.get("/v1/jobs").json()["jobs"]}
+    assert {folder.name for folder in (one_worker.folder / "jobs").iterdir()} - jobs == {"my work"}
+
+
+def test_jobs_that_the_released_version_queued_still_run(one_worker):
+    fitted, transition, separation = (
+        one_worker.http.get(f"/v1/jobs/{job_id}").json()["result"] for job_id in RELEASED_JOBS
+    )
+    own = densio.fit(SAMPLE, "kernel", kernels=2, bounds=(0, None), weights=np.full(500, 2.0))
+    assert fitted["mean"] == pytest.approx(own.mean())
+    assert fitted["fit"]["log_likelihood"] == pytest.approx(own.summary()["log_likelihood"])
+    assert transition["fit"]["pairs"] == 499
+    assert (separation["rows"], len(separation["densities"])) == (250, 1)
 
 
 def test_a_worker_logs_no_fault_when_a_cancelled_jobs_files_are_gone(tmp_path):

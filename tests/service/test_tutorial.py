@@ -12,8 +12,8 @@ from tests.server import DENSIO, environment
 from tests.service.test_docs import blocks
 
 
-def test_the_tutorial_leads_from_a_file_to_an_alert(start, tmp_path):
-    server = start()
+def test_the_tutorial_leads_from_a_file_to_an_alert(embedded, tmp_path):
+    server = embedded
     path = f"{Path(DENSIO).parent}{os.pathsep}{os.environ['PATH']}"
     options = {"env": environment(url=server.url) | {"PATH": path}, "cwd": tmp_path, "text": True}
 
