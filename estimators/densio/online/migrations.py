@@ -10,10 +10,68 @@ released. Its arrays may come from a user's file: it raises ValueError for those
 
 from collections.abc import Callable
 
-from densio.online.layout import Arrays
+import numpy as np
+
+from densio.online.layout import Arrays, require_layout
 
 Migration = Callable[[Arrays], Arrays]
 
+_MONITOR_1 = {
+    "int64": """index seen incident_start incident_until cooldown_until relearning_until
+        lagging_until labels_known labels_changes labels_wait_until:2
+        readings_histogram_length errors_histogram_length""",
+    "float64": """false_events surprise newest lowest last_move lattice_step
+        records_readings_lowest records_readings_highest records_readings_lower_limit
+        records_readings_upper_limit records_readings_earlier_width
+        records_levels_lowest records_levels_highest records_levels_lower_limit
+        records_levels_upper_limit records_levels_earlier_width
+        records_level records_mean_error records_largest_error records_extra_margin
+        post_outlier_time post_outlier_expected post_outlier_slope
+        readings_lower_fence readings_upper_fence readings_histogram_origin readings_histogram_unit
+        readings_histogram_recent:16 readings_cusum_onset_times:9
+        errors_lower_fence errors_upper_fence errors_histogram_origin errors_histogram_unit
+        errors_histogram_recent:16 errors_cusum_onset_times:9""",
+    "int32": """post_outlier_length post_outlier_outliers post_outlier_since_outlier
+        readings_histogram_total readings_histogram_untabulated readings_cusum_run_lengths:9
+        errors_histogram_total errors_histogram_untabulated errors_cusum_run_lengths:9""",
+    "float32": """readings_histogram_sum readings_histogram_squares readings_cusum_sums:9
+        readings_cusum_peaks:9 readings_moments_last readings_moments_ewma
+        readings_moments_size_ewma readings_moments_weight readings_moments_squares
+        readings_moments_sizes readings_moments_differences readings_moments_ewma_squares
+        readings_moments_size_ewma_squares readings_lag1_time readings_long_time readings_inflation
+        readings_level_inflation readings_log_arl readings_min_threshold
+        errors_histogram_sum errors_histogram_squares errors_cusum_sums:9
+        errors_cusum_peaks:9 errors_moments_last errors_moments_ewma
+        errors_moments_size_ewma errors_moments_weight errors_moments_squares
+        errors_moments_sizes errors_moments_differences errors_moments_ewma_squares
+        errors_moments_size_ewma_squares errors_lag1_time errors_long_time errors_inflation
+        errors_level_inflation errors_log_arl errors_min_threshold
+        repeats repeat_sum nonstationarity shift_count tallest_peak""",
+    "uint16": "readings_histogram_counts:47 errors_histogram_counts:47",
+    "uint8": """post_outlier_novel readings_histogram_edge_ranks:48 errors_histogram_edge_ranks:48
+        missing novel autocorrelated nonstationary""",
+}
+"""The monitor's version 1 had one array for each dtype, which held these fields in this order.
+A colon gives the length of a field that is not a single number."""
+
+
+def _packed_record(dtype: str, fields: str) -> np.dtype[np.void]:
+    parts = [field.partition(":") for field in fields.split()]
+    return np.dtype([(name, dtype, (int(length),) if length else ()) for name, _, length in parts])
+
+
+_MONITOR_1_RECORDS = {dtype: _packed_record(dtype, fields) for dtype, fields in _MONITOR_1.items()}
+
+
+def _name_monitor_fields(arrays: Arrays) -> Arrays:
+    named = {}
+    for dtype, record in _MONITOR_1_RECORDS.items():
+        require_layout(arrays, like={dtype: np.zeros(1, record).view(dtype)})
+        fields = np.frombuffer(arrays[dtype].tobytes(), record)
+        named |= {name: fields[name] for name in record.names or ()}
+    return named
+
+
 ADAPTIVE: list[Migration] = []
 MARKOV: list[Migration] = []
-MONITOR: list[Migration] = []
+MONITOR: list[Migration] = [_name_monitor_fields]

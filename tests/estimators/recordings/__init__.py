@@ -2,7 +2,8 @@
 
 A recording holds a stream, the `arrays()` part of the way through it, and the answers. Its name
 gives the model's version and the monitor's. Those ending in -1-1 were made by the first release.
-After raising a version, add its recordings with `python -m tests.estimators.recordings`.
+After raising a version, add its recordings with `python -m tests.estimators.recordings`, and
+delete those of versions that were never released.
 """
 
 import dataclasses

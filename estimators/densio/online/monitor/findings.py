@@ -1,7 +1,7 @@
-"""What the tests can find at a reading. These are integers, so that kernels can return them."""
+"""What the tests can find at a reading. These are integers, which compiled code can return."""
 
-from densio.numerics.jit import jit_leaf
-from densio.online.monitor.evidence import KINDS
+from densio.numerics.jit import jit_inline
+from densio.online.monitor.cusum import KINDS
 
 NOTHING = 0
 
@@ -14,19 +14,25 @@ RECORD = 2
 LEVEL_RECORD = 3
 """A drift beyond that range. It is reported as a shift, but the baselines stay."""
 
-JUMP, SCATTER = 4, 5
-"""The readings after an outlier stayed displaced, or were mostly outliers too."""
+JUMP = 4
+"""The readings after an outlier stayed displaced."""
 
-IN_READINGS, IN_ERRORS = 6, 6 + KINDS
-"""Enough evidence in one of the series. The kind of change is added to these."""
+SCATTER = 5
+"""The readings after an outlier were mostly outliers too."""
+
+READINGS_CUSUM = 6
+"""A CUSUM alarm in the readings. The kind of change is added to it."""
+
+ERRORS_CUSUM = READINGS_CUSUM + KINDS
+"""The same in the forecast errors."""
 
 
-@jit_leaf
+@jit_inline
 def is_shift(finding: int) -> bool:
-    """Whether the stream's law has changed, so that the baselines must start afresh."""
+    """Whether the stream's distribution has changed, so that the baselines must start afresh."""
     return finding >= JUMP
 
 
-@jit_leaf
-def is_evidence(finding: int) -> bool:
-    return finding >= IN_READINGS
+@jit_inline
+def is_cusum(finding: int) -> bool:
+    return finding >= READINGS_CUSUM

@@ -8,16 +8,17 @@ from numpy.typing import NDArray
 
 from densio.arrays import Floats, as_floats
 from densio.online import migrations
-from densio.online.model import ABSENT, Arrays, OnlineModel, Readings
-from densio.online.monitor import diagnosis, state, watch
+from densio.online.layout import Arrays
+from densio.online.model import ABSENT, OnlineModel, Readings
+from densio.online.monitor import diagnosis, pipeline, state
 from densio.online.monitor.event import Event
 from densio.online.monitor.findings import NOTHING, OUTLIER, RECORD
 from densio.online.versioned import Versioned
 
-MOST_FALSE_EVENTS = 1000.0
+MAX_FALSE_EVENTS = 1000.0
 
-FEWEST_FALSE_EVENTS = 1e-9
-"""A lower sensitivity acts as this one."""
+MIN_FALSE_EVENTS = 1e-9
+"""A lower setting, other than 0, acts as this one."""
 
 
 class Monitor(Versioned):
@@ -26,7 +27,7 @@ class Monitor(Versioned):
     `false_events` is how many events of both kinds a steady stream may raise in 100,000 readings.
     0 turns them off. Events and state do not depend on how readings are batched. A monitor needs
     192 readings of its own to report outliers (900 for a new label), and 450 for its full
-    sensitivity to shifts. docs/monitor.md explains the method.
+    sensitivity to shifts. Its `arrays` leave out the model's. docs/monitor.md explains the method.
 
     >>> import densio
     >>> readings = np.random.default_rng(0).normal(20, 1, 3000)
@@ -40,7 +41,7 @@ class Monitor(Versioned):
 
     MIGRATIONS = migrations.MONITOR
 
-    __slots__ = ("_false_events", "_state", "_working_rate", "model")
+    __slots__ = ("_effective_false_events", "_false_events", "_state", "model")
 
     def __init__(self, model: OnlineModel, false_events: float = 1.0) -> None:
         self.model = model
@@ -53,11 +54,11 @@ class Monitor(Versioned):
 
     @false_events.setter
     def false_events(self, rate: float) -> None:
-        if not 0 <= rate <= MOST_FALSE_EVENTS:
-            raise ValueError(f"false_events must be from 0 to {MOST_FALSE_EVENTS:g}, not {rate}.")
+        if not 0 <= rate <= MAX_FALSE_EVENTS:
+            raise ValueError(f"false_events must be from 0 to {MAX_FALSE_EVENTS:g}, not {rate}.")
         self._false_events = float(rate)
-        # With events off, the monitor goes on as at the default, and keeps them to itself.
-        self._working_rate = max(self._false_events or 1.0, FEWEST_FALSE_EVENTS)
+        # With events off, the monitor runs as at the default, but returns none.
+        self._effective_false_events = max(self._false_events or 1.0, MIN_FALSE_EVENTS)
 
     @property
     def surprise(self) -> float:
@@ -73,18 +74,19 @@ class Monitor(Versioned):
 
         `times` has one number for each value, and is only carried into the events.
         """
-        times = ABSENT if times is None else _checked(times, values)
-        labelled = self.model.labelled
+        times = ABSENT if times is None else _checked_times(times, values)
+        labelled, false_events = self.model.labelled, self._effective_false_events
         tails, numbers, forecasts = self.model.trace(values)
-        batch = self._state, numbers, forecasts, tails, times, self._working_rate, labelled
-        position, finding = watch.fold(*batch, 0, NOTHING)
+        batch = self._state, numbers, forecasts, tails, times, false_events, labelled
+        position, finding = pipeline.fold(*batch, 0, NOTHING)
         if not finding:
             return tails, []
-        events, readings = [], np.ravel(np.asarray(values, dtype=object)) if labelled else numbers
+        events = []
+        readings = np.ravel(np.asarray(values, dtype=object)) if labelled else numbers
         while finding:
             if self._false_events:
                 events.append(self._event(finding, position, readings, times, tails))
-            position, finding = watch.fold(*batch, position + 1, finding)
+            position, finding = pipeline.fold(*batch, position + 1, finding)
         return tails, events
 
     @np.errstate(all="ignore")  # Near the largest numbers, a level or a spread may overflow.
@@ -103,15 +105,13 @@ class Monitor(Versioned):
         return Event("shift", index, position, time, value, **details)
 
     def _arrays(self) -> Arrays:
-        """A copy of the monitor's own state, as named arrays. The model is saved apart."""
-        return state.to_arrays(self._state)
+        return state.LAYOUT.to_arrays(self._state)
 
     def _restore(self, arrays: Arrays) -> None:
-        """Take over another monitor's `arrays`. Raises ValueError if no monitor could hold them."""
         self._state = state.from_arrays(arrays)
 
 
-def _checked(times: Floats, values: Readings) -> Floats:
+def _checked_times(times: Floats, values: Readings) -> Floats:
     times = as_floats(times)
     size = len(values) if isinstance(values, list) else np.size(values)  # type: ignore[arg-type]
     if times.shape != (size,):

@@ -1,175 +1,183 @@
-"""One watched series, the readings or their forecast errors: its baseline, fences and evidence."""
+"""One tested series, the readings or their forecast errors: its baseline, fences and CUSUMs."""
 
 import numpy as np
 
-from densio.numerics.jit import jit, jit_leaf
-from densio.online.monitor import dependence, evidence, fences, ranks
-from densio.online.monitor.evidence import DOWN, HANDICAPS, KINDS, UP
-from densio.online.monitor.ranks import RECENT, Record
+from densio.numerics.jit import jit, jit_inline
+from densio.online.monitor import autocorrelation, baseline, cusum, fences
+from densio.online.monitor.baseline import RECENT, Record
+from densio.online.monitor.cusum import DOWN, KINDS, THRESHOLD_OFFSETS, UP
 
 UNBOUNDED = 1e306
-"""Stands for a limit that nothing reaches."""
+"""Stands for a fence that nothing reaches."""
 
 OUTLIER_SHARE = 0.06
-"""Of the false events, for each fence. With those in evidence.py, some are left to spare."""
+"""Each fence's share of the false events. With those in cusum.py, some are left to spare."""
 
 FENCED_FROM = 192
 """Readings before there are fences."""
 
-FEW, TIED_FENCED_FROM = 12, 448
-"""Ties say nothing of how far a series moves. With only a FEW other readings, fences come later."""
+MIN_UNTIED = 12
+"""Ties say nothing of how far a series moves. With fewer other readings, fences come later."""
 
-STALEST, LONGEST_WAIT = 1 / 16, 512
-"""Ranks and fences are renewed when this share of the readings, or this many, are new."""
+TIED_FENCED_FROM = 448
+"""Readings before there are fences in that case."""
 
-HIGH = 6.0
-"""In units of τ. A sum above this is high: on a steady stream, one seldom is."""
+MAX_STALE_SHARE = 1 / 16
+"""Ranks and fences are renewed when this share of the readings is new."""
 
-SPENT = 1 / 4
-"""A peak has come to nothing when its sum falls to this share of it."""
+MAX_STALE = 512
+"""They are also renewed when this number of readings is new."""
 
-CAUTION = 30.0
-"""Ranks are themselves unsure while the baseline holds fewer than so many times τ readings."""
+HIGH_SUM = 6.0
+"""In autocorrelation times. On a stationary stream, a sum seldom rises above this."""
+
+SPENT_SHARE = 1 / 4
+"""A peak is spent, having raised no alarm, when its sum falls to this share of it."""
+
+SMALL_SAMPLE = 30.0
+"""Ranks are themselves unsure while the baseline is shorter than this, in autocorrelation times."""
 
 SERIES = np.dtype(
     [
-        ("low", np.float64),  # the fences
-        ("high", np.float64),
-        ("histogram", ranks.HISTOGRAM),
-        ("evidence", evidence.EVIDENCE),
-        ("dependence", dependence.DEPENDENCE),
-        ("short_tau", np.float32),  # from neighbouring readings; the unit of sums and peaks
-        ("long_tau", np.float32),  # from running means, as it was before any sum rose high
-        ("inflation", np.float32),  # review.py explains this and the next three
-        ("level_inflation", np.float32),  # in its place for UP and DOWN
-        ("rarity", np.float32),
-        ("least", np.float32),
+        ("lower_fence", np.float64),
+        ("upper_fence", np.float64),
+        ("histogram", baseline.HISTOGRAM),
+        ("cusum", cusum.CUSUM),
+        ("moments", autocorrelation.MOMENTS),
+        ("lag1_time", np.float32),  # the autocorrelation time from neighbouring readings
+        ("long_time", np.float32),  # that from moving averages, before any sum rose high
+        ("inflation", np.float32),  # thresholds.py explains this and the next three
+        ("level_inflation", np.float32),  # replaces `inflation` for UP and DOWN
+        ("log_arl", np.float32),
+        ("min_threshold", np.float32),
     ],
     align=True,
 )
 
 
-@jit_leaf
+@jit_inline
 def restart(series: Record) -> None:
-    """Forget the law, but not the dependence, which seldom changes with it."""
-    ranks.restart(series.histogram)
-    evidence.clear(series.evidence)
-    series.low, series.high = -UNBOUNDED, UNBOUNDED
+    """Forget the distribution, but not the autocorrelation, which seldom changes with it."""
+    baseline.restart(series.histogram)
+    cusum.clear(series.cusum)
+    series.lower_fence, series.upper_fence = -UNBOUNDED, UNBOUNDED
 
 
-@jit_leaf
-def remoteness(series: Record, value: float) -> float:
+@jit_inline
+def outlier_score(series: Record, value: float) -> float:
     """0 midway between the fences, and 1 on them."""
-    half = (series.high - series.low) / 2
-    distance = abs(value - series.low - half)
+    half = (series.upper_fence - series.lower_fence) / 2
+    distance = abs(value - series.lower_fence - half)
     return float(distance / half if distance else 0.0)
 
 
-@jit_leaf
-def learn(series: Record, value: float, time: float, outlying: bool, weighed: bool) -> float:
-    """Count a reading. If it is `weighed` as evidence too, return the highest sum, or else 0."""
+@jit_inline
+def learn(series: Record, value: float, time: float, outlying: bool, in_cusum: bool) -> float:
+    """Count a reading. If it enters the CUSUMs too, return the highest sum, or else 0."""
     histogram = series.histogram
-    ranks.keep(histogram, value)
+    baseline.remember(histogram, value)
     if histogram.length <= RECENT:
         if histogram.length == RECENT:
-            ranks.place(histogram)
+            baseline.place_bins(histogram)
         return 0.0
-    low, high = ranks.count(histogram, value, outlying)
-    if not weighed:
+    low, high = baseline.count(histogram, value, outlying)
+    if not in_cusum:
         return 0.0
-    dependence.add(series.dependence, low, high)
-    if outlying:  # As evidence, a few spikes would add up to a shift.
-        evidence.skip(series.evidence)
+    autocorrelation.add(series.moments, low, high)
+    if outlying:  # Otherwise a few spikes would add up to a shift.
+        cusum.skip(series.cusum)
         return 0.0
-    return evidence.add(series.evidence, low, high, time)
+    return cusum.add(series.cusum, low, high, time)
 
 
-@jit_leaf
-def is_worth_weighing(series: Record, highest_sum: float) -> bool:
-    """Whether a sum may be high, or a shift. No handicap is below -½."""
-    return bool(highest_sum > min(HIGH, series.rarity - 0.5) * series.short_tau)
+@jit_inline
+def is_worth_testing(series: Record, highest_sum: float) -> bool:
+    """Whether a sum may be high, or past its threshold. No threshold offset is below -½."""
+    return bool(highest_sum > min(HIGH_SUM, series.log_arl - 0.5) * series.lag1_time)
 
 
-@jit_leaf
-def strongest(series: Record) -> tuple[float, int]:
-    """The greatest share of its limit that any sum has reached, and that sum's kind."""
+@jit_inline
+def shift_score(series: Record) -> tuple[float, int]:
+    """The greatest ratio of any sum to its threshold, and that sum's kind."""
     greatest, chosen = 0.0, 0
     for kind in range(KINDS):
         inflation = series.level_inflation if kind in (UP, DOWN) else series.inflation
-        limit = max(inflation * (series.rarity + HANDICAPS[kind]), series.least)
-        share = series.evidence.sums[kind] / limit
-        if share > greatest:
-            greatest, chosen = share, kind
+        threshold = inflation * (series.log_arl + THRESHOLD_OFFSETS[kind])
+        score = series.cusum.sums[kind] / max(threshold, series.min_threshold)
+        if score > greatest:
+            greatest, chosen = score, kind
     return greatest, chosen
 
 
 @jit
-def highest(series: Record) -> float:
-    """The highest sum, in units of τ."""
-    most = 0.0
+def highest_sum(series: Record) -> float:
+    """In autocorrelation times."""
+    highest = 0.0
     for kind in range(KINDS):
-        most = max(most, series.evidence.sums[kind])
-    return float(most / series.short_tau)
+        highest = max(highest, series.cusum.sums[kind])
+    return float(highest / series.lag1_time)
 
 
 @jit
-def is_high(series: Record) -> bool:
-    """Whether a sum that has been weighed is high."""
-    sums, peaks, high = series.evidence.sums, series.evidence.peaks, False
+def has_high_sum(series: Record) -> bool:
+    """Whether a sum that has been tested is above HIGH_SUM."""
+    sums, peaks, high = series.cusum.sums, series.cusum.peaks, False
     for kind in range(KINDS):
-        high |= peaks[kind] != 0 and sums[kind] > HIGH * series.short_tau
+        high |= peaks[kind] != 0 and sums[kind] > HIGH_SUM * series.lag1_time
     return high
 
 
 @jit
 def take_spent_peaks(series: Record) -> tuple[float, float]:
-    """Clear the peaks that came to nothing. Return their excess over HIGH, and the tallest."""
-    sums, peaks, excess, tallest = series.evidence.sums, series.evidence.peaks, 0.0, 0.0
+    """Clear the spent peaks. Return their total excess over HIGH_SUM, and the tallest."""
+    sums, peaks, excess, tallest = series.cusum.sums, series.cusum.peaks, 0.0, 0.0
     for kind in range(KINDS):
-        if sums[kind] < SPENT * peaks[kind]:
-            height = peaks[kind] / series.short_tau / (1 + doubt(series, series.short_tau) / 2)
-            excess, tallest = excess + max(height - HIGH, 0.0), max(tallest, height)
+        if sums[kind] < SPENT_SHARE * peaks[kind]:
+            correction = small_sample_correction(series, series.lag1_time)
+            height = peaks[kind] / series.lag1_time / (1 + correction / 2)
+            excess, tallest = excess + max(height - HIGH_SUM, 0.0), max(tallest, height)
             peaks[kind] = 0
     return excess, tallest
 
 
-@jit_leaf
-def tau(series: Record) -> float:
-    return float(max(series.short_tau, series.long_tau))
+@jit_inline
+def autocorrelation_time(series: Record) -> float:
+    return float(max(series.lag1_time, series.long_time))
 
 
-@jit_leaf
-def doubt(series: Record, tau: float) -> float:
-    """By about what share the error of the baseline itself overstates the evidence."""
-    return float(CAUTION * (tau - 0.5) / (series.histogram.total + 1))
+@jit_inline
+def small_sample_correction(series: Record, autocorrelation_time: float) -> float:
+    """The share by which the sampling error of the baseline itself overstates a sum."""
+    return float(SMALL_SAMPLE * (autocorrelation_time - 0.5) / (series.histogram.total + 1))
 
 
 @jit
-def renew_taus(series: Record, readings: int) -> None:
-    """Measure the dependence anew, after so many more readings."""
-    sums = series.dependence
-    dependence.fade(sums, readings)
-    series.short_tau = dependence.short_tau(sums)
-    if not is_high(series):  # A change looks like dependence, and would raise its own limit.
-        series.long_tau = max(dependence.level_tau(sums), dependence.size_tau(sums))
+def renew_autocorrelation(series: Record, elapsed: int) -> None:
+    """Measure the autocorrelation times anew, `elapsed` readings after the last time."""
+    moments = series.moments
+    autocorrelation.decay(moments, elapsed)
+    series.lag1_time = autocorrelation.lag1_time(moments)
+    if not has_high_sum(series):  # A change looks like autocorrelation, and would hide itself.
+        level_time = autocorrelation.level_time(moments)
+        series.long_time = max(level_time, autocorrelation.size_time(moments))
 
 
 @jit
 def renew_baseline(series: Record, rate: float, step: float, forced: bool) -> None:
-    """Bring the ranks and fences up to date if they are stale. `rate` is false events a reading.
+    """Bring the ranks and fences up to date if they are stale. `rate` is false events per reading.
 
-    Readings are rounded to `step`, which may hide that much of any quantile.
+    Readings are rounded to `step`, so any quantile may be one step too near.
     """
     histogram = series.histogram
-    stale = histogram.fresh >= min(STALEST * histogram.total, LONGEST_WAIT)
+    stale = histogram.untabulated >= min(MAX_STALE_SHARE * histogram.total, MAX_STALE)
     if histogram.total == 0 or not (stale or forced):
         return
-    if ranks.is_too_coarse(histogram):
+    if baseline.is_too_coarse(histogram):
         restart(series)
         return
-    ranks.tabulate(histogram)
-    tied = histogram.total - ranks.fullest(histogram) < FEW
+    baseline.tabulate(histogram)
+    tied = histogram.total - baseline.highest_count(histogram) < MIN_UNTIED
     if histogram.total >= (TIED_FENCED_FROM if tied else FENCED_FROM):
         low, high = fences.fit(histogram, OUTLIER_SHARE * rate)
-        series.low = max(histogram.origin + histogram.unit * low - step, -UNBOUNDED)
-        series.high = min(histogram.origin + histogram.unit * high + step, UNBOUNDED)
+        series.lower_fence = max(histogram.origin + histogram.unit * low - step, -UNBOUNDED)
+        series.upper_fence = min(histogram.origin + histogram.unit * high + step, UNBOUNDED)

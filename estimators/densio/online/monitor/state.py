@@ -1,96 +1,79 @@
-"""The record that holds a monitor, and its stored form.
+"""The record that holds all of a monitor, and the bounds that stored ones must keep.
 
-It is stored as one array for each type of number, which holds all such fields in the order of
-WATCH. So a field may be renamed, but moving or adding one needs a new `Monitor.VERSION`.
+Fields are stored by name, so renaming, adding or removing one needs a migration.
 """
-
-import math
-from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from densio.online.model import Arrays, require_layout
-from densio.online.monitor import aftermath, labels, ranks, records, series
+from densio.online.layout import Arrays, Bounds, Layout, State
+from densio.online.monitor import baseline, labels, post_outlier, records, series
 
-State = NDArray[np.void]
-"""An array of one WATCH record."""
-
-WATCH = np.dtype(
+MONITOR = np.dtype(
     [
-        ("index", np.int64),  # of the next reading
-        ("seen", np.int64),  # readings since the monitor began; the next five are in these terms
-        ("incident_from", np.int64),  # the newest run of outliers and records (news.py)
+        ("index", np.int64),  # of the next reading, among the model's
+        ("seen", np.int64),  # readings since the monitor began; the next five count alike
+        ("incident_start", np.int64),  # the newest run of outliers and records (debounce.py)
         ("incident_until", np.int64),
-        ("quiet_until", np.int64),  # after a shift
-        ("relearning_until", np.int64),  # these two are lapses of the model (lapses.py)
-        ("lagging_until", np.int64),
-        ("false_events", np.float64),  # for which the limits were set
+        ("cooldown_until", np.int64),  # no events after a shift
+        ("relearning_until", np.int64),  # the model has changed its period (model_warm_up.py)
+        ("lagging_until", np.int64),  # the model is catching up with a leap
+        ("false_events", np.float64),  # the setting for which the thresholds were made
         ("surprise", np.float64),
-        ("newest", np.float64),  # reading
-        ("lowest", np.float64),  # of 0 and the readings before the newest
-        ("move", np.float64),  # the size of the last one
-        ("step", np.float64),  # to which readings are rounded; 0 until they move
+        ("newest", np.float64),  # the newest reading
+        ("lowest", np.float64),  # the lowest reading before it, or 0 if none was negative
+        ("last_move", np.float64),  # the size of the newest change between readings
+        ("lattice_step", np.float64),  # to which readings are rounded; 0 until they move
         ("labels", labels.LABELS),
         ("records", records.RECORDS),
-        ("aftermath", aftermath.AFTERMATH),
+        ("post_outlier", post_outlier.WINDOW),
         ("readings", series.SERIES),
         ("errors", series.SERIES),
-        ("repeats", np.float32),  # of the newest reading, in a row
-        ("stickiness", np.float32),  # a faded sum of `repeats`
-        ("unrest", np.float32),  # this and the next two belong to unrest.py
-        ("shifts", np.float32),  # a faded count
+        ("repeats", np.float32),  # how often in a row the newest reading has been repeated
+        ("repeat_sum", np.float32),  # a decaying sum of `repeats`
+        ("nonstationarity", np.float32),  # this and the next two belong to stationarity.py
+        ("shift_count", np.float32),
         ("tallest_peak", np.float32),
-        ("missing", np.uint8),  # readings since the newest
+        ("missing", np.uint8),  # readings missing since the newest
         ("novel", np.uint8),  # whether the newest outlier was unlike all earlier readings
-        ("dependent", np.uint8),
-        ("restless", np.uint8),
+        ("autocorrelated", np.uint8),
+        ("nonstationary", np.uint8),
     ],
     align=True,
 )
 
+_SERIES = "readings", "errors"
+_FACTORS = "lag1_time", "long_time", "inflation", "level_inflation"
+"""The fields of a series that multiply a threshold, and so are at least 1."""
 
-def _fields(layout: np.dtype[np.void], start: int = 0) -> Iterator[tuple[str, str, range]]:
-    """Each field's name, its type of number, and its indices if the record is viewed as those."""
-    for name, (dtype, offset, *_) in (layout.fields or {}).items():
-        if dtype.names:
-            yield from _fields(dtype, start + offset)
-        else:
-            first = (start + offset) // dtype.base.itemsize
-            yield name, dtype.base.name, range(first, first + math.prod(dtype.shape))
-
-
-_FIELDS = list(_fields(WATCH))
-_BY_KIND = {
-    kind: np.concatenate([indices for _, its_kind, indices in _FIELDS if its_kind == kind])
-    for _, kind, _ in _FIELDS
-}
-
-
-def _named(*names: str) -> NDArray[np.intp]:
-    return np.concatenate([indices for name, _, indices in _FIELDS if name in names])
-
-
-_TIMES = _named("time", "onset_times")
-_SIZES = _named("surprise", "step", "unit", "habit", "false_events")
-_FACTORS = _named("short_tau", "long_tau", "inflation", "level_inflation")
-"""Times and sizes are float64, and factors float32."""
-
-_BOUNDS = {
+_SIZE = (0, 1e307)
+_BOUNDS: dict[str, Bounds | None] = {
     "float64": (-1e307, 1e307),
     "float32": (-1e30, 1e30),
-    "int64": (0, 2**62),
-    "int32": (0, 2**31 - 1),
-    "uint16": (0, ranks.MEMORY + 2 * series.LONGEST_WAIT),  # the counts of bins
-    "uint8": (0, len(ranks.RANKS) - 1),  # marks and flags
+    "uint8": (0, len(baseline.RANKS) - 1),  # Flags, and indices of ranks.
+    "false_events": _SIZE,
+    "surprise": _SIZE,
+    "lattice_step": _SIZE,
+    "records_extra_margin": _SIZE,
+    "repeats": (0, 1e30),
+    "repeat_sum": (0, 1e30),
+    "post_outlier_length": (0, baseline.RECENT - 1),
+    "post_outlier_time": None,  # A time that is not finite is just not reported.
+    **{f"{name}_cusum_onset_times": None for name in _SERIES},
+    **{f"{name}_histogram_unit": _SIZE for name in _SERIES},
+    **{f"{name}_histogram_counts": (0, baseline.MEMORY + 2 * series.MAX_STALE) for name in _SERIES},
+    **{f"{name}_{factor}": (1, 1e30) for name in _SERIES for factor in _FACTORS},
 }
+
+LAYOUT = Layout(MONITOR, _BOUNDS)
 
 
 def _blank_bytes() -> NDArray[np.uint8]:
-    state = np.zeros(1, WATCH)
-    for watched in state["readings"], state["errors"]:
-        watched["low"], watched["high"] = -series.UNBOUNDED, series.UNBOUNDED
-    state.view(np.float32)[_FACTORS] = 1
+    state = np.zeros(1, MONITOR)
+    for name in _SERIES:
+        state[name]["lower_fence"], state[name]["upper_fence"] = -series.UNBOUNDED, series.UNBOUNDED
+        for factor in _FACTORS:
+            state[name][factor] = 1
     return state.view(np.uint8)
 
 
@@ -100,43 +83,16 @@ _BLANK = _blank_bytes()
 
 def blank(index: int) -> State:
     """The state before any reading, of which the first will have this index."""
-    state = np.empty(1, WATCH)
+    state = np.empty(1, MONITOR)
     state.view(np.uint8)[:] = _BLANK
     state["index"] = index
     return state
 
 
-def to_arrays(state: State) -> Arrays:
-    return {kind: state.view(kind)[indices] for kind, indices in _BY_KIND.items()}
-
-
-_LAYOUT = to_arrays(blank(0))
-
-
 def from_arrays(arrays: Arrays) -> State:
     """Raises ValueError unless compiled code, which checks no index, can safely take them."""
-    require_layout(arrays, like=_LAYOUT)
-    state = blank(0)
-    for kind, indices in _BY_KIND.items():
-        state.view(kind)[indices] = arrays[kind]
-        numbers, (least, most) = state.view(kind).copy(), _BOUNDS[kind]
-        if kind == "float64":
-            numbers[_TIMES] = 0  # A time may be anything: one that is not finite is not reported.
-        numbers = numbers[indices]
-        if not least <= numbers.min() <= numbers.max() <= most:  # False for NaN, too.
-            raise ValueError(f"Array {kind!r} must be finite, from {least} to {most}.")
-    if not _is_consistent(state):
-        raise ValueError("The arrays contradict each other.")
+    state = LAYOUT.from_arrays(arrays)
+    for name in _SERIES:
+        if arrays[f"{name}_histogram_counts"].sum() != arrays[f"{name}_histogram_total"].item():
+            raise ValueError(f"The arrays contradict each other: the counts of {name} must add up.")
     return state
-
-
-def _is_consistent(state: State) -> bool:
-    watch = state[0]
-    histograms = watch["readings"]["histogram"], watch["errors"]["histogram"]
-    return bool(
-        all(histogram["counts"].sum() == histogram["total"] for histogram in histograms)
-        and watch["aftermath"]["length"] < ranks.RECENT
-        and state.view(np.float32)[_FACTORS].min() >= 1
-        and min(watch["repeats"], watch["stickiness"]) >= 0
-        and state.view(np.float64)[_SIZES].min() >= 0
-    )

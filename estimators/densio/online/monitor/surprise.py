@@ -1,24 +1,26 @@
-"""How far the recent readings went towards an event: the greatest such share, as it fades."""
+"""How far the recent readings went towards an event: a decaying maximum of the tests' scores."""
 
 import math
 
-from densio.numerics.jit import jit_leaf
-from densio.online.monitor.ranks import Record
+from densio.numerics.jit import jit_inline
+from densio.online.monitor.baseline import Record
 
 HALF_LIFE = 100
-FADING = 0.5 ** (1 / HALF_LIFE)
+"""In readings."""
 
-MOST = 10.0
+DECAY = 0.5 ** (1 / HALF_LIFE)
 
-
-@jit_leaf
-def fade(watch: Record) -> None:
-    watch.surprise *= FADING
+MAX_SURPRISE = 10.0
 
 
-@jit_leaf
-def note(watch: Record, share: float) -> None:
-    """A reading or a sum went this share of the way. Beyond 1, that counts as 1 + log₁₀(share)."""
-    if share > watch.surprise:
-        surprise = share if share <= 1 else min(1 + math.log10(share), MOST)
-        watch.surprise = max(watch.surprise, surprise)
+@jit_inline
+def decay(state: Record) -> None:
+    state.surprise *= DECAY
+
+
+@jit_inline
+def note(state: Record, score: float) -> None:
+    """Take a test's score, where 1 is its threshold. Beyond 1, it counts as 1 + log₁₀(score)."""
+    if score > state.surprise:
+        surprise = score if score <= 1 else min(1 + math.log10(score), MAX_SURPRISE)
+        state.surprise = max(state.surprise, surprise)
