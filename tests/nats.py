@@ -78,12 +78,12 @@ class Node:
 class Nats:
     """A cluster, or with `nodes=1` a single server. `config` is added to each node's file."""
 
-    def __init__(self, folder, nodes=3, config="", *, jetstream=True, binary=None):
+    def __init__(self, folder, nodes=3, config="", *, jetstream=True, binary=None, name="n"):
         folder, binary = Path(folder), binary or program("nats-server")
         folder.mkdir(parents=True, exist_ok=True)
         ports = free_ports(3 * nodes)
         routes = [f"127.0.0.1:{port}" for port in ports[2::3]]
-        self.nodes = [Node(binary, folder, f"n{i}", *ports[3 * i :][:2]) for i in range(nodes)]
+        self.nodes = [Node(binary, folder, f"{name}{i}", *ports[3 * i :][:2]) for i in range(nodes)]
         self.url = ",".join(node.url for node in self.nodes)
         for node, route in zip(self.nodes, routes, strict=True):
             lines = [

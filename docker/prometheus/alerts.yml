@@ -58,7 +58,8 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of readings are rejected or stale"
       - alert: DensioSnapshotsFailing
-        expr: increase(densio_snapshot_failures_total[1h]) > 1
+        # Two failures or more. `increase` extrapolates, and so makes a little over 1 of one.
+        expr: densio_snapshot_failures_total - min_over_time(densio_snapshot_failures_total[1h]) > 1
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} cannot save snapshots, so its log grows"

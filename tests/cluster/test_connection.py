@@ -5,11 +5,14 @@ import base64
 import binascii
 import json
 import os
+import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import nkeys
+import numpy as np
 import pytest
 import trustme
 
@@ -17,7 +20,7 @@ from densio_service.cluster.nats import connection
 from densio_service.cluster.nats.broker import connect
 from densio_service.errors import StartupError
 from densio_service.settings import Settings
-from tests.nats import Nats, free_ports
+from tests.nats import Nats, free_ports, until
 from tests.programs import program
 from tests.server import DENSIO, Server, environment
 
@@ -30,7 +33,7 @@ def copies(url, **settings):
             objects = await broker.ensure_objects("blobs")
             await objects.put("a", b"kept")
             assert await objects.get("a") == b"kept"
-            return broker.copies
+            return (await broker.js.stream_info(objects.stream)).config.num_replicas
 
     return asyncio.run(use())
 
@@ -154,7 +157,7 @@ def test_an_old_server_is_refused(tmp_path):
 
 
 def test_an_absent_server_is_named(monkeypatch):
-    monkeypatch.setattr(connection, "SECONDS_TO_CONNECT", 0.5)
+    monkeypatch.setattr(connection, "CONNECT_SECONDS", 0.5)
     (port,) = free_ports(1)
     assert f"not answer at 127.0.0.1:{port}" in refusal(f"nats://a:s3cret@127.0.0.1:{port}")
 
@@ -173,3 +176,63 @@ def test_bad_settings_are_refused_without_showing_the_password(settings, remedy)
         [DENSIO, "serve"], env=environment(**settings), capture_output=True, text=True, timeout=60
     )
     assert (ran.returncode, remedy in ran.stderr, "s3cret" in ran.stderr) == (1, True, False)
+
+
+def test_a_lone_leaf_node_keeps_one_copy(tmp_path):
+    (port,) = free_ports(1)
+    remote = f'leafnodes {{ remotes: [{{ url: "nats://127.0.0.1:{port}" }}] }}'
+    with (
+        Nats(tmp_path / "hub", 1, f"leafnodes {{ listen: 127.0.0.1:{port} }}", jetstream=False),
+        Nats(tmp_path / "leaf", 1, remote, name="leaf") as leaf,
+    ):
+        until(lambda: leaf.nodes[0].report("/leafz")["leafnodes"])
+        assert copies(leaf.url) == 1
+
+
+def account(limits):
+    users = "users: [{user: a}]"
+    return f"accounts {{ A {{ jetstream {{ {limits} }}, {users} }} }}, no_auth_user: a"
+
+
+@pytest.mark.parametrize(
+    ("nodes", "limits", "size"),
+    [(1, "", 2**30), (1, "disk_max_stream_bytes: 1MB", 2**20), (3, "max_file: 30MB", 2**20)],
+)
+def test_where_streams_must_have_a_size_they_get_a_part_of_the_account(
+    tmp_path, nodes, limits, size
+):
+    async def config_of_a_stream(url):
+        async with connect(Settings(nats=url)) as broker:
+            objects = await broker.ensure_objects("blobs")
+            return (await broker.js.stream_info(objects.stream)).config
+
+    with Nats(tmp_path, nodes, account(f"max_bytes_required: true, {limits}")) as nats:
+        config = asyncio.run(config_of_a_stream(nats.url))
+    assert (config.max_bytes, config.discard, config.num_replicas) == (size, "new", nodes)
+
+
+def test_a_replica_takes_more_than_its_bounded_log_holds(tmp_path):
+    body, headers = np.arange(30_000.0).tobytes(), {"content-type": "application/octet-stream"}
+    with (
+        Nats(tmp_path, 1, account("max_bytes_required: true, max_file: 20MB")) as nats,
+        Server(tmp_path / "data", nats=nats.url) as replica,
+    ):
+        for key in range(12):  # 2.9 MB, into a log of 2 MB
+            keyed = headers | {"idempotency-key": str(key)}
+            write = partial(replica.http.post, "/v1/streams/s/observations", headers=keyed)
+            until(lambda write=write: write(content=body).is_success, 60)
+        replica.restart(signal.SIGKILL)
+        assert replica.http.get("/v1/streams/s").json()["count"] == 12 * 30_000
+
+
+def test_a_limit_of_the_account_is_named_at_once(tmp_path):
+    async def make_two_streams(url):
+        async with connect(Settings(nats=url)) as broker, asyncio.timeout(20):
+            await broker.ensure_objects("first")
+            await broker.ensure_objects("second")
+
+    with (
+        Nats(tmp_path, 1, account("max_streams: 1")) as nats,
+        pytest.raises(StartupError, match=r"maximum number of streams.*Raise that limit"),
+    ):
+        asyncio.run(make_two_streams(nats.url))

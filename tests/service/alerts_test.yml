@@ -30,3 +30,15 @@ tests:
       - {series: 'densio_streams_limit{instance="well"}', values: 100x60}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 45m, exp_samples: []}
+  - interval: 2m  # so that the hour does not begin and end on a sample
+    input_series:
+      - {series: 'densio_snapshot_failures_total{instance="once"}', values: 0x35 1x40}
+      - {series: 'densio_snapshot_failures_total{instance="twice"}', values: 0x35 1x2 2x38}
+      - {series: 'densio_snapshot_failures_total{instance="restarted"}', values: 5x35 0x2 1x38}
+    alert_rule_test:
+      - alertname: DensioSnapshotsFailing
+        eval_time: 91m
+        exp_alerts:
+          - exp_labels: {instance: twice, severity: warning}
+            exp_annotations: {summary: "twice cannot save snapshots, so its log grows"}
+      - {alertname: DensioSnapshotsFailing, eval_time: 145m, exp_alerts: []}

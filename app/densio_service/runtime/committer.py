@@ -149,7 +149,8 @@ class Engine:
         each = LOG_BYTES_A_SHARED_SNAPSHOT if self.storage.is_shared else LOG_BYTES_A_SNAPSHOT
         size = max(self.storage.unsaved_bytes, WEIGHT_OF_READING * self.state.unsaved_readings)
         weight = size + WEIGHT_OF_COMMAND * self.state.unsaved_commands
-        if size >= self.settings.snapshot_bytes and weight >= each * len(self.state.unsaved):
+        is_due = size >= self.settings.snapshot_bytes and weight >= each * len(self.state.unsaved)
+        if is_due or self.storage.needs_checkpoint:
             await self._save()
 
     async def _save(self) -> None:

@@ -55,6 +55,10 @@ class Storage(Protocol):
     unsaved_bytes: int
     """What this shard's share of the log has grown by since the last `save`."""
 
+    @property
+    def needs_checkpoint(self) -> bool:
+        """Whether the log is bounded and filling up, so that a checkpoint cannot wait."""
+
     behind: str | None
     """Why the fold is not up to date, if it has fallen behind and is being fed anew."""
 

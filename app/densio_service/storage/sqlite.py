@@ -45,6 +45,7 @@ class SqliteStorage:
     """A `Storage`. It holds a lock until it is closed, so no second server can use the folder."""
 
     is_shared = False
+    needs_checkpoint = False
     behind: str | None = None
 
     def __init__(self, folder: Path, *, fsync: bool) -> None:

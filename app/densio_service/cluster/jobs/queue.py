@@ -1,6 +1,6 @@
 """The ids of unfinished jobs, in a JetStream work queue that all replicas pull from.
 
-A replica keeps saying that it is at work on an id. When it falls silent, JetStream offers the id
+A replica sends heartbeats for the id that it works on. When they stop, JetStream redelivers the id
 to another.
 """
 
@@ -16,11 +16,11 @@ from densio_service.cluster.nats.broker import Broker
 from densio_service.cluster.nats.retries import UNAVAILABLE, retry
 from densio_service.jobs.store import JobRecord
 
-SECONDS_OF_SILENCE = 15
-"""A replica that is silent for so long is taken for dead. NATS fails over sooner."""
+ACK_WAIT_SECONDS = 15
+"""A replica that sends no heartbeat for this long is taken for dead. NATS fails over sooner."""
 
-SECONDS_BETWEEN_SIGNS = 2
-SECONDS_PER_PULL = 2
+HEARTBEAT_SECONDS = 2
+PULL_SECONDS = 2
 CONSUMER = "workers"
 
 
@@ -41,7 +41,7 @@ class WorkQueue:
         consumer = ConsumerConfig(
             durable_name=CONSUMER,
             ack_policy=AckPolicy.EXPLICIT,
-            ack_wait=SECONDS_OF_SILENCE,
+            ack_wait=ACK_WAIT_SECONDS,
             max_ack_pending=-1,
         )
         await self._broker.ensure_consumer(self._stream, consumer)
@@ -65,11 +65,11 @@ class WorkQueue:
         message = await self._pull()
         job_id = message.data.decode()
         try:
-            async with in_background(self._keep_claiming(message)):
+            async with in_background(self._send_heartbeats(message)):
                 yield job_id
         finally:
             job = self._jobs.get(job_id)
-            with suppress(*UNAVAILABLE):  # The id is then offered again, which is harmless.
+            with suppress(*UNAVAILABLE):  # The id is then redelivered, which is harmless.
                 if job is None or job.finished:
                     await message.ack()
                 elif job.status == "queued":
@@ -79,12 +79,12 @@ class WorkQueue:
         async with self._pulling:
             while True:
                 with suppress(*UNAVAILABLE):
-                    return (await self._pulls.fetch(1, SECONDS_PER_PULL))[0]
+                    return (await self._pulls.fetch(1, PULL_SECONDS))[0]
                 await asyncio.sleep(0.02)  # In an outage, a pull can fail at once.
 
-    async def _keep_claiming(self, message: Msg) -> None:
+    async def _send_heartbeats(self, message: Msg) -> None:
         while True:
-            await asyncio.sleep(SECONDS_BETWEEN_SIGNS)
+            await asyncio.sleep(HEARTBEAT_SECONDS)
             with suppress(*UNAVAILABLE):
                 await message.in_progress()
 

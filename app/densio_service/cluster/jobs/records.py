@@ -1,7 +1,7 @@
 """Every job's record, in a JetStream stream with a subject for each, and this replica's copy.
 
 The copy is read from the stream's leader, never from a follower. A replica that changes a record
-tells the others to read on; they also do so unasked, since that news can be lost.
+notifies the others; they also poll, since a notification can be lost.
 """
 
 import asyncio
@@ -15,12 +15,12 @@ from nats.js.errors import NotFoundError
 
 from densio_service.background import in_background
 from densio_service.cluster.nats.broker import Broker
-from densio_service.cluster.nats.retries import SECONDS_PER_REQUEST, UNAVAILABLE, retry
+from densio_service.cluster.nats.retries import REQUEST_SECONDS, UNAVAILABLE, retry
 from densio_service.jobs.store import Change, JobRecord
 
-SECONDS_BETWEEN_READS = 2
+POLL_SECONDS = 2
 
-MARK = "mark"
+BARRIER = "mark"
 """The one subject that is not a job's. `refresh` writes an empty message to it."""
 
 
@@ -30,9 +30,9 @@ class Records:
     def __init__(self, broker: Broker) -> None:
         self._broker, self._js = broker, broker.js
         self._stream, self._subject = broker.names("jobs")
-        self._news = f"{broker.prefix}.job-news"
+        self._notifications = f"{broker.prefix}.job-news"
         self.jobs: dict[str, JobRecord] = {}
-        self._sequences: dict[str, int] = {}  # of the last message of each job, and of MARK
+        self._sequences: dict[str, int] = {}  # of the last message of each job, and of BARRIER
         self._position = 0  # of the last message read
         self._reading, self._stale = asyncio.Lock(), asyncio.Event()
 
@@ -43,11 +43,11 @@ class Records:
 
     @asynccontextmanager
     async def following(self, on_change: Callable[[str], None]) -> AsyncIterator[None]:
-        async def hear(_: Msg) -> None:
+        async def on_notification(_: Msg) -> None:
             self._stale.set()
 
         self._on_change = on_change
-        await self._broker.client.subscribe(self._news, cb=hear)
+        await self._broker.client.subscribe(self._notifications, cb=on_notification)
         async with in_background(self._keep_reading()):
             yield
 
@@ -56,10 +56,10 @@ class Records:
 
         async def attempt() -> None:
             # A leader that is cut off answers reads for some seconds more, but takes no write.
-            await self._js.publish(self._at(MARK))
+            await self._js.publish(self._at(BARRIER))
             await self._catch_up()
 
-        await retry(attempt, SECONDS_PER_REQUEST)
+        await retry(attempt, REQUEST_SECONDS)
 
     async def create(self, job: JobRecord) -> None:
         await retry(lambda: self._write(job, after=0))
@@ -81,11 +81,11 @@ class Records:
     async def remove(self, job_id: str) -> None:
         await retry(lambda: self._js.purge_stream(self._stream, subject=self._at(job_id)))
         self._forget(job_id)
-        await self._broker.client.publish(self._news)
+        await self._broker.client.publish(self._notifications)
 
     async def _write(self, job: JobRecord, after: int) -> bool:
         written = await self._broker.append_after(self._at(job.id), after, msgspec.json.encode(job))
-        await self._broker.client.publish(self._news)
+        await self._broker.client.publish(self._notifications)
         return written
 
     async def _keep_reading(self) -> None:
@@ -93,7 +93,7 @@ class Records:
             with suppress(*UNAVAILABLE):
                 await self._catch_up()
             with suppress(TimeoutError):
-                async with asyncio.timeout(SECONDS_BETWEEN_READS):
+                async with asyncio.timeout(POLL_SECONDS):
                     await self._stale.wait()
             self._stale.clear()
 

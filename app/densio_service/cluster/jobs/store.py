@@ -26,8 +26,8 @@ from densio_service.jobs.store import INPUTS, OUTPUTS, TIMES, Arrays, Change, Jo
 from densio_service.settings import Settings
 from densio_service.subscriptions import Hub
 
-SECONDS_TO_SUBMIT = 3600
-"""For so long, files without a record may belong to a job that is still being stored."""
+ORPHAN_AGE_SECONDS = 3600
+"""Younger files without a record may belong to a job that is still being stored."""
 
 
 async def cluster_jobs(broker: Broker, hub: Hub, settings: Settings) -> Scheduler:
@@ -116,15 +116,15 @@ class NatsStore:
             names = await self._files.names()
             await self._records.refresh()
             await self._queue.restore_missing()
-        for name in filter(self._is_litter, names):
+        for name in filter(self._is_orphan, names):
             await self._delete([name])
 
-    def _is_litter(self, name: str) -> bool:
+    def _is_orphan(self, name: str) -> bool:
         """Whether no job needs this object, nor will."""
         job_id, created, *_ = name.split("-")
         if job := self.jobs.get(job_id):
             return bool(job.finished) and name not in _needed(job)
-        return int(created) < time.time() - SECONDS_TO_SUBMIT
+        return int(created) < time.time() - ORPHAN_AGE_SECONDS
 
     async def _put(self, job: JobRecord, folder: Path, names: Iterable[str]) -> None:
         for name in names:

@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
+import re
 import ssl
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
 import nkeys
@@ -15,10 +17,14 @@ from nats.aio.client import Client
 from densio_service.errors import StartupError
 from densio_service.settings import Settings
 
-SECONDS_TO_CONNECT = 10
-SECONDS_TO_CLOSE = 2
+CONNECT_SECONDS = 10
+CLOSE_SECONDS = 2
 MISSED_PINGS = 3
-"""One is sent each second. After so many without an answer, another node is tried."""
+"""One is sent each second. When this many have had no answer, another node is tried."""
+
+CREDENTIALS = re.compile(
+    rb"BEGIN NATS USER JWT.*BEGIN USER NKEY SEED-*\n(?P<seed>\w+)\n", re.DOTALL
+)
 
 logger = logging.getLogger(__name__)
 
@@ -26,24 +32,40 @@ logger = logging.getLogger(__name__)
 class Connection(Client):
     """nats-py's client, changed in the two places where it would stop reconnecting."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings) -> None:
         super().__init__()
-        self._opened = False
-        self._where = ""  # the nodes' addresses, without passwords
+        self._settings = settings
+        self._is_open = False
+        # The nodes' addresses, without passwords
+        self._where = ", ".join(urlsplit(url).netloc.split("@")[-1] for url in settings.nats_urls)
         self._fault = ""  # the latest, so that its repeats are not logged
 
-    async def open(self, settings: Settings) -> None:
-        self._where = ", ".join(urlsplit(url).netloc.split("@")[-1] for url in settings.nats_urls)
-        if settings.nats_credentials:
-            self._check_credentials(settings.nats_credentials)
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[Self]:
+        """It closes even if the node takes no more bytes."""
+        tls = _tls_context(self._settings)
+        if self._settings.nats_credentials:
+            _check_credentials(self._settings.nats_credentials)
         try:
-            async with asyncio.timeout(SECONDS_TO_CONNECT):
+            await self._open(tls)
+            yield self
+        finally:
+            self._is_open = False
+            with suppress(OSError, StartupError):
+                async with asyncio.timeout(CLOSE_SECONDS):
+                    await self.close()
+            self._abort()
+
+    async def _open(self, tls: ssl.SSLContext | None) -> None:
+        settings = self._settings
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
                 await self.connect(
                     settings.nats_urls,
                     **_login(settings.nats_urls),
                     name=settings.nats_prefix,
                     user_credentials=settings.nats_credentials,
-                    tls=_tls_context(settings),
+                    tls=tls,
                     error_cb=self._on_error,
                     disconnected_cb=self._on_loss,
                     reconnected_cb=self._on_return,
@@ -59,24 +81,7 @@ class Connection(Client):
                 f"NATS does not answer at {self._where} ({self._fault or 'timeout'})."
                 " Start it, or correct --nats."
             ) from None
-        self._opened = True
-
-    @property
-    def clustered(self) -> bool:
-        return "cluster" in self._server_info
-
-    @property
-    def has_jetstream(self) -> bool:
-        return "jetstream" in self._server_info
-
-    async def shut(self) -> None:
-        """Close, even if the node takes no more bytes."""
-        self._opened = False
-        if self._flush_queue is not None:
-            with suppress(OSError, StartupError):
-                async with asyncio.timeout(SECONDS_TO_CLOSE):
-                    await self.close()
-            self._abort()
+        self._is_open = True
 
     async def _process_op_err(self, e: Exception) -> None:
         # The base class first waits for unsent bytes to leave, which a paused node never allows.
@@ -96,21 +101,10 @@ class Connection(Client):
         if writer := getattr(self._transport, "_io_writer", None):
             writer.transport.abort()
 
-    def _check_credentials(self, path: Path) -> None:
-        try:
-            text = path.read_bytes()
-            if b"BEGIN NATS USER JWT" not in text or b"END USER NKEY SEED" not in text:
-                raise ValueError("it lacks a JWT or a seed")
-            nkeys.from_seed(self._read_creds_user_nkey(path))
-        except (OSError, ValueError, TypeError, errors.Error, nkeys.NkeysError) as error:
-            raise StartupError(
-                f"--nats-credentials: {path} cannot be used ({error}). Give a user's .creds file."
-            ) from None
-
     async def _on_error(self, error: Exception) -> None:
         """At the start, give up on what has a remedy. Later, log all but failures to reconnect."""
         fault = str(error).removeprefix("nats: ") or type(error).__name__
-        if not self._opened:
+        if not self._is_open:
             if remedy := _remedy(error):
                 raise StartupError(f"NATS at {self._where} cannot be used ({fault}). {remedy}")
         elif fault != self._fault and (_remedy(error) or not isinstance(error, OSError)):
@@ -118,11 +112,23 @@ class Connection(Client):
         self._fault = fault
 
     async def _on_loss(self) -> None:
-        if self._opened:
+        if self._is_open:
             logger.warning("Lost the connection to NATS. Trying %s.", self._where)
 
     async def _on_return(self) -> None:
         logger.warning("Connected to NATS again.")
+
+
+def _check_credentials(path: Path) -> None:
+    """nats-py would loop for ever on a file without a JWT, and retry one with a bad seed."""
+    try:
+        if not (match := CREDENTIALS.search(path.read_bytes())):
+            raise ValueError("it lacks a JWT or a seed")
+        nkeys.from_seed(bytearray(match["seed"]))
+    except (OSError, ValueError, nkeys.NkeysError) as error:
+        raise StartupError(
+            f"--nats-credentials: {path} cannot be used ({error}). Give a user's .creds file."
+        ) from None
 
 
 def _remedy(error: Exception) -> str | None:

@@ -44,7 +44,7 @@ class Objects:
     """A store of objects, whose names are made of letters, digits, - and _.
 
     A transfer rides out a failover. It raises one of UNAVAILABLE once it has made no progress for
-    SECONDS_TO_FAIL_OVER.
+    FAILOVER_SECONDS.
     """
 
     def __init__(self, js: JetStreamContext, stream: str, subject: str) -> None:

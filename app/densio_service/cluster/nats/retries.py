@@ -13,10 +13,10 @@ T = TypeVar("T")
 UNAVAILABLE = (errors.Error, TimeoutError, ConnectionError)
 """NATS cannot do this now. Catch the errors that are answers, such as NotFoundError, first."""
 
-SECONDS_PER_REQUEST = 3
-SECONDS_BETWEEN_TRIES = 0.2
+REQUEST_SECONDS = 3
+RETRY_PAUSE_SECONDS = 0.2
 
-SECONDS_TO_FAIL_OVER = 20
+FAILOVER_SECONDS = 20
 """Enough to notice a paused node, reconnect, and wait for an election."""
 
 SECONDS_TO_RETRY = 7
@@ -36,10 +36,10 @@ UNDELIVERED = (NotSentError, UnconfirmedError)
 
 async def retry(
     request: Callable[[], Awaitable[T]],
-    seconds: float = SECONDS_TO_FAIL_OVER,
+    seconds: float = FAILOVER_SECONDS,
     on: tuple[type[Exception], ...] = UNAVAILABLE,
 ) -> T:
-    """Try a request that is safe to repeat until it succeeds, or still fails after so long."""
+    """Try a request that is safe to repeat until it succeeds, or `seconds` have passed."""
     deadline = time.monotonic() + seconds
     while True:
         try:
@@ -47,7 +47,7 @@ async def retry(
         except on:
             if time.monotonic() >= deadline:
                 raise
-        await asyncio.sleep(SECONDS_BETWEEN_TRIES)
+        await asyncio.sleep(RETRY_PAUSE_SECONDS)
 
 
 def cause_of(error: Exception) -> str:

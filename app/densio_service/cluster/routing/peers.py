@@ -1,7 +1,7 @@
 """Requests between replicas, over plain NATS.
 
-All replicas of a shard listen on its subject, and offer their own address to whoever asks there.
-The asker then sends its requests to the first that offered, until that one fails it.
+Discovery: all replicas of a shard listen on its subject, and answer with their own address. The
+caller then sends its requests to the first that answered, until that one fails.
 """
 
 import asyncio
@@ -14,20 +14,24 @@ from functools import partial
 from nats.aio.msg import Msg
 
 from densio_service.background import ends_within
-from densio_service.cluster.nats.broker import LARGEST_MESSAGE, Broker, seconds_to_send
+from densio_service.cluster.nats.broker import MAX_INLINE_BYTES, Broker, seconds_to_send
 from densio_service.cluster.nats.objects import MissingObjectError, Objects
 from densio_service.cluster.nats.retries import UNAVAILABLE, NotSentError, UnconfirmedError
 from densio_service.core.shards import Shard
 
 logger = logging.getLogger(__name__)
 
-SECONDS_TO_FIND = 1.0
+DISCOVERY_SECONDS = 1.0
 
-SECONDS_TO_ANSWER, SECONDS_BETWEEN_SIGNS = 3.0, 1.0
-"""A peer that needs longer to answer keeps sending WORKING, so that it is not taken for dead."""
+REPLY_SECONDS = 3.0
+"""A peer that sends neither its reply nor a heartbeat for this long is taken for dead."""
 
-INLINE, PARCEL, WORKING = b"i", b"p", b"w"
-"""The first byte of a message. A parcel is the name of an object, for what is too large."""
+HEARTBEAT_SECONDS = 1.0
+
+# The first byte of a message
+INLINE = b"i"
+REFERENCE = b"p"  # The rest names an object, which holds what is too large for a message.
+HEARTBEAT = b"w"
 
 Answer = Callable[[bytes], Awaitable[bytes]]
 Handler = Callable[[Msg], Awaitable[None]]
@@ -35,22 +39,21 @@ Handler = Callable[[Msg], Awaitable[None]]
 
 class Peers:
     def __init__(self, broker: Broker, large_messages: Objects, shard: Shard, replica: str) -> None:
-        self._client, self._prefix, self._large_messages = (
-            broker.client,
-            broker.prefix,
-            large_messages,
-        )
+        self._client, self._prefix = broker.client, broker.prefix
+        self._large_messages = large_messages
         self._shard, self._address = shard, f"{broker.prefix}.replica.{replica}"
-        self._found: dict[int, str] = {}  # for each shard, the address of a replica
+        self._addresses: dict[int, str] = {}  # for each shard, the address of a replica
         self._replies: dict[str, asyncio.Queue[bytes]] = {}  # by the subject that they come to
         self._inbox = self._client.new_inbox()
         self._answering: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
-    async def serving(self, answer: Answer, is_well: Callable[[], bool]) -> AsyncIterator[None]:
+    async def serving(self, answer: Answer, is_healthy: Callable[[], bool]) -> AsyncIterator[None]:
         """Answer other replicas until the block ends."""
         handlers = {
-            self._subject_of(self._shard.number): self._in_a_task(partial(self._offer, is_well)),
+            self._subject_of(self._shard.number): self._in_a_task(
+                partial(self._announce, is_healthy)
+            ),
             self._address: self._in_a_task(partial(self._respond, answer)),
             f"{self._inbox}.*": self._take_reply,
         }
@@ -62,13 +65,13 @@ class Peers:
                 for subscription in subscriptions:
                     await subscription.unsubscribe()
             if self._answering:
-                await asyncio.wait(self._answering, timeout=SECONDS_TO_ANSWER)
+                await asyncio.wait(self._answering, timeout=REPLY_SECONDS)
 
     async def call(self, shard: int, request: bytes) -> bytes:
         """One try, at the replica that last answered. Raises one of UNDELIVERED."""
         nobody = f"No replica of shard {shard}/{self._shard.of} answers."
         try:
-            address = self._found.get(shard) or await self._find(shard)
+            address = self._addresses.get(shard) or await self._discover(shard)
         except UNAVAILABLE:
             raise NotSentError(nobody) from None
         try:
@@ -79,11 +82,11 @@ class Peers:
 
     def forget_address(self, shard: int) -> None:
         """Have the next call to this shard look for a replica afresh."""
-        self._found.pop(shard, None)
+        self._addresses.pop(shard, None)
 
-    async def _find(self, shard: int) -> str:
-        offer = await self._client.request(self._subject_of(shard), timeout=SECONDS_TO_FIND)
-        address = self._found[shard] = offer.data.decode()
+    async def _discover(self, shard: int) -> str:
+        reply = await self._client.request(self._subject_of(shard), timeout=DISCOVERY_SECONDS)
+        address = self._addresses[shard] = reply.data.decode()
         return address
 
     async def _exchange(self, address: str, request: bytes) -> bytes:
@@ -91,9 +94,9 @@ class Peers:
         replies = self._replies[subject] = asyncio.Queue()
         try:
             await self._client.publish(address, await self._wrap(request), subject)
-            reply = WORKING
-            while reply == WORKING:
-                async with asyncio.timeout(SECONDS_TO_ANSWER):
+            reply = HEARTBEAT
+            while reply == HEARTBEAT:
+                async with asyncio.timeout(REPLY_SECONDS):
                     reply = await replies.get()
         finally:
             del self._replies[subject]
@@ -118,10 +121,10 @@ class Peers:
 
         return start
 
-    async def _offer(self, is_well: Callable[[], bool], message: Msg) -> None:
-        """A replica that is unwell offers late. If no other does, it can tell what is wrong."""
-        if not is_well():
-            await asyncio.sleep(SECONDS_TO_FIND / 3)
+    async def _announce(self, is_healthy: Callable[[], bool], message: Msg) -> None:
+        """An unhealthy replica answers late. If no other answers, it can say what is wrong."""
+        if not is_healthy():
+            await asyncio.sleep(DISCOVERY_SECONDS / 3)
         await message.respond(self._address.encode())
 
     async def _respond(self, answer: Answer, message: Msg) -> None:
@@ -129,18 +132,18 @@ class Peers:
             return await self._wrap(await answer(await self._unwrap(message.data)))
 
         working = asyncio.create_task(work())
-        while not await ends_within(working, SECONDS_BETWEEN_SIGNS):
+        while not await ends_within(working, HEARTBEAT_SECONDS):
             with suppress(*UNAVAILABLE):
-                await message.respond(WORKING)
+                await message.respond(HEARTBEAT)
         await message.respond(working.result())
 
     async def _wrap(self, data: bytes) -> bytes:
-        if len(data) <= LARGEST_MESSAGE:
+        if len(data) <= MAX_INLINE_BYTES:
             return INLINE + data
         name = secrets.token_hex(12)
-        async with asyncio.timeout(SECONDS_TO_ANSWER + seconds_to_send(data)):
+        async with asyncio.timeout(REPLY_SECONDS + seconds_to_send(data)):
             await self._large_messages.put(name, data)
-        return PARCEL + name.encode()
+        return REFERENCE + name.encode()
 
     async def _unwrap(self, data: bytes) -> bytes:
         if data.startswith(INLINE):

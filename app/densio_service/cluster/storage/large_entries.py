@@ -4,9 +4,9 @@ import itertools
 
 from densio_service.cluster.nats.objects import Objects
 
-LATEST_REFERENCE = 1_000_000
-"""A name must reach the log within so many messages of its upload, or else it is ignored. That is
-what lets `purge` delete an upload whose replica died before it logged the name."""
+MAX_REFERENCE_LAG = 1_000_000
+"""A name that reaches the log more messages than this after its upload is ignored. That is what
+lets `purge` delete an upload whose replica died before it logged the name."""
 
 
 class LargeEntries:
@@ -22,9 +22,9 @@ class LargeEntries:
         await self._objects.put(name, entry)
         return name.encode()
 
-    def note(self, name: bytes, sequence: int) -> bool:
+    def note_reference(self, name: bytes, sequence: int) -> bool:
         """Note where the log has this name. Returns False if that is too late for it to count."""
-        is_in_time = sequence <= _latest(name.decode())
+        is_in_time = sequence <= _deadline(name.decode())
         if is_in_time:
             self._references[name.decode()] = sequence
         return is_in_time
@@ -33,12 +33,12 @@ class LargeEntries:
         return await self._objects.get(name.decode())
 
     async def purge(self, sequence: int) -> None:
-        """Delete the entries that the log after this place does not need."""
+        """Delete the entries that the log after this sequence number does not need."""
         for name in await self._objects.names():
-            if self._references.get(name, _latest(name)) <= sequence:
+            if self._references.get(name, _deadline(name)) <= sequence:
                 await self._objects.delete(name)
         self._references = {name: at for name, at in self._references.items() if at > sequence}
 
 
-def _latest(name: str) -> int:
-    return int(name.partition("-")[0]) + LATEST_REFERENCE
+def _deadline(name: str) -> int:
+    return int(name.partition("-")[0]) + MAX_REFERENCE_LAG

@@ -10,31 +10,32 @@ from contextlib import aclosing, suppress
 
 import msgspec
 from nats.aio.msg import Msg
-from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy, StreamConfig
+from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy, StreamConfig, StreamInfo
 
-from densio_service.cluster.nats.broker import Broker
+from densio_service.cluster.nats.broker import BULK_FRACTION, Broker
 from densio_service.cluster.nats.retries import UNAVAILABLE, retry
 from densio_service.core.commands import decoder, encode
 from densio_service.storage.protocol import require_known_format
 
-MESSAGES_A_PULL = 256
-PULL = msgspec.json.encode({"batch": MESSAGES_A_PULL, "max_bytes": 2**24, "expires": 10**9})
-"""A request for messages. It expires after a second, so even an idle consumer gives a sign."""
+MESSAGES_PER_PULL = 256
+PULL = msgspec.json.encode({"batch": MESSAGES_PER_PULL, "max_bytes": 2**24, "expires": 10**9})
+"""A request for messages. It expires after a second, so even an idle consumer answers."""
 
 PULL_ENDED = "408", "409"
 """The statuses of a pull that has expired, or has reached its bytes."""
 
-SECONDS_OF_QUIET = 2.5
-"""A consumer that gives no sign for so long is replaced."""
+CONSUMER_TIMEOUT_SECONDS = 2.5
+"""A consumer that sends nothing for this long is replaced."""
 
-SECONDS_TO_FORGET_CONSUMER = 10
+CONSUMER_EXPIRY_SECONDS = 10
+"""NATS deletes a consumer that nobody has pulled from for this long."""
 
 
 class Kind(enum.IntEnum):
     ENTRY = 0
     LARGE_ENTRY = 1  # The body is its name in `LargeEntries`.
-    SAVING = 2  # The body is a shard, whose other replicas may then skip a round of snapshots.
-    MARK = 3  # A replica sends one to find the end of the log.
+    SAVING = 2  # The body is a shard, whose other replicas may then skip a checkpoint.
+    BARRIER = 3  # A replica sends one to find the end of the log.
 
 
 class Message(msgspec.Struct, array_like=True, gc=False):
@@ -59,10 +60,11 @@ class Log:
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
         self._stream, self._subject = broker.names("log")
-        self._doubted = False
+        self._wants_new_consumer = False
 
     async def ensure(self) -> None:
-        await self._broker.ensure_stream(StreamConfig(self._stream, subjects=[self._subject]))
+        config = StreamConfig(self._stream, subjects=[self._subject])
+        await self._broker.ensure_stream(config, BULK_FRACTION)
 
     async def send(self, message: Message) -> None:
         """Append without asking for an acknowledgement. If it is stored, `follow` gives it."""
@@ -82,12 +84,12 @@ class Log:
         """Drop the messages up to this one."""
         await retry(lambda: self._broker.js.purge_stream(self._stream, seq=sequence + 1))
 
-    async def size(self) -> int:
-        return (await retry(lambda: self._broker.js.stream_info(self._stream))).state.bytes
+    async def info(self) -> StreamInfo:
+        return await retry(lambda: self._broker.js.stream_info(self._stream))
 
-    def doubt_consumer(self) -> None:
+    def replace_consumer(self) -> None:
         """Have `follow` take a new consumer, since its node may be cut off from the leader."""
-        self._doubted = True
+        self._wants_new_consumer = True
 
     async def follow(self, position: int) -> AsyncGenerator[tuple[int, Message], None]:
         """Each message after this position, with its sequence number, through any outage."""
@@ -105,27 +107,27 @@ class Log:
             await asyncio.sleep(0.1)
 
     async def _consume(self, position: int) -> AsyncGenerator[tuple[int, bytes], None]:
-        """What one new consumer delivers, while it is to be trusted."""
+        """What one new consumer delivers, until it fails or is to be replaced."""
         client, inbox = self._broker.client, self._broker.client.new_inbox()
         config = ConsumerConfig(
             deliver_policy=DeliverPolicy.BY_START_SEQUENCE,
             opt_start_seq=position + 1,
             ack_policy=AckPolicy.NONE,
-            inactive_threshold=SECONDS_TO_FORGET_CONSUMER,
+            inactive_threshold=CONSUMER_EXPIRY_SECONDS,
             num_replicas=1,
             mem_storage=True,
         )
         consumer = await self._broker.js.add_consumer(self._stream, config)
         delivered = asyncio.Queue[Msg]()
         subscription = await client.subscribe(inbox, cb=delivered.put)
-        self._doubted = False
+        self._wants_new_consumer = False
         try:
-            while not self._doubted:
+            while not self._wants_new_consumer:
                 await client.publish(
                     f"$JS.API.CONSUMER.MSG.NEXT.{self._stream}.{consumer.name}", PULL, inbox
                 )
-                for _ in range(MESSAGES_A_PULL):
-                    async with asyncio.timeout(SECONDS_OF_QUIET):
+                for _ in range(MESSAGES_PER_PULL):
+                    async with asyncio.timeout(CONSUMER_TIMEOUT_SECONDS):
                         message = await delivered.get()
                     if not message.reply:  # It is JetStream's status, not a stored message.
                         if (message.headers or {}).get("Status") in PULL_ENDED:

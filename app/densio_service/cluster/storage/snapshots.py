@@ -1,7 +1,7 @@
 """The cluster's snapshots: objects that never change, and a manifest that says which ones count.
 
-The manifest has, for each partition, the place in the log that its objects cover. That place only
-moves forward, by compare-and-set, so a replica that saves late or twice harms nothing.
+The manifest has, for each partition, the sequence number that its objects cover. That number only
+rises, by compare-and-set, so a replica that saves late or twice harms nothing.
 """
 
 from collections import defaultdict
@@ -18,19 +18,19 @@ from densio_service.core.shards import PARTITIONS, partition_of
 from densio_service.scheduling import in_turns, one_by_one
 from densio_service.storage.protocol import FORMAT, Checkpoint, Fold, require_known_format
 
-BYTES_A_PIECE = 2**22
+PIECE_BYTES = 2**22
 """A partition is stored as objects of about this size, so that none fills the memory."""
 
-NAMES_A_TURN = 2000
+NAMES_PER_SLICE = 2000
 
 
-class Part(msgspec.Struct, frozen=True):
+class Partition(msgspec.Struct, frozen=True):
     """One partition in the manifest. Users' data depends on this layout."""
 
     covered: int = 0
-    """The place in the log up to which its objects have every change."""
-    common: str | None = None
-    """The object common-SEQUENCE-REPLICA, which has what is no stream's, as it was there."""
+    """The sequence number up to which its objects have every change."""
+    global_state: str | None = msgspec.field(default=None, name="common")
+    """The object common-SEQUENCE-REPLICA, which has the global state as of `covered`."""
     stem: str = ""
     """PARTITION-SEQUENCE-REPLICA. Its streams are in the objects STEM-0, STEM-1, and so on."""
     pieces: int = 0
@@ -41,21 +41,23 @@ class Part(msgspec.Struct, frozen=True):
 
 class Manifest(msgspec.Struct):
     format: int = FORMAT
-    parts: list[Part] = msgspec.field(default_factory=lambda: [Part()] * PARTITIONS)
+    parts: list[Partition] = msgspec.field(default_factory=lambda: [Partition()] * PARTITIONS)
 
     @property
     def covered(self) -> int:
         """No replica needs the log up to here."""
         return min(part.covered for part in self.parts)
 
-    def merged_with(self, parts: dict[int, Part]) -> "Manifest":
+    def merged_with(self, parts: dict[int, Partition]) -> "Manifest":
         """Take the parts that are newer. One with no stem is unchanged, and keeps its objects."""
         merged = list(self.parts)
         for partition, part in parts.items():
             held = merged[partition]
             if part.covered > held.covered:
                 source = part if part.stem else held
-                merged[partition] = Part(part.covered, part.common, source.stem, source.pieces)
+                merged[partition] = Partition(
+                    part.covered, part.global_state, source.stem, source.pieces
+                )
         return Manifest(FORMAT, merged)
 
 
@@ -80,12 +82,12 @@ class Snapshots:
         await self._broker.ensure_stream(config)
 
     async def load(self, fold: Fold) -> int:
-        """Begin the fold anew with the snapshots. Returns the place in the log to go on from."""
+        """Begin the fold anew with the snapshots. Returns the sequence number that they cover."""
         self.loaded_revision, manifest = await retry(self._read)
         parts = [manifest.parts[partition] for partition in self._partitions]
         oldest = min(parts, key=lambda part: part.covered)
-        common = await self._objects.get(oldest.common) if oldest.common else None
-        fold.begin(oldest.covered, common)
+        state = await self._objects.get(oldest.global_state) if oldest.global_state else None
+        fold.begin(oldest.covered, state)
         for name in (name for part in parts for name in part.objects()):
             for snapshot in decode_piece(await self._objects.get(name)):
                 fold.restore(*snapshot)
@@ -97,13 +99,13 @@ class Snapshots:
             map(partition_of, checkpoint.changed), checkpoint.sequence
         )
 
-    async def upload(self, checkpoint: Checkpoint) -> dict[int, Part]:
+    async def upload(self, checkpoint: Checkpoint) -> dict[int, Partition]:
         """Store the partitions that have changed since the manifest's. The others get no stem."""
         _, manifest = await retry(self._read)
-        common = f"common-{checkpoint.sequence}-{self._replica}"
-        await self._objects.put(common, checkpoint.global_state)
+        global_state = f"common-{checkpoint.sequence}-{self._replica}"
+        await self._objects.put(global_state, checkpoint.global_state)
         names = defaultdict(list)
-        async for turn in in_turns(checkpoint.names, NAMES_A_TURN):
+        async for turn in in_turns(checkpoint.names, NAMES_PER_SLICE):
             for name in turn:
                 names[partition_of(name)].append(name)
         parts = {}
@@ -112,7 +114,7 @@ class Snapshots:
             if last_change > manifest.parts[partition].covered:
                 stem = f"{partition}-{checkpoint.sequence}-{self._replica}"
                 pieces = await self._upload_pieces(stem, names[partition], checkpoint)
-            parts[partition] = Part(checkpoint.sequence, common, stem, pieces)
+            parts[partition] = Partition(checkpoint.sequence, global_state, stem, pieces)
         return parts
 
     async def _upload_pieces(self, stem: str, names: list[str], checkpoint: Checkpoint) -> int:
@@ -123,12 +125,12 @@ class Snapshots:
             if snapshot := await checkpoint.snapshot(name):
                 piece.append((name, *snapshot))
                 size += len(snapshot[1])
-            if size >= BYTES_A_PIECE or name == names[-1]:
+            if size >= PIECE_BYTES or name == names[-1]:
                 await self._objects.put(f"{stem}-{pieces}", encode(piece))
                 piece, pieces, size = [], pieces + 1, 0
         return pieces
 
-    async def publish(self, parts: dict[int, Part]) -> Manifest:
+    async def publish(self, parts: dict[int, Partition]) -> Manifest:
         """Put uploaded parts in the manifest, and return it as it then is."""
 
         async def compare_and_set() -> Manifest:
@@ -141,9 +143,9 @@ class Snapshots:
 
         return await retry(compare_and_set)
 
-    async def tidy(self, manifest: Manifest) -> None:
+    async def delete_unused(self, manifest: Manifest) -> None:
         """Delete the objects that neither this manifest nor any later one can name."""
-        named = {name for part in manifest.parts for name in (part.common, *part.objects())}
+        named = {name for part in manifest.parts for name in (part.global_state, *part.objects())}
         for name in set(await self._objects.names()) - named:
             owner, sequence, _ = name.split("-", 2)
             covered = manifest.covered if owner == "common" else manifest.parts[int(owner)].covered

@@ -13,7 +13,7 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
 from densio_service.background import in_background
-from densio_service.cluster.nats.broker import LARGEST_MESSAGE, Broker, seconds_to_send
+from densio_service.cluster.nats.broker import MAX_INLINE_BYTES, Broker, seconds_to_send
 from densio_service.cluster.nats.objects import MissingObjectError, Objects
 from densio_service.cluster.nats.retries import UNAVAILABLE, cause_of
 from densio_service.cluster.storage.large_entries import LargeEntries
@@ -21,7 +21,7 @@ from densio_service.cluster.storage.log import Kind, Log, Message, PurgedError
 from densio_service.cluster.storage.snapshots import Manifest, Snapshots
 from densio_service.core.commands import encode
 from densio_service.core.shards import Shard
-from densio_service.errors import StartupError
+from densio_service.errors import FatalError, StartupError
 from densio_service.storage.protocol import (
     FORMAT,
     Applied,
@@ -35,12 +35,15 @@ logger = logging.getLogger(__name__)
 ROUND_TRIP_SECONDS = 2.0
 """How long a small message may take to come back from the log."""
 
-LEAST_WEIGHT = 1024
-"""Bytes that any message counts for, since even an empty one takes time to replay."""
+MIN_MESSAGE_BYTES = 1024
+"""The least that a message counts for, since even an empty one takes time to replay."""
 
-FAILED_LOADS = 4
-"""A load can miss what a newer snapshot has just replaced. If it fails so often while there is no
-newer one, data is lost."""
+CHECKPOINTS_PER_CAPACITY = 4
+"""A log of bounded size needs a checkpoint once it has grown by a quarter of that size."""
+
+MAX_FAILED_LOADS = 4
+"""A load can miss what a newer snapshot has just replaced. If this many fail on the same manifest,
+data is lost."""
 
 CATCHING_UP = "This replica is catching up with the log."
 
@@ -60,12 +63,14 @@ class NatsStorage:
         self.position = 0  # of the last message applied
         self._advanced = asyncio.Event()  # wakes those who wait for a position
         self._numbers = itertools.count()  # for this replica's messages
-        # For each of those that is under way: how to apply it, and where the result goes.
-        self._awaited: dict[int, tuple[Callable[[int], Any], asyncio.Future[Any]]] = {}
+        # By number, those that are not back yet: how to apply each, and where its result goes.
+        self._in_flight: dict[int, tuple[Callable[[int], Any], asyncio.Future[Any]]] = {}
         self._last_trip_failed = False
         self._loads = 0  # times that the fold has begun anew from snapshots
-        self._mark: Message | None = None  # the one sent after the last load
-        self._another_saves = False  # whether a standby has begun to since we last looked
+        self._barrier: Message | None = None  # the one sent after the last load
+        self._standby_is_saving = False  # whether one has announced it since `save` last looked
+        self._log_capacity: int | None = None
+        self._fatal: FatalError | None = None
 
     @classmethod
     async def open(cls, broker: Broker, shard: Shard) -> "NatsStorage":
@@ -73,6 +78,12 @@ class NatsStorage:
         storage = cls(broker, shard, *stores)
         await asyncio.gather(storage._log.ensure(), storage._snapshots.ensure())
         return storage
+
+    @property
+    def needs_checkpoint(self) -> bool:
+        growth = self.unsaved_bytes * self._shard.of
+        capacity = self._log_capacity
+        return capacity is not None and CHECKPOINTS_PER_CAPACITY * growth >= capacity
 
     @asynccontextmanager
     async def feeding(self, fold: Fold) -> AsyncIterator[None]:
@@ -88,16 +99,17 @@ class NatsStorage:
 
     async def append(self, entry: bytes, apply: Callable[[int], Applied]) -> Applied:
         """After a StorageUnavailableError the entry may still be applied, like another's."""
+        self._raise_if_fatal()
         if self.behind:
             raise StorageUnavailableError(self.behind)
         try:
-            patience = ROUND_TRIP_SECONDS + seconds_to_send(entry)
-            if len(entry) <= LARGEST_MESSAGE:
-                return await self._round_trip(Kind.ENTRY, entry, apply, patience)
-            async with asyncio.timeout(patience):
+            seconds = ROUND_TRIP_SECONDS + seconds_to_send(entry)
+            if len(entry) <= MAX_INLINE_BYTES:
+                return await self._round_trip(Kind.ENTRY, entry, apply, seconds)
+            async with asyncio.timeout(seconds):
                 name = await self._large_entries.put(entry, self.position)
-            self._weigh(entry)
-            return await self._round_trip(Kind.LARGE_ENTRY, name, apply, patience)
+            self._count(entry)
+            return await self._round_trip(Kind.LARGE_ENTRY, name, apply, seconds)
         except UNAVAILABLE as error:
             raise _unavailable(error) from None
 
@@ -107,7 +119,7 @@ class NatsStorage:
         """Send a message, and wait until the log brings it back and `apply` has been called."""
         message, is_stored = self._message(kind, body), False
         returned: asyncio.Future[Applied] = asyncio.get_running_loop().create_future()
-        self._awaited[message.number] = apply, returned
+        self._in_flight[message.number] = apply, returned
         try:
             async with asyncio.timeout(seconds):
                 if self._last_trip_failed:  # Find out whether storing fails, or following does.
@@ -119,12 +131,16 @@ class NatsStorage:
         except UNAVAILABLE:
             self._last_trip_failed = True
             if is_stored:
-                self._log.doubt_consumer()
+                self._log.replace_consumer()
             raise
         finally:
-            self._awaited.pop(message.number, None)
+            del self._in_flight[message.number]
         self._last_trip_failed = False
         return result
+
+    def _raise_if_fatal(self) -> None:
+        if self._fatal:
+            raise self._fatal
 
     def _message(self, kind: Kind, body: bytes) -> Message:
         return Message(FORMAT, self.replica, next(self._numbers), kind, body)
@@ -139,108 +155,143 @@ class NatsStorage:
                 self.behind, revision = CATCHING_UP, self._snapshots.loaded_revision
                 failures = failures + 1 if revision == failed_revision else 1
                 failed_revision = revision
-                if failures >= FAILED_LOADS:
-                    return self._give_up(f"NATS has lost {lost}. Restore a backup.")
+                if failures >= MAX_FAILED_LOADS:
+                    return self._stop(StartupError(f"NATS has lost {lost}. Restore a backup."))
                 await asyncio.sleep(failures - 1)
             except UNAVAILABLE:
                 self.behind = CATCHING_UP
                 await asyncio.sleep(1)
-            except StartupError as error:
-                return self._give_up(str(error))
+            except (StartupError, FatalError) as error:
+                return self._stop(error)
             except Exception as error:
                 logger.exception("The log cannot be applied.")
-                return self._give_up(f"In NATS, entry {self.position + 1} is damaged: {error}")
+                cause = f"In NATS, entry {self.position + 1} cannot be applied: {error!r}"
+                return self._stop(StartupError(cause))
 
-    def _give_up(self, cause: str) -> None:
-        self.behind = cause
+    def _stop(self, error: StartupError | FatalError) -> None:
+        """Follow the log no more, and tell whoever waits for it."""
+        self.behind = str(error) or type(error).__name__
+        if isinstance(error, FatalError):
+            self._fatal = error
+            for _, returned in self._in_flight.values():
+                if not returned.done():
+                    returned.set_exception(error)
         if self._ready.done():
-            logger.error("This replica has stopped following the log. %s", cause)
+            logger.error("This replica has stopped following the log. %s", error)
         else:
-            self._ready.set_exception(StartupError(cause))
+            self._ready.set_exception(error)
 
     async def _load_and_follow(self, fold: Fold) -> None:
-        self._loads, self._mark = self._loads + 1, None
+        self._loads, self._barrier = self._loads + 1, None
         self.position = await self._snapshots.load(fold)
-        self.log_bytes, self.unsaved_bytes = await self._log.size(), 0
+        last, self.unsaved_bytes = await self._measure_log(), 0
         messages = self._log.follow(self.position)
-        async with in_background(self._find_end()), aclosing(messages):
+        async with in_background(self._send_barrier(last)), aclosing(messages):
             async for sequence, message in messages:
-                await self._take(message, sequence, fold)
+                try:
+                    await self._take(message, sequence, fold)
+                except FatalError as error:
+                    self._fatal = error  # At once, so that no half-applied stream is saved.
+                    raise
                 self.position = sequence
                 self._advanced.set()
                 self._advanced.clear()
 
-    async def _find_end(self) -> None:
-        """The fold is current once a mark that was sent after loading has come back."""
-        self._mark = self._message(Kind.MARK, b"")
+    async def _measure_log(self) -> int:
+        """Note its size and its capacity, and return the sequence number of its last message."""
+        info = await self._log.info()
+        self.log_bytes, max_bytes = info.state.bytes, info.config.max_bytes or -1
+        self._log_capacity = max_bytes if max_bytes > 0 else None
+        return info.state.last_seq
+
+    async def _send_barrier(self, last: int) -> None:
+        """The fold is current once a message that was sent after loading has come back.
+
+        That message has today's format, so it also stops all older replicas. It waits until the
+        log has been read up to `last`, so a replica that cannot read it changes nothing.
+        """
+        with suppress(TimeoutError):  # The rest was purged, which only a new message will show.
+            while self.position < last:
+                async with asyncio.timeout(ROUND_TRIP_SECONDS):
+                    await self._advanced.wait()
+        self._barrier = self._message(Kind.BARRIER, b"")
         while self.behind:
             with suppress(*UNAVAILABLE):
-                await self._log.send(self._mark)
+                await self._log.send(self._barrier)
             await asyncio.sleep(ROUND_TRIP_SECONDS)
 
     async def _take(self, message: Message, sequence: int, fold: Fold) -> None:
         """Apply the log's next message. One that this replica waits for need not be parsed."""
         is_own, body = message.replica == self.replica, message.body
         if message.kind == Kind.LARGE_ENTRY:
-            if not self._large_entries.note(body, sequence):
+            if not self._large_entries.note_reference(body, sequence):
                 return
-            if not (is_own and message.number in self._awaited):
+            if not (is_own and message.number in self._in_flight):
                 body = await self._large_entries.get(body)
-        self._weigh(body)
-        if is_own and (awaited := self._awaited.pop(message.number, None)):
-            apply, returned = awaited
+        self._count(body)
+        if is_own and (in_flight := self._in_flight.get(message.number)):
+            apply, returned = in_flight
             result = apply(sequence)
-            if not returned.cancelled():
+            if not returned.done():
                 returned.set_result(result)
         elif message.kind in (Kind.ENTRY, Kind.LARGE_ENTRY):
             fold.replay(sequence, body)
         elif message.kind == Kind.SAVING:
-            self._another_saves |= not self.behind and body == encode(self._shard)
-        elif message == self._mark:
+            self._standby_is_saving |= not self.behind and body == encode(self._shard)
+        elif message == self._barrier:
             self.behind = None
             if not self._ready.done():
                 self._ready.set_result(None)
 
-    def _weigh(self, body: bytes) -> None:
+    def _count(self, body: bytes) -> None:
         """Count the log's growth. What is read while catching up is in `log_bytes` already."""
-        self.unsaved_bytes += max(len(body), LEAST_WEIGHT) // self._shard.of
+        self.unsaved_bytes += max(len(body), MIN_MESSAGE_BYTES) // self._shard.of
         self.log_bytes += 0 if self.behind else len(body)
 
     async def save(self, checkpoint: Checkpoint) -> None:
-        self.unsaved_bytes, load = 0, self._loads
+        self._raise_if_fatal()
+        unsaved, self.unsaved_bytes, load = self.unsaved_bytes, 0, self._loads
         self._snapshots.note_changes(checkpoint)
         try:
             if not self.behind and await self._is_my_turn():
                 parts = await self._snapshots.upload(checkpoint)
+                self._raise_if_fatal()
                 if load == self._loads:  # Else the snapshots may be of a half-loaded fold.
-                    await self._shorten_log(await self._snapshots.publish(parts))
-            self.log_bytes = await self._log.size()
+                    await self._trim(await self._snapshots.publish(parts))
+            await self._measure_log()
         except UNAVAILABLE as error:
+            self.unsaved_bytes += unsaved  # A full log grows no more, and must still be due.
             raise _unavailable(error) from None
+        except FatalError as error:
+            self._fatal = error
+            raise
 
     async def _is_my_turn(self) -> bool:
-        """Announce a round of snapshots. It is ours unless a standby's announcement came first.
+        """Announce a checkpoint. It is this replica's unless a standby's announcement came first.
 
         This only spares work: it would do no harm if both saved.
         """
 
         def is_first() -> bool:
-            another_saves, self._another_saves = self._another_saves, False
-            return not another_saves
+            standby_is_saving, self._standby_is_saving = self._standby_is_saving, False
+            return not standby_is_saving
 
-        return is_first() and await self._round_trip(
-            Kind.SAVING, encode(self._shard), lambda _: is_first(), ROUND_TRIP_SECONDS
-        )
+        try:
+            return is_first() and await self._round_trip(
+                Kind.SAVING, encode(self._shard), lambda _: is_first(), ROUND_TRIP_SECONDS
+            )
+        except UNAVAILABLE:  # The log may be full, which only a checkpoint cures.
+            return True
 
-    async def _shorten_log(self, manifest: Manifest) -> None:
+    async def _trim(self, manifest: Manifest) -> None:
         if manifest.covered:
             await self._log.purge(manifest.covered)
-        await self._snapshots.tidy(manifest)
+        await self._snapshots.delete_unused(manifest)
         await self._large_entries.purge(manifest.covered)
 
 
 def _unavailable(error: Exception) -> StorageUnavailableError:
     return StorageUnavailableError(
         f"NATS cannot store anything now ({cause_of(error)}). It needs a quorum of its nodes, and"
-        " room on their disks."
+        " room on their disks and in its streams."
     )
