@@ -119,7 +119,7 @@ AT_AND_PAST = {  # the limit, a request of a given size, how far past to go, and
     "wait": (600, lambda n: post(f"/v1/fits?wait={n}", '{"stream": "warm"}'), 10**20, "600"),
     "columns": (table_limits.COLUMNS, lambda n: post(MANY, wide_table(n), CSV), 25, "4,000"),
     "line of a table": (
-        table_limits.LINE_BYTES - 1,
+        table_limits.LINE_BYTES,
         lambda n: post(fresh(), "level\n1.5\n" + "#" * n + "\n2.5\n", CSV),
         100,
         "line",
@@ -132,6 +132,15 @@ AT_AND_PAST = {  # the limit, a request of a given size, how far past to go, and
         "1 to 64",
     ),
 }
+LIMITS_OF_SIZE = {
+    "JSON readings",
+    "float64 readings",
+    "JSON rows",
+    "lines",
+    "body",
+    "columns",
+    "line of a table",
+}
 
 
 @pytest.mark.parametrize("limit", AT_AND_PAST)
@@ -141,10 +150,11 @@ def test_a_request_at_a_limit_is_served_and_one_past_it_is_told_why_not(capped, 
     assert served.is_success, served.text
     if "location" in served.headers:
         capped.http.delete(served.headers["location"])
-    refused = capped.http.request(**request(most * factor))
-    assert refused.status_code in (413, 422)
-    assert cause in refused.json()["detail"]
-    assert len(refused.content) < 2000
+    for size in most + 1, most * factor:
+        refused = capped.http.request(**request(size))
+        assert refused.status_code == (413 if limit in LIMITS_OF_SIZE else 422)
+        assert cause in refused.json()["detail"]
+        assert len(refused.content) < 2000
 
 
 @pytest.mark.parametrize(("size", "status"), [(limits.URL_BYTES, 200), (limits.URL_BYTES + 1, 414)])
@@ -176,7 +186,7 @@ JSON_ROUTES = [
 
 @pytest.mark.parametrize(("method", "url", "field"), JSON_ROUTES)
 @pytest.mark.parametrize("shape", ["deep lists", "deep objects", "empty lists", "long number"])
-def test_json_that_is_dear_to_parse_is_refused(capped, method, url, field, shape):
+def test_json_that_is_costly_to_parse_is_refused(capped, method, url, field, shape):
     text = {
         "deep lists": lambda: "[" * 10**7 + "]" * 10**7,
         "deep objects": lambda: '{"a":' * 10**6 + "1" + "}" * 10**6,
@@ -185,7 +195,14 @@ def test_json_that_is_dear_to_parse_is_refused(capped, method, url, field, shape
     }[shape]()
     request = post(url, f'{{"{field}": {text}}}' if field else text) | {"method": method}
     refused = capped.http.request(**request)
-    assert refused.status_code in (400, 413, 422)
+    if method == "PUT":
+        status, cause = 413, f"{limits.DECLARATION_BYTES:,} bytes"
+    elif shape.endswith("lists"):
+        status, cause = 413, f"{limits.JSON_ITEMS:,} commas"
+    else:
+        status, cause = 422, "cannot be loaded" if url.endswith("import") else "Invalid JSON"
+    assert refused.status_code == status
+    assert cause in refused.json()["detail"]
     assert len(refused.json()["detail"]) < 1000
 
 
@@ -210,18 +227,22 @@ def test_gzip_that_inflates_to_gigabytes_is_refused(capped, url, media_type, lim
 
 CELL = b"<c><v>1</v></c>"
 WORKBOOKS = {
-    "inflates hugely": ([b" " * 2**20] * 300, "inflate"),
-    "one far row": ([b'<row r="1">%b</row><row r="2000000000">%b</row>' % (CELL, CELL)], "row "),
-    "one far column": ([b'<row>%b<c r="XFD1"><v>1</v></c></row>' % CELL], "4,000"),
-    "one endless row": ([b"<row>", *[CELL * 10**5] * 150, b"</row>"], "inflate"),
+    "inflates hugely": ([b" " * 2**20] * 300, 413, "inflate"),
+    "one far row": (
+        [b'<row r="1">%b</row><row r="2000000000">%b</row>' % (CELL, CELL)],
+        422,
+        "row ",
+    ),
+    "one far column": ([b'<row>%b<c r="XFD1"><v>1</v></c></row>' % CELL], 413, "4,000"),
+    "one endless row": ([b"<row>", *[CELL * 10**5] * 150, b"</row>"], 413, "inflate"),
 }
 
 
 @pytest.mark.parametrize("name", WORKBOOKS)
 def test_a_small_workbook_that_stands_for_a_huge_one_is_refused(capped, name):
-    rows, cause = WORKBOOKS[name]
+    rows, status, cause = WORKBOOKS[name]
     refused = capped.http.request(**post(MANY, workbook(sheet(*rows)), CSV))
-    assert refused.status_code in (413, 422)
+    assert refused.status_code == status
     assert cause in refused.json()["detail"]
 
 
@@ -242,4 +263,5 @@ def test_labels_past_the_limit_are_rejected_and_the_rest_learned(capped):
 def test_a_table_with_too_many_names_is_refused(capped):
     rows = "".join(f"s{n},1.5\n" for n in range(3 * table_limits.DISTINCT_TEXTS))
     refused = capped.http.request(**post(f"{MANY}?name=sensor", f"sensor,value\n{rows}", CSV))
+    assert refused.status_code == 413
     assert "100,000" in refused.json()["detail"]

@@ -22,7 +22,8 @@ from schemathesis.specs.openapi.checks import (
 from densio_service import Client
 from tests.server import Server
 
-EXAMPLES, SEED = int(os.environ.get("FUZZ_EXAMPLES", 12)), int(os.environ.get("FUZZ_SEED", 0))
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 12))
+SEED = int(os.environ.get("FUZZ_SEED", 0))
 SECONDS_TO_ANSWER = 120  # The first fit may have to be compiled.
 CHECKS = [
     not_a_server_error,
@@ -94,10 +95,10 @@ def sound_bodies(path, export):
     }
     if (last := path.rpartition("/")[2]) in as_json:
         return st.tuples(st.just("application/json"), as_json[last].map(json.dumps)) | table
-    return lines if last == "write" else table
+    return lines if last in ("write", "write_lp") else table
 
 
-def ground(case, draw, real, export):
+def make_plausible(case, draw, real, export):
     """Swap some of a made-up request for what the server will take, to reach deeper into it."""
     for part in case.path_parameters.keys() & real.keys():
         if draw(MOSTLY):
@@ -134,7 +135,7 @@ def test_replies_are_as_declared(fuzzed, real, subtests):
         @settings(max_examples=EXAMPLES, phases=[Phase.generate], suppress_health_check=HealthCheck)
         @given(valid | invalid, st.data())
         def ask(case, data):
-            ground(case, data.draw, real, export)
+            make_plausible(case, data.draw, real, export)
             reply = case.call_and_validate(checks=CHECKS, timeout=SECONDS_TO_ANSWER)
             if reply.content and "json" in reply.headers["content-type"][0]:
                 json.loads(reply.content, parse_constant=refuse)

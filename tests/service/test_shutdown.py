@@ -113,6 +113,22 @@ def test_unfinished_writes_change_nothing_and_stalled_clients_do_not_delay_the_s
     assert counts(server) == {"first": 1, "prompt": 1, "smooth": 99}
 
 
+def test_a_table_that_is_still_being_read_changes_nothing(start):
+    server, table = start(stall_seconds=1), b"level\n" + b"1\n2\n" * 10**7
+    client = connect(server, head(len(table), kind="text/csv") + table)
+    until(
+        lambda: any(
+            path.stat().st_size > len(table) - 2**14 for path in server.folder.rglob("upload")
+        )
+    )
+    server.process.terminate()
+    reply = read_to_end(client)
+    assert (statuses(reply), NOTHING_CHANGED in reply) == ([503], True)
+    wait_for_exit(server)
+    server.start()
+    assert counts(server) == {}
+
+
 def test_a_busy_socket_is_answered_for_exactly_what_was_learned(start):
     server, acks = start(), 0
 

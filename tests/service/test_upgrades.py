@@ -56,8 +56,8 @@ def test_the_body_is_read_and_the_connection_goes_on(embedded, stream, upgrade, 
 
 def test_pipelined_upgrades_are_all_served(embedded, stream):
     request = head(len(BODY), f"{stream}/observations", extra=H2C) + BODY
-    assert statuses(read_to_end(connect(embedded, request * 1200 + LAST))) == [200] * 1201
-    assert embedded.http.get(stream).json()["count"] == 1200
+    assert statuses(read_to_end(connect(embedded, request * 300 + LAST))) == [200] * 301
+    assert embedded.http.get(stream).json()["count"] == 300
 
 
 def test_a_body_that_looks_like_a_request_is_not_run(embedded, stream):

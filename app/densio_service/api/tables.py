@@ -64,14 +64,13 @@ async def write_table(
     receive: Receive,
 ) -> WriteReply:
     """Write the body's one column to the stream `name` or, with no name, each to its own."""
-    if name and options.prefix:
-        raise Problem(422, "prefix: The URL names the stream. Use /v1/observations for a prefix.")
     async with spooled(service, headers, receive) as (path, disk):
         table = await asyncio.to_thread(read_table, path, options, one=bool(name), disk=disk)
         try:
             if name:
                 table.streams = [name]
             await _check_room(service, table, options.scores)
+            service.refuse_if_stopping()
             return await _learn(service.streams, table, idempotency_key(headers), options.scores)
         finally:
             await asyncio.to_thread(table.close)
