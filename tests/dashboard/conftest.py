@@ -10,7 +10,7 @@ OFFLINE = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking"
     " --disable-component-update --disable-sync"
 )
-PATIENCE_MS = 60_000
+TIMEOUT_MS = 60_000
 
 
 @pytest.fixture
@@ -23,11 +23,11 @@ def server(embedded):
 def browser():
     """One profile, whose cache spares most tests the loading of Plotly."""
     chromium = program("chromium")
-    expect.set_options(timeout=PATIENCE_MS)
+    expect.set_options(timeout=TIMEOUT_MS)
     with sync_playwright() as playwright:
         launched = playwright.chromium.launch(executable_path=chromium, args=OFFLINE.split())
         profile = launched.new_context(viewport={"width": 1280, "height": 900})
-        profile.set_default_timeout(PATIENCE_MS)
+        profile.set_default_timeout(TIMEOUT_MS)
         yield profile
 
 

@@ -103,7 +103,7 @@ def test_events_are_pushed_and_those_that_come_together_are_one_entry(page, star
     expect(names(page)).to_have_count(12)
 
 
-def test_old_history_is_no_news(page, server, name):
+def test_old_history_leaves_the_status_normal(page, server, name):
     values = np.random.default_rng(0).normal(size=600)
     values[-5] = 40
     post(server, name, values=values.tolist(), times=(time.time() - 9999 + np.arange(600)).tolist())

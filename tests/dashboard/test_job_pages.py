@@ -47,8 +47,8 @@ def test_a_dropped_file_is_fitted_once_its_column_is_named(page, server, http):
     expect(page.get_by_role("heading", level=1)).to_have_text(f"Fit of {MARKUP}")
     assert float(tile(page, "Mean").inner_text()) == pytest.approx(table["b"].mean(), abs=0.2)
     saved = pd.read_csv(io.BytesIO(download(page, "Curve (CSV)")))
-    law = densio.Fit.from_json(download(page, "Model (JSON)"))
-    np.testing.assert_allclose(saved["pdf"], law.pdf(saved["x"]))
+    distribution = densio.Fit.from_json(download(page, "Model (JSON)"))
+    np.testing.assert_allclose(saved["pdf"], distribution.pdf(saved["x"]))
     np.testing.assert_allclose(saved["pdf"], curve["y"])
 
     job = job_path(page)
@@ -58,7 +58,7 @@ def test_a_dropped_file_is_fitted_once_its_column_is_named(page, server, http):
     assert http.get(job).status_code == 404
 
 
-def test_a_transition_fit_shows_the_law_after_a_chosen_value(page, server):
+def test_a_transition_fit_shows_the_distribution_after_a_chosen_value(page, server):
     walk = np.random.default_rng(0).normal(size=500).cumsum()
     drop(page, server, pd.DataFrame({"walk": walk}), "transition")
     middle = traces(page, FIT)[1]["name"]
@@ -98,12 +98,12 @@ def test_pressing_cancel_just_as_a_job_ends_keeps_its_result(page, server, http)
     started = http.post("/v1/fits", json={"values": [1.5, 2.25, 3.125]}).json()
     path, is_pressed = f"/v1/jobs/{started['id']}", False
 
-    def delay_the_news(route):
+    def hide_the_end(route):
         nonlocal is_pressed
         is_pressed |= route.request.method != "GET"
         return route.continue_() if is_pressed else route.fulfill(json=started)
 
-    page.route(re.compile(path), delay_the_news)
+    page.route(re.compile(path), hide_the_end)
     page.goto(f"{server.url}/#/jobs/{started['id']}")
     assert http.get(f"{path}?wait=170").json()["status"] == "done"
     page.get_by_role("button", name="Cancel").click()

@@ -8,7 +8,9 @@ from playwright.sync_api import expect
 
 from tests.dashboard.pages import MARKUP, chart, named, open_stream, post, tile, traces
 
-READINGS, LAW, MATRIX = "Recent readings", "The distribution now", "The transition matrix"
+READINGS = "Recent readings"
+PDF = "The distribution now"
+MATRIX = "The transition matrix"
 
 
 def normal(size, seed=0):
@@ -30,7 +32,7 @@ def test_the_charts_show_the_readings_the_forecast_the_pdf_and_the_matrix(
     assert named(history, "Readings")["y"] == values[-100:]
     assert named(history, "Forecast")["y"][-1] == far["0.5"]
     assert {far["0.025"], far["0.975"]} <= {*named(history, "95%")["y"]}
-    assert named(traces(page, LAW), "These days")["y"] == http.get(f"{stream}/pdf").json()["pdf"]
+    assert named(traces(page, PDF), "These days")["y"] == http.get(f"{stream}/pdf").json()["pdf"]
     assert traces(page, MATRIX)[0]["z"] == http.get(f"{stream}/transitions").json()["matrix"]
     page.get_by_label("Readings shown").select_option(label="All kept")
     traces(page, READINGS, "data => data.some(trace => trace.y.length == 300)")
@@ -42,21 +44,21 @@ def test_the_curves_of_a_stream_with_far_outliers_have_an_area_of_one(page, serv
     post(server, name, values=(values + normal(600, seed=1)).tolist())
     open_stream(page, server, name)
     for title in "These days", "Next reading":
-        curve = named(traces(page, LAW), title)
+        curve = named(traces(page, PDF), title)
         assert np.trapezoid(curve["y"], curve["x"]) == pytest.approx(1, abs=0.02)
 
 
 def test_a_reading_gets_the_band_that_was_forecast_for_it(page, server, http, name, stream):
     post(server, name, values=normal(100))
     open_stream(page, server, name)
-    before = named(traces(page, LAW), "These days")["y"]
+    before = named(traces(page, PDF), "These days")["y"]
     top = http.get(f"{stream}/forecast?q=0.975").json()["quantiles"]["0.975"]
     post(server, name, values=[21.5, None, 19.25])
     history = traces(page, READINGS, until_latest_is(19.25))
     line, band = named(history, "Readings"), named(history, "95%")
     assert line["y"][-3:] == [21.5, None, 19.25]
     assert (band["x"][0], band["y"][0]) == (line["x"][-3], top)
-    traces(page, LAW, f"data => data[0].y[100] != {before[100]}")
+    traces(page, PDF, f"data => data[0].y[100] != {before[100]}")
     expect(tile(page, "Readings")).to_have_text("1021 missing")
 
 
@@ -75,7 +77,7 @@ def test_labels_stay_text_in_every_chart(page, server, name):
     labels = ["<b>on</b>", "&lt;%{x}", "2026-01-01", MARKUP]
     post(server, name, values=labels * 20)
     open_stream(page, server, name)
-    for description in READINGS, LAW, MATRIX:
+    for description in READINGS, PDF, MATRIX:
         for label in labels[:3]:
             expect(chart(page, description).locator(".ytick", has_text=label)).to_have_text(label)
     cells = chart(page, MATRIX).locator(".nsewdrag")
@@ -86,7 +88,7 @@ def test_labels_stay_text_in_every_chart(page, server, name):
 def test_labels_have_one_order_in_every_chart(page, server, name):
     post(server, name, values=["warm", "cold", "hot"] * 20)
     open_stream(page, server, name)
-    for description in READINGS, LAW, MATRIX:
+    for description in READINGS, PDF, MATRIX:
         ticks = chart(page, description).locator(".ytick text")
         expect(ticks).to_have_text(["cold", "hot", "warm"])
         assert ticks.first.bounding_box()["y"] < ticks.last.bounding_box()["y"]
@@ -100,17 +102,21 @@ def test_a_large_offset_keeps_its_digits_and_an_outlier_leaves_the_forecast_smoo
     open_stream(page, server, name)
     assert named(traces(page, READINGS), "Forecast")["hovertext"][0].startswith("12,000,0")
     expect(chart(page, READINGS).locator(".ytick").first).to_contain_text("12,000,0")
-    x = np.array(named(traces(page, LAW), "Next reading")["x"])
+    x = np.array(named(traces(page, PDF), "Next reading")["x"])
     assert np.sum(np.abs(x - 12_000_020) < 6) >= 15
 
 
 def test_long_tails_do_not_squash_the_distribution(page, server, http, name, stream):
     post(server, name, values=np.random.default_rng(3).standard_cauchy(900).tolist())
     open_stream(page, server, name)
-    traces(page, LAW)
-    shown = chart(page, LAW).evaluate("chart => chart.layout.xaxis.range")
-    laws = [http.get(f"{stream}/{view}?q=0.025,0.975").json() for view in ("pdf", "forecast")]
-    assert np.ptp(shown) < 3.5 * np.ptp([[*law["quantiles"].values()] for law in laws])
+    traces(page, PDF)
+    shown = chart(page, PDF).evaluate("chart => chart.layout.xaxis.range")
+    distributions = [
+        http.get(f"{stream}/{view}?q=0.025,0.975").json() for view in ("pdf", "forecast")
+    ]
+    assert np.ptp(shown) < 3.5 * np.ptp(
+        [[*distribution["quantiles"].values()] for distribution in distributions]
+    )
 
 
 @pytest.mark.parametrize(
@@ -125,7 +131,7 @@ def test_long_tails_do_not_squash_the_distribution(page, server, http, name, str
 def test_atoms_are_bars(page, server, name, values, shapes):
     post(server, name, values=values.tolist())
     open_stream(page, server, name)
-    assert {trace.get("type", "curve") for trace in traces(page, LAW)} == shapes
+    assert {trace.get("type", "curve") for trace in traces(page, PDF)} == shapes
 
 
 def test_the_page_follows_a_stream_through_its_life(page, server, http, name, stream):
@@ -138,7 +144,7 @@ def test_the_page_follows_a_stream_through_its_life(page, server, http, name, st
     expect(page.get_by_text("No readings yet")).to_be_visible()
     post(server, name, value="open")
     expect(tile(page, "Next reading")).to_contain_text("open")
-    expect(chart(page, LAW)).to_contain_text("open")
+    expect(chart(page, PDF)).to_contain_text("open")
     http.delete(stream)
     expect(page.get_by_text("No such stream")).to_be_visible()
     page.goto(f"{server.url}/#/streams/%E0%A4%A")
@@ -165,7 +171,7 @@ def test_a_coarse_forecast_keeps_its_mass_and_states_get_short_names(
     http.put(stream, json={"edges": [18.0000000001, 22]})
     post(server, name, values=normal(300))
     open_stream(page, server, name)
-    curve = named(traces(page, LAW), "Next reading")
+    curve = named(traces(page, PDF), "Next reading")
     assert sum(curve["y"]) * (curve["x"][1] - curve["x"][0]) == pytest.approx(1, abs=0.01)
     assert traces(page, MATRIX)[0]["hovertext"][0] == [
         f"up to 18 → {state}" for state in ("up to 18", "18 to 22", "above 22")

@@ -73,8 +73,8 @@ class Call:
     media_type: str = "application/json"
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
     """The same on every attempt, so that the server can tell a write that it has seen."""
-    doubt: str | None = None
-    """For a call that does harm if it arrives twice: what to say when its answer is lost."""
+    if_unanswered: str | None = None
+    """For a call that does harm if it arrives twice: the advice to give instead of a retry."""
 
 
 Steps = Generator[Call | float, httpx.Response, T]
@@ -174,8 +174,8 @@ class Api:
                 if status not in BUSY + LOST_BY_PROXY:
                     raise failure
                 may_have_arrived |= status in LOST_BY_PROXY
-            if may_have_arrived and call.doubt:
-                raise DensioError(f"{failure} {call.doubt}", failure.status)
+            if may_have_arrived and call.if_unanswered:
+                raise DensioError(f"{failure} {call.if_unanswered}", failure.status)
             yield backoff.pause_after(failure, wait)
 
     def unreachable(self, error: Exception) -> DensioError:

@@ -27,7 +27,9 @@ Data = ArrayLike | os.PathLike[str] | str
 """Numbers, or the path of a file."""
 
 PROGRESS_POLL_SECONDS = 0.25
-DOUBT = "The job may have started all the same, so it was not sent again: look in jobs()."
+MAY_HAVE_STARTED = (
+    "The job may have started all the same, so it was not sent again: look in jobs()."
+)
 
 
 class TableArgument(TypedDict, total=False):
@@ -155,8 +157,8 @@ def cancel_job(api: Api, job_id: str) -> Steps[Job]:
 
 def delete_job(api: Api, job_id: str) -> Steps[None]:
     """Cancel a job that is queued or running, or remove one that has finished."""
-    doubt = "It was not sent again, since that would remove a job that is only to be cancelled."
-    yield from api.send(Call("DELETE", _path(job_id), doubt=doubt))
+    advice = "It was not sent again, since that would remove a job that is only to be cancelled."
+    yield from api.send(Call("DELETE", _path(job_id), if_unanswered=advice))
 
 
 def _start(api: Api, route: str, data: Data | None, options: Mapping[str, Any]) -> Steps[Job]:
@@ -169,13 +171,24 @@ def _start(api: Api, route: str, data: Data | None, options: Mapping[str, Any]) 
     if isinstance(data, str | os.PathLike):
         if in_json:
             raise ValueError(f"A file cannot go with {in_json.pop()}=.")
-        call = Call("POST", route, given | table, File(data), "text/csv", doubt=DOUBT)
+        call = Call(
+            "POST", route, given | table, File(data), "text/csv", if_unanswered=MAY_HAVE_STARTED
+        )
     elif data is None or in_json:
         values = None if data is None else to_numbers(data)
-        call = Call("POST", route, body=to_json(given | {"values": values}), doubt=DOUBT)
+        call = Call(
+            "POST", route, body=to_json(given | {"values": values}), if_unanswered=MAY_HAVE_STARTED
+        )
     else:
         np.save(file := io.BytesIO(), to_numbers(data))
-        call = Call("POST", route, given, file.getvalue(), MEDIA_TYPES["npy"], doubt=DOUBT)
+        call = Call(
+            "POST",
+            route,
+            given,
+            file.getvalue(),
+            MEDIA_TYPES["npy"],
+            if_unanswered=MAY_HAVE_STARTED,
+        )
     return (yield from api.json(call, Job))
 
 

@@ -158,8 +158,10 @@ def export_stream(api: Api, stream: str) -> Steps[bytes]:
 
 def import_stream(api: Api, stream: str, export: bytes, *, replace: bool = False) -> Steps[Summary]:
     """Create a stream from an export or, with `replace`, overwrite one."""
-    doubt = None if replace else "The stream may have been imported: ask for its summary."
-    call = Call("POST", stream_path(stream, "import"), {"replace": replace}, export, doubt=doubt)
+    advice = None if replace else "The stream may have been imported: ask for its summary."
+    call = Call(
+        "POST", stream_path(stream, "import"), {"replace": replace}, export, if_unanswered=advice
+    )
     return (yield from api.json(call, Summary))
 
 

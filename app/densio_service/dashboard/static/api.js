@@ -2,17 +2,17 @@
 
 import { authorization, token } from "./token.js";
 
-const PATIENCE_MS = 20_000;
+const TIMEOUT_MS = 20_000;
 const ROLE = "dashboard/role";
 const NO_ANSWER = 0;
-const PASSING = [NO_ANSWER, 429, 502, 503, 504];
+const TRANSIENT = [NO_ANSWER, 429, 502, 503, 504];
 
 export class Problem extends Error {
   constructor(status, detail) {
     const silence = "The server does not answer.";
     super(detail ?? (status ? `The server answers with status ${status}.` : silence));
     this.status = status;
-    this.isPassing = PASSING.includes(status);
+    this.isTransient = TRANSIENT.includes(status);
   }
 }
 
@@ -22,8 +22,8 @@ export const streamPath = (name) => `v1/streams/${encodeURIComponent(name)}`;
 export const roleOf = (secret, signal) => get(ROLE, {}, signal, authorization(secret));
 
 export async function get(path, query, signal, headers = authorization()) {
-  const patience = AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]);
-  const response = await request(path, query, { signal: patience, headers });
+  const deadline = AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT_MS)]);
+  const response = await request(path, query, { signal: deadline, headers });
   return response.json().catch(unanswered);
 }
 

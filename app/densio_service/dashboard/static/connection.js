@@ -1,34 +1,34 @@
-// Keeping a page fresh through outages, and saying so when it is not.
+// Polling and retrying through outages, and the banner that shows one.
 
 import { Problem } from "./api.js";
 import { update } from "./dom.js";
 
 const RETRY_MS = 2000;
-/** A slow task rests this many times as long as it took, which bounds its load on the server. */
-const REST_RATIO = 4;
-const LONGEST_REST_MS = 10_000;
+/** A slow task pauses for this multiple of its duration, which bounds its load on the server. */
+const PAUSE_RATIO = 4;
+const MAX_PAUSE_MS = 10_000;
 
-const troubles = new Map();
+const failures = new Map();
 
-/** A function that reports a task's trouble, or with no argument that it is over. */
+/** A function that reports a task's failure, or with no argument that it is over. */
 export function reporter(signal) {
   const report = (problem) => {
-    if (problem && !signal.aborted) troubles.set(report, problem);
-    else troubles.delete(report);
-    showTroubles();
+    if (problem && !signal.aborted) failures.set(report, problem);
+    else failures.delete(report);
+    showFailures();
   };
   signal.addEventListener("abort", () => report());
   return report;
 }
 
 /** Runs `task` now, and again `seconds` after each run. Returns a function that runs it at once. */
-export function keepFresh(signal, seconds, task) {
+export function poll(signal, seconds, task) {
   const report = reporter(signal);
-  let timer, isRunning, isWanted;
+  let timer, isRunning, isRequested;
 
   async function run() {
     clearTimeout(timer);
-    isWanted = isRunning;
+    isRequested = isRunning;
     if (isRunning || signal.aborted) return;
     isRunning = true;
     const start = performance.now();
@@ -36,21 +36,21 @@ export function keepFresh(signal, seconds, task) {
       await task();
       report();
     } catch (error) {
-      complain(report, error);
+      reportFailure(report, error);
     }
     isRunning = false;
-    const rest = Math.min(REST_RATIO * (performance.now() - start), LONGEST_REST_MS);
-    timer = setTimeout(runIfSeen, isWanted ? 0 : Math.max(1000 * seconds, rest));
+    const pause = Math.min(PAUSE_RATIO * (performance.now() - start), MAX_PAUSE_MS);
+    timer = setTimeout(runIfVisible, isRequested ? 0 : Math.max(1000 * seconds, pause));
   }
 
-  const runIfSeen = () => document.hidden || run();
-  document.addEventListener("visibilitychange", runIfSeen, { signal });
+  const runIfVisible = () => document.hidden || run();
+  document.addEventListener("visibilitychange", runIfVisible, { signal });
   run();
   return run;
 }
 
 /** What `task` gives, once it does not fail. If the signal comes first, it never settles. */
-export async function untilAnswered(signal, task) {
+export async function retryUntilDone(signal, task) {
   const report = reporter(signal);
   while (!signal.aborted) {
     try {
@@ -58,20 +58,20 @@ export async function untilAnswered(signal, task) {
       report();
       if (!signal.aborted) return answer;
     } catch (error) {
-      complain(report, error);
+      reportFailure(report, error);
       await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
     }
   }
   return new Promise(() => {});
 }
 
-function complain(report, error) {
+function reportFailure(report, error) {
   report(error);
   if (!(error instanceof Problem)) reportError(error);
 }
 
-function showTroubles() {
-  const [problem] = troubles.values();
+function showFailures() {
+  const [problem] = failures.values();
   const [light, banner] = ["connection", "trouble"].map((id) => document.getElementById(id));
   light.className = problem ? "lost" : "live";
   update(light, problem ? "Reconnecting" : "Live");

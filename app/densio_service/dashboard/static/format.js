@@ -1,4 +1,4 @@
-// Numbers and times, spelled for people.
+// Numbers and times, formatted for people.
 
 const LOCALE = "en-US"; // as in the server's messages, which stand beside them
 const UNITS = [
@@ -14,10 +14,10 @@ export const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? 
 
 export const capitalised = (word) => word[0].toUpperCase() + word.slice(1);
 
-export function percent(share) {
-  if (share > 0 && share < 0.001) return "<0.1%";
-  if (share < 1 && share > 0.999) return ">99.9%";
-  return share.toLocaleString(LOCALE, { style: "percent", maximumFractionDigits: 1 });
+export function percent(fraction) {
+  if (fraction > 0 && fraction < 0.001) return "<0.1%";
+  if (fraction < 1 && fraction > 0.999) return ">99.9%";
+  return fraction.toLocaleString(LOCALE, { style: "percent", maximumFractionDigits: 1 });
 }
 
 /** To a hundredth of the `spread` if there is one, so 1,000,000.2 ± 0.1 keeps what matters. */

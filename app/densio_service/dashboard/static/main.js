@@ -2,14 +2,14 @@
 // and keeps them fresh until its `signal` is aborted.
 
 import { roleOf } from "./api.js";
-import { untilAnswered } from "./connection.js";
+import { retryUntilDone } from "./connection.js";
 import { h } from "./dom.js";
 import { fleetPage } from "./pages/fleet.js";
 import { jobPage } from "./pages/job.js";
 import { jobsPage } from "./pages/jobs.js";
 import { signInPage } from "./pages/sign-in.js";
 import { streamPage } from "./pages/stream.js";
-import { nothingHere } from "./parts/basics.js";
+import { emptyState } from "./parts/basics.js";
 import { token } from "./token.js";
 
 const ROUTES = [
@@ -28,7 +28,7 @@ async function show() {
   visit?.abort();
   visit = new AbortController();
   const { signal } = visit;
-  const role = await untilAnswered(signal, () => roleOf(token.get(), signal));
+  const role = await retryUntilDone(signal, () => roleOf(token.get(), signal));
   const { page, section, ...place } = role === "anonymous" ? { page: signInPage } : route();
   main.replaceChildren(page({ ...place, signal, canWrite: role === "writer" }));
 
@@ -57,7 +57,7 @@ function route() {
 
 function lostPage() {
   const home = h("a", { href: "#/" }, "See all streams");
-  return h("div", {}, h("h1", {}, "Not found"), nothingHere("There is no such page", home));
+  return h("div", {}, h("h1", {}, "Not found"), emptyState("There is no such page", home));
 }
 
 signOut.onclick = () => token.set("");

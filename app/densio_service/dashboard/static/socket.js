@@ -5,8 +5,8 @@ import { reporter } from "./connection.js";
 import { token } from "./token.js";
 
 const FIRST_PAUSE_MS = 500;
-const LONGEST_PAUSE_MS = 5000;
-/** A network can drop a socket unnoticed, so this often we send a message that gets an answer. */
+const MAX_PAUSE_MS = 5000;
+/** A network can drop a socket unnoticed, so a message that gets an answer is sent regularly. */
 const HEARTBEAT_MS = 10_000;
 
 /** `subscriptions` is called for each new socket, so that it can say where to resume. */
@@ -18,13 +18,13 @@ export function subscribe(signal, subscriptions, onMessage) {
     if (signal.aborted) return;
     const socket = new WebSocket(new URL("v1/ws", location.href.replace(/^http/, "ws")));
     const send = (message) => socket.send(JSON.stringify(message));
-    const greet = () => send({ type: "auth", token: token.get() });
-    let hasSpoken = true;
+    const authenticate = () => send({ type: "auth", token: token.get() });
+    let hasAnswered = true;
 
     const heartbeat = setInterval(() => {
-      if (!hasSpoken) return retry(lost());
-      hasSpoken = false;
-      if (socket.readyState === WebSocket.OPEN) greet();
+      if (!hasAnswered) return retry(lost());
+      hasAnswered = false;
+      if (socket.readyState === WebSocket.OPEN) authenticate();
     }, HEARTBEAT_MS);
 
     function close() {
@@ -39,17 +39,17 @@ export function subscribe(signal, subscriptions, onMessage) {
       if (problem.status === 401) return token.set("");
       report(problem);
       setTimeout(connect, pause * (0.5 + Math.random() / 2));
-      pause = Math.min(2 * pause, LONGEST_PAUSE_MS);
+      pause = Math.min(2 * pause, MAX_PAUSE_MS);
     }
 
     signal.addEventListener("abort", close);
     socket.onclose = () => retry(lost());
     socket.onopen = () => {
-      greet();
-      for (const wish of subscriptions()) send({ type: "subscribe", ...wish });
+      authenticate();
+      for (const subscription of subscriptions()) send({ type: "subscribe", ...subscription });
     };
     socket.onmessage = ({ data }) => {
-      hasSpoken = true;
+      hasAnswered = true;
       const message = JSON.parse(data);
       if (message.type === "error") return retry(new Problem(message.status, message.detail));
       if (message.type === "subscribed") {

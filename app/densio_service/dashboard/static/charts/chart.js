@@ -1,7 +1,7 @@
 // The one place that calls Plotly. The other files here only describe figures.
 
 import { Problem } from "../api.js";
-import { untilAnswered } from "../connection.js";
+import { retryUntilDone } from "../connection.js";
 import { h } from "../dom.js";
 
 /** Plotly redraws on the main thread, so a chart skips what comes sooner than this. */
@@ -34,7 +34,7 @@ export class Chart {
     if (this.#isBusy) return;
     this.#isBusy = true;
     try {
-      const plotly = await untilAnswered(this.#signal, loadPlotly);
+      const plotly = await retryUntilDone(this.#signal, loadPlotly);
       while (this.#isStale) {
         await new Promise(requestAnimationFrame); // None comes while the tab is hidden.
         this.#isStale = false;
@@ -73,7 +73,7 @@ export function labelTicks(labels, most = 16) {
   return { tickvals, ticktext: tickvals.map((place) => plain(labels[place], 18)) };
 }
 
-/** Ticks for numbers of about this size. Plotly would spell a meter's 12,345,678 with an exponent. */
+/** Ticks for numbers of about `size`. Plotly would write a meter's 12,345,678 with an exponent. */
 export const numberTicks = (size) =>
   Math.abs(size) >= 1 && Math.abs(size) < 1e15 ? { exponentformat: "none" } : {};
 

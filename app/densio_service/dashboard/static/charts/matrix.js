@@ -3,9 +3,9 @@
 import { number } from "../format.js";
 import { colour, labelTicks, plain } from "./chart.js";
 
-/** Beyond this many rows or columns, cells are too small for their numbers. */
-const MOST_NUMBERED = 6;
-const MOST_LABEL_TICKS = 12;
+/** With more rows or columns, cells are too small for their numbers. */
+const MAX_NUMBERED = 6;
+const MAX_LABEL_TICKS = 12;
 const INTERVAL = /^\((-inf|[-+\d.e]+), (inf|[-+\d.e]+)[\])]$/;
 
 /** Numbers rise from the bottom, and labels run down by the alphabet, as in the other charts. */
@@ -13,11 +13,11 @@ export function transitionFigure(chain) {
   const ranges = chain.states.map(rangeOf);
   const areLabels = ranges.flat().some(Number.isNaN);
   const { states, matrix } = areLabels ? alphabetical(chain) : chain;
-  const spelled = areLabels ? states.map((name) => ({ name, tick: name })) : spellRanges(ranges);
-  const names = spelled.map(({ name }) => plain(name));
+  const formatted = areLabels ? states.map((name) => ({ name, tick: name })) : formatRanges(ranges);
+  const names = formatted.map(({ name }) => plain(name));
   const ticks = labelTicks(
-    spelled.map(({ tick }) => tick),
-    areLabels ? MOST_LABEL_TICKS : MOST_NUMBERED,
+    formatted.map(({ tick }) => tick),
+    areLabels ? MAX_LABEL_TICKS : MAX_NUMBERED,
   );
   const trace = {
     ...heatMap(matrix, ".0%"),
@@ -57,7 +57,7 @@ export function mixingFigure(mixing, channels = [...mixing.keys()]) {
 }
 
 function heatMap(z, format) {
-  const isSmall = z.length <= MOST_NUMBERED;
+  const isSmall = z.length <= MAX_NUMBERED;
   // With no gap at all, Plotly would need an inline style to keep the cells sharp.
   const gap = isSmall ? 2 : 0.01;
   return {
@@ -80,7 +80,7 @@ function rangeOf(state) {
 }
 
 /** A name and a tick for each. The server's own can be long: "(1.4999999999999998, 2.5]". */
-function spellRanges(ranges) {
+function formatRanges(ranges) {
   const ends = ranges.flat().filter(Number.isFinite);
   const spread = Math.max(...ends) - Math.min(...ends);
   return ranges.map(([low, high]) => {

@@ -1,13 +1,13 @@
-// Recent readings over the bands that were forecast for them, the fan of what comes next, and events.
+// Recent readings over the bands that were forecast for them, a fan chart ahead, and events.
 
-import { expectedRange, reading as spell } from "../format.js";
+import { expectedRange, reading as formatReading } from "../format.js";
 import { colour, labelTicks, numberTicks, plain } from "./chart.js";
 
 /** Places in a band: the quantiles of LEVELS in parts/recent.js. */
 const [LOWEST, LOW, MEDIAN, HIGH, HIGHEST] = [0, 1, 2, 3, 4];
-const MOST_DOTS = 150;
-/** Time is the axis only if readings at their usual pace would fill this share of it. */
-const LEAST_FILL = 0.1;
+const MAX_DOTS = 150;
+/** Time is the axis only if readings at their usual interval would fill this fraction of it. */
+const MIN_FILL = 0.1;
 
 export function readingsFigure({ readings: all, fan }, events, length) {
   const axis = timeAxis(all.slice(-length)) ?? orderAxis(all.slice(-length));
@@ -17,17 +17,17 @@ export function readingsFigure({ readings: all, fan }, events, length) {
   ].sort();
   const height = (value) => (typeof value === "string" ? labels.indexOf(value) : value);
   const ahead = fan.map(({ steps, band }) => ({ x: axis.ahead(steps), band }));
-  const stretches = runsWithBands([...readings, ...ahead]);
+  const runs = runsWithBands([...readings, ...ahead]);
 
   const line = {
     name: "Readings",
     showlegend: false,
     x: readings.map(({ x }) => x),
     y: readings.map(({ value }) => height(value)),
-    mode: readings.length > MOST_DOTS ? "lines" : "lines+markers",
+    mode: readings.length > MAX_DOTS ? "lines" : "lines+markers",
     line: { color: colour("accent"), width: 1.5, shape: labels.length ? "hv" : "linear" },
     marker: { size: 4 },
-    hovertext: readings.map(({ value }) => plain(spell(value))),
+    hovertext: readings.map(({ value }) => plain(formatReading(value))),
     hovertemplate: "%{hovertext}<extra></extra>",
   };
   const median = {
@@ -43,13 +43,13 @@ export function readingsFigure({ readings: all, fan }, events, length) {
   };
   const data = [
     {
-      ...area(stretches, LOWEST, HIGHEST),
+      ...area(runs, LOWEST, HIGHEST),
       name: "95%",
       legendrank: 1002,
       fillcolor: colour("forecast-wash"),
     },
     {
-      ...area(stretches, LOW, HIGH),
+      ...area(runs, LOW, HIGH),
       name: "50%",
       legendrank: 1001,
       fillcolor: colour("forecast-band"),
@@ -61,7 +61,7 @@ export function readingsFigure({ readings: all, fan }, events, length) {
   const yaxis = labels.length
     ? { ...labelTicks(labels), range: [labels.length - 0.5, -0.5] }
     : numberTicks(line.y.findLast((y) => y !== null));
-  const layout = { xaxis: axis.layout, yaxis, shapes: rules(events, axis), hovermode: "x" };
+  const layout = { xaxis: axis.layout, yaxis, shapes: onsetLines(events, axis), hovermode: "x" };
   return { data: data.filter(({ x }) => x.length), layout };
 }
 
@@ -69,13 +69,13 @@ export function readingsFigure({ readings: all, fan }, events, length) {
 function timeAxis(given) {
   const sorted = given.toSorted((a, b) => a.time - b.time);
   const steps = sorted.slice(1).map(({ time }, place) => time - sorted[place].time);
-  const pace = steps.sort((a, b) => a - b)[(steps.length - 1) >> 1];
+  const interval = steps.sort((a, b) => a - b)[(steps.length - 1) >> 1];
   const [first, last] = [sorted[0]?.time, sorted.at(-1)?.time];
-  if (!(pace >= 0.001 && pace * steps.length >= LEAST_FILL * (last - first))) return null;
+  if (!(interval >= 0.001 && interval * steps.length >= MIN_FILL * (last - first))) return null;
   const at = (time) => new Date(1000 * time);
   return {
     readings: sorted.map((reading) => ({ ...reading, x: at(reading.time) })),
-    ahead: (steps) => at(last + steps * pace),
+    ahead: (steps) => at(last + steps * interval),
     locate: (_, time) => (first <= time && time <= last ? at(time) : undefined),
     layout: { type: "date" },
   };
@@ -100,9 +100,9 @@ function runsWithBands(readings) {
   return runs.filter((run) => run.length);
 }
 
-/** An outline for each stretch: along its upper quantile, and back along the lower. */
-function area(stretches, lower, upper) {
-  const outline = stretches.flatMap((points) => [
+/** An outline for each run: along its upper quantile, and back along the lower. */
+function area(runs, lower, upper) {
+  const outline = runs.flatMap((points) => [
     ...points.map(({ x, band }) => [x, band[upper]]),
     ...points.map(({ x, band }) => [x, band[lower]]).reverse(),
     [null, null],
@@ -127,7 +127,7 @@ function outliers(events, axis, height) {
 }
 
 /** A line where each shift began, and where each silence did. */
-function rules(events, axis) {
+function onsetLines(events, axis) {
   return events.flatMap((event) => {
     const isShift = event.kind === "shift";
     const x = isShift

@@ -1,11 +1,11 @@
 // A separated source over its samples, with its density turned on its side.
 
 import { colour } from "./chart.js";
-import { curve, hasDensity } from "./law.js";
+import { curve, hasDensity } from "./distribution.js";
 
-const MOST_STRETCHES = 800;
+const MAX_BINS = 800;
 
-export function sourceFigure(samples, law) {
+export function sourceFigure(samples, distribution) {
   const signal = {
     ...extremes(samples),
     mode: "lines",
@@ -13,13 +13,13 @@ export function sourceFigure(samples, law) {
     hovertemplate: "Sample %{x:,}: %{y:.3f}<extra></extra>",
   };
   const sideways = { xaxis: "x2", hoverinfo: "skip", hovertemplate: "" };
-  const density = hasDensity(law)
-    ? { ...curve(law, 1), x: law.pdf, y: law.x, fill: "tozerox" }
+  const density = hasDensity(distribution)
+    ? { ...curve(distribution, 1), x: distribution.pdf, y: distribution.x, fill: "tozerox" }
     : {
         type: "bar",
         orientation: "h",
-        x: law.atoms.map(({ probability }) => probability),
-        y: law.atoms.map(({ value }) => value),
+        x: distribution.atoms.map(({ probability }) => probability),
+        y: distribution.atoms.map(({ value }) => value),
         marker: { color: colour("forecast") },
       };
   const layout = {
@@ -31,9 +31,9 @@ export function sourceFigure(samples, law) {
   return { data: [signal, { ...density, ...sideways }], layout };
 }
 
-/** The least and the greatest sample of each stretch, which draw the same picture as all do. */
+/** The least and the greatest sample of each bin, which draw the same picture as all do. */
 function extremes(samples) {
-  const stride = Math.ceil(samples.length / MOST_STRETCHES);
+  const stride = Math.ceil(samples.length / MAX_BINS);
   const x = [];
   for (let start = 0; start < samples.length; start += stride) {
     let [least, greatest] = [start, start];

@@ -1,10 +1,10 @@
 // One job: its progress, and then its result.
 
 import { get, request } from "../api.js";
-import { keepFresh } from "../connection.js";
+import { poll } from "../connection.js";
 import { h, update } from "../dom.js";
 import { percent } from "../format.js";
-import { badge, card, heading, hint, nothingHere, notice } from "../parts/basics.js";
+import { badge, card, heading, hint, emptyState, notice } from "../parts/basics.js";
 import { fitResult } from "../parts/fit-result.js";
 import { jobTitle, uploadOf } from "../parts/job-names.js";
 import { separationResult } from "../parts/separation-result.js";
@@ -16,24 +16,24 @@ export function jobPage({ signal, subject: id, canWrite }) {
   const [status, actions] = [h("span"), h("span", { class: "actions" })];
   const [refusal, state, result] = [h("div"), h("div"), h("div")];
   const top = heading("Jobs", "#/jobs", "Job", status, actions);
-  let isOver = false;
+  let isFinished = false;
 
-  const refresh = keepFresh(signal, REFRESH_SECONDS, async () => {
-    if (isOver) return;
+  const refresh = poll(signal, REFRESH_SECONDS, async () => {
+    if (isFinished) return;
     try {
       draw(await get(path, {}, signal));
     } catch (problem) {
       if (problem.status !== 404) throw problem;
-      isOver = true;
+      isFinished = true;
       update(status);
       update(actions);
-      update(state, nothingHere("No such job", hint(problem.message)));
+      update(state, emptyState("No such job", hint(problem.message)));
     }
   });
 
   function draw(job) {
-    isOver = job.finished !== null;
-    const [title, action] = isOver ? ["Remove", remove] : ["Cancel", cancel];
+    isFinished = job.finished !== null;
+    const [title, action] = isFinished ? ["Remove", remove] : ["Cancel", cancel];
     const onclick = () => action().catch(showRefusal);
     // The key makes it a new button, so a click begun on Cancel cannot end on Remove.
     const button = h("button", { type: "button", "data-key": title, onclick }, title);
@@ -73,6 +73,6 @@ function stateOf({ status, progress, error }) {
   const wait = hint("You can leave this page: the job goes on.");
   if (status === "queued") return card("Waiting for a worker", bar(null), wait);
   if (status === "running") return card(`${percent(progress)} done`, bar(progress), wait);
-  if (status === "cancelled") return nothingHere("This job was cancelled");
+  if (status === "cancelled") return emptyState("This job was cancelled");
   return status === "failed" && notice("error", error);
 }

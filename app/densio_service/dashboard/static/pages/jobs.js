@@ -1,9 +1,9 @@
 // Starting a job, and the list of jobs.
 
 import { get } from "../api.js";
-import { keepFresh } from "../connection.js";
+import { poll } from "../connection.js";
 import { h, update } from "../dom.js";
-import { badge, card, hint, nothingHere, when } from "../parts/basics.js";
+import { badge, card, hint, emptyState, when } from "../parts/basics.js";
 import { jobForm } from "../parts/job-form.js";
 import { jobTitle } from "../parts/job-names.js";
 
@@ -12,9 +12,9 @@ const REFRESH_SECONDS = 1;
 
 export function jobsPage({ signal, canWrite }) {
   const list = h("div");
-  keepFresh(signal, REFRESH_SECONDS, async () => {
+  poll(signal, REFRESH_SECONDS, async () => {
     const { jobs, next } = await get("v1/jobs", { limit: LISTED }, signal);
-    const none = nothingHere("No jobs yet", hint("Fits and separations are listed here."));
+    const none = emptyState("No jobs yet", hint("Fits and separations are listed here."));
     update(
       list,
       jobs.length ? jobTable(jobs) : none,

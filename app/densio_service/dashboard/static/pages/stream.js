@@ -3,12 +3,12 @@
 
 import { get, streamPath } from "../api.js";
 import { Chart } from "../charts/chart.js";
-import { coarsened, lawFigure } from "../charts/law.js";
+import { binned, distributionFigure } from "../charts/distribution.js";
 import { transitionFigure } from "../charts/matrix.js";
 import { readingsFigure } from "../charts/readings.js";
-import { keepFresh } from "../connection.js";
+import { poll } from "../connection.js";
 import { h, update } from "../dom.js";
-import { card, cardWith, halves, heading, hint, nothingHere, select } from "../parts/basics.js";
+import { card, cardWith, halves, heading, hint, emptyState, select } from "../parts/basics.js";
 import { eventEntry } from "../parts/events.js";
 import { Bands, fetchRecent, LEVELS } from "../parts/recent.js";
 import { streamFigures } from "../parts/stream-figures.js";
@@ -29,18 +29,26 @@ const VIEWS = [
 
 export function streamPage({ signal, subject: name }) {
   const history = new Chart(signal, "Recent readings, with forecast bands and events", "tall");
-  const law = new Chart(signal, "The distribution now, and that of the next reading");
+  const distributions = new Chart(signal, "The distribution now, and that of the next reading");
   const transitions = new Chart(signal, "The transition matrix, as a heat map");
   const length = select({ "aria-label": "Readings shown", onchange: drawHistory }, WINDOWS);
-  const [status, figures, absence] = [h("span"), h("div"), h("div")];
+  const [status, figures, placeholder] = [h("span"), h("div"), h("div")];
   const eventList = h("ol", { class: "events", tabindex: 0, "aria-label": "Events" });
   const charts = h(
     "div",
     { class: "stack", hidden: true },
     cardWith(length, "Readings and forecast", history.element),
     halves(
-      card("Distribution", hint("What it reads these days, and may read next."), law.element),
-      card("Transitions", hint("What tends to follow a reading of each kind."), transitions.element),
+      card(
+        "Distribution",
+        hint("What it reads these days, and may read next."),
+        distributions.element,
+      ),
+      card(
+        "Transitions",
+        hint("What tends to follow a reading of each kind."),
+        transitions.element,
+      ),
     ),
     card("Events", eventList),
   );
@@ -69,13 +77,13 @@ export function streamPage({ signal, subject: name }) {
   }
 
   function receive(message) {
-    const hadLaws = pdf && forecast;
+    const hadBoth = pdf && forecast;
     switch (message.type) {
       case "pdf":
         pdf = { ...message, title: "These days" };
         break;
       case "forecast":
-        forecast = { ...coarsened(message), title: "Next reading" };
+        forecast = { ...binned(message), title: "Next reading" };
         bands.add(forecast);
         break;
       case "transitions":
@@ -85,36 +93,36 @@ export function streamPage({ signal, subject: name }) {
         pdf = forecast = null;
     }
     if (!pdf || !forecast) return;
-    law.draw(lawFigure.bind(null, pdf, forecast));
-    if (summary && !hadLaws) drawSummary();
+    distributions.draw(distributionFigure.bind(null, pdf, forecast));
+    if (summary && !hadBoth) drawSummary();
   }
 
   function drawSummary() {
     charts.hidden = !summary.count;
     update(status, statusBadges(summary));
     update(figures, streamFigures(summary, pdf, forecast));
-    const empty = nothingHere("No readings yet", hint("The charts appear with the first one."));
-    update(absence, !summary.count && empty);
+    const empty = emptyState("No readings yet", hint("The charts appear with the first one."));
+    update(placeholder, !summary.count && empty);
   }
 
-  function drawAbsence({ message }) {
+  function drawNotFound({ message }) {
     summary = null;
     charts.hidden = true;
     update(status);
     update(figures);
-    update(absence, nothingHere("No such stream", hint(message)));
+    update(placeholder, emptyState("No such stream", hint(message)));
   }
 
   function drawHistory() {
     if (recent) history.draw(() => readingsFigure(recent, events, Number(length.value)));
   }
 
-  keepFresh(signal, REFRESH_SECONDS, () =>
+  poll(signal, REFRESH_SECONDS, () =>
     load().catch((problem) => {
       const wasJustReset = problem.status === 409;
-      if ([404, 422].includes(problem.status)) drawAbsence(problem);
+      if ([404, 422].includes(problem.status)) drawNotFound(problem);
       else if (!wasJustReset) throw problem;
     }),
   );
-  return h("div", {}, heading("Streams", "#/", name, status), figures, absence, charts);
+  return h("div", {}, heading("Streams", "#/", name, status), figures, placeholder, charts);
 }

@@ -22,7 +22,7 @@ export const hint = (...content) => h("p", { class: "hint" }, content);
 export const notice = (tone, ...content) =>
   h("p", { class: `notice ${tone}`, role: tone === "error" && "alert" }, content);
 
-export const nothingHere = (title, ...content) =>
+export const emptyState = (title, ...content) =>
   h("div", { class: "nothing" }, h("h2", {}, title), content);
 
 export const when = (time) => h("time", { title: moment(time) }, ago(time));

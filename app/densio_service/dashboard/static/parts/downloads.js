@@ -27,13 +27,13 @@ export function downloads(files) {
   return card("Download", h("div", { class: "buttons" }, buttons), outcome);
 }
 
-export const served = (title, name, path, query) => ({
+export const fromServer = (title, name, path, query) => ({
   title,
   name,
   fetch: async () => (await request(path, query)).blob(),
 });
 
-export const made = (title, name, text) => ({ title, name, fetch: () => new Blob([text()]) });
+export const fromText = (title, name, text) => ({ title, name, fetch: () => new Blob([text()]) });
 
 function save(name, blob) {
   const href = URL.createObjectURL(blob);

@@ -1,15 +1,15 @@
 // The fleet's latest events, pushed as they come. Those of a group make one entry.
 
 import { get } from "../api.js";
-import { keepFresh, untilAnswered } from "../connection.js";
+import { poll, retryUntilDone } from "../connection.js";
 import { h, update } from "../dom.js";
 import { subscribe } from "../socket.js";
 import { card, hint, streamLink } from "./basics.js";
 import { eventEntry, groupEntry, timeOf } from "./events.js";
 
 const FETCHED = 500;
-const MOST_ENTRIES = 30;
-const MOST_MEMBERS = 50;
+const MAX_ENTRIES = 30;
+const MAX_MEMBERS = 50;
 
 export function eventFeed(signal) {
   const list = h("ol", { class: "events" });
@@ -27,9 +27,9 @@ export function eventFeed(signal) {
     );
   }
 
-  untilAnswered(signal, () => get("v1/events", { limit: FETCHED }, signal)).then((first) => {
+  retryUntilDone(signal, () => get("v1/events", { limit: FETCHED }, signal)).then((first) => {
     feed.add(first);
-    const redraw = keepFresh(signal, 5, draw); // Their ages change even if nothing happens.
+    const redraw = poll(signal, 5, draw); // Their ages change even if nothing happens.
     subscribe(
       signal,
       () => [{ view: "events", after: feed.last, rate: 2 }],
@@ -64,13 +64,13 @@ class Feed {
       const joined = events.filter((event) => event.group === group.id).map((event) => event.id);
       for (const id of [...group.members, ...joined]) {
         const member = this.#entries.get(id)?.event;
-        if (member && members.length < MOST_MEMBERS) members.push(member);
+        if (member && members.length < MAX_MEMBERS) members.push(member);
         this.#entries.delete(id);
       }
       this.#entries.set(key, { group, members, time: group.last });
     }
     const byTime = [...this.#entries].sort(([, a], [, b]) => a.time - b.time);
-    this.#entries = new Map(byTime.slice(-MOST_ENTRIES));
+    this.#entries = new Map(byTime.slice(-MAX_ENTRIES));
   }
 
   newestFirst() {

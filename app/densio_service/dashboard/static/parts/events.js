@@ -18,7 +18,7 @@ export const eventEntry = (event, title = null) =>
 
 /** `members` are those of its events that we have, which may not be all. */
 export function groupEntry(group, members) {
-  const share = members.length < group.size ? `${members.length} of its` : "Its";
+  const which = members.length < group.size ? `${members.length} of its` : "Its";
   const kinds = Object.entries(group.kinds).map(([kind, count]) =>
     badge(`${kind} × ${whole(count)}`, kind),
   );
@@ -31,7 +31,7 @@ export function groupEntry(group, members) {
     h(
       "details",
       {},
-      h("summary", {}, `${share} events`),
+      h("summary", {}, `${which} events`),
       h(
         "ol",
         {},

@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { token } from "../token.js";
-import { hint, nothingHere } from "./basics.js";
+import { hint, emptyState } from "./basics.js";
 
 export function firstStream() {
   const url = new URL("v1/streams/boiler/observations", location.href);
@@ -14,7 +14,7 @@ export function firstStream() {
     await navigator.clipboard.writeText(command.textContent);
     copy.textContent = "Copied";
   };
-  return nothingHere(
+  return emptyState(
     "No streams yet",
     hint("Post a reading to any name, and its stream appears here."),
     // Browsers lend the clipboard only to pages on HTTPS or localhost.

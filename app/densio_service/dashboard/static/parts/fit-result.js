@@ -1,13 +1,13 @@
-// A finished fit: its law, and for a transition fit the law that follows a value of your choice.
+// A finished fit: its distribution and, for a transition fit, the one that follows a chosen value.
 
 import { get } from "../api.js";
 import { Chart } from "../charts/chart.js";
-import { lawFigure } from "../charts/law.js";
-import { keepFresh } from "../connection.js";
+import { distributionFigure } from "../charts/distribution.js";
+import { poll } from "../connection.js";
 import { h, update } from "../dom.js";
 import { number, percent, whole } from "../format.js";
 import { card, field, halves, notice, tiles } from "./basics.js";
-import { downloads, made, served } from "./downloads.js";
+import { downloads, fromText, fromServer } from "./downloads.js";
 
 const SLIDER_STEPS = 100;
 const METHODS = { auto: "Automatic", kernel: "Kernels", mlp: "MLP", transition: "Transition" };
@@ -17,15 +17,15 @@ export function fitResult({ id, kind, result }, signal) {
   const path = `v1/jobs/${id}`;
   const chart = new Chart(signal, "The fitted distribution", "tall");
   const slider = kind === "transition" && givenSlider(path, result, chart, signal);
-  if (!slider) chart.draw(() => lawFigure(result));
-  const spell = (value) => number(value, quantiles[0.75] - quantiles[0.25] || std);
-  const levels = Object.entries(quantiles).map(([q, x]) => [percent(Number(q)), spell(x)]);
+  if (!slider) chart.draw(() => distributionFigure(result));
+  const formatValue = (value) => number(value, quantiles[0.75] - quantiles[0.25] || std);
+  const levels = Object.entries(quantiles).map(([q, x]) => [percent(Number(q)), formatValue(x)]);
   return h(
     "div",
     {},
     !fit.converged && notice("warning", "The fit stopped before it had converged."),
     tiles([
-      ["Mean", spell(mean)],
+      ["Mean", formatValue(mean)],
       ["Standard deviation", number(std, std)],
       ["Values", whole(fit.count), fit.missing > 0 && `and ${whole(fit.missing)} missing`],
       ["Method", METHODS[fit.method]],
@@ -37,9 +37,9 @@ export function fitResult({ id, kind, result }, signal) {
       halves(
         card("Quantiles", h("div", { class: "quantiles" }, tiles(levels))),
         downloads([
-          made("Curve (CSV)", "density.csv", () => asCsv(result)),
-          made("Result (JSON)", "result.json", () => JSON.stringify(result)),
-          served("Model (JSON)", "model.json", `${path}/model`),
+          fromText("Curve (CSV)", "density.csv", () => asCsv(result)),
+          fromText("Result (JSON)", "result.json", () => JSON.stringify(result)),
+          fromServer("Model (JSON)", "model.json", `${path}/model`),
         ]),
       ),
     ),
@@ -62,14 +62,14 @@ function givenSlider(path, marginal, chart, signal) {
   const label = h("span");
   let drawn = null;
 
-  slider.oninput = keepFresh(signal, 2, async () => {
+  slider.oninput = poll(signal, 2, async () => {
     const given = stops[slider.value];
     if (given === drawn) return;
     slider.ariaValueText = number(given, std);
     update(label, `Previous value: ${slider.ariaValueText}`);
     const next = await get(`${path}/pdf`, { given }, signal);
     const title = `After ${number(given, std)}`;
-    chart.draw(() => lawFigure({ ...marginal, title: "All values" }, { ...next, title }));
+    chart.draw(() => distributionFigure({ ...marginal, title: "All values" }, { ...next, title }));
     drawn = given;
   });
   return field(label, slider);

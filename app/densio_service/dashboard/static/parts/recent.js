@@ -5,7 +5,7 @@ import { get, streamPath } from "../api.js";
 /** The quantiles that bound the bands, and the median between them. */
 export const LEVELS = [0.025, 0.25, 0.5, 0.75, 0.975];
 const FAN_STEPS = [1, 2, 4, 7, 11, 15, 20];
-const MOST_BANDS = 5000;
+const MAX_BANDS = 5000;
 
 /** The server keeps no past forecasts, so we keep those that it pushes while the page is open. */
 export class Bands {
@@ -17,7 +17,7 @@ export class Bands {
     if (forecast.count < this.#count) this.#byIndex.clear(); // The stream has started over.
     this.#count = forecast.count;
     this.#byIndex.set(forecast.count, quantilesOf(forecast));
-    if (this.#byIndex.size > MOST_BANDS) this.#byIndex.delete(this.#byIndex.keys().next().value);
+    if (this.#byIndex.size > MAX_BANDS) this.#byIndex.delete(this.#byIndex.keys().next().value);
   }
 
   of = (index) => this.#byIndex.get(index);
@@ -28,8 +28,8 @@ export async function fetchRecent(summary, limit, bands, signal) {
   const path = streamPath(summary.name);
   const hasFan = summary.kind === "numbers" && summary.count > 0;
   const forecast = async (steps) => {
-    const law = await get(`${path}/forecast`, { steps, q: LEVELS, points: 2 }, signal);
-    return { steps, band: quantilesOf(law) };
+    const distribution = await get(`${path}/forecast`, { steps, q: LEVELS, points: 2 }, signal);
+    return { steps, band: quantilesOf(distribution) };
   };
   const [{ times, values, count }, ...fan] = await Promise.all([
     get(`${path}/observations`, Number.isFinite(limit) ? { limit } : {}, signal),
@@ -45,4 +45,5 @@ export async function fetchRecent(summary, limit, bands, signal) {
   return { readings, fan: fan.filter(({ band }) => band) };
 }
 
-const quantilesOf = (law) => (law.mean === null ? undefined : LEVELS.map((q) => law.quantiles[q]));
+const quantilesOf = (distribution) =>
+  distribution.mean === null ? undefined : LEVELS.map((q) => distribution.quantiles[q]);

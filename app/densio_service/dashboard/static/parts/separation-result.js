@@ -4,16 +4,16 @@ import { Problem, request } from "../api.js";
 import { Chart } from "../charts/chart.js";
 import { mixingFigure } from "../charts/matrix.js";
 import { sourceFigure } from "../charts/source.js";
-import { untilAnswered } from "../connection.js";
+import { retryUntilDone } from "../connection.js";
 import { h } from "../dom.js";
 import { capitalised, whole } from "../format.js";
 import { card, halves, hint, notice, tiles } from "./basics.js";
-import { downloads, made, served } from "./downloads.js";
+import { downloads, fromText, fromServer } from "./downloads.js";
 import { uploadOf } from "./job-names.js";
 
-const MOST_SOURCES = 12;
-/** Only the start of a long recording is fetched to be drawn: this many numbers, or 8 MB. */
-const MOST_NUMBERS = 1_000_000;
+const MAX_SOURCES = 12;
+/** Only the start of a long recording is fetched to be drawn, which is 8 MB at most. */
+const MAX_NUMBERS = 1_000_000;
 const FORMATS = { csv: "CSV", wav: "WAV", npy: ".npy" };
 /** In bytes: where a .npy file has the length of its header, and the header itself. */
 const NPY = { lengthAt: 8, headerAt: 10, longestHeader: 1024 };
@@ -21,13 +21,13 @@ const NPY = { lengthAt: 8, headerAt: 10, longestHeader: 1024 };
 export function separationResult({ id, result }, signal) {
   const { mixing, densities, rows, notes } = result;
   const path = `v1/jobs/${id}`;
-  const drawnRows = Math.min(rows, Math.floor(MOST_NUMBERS / densities.length));
+  const drawnRows = Math.min(rows, Math.floor(MAX_NUMBERS / densities.length));
   const charts = densities
-    .slice(0, MOST_SOURCES)
+    .slice(0, MAX_SOURCES)
     .map((_, source) => new Chart(signal, `Source ${source}, and its density`, "strip"));
   const matrix = new Chart(signal, "The mixing matrix, as a heat map");
   matrix.draw(() => mixingFigure(mixing, uploadOf(id).columns));
-  untilAnswered(signal, () => firstNumbers(path, drawnRows * densities.length, signal)).then(
+  retryUntilDone(signal, () => firstNumbers(path, drawnRows * densities.length, signal)).then(
     (numbers) => {
       charts.forEach((chart, source) => {
         const samples = numbers.filter((_, place) => place % densities.length === source);
@@ -36,8 +36,8 @@ export function separationResult({ id, result }, signal) {
     },
   );
 
-  const isCut = drawnRows < rows || charts.length < densities.length;
-  const cut = `These are the first ${whole(drawnRows)} samples of the first ${charts.length} sources.`;
+  const isTruncated = drawnRows < rows || charts.length < densities.length;
+  const extent = `The first ${whole(drawnRows)} samples of the first ${charts.length} sources.`;
   return h(
     "div",
     {},
@@ -53,17 +53,17 @@ export function separationResult({ id, result }, signal) {
       { class: "stack" },
       card(
         "Sources",
-        isCut && hint(cut),
+        isTruncated && hint(extent),
         charts.map((chart, source) => [h("h3", {}, `Source ${source}`), chart.element]),
       ),
       halves(
         card("Mixing matrix", matrix.element),
         downloads([
           ...Object.entries(FORMATS).map(([format, title]) =>
-            served(`Sources (${title})`, `sources.${format}`, `${path}/sources`, { format }),
+            fromServer(`Sources (${title})`, `sources.${format}`, `${path}/sources`, { format }),
           ),
-          made("Result (JSON)", "result.json", () => JSON.stringify(result)),
-          served("Model (JSON)", "model.json", `${path}/model`),
+          fromText("Result (JSON)", "result.json", () => JSON.stringify(result)),
+          fromServer("Model (JSON)", "model.json", `${path}/model`),
         ]),
       ),
     ),

@@ -18,9 +18,9 @@ export function streamFigures(summary, pdf, forecast) {
 }
 
 /** The median and the range of 95%, or the likeliest label and its probability. */
-function expectation(law) {
-  if (!law) return ["–"];
-  const { mean, atoms, quantiles } = law;
+function expectation(distribution) {
+  if (!distribution) return ["–"];
+  const { mean, atoms, quantiles } = distribution;
   if (mean === null) {
     const top = atoms.reduce((a, b) => (b.probability > a.probability ? b : a));
     return [h("bdi", {}, top.value), `${percent(top.probability)} likely`];

@@ -4,15 +4,15 @@ import { h } from "../dom.js";
 import { badge } from "./basics.js";
 import { timeOf } from "./events.js";
 
-/** An event stays a stream's status for this long. */
-const NEWS_SECONDS = 300;
+/** How long an event stays a stream's status. */
+const RECENT_SECONDS = 300;
 
 export function statusBadges({ silent, warming_up, frozen, last_event: event }) {
-  const isNews =
-    event && event.kind !== "silent" && Date.now() / 1000 - timeOf(event) < NEWS_SECONDS;
+  const isRecent =
+    event && event.kind !== "silent" && Date.now() / 1000 - timeOf(event) < RECENT_SECONDS;
   const badges = [
     silent && badge("silent"),
-    isNews && badge(event.kind),
+    isRecent && badge(event.kind),
     warming_up && badge("warming up", "plain"),
     frozen && badge("frozen", "plain"),
   ].filter(Boolean);

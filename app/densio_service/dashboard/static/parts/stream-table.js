@@ -1,4 +1,4 @@
-// One page of the fleet. The server searches, sorts and pages, so the fleet's size costs us nothing.
+// One page of the fleet. The server searches, sorts and pages, so a large fleet costs no more.
 
 import { h } from "../dom.js";
 import { reading, whole } from "../format.js";
@@ -6,7 +6,7 @@ import { streamLink, when } from "./basics.js";
 import { statusBadges } from "./stream-status.js";
 
 /** The surprise that fills its bar. At 1, readings have gone all the way to an event. */
-const GREAT_SURPRISE = 2;
+const FULL_BAR_SURPRISE = 2;
 
 /** `kind` is the cells' classes in styles/data.css, and `sort` the server's name for the order. */
 export const COLUMNS = [
@@ -55,6 +55,6 @@ const row = (stream) =>
   );
 
 function surpriseBar({ surprise }) {
-  const bar = h("progress", { max: GREAT_SURPRISE, value: surprise, "aria-hidden": "true" });
+  const bar = h("progress", { max: FULL_BAR_SURPRISE, value: surprise, "aria-hidden": "true" });
   return h("span", { class: "surprise" }, bar, h("span", {}, surprise.toFixed(2)));
 }
