@@ -12,7 +12,8 @@ from river import sketch
 import densio
 from densio_service.distributions import GridOptions, describe
 
-READINGS, ROUNDS = 100_000, 9
+READINGS = 100_000
+ROUNDS = 9
 
 
 def microseconds(job, calls=1):

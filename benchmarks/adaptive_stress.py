@@ -23,8 +23,8 @@ def crps_ratio(truth, rng, scored, steps=1):
 def far_mass_after_collapse(rng):
     model = densio.Adaptive()
     model.update(np.concatenate((rng.normal(0, 1000, 2000), rng.normal(size=50))))
-    law = model.forecast()
-    return law.cdf(-4) + law.sf(4)
+    forecast = model.forecast()
+    return forecast.cdf(-4) + forecast.sf(4)
 
 
 def main():

@@ -1,7 +1,7 @@
-"""`Adaptive.current()` against rolling estimates, on streams whose law is known.
+"""`Adaptive.current()` against rolling estimates, on streams whose distribution is known.
 
-The score is the total variation distance to the true law, averaged over times and seeds. For a
-dependent stream, the true law is that of one reading, whatever the others were.
+The score is the total variation distance to the true distribution, averaged over times and seeds.
+For a dependent stream, the truth is the marginal distribution of one reading.
 """
 
 import argparse
@@ -12,8 +12,15 @@ from scipy import signal, stats
 import densio
 
 WINDOWS = (50, 200, 1000, 3000)
-BEFORE, SCORED, EVERY = 3500, 1000, 25
-"""Readings before the scoring starts (which is when a change comes), during it, and between."""
+
+BEFORE = 3500
+"""Readings before the scoring starts, which is when a change comes."""
+
+SCORED = 1000
+"""Readings during the scoring."""
+
+EVERY = 25
+"""Readings between two scores."""
 
 TIMES = np.arange(BEFORE + SCORED)
 NORMAL = stats.norm()
@@ -39,7 +46,7 @@ def autoregression(coefficient, shift=0.0):
 
 
 def tabulated(means, deviation):
-    """An equal mixture of normal laws."""
+    """An equal mixture of normal distributions."""
     edges = np.linspace(min(means) - 5 * deviation, max(means) + 5 * deviation, 1001)
     cdf = NORMAL.cdf((edges[:, None] - means) / deviation).mean(axis=1)
     return stats.rv_histogram((np.diff(cdf), edges), density=False)
@@ -49,8 +56,8 @@ def cycle(period, wave=np.sin, shift=0.0):
     def stream(rng):
         shape = 3 * wave(2 * np.pi * (np.arange(period) / period + rng.random()))
         values = shape[TIMES % period] + rng.normal(size=len(TIMES)) + shift * (TIMES >= BEFORE)
-        law = tabulated(shape + shift, 1.0)
-        return values, lambda t: law
+        truth = tabulated(shape + shift, 1.0)
+        return values, lambda t: truth
 
     return stream
 
@@ -89,7 +96,7 @@ COUNTS = {
 
 
 def continuous_distances(truth, ours, windows):
-    """½ ∫ |f - g| = 1 - ∫ min(f, g), taken over the true law's quantiles."""
+    """½ ∫ |f - g| = 1 - ∫ min(f, g), taken over the true distribution's quantiles."""
     points = truth.ppf((np.arange(100) + 0.5) / 100)
     estimates = [ours.pdf(points), *(stats.gaussian_kde(window)(points) for window in windows)]
     return 1 - np.minimum(estimates / truth.pdf(points), 1).mean(axis=1)
@@ -105,12 +112,12 @@ def mean_distances(stream, distances, seeds, every):
     """Ours, then each window's."""
     found = []
     for seed in range(seeds):
-        values, law_at = stream(np.random.default_rng(seed))
+        values, truth_at = stream(np.random.default_rng(seed))
         model = densio.Adaptive()
         for seen in range(BEFORE + 1 + seed % every, len(values) + 1, every):
             model.update(values[model.count : seen])
             windows = [values[seen - window : seen] for window in WINDOWS]
-            found.append(distances(law_at(seen), model.current(), windows))
+            found.append(distances(truth_at(seen), model.current(), windows))
     return np.mean(found, axis=0)
 
 

@@ -16,12 +16,17 @@ from scipy import signal, stats
 
 import densio
 
-LONGEST, BURN_IN = 10_000, 100
+LONGEST = 10_000
+BURN_IN = 100
+
 STRATA = 28
 """Probes on each side of a reading."""
 
-FAR, FAR_EVERY = 12, 5
-"""The horizon of the far forecast, and the readings between those that are scored."""
+FAR = 12
+"""The horizon of the far forecast."""
+
+FAR_EVERY = 5
+"""Readings between the far forecasts that are scored."""
 
 
 def real_series(folder):
@@ -31,6 +36,15 @@ def real_series(folder):
     series |= pump.add_prefix("pump ").items()
     series |= office[["Temperature", "Humidity", "Light", "CO2"]].add_prefix("office ").items()
     return {name: np.array(values, float)[:LONGEST] for name, values in series.items()}
+
+
+def held_out_series(folder):
+    """Every column of the timed tables, but for those that `real_series` has too."""
+    tuned_on, series = {path.stem for path in folder.glob("series/nab/*.csv")}, {}
+    for path in sorted(folder.glob("timed/*.csv.gz")):
+        if (name := path.name.removesuffix(".csv.gz")) not in tuned_on:
+            series |= pd.read_csv(path).drop(columns="time").add_prefix(f"{name} ").items()
+    return {name: np.array(values.dropna(), float)[:LONGEST] for name, values in series.items()}
 
 
 def synthetic_series(size=5000):
@@ -52,8 +66,13 @@ def synthetic_series(size=5000):
 def chosen_series(description):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data", type=Path, help="holds series/; without it, series are made up")
-    folder = parser.parse_args().data
-    return real_series(folder / "series") if folder else synthetic_series()
+    parser.add_argument("--held-out", action="store_true", help="take timed/ in place of series/")
+    options = parser.parse_args()
+    if not options.data:
+        return synthetic_series()
+    return (
+        held_out_series(options.data) if options.held_out else real_series(options.data / "series")
+    )
 
 
 def probes_around(x):
@@ -131,7 +150,7 @@ def running_mean(x, rate):
 
 @njit
 def autoregression(x, probes, order=12, window=1000):
-    """The strongest baseline: a forgetting AR(12), with the empirical law of its scaled errors."""
+    """The strongest baseline: a forgetting AR(12), with its scaled errors as they came."""
     level, centre = running_mean(x, 0.01), np.concatenate((x[:1], x[:-1]))
     gram, cross = np.zeros((order, order)), np.zeros(order)
     for t in range(order + 1, len(x)):

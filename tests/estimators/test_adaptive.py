@@ -24,7 +24,7 @@ def fed(*parts, **options):
     return model
 
 
-def laws(model):
+def distributions(model):
     return model.current(), model.forecast(), model.forecast(12)
 
 
@@ -32,10 +32,10 @@ def autoregression(rng, size, coefficient=0.9):
     return signal.lfilter([1], [1, -coefficient], rng.normal(size=size))
 
 
-def distance(law, truth):
+def distance(answer, truth):
     """Total variation."""
     points = truth.ppf((np.arange(200) + 0.5) / 200)
-    return 1 - np.minimum(law.pdf(points) / truth.pdf(points), 1).mean()
+    return 1 - np.minimum(answer.pdf(points) / truth.pdf(points), 1).mean()
 
 
 STREAMS = {
@@ -64,8 +64,8 @@ class TestTails:
         }[kind]
         model = fed(values[:800])
         for value in values[800:]:
-            law = model.forecast()
-            expected = min(2 * law.cdf(value), 2 * (law.sf(value) + law.pmf(value)), 1)
+            answer = model.forecast()
+            expected = min(2 * answer.cdf(value), 2 * (answer.sf(value) + answer.pmf(value)), 1)
             assert model.update(value)[0] == pytest.approx(expected, abs=1e-4)
 
     def test_are_nan_for_masked_readings(self, rng):
@@ -83,7 +83,7 @@ class TestTails:
 
 
 class TestForecast:
-    def test_is_near_the_true_conditional_law(self, rng):
+    def test_is_near_the_true_conditional_distribution(self, rng):
         values = autoregression(rng, 4000)
         for steps in 1, 12:
             deviation = np.sqrt((1 - 0.81**steps) / (1 - 0.81))
@@ -114,8 +114,8 @@ class TestForecast:
         assert fed([0, 1] * 1000).forecast(steps).pmf((steps - 1) % 2) > 0.99
 
     def test_follows_a_noisy_ramp(self, rng):
-        law = fed(np.arange(3000) + rng.normal(size=3000)).forecast()
-        assert distance(law, stats.norm(3000)) < 0.2
+        answer = fed(np.arange(3000) + rng.normal(size=3000)).forecast()
+        assert distance(answer, stats.norm(3000)) < 0.2
 
     @pytest.mark.parametrize("shape", ["pattern", "sine", "square"])
     def test_exploits_a_day_of_minutes(self, rng, shape):
@@ -152,18 +152,18 @@ class TestForecast:
     def test_follows_a_collapse_of_the_noise(self, rng):
         far = []
         for _ in range(20):
-            law = fed(rng.normal(0, 1000, 1000), rng.normal(size=50)).forecast()
-            far.append(law.cdf(-4) + law.sf(4))
+            answer = fed(rng.normal(0, 1000, 1000), rng.normal(size=50)).forecast()
+            far.append(answer.cdf(-4) + answer.sf(4))
         assert np.mean(far) < 0.05
 
 
 class TestCurrent:
     @pytest.mark.parametrize("truth", [stats.norm(), stats.expon(), stats.lognorm(1)])
     def test_is_a_smooth_density_near_the_truth(self, rng, truth):
-        law = fed(truth.rvs(3000, random_state=rng)).current()
-        assert not law.atoms
-        assert distance(law, truth) < 0.06
-        heights = law.pdf(np.linspace(*truth.ppf([0.02, 0.98]), 200))
+        answer = fed(truth.rvs(3000, random_state=rng)).current()
+        assert not answer.atoms
+        assert distance(answer, truth) < 0.06
+        heights = answer.pdf(np.linspace(*truth.ppf([0.02, 0.98]), 200))
         assert np.abs(np.diff(heights)).sum() < 2.2 * heights.max()
 
     def test_follows_a_change_in_counts(self, rng):
@@ -175,8 +175,8 @@ class TestCurrent:
         assert np.mean(distances) < 0.07
 
     def test_follows_a_drift(self, rng):
-        law = fed(0.003 * np.arange(4000) + rng.normal(size=4000)).current()
-        assert distance(law, stats.norm(12)) < 0.2
+        answer = fed(0.003 * np.arange(4000) + rng.normal(size=4000)).current()
+        assert distance(answer, stats.norm(12)) < 0.2
 
     @pytest.mark.parametrize("period", [24, 200, 1440])
     def test_is_steady_through_a_cycle(self, rng, period):
@@ -194,34 +194,34 @@ class TestCurrent:
             distances.append(distance(model.current(), stats.norm()))
         assert np.mean(distances) < 0.15
 
-    def test_does_not_smooth_away_a_ragged_law(self, rng):
+    def test_does_not_smooth_away_a_ragged_distribution(self, rng):
         masses = [0.3, 0.02, 0.3, 0.02, 0.02, 0.3, 0.04]
-        law = fed(rng.choice(7, 3000, p=masses)).current()
-        np.testing.assert_allclose(law.pmf(range(7)), masses, atol=0.035)
+        answer = fed(rng.choice(7, 3000, p=masses)).current()
+        np.testing.assert_allclose(answer.pmf(range(7)), masses, atol=0.035)
 
 
 class TestAtoms:
     def test_are_the_very_values_sent(self, rng):
         values = (20 + rng.poisson(3, 2000) / 10).round(1)
-        for law in laws(fed(values)):
-            assert law.continuous_mass == 0
-            assert law.pmf(np.unique(values)).sum() > 0.995
-            assert min(law.atoms) == 20
+        for answer in distributions(fed(values)):
+            assert answer.continuous_mass == 0
+            assert answer.pmf(np.unique(values)).sum() > 0.995
+            assert min(answer.atoms) == 20
 
     def test_stand_beside_a_density(self, rng):
-        for law in laws(fed(rng.exponential(size=3000) * (rng.random(3000) < 0.3))):
-            assert list(law.atoms) == [0]
-            assert law.atoms[0] == pytest.approx(0.7, abs=0.1)
+        for answer in distributions(fed(rng.exponential(size=3000) * (rng.random(3000) < 0.3))):
+            assert list(answer.atoms) == [0]
+            assert answer.atoms[0] == pytest.approx(0.7, abs=0.1)
 
     def test_hold_a_constant_and_a_stuck_value(self, rng):
-        assert [law.atoms for law in laws(fed([2.1] * 50))] == [{2.1: 1}] * 3
+        assert [answer.atoms for answer in distributions(fed([2.1] * 50))] == [{2.1: 1}] * 3
         model = fed(rng.normal(size=1000), [0.123] * 100)
         assert model.current().atoms == {0.123: 1}
         assert model.forecast().pmf(0.123) > 0.95
 
     def test_are_not_made_of_rounding(self, rng):
-        for law in laws(fed(rng.normal(size=3000).round(2))):
-            assert not law.atoms
+        for answer in distributions(fed(rng.normal(size=3000).round(2))):
+            assert not answer.atoms
 
     @pytest.mark.parametrize("seed", range(10))
     def test_form_no_comb_in_a_far_forecast_of_rounded_readings(self, seed):
@@ -229,13 +229,13 @@ class TestAtoms:
         assert not fed(values).forecast(100).atoms
 
     def test_can_be_asked_for_or_refused(self, rng):
-        for law in laws(fed(rng.poisson(4, 1000), discrete=False)):
-            assert not law.atoms
-            assert law.mean() == pytest.approx(4, abs=0.7)
+        for answer in distributions(fed(rng.poisson(4, 1000), discrete=False)):
+            assert not answer.atoms
+            assert answer.mean() == pytest.approx(4, abs=0.7)
         for values in rng.poisson(1000, 1000), rng.normal(1000, 32, 1000):
-            for law in laws(fed(values, discrete=True)):
-                assert law.continuous_mass == 0
-                assert law.std() == pytest.approx(32, rel=0.2)
+            for answer in distributions(fed(values, discrete=True)):
+                assert answer.continuous_mass == 0
+                assert answer.std() == pytest.approx(32, rel=0.2)
         with pytest.raises(ValueError, match="discrete"):
             Adaptive(discrete="yes")
 
@@ -244,33 +244,35 @@ class TestExtremes:
     @pytest.mark.parametrize(("unit", "offset"), [(2.0**-660, 0), (2.0**900, 0), (0.37, 1e4)])
     def test_answers_follow_the_unit_and_offset(self, rng, unit, offset):
         values = autoregression(rng, 2000)
-        for plain, moved in zip(laws(fed(values)), laws(fed(unit * values + offset)), strict=True):
+        for plain, moved in zip(
+            distributions(fed(values)), distributions(fed(unit * values + offset)), strict=True
+        ):
             restored = (moved.ppf(LEVELS) - offset) / unit
             np.testing.assert_allclose(restored, plain.ppf(LEVELS), atol=1e-3)
 
     def test_tiny_noise_on_a_large_offset(self, rng):
         model = fed(1e9 + rng.normal(0, 1e-4, 2000))
-        for law in laws(model):
-            assert law.std() == pytest.approx(1e-4, rel=0.3)
+        for answer in distributions(model):
+            assert answer.std() == pytest.approx(1e-4, rel=0.3)
         states = model.chain().states
         assert len(set(states)) == len(states) > 10
 
     @pytest.mark.parametrize(("before", "after"), [(0, 300), (3, 300), (500, 0), (500, 1)])
-    def test_one_wild_reading_leaves_no_mark(self, rng, before, after):
+    def test_one_gross_outlier_leaves_no_mark(self, rng, before, after):
         model = fed(rng.normal(size=before), 1e300, rng.normal(size=after))
         assert model.count == before + 1 + after
-        for law in laws(model):
-            assert abs(law.mean()) < 1
-            assert 0.5 < law.std() < 2
+        for answer in distributions(model):
+            assert abs(answer.mean()) < 1
+            assert 0.5 < answer.std() < 2
 
     @pytest.mark.parametrize(
         ("old", "new"),
         [((0, 1), (1e9, 1)), ((1e9, 1), (0, 1)), ((0, 1), (0, 1e9)), ((0, 1e9), (0, 1))],
     )
     def test_a_huge_shift_is_followed(self, rng, old, new):
-        for law in laws(fed(rng.normal(*old, 1500), rng.normal(*new, 300))):
-            assert distance(law, stats.norm(*new)) < 0.3
-            assert law.std() < 3 * new[1]
+        for answer in distributions(fed(rng.normal(*old, 1500), rng.normal(*new, 300))):
+            assert distance(answer, stats.norm(*new)) < 0.3
+            assert answer.std() < 3 * new[1]
 
     @settings(max_examples=200)
     @given(
@@ -295,9 +297,11 @@ class TestExtremes:
             assert np.all((tails >= 0) & (tails <= 1))
         Adaptive().restore(model.arrays())
         json.dumps(model.chain().states, allow_nan=False)
-        for law in *laws(model), model.forecast(10_000):
-            quantiles = law.ppf(LEVELS)
-            assert np.isfinite([law.mean(), law.std(), *quantiles, *law.pdf(quantiles)]).all()
+        for answer in *distributions(model), model.forecast(10_000):
+            quantiles = answer.ppf(LEVELS)
+            assert np.isfinite(
+                [answer.mean(), answer.std(), *quantiles, *answer.pdf(quantiles)]
+            ).all()
             assert np.all(quantiles[1:] >= quantiles[:-1])
 
 
@@ -357,7 +361,7 @@ class TestRestore:
             ("residual_cdf", 0.5),
             ("season_period", 5000),
             ("season_phase", 30),
-            ("step_scale", 0),
+            ("walk_scale", 0),
             ("switch_weights", 0),
         ],
     )

@@ -6,9 +6,9 @@ from scipy import integrate
 
 from densio.online.adaptive import (
     backtest,
-    changes,
+    changepoints,
+    discretise,
     history,
-    lattice,
     levels,
     network,
     regimes,
@@ -24,14 +24,14 @@ def rng():
     return np.random.default_rng(3)
 
 
-def folded(values):
+def learned(values):
     net = state.blank()
-    network.fold(net, np.array(values, float), True, *np.empty((2, len(values))))
+    network.update(net, np.array(values, float), True, *np.empty((2, len(values))))
     return net
 
 
 def test_history_keeps_the_newest_and_one_of_each_older_group():
-    past = folded(np.arange(4000))[0]["history"]
+    past = learned(np.arange(4000))[0]["history"]
     assert history.in_order(past["values"], 4000).tolist() == list(range(4000 - 1024, 4000))
     groups, places = np.divmod(np.sort(past["archive"]), history.THINNING)
     assert groups.tolist() == list(range(372 - 256, 372))
@@ -51,18 +51,18 @@ def test_history_keeps_the_newest_and_one_of_each_older_group():
 )
 def test_lattice_step(values, step):
     past = state.blank()[0]["history"]
-    history.survey(past, np.array(values, float))
+    history.refresh(past, np.array(values, float))
     assert past["step"] == pytest.approx(step)
 
 
-def test_a_wall_is_an_extreme_that_is_often_revisited(rng):
-    assert lattice.walls(rng.poisson(1, 500).astype(float)) == (0, np.inf)
-    assert lattice.walls(np.repeat(np.arange(10.0), 50)) == (-np.inf, np.inf)
+def test_a_bound_is_an_extreme_that_is_often_revisited(rng):
+    assert discretise.bounds(rng.poisson(1, 500).astype(float)) == (0, np.inf)
+    assert discretise.bounds(np.repeat(np.arange(10.0), 50)) == (-np.inf, np.inf)
 
 
-def test_level_counts_are_the_faded_transitions(rng):
+def test_level_counts_are_the_decayed_transitions(rng):
     values = rng.normal(size=1000)
-    table = folded(values)[0]["levels"]
+    table = learned(values)[0]["levels"]
     size = table["size"]
     states = np.minimum(np.searchsorted(table["highs"][:size], values), size - 1)
     expected = np.zeros((size, size))
@@ -75,7 +75,8 @@ def test_regression_solves_its_weighted_ridge_problem(rng):
     fit, rows, moves = state.blank()[0]["regression"], rng.normal(size=(200, 16)), rng.random(200)
     errors, leverages = 3 * rng.normal(size=200), []
     for row, move, error in zip(rows, moves, errors, strict=True):
-        leverages.append(row @ row / (regression.LEVERAGE + regression.UNUSUAL * fit["usual"]))
+        tolerated = regression.LEVERAGE_BASE + regression.LEVERAGE_FACTOR * fit["mean_norm"]
+        leverages.append(row @ row / tolerated)
         fit["features"][:16] = 2 * row
         regression.learn(fit, 2 * move, 2 * error, 2.0)
     regression.solve(fit, 0)
@@ -87,7 +88,7 @@ def test_regression_solves_its_weighted_ridge_problem(rng):
 def test_the_switch_is_a_forward_filter(rng):
     hidden = state.blank()[0]["switch"]
     for likelihoods in rng.random((50, 4)):
-        prior = switch.PRIOR_WEIGHT * (hidden["usage"] + switch.LEAST_USAGE)
+        prior = switch.PRIOR_WEIGHT * (hidden["usage"] + switch.MIN_USAGE)
         rows = hidden["counts"] + prior + switch.STAY * np.eye(4)
         posterior = hidden["belief"] @ (rows / rows.sum(axis=1, keepdims=True)) * likelihoods
         switch.predict(hidden, (1.0, 1.0, 1.0, 1.0))
@@ -104,14 +105,14 @@ def test_the_period_is_found(rng, shape, period):
         "sine": 50 * np.sin(2 * np.pi * phases / period),
         "spike": 20.0 * (phases < 3),
     }[shape]
-    found = folded(np.resize(cycle, 7000) + rng.normal(size=7000))["season"]["period"].item()
+    found = learned(np.resize(cycle, 7000) + rng.normal(size=7000))["season"]["period"].item()
     assert found == pytest.approx(period, rel=0.003 if shape == "sine" else 0)
 
 
 def periods_along(values):
     net, periods = state.blank(), []
     for part in values.reshape(-1, 250):
-        network.fold(net, part, True, *np.empty((2, len(part))))
+        network.update(net, part, True, *np.empty((2, len(part))))
         periods.append(net["season"]["period"].item())
     return periods
 
@@ -137,20 +138,20 @@ def test_a_period_that_changes_a_little_is_followed_across_gaps(rng, old, new):
 
 
 def test_noise_has_no_period(rng):
-    assert folded(rng.normal(size=20_000))["season"]["period"] == 0
+    assert learned(rng.normal(size=20_000))["season"]["period"] == 0
 
 
 def test_the_backtest_sees_the_profile_as_it_was(rng):
     values = np.resize(rng.normal(0, 3, 500), 4000) + rng.normal(size=4000)
-    net, foreseen = folded(values[:3000]), []
+    net, foreseen = learned(values[:3000]), []
     for t in range(3000, 4000):
         foreseen.append(backtest.profile_at(net, 1))
-        network.fold(net, values[t : t + 1], True, *np.empty((2, 1)))
+        network.update(net, values[t : t + 1], True, *np.empty((2, 1)))
     rewound = backtest.expectations(net, values[3000:], np.arange(1000))
     np.testing.assert_allclose(rewound, foreseen, atol=1e-4)
 
 
-def test_a_regime_starts_at_a_new_level_or_a_new_calm(rng):
+def test_a_regime_starts_at_a_new_level_or_a_quiet_spell(rng):
     noise = rng.normal(size=500)
     late = np.arange(500) >= 480
     assert regimes.start(noise + 100 * late) == 480
@@ -161,34 +162,34 @@ def test_a_regime_starts_at_a_new_level_or_a_new_calm(rng):
 
 def test_readings_before_a_change_lose_their_weight(rng):
     values = rng.normal(size=1000)
-    weights, dependence = changes.weigh(values, values.argsort())
+    weights, dependence = changepoints.weigh(values, values.argsort())
     assert weights.min() > 0.9
     assert dependence < 2
     values[900:] += 3
-    weights, _ = changes.weigh(values, values.argsort())
+    weights, _ = changepoints.weigh(values, values.argsort())
     assert not weights[:890].any()
     assert weights[910:].min() > 0.9
 
 
 def naive_weights(values):
-    """The formula of `changes`, for one pass over readings that are too few to show dependence."""
-    size, waves = len(values), np.arange(1, changes.SCORES + 1) * np.pi
+    """The formula of `changepoints`, for one pass over readings too few to show dependence."""
+    size, waves = len(values), np.arange(1, changepoints.SCORES + 1) * np.pi
     low, high = ((np.sort(values).searchsorted(values, side) / size) for side in ("left", "right"))
     rise = np.sin(np.outer(high, waves)) - np.sin(np.outer(low, waves))
     scores, odds = np.sqrt(2) * rise / np.outer(high - low, waves), np.ones(size)
     for t in range(1, size):
         d, v = scores[:t].mean(axis=0) - scores[t:].mean(axis=0), 1 / t + 1 / (size - t)
-        g = changes.PRIOR_VARIANCE / v
+        g = changepoints.PRIOR_VARIANCE / v
         exponent = (d @ d) / v / 2 * g / (1 + g)
-        factor = np.exp(exponent) / (1 + g) ** (changes.SCORES / 2)
-        odds[t] = changes.HAZARD * factor * (exponent > changes.LEAST_EVIDENCE)
+        factor = np.exp(exponent) / (1 + g) ** (changepoints.SCORES / 2)
+        odds[t] = changepoints.HAZARD * factor * (exponent > changepoints.MIN_EXPONENT)
     weights = np.cumsum(odds / (size - np.arange(size)))
     return weights / weights[-1]
 
 
 def test_weights_follow_their_formula():
     values = np.array([0.1, 0.2, 0.1, 0.0, 0.1, 3, 2, 2, 2, 3, 2.5])
-    weights, _ = changes.weigh(values, values.argsort())
+    weights, _ = changepoints.weigh(values, values.argsort())
     assert weights[0] < 1
     np.testing.assert_allclose(1 - weights, 1 - naive_weights(values), rtol=2e-3)
 

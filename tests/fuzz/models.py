@@ -1,4 +1,4 @@
-"""`Adaptive` answers with laws, whatever it has read and whatever arrays it agreed to restore."""
+"""`Adaptive` answers soundly, whatever it has read and whatever arrays it agreed to restore."""
 
 import functools
 import json
@@ -27,8 +27,8 @@ EDIT = struct.Struct("<BHBB")
 
 
 def check_answers(model):
-    for law in (model.current(), model.forecast(), model.forecast(7)) if model.count else ():
-        described = describe(law, GridOptions(points=30))
+    for answer in (model.current(), model.forecast(), model.forecast(7)) if model.count else ():
+        described = describe(answer, GridOptions(points=30))
         json.dumps(msgspec.to_builtins(described), allow_nan=False)
         assert np.all(np.diff([0, *described.cdf, 1]) >= 0)
         assert np.all(np.array(described.pdf) >= 0)
@@ -58,7 +58,7 @@ def edited(stream, name, odd, way=1):
 
 
 @target(
-    edited(0, "step_means", 1e307),
+    edited(0, "walk_means", 1e307),
     edited(1, "regression_coefficients", 1e307, way=3),
     edited(2, "season_unit", 1e307),
     edited(3, "levels_gain", 1e-320),

@@ -72,6 +72,47 @@ def _name_monitor_fields(arrays: Arrays) -> Arrays:
     return named
 
 
-ADAPTIVE: list[Migration] = []
+_ADAPTIVE_1_NAMES = {
+    "unlearned": "gap_length",
+    "untabulated": "since_tabulation",
+    "unreviewed": "since_review",
+    "patience": "review_interval",
+    "stray_run": "uncovered_run",
+    "tie_memory": "repeat_countdown",
+    "wild_memory": "outliers_countdown",
+    "wild_distance": "outliers_distance",
+    "path_stride": "regressors_mean_move",
+    "path_typical": "regressors_median",
+    **{
+        f"path_{field}": f"regressors_{field}"
+        for field in ("length", "moves", "last", "line", "slope", "excess", "lags", "means")
+    },
+    "residual_seen": "residual_age",
+    "residual_quiet_evidence": "residual_quiet_cusum",
+    "residual_loud_run": "residual_outlier_run",
+    "step_seen": "walk_age",
+    "step_quiet_evidence": "walk_quiet_cusum",
+    "step_loud_run": "walk_outlier_run",
+    **{f"step_{field}": f"walk_{field}" for field in ("centre", "scale", "means", "blend")},
+    **{f"step_{field}": f"walk_{field}" for field in ("quiet_run", "quiet_sum", "counts", "cdf")},
+    "calibration_debts": "calibration_excess_hits",
+    "regression_usual": "regression_mean_norm",
+    "levels_strays": "levels_uncovered",
+    "levels_neighbour_loan": "levels_neighbour_weight",
+    "levels_marginal_loan": "levels_marginal_weight",
+    "season_behind": "season_previous",
+    "period_heard": "period_weight",
+    "period_blocks": "period_block_means",
+    "period_products": "period_autocovariance",
+    "period_wiggles": "period_residuals",
+}
+"""The arrays that Adaptive's version 2 renamed. Their contents stayed the same."""
+
+
+def _rename_adaptive_arrays(arrays: Arrays) -> Arrays:
+    return {_ADAPTIVE_1_NAMES.get(name, name): array for name, array in arrays.items()}
+
+
+ADAPTIVE: list[Migration] = [_rename_adaptive_arrays]
 MARKOV: list[Migration] = []
 MONITOR: list[Migration] = [_name_monitor_fields]

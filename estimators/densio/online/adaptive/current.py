@@ -1,7 +1,7 @@
-"""The law of what the stream produces now.
+"""The distribution of what the stream produces now.
 
-It is the smoothed law of the remembered readings, less those from before a break (`regimes`) or a
-likely change (`changes`), those that a steady drift has outdated, and any part of a cycle.
+It is smoothed from the remembered readings. Left out are those from before a break (regimes.py) or
+a likely change (changepoints.py), those that a steady drift has outdated, and an incomplete cycle.
 """
 
 import math
@@ -12,31 +12,34 @@ from densio.arrays import Floats
 from densio.distributions import Distribution
 from densio.numerics.jit import jit, jit_inline, jit_simd
 from densio.numerics.search import count_below
-from densio.online.adaptive import changes, history, regimes, sample
+from densio.online.adaptive import changepoints, history, regimes, sample
 from densio.online.adaptive.history import RECENT, THINNING
-from densio.online.adaptive.numeric import mean_move
-from densio.online.adaptive.state import State
+from densio.online.adaptive.numeric import mean_absolute_difference
+from densio.online.layout import State
 
-STRETCHES = 8
-STRAIGHTNESS = 6.0
-"""A drift is a line through the means of so many stretches whose slope has this t statistic."""
+SEGMENTS = 8
+"""To find a drift, a line is fitted through the means of this many segments."""
 
-MIDDLE = (STRETCHES - 1) / 2
-LEVERAGE = sum((k - MIDDLE) ** 2 for k in range(STRETCHES))
+MIN_T_STATISTIC = 6.0
+"""The t statistic from which that line's slope is a drift."""
+
+MIDDLE = (SEGMENTS - 1) / 2
+
+SUM_OF_SQUARES = sum((k - MIDDLE) ** 2 for k in range(SEGMENTS))
 """The slope's variance is that of the means about the line, divided by this."""
 
 DRIFT_WINDOW = 3.0
 """For a drift of s deviations a reading, a window of (DRIFT_WINDOW / s)^⅔ errs least."""
 
 
-def law(state: State, discrete: bool | None) -> Distribution:
+def distribution(state: State, discrete: bool | None) -> Distribution:
     values, ages = regime(state)
     order = values.argsort()
-    weights, dependence = changes.weigh(values, order)
-    dependence, step = _trim(state, values, ages, weights, dependence)
+    weights, autocorrelation_time = changepoints.weigh(values, order)
+    autocorrelation_time, step = _trim(state, values, ages, weights, autocorrelation_time)
     # Dependence makes a sample lopsided more than ragged, and smoothing cures only the latter.
-    dependence = math.sqrt(dependence)
-    return sample.law(values, order, weights, dependence=dependence, step=step, discrete=discrete)
+    redundancy = math.sqrt(autocorrelation_time)
+    return sample.distribution(values, order, weights, redundancy, step, discrete)
 
 
 @jit
@@ -57,18 +60,21 @@ def regime(state: State) -> tuple[Floats, Floats]:
 
 @jit
 def _trim(
-    state: State, values: Floats, ages: Floats, weights: Floats, dependence: float
+    state: State, values: Floats, ages: Floats, weights: Floats, autocorrelation_time: float
 ) -> tuple[float, float]:
-    """Fit the weights to a drift, a cycle and the archive. Return the dependence and lattice."""
-    first = 0  # The oldest reading that is likelier than not to be of the present law.
+    """Fit the weights to a drift, a cycle and the archive.
+
+    Return the autocorrelation time of what is left, and the lattice's step.
+    """
+    first = 0  # The oldest reading that is likelier than not to be of the present distribution.
     while weights[first] < 0.5:
         first += 1
     window = _window(values, ages, first, state[0].season.period)
     for t in range(len(values)):
         # An archived reading stands for its dropped neighbours, if they were like it.
-        worth = min(dependence, THINNING) if ages[t] >= RECENT else 1.0
+        worth = min(autocorrelation_time, THINNING) if ages[t] >= RECENT else 1.0
         weights[t] *= worth * (ages[t] < window)
-    return dependence if window > ages[0] + 1 else 1.0, state[0].history.step
+    return autocorrelation_time if window > ages[0] + 1 else 1.0, state[0].history.step
 
 
 @jit_inline
@@ -88,38 +94,38 @@ def _window(values: Floats, ages: Floats, first: int, period: int) -> float:
 @jit_simd
 def _drift_window(values: Floats, ages: Floats) -> float:
     """How many readings a steady drift leaves valid; infinite if there is none."""
-    length = (ages[0] + 1) / STRETCHES
-    if length < regimes.SHORTEST:
+    length = (ages[0] + 1) / SEGMENTS
+    if length < regimes.MIN_LENGTH:
         return np.inf
-    slope, misfit = _fit_line(_stretch_means(values, ages, length))
-    if not slope**2 * LEVERAGE > STRAIGHTNESS**2 * misfit:
+    slope, residual_variance = _fit_line(_segment_means(values, ages, length))
+    if not slope**2 * SUM_OF_SQUARES > MIN_T_STATISTIC**2 * residual_variance:
         return np.inf
-    # Dependent noise shows in the misfit more than in the moves.
-    noise = max(1.0, math.sqrt(misfit * length / THINNING))
-    return float(max((DRIFT_WINDOW * noise * length / abs(slope)) ** (2 / 3), regimes.SHORTEST))
+    # Dependent noise shows in the residuals more than in the moves.
+    noise = max(1.0, math.sqrt(residual_variance * length / THINNING))
+    return float(max((DRIFT_WINDOW * noise * length / abs(slope)) ** (2 / 3), regimes.MIN_LENGTH))
 
 
 @jit_inline
-def _stretch_means(values: Floats, ages: Floats, length: float) -> Floats:
-    """The means of stretches of this length, in units of the mean move: no square overflows."""
-    unit, means, start = mean_move(values), np.empty(STRETCHES), 0
-    for k in range(STRETCHES):
-        oldest_next = (STRETCHES - 1 - k) * length - 0.5
-        stretch = values[start : len(ages) - count_below(ages[::-1], oldest_next)]
+def _segment_means(values: Floats, ages: Floats, length: float) -> Floats:
+    """The means of segments of this length, in units of the mean move: no square overflows."""
+    unit, means, start = mean_absolute_difference(values), np.empty(SEGMENTS), 0
+    for k in range(SEGMENTS):
+        oldest_next = (SEGMENTS - 1 - k) * length - 0.5
+        segment = values[start : len(ages) - count_below(ages[::-1], oldest_next)]
         total = 0.0
-        for t in range(len(stretch)):
-            total += (stretch[t] - values[0]) / unit
-        means[k], start = total / len(stretch), start + len(stretch)
+        for t in range(len(segment)):
+            total += (segment[t] - values[0]) / unit
+        means[k], start = total / len(segment), start + len(segment)
     return means
 
 
 @jit_inline
 def _fit_line(means: Floats) -> tuple[float, float]:
-    """The least-squares slope for each stretch, and the variance about that line."""
-    level = slope = misfit = 0.0
-    for k in range(STRETCHES):
-        level += means[k] / STRETCHES
-        slope += means[k] * (k - MIDDLE) / LEVERAGE
-    for k in range(STRETCHES):
-        misfit += (means[k] - level - slope * (k - MIDDLE)) ** 2 / (STRETCHES - 2)
-    return slope, misfit
+    """The least-squares slope for each segment, and the variance about that line."""
+    level = slope = residual_variance = 0.0
+    for k in range(SEGMENTS):
+        level += means[k] / SEGMENTS
+        slope += means[k] * (k - MIDDLE) / SUM_OF_SQUARES
+    for k in range(SEGMENTS):
+        residual_variance += (means[k] - level - slope * (k - MIDDLE)) ** 2 / (SEGMENTS - 2)
+    return slope, residual_variance

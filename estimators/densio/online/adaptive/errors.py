@@ -1,4 +1,4 @@
-"""The law of an expert's errors: a scale that follows the noise, and a counted shape.
+"""The distribution of an expert's errors: a scale that follows the noise, and a counted shape.
 
 The scale is a learned blend of running means of |error|, from fast to slow. The shape is a
 histogram of error / scale, with bins that widen towards the tails.
@@ -8,53 +8,62 @@ import math
 
 import numpy as np
 
-from densio.numerics.jit import jit, jit_leaf
+from densio.numerics.jit import jit, jit_inline
 from densio.numerics.search import count_below
-from densio.online.adaptive.numeric import NEGLIGIBLE, Record, clamp, fading, record
+from densio.online.adaptive.numeric import NEGLIGIBLE, Record, clamp, decay_factor, record
 
 BINS = 64
 EDGES = 0.5 * np.sinh(0.25 * (np.arange(BINS + 1) - BINS // 2))
 """The bins' edges, in scales: an eighth apart at the centre, and reaching to ±745."""
 
 _STUDENT = np.arctan(EDGES / np.sqrt(3)) + np.sqrt(3) * EDGES / (3 + EDGES**2)
-PRIOR, PRIOR_WEIGHT = np.diff(_STUDENT) / np.ptp(_STUDENT), 10.0
-"""The counts start from Student's t with 3 degrees of freedom, which is worth so many errors."""
+PRIOR = np.diff(_STUDENT) / np.ptp(_STUDENT)
+"""The shape from which the counts start: Student's t with 3 degrees of freedom."""
+
+PRIOR_WEIGHT = 10.0
+"""The number of errors that the prior is worth."""
 
 HALF_LIFE = 1000.0
-"""A count loses half its weight in so many readings."""
+"""Readings in which a count loses half its weight."""
 
-BLUR = 0.15
+SMOOTHING = 0.15
 """The share of a count that goes to each neighbouring bin."""
 
-UNCOUNTED = 13
-"""So many bins at each end hold only the prior: one far error must not inflate the variance."""
+PRIOR_ONLY_BINS = 13
+"""Bins at each end that hold only the prior: one far error must not inflate the variance."""
 
-SETTLING = 10.0
-"""Errors count fully towards the shape once the scale rests on so many."""
+SETTLED_AGE = 10.0
+"""Errors that the scale must rest on before one counts fully towards the shape."""
 
 RATES = (0.5, 0.06, 0.008)
 """The weight of the newest error in each running mean."""
 
-BLEND_RATE, LEAST_BLEND = 0.02, 0.01
-"""The step size of the blend's gradient ascent, and the least weight of a mean."""
+BLEND_RATE = 0.02
+"""The step size of the blend's gradient ascent."""
 
-OUTLIER = 6.0
-"""An error counts towards the scale as at most this many scales."""
+MIN_BLEND = 0.01
+"""The least weight of a mean in the blend."""
 
-QUIETER, QUIET_EVIDENCE = 5.0, 14.0
-"""The scale restarts once errors QUIETER times smaller fit better by this log-likelihood."""
+MAX_ERROR = 6.0
+"""A larger error, in scales, is an outlier, and counts towards the scale as only this large."""
 
-LOUD_RUN = 4
-"""It also restarts after so many outliers in a row."""
+QUIET_RATIO = 5.0
+"""A CUSUM watches for the noise to fall by this factor."""
+
+QUIET_THRESHOLD = 14.0
+"""The log-likelihood ratio at which that CUSUM restarts the scale."""
+
+MAX_OUTLIER_RUN = 4
+"""Outliers in a row that restart the scale."""
 
 ERRORS = record(
     ("centre", np.float64),  # of the next reading
     ("scale", np.float64),
-    ("seen", np.float64),  # errors since the scale started
-    ("quiet_evidence", np.float64),  # a CUSUM
-    ("quiet_run", np.float64),  # errors since that was 0
+    ("age", np.float64),  # errors since the scale started
+    ("quiet_cusum", np.float64),
+    ("quiet_run", np.float64),  # errors since that CUSUM was 0
     ("quiet_sum", np.float64),  # of the errors in that run
-    ("loud_run", np.float64),
+    ("outlier_run", np.float64),
     ("means", np.float64, len(RATES)),
     ("blend", np.float64, len(RATES)),
     ("counts", np.float32, BINS),
@@ -62,18 +71,18 @@ ERRORS = record(
 )
 
 
-@jit_leaf
+@jit_inline
 def _bin_of(z: float) -> int:
     return count_below(EDGES[1:-1], z)
 
 
-@jit_leaf
+@jit_inline
 def _cdf(errors: Record, z: float, b: int) -> float:
     share = clamp((z - EDGES[b]) / (EDGES[b + 1] - EDGES[b]), 0.0, 1.0)
     return float(errors.cdf[b] + share * (errors.cdf[b + 1] - errors.cdf[b]))
 
 
-@jit_leaf
+@jit_inline
 def cell(
     errors: Record, value: float, half_width: float, widening: float, dither: float
 ) -> tuple[float, float, int]:
@@ -88,64 +97,65 @@ def cell(
     return below, max(_cdf(errors, high, last) - below, 0.0), chosen
 
 
-@jit_leaf
+@jit_inline
 def count(errors: Record, b: int, weight: float) -> None:
-    counted = min(max(b, UNCOUNTED), BINS - 1 - UNCOUNTED)
-    errors.counts[counted] += weight * min(errors.seen / SETTLING, 1.0)
+    counted = min(max(b, PRIOR_ONLY_BINS), BINS - 1 - PRIOR_ONLY_BINS)
+    errors.counts[counted] += weight * min(errors.age / SETTLED_AGE, 1.0)
 
 
 @jit
 def tabulate(errors: Record, elapsed: int) -> None:
-    """Fade the counts for so many readings, and turn them into the cdf."""
-    counts, keep, total = errors.counts, fading(elapsed, HALF_LIFE), 0.0
+    """Decay the counts for `elapsed` readings, and turn them into the cdf."""
+    counts, keep, total = errors.counts, decay_factor(elapsed, HALF_LIFE), 0.0
     for b in range(BINS):
-        blurred = BLUR * (counts[max(b - 1, 0)] + counts[min(b + 1, BINS - 1)])
-        total += (1 - 2 * BLUR) * counts[b] + blurred + PRIOR_WEIGHT * PRIOR[b]
+        smoothed = SMOOTHING * (counts[max(b - 1, 0)] + counts[min(b + 1, BINS - 1)])
+        total += (1 - 2 * SMOOTHING) * counts[b] + smoothed + PRIOR_WEIGHT * PRIOR[b]
         errors.cdf[b + 1] = total
     for b in range(BINS):
         errors.cdf[b + 1] /= total
         counts[b] = counts[b] * keep + NEGLIGIBLE
 
 
-@jit_leaf
+@jit_inline
 def restart(errors: Record, scale: float) -> None:
-    errors.scale, errors.seen = scale, 1
-    errors.quiet_evidence = errors.quiet_run = errors.quiet_sum = errors.loud_run = 0
+    errors.scale, errors.age = scale, 1
+    errors.quiet_cusum = errors.quiet_run = errors.quiet_sum = errors.outlier_run = 0
     for k in range(len(RATES)):
         errors.means[k] = scale
 
 
-@jit_leaf
+@jit_inline
 def rescale(errors: Record, size: float, weight: float, floor: float) -> None:
     """Learn from an error of this size. `weight` is the belief that it was not a mere repeat."""
     ratio = size / errors.scale
-    evidence = math.log(QUIETER) - (QUIETER - 1) * min(ratio, OUTLIER)  # As for Laplace errors.
-    errors.quiet_evidence = max(errors.quiet_evidence + weight * evidence, 0.0)
-    quiet = errors.quiet_evidence > 0
+    # The log-likelihood ratio of a quieter scale, for Laplace errors.
+    log_ratio = math.log(QUIET_RATIO) - (QUIET_RATIO - 1) * min(ratio, MAX_ERROR)
+    errors.quiet_cusum = max(errors.quiet_cusum + weight * log_ratio, 0.0)
+    quiet = errors.quiet_cusum > 0
     errors.quiet_run = quiet * (errors.quiet_run + weight)
     errors.quiet_sum = quiet * (errors.quiet_sum + weight * size)
-    errors.loud_run = (ratio > OUTLIER) * (errors.loud_run + 1)
-    if errors.loud_run >= LOUD_RUN:
+    errors.outlier_run = (ratio > MAX_ERROR) * (errors.outlier_run + 1)
+    if errors.outlier_run >= MAX_OUTLIER_RUN:
         restart(errors, max(size, floor))
-    elif errors.quiet_evidence > QUIET_EVIDENCE:
+    elif errors.quiet_cusum > QUIET_THRESHOLD:
         restart(errors, max(errors.quiet_sum / errors.quiet_run, floor))
     else:
-        errors.scale = max(_blend(errors, min(ratio, OUTLIER), weight), floor)
+        errors.scale = max(_blend(errors, min(ratio, MAX_ERROR), weight), floor)
 
 
-@jit_leaf
+@jit_inline
 def _blend(errors: Record, ratio: float, weight: float) -> float:
     """Take in an error of `ratio` scales, and return the new blend of the means.
 
     A mean gains weight if it lay on the same side of the scale as the error did: that is the
     gradient of the Laplace log-likelihood, applied as a factor.
     """
-    errors.seen += weight
-    size, per_scale, least_rate = ratio * errors.scale, 1 / errors.scale, 1 / errors.seen
+    errors.age += weight
+    size, per_scale, least_rate = ratio * errors.scale, 1 / errors.scale, 1 / errors.age
     total = blended = 0.0
     for k in range(len(RATES)):
-        gradient = (ratio - 1) * min(errors.means[k] * per_scale - 1, OUTLIER / 2)
-        errors.blend[k] = max(errors.blend[k] * (1 + BLEND_RATE * weight * gradient), LEAST_BLEND)
+        gradient = (ratio - 1) * min(errors.means[k] * per_scale - 1, MAX_ERROR / 2)
+        errors.blend[k] = max(errors.blend[k] * (1 + BLEND_RATE * weight * gradient), MIN_BLEND)
         errors.means[k] += weight * max(RATES[k], least_rate) * (size - errors.means[k])
         total += errors.blend[k]
         blended += errors.blend[k] * errors.means[k]

@@ -3,18 +3,21 @@
 import numpy as np
 
 from densio.arrays import Floats
-from densio.numerics.jit import jit, jit_leaf
+from densio.numerics.jit import jit, jit_inline
 from densio.numerics.lattice import PRINTING_ERROR, lattice_step, least_move, misfit
-from densio.online.adaptive.numeric import GOLDEN, Numbers, Record, extremes, record
+from densio.online.adaptive.numeric import GOLDEN_FRACTION, Numbers, Record, extremes, record
 
 RECENT = 1024
-"""The newest readings are all kept."""
+"""The number of newest readings that are all kept."""
 
-ARCHIVED, THINNING = 256, 8
-"""Of the readings before those, one in THINNING is kept: in all, over two days of minutes."""
+ARCHIVED = 256
+"""The number of older readings that are kept. In all, the history spans two days of minutes."""
+
+THINNING = 8
+"""The archive keeps one reading from each group of this size."""
 
 MOVES_FOR_LATTICE = 4
-"""Without a tie, this many moves must fit a lattice before it is believed."""
+"""The moves that must fit a lattice before it is believed, if no two readings are tied."""
 
 HISTORY = record(
     ("stored", np.int64),  # readings ever appended
@@ -27,14 +30,14 @@ HISTORY = record(
 )
 
 
-@jit_leaf
+@jit_inline
 def append(history: Record, value: float, skipped: int) -> None:
     """Store a reading that came after `skipped` missing ones."""
     slot, evicted = history.stored % RECENT, history.stored - RECENT
     if evicted >= 0:
         group = evicted // THINNING
         # A fixed place in each group would see only one phase of a short cycle.
-        if evicted % THINNING <= int(group * GOLDEN * THINNING) % THINNING:
+        if evicted % THINNING <= int(group * GOLDEN_FRACTION * THINNING) % THINNING:
             history.archive[group % ARCHIVED] = history.values[slot]
     history.values[slot], history.skipped[slot] = value, min(skipped, 255)
     history.lowest = min(history.lowest, value) if history.stored else value
@@ -44,7 +47,7 @@ def append(history: Record, value: float, skipped: int) -> None:
 
 @jit
 def in_order(ring: Numbers, written: int) -> Numbers:
-    """The contents of a ring that has been written to so often, oldest first."""
+    """The contents of a ring buffer after `written` writes, oldest first."""
     ordered = np.empty(min(written, len(ring)), ring.dtype)
     oldest = written % len(ring) if written > len(ring) else 0
     older, newer = ring[oldest : len(ordered)], ordered[len(ordered) - oldest :]
@@ -56,20 +59,20 @@ def in_order(ring: Numbers, written: int) -> Numbers:
 
 
 @jit
-def survey(history: Record, values: Floats) -> None:
+def refresh(history: Record, values: Floats) -> None:
     """Take the range and the lattice from these readings. If they are stuck, keep the lattice."""
     history.lowest, history.highest = extremes(values)
     if history.highest > history.lowest:
         history.step = _step_of(values)
 
 
-@jit_leaf
+@jit_inline
 def breaks_lattice(history: Record, move: float) -> bool:
     step = history.step
     return bool(step > 0 and misfit(move, step) > 2 * PRINTING_ERROR * step)
 
 
-@jit_leaf
+@jit_inline
 def _step_of(values: Floats) -> float:
     """The step of the lattice that all these readings lie on, or 0."""
     _, _, moves = least_move(values)

@@ -1,11 +1,12 @@
-"""The level expert: the paper's Markov chain, on states that place themselves.
+"""The LEVEL expert: the paper's Markov chain, on states that are placed from the readings.
 
 A state is an interval between quantiles of the recent readings, or a point where many are tied.
 With n(i, j) the counted transitions and n(j) the visits,
 
     P(next is j | now i) ∝ n(i, j) + a · (n(i-1, j) + n(i+1, j)) + b · n(j) / Σ n
 
-The two loans a and b are learned: b grows large on independent readings and small on a cycle.
+So a row is shrunk towards its neighbours by a weight a, and towards the marginal by a weight b.
+Both are learned: b grows large on independent readings and small on a cycle.
 """
 
 import math
@@ -13,42 +14,44 @@ import math
 import numpy as np
 
 from densio.arrays import Floats
-from densio.numerics.jit import jit, jit_leaf
+from densio.numerics.jit import jit, jit_inline
 from densio.numerics.lattice import ROUNDING
 from densio.numerics.search import count_below
-from densio.online.adaptive.numeric import GOLDEN, SMALLEST, Numbers, Record, clamp, record
+from densio.online.adaptive.numeric import GOLDEN_FRACTION, SMALLEST, Numbers, Record, clamp, record
 
-MAX_STATES, QUANTILES = 32, 28
-"""States are cut at so many quantiles, which lie closer together in the tails."""
+MAX_STATES = 32
 
-SAMPLE = 128
-"""Quantiles come from this many readings, since sorting all would cost more than learning them."""
+QUANTILES = 28
+"""The number of quantiles at which states are cut. They lie closer together in the tails."""
+
+SAMPLE_SIZE = 128
+"""Readings from which the quantiles come, since sorting all would cost more than learning them."""
 
 TIED_SHARE = 0.03
 """A value that holds this share of the readings gets a state of its own."""
 
-SLIVER = 0.008
-"""A bin with a smaller share would be a needle in the density."""
+MIN_STATE_SHARE = 0.008
+"""A state with a smaller share of the readings would be a spike in the density."""
 
 HALF_LIFE = 1000.0
-"""A count loses half its weight in so many readings."""
+"""Readings in which a count loses half its weight."""
 
 GROWTH = 1 + math.log(2) / HALF_LIFE
 """Old counts are left as they are, and each new one weighs this much more than the last."""
 
-REAL_GAP = 8.0
+MIN_GAP = 8.0
 """A gap between states is kept if it is this many times the spacing of their readings."""
 
-CLOSE_STATES = 4.0
-"""An interval's density is taken to go on for at most so many times its width."""
+MAX_NEARBY_MASS = 4.0
+"""Over the switch's wider cell, an interval state gives at most this multiple of its own mass."""
 
-LOAN_RATE = 0.2
+SHRINKAGE_RATE = 0.2
 """The step size of the gradient ascent on log a and log b."""
 
-NEIGHBOUR_LOANS = (0.002, 1.0)
-MARGINAL_LOANS = (0.05, 3000.0)
-FIRST_LOANS = (0.5, 10.0)
-"""The ranges of a and b, and where they start."""
+INITIAL_NEIGHBOUR_WEIGHT = 0.5
+NEIGHBOUR_WEIGHT_RANGE = (0.002, 1.0)
+INITIAL_MARGINAL_WEIGHT = 10.0
+MARGINAL_WEIGHT_RANGE = (0.05, 3000.0)
 
 UNKNOWN = -1
 """The state after several missing readings."""
@@ -56,10 +59,10 @@ UNKNOWN = -1
 LEVELS = record(
     ("size", np.int64),
     ("state", np.int64),  # of the newest reading
-    ("strays", np.int64),  # readings that no state covered, since the states were placed
+    ("uncovered", np.int64),  # readings that no state covered, since the states were placed
     ("gain", np.float64),  # the weight of the newest count
-    ("neighbour_loan", np.float64),
-    ("marginal_loan", np.float64),
+    ("neighbour_weight", np.float64),  # a
+    ("marginal_weight", np.float64),  # b
     ("lows", np.float64, MAX_STATES),
     ("highs", np.float64, MAX_STATES),  # equal to the low for a point
     # Sums along each row, so that a cdf is one look-up: [i, j] counts moves from i to below j.
@@ -68,42 +71,42 @@ LEVELS = record(
 )
 
 
-@jit_leaf
+@jit_inline
 def locate(levels: Record, value: float) -> int:
     """The first state that reaches up to the value, or the last."""
     return min(count_below(levels.highs[: levels.size], value), levels.size - 1)
 
 
-@jit_leaf
+@jit_inline
 def at_point(levels: Record) -> bool:
     """Whether the newest reading is in a state of one value."""
     return bool(levels.state != UNKNOWN and levels.lows[levels.state] == levels.highs[levels.state])
 
 
-@jit_leaf
-def _sources(levels: Record, now: int, start: int, stop: int) -> tuple[float, float, float]:
+@jit_inline
+def _terms(levels: Record, now: int, start: int, stop: int) -> tuple[float, float, float]:
     """The formula's three terms, summed over the next states start <= j < stop."""
     table, visits = levels.transitions, levels.visits
     share = (visits[stop] - visits[start]) / visits[levels.size]
-    marginal = levels.marginal_loan * levels.gain * share
+    marginal = levels.marginal_weight * levels.gain * share
     if now == UNKNOWN:
         return 0.0, 0.0, marginal
     under, over = max(now - 1, 0), min(now + 1, levels.size - 1)
     near = (table[under, stop] - table[under, start]) + (table[over, stop] - table[over, start])
-    return table[now, stop] - table[now, start], levels.neighbour_loan * near, marginal
+    return table[now, stop] - table[now, start], levels.neighbour_weight * near, marginal
 
 
-@jit_leaf
+@jit_inline
 def _weight(levels: Record, now: int, start: int, stop: int) -> float:
-    own, near, marginal = _sources(levels, now, start, stop)
+    own, near, marginal = _terms(levels, now, start, stop)
     return own + near + marginal
 
 
-@jit_leaf
+@jit_inline
 def cell(levels: Record, state: int, value: float, half_width: float) -> tuple[float, float, float]:
-    """The forecast mass below and within value ± half_width, and the most that is likely close by.
+    """The forecast mass below and within value ± half_width, and a limit on the mass nearby.
 
-    The value is located in `state`.
+    `state` is where `locate` put the value.
     """
     low, high = levels.lows[state], levels.highs[state]
     if low == high:
@@ -114,8 +117,8 @@ def cell(levels: Record, state: int, value: float, half_width: float) -> tuple[f
     per_total = 1 / _weight(levels, levels.state, 0, levels.size)
     below = per_total * _weight(levels, levels.state, 0, state)
     mass = per_total * _weight(levels, levels.state, state, state + 1)
-    close_by = mass if low == high else CLOSE_STATES * mass
-    return below + start * mass, (stop - start) * mass, close_by
+    nearby = mass if low == high else MAX_NEARBY_MASS * mass
+    return below + start * mass, (stop - start) * mass, nearby
 
 
 @jit
@@ -126,20 +129,24 @@ def fill_weights(levels: Record, rows: Floats) -> None:
             rows[i, j] = _weight(levels, i, j, j + 1)
 
 
-@jit_leaf
+@jit_inline
 def learn(levels: Record, state: int, adjacent: bool) -> None:
-    """Count a move to `state`, and borrow more from whichever source foresaw it.
+    """Count a move to `state`, and give more weight to whichever term foresaw it.
 
     Unless the reading is `adjacent` to the one before, only its visit counts.
     """
-    own, near, marginal = _sources(levels, levels.state, state, state + 1)
-    all_own, all_near, all_marginal = _sources(levels, levels.state, 0, levels.size)
+    own, near, marginal = _terms(levels, levels.state, state, state + 1)
+    all_own, all_near, all_marginal = _terms(levels, levels.state, 0, levels.size)
     hit, total = own + near + marginal, all_own + all_near + all_marginal
     if hit > 0:
-        loan = levels.neighbour_loan * (1 + LOAN_RATE * (near / hit - all_near / total))
-        levels.neighbour_loan = clamp(loan, NEIGHBOUR_LOANS[0], NEIGHBOUR_LOANS[1])
-        loan = levels.marginal_loan * (1 + LOAN_RATE * (marginal / hit - all_marginal / total))
-        levels.marginal_loan = clamp(loan, MARGINAL_LOANS[0], MARGINAL_LOANS[1])
+        weight = levels.neighbour_weight * (1 + SHRINKAGE_RATE * (near / hit - all_near / total))
+        levels.neighbour_weight = clamp(
+            weight, NEIGHBOUR_WEIGHT_RANGE[0], NEIGHBOUR_WEIGHT_RANGE[1]
+        )
+        weight = levels.marginal_weight * (
+            1 + SHRINKAGE_RATE * (marginal / hit - all_marginal / total)
+        )
+        levels.marginal_weight = clamp(weight, MARGINAL_WEIGHT_RANGE[0], MARGINAL_WEIGHT_RANGE[1])
     levels.gain *= GROWTH
     gain, row = np.float32(levels.gain), levels.transitions[max(levels.state, 0)]
     moved = gain if adjacent else np.float32(0)
@@ -149,7 +156,7 @@ def learn(levels: Record, state: int, adjacent: bool) -> None:
 
 
 @jit
-def place(levels: Record, values: Floats, skipped: Numbers, step: float, pad: float) -> None:
+def place_states(levels: Record, values: Floats, skipped: Numbers, step: float, pad: float) -> None:
     """Choose the states for these readings, and count their transitions afresh.
 
     `step` is the lattice's or 0, and a reading that is alone in its state is widened by `pad`.
@@ -164,21 +171,23 @@ def place(levels: Record, values: Floats, skipped: Numbers, step: float, pad: fl
         lows[b], highs[b] = min(lows[b], values[t]), max(highs[b], values[t])
         members[b] += 1
     state_of = np.empty(MAX_STATES, np.uint8)
-    size = _merge(lows, highs, members, state_of, SLIVER * len(values))
-    levels.size, levels.strays = size, 0
+    size = _merge(lows, highs, members, state_of, MIN_STATE_SHARE * len(values))
+    levels.size, levels.uncovered = size, 0
     _cover(levels, lows, highs, members, step, pad)
     for t in range(len(values)):
         bins[t] = state_of[bins[t]]
     _recount(levels, bins, skipped)
 
 
-@jit_leaf
-def _merge(lows: Floats, highs: Floats, members: Floats, state_of: Numbers, sliver: float) -> int:
-    """Drop the empty bins and join slivers to the bin below. Return how many states are left."""
+@jit_inline
+def _merge(
+    lows: Floats, highs: Floats, members: Floats, state_of: Numbers, min_members: float
+) -> int:
+    """Drop empty bins and join light ones to the bin below. Return how many states are left."""
     size = 0
     for b in range(MAX_STATES):
         near = size > 0 and highs[b] - highs[size - 1] < highs[size - 1] - lows[size - 1]
-        if members[b] > 0 and members[b] < sliver and near:
+        if members[b] > 0 and members[b] < min_members and near:
             highs[size - 1], members[size - 1] = highs[b], members[size - 1] + members[b]
         elif members[b] > 0:
             lows[size], highs[size], members[size] = lows[b], highs[b], members[b]
@@ -187,7 +196,7 @@ def _merge(lows: Floats, highs: Floats, members: Floats, state_of: Numbers, sliv
     return size
 
 
-@jit_leaf
+@jit_inline
 def _tie_margin(value: float, step: float) -> float:
     return max(step / 2, ROUNDING * abs(value), SMALLEST)
 
@@ -195,11 +204,11 @@ def _tie_margin(value: float, step: float) -> float:
 @jit
 def _cuts(values: Floats, step: float) -> Floats:
     """Upper ends of bins: quantiles, with a cut on either side of each heavy tie."""
-    size = min(SAMPLE, len(values))
+    size = min(SAMPLE_SIZE, len(values))
     sample = np.empty(size)
-    for i in range(size):  # One from each stretch, at a place that keeps time with no cycle.
+    for i in range(size):  # One from each stretch, at an offset that follows no cycle.
         start, stop = i * len(values) // size, (i + 1) * len(values) // size
-        sample[i] = values[start + int(i * GOLDEN % 1 * (stop - start))]
+        sample[i] = values[start + int(i * GOLDEN_FRACTION % 1 * (stop - start))]
     sample.sort()
     cuts, made, run = np.empty(MAX_STATES), 0, max(int(TIED_SHARE * size), 1)
     for k in range(QUANTILES + 1):
@@ -217,7 +226,7 @@ def _cuts(values: Floats, step: float) -> Floats:
     return cuts
 
 
-@jit_leaf
+@jit_inline
 def _cover(
     levels: Record, lows: Floats, highs: Floats, members: Floats, step: float, pad: float
 ) -> None:
@@ -228,14 +237,14 @@ def _cover(
             levels.lows[i] = levels.highs[i] = high
             continue
         spacing = (high - low) / members[i] if members[i] > 1 else pad
-        reach = step / 2 if step > 0 else REAL_GAP / 2 * spacing
+        reach = step / 2 if step > 0 else MIN_GAP / 2 * spacing
         margin = max(step / 2, spacing)  # For the outer ends. Inner ones stop halfway to the next.
         floor = highs[i - 1] / 2 + low / 2 if i > 0 else low - margin
         ceiling = high / 2 + lows[i + 1] / 2 if i + 1 < levels.size else high + margin
         levels.lows[i], levels.highs[i] = max(low - reach, floor), min(high + reach, ceiling)
 
 
-@jit_leaf
+@jit_inline
 def _recount(levels: Record, states: Numbers, skipped: Numbers) -> None:
     """Count the visits and transitions of these readings, as `learn` would have."""
     table, visits, gain = levels.transitions, levels.visits, 1.0

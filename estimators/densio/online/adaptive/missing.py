@@ -1,42 +1,48 @@
-"""What stands in for a missing reading, and how much less sure the next forecast is for it."""
+"""Imputes a missing reading, and widens the next forecast for the uncertainty that it adds."""
 
 import math
 
-from densio.numerics.jit import jit_leaf
-from densio.online.adaptive import path
+from densio.numerics.jit import jit_inline
+from densio.online.adaptive import regressors
 from densio.online.adaptive.numeric import Record, clamp, clip
 from densio.online.model import WARM_UP
 
-RAMP = 0.5
-"""A stream whose slope is this share of its stride is a ramp."""
+MIN_RAMP_SLOPE = 0.5
+"""A stream is a ramp if its slope is this share of its mean move. A ramp goes on through a gap."""
 
-COASTED, OVERSHOOT = 64, 0.125
-"""Any other is taken to move for so many missing readings, and this share beyond its range."""
+MAX_EXTRAPOLATED = 64
+"""Missing readings through which a stream with no ramp or cycle is taken to keep moving."""
+
+OVERSHOOT = 0.125
+"""How far an imputed reading may lie beyond the stream's range, as a share of that range."""
 
 RANGE_IN_SCALES = 8.0
-"""Independent readings span about so many scales, and no gap widens a forecast beyond that."""
+"""The range of independent readings, in error scales. No gap widens a forecast beyond it."""
 
 
-@jit_leaf
-def guess(net: Record) -> float:
+@jit_inline
+def impute(net: Record) -> float:
     """The regression's forecast, restrained: forecasts that feed on forecasts can run away."""
-    forecast, last, past = net.residual.centre, net.path.last, net.history
-    if net.count >= WARM_UP and abs(net.path.slope) >= RAMP * net.path.stride:
-        return float(last + clip(forecast - last, 2 * net.path.stride))
-    if net.unlearned > COASTED and not net.season.period:
+    forecast, last, past = net.residual.centre, net.regressors.last, net.history
+    if (
+        net.count >= WARM_UP
+        and abs(net.regressors.slope) >= MIN_RAMP_SLOPE * net.regressors.mean_move
+    ):
+        return float(last + clip(forecast - last, 2 * net.regressors.mean_move))
+    if net.gap_length > MAX_EXTRAPOLATED and not net.season.period:
         return float(last)
     margin = OVERSHOOT * (past.highest - past.lowest)
     return clamp(forecast, min(past.lowest - margin, last), max(past.highest + margin, last))
 
 
-@jit_leaf
+@jit_inline
 def widening(net: Record) -> float:
-    """The factor on the errors' scales after one more guess: √(widening² + persistence²).
+    """The factor on the errors' scales after an imputed reading: √(widening² + persistence²).
 
-    The persistence is the share of the guess's error that carries into the next forecast.
+    The persistence is the share of that reading's error that carries into the next forecast.
     """
     coefficients = net.regression.coefficients
-    to_profile = coefficients[path.FEATURES]
-    persistence = min(abs(1 - path.pull(coefficients, 0) - to_profile), 1.0)
+    to_profile = coefficients[regressors.FEATURES]
+    persistence = min(abs(1 - regressors.mean_reversion(coefficients, 0) - to_profile), 1.0)
     widest = (net.history.highest - net.history.lowest) / RANGE_IN_SCALES / net.residual.scale
     return float(max(min(math.sqrt(net.widening**2 + persistence**2), widest), 1.0))

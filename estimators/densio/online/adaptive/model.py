@@ -11,11 +11,11 @@ from densio.online.adaptive import current, horizon, levels, network, one_step, 
 from densio.online.model import Arrays, Chain, OnlineModel, Readings, Trace, as_readings
 
 SETTLING_STEPS = 64
-"""`chain` gives P(k) after so many steps from the occupancy."""
+"""The steps from the occupancy after which `chain` gives P(k)."""
 
 
 class Adaptive(OnlineModel):
-    """Learns a stream of numbers of any unit, range and law, with nothing to tune.
+    """Learns a stream of numbers of any unit, range and shape, with nothing to tune.
 
     The forecast is a mixture of four experts, Σₑ P(e | past) Pₑ(x | past), where a hidden Markov
     switch gives the weights; docs/adaptive.md explains it. A reading costs constant time, and the
@@ -52,17 +52,17 @@ class Adaptive(OnlineModel):
     def trace(self, values: Readings) -> Trace:
         readings = as_readings(values)
         tails, centres = np.empty(len(readings)), np.empty(len(readings))
-        infinite = network.fold(self._state, readings, not self.frozen, tails, centres)
+        infinite = network.update(self._state, readings, not self.frozen, tails, centres)
         if infinite >= 0:
             raise ValueError(f"Reading {infinite} is {readings[infinite]}, which is not finite.")
         return tails, readings, centres
 
     def _current(self) -> Distribution:
-        return current.law(self._state, self._discrete)
+        return current.distribution(self._state, self._discrete)
 
     def _forecast(self, steps: int) -> Distribution:
         far = horizon.forecast(self._state, steps, self._discrete) if steps > 1 else None
-        # With too few readings for a backtest, the next reading's law is the best guess.
+        # With too few readings for a backtest, the one-step forecast is the best guess.
         return far or one_step.forecast(self._state, self._discrete)
 
     def chain(self) -> Chain:

@@ -3,14 +3,17 @@
 A hidden switch picks which of four experts draws the next reading:
 
     REPEAT    the newest reading again
-    LEVEL     the paper's Markov chain on self-placing states            levels.py
-    RESIDUAL  a regression's forecast, plus an error of learned law      regression.py, errors.py
-    STEP      the newest reading, plus an error of learned law           errors.py
+    LEVEL     the paper's Markov chain, on states placed at quantiles    levels.py
+    RESIDUAL  a regression's forecast, plus a learned error              regression.py, errors.py
+    WALK      the newest reading, plus a learned error                   errors.py
 
 The forecast is the experts' mixture (switch.py), recalibrated (calibration.py). Each reading is
-scored under that forecast, then learned, then followed to set up the next one. Costlier work is
+scored under that forecast and learned, and then the next forecast is set up. Costlier work is
 spread out: tables are refreshed every few dozen readings, and the lattice, the states and the
 period are reviewed every few hundred.
+
+A move is the difference between two readings in a row. The mean move, their mean absolute
+difference, is the unit in which most limits are set.
 
 All state is one record of fixed size, and only this module decides when its parts change.
 """
@@ -19,7 +22,7 @@ import math
 from typing import NamedTuple
 
 from densio.arrays import Floats
-from densio.numerics.jit import jit, jit_inline, jit_leaf
+from densio.numerics.jit import jit, jit_inline
 from densio.numerics.lattice import ROUNDING
 from densio.online.adaptive import (
     calibration,
@@ -27,74 +30,87 @@ from densio.online.adaptive import (
     history,
     levels,
     missing,
-    path,
+    outliers,
     period,
     regimes,
     regression,
+    regressors,
     season,
     switch,
-    wild,
 )
-from densio.online.adaptive.numeric import GOLDEN, LARGEST, SMALLEST, Record, clip, tame
-from densio.online.adaptive.state import State
-from densio.online.adaptive.switch import LEVEL, RESIDUAL, STEP
+from densio.online.adaptive.numeric import (
+    GOLDEN_FRACTION,
+    LARGEST,
+    SMALLEST,
+    Record,
+    clip,
+    sanitise,
+)
+from densio.online.adaptive.switch import LEVEL, RESIDUAL, WALK
+from densio.online.layout import State
 from densio.online.model import WARM_UP
 
-TIE_MEMORY = 256
-"""REPEAT takes part only in point states, and for so many readings after a tie elsewhere."""
+REPEAT_MEMORY = 256
+"""Readings for which REPEAT takes part after a tie. In a point state it always does."""
 
-LOST = 3
-"""LEVEL sits out after so many readings in a row outside its states."""
+MAX_UNCOVERED_RUN = 3
+"""Readings in a row outside LEVEL's states, after which it drops out of the mixture."""
 
-GUESSED = 3
-"""LEVEL goes on from the forecast for so many missing readings."""
+MAX_IMPUTED_STATES = 3
+"""Missing readings for which LEVEL takes its state from the imputed value."""
 
-POINT = 1e-7
-"""Off a lattice, a reading stands for this many scales on either side."""
+POINT_WIDTH = 1e-7
+"""The half-width of a reading's cell when there is no lattice, in error scales."""
 
-COARSEST = 0.2
-"""The switch compares experts on a cell this many scales wide, so near-ties do not sway it."""
+COMPARISON_WIDTH = 0.2
+"""The switch compares experts on a cell this wide, in error scales, so near-ties do not sway it."""
 
-LEAST_SHARE = 0.05
+MIN_RESPONSIBILITY = 0.05
 """An expert learns this share of a reading even if another drew it."""
 
-LEAST_SCALE = 0.1
-"""No error's scale is under this share of the lattice's step."""
+MIN_SCALE = 0.1
+"""The floor of the errors' scales, as a share of the lattice's step."""
 
-LEAST_STRIDE = 0.1
-"""The stride is at least this share of STEP's scale, which follows a rise in the noise at once."""
+MIN_MEAN_MOVE = 0.1
+"""The floor of the mean move, as a share of WALK's scale, which follows a rise in noise at once."""
 
-COLLAPSE = 100.0
-"""The path starts afresh when the noise has fallen this far below the stride."""
+COLLAPSE_RATIO = 100.0
+"""The regressors start afresh when the mean move is this many times the noise."""
 
-ANCHORING = 0.05
-"""A stream with this much pull to its means keeps them when frozen: they are its baseline."""
+MIN_ANCHORING_REVERSION = 0.05
+"""A frozen stream with this much mean reversion keeps its means: they are its baseline."""
 
-TABULATE_EVERY, REVIEW_EVERY = 48, 512
-"""Readings between refreshes of the tables, and between reviews. Early on, they are fewer."""
+MAX_TABULATION_INTERVAL = 48
+"""Readings between refreshes of the tables. A young stream's come sooner."""
 
-MANY_STRAYS, SOONEST = 16, 128
-"""So many readings outside the states bring on a review, though not sooner than this."""
+MAX_REVIEW_INTERVAL = 512
+"""Readings between reviews of the lattice, the states and the period. Early ones come sooner."""
+
+MAX_UNCOVERED = 16
+"""Readings outside LEVEL's states that bring on an early review."""
+
+EARLY_REVIEW_INTERVAL = 128
+"""Readings from the last review to an early one."""
 
 
 class Cell(NamedTuple):
     """Where a reading fell in the forecast."""
 
     below: float
+    """The mixture's mass below the reading's cell."""
     within: float
-    """The mixture's mass below the reading's cell, and within it."""
     likelihoods: switch.PerExpert
     state: int
     """LEVEL's state for the reading."""
     residual_bin: int
-    step_bin: int
+    walk_bin: int
 
 
 @jit
-def fold(state: State, values: Floats, learn: bool, tails: Floats, centres: Floats) -> int:
+def update(state: State, values: Floats, learn: bool, tails: Floats, centres: Floats) -> int:
     """Take readings, and write their tails and the regression's forecast of each.
 
-    The forecast is NaN where the period has just changed: the next few hundred will be rougher.
+    The forecast is NaN where the period has just changed: the next few hundred will be worse.
     If a reading is infinite, take none and return its index. Otherwise return -1.
     """
     for t in range(len(values)):
@@ -103,32 +119,33 @@ def fold(state: State, values: Floats, learn: bool, tails: Floats, centres: Floa
     net = state[0]
     for t in range(len(values)):
         centres[t] = net.residual.centre
-        tails[t] = _take(net, values[t], learn)
-        if net.unreviewed > net.patience:
+        tails[t] = _score_and_learn(net, values[t], learn)
+        if net.since_review > net.review_interval:
             cycle = net.season.period
             _review(net)
             if net.season.period != cycle:
                 centres[t] = math.nan
-        if net.untabulated > min(net.history.stored // 16, TABULATE_EVERY - 1):
+        if net.since_tabulation > min(net.history.stored // 16, MAX_TABULATION_INTERVAL - 1):
             _tabulate(net)
         _prepare(net)
     return -1
 
 
-@jit_leaf
-def _take(net: Record, value: float, learn: bool) -> float:
-    """Score, learn and follow one reading. Return its two-sided tail, with ties included."""
+@jit_inline
+def _score_and_learn(net: Record, value: float, learn: bool) -> float:
+    """Score and learn one reading, and move past it. Return its two-sided tail, ties included."""
     tail, warm, usable = math.nan, net.count >= WARM_UP, not math.isnan(value)
     if usable:
-        value = tame(value)
-        usable = not wild.is_lone(net.wild, net.history, value, net.newest, net.path.stride)
+        value = sanitise(value)
+        mean_move = net.regressors.mean_move
+        usable = not outliers.is_isolated(net.outliers, net.history, value, net.newest, mean_move)
         net.count += learn
-        if net.path.stride > 0:
+        if mean_move > 0:
             cell = _locate(net, value)
             lower = calibration.apply(net.calibration, cell.below + cell.within)
             upper = 1 - calibration.apply(net.calibration, cell.below)
             tail = max(min(2 * lower, 2 * upper, 1.0), 0.0)
-            net.stray_run = net.stray_run + 1 if cell.likelihoods[LEVEL] == 0 else 0
+            net.uncovered_run = net.uncovered_run + 1 if cell.likelihoods[LEVEL] == 0 else 0
             if usable and learn:
                 _learn(net, value, cell)
             net.levels.state = cell.state
@@ -138,148 +155,157 @@ def _take(net: Record, value: float, learn: bool) -> float:
             if usable:
                 _begin(net, value)
     if net.count:
-        _follow(net, value if usable else _stand_in(net, learn), usable, learn)
+        _advance(net, value if usable else _impute(net, learn), usable, learn)
     return tail if warm else math.nan
 
 
-@jit_leaf
+@jit_inline
 def _begin(net: Record, value: float) -> None:
     """The stream has been constant so far. Its first move gives the first guess of every scale."""
     if net.history.stored == 0:
-        path.restart(net.path, value, 0.0)
+        regressors.restart(net.regressors, value, 0.0)
     elif value != net.newest:
-        net.path.stride = max(abs(value - net.newest), SMALLEST)
-        errors.restart(net.residual, net.path.stride)
-        errors.restart(net.step, net.path.stride)
-        net.patience = 0
+        net.regressors.mean_move = max(abs(value - net.newest), SMALLEST)
+        errors.restart(net.residual, net.regressors.mean_move)
+        errors.restart(net.walk, net.regressors.mean_move)
+        net.review_interval = 0
 
 
-@jit_leaf
+@jit_inline
 def _is_tied(net: Record, value: float) -> bool:
     return bool(abs(value - net.newest) <= net.history.step / 2)
 
 
-@jit_leaf
+@jit_inline
 def _dither(net: Record) -> float:
     """Where in its cell to count a reading, so that the counts of a lattice are not spikes."""
-    return float(net.count * GOLDEN - math.floor(net.count * GOLDEN))
+    return float(net.count * GOLDEN_FRACTION - math.floor(net.count * GOLDEN_FRACTION))
 
 
-@jit_leaf
+@jit_inline
 def _locate(net: Record, value: float) -> Cell:
     """Ask each expert for its mass below and within the lattice cell, or point, of a reading."""
     step, scale, tied = net.history.step, net.residual.scale, _is_tied(net, value)
-    half, wider, dither = step / 2 if step else POINT * scale, net.widening, _dither(net)
+    half = step / 2 if step else POINT_WIDTH * scale
+    wider, dither = net.widening, _dither(net)
     state = levels.locate(net.levels, value - step / 4)
-    level_below, level, close_by = levels.cell(net.levels, state, value, half)
+    level_below, level, nearby = levels.cell(net.levels, state, value, half)
     residual_below, residual, residual_bin = errors.cell(net.residual, value, half, wider, dither)
-    step_below, stepped, step_bin = errors.cell(net.step, value, half, wider, dither)
+    walk_below, walk, walk_bin = errors.cell(net.walk, value, half, wider, dither)
     passed = 1.0 * (value > net.newest and not tied)
-    coarser = min(max(COARSEST * scale / (2 * half), 1.0), 1 / POINT)
+    coarser = min(max(COMPARISON_WIDTH * scale / (2 * half), 1.0), 1 / POINT_WIDTH)
     likelihoods = (
         1.0 * tied,
-        min(coarser * level, close_by),
+        min(coarser * level, nearby),
         min(coarser * residual, 1.0),
-        min(coarser * stepped, 1.0),
+        min(coarser * walk, 1.0),
     )
-    below = switch.mix(net.switch, (passed, level_below, residual_below, step_below))
-    within = switch.mix(net.switch, (1.0 * tied, level, residual, stepped))
-    return Cell(below, within, likelihoods, state, residual_bin, step_bin)
+    below = switch.mix(net.switch, (passed, level_below, residual_below, walk_below))
+    within = switch.mix(net.switch, (1.0 * tied, level, residual, walk))
+    return Cell(below, within, likelihoods, state, residual_bin, walk_bin)
 
 
-@jit_leaf
+@jit_inline
 def _learn(net: Record, value: float, cell: Cell) -> None:
     """Count a reading into every table, and update the regression and the scales."""
     calibration.count(net.calibration, cell.below + _dither(net) * cell.within)
     switch.learn(net.switch, cell.likelihoods)
-    levels.learn(net.levels, cell.state, net.unlearned == 0)
-    net.levels.strays += net.stray_run > 0
+    levels.learn(net.levels, cell.state, net.gap_length == 0)
+    net.levels.uncovered += net.uncovered_run > 0
     belief, tied = net.switch.belief, _is_tied(net, value)
-    errors.count(net.residual, cell.residual_bin, max(belief[RESIDUAL], LEAST_SHARE))
-    errors.count(net.step, cell.step_bin, max(belief[STEP], LEAST_SHARE))
+    errors.count(net.residual, cell.residual_bin, max(belief[RESIDUAL], MIN_RESPONSIBILITY))
+    errors.count(net.walk, cell.walk_bin, max(belief[WALK], MIN_RESPONSIBILITY))
 
-    move, error = value - net.path.last, value - net.residual.centre
-    limited = clip(move, path.REACH * net.path.stride)
+    move, error = value - net.regressors.last, value - net.residual.centre
+    limited = clip(move, regressors.MOVE_LIMIT * net.regressors.mean_move)
     regression.learn(net.regression, limited, error + limited - move, net.residual.scale)
-    period.listen(net.period, value, (value - net.path.means[0]) / net.path.stride)
+    period.observe(net.period, value, (value - net.regressors.means[0]) / net.regressors.mean_move)
 
     # A stuck sensor says nothing about the size of its noise.
-    weight = belief[RESIDUAL] + belief[STEP] if tied else 1.0
-    least = max(LEAST_SCALE * net.history.step, ROUNDING * abs(value), SMALLEST)
+    weight = belief[RESIDUAL] + belief[WALK] if tied else 1.0
+    least = max(MIN_SCALE * net.history.step, ROUNDING * abs(value), SMALLEST)
     errors.rescale(net.residual, abs(error) / net.widening, weight, least)
-    errors.rescale(net.step, abs(move) / net.widening, weight, least)
-    if net.step.seen == 1 and net.path.stride > COLLAPSE * net.step.scale:
-        path.restart(net.path, value, net.step.scale)
-        net.patience = min(net.patience, net.unreviewed + regimes.SHORTEST)
+    errors.rescale(net.walk, abs(move) / net.widening, weight, least)
+    if net.walk.age == 1 and net.regressors.mean_move > COLLAPSE_RATIO * net.walk.scale:
+        regressors.restart(net.regressors, value, net.walk.scale)
+        net.review_interval = min(net.review_interval, net.since_review + regimes.MIN_LENGTH)
     elif not tied:
-        path.measure(net.path, move, LEAST_STRIDE * net.step.scale)
+        regressors.update_mean_move(net.regressors, move, MIN_MEAN_MOVE * net.walk.scale)
 
 
-@jit_leaf
-def _stand_in(net: Record, learn: bool) -> float:
+@jit_inline
+def _impute(net: Record, learn: bool) -> float:
     """Put the forecast in place of a missing reading, which keeps trends and cycles going."""
-    value = missing.guess(net)
+    value = missing.impute(net)
     state = levels.locate(net.levels, value - net.history.step / 2)
-    net.levels.state = state if net.unlearned < GUESSED else levels.UNKNOWN
+    net.levels.state = state if net.gap_length < MAX_IMPUTED_STATES else levels.UNKNOWN
     if learn:
-        period.listen(net.period, value, 0.0)
-    if net.path.stride > 0:
+        period.observe(net.period, value, 0.0)
+    if net.regressors.mean_move > 0:
         net.widening = missing.widening(net)
     return value
 
 
-@jit_leaf
-def _follow(net: Record, value: float, real: bool, learn: bool) -> None:
-    """Move on by one reading, `real` or stood in for."""
-    anchored = not learn and path.pull(net.regression.coefficients, path.MEANS) > ANCHORING
-    season.advance(net.season, value, real and learn, anchored)
-    path.follow(net.path, value, value - net.residual.centre, net.residual.scale, anchored)
-    if real and learn:
+@jit_inline
+def _reverts_to_mean(net: Record) -> bool:
+    reversion = regressors.mean_reversion(net.regression.coefficients, regressors.MEANS)
+    return reversion > MIN_ANCHORING_REVERSION
+
+
+@jit_inline
+def _advance(net: Record, value: float, observed: bool, learn: bool) -> None:
+    """Move on by one reading, observed or imputed."""
+    anchored = not learn and _reverts_to_mean(net)
+    season.advance(net.season, value, observed and learn, anchored)
+    error = value - net.residual.centre
+    regressors.advance(net.regressors, value, error, net.residual.scale, anchored)
+    if observed and learn:
         _remember(net, value)
     else:
-        switch.coast(net.switch)
-        net.unlearned += 1
-    if real:
+        switch.skip(net.switch)
+        net.gap_length += 1
+    if observed:
         net.newest, net.widening = value, 1.0
 
 
-@jit_leaf
+@jit_inline
 def _remember(net: Record, value: float) -> None:
-    """Store a reading, and bring the next review forward if the lattice or states misfit it."""
-    tied = net.path.stride > 0 and _is_tied(net, value) and not levels.at_point(net.levels)
-    net.tie_memory = TIE_MEMORY if tied else max(net.tie_memory - 1, 0)
-    history.append(net.history, value, net.unlearned)
-    net.unlearned = 0
-    net.unreviewed += 1
-    net.untabulated += 1
+    """Store a reading, and bring the next review forward if it fits no lattice point or state."""
+    tied = net.regressors.mean_move > 0 and _is_tied(net, value) and not levels.at_point(net.levels)
+    net.repeat_countdown = REPEAT_MEMORY if tied else max(net.repeat_countdown - 1, 0)
+    history.append(net.history, value, net.gap_length)
+    net.gap_length = 0
+    net.since_review += 1
+    net.since_tabulation += 1
     if history.breaks_lattice(net.history, value - net.newest):
-        net.patience = 0
-    elif net.levels.strays >= MANY_STRAYS:
-        net.patience = min(net.patience, SOONEST)
+        net.review_interval = 0
+    elif net.levels.uncovered >= MAX_UNCOVERED:
+        net.review_interval = min(net.review_interval, EARLY_REVIEW_INTERVAL)
 
 
-@jit_leaf
+@jit_inline
 def _prepare(net: Record) -> None:
     """Set up the forecast of the next reading."""
-    features, last = net.regression.features, net.path.last
-    path.describe(net.path, features)
+    features, last = net.regression.features, net.regressors.last
+    regressors.write_features(net.regressors, features)
     if net.season.period:
-        limit, scale = path.REACH * net.path.stride, net.residual.means[-1]
-        season.describe(net.season, last, limit, scale, features[path.FEATURES :])
+        limit, scale = regressors.MOVE_LIMIT * net.regressors.mean_move, net.residual.means[-1]
+        season.write_features(net.season, last, limit, scale, features[regressors.FEATURES :])
     net.residual.centre = clip(last + regression.predict(net.regression), LARGEST)
-    net.step.centre = last
-    may_repeat = net.tie_memory > 0 or levels.at_point(net.levels)
-    switch.predict(net.switch, (1.0 * may_repeat, 1.0 * (net.stray_run < LOST), 1.0, 1.0))
+    net.walk.centre = last
+    may_repeat = net.repeat_countdown > 0 or levels.at_point(net.levels)
+    has_state = net.uncovered_run < MAX_UNCOVERED_RUN
+    switch.predict(net.switch, (1.0 * may_repeat, 1.0 * has_state, 1.0, 1.0))
 
 
 @jit_inline
 def _tabulate(net: Record) -> None:
     """Turn the counts and sums into the cdfs and coefficients that forecasts use."""
-    errors.tabulate(net.residual, net.untabulated)
-    errors.tabulate(net.step, net.untabulated)
+    errors.tabulate(net.residual, net.since_tabulation)
+    errors.tabulate(net.walk, net.since_tabulation)
     calibration.tabulate(net.calibration)
-    regression.solve(net.regression, net.untabulated)
-    net.untabulated = 0
+    regression.solve(net.regression, net.since_tabulation)
+    net.since_tabulation = 0
 
 
 @jit_inline
@@ -289,14 +315,14 @@ def _review(net: Record) -> None:
     values = history.in_order(past.values, past.stored)
     start = regimes.start(values)
     values, skipped = values[start:], history.in_order(past.skipped, past.stored)[start:]
-    history.survey(past, values)
-    levels.place(net.levels, values, skipped, past.step, net.path.stride / 8)
+    history.refresh(past, values)
+    levels.place_states(net.levels, values, skipped, past.step, net.regressors.mean_move / 8)
     span = past.highest - past.lowest
     chosen = period.choose(net.period, net.season.period, values, skipped)
     if period.is_correction(net.season.period, chosen):
         season.stretch(net.season, chosen)
     if chosen and (chosen != net.season.period or season.outgrown(net.season, values[-1], span)):
         season.adopt(net.season, chosen, values, skipped, span)
-        net.regression.size = path.FEATURES + season.FEATURES
-    net.unreviewed = net.stray_run = 0
-    net.patience = min(2 * net.patience + 1, len(values) // 2, REVIEW_EVERY)
+        net.regression.size = regressors.FEATURES + season.FEATURES
+    net.since_review = net.uncovered_run = 0
+    net.review_interval = min(2 * net.review_interval + 1, len(values) // 2, MAX_REVIEW_INTERVAL)

@@ -1,4 +1,4 @@
-"""Small helpers that the compiled parts share."""
+"""Small helpers that the compiled parts of `Adaptive` share."""
 
 import math
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densio.arrays import Floats
-from densio.numerics.jit import jit_inline, jit_leaf
+from densio.numerics.jit import jit_inline
 
 Record = Any
 """A numpy record. Compiled code reads and writes its fields as attributes."""
@@ -21,14 +21,14 @@ LARGEST = 1e303
 SMALLEST = 1e-303
 """No scale is smaller, so that its reciprocal is finite."""
 
-FINEST = 2.0**-940
+QUANTISER = 2.0**-940
 """Adding and subtracting this rounds a reading to about 1e-298, and alters none above 1e-266."""
 
 NEGLIGIBLE = 1e-30
 """Added to decaying weights to keep them off the subnormals, where arithmetic is slow."""
 
-GOLDEN = 0.6180339887498949
-"""The golden ratio less 1. Its multiples, modulo 1, spread evenly and keep time with no cycle."""
+GOLDEN_FRACTION = 0.6180339887498949
+"""The golden ratio less 1. Its multiples, modulo 1, spread evenly and never repeat."""
 
 
 def record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
@@ -36,30 +36,30 @@ def record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
     return np.dtype(list(fields), align=True)
 
 
-@jit_leaf
+@jit_inline
 def clamp(value: float, low: float, high: float) -> float:
     return min(max(value, low), high)
 
 
-@jit_leaf
+@jit_inline
 def clip(value: float, limit: float) -> float:
     """The nearest number within ±limit."""
     return min(max(value, -limit), limit)
 
 
-@jit_leaf
-def fading(elapsed: float, half_life: float) -> float:
+@jit_inline
+def decay_factor(elapsed: float, half_life: float) -> float:
     """The share of a count that is kept: 2^(-elapsed / half_life), to first order."""
     return 1 - elapsed * math.log(2) / half_life
 
 
-@jit_leaf
-def tame(value: float) -> float:
-    """The nearest number with which no later step can overflow."""
-    return clip(value, LARGEST) + FINEST - FINEST
+@jit_inline
+def sanitise(value: float) -> float:
+    """The nearest number with which no later step can overflow or meet a subnormal."""
+    return clip(value, LARGEST) + QUANTISER - QUANTISER
 
 
-@jit_leaf
+@jit_inline
 def extremes(values: Floats) -> tuple[float, float]:
     """The least and the greatest. numba takes far longer to compile numpy's own."""
     lowest = highest = values[0]
@@ -69,7 +69,7 @@ def extremes(values: Floats) -> tuple[float, float]:
 
 
 @jit_inline
-def mean_move(values: Floats) -> float:
+def mean_absolute_difference(values: Floats) -> float:
     """About the mean of |x(t + 1) - x(t)|, and never 0, so that it can serve as a unit."""
     mean = SMALLEST
     for t in range(len(values) - 1):

@@ -8,35 +8,35 @@ import numpy as np
 
 from densio.arrays import Floats
 from densio.distributions import Distribution, Histogram
-from densio.numerics.jit import jit, jit_leaf
+from densio.numerics.jit import jit, jit_inline
 from densio.numerics.search import count_below
-from densio.online.adaptive import calibration, errors, lattice, levels, switch
+from densio.online.adaptive import calibration, discretise, errors, levels, switch
 from densio.online.adaptive.numeric import Record, clip
 from densio.online.adaptive.sample import as_atoms
-from densio.online.adaptive.state import State
+from densio.online.layout import State
 
-STUCK = 0.1
+MIN_ROUNDED_ATOM = 0.1
 """On a rounded stream, a lighter atom is taken for a chance tie and spread over its cell."""
 
-SPREAD = 0.1
+ATOM_WIDTH = 0.1
 """Where there is no lattice, `discrete=False` spreads an atom over this many scales."""
 
-FARTHEST = 1e307
+MAX_KNOT = 1e307
 """No real model's knots come near this, but those of one restored from odd arrays may."""
 
 
 def forecast(state: State, discrete: bool | None) -> Distribution:
-    """The law under which the next reading will be scored."""
-    stride, step, newest, scale = _scalars(state)
-    if stride == 0:
+    """The distribution under which the next reading will be scored."""
+    mean_move, step, newest, scale = _scalars(state)
+    if mean_move == 0:
         return Distribution(atoms={newest: 1.0})
     edges, cdf = _cdf(state, np.unique(_knots(state)))
-    if discrete or (discrete is None and step and lattice.is_coarse(edges, cdf, step)):
+    if discrete or (discrete is None and step and discretise.is_discrete(edges, cdf, step)):
         past = state["history"]
         seen = past["values"][0, : past["stored"].item()]
-        return Distribution(atoms=as_atoms(*lattice.gather(edges, cdf, seen, newest, step)))
-    lightest = np.inf if discrete is False else STUCK if step else 0.0
-    return _with_density(edges, cdf, lightest, step or SPREAD * scale)
+        return Distribution(atoms=as_atoms(*discretise.to_atoms(edges, cdf, seen, newest, step)))
+    lightest = np.inf if discrete is False else MIN_ROUNDED_ATOM if step else 0.0
+    return _with_density(edges, cdf, lightest, step or ATOM_WIDTH * scale)
 
 
 def _with_density(edges: Floats, cdf: Floats, lightest: float, width: float) -> Distribution:
@@ -69,7 +69,7 @@ def _add_boxes(
 def _scalars(state: State) -> tuple[float, float, float, float]:
     """Python takes longer to read four nested fields than to call this."""
     net = state[0]
-    return net.path.stride, net.history.step, net.newest, net.residual.scale
+    return net.regressors.mean_move, net.history.step, net.newest, net.residual.scale
 
 
 @jit
@@ -79,22 +79,22 @@ def _knots(state: State) -> Floats:
     knots = np.empty(2 * edges + 2 * net.levels.size + 1)
     for k in range(edges):
         z = net.widening * errors.EDGES[k]
-        knots[k] = clip(net.residual.centre + z * net.residual.scale, FARTHEST)
-        knots[edges + k] = clip(net.step.centre + z * net.step.scale, FARTHEST)
+        knots[k] = clip(net.residual.centre + z * net.residual.scale, MAX_KNOT)
+        knots[edges + k] = clip(net.walk.centre + z * net.walk.scale, MAX_KNOT)
     for k in range(net.levels.size):
         knots[2 * (edges + k)], knots[2 * (edges + k) + 1] = net.levels.lows[k], net.levels.highs[k]
     knots[-1] = net.newest
     return knots
 
 
-@jit_leaf
+@jit_inline
 def _mixture(net: Record, value: float) -> tuple[float, float]:
     """The mixture's mass below a value, and at exactly that value."""
     state = levels.locate(net.levels, value)
     level_below, level_at, _ = levels.cell(net.levels, state, value, 0.0)
     residual = errors.cell(net.residual, value, 0.0, net.widening, 0.0)[0]
-    step = errors.cell(net.step, value, 0.0, net.widening, 0.0)[0]
-    below = switch.mix(net.switch, (1.0 * (value > net.newest), level_below, residual, step))
+    walk = errors.cell(net.walk, value, 0.0, net.widening, 0.0)[0]
+    below = switch.mix(net.switch, (1.0 * (value > net.newest), level_below, residual, walk))
     return below, switch.mix(net.switch, (1.0 * (value == net.newest), level_at, 0.0, 0.0))
 
 
@@ -115,7 +115,7 @@ def _cdf(state: State, knots: Floats) -> tuple[Floats, Floats]:
             if edges[size - 1] < bend < knot:
                 edges[size], cdf[size] = bend, calibration.EDGES[b]
                 size += 1
-        # The end knots close the law, even if the scale is finer than the numbers there.
+        # The end knots take all the mass, even if the scale is finer than the numbers there.
         below = below if k else 0.0
         reached = below + at if k < len(knots) - 1 else max(below + at, 1.0)
         edges[size], cdf[size] = knot, below

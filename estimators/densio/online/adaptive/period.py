@@ -1,10 +1,12 @@
 """Finds the period of a cycle, in two ways.
 
 A cycle with detail (a nightly job, a door that opens at nine) shows as a sharp peak in the
-autocorrelation of the stream's quick wiggles. A smooth one hardly wiggles, so it is sought in the
-means of blocks of readings, as the lag at which they differ least from their earlier selves.
+autocovariance of the high-pass residuals: the readings less their fast running mean. A smooth cycle
+leaves little in those, so it is sought in the means of blocks of readings, as a dip in their
+average magnitude difference function (AMDF).
 
-A change of period costs a rough spell, so the present one stays until another is clearly better.
+A change of period makes forecasts worse for a while, so the present one stays until another is
+clearly better.
 """
 
 import math
@@ -12,90 +14,105 @@ import math
 import numpy as np
 
 from densio.arrays import Floats
-from densio.numerics.jit import jit, jit_inline, jit_leaf
+from densio.numerics.jit import jit, jit_inline
 from densio.online.adaptive.history import in_order
 from densio.online.adaptive.numeric import Numbers, Record, clip, extremes, record
 
-SHORTEST = 12
+MIN_PERIOD = 12
 """Shorter cycles are within the regression's lags, and their multiples are periods too."""
 
-LONGEST = 1472
+MAX_PERIOD = 1472
 """Just over a day of minutes."""
 
-WIGGLE_LIMIT = 15.0
-"""Wiggles are rounded to whole numbers up to this, so that the sums fit 16 bits."""
+RESIDUAL_LIMIT = 15.0
+"""Residuals are cut to whole numbers up to this, so that their sums fit 16 bits."""
 
-GAIN = 1.1
-"""A wiggle of one stride is rounded to this."""
+RESIDUAL_GAIN = 1.1
+"""A residual, in mean moves, is first multiplied by this."""
 
-MOST_ENERGY = 12000.0
-"""The sums fade by an eighth whenever the one at lag 0 passes this."""
+MAX_ENERGY = 12000.0
+"""The sums decay by an eighth whenever the one at lag 0 passes this."""
 
 SHOULDER = 6
 """A peak's height is taken from the sums this many lags to either side."""
 
-SIGNIFICANT = 5.5
-"""A peak must be this many standard errors high."""
+MIN_PEAK_SIGMAS = 5.5
+"""The least height of a peak, in standard errors."""
 
-BETTER = 1.15
+HYSTERESIS = 1.15
 """A period gives way only to one whose peak is higher by this factor."""
 
-SHORT = 300
+SHORT_PERIOD = 300
 """The remembered readings hold several cycles of a period up to this."""
 
-NEAR, CYCLES, CLOSER = 0.15, 3, 0.97
-"""A short period gives way to one within NEAR of it only if readings that are 1 to CYCLES of the
-new period apart differ at most CLOSER times as much as with the old."""
+NEAR_SHARE = 0.15
+"""Two short periods within this share of each other are compared on the readings themselves."""
 
-STRONG = 0.2
+COMPARED_CYCLES = 3
+"""That comparison takes readings from one to this many periods apart."""
+
+MAX_DIFFERENCE_RATIO = 0.97
+"""The new period wins if they differ at most this much, relative to the old one."""
+
+STRONG_CORRELATION = 0.2
 """A peak below this correlation gives way to a smooth cycle."""
 
-BLOCK, BLOCKS = 16, 224
-"""Readings to a block, and blocks kept: two and a half days of minutes."""
+BLOCK = 16
+"""Readings to a block."""
 
-LEAST_OVERLAP = 28
+BLOCKS = 224
+"""Blocks that are kept: two and a half days of minutes."""
+
+MIN_OVERLAP = 28
 """Fewer blocks than this may match by chance."""
 
-MISMATCH, MOST_NOISE = 0.15, 0.5
-"""A dip comes within MISMATCH of the way down to the noise, and under MOST_NOISE of the mean."""
+DIP_TOLERANCE = 0.15
+"""A dip must come within this share of the way from the noise up to the mean difference."""
 
-ECHO = 1.3
-"""A dip is a shorter cycle's echo if a gap at about half its lag is within this factor of it."""
+MAX_DIP_SHARE = 0.5
+"""A dip must also be under this share of the mean difference."""
+
+HARMONIC_RATIO = 1.3
+"""A dip is a multiple of a shorter cycle if one at about half its lag is within this factor."""
 
 CALENDAR = np.array([96, 144, 168, 240, 288, 336, 360, 480, 600, 672, 720, 1440])
-"""Hours, days and weeks at the usual sampling intervals."""
+"""Hours, days and weeks at the usual sampling intervals. One within the error is preferred."""
 
-FINEST, ROUGHEST = 0.002, 0.025
-"""The range of a smooth period's relative error. Within it, a calendar period is the better bet."""
+MIN_ERROR = 0.002
+"""The least relative error that a smooth cycle's period is taken to have."""
+
+MAX_ERROR = 0.025
+"""The most."""
 
 PERIOD = record(
-    ("clock", np.int64),  # readings heard, missing ones included
-    ("heard", np.float64),  # the same, faded like the sums
-    ("blocks", np.float64, BLOCKS),
-    ("products", np.int16, LONGEST),  # Σ wiggle(t) · wiggle(t - lag)
-    ("wiggles", np.int8, LONGEST),  # a ring, written backwards
+    ("clock", np.int64),  # readings observed, missing ones included
+    ("weight", np.float64),  # the same, decayed like the sums
+    ("block_means", np.float64, BLOCKS),
+    ("autocovariance", np.int16, MAX_PERIOD),  # Σ residual(t) · residual(t - lag)
+    ("residuals", np.int8, MAX_PERIOD),  # a ring, written backwards
 )
 
 
-@jit_leaf
-def listen(finder: Record, value: float, wiggle: float) -> None:
-    """Take in a reading, and its wiggle: how many strides it lies from the fast running mean."""
+@jit_inline
+def observe(finder: Record, value: float, residual: float) -> None:
+    """Take in a reading, and its residual: its distance from the fast mean, in mean moves."""
     block, place = finder.clock // BLOCK % BLOCKS, finder.clock % BLOCK
-    finder.blocks[block] = value / BLOCK + (finder.blocks[block] if place else 0.0)
-    head, size = LONGEST - 1 - finder.clock % LONGEST, np.int16(clip(GAIN * wiggle, WIGGLE_LIMIT))
+    finder.block_means[block] = value / BLOCK + (finder.block_means[block] if place else 0.0)
+    head = MAX_PERIOD - 1 - finder.clock % MAX_PERIOD
+    size = np.int16(clip(RESIDUAL_GAIN * residual, RESIDUAL_LIMIT))
     finder.clock += 1
-    finder.heard += 1
-    finder.wiggles[head] = size
+    finder.weight += 1
+    finder.residuals[head] = size
     if size:
-        _add_multiple(finder.products, finder.wiggles[head:], size)
-        _add_multiple(finder.products[LONGEST - head :], finder.wiggles[:head], size)
-    if finder.products[0] > MOST_ENERGY:
-        finder.heard *= 7 / 8
-        for lag in range(LONGEST):
-            finder.products[lag] -= (finder.products[lag] + 4) >> 3
+        _add_multiple(finder.autocovariance, finder.residuals[head:], size)
+        _add_multiple(finder.autocovariance[MAX_PERIOD - head :], finder.residuals[:head], size)
+    if finder.autocovariance[0] > MAX_ENERGY:
+        finder.weight *= 7 / 8
+        for lag in range(MAX_PERIOD):
+            finder.autocovariance[lag] -= (finder.autocovariance[lag] + 4) >> 3
 
 
-@jit_leaf
+@jit_inline
 def _add_multiple(sums: Numbers, terms: Numbers, factor: np.int16) -> None:
     for i in range(len(terms)):
         sums[i] += factor * terms[i]
@@ -105,15 +122,15 @@ def _add_multiple(sums: Numbers, terms: Numbers, factor: np.int16) -> None:
 def choose(finder: Record, present: int, values: Floats, skipped: Numbers) -> int:
     """The period to use from now on, or 0 for none. `values` are the recent readings."""
     proposed = _propose(finder, present)
-    near = 0 < abs(proposed - present) <= max(SHOULDER, NEAR * present)
-    if not (near and 0 < present <= SHORT):
+    near = 0 < abs(proposed - present) <= max(SHOULDER, NEAR_SHARE * present)
+    if not (near and 0 < present <= SHORT_PERIOD):
         return proposed
     # Peaks and dips are too broad to tell such neighbours apart, so the readings decide.
-    cycles, old, new = min(CYCLES, len(values) // 2 // max(present, proposed)), 0.0, 0.0
+    cycles, old, new = min(COMPARED_CYCLES, len(values) // 2 // max(present, proposed)), 0.0, 0.0
     for k in range(1, cycles + 1):
         old += _mean_difference(values, skipped, k * present)
         new += _mean_difference(values, skipped, k * proposed)
-    return proposed if cycles == 0 or new < CLOSER * old else present
+    return proposed if cycles == 0 or new < MAX_DIFFERENCE_RATIO * old else present
 
 
 @jit
@@ -135,20 +152,20 @@ def _mean_difference(values: Floats, skipped: Numbers, lag: int) -> float:
 @jit
 def _propose(finder: Record, present: int) -> int:
     """The period of a smooth cycle if there is one, or else that of a sharp peak."""
-    products = finder.products
-    noise = products[0] / math.sqrt(finder.heard + 1)  # The standard error of a sum.
-    sharp = _sharp_period(products, noise)
-    smooth, error = _smooth_period(in_order(finder.blocks, finder.clock // BLOCK + 1)[:-1])
-    # Block means also echo a short cycle, at a multiple of up to BLOCK periods.
-    distinct = products[sharp] < STRONG * products[0] or smooth > (BLOCK + 1) * sharp
-    if smooth and distinct and abs(sharp - smooth) > 2 * ROUGHEST * smooth:
+    sums = finder.autocovariance
+    noise = sums[0] / math.sqrt(finder.weight + 1)  # The standard error of a sum.
+    sharp = _sharp_period(sums, noise)
+    smooth, error = _smooth_period(in_order(finder.block_means, finder.clock // BLOCK + 1)[:-1])
+    # Block means also show a short cycle, at a multiple of up to BLOCK periods.
+    distinct = sums[sharp] < STRONG_CORRELATION * sums[0] or smooth > (BLOCK + 1) * sharp
+    if smooth and distinct and abs(sharp - smooth) > 2 * MAX_ERROR * smooth:
         return _rounded(smooth, error, present)
     if sharp == 0 or present == 0:
         return sharp or present
     near = abs(sharp - present) <= SHOULDER
-    height = products[min(present, LONGEST - 1)]  # The longest period has no sum of its own.
-    bar = height + noise * (present > SHORT) if near else BETTER * height
-    return sharp if products[sharp] > bar else present
+    height = sums[min(present, MAX_PERIOD - 1)]  # The longest period has no sum of its own.
+    threshold = height + noise * (present > SHORT_PERIOD) if near else HYSTERESIS * height
+    return sharp if sums[sharp] > threshold else present
 
 
 @jit_inline
@@ -157,80 +174,80 @@ def _rounded(period: float, error: float, present: int) -> int:
     for usual in CALENDAR:
         if abs(period - usual) <= error * (3 if usual == present else 1):
             return int(usual)
-    return present if abs(present - period) <= error else min(int(period + 0.5), LONGEST)
+    return present if abs(present - period) <= error else min(int(period + 0.5), MAX_PERIOD)
 
 
-@jit_leaf
+@jit_inline
 def is_correction(present: int, chosen: int) -> bool:
     """Whether `chosen` is the same long cycle, measured better."""
-    return present > SHORT and abs(chosen - present) <= 2 * ROUGHEST * present
+    return present > SHORT_PERIOD and abs(chosen - present) <= 2 * MAX_ERROR * present
 
 
-@jit_leaf
-def _sharp_period(products: Numbers, noise: float) -> int:
+@jit_inline
+def _sharp_period(sums: Numbers, noise: float) -> int:
     """The lag of the tallest peak, or of an earlier one nearly as tall; or 0."""
-    best, tallest, bar = 0, 0.0, SIGNIFICANT * noise
-    for lag in range(SHORTEST, LONGEST - SHOULDER):
-        if products[lag] > max(tallest, bar / BETTER):
-            height = products[lag] - max(products[lag - SHOULDER] + products[lag + SHOULDER], 0) / 2
-            if height > (tallest if best and lag <= best + SHOULDER else bar):
-                best, tallest, bar = lag, height, BETTER * height
+    best, tallest, threshold = 0, 0.0, MIN_PEAK_SIGMAS * noise
+    for lag in range(MIN_PERIOD, MAX_PERIOD - SHOULDER):
+        if sums[lag] > max(tallest, threshold / HYSTERESIS):
+            height = sums[lag] - max(sums[lag - SHOULDER] + sums[lag + SHOULDER], 0) / 2
+            if height > (tallest if best and lag <= best + SHOULDER else threshold):
+                best, tallest, threshold = lag, height, HYSTERESIS * height
     for usual in CALENDAR:
-        if best > SHORT and abs(best - usual) <= 2 and products[usual] > products[best] - 2 * noise:
+        if best > SHORT_PERIOD and abs(best - usual) <= 2 and sums[usual] > sums[best] - 2 * noise:
             return int(usual)
     return best
 
 
 @jit
 def _smooth_period(means: Floats) -> tuple[float, float]:
-    """The lag of the first deep dip in the gaps, and its error, both in readings; or 0.
+    """The lag of the first deep dip in the AMDF, and its error, both in readings; or 0.
 
-    The gap at a lag is the mean of |mean(b) - mean(b - lag)| over the blocks b. The least gap so
+    The AMDF at a lag is the mean of |mean(b) - mean(b - lag)| over the blocks b. Its least value so
     far stands for the noise.
     """
-    overlap = max(len(means) // 3, LEAST_OVERLAP)
-    gaps = np.empty(max(min(LONGEST // BLOCK * 5 // 4, len(means) - overlap), 0) + 1)
+    overlap = max(len(means) // 3, MIN_OVERLAP)
+    amdf = np.empty(max(min(MAX_PERIOD // BLOCK * 5 // 4, len(means) - overlap), 0) + 1)
     noise, total, dip, usual = np.inf, 0.0, 0, 0.0
-    for lag in range(1, len(gaps)):
-        gap = gaps[lag] = _gap(means, lag)
-        noise, total = min(noise, gap), total + gap
-        if dip and gap > min(2 * gaps[dip], usual):  # The dip is over.
-            halfway, _ = extremes(gaps[dip // 3 : 2 * dip // 3 + 1])
-            if halfway < ECHO * gaps[dip]:
+    for lag in range(1, len(amdf)):
+        height = amdf[lag] = _block_difference(means, lag)
+        noise, total = min(noise, height), total + height
+        if dip and height > min(2 * amdf[dip], usual):  # The dip is over.
+            halfway, _ = extremes(amdf[dip // 3 : 2 * dip // 3 + 1])
+            if halfway < HARMONIC_RATIO * amdf[dip]:
                 break
-            return _bottom(gaps[: lag + 1], dip, usual)
+            return _bottom(amdf[: lag + 1], dip, usual)
         mean = total / lag
-        deep = gap - noise < MISMATCH * (mean - noise) and gap < MOST_NOISE * mean
-        if lag > 2 and deep and gap < gaps[dip or lag - 1]:
+        deep = height - noise < DIP_TOLERANCE * (mean - noise) and height < MAX_DIP_SHARE * mean
+        if lag > 2 and deep and height < amdf[dip or lag - 1]:
             dip, usual = lag, mean
-        if lag == LONGEST // BLOCK // 2 and mean * MOST_NOISE < noise * 2 / 3:
+        if lag == MAX_PERIOD // BLOCK // 2 and mean * MAX_DIP_SHARE < noise * 2 / 3:
             break  # Even the longest cycle would have raised the mean well above the noise by now.
     return 0.0, 0.0
 
 
 @jit_inline
-def _gap(means: Floats, lag: int) -> float:
+def _block_difference(means: Floats, lag: int) -> float:
     later, total = means[lag:], 0.0
-    stride = 2 if len(later) > 3 * LEAST_OVERLAP else 1  # Of many blocks, half will do.
+    stride = 2 if len(later) > 3 * MIN_OVERLAP else 1  # Of many blocks, half will do.
     for b in range(0, len(later), stride):
         total += abs(later[b] - means[b])
     return total / ((len(later) - 1) // stride + 1)
 
 
-@jit_leaf
-def _bottom(gaps: Floats, dip: int, usual: float) -> tuple[float, float]:
-    """Where a dip is deepest, in readings, and the error of that. It ends at the last gap."""
-    rim, depth, moment, lag = min(2 * gaps[dip], usual), 0.0, 0.0, len(gaps) - 2
-    while lag > 1 and gaps[lag] <= rim:
-        depth += 1 - gaps[lag] / rim
-        moment += (1 - gaps[lag] / rim) * lag
+@jit_inline
+def _bottom(amdf: Floats, dip: int, usual: float) -> tuple[float, float]:
+    """Where a dip is deepest, in readings, and the error of that. It ends where `amdf` does."""
+    rim, depth, moment, lag = min(2 * amdf[dip], usual), 0.0, 0.0, len(amdf) - 2
+    while lag > 1 and amdf[lag] <= rim:
+        depth += 1 - amdf[lag] / rim
+        moment += (1 - amdf[lag] / rim) * lag
         lag -= 1
-    floor = gaps[dip]
-    if len(gaps) - lag > 5 and depth > 0:  # Noise has rounded it: take its centre of mass.
+    floor = amdf[dip]
+    if len(amdf) - lag > 5 and depth > 0:  # Noise has rounded it: take its centre of mass.
         bottom = moment / depth
     else:  # It is a V.
-        slope = max(gaps[dip - 1], gaps[dip + 1]) - floor
-        shift = (gaps[dip - 1] - gaps[dip + 1]) / (2 * slope) if slope else 0.0
+        slope = max(amdf[dip - 1], amdf[dip + 1]) - floor
+        shift = (amdf[dip - 1] - amdf[dip + 1]) / (2 * slope) if slope else 0.0
         bottom, floor = dip + shift, floor - slope * abs(shift)
     period = BLOCK * bottom
-    return period, period * min(max(floor / usual / 8, FINEST), ROUGHEST)
+    return period, period * min(max(floor / usual / 8, MIN_ERROR), MAX_ERROR)

@@ -6,7 +6,7 @@ import numpy as np
 
 from densio.arrays import Floats, as_floats
 from densio.distributions import Density
-from densio.numerics.jit import jit, jit_leaf, jit_simd
+from densio.numerics.jit import jit, jit_inline, jit_simd
 from densio.numerics.search import count_below
 
 
@@ -59,8 +59,8 @@ def _tabulate(knots: Floats, heights: Floats) -> tuple[Floats, float, float]:
     return table, mean, std
 
 
-@jit_leaf
-def _side(rising: Floats, value: float) -> int:
+@jit_inline
+def _segment(rising: Floats, value: float) -> int:
     """The k for which (rising[k], rising[k + 1]] holds the value, or else the nearest."""
     return count_below(rising[1:-1], value)
 
@@ -74,7 +74,7 @@ def _evaluate(table: Floats, origin: float, unit: float, x: Floats) -> tuple[Flo
         if not knots[0] <= point < knots[-1]:
             pdf[i], cdf[i] = 0.0, point > knots[0]
             continue
-        k = _side(knots, point)
+        k = _segment(knots, point)
         run = point - knots[k]
         height = heights[k] + run / (knots[k + 1] - knots[k]) * (heights[k + 1] - heights[k])
         pdf[i] = height / unit
@@ -82,11 +82,11 @@ def _evaluate(table: Floats, origin: float, unit: float, x: Floats) -> tuple[Flo
     return pdf, cdf
 
 
-@jit_leaf
+@jit_inline
 def _quantile(table: Floats, level: float) -> float:
     """In the knots' unit."""
     knots, heights, below = table[0], table[1], table[2]
-    k = _side(below, level)
+    k = _segment(below, level)
     width, rest = knots[k + 1] - knots[k], level - below[k]
     low, high = heights[k] * width, heights[k + 1] * width
     # The root s of low · s + (high - low) · s² / 2 = rest, in the form that does not cancel.

@@ -1,4 +1,4 @@
-"""A forgetting, outlier-resistant linear regression of the next move on the recent path.
+"""A forgetting, outlier-resistant linear regression of the next move on the recent readings.
 
 It minimises Σ wₜ (moveₜ - β · featuresₜ)² + RIDGE |β|², with everything in units of the errors'
 scale at the time. So it follows any unit, and a noisy spell does not drown out a quiet one.
@@ -9,35 +9,40 @@ import math
 import numpy as np
 
 from densio.arrays import Floats
-from densio.numerics.jit import jit, jit_leaf
+from densio.numerics.jit import jit, jit_inline
 from densio.numerics.linalg import cholesky, cholesky_solve
 from densio.numerics.search import unsigned
-from densio.online.adaptive.numeric import NEGLIGIBLE, Record, clip, fading, record
+from densio.online.adaptive.numeric import NEGLIGIBLE, Record, clip, decay_factor, record
 
 FEATURES = 24
-"""There is room for so many. The number in use is a multiple of four."""
+"""The most features that there is room for. The number in use is a multiple of four."""
 
 HALF_LIFE = 500.0
-"""A row loses half its weight in so many readings."""
+"""Readings in which a row loses half its weight."""
 
 RIDGE = 10.0
-"""The pull of every coefficient to 0 is worth so many readings."""
+"""The penalty that pulls every coefficient to 0, in readings' worth."""
 
 HUBER = 1.5
 """An error beyond this many scales pulls no harder for being larger."""
 
-LEVERAGE, UNUSUAL = 5000.0, 5.0
-"""A row's weight halves if its squared length is LEVERAGE plus UNUSUAL times the usual one."""
+LEVERAGE_BASE = 5000.0
+"""A row's weight halves if its squared norm is this, plus LEVERAGE_FACTOR times the mean."""
 
-USUAL_RATE, MOST_USUAL = 0.01, 1e10
-"""The usual length is a running mean, with a limit beyond which rounding would swamp the ridge."""
+LEVERAGE_FACTOR = 5.0
 
-HUGE = 1e9
-"""Features are clipped to so many scales, so that their squares are finite."""
+NORM_RATE = 0.01
+"""The weight of the newest row in the mean squared norm."""
+
+MAX_NORM = 1e10
+"""The limit of that mean, beyond which rounding would swamp the ridge."""
+
+MAX_FEATURE = 1e9
+"""The limit of a feature, in scales, so that its square is finite."""
 
 REGRESSION = record(
     ("size", np.int64),  # features in use
-    ("usual", np.float64),  # squared length of the features, in scales
+    ("mean_norm", np.float64),  # the features' mean squared norm, in scales
     ("features", np.float64, FEATURES),
     ("coefficients", np.float64, FEATURES),
     ("cross", np.float64, FEATURES),
@@ -45,7 +50,7 @@ REGRESSION = record(
 )
 
 
-@jit_leaf
+@jit_inline
 def _dot(left: Floats, right: Floats, size: int) -> float:
     """In four running sums, which the processor can advance at once."""
     a = b = c = d = 0.0
@@ -58,25 +63,28 @@ def _dot(left: Floats, right: Floats, size: int) -> float:
     return (a + b) + (c + d)
 
 
-@jit_leaf
+@jit_inline
 def predict(regression: Record) -> float:
     """The next move: β · features."""
     move = _dot(regression.coefficients, regression.features, regression.size)
     return 0.0 if math.isnan(move) else move  # Terms may overflow in both directions.
 
 
-@jit_leaf
+@jit_inline
 def learn(regression: Record, move: float, error: float, scale: float) -> None:
     """Add one row to the normal equations. The features are overwritten."""
     features, size, per_scale = regression.features, regression.size, 1 / scale
     for i in range(size):
-        features[i] = clip(features[i] * per_scale, HUGE)
-    length, tolerated = _dot(features, features, size), LEVERAGE + UNUSUAL * regression.usual
-    counted = min(length, tolerated, MOST_USUAL)
-    regression.usual += USUAL_RATE * (counted - regression.usual) + NEGLIGIBLE
-    leverage = length / tolerated
+        features[i] = clip(features[i] * per_scale, MAX_FEATURE)
+    norm, tolerated = (
+        _dot(features, features, size),
+        LEVERAGE_BASE + LEVERAGE_FACTOR * regression.mean_norm,
+    )
+    counted = min(norm, tolerated, MAX_NORM)
+    regression.mean_norm += NORM_RATE * (counted - regression.mean_norm) + NEGLIGIBLE
+    leverage = norm / tolerated
     weight = 1 / (max(1.0, abs(error) * per_scale / HUBER) + leverage)
-    target = weight * clip(move * per_scale, HUGE)
+    target = weight * clip(move * per_scale, MAX_FEATURE)
     for i in range(size):
         weighted = weight * features[i]
         regression.cross[i] += target * features[i]
@@ -86,8 +94,8 @@ def learn(regression: Record, move: float, error: float, scale: float) -> None:
 
 @jit
 def solve(regression: Record, elapsed: int) -> None:
-    """Fade the sums for so many readings, and solve (gram + ridge) β = cross by Cholesky."""
-    size, gram, keep = regression.size, regression.gram, fading(elapsed, HALF_LIFE)
+    """Decay the sums for `elapsed` readings, and solve (gram + ridge) β = cross."""
+    size, gram, keep = regression.size, regression.gram, decay_factor(elapsed, HALF_LIFE)
     factor = np.empty((size, size))
     for i in range(size):
         regression.cross[i] = regression.cross[i] * keep + NEGLIGIBLE
@@ -97,4 +105,4 @@ def solve(regression: Record, elapsed: int) -> None:
     cholesky(factor, RIDGE)
     for i, coefficient in enumerate(cholesky_solve(factor, regression.cross[:size])):
         # Restored sums need not be those of any real readings.
-        regression.coefficients[i] = coefficient if abs(coefficient) < HUGE else 0.0
+        regression.coefficients[i] = coefficient if abs(coefficient) < MAX_FEATURE else 0.0

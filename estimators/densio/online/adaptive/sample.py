@@ -1,4 +1,4 @@
-"""The law of a weighted sample of readings: atoms, a density, or both."""
+"""The distribution of a weighted sample of readings: atoms, a density, or both."""
 
 import math
 
@@ -9,39 +9,42 @@ from densio.distributions import Distribution
 from densio.numerics import support
 from densio.numerics.jit import jit, jit_inline, jit_simd
 from densio.numerics.search import unsigned
-from densio.online.adaptive import smoothing
+from densio.online.adaptive import kde
 from densio.online.adaptive.numeric import extremes
 
 KERNEL_VARIANCE = 0.4
-"""The share of a discrete law's variance that its smoothed form takes from the kernel."""
+"""The share of a discrete distribution's variance that its smoothed form takes from the kernel."""
 
-FITTED = 3.0
+FITTED_PARAMETERS = 3.0
 """The degrees of freedom that the smoothed form takes from the counts."""
 
-UNDECIDED, NO_ATOMS, ONLY_ATOMS = range(3)
-_WISHES = {None: UNDECIDED, False: NO_ATOMS, True: ONLY_ATOMS}
+AUTOMATIC, NO_ATOMS, ONLY_ATOMS = range(3)
+_MODES = {None: AUTOMATIC, False: NO_ATOMS, True: ONLY_ATOMS}
 """The model's `discrete` argument as a number, so that one compiled function serves all three."""
 
 Masses = tuple[Floats, Floats]
 """Rising points, and the mass of each."""
 
 
-def law(
+def distribution(
     values: Floats,
     order: Ints,
     weights: Floats,
-    *,
-    dependence: float,
+    redundancy: float,
     step: float,
     discrete: bool | None,
 ) -> Distribution:
-    """`order` sorts the values, `step` is their lattice's or 0, and a value may weigh 0.
+    """Split the sample by the rule in `numerics.support`, and smooth each part.
 
-    `dependence` many of the values are worth one independent draw.
+    Args:
+        order: Sorts the values.
+        weights: One for each value. It may be 0.
+        redundancy: How many of the values are worth one independent draw.
+        step: Of the stream's lattice, or 0. It serves if the sample shows none of its own.
     """
-    wish = _WISHES[discrete]
-    atoms, spread, size, step = _split(values, order, weights, dependence, step, wish)
-    density = smoothing.density(*spread, size, step) if len(spread[0]) else None
+    mode = _MODES[discrete]
+    atoms, spread, size, step = _split(values, order, weights, redundancy, step, mode)
+    density = kde.density(*spread, size, step) if len(spread[0]) else None
     return Distribution(density, as_atoms(*atoms) if len(atoms[0]) else None)
 
 
@@ -51,25 +54,23 @@ def as_atoms(points: Floats, masses: Floats) -> dict[float, float]:
 
 @jit
 def _split(
-    values: Floats, order: Ints, weights: Floats, dependence: float, step: float, wish: int
+    values: Floats, order: Ints, weights: Floats, redundancy: float, step: float, mode: int
 ) -> tuple[Masses, Masses, float, float]:
-    """The atoms, the points to spread into a density, the draws that those are worth, and their
-    lattice's step.
-    """
+    """The atoms, the points for the density, their effective sample size, and their step."""
     points, masses, counts, size = _tally(values, order, weights)
-    size = max(size / dependence, 1.0)
-    seen = _select(points, counts), _select(counts, counts), _select(masses, counts)
-    shares, own_step, is_discrete = support.classify(*seen)
+    size = max(size / redundancy, 1.0)
+    seen, seen_masses = _select(points, counts), _select(masses, counts)
+    shares, own_step, is_discrete = support.classify(seen, _select(counts, counts), seen_masses)
     step = own_step or step
-    atomic, spread = np.empty(len(shares)), np.empty(len(shares))
-    for k in range(len(shares)):
-        spread[k] = seen[2][k] * (1.0 if wish == NO_ATOMS else shares[k])
-        atomic[k] = seen[2][k] - spread[k]
-    atoms = _select(seen[0], atomic), _select(atomic, atomic)
-    centres, spread = _select(seen[0], spread), _select(spread, spread)
+    atomic, spread = np.empty(len(seen)), np.empty(len(seen))
+    for k in range(len(seen)):
+        spread[k] = seen_masses[k] * (1.0 if mode == NO_ATOMS else shares[k])
+        atomic[k] = seen_masses[k] - spread[k]
+    atoms = _select(seen, atomic), _select(atomic, atomic)
+    centres, spread = _select(seen, spread), _select(spread, spread)
     # A single point can be spread only over its rounding cell.
-    too_few = len(centres) < (1 if step and wish == NO_ATOMS else 2)
-    if too_few or wish == ONLY_ATOMS or (wish == UNDECIDED and is_discrete):
+    too_few = len(centres) < (1 if step and mode == NO_ATOMS else 2)
+    if too_few or mode == ONLY_ATOMS or (mode == AUTOMATIC and is_discrete):
         if step and extremes(counts)[1] > 1:
             _smooth_counts(points, masses, size)
         return (points, masses), (centres[:0], spread[:0]), size, step
@@ -92,18 +93,18 @@ def _select(values: Floats, keys: Floats) -> Floats:
 @jit_inline
 def _tally(values: Floats, order: Ints, weights: Floats) -> tuple[Floats, Floats, Floats, float]:
     """The distinct values, their masses, how often each came, and the effective sample size."""
-    points, masses, ties = np.empty(len(order)), np.empty(len(order)), np.empty(len(order))
+    points, masses, counts = np.empty(len(order)), np.empty(len(order)), np.empty(len(order))
     last, point, mass, tied = 0, values[order[0]], 0.0, 0.0
     for k in range(len(order)):
         value, weight = values[unsigned(order[k])], weights[unsigned(order[k])]
         if value != point:
             last, point, mass, tied = last + 1, value, 0.0, 0.0
         mass, tied = mass + weight, tied + (weight > 0)
-        points[unsigned(last)], masses[unsigned(last)], ties[unsigned(last)] = point, mass, tied
+        points[unsigned(last)], masses[unsigned(last)], counts[unsigned(last)] = point, mass, tied
     total, squares = _sum_and_squares(weights)
     for k in range(last + 1):
         masses[k] /= total
-    return points[: last + 1], masses[: last + 1], ties[: last + 1], total**2 / squares
+    return points[: last + 1], masses[: last + 1], counts[: last + 1], total**2 / squares
 
 
 @jit_simd
@@ -116,9 +117,9 @@ def _sum_and_squares(weights: Floats) -> tuple[float, float]:
 
 @jit
 def _smooth_counts(points: Floats, masses: Floats, size: float) -> None:
-    """Shrink the masses towards a smooth law on the same points, as far as chance explains the gap.
+    """Shrink the masses towards smooth ones on the same points, as far as chance explains the gap.
 
-    The smooth law is a kernel estimate, drawn in so that it keeps the sample's variance. The
+    The smooth masses are a kernel estimate, drawn in so that it keeps the sample's variance. The
     James-Stein weight is the χ² that chance would give, over the χ² found.
     """
     places, last = np.empty(len(points)), len(points) - 1
@@ -136,7 +137,7 @@ def _smooth_counts(points: Floats, masses: Floats, size: float) -> None:
     for k in range(len(points)):
         height, below, above = 0.0, max(k - 1, 0), min(k + 1, last)
         for i in range(len(points)):
-            height += masses[i] * smoothing.biweight((places[k] - pull * places[i]) * (1 / width))
+            height += masses[i] * kde.biweight((places[k] - pull * places[i]) * (1 / width))
         # A point also stands for its unseen neighbours.
         smooth[k] = height * min((places[above] - places[below]) / (above - below), width)
         total += smooth[k]
@@ -146,6 +147,6 @@ def _smooth_counts(points: Floats, masses: Floats, size: float) -> None:
         usual = max(smooth[k], 1 / size)
         chance += min(smooth[k] * size, 1.0)
         found += size * (masses[k] - smooth[k]) ** 2 / usual
-    trust = min(max(chance - FITTED, 0.0) / found, 1.0) if found > 0 else 0.0
+    shrinkage = min(max(chance - FITTED_PARAMETERS, 0.0) / found, 1.0) if found > 0 else 0.0
     for k in range(len(points)):
-        masses[k] += trust * (smooth[k] - masses[k])
+        masses[k] += shrinkage * (smooth[k] - masses[k])

@@ -1,4 +1,7 @@
-"""The one record that holds all of a model. Its field names are those that users have stored."""
+"""The one record that holds all of a model.
+
+Its fields name the stored arrays, so a change to them needs a migration (online/migrations.py).
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,33 +11,31 @@ from densio.online.adaptive import (
     errors,
     history,
     levels,
-    path,
+    outliers,
     period,
     regression,
+    regressors,
     season,
     switch,
-    wild,
 )
 from densio.online.adaptive.numeric import record
-
-State = NDArray[np.void]
-"""An array of one NETWORK record."""
+from densio.online.layout import State
 
 NETWORK = record(
     ("count", np.int64),
-    ("unlearned", np.int64),  # readings missed, set aside or frozen out since the last learned
-    ("untabulated", np.int64),  # readings learned since the tables were refreshed
-    ("unreviewed", np.int64),  # the same since the last review
-    ("patience", np.int64),  # readings between reviews
-    ("stray_run", np.int64),  # readings in a row that no state covered
-    ("tie_memory", np.int64),  # readings for which REPEAT still takes part
-    ("newest", np.float64),  # the last reading that was followed
+    ("gap_length", np.int64),  # readings missing, set aside or frozen since the last learned
+    ("since_tabulation", np.int64),  # readings learned since the tables were refreshed
+    ("since_review", np.int64),  # the same since the last review
+    ("review_interval", np.int64),  # readings between reviews
+    ("uncovered_run", np.int64),  # readings in a row that no state covered
+    ("repeat_countdown", np.int64),  # readings for which REPEAT still takes part
+    ("newest", np.float64),  # the last reading that was not missing or set aside
     ("widening", np.float64),  # of the errors' scales, after missing readings
-    ("wild", wild.WILD),
+    ("outliers", outliers.OUTLIERS),
     ("switch", switch.SWITCH),
-    ("path", path.PATH),
+    ("regressors", regressors.REGRESSORS),
     ("residual", errors.ERRORS),
-    ("step", errors.ERRORS),
+    ("walk", errors.ERRORS),
     ("calibration", calibration.CALIBRATION),
     ("regression", regression.REGRESSION),
     ("levels", levels.LEVELS),
@@ -49,10 +50,11 @@ def _blank_bytes() -> NDArray[np.uint8]:
     state["widening"] = 1
     for name in "belief", "weights", "usage":
         state["switch"][name] = 1 / switch.EXPERTS
-    state["levels"]["neighbour_loan"], state["levels"]["marginal_loan"] = levels.FIRST_LOANS
-    state["residual"]["blend"] = state["step"]["blend"] = 1 / len(errors.RATES)
+    state["levels"]["neighbour_weight"] = levels.INITIAL_NEIGHBOUR_WEIGHT
+    state["levels"]["marginal_weight"] = levels.INITIAL_MARGINAL_WEIGHT
+    state["residual"]["blend"] = state["walk"]["blend"] = 1 / len(errors.RATES)
     state["calibration"]["cdf"] = calibration.EDGES
-    state["regression"]["size"] = path.FEATURES
+    state["regression"]["size"] = regressors.FEATURES
     return state.view(np.uint8)
 
 

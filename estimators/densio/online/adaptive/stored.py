@@ -1,42 +1,55 @@
 """A model's state as named arrays, and the checks that arrays from outside must pass."""
 
-from densio.numerics.jit import jit, jit_leaf
-from densio.online.adaptive import errors, levels, network, path, period, season
+from densio.numerics.jit import jit, jit_inline
+from densio.online.adaptive import errors, levels, network, period, regressors, season
 from densio.online.adaptive.numeric import LARGEST, SMALLEST, Numbers, Record
-from densio.online.adaptive.state import NETWORK, State
-from densio.online.layout import Arrays, Layout
+from densio.online.adaptive.state import NETWORK
+from densio.online.layout import Arrays, Layout, State
 
-_MANY = 2.0**62
-_READING, _SIZE, _DERIVED = (-LARGEST, LARGEST), (0, 1e307), (-1e307, 1e307)
-_RANGES = {
-    "untabulated": (0, network.TABULATE_EVERY),
-    "patience": (0, network.REVIEW_EVERY),
-    "widening": (1, _MANY),
+_COUNT_LIMIT = 2.0**62
+_READING = (-LARGEST, LARGEST)
+_SIZE = (0, 1e307)
+_FINITE = (-1e307, 1e307)
+_PROFILE = (-_COUNT_LIMIT, _COUNT_LIMIT)
+
+_ERROR_BOUNDS = {
+    "centre": _READING,
+    "scale": _SIZE,
+    "means": _SIZE,
+    "quiet_sum": _SIZE,
+    "blend": (errors.MIN_BLEND / 10, 1),
+}
+
+_BOUNDS = {
+    "since_tabulation": (0, network.MAX_TABULATION_INTERVAL),
+    "review_interval": (0, network.MAX_REVIEW_INTERVAL),
+    "newest": _READING,
+    "widening": (1, _COUNT_LIMIT),
+    "outliers_distance": _SIZE,
+    "regressors_mean_move": _SIZE,
+    **{f"regressors_{name}": _READING for name in ("last", "lags")},
+    **{f"regressors_{name}": _FINITE for name in ("median", "means", "excess", "line", "slope")},
+    **{f"residual_{name}": bounds for name, bounds in _ERROR_BOUNDS.items()},
+    **{f"walk_{name}": bounds for name, bounds in _ERROR_BOUNDS.items()},
+    "calibration_excess_hits": _FINITE,
+    **{f"regression_{name}": _FINITE for name in ("features", "coefficients", "cross", "gram")},
     "levels_size": (0, levels.MAX_STATES),
     "levels_state": (levels.UNKNOWN, levels.MAX_STATES),
-    "levels_neighbour_loan": levels.NEIGHBOUR_LOANS,
-    "levels_marginal_loan": levels.MARGINAL_LOANS,
-    "season_period": (0, period.LONGEST),
-    "residual_blend": (errors.LEAST_BLEND / 10, 1),
-    "step_blend": (errors.LEAST_BLEND / 10, 1),
-    **dict.fromkeys(["newest", "residual_centre", "step_centre", "season_origin"], _READING),
-    **dict.fromkeys(["path_last", "path_lags", "history_values", "history_archive"], _READING),
-    **dict.fromkeys(["history_lowest", "history_highest"], _READING),
-    **dict.fromkeys(["wild_distance", "path_stride", "season_unit", "history_step"], _SIZE),
-    **dict.fromkeys(["residual_scale", "residual_means", "residual_quiet_sum"], _SIZE),
-    **dict.fromkeys(["step_scale", "step_means", "step_quiet_sum"], _SIZE),
-    **dict.fromkeys(["levels_lows", "levels_highs"], _DERIVED),
-    **dict.fromkeys(["path_typical", "path_means", "path_excess"], _DERIVED),
-    **dict.fromkeys(["path_line", "path_slope", "calibration_debts"], _DERIVED),
-    **dict.fromkeys(["regression_features", "regression_coefficients"], _DERIVED),
-    **dict.fromkeys(["regression_cross", "regression_gram"], _DERIVED),
-    **dict.fromkeys(["period_blocks", "period_products", "period_wiggles"], _DERIVED),
-    **dict.fromkeys(["season_behind", "season_means", "season_profile"], (-_MANY, _MANY)),
+    "levels_neighbour_weight": levels.NEIGHBOUR_WEIGHT_RANGE,
+    "levels_marginal_weight": levels.MARGINAL_WEIGHT_RANGE,
+    "levels_lows": _FINITE,
+    "levels_highs": _FINITE,
+    "season_period": (0, period.MAX_PERIOD),
+    "season_origin": _READING,
+    "season_unit": _SIZE,
+    **{f"season_{name}": _PROFILE for name in ("previous", "means", "profile")},
+    **{f"period_{name}": _FINITE for name in ("block_means", "autocovariance", "residuals")},
+    "history_step": _SIZE,
+    **{f"history_{name}": _READING for name in ("values", "archive", "lowest", "highest")},
 }
 """The least and the most that an array may hold. Those not named here are counts."""
 
-
-_LAYOUT = Layout(NETWORK, _RANGES)
+_LAYOUT = Layout(NETWORK, _BOUNDS)
 
 
 def to_arrays(state: State) -> Arrays:
@@ -46,19 +59,24 @@ def to_arrays(state: State) -> Arrays:
 def from_arrays(arrays: Arrays) -> State:
     """Raises ValueError unless compiled code, which checks no index, can safely take them."""
     state = _LAYOUT.from_arrays(arrays)
-    for rule, holds in _rules(state):
+    for rule, holds in _invariants(state):
         if not holds:
             raise ValueError(f"The arrays contradict each other: {rule}.")
     return state
 
 
 @jit
-def _rules(state: State) -> tuple[tuple[str, bool], ...]:
+def _invariants(state: State) -> tuple[tuple[str, bool], ...]:
     """What holds between the fields of every real model."""
     net = state[0]
-    table, cycle, started, still = net.levels, net.season, net.count > 0, net.path.stride == 0
-    features = path.FEATURES + season.FEATURES * (cycle.period > 0)
-    scale = min(net.residual.scale, net.step.scale)
+    table, cycle, started, is_constant = (
+        net.levels,
+        net.season,
+        net.count > 0,
+        net.regressors.mean_move == 0,
+    )
+    features = regressors.FEATURES + season.FEATURES * (cycle.period > 0)
+    scale = min(net.residual.scale, net.walk.scale)
     return (
         ("a model with readings stores some", started <= net.history.stored <= net.count),
         ("it has states", (table.size > 0) == started and table.state < max(table.size, 1)),
@@ -68,14 +86,17 @@ def _rules(state: State) -> tuple[tuple[str, bool], ...]:
         ("a cycle has a unit", cycle.period == 0 or cycle.unit > 0),
         ("the regression has the cycle's features", net.regression.size == features),
         ("the calibration is a cdf", _is_cdf(net.calibration.cdf[:])),
-        ("errors have a cdf", still or (_is_cdf(net.residual.cdf[:]) and _is_cdf(net.step.cdf[:]))),
-        ("errors have a scale", still or scale >= SMALLEST),
+        (
+            "errors have a cdf",
+            is_constant or (_is_cdf(net.residual.cdf[:]) and _is_cdf(net.walk.cdf[:])),
+        ),
+        ("errors have a scale", is_constant or scale >= SMALLEST),
         ("the switch's belief adds up to 1", _adds_up(net.switch.belief)),
         ("so do its weights", _adds_up(net.switch.weights)),
     )
 
 
-@jit_leaf
+@jit_inline
 def _are_in_order(table: Record) -> bool:
     ordered = True
     for k in range(table.size):
@@ -84,7 +105,7 @@ def _are_in_order(table: Record) -> bool:
     return ordered
 
 
-@jit_leaf
+@jit_inline
 def _were_visited(table: Record) -> bool:
     visited = table.gain >= 1 and table.visits[0] == 0 and table.visits[table.size] > 0
     for k in range(table.size):
@@ -92,17 +113,17 @@ def _were_visited(table: Record) -> bool:
     return bool(visited and _rises(table.visits[: table.size + 1]))
 
 
-@jit_leaf
+@jit_inline
 def _is_cdf(values: Numbers) -> bool:
     return bool(values[0] == 0 and values[-1] == 1 and _rises(values))
 
 
-@jit_leaf
+@jit_inline
 def _adds_up(shares: Numbers) -> bool:
     return bool(abs(shares[0] + shares[1] + shares[2] + shares[3] - 1) < 1e-6)
 
 
-@jit_leaf
+@jit_inline
 def _rises(values: Numbers) -> bool:
     falls = 0
     for k in range(len(values) - 1):

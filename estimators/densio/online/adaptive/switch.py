@@ -6,20 +6,26 @@ the paper's, with the posterior of each pair of experts in place of a count of 1
 
 import numpy as np
 
-from densio.numerics.jit import jit_leaf
-from densio.online.adaptive.numeric import NEGLIGIBLE, Record, fading, record
+from densio.numerics.jit import jit_inline
+from densio.online.adaptive.numeric import NEGLIGIBLE, Record, decay_factor, record
 
-REPEAT, LEVEL, RESIDUAL, STEP = range(4)
+REPEAT, LEVEL, RESIDUAL, WALK = range(4)
 EXPERTS = 4
 
 HALF_LIFE = 30.0
-"""A count loses half its weight in so many readings."""
+"""Readings in which a count loses half its weight."""
 
-PRIOR_WEIGHT, STAY = 0.6, 0.1
-"""Each row gets PRIOR_WEIGHT counts shared out by the experts' use, and STAY on its diagonal."""
+PRIOR_WEIGHT = 0.6
+"""The prior counts of each row, which are shared out by the experts' usage."""
 
-USAGE_RATE, LEAST_USAGE = 0.004, 0.02
-"""The rate of the running mean of use, and what is added so that no expert is lost for good."""
+STAY = 0.1
+"""The further prior count on the diagonal."""
+
+USAGE_RATE = 0.004
+"""The weight of the newest belief in the usage."""
+
+MIN_USAGE = 0.02
+"""Added to each expert's usage, so that none is lost for good."""
 
 SWITCH = record(
     ("belief", np.float64, EXPERTS),  # in who drew the newest reading
@@ -32,15 +38,15 @@ SWITCH = record(
 PerExpert = tuple[float, float, float, float]
 
 
-@jit_leaf
+@jit_inline
 def predict(switch: Record, allowed: PerExpert) -> None:
-    """Set weights = belief · matrix for the next reading. An expert sits out if `allowed` is 0."""
+    """Set weights = belief · matrix for the next reading. An expert not `allowed` gets 0."""
     for j in range(EXPERTS):
         switch.weights[j] = 0.0
     for i in range(EXPERTS):
         total = 0.0
         for j in range(EXPERTS):
-            prior = PRIOR_WEIGHT * (switch.usage[j] + LEAST_USAGE) + STAY * (i == j)
+            prior = PRIOR_WEIGHT * (switch.usage[j] + MIN_USAGE) + STAY * (i == j)
             switch.joint[i, j] = allowed[j] * (switch.counts[i, j] + prior)
             total += switch.joint[i, j]
         share = switch.belief[i] / total
@@ -49,7 +55,7 @@ def predict(switch: Record, allowed: PerExpert) -> None:
             switch.weights[j] += switch.joint[i, j]
 
 
-@jit_leaf
+@jit_inline
 def mix(switch: Record, values: PerExpert) -> float:
     """The mean of the experts' values under the weights."""
     total = 0.0
@@ -58,7 +64,7 @@ def mix(switch: Record, values: PerExpert) -> float:
     return total
 
 
-@jit_leaf
+@jit_inline
 def learn(switch: Record, likelihoods: PerExpert) -> None:
     """Filter the belief by a reading, and count the transition that it suggests."""
     per_evidence = 1 / (mix(switch, likelihoods) + NEGLIGIBLE)
@@ -67,13 +73,13 @@ def learn(switch: Record, likelihoods: PerExpert) -> None:
         switch.belief[j] = switch.weights[j] * ratio
         switch.usage[j] += USAGE_RATE * (switch.belief[j] - switch.usage[j]) + NEGLIGIBLE
         for i in range(EXPERTS):
-            faded = switch.counts[i, j] * fading(1, HALF_LIFE) + NEGLIGIBLE
-            switch.counts[i, j] = faded + switch.joint[i, j] * ratio
+            decayed = switch.counts[i, j] * decay_factor(1, HALF_LIFE) + NEGLIGIBLE
+            switch.counts[i, j] = decayed + switch.joint[i, j] * ratio
 
 
-@jit_leaf
-def coast(switch: Record) -> None:
-    """Move on without evidence, towards the experts' long-run shares."""
+@jit_inline
+def skip(switch: Record) -> None:
+    """Move past a missing reading, towards the experts' long-run shares."""
     total = mix(switch, (1.0, 1.0, 1.0, 1.0))
     for j in range(EXPERTS):
         switch.belief[j] = switch.weights[j] / total

@@ -1,8 +1,8 @@
-"""Weighs each remembered reading by how likely it is to come from the stream's present law.
+"""Weighs each remembered reading by how likely it is to come from the present distribution.
 
-Each reading gets a few scores cos(jπu) of its rank u, which see a change in level, spread or
-shape, whatever the law. For every r, the hypothesis "the law changed r readings ago" is weighed by
-the difference d between the scores' means before and after:
+Each reading gets a few scores cos(jπu) of its rank u, which see a change in the level, spread or
+shape of any distribution. For every r, the hypothesis "it changed r readings ago" is weighed by the
+difference d between the scores' means before and after:
 
     log Bayes factor = Σⱼ ½ (dⱼ² / v) g / (1 + g) - ½ log(1 + g),   g = PRIOR_VARIANCE / v
 
@@ -16,12 +16,15 @@ import math
 import numpy as np
 
 from densio.arrays import Floats, Ints
-from densio.numerics.jit import jit, jit_leaf, jit_simd
+from densio.numerics.jit import jit, jit_inline, jit_simd
 from densio.numerics.search import unsigned
 from densio.numerics.special import exp
 
-SCORES, RANKS = 4, 512
-"""A reading has so many scores, which are tabulated at so many ranks."""
+SCORES = 4
+"""The number of scores that a reading gets."""
+
+RANKS = 512
+"""The number of ranks at which the scores are tabulated."""
 
 _ANGLES = np.pi * np.outer(np.linspace(0, 1, RANKS + 1), np.arange(1, SCORES + 1))
 INTEGRALS = np.sqrt(2) * np.sin(_ANGLES) / (np.pi * np.arange(1, SCORES + 1))
@@ -33,47 +36,50 @@ HAZARD = 3e-5
 PRIOR_VARIANCE = 0.5
 """At a change, a mean score shifts by a normal amount with this variance."""
 
-PASSES = 4
-"""After a likely change, the search is repeated on the readings since, up to so many times."""
+MAX_PASSES = 4
+"""The most searches. After a likely change, the search is repeated on the readings since."""
 
-FEWEST = 4
+MIN_READINGS = 4
 """No change is sought among fewer readings."""
 
 SPANS = 8
 """Dependence is measured on sums over 2, 4, … 2**SPANS readings."""
 
-DEPENDENCE_SPAN = 64
-"""The dependence that is reported is that of a sum over so many readings."""
+REPORTED_SPAN = 64
+"""The autocorrelation time is that of a sum over this many readings."""
 
-HOPELESS, LEAST_EVIDENCE = 20.0, 2.0
-"""An onset is ruled out if its exponent is HOPELESS behind the best, or under LEAST_EVIDENCE."""
+MIN_EXPONENT = 2.0
+"""An onset is ruled out if the first term of its log Bayes factor is under this."""
 
-FAINT = 0.03
+MAX_EXPONENT_GAP = 20.0
+"""It is also ruled out if that term is this far behind the best."""
+
+MIN_WEIGHT = 0.03
 """A reading with under this share of the newest one's weight gets none."""
 
 
 @jit
 def weigh(values: Floats, order: Ints) -> tuple[Floats, float]:
-    """Weights for readings in time order, and how many of them are worth one independent one.
+    """Weights for readings in time order, and their autocorrelation time.
 
-    `order` sorts the values.
+    That is how many of them are worth one independent draw. `order` sorts the values.
     """
     size = len(values)
     onsets, found, contrasts = np.empty(size), np.empty(size), np.empty(size)
     sums, variances = np.empty((SCORES, size + 1)), np.empty(size + 1)
     for t in range(size):
-        onsets[t] = t == 0  # The probability that the present law began at reading t.
-    start, dependence = 0, 1.0
-    for _ in range(PASSES):
+        onsets[t] = t == 0  # The probability that the present distribution began at reading t.
+    start, autocorrelation_time = 0, 1.0
+    for _ in range(MAX_PASSES):
         count = size - start
-        if count < FEWEST:
+        if count < MIN_READINGS:
             break
         _sum_scores(values, order, start, sums)
-        plainest = _contrast(sums, contrasts[:count])
-        _remove_change(sums, count, plainest)  # A change must not be taken for dependence.
+        split = _contrast(sums, contrasts[:count])
+        _remove_change(sums, count, split)  # A change must not be taken for dependence.
         _measure_dependence(sums, variances[: count + 1])
-        span = min(count, DEPENDENCE_SPAN)
-        dependence = span * variances[span]
+        span = min(count, REPORTED_SPAN)
+        autocorrelation_time = span * variances[span]
         for t in range(start):
             found[t] = 0.0
         unchanged, likeliest = _posterior(contrasts, variances, found[start:])
@@ -83,10 +89,10 @@ def weigh(values: Floats, order: Ints) -> tuple[Floats, float]:
             break
         start += likeliest
     _average_windows(onsets)
-    return onsets, dependence
+    return onsets, autocorrelation_time
 
 
-@jit_leaf
+@jit_inline
 def _average_windows(onsets: Floats) -> None:
     """Turn each onset's probability into its reading's weight. The newest reading weighs 1."""
     size, weight = len(onsets), 0.0
@@ -95,10 +101,10 @@ def _average_windows(onsets: Floats) -> None:
     for t in range(size):
         weight = onsets[t] = weight + onsets[t]
     for t in range(size):
-        onsets[t] = onsets[t] / weight if onsets[t] >= FAINT * weight else 0.0
+        onsets[t] = onsets[t] / weight if onsets[t] >= MIN_WEIGHT * weight else 0.0
 
 
-@jit_leaf
+@jit_inline
 def _integral(j: int, rank: float) -> float:
     """Score j's INTEGRALS at a rank from 0 to RANKS, interpolated."""
     k = min(int(rank), RANKS - 1)
@@ -106,7 +112,7 @@ def _integral(j: int, rank: float) -> float:
     return float(low + (rank - k) * (high - low))
 
 
-@jit_leaf
+@jit_inline
 def _sum_scores(values: Floats, order: Ints, start: int, sums: Floats) -> None:
     """Set sums[j, t] to the sum of score j over the first t readings from `start`."""
     size, first, rank, tied = len(values) - start, 0, 0, 0
@@ -127,7 +133,7 @@ def _sum_scores(values: Floats, order: Ints, start: int, sums: Floats) -> None:
             total = sums[j, t] = total + sums[j, t]
 
 
-@jit_leaf
+@jit_inline
 def _contrast(sums: Floats, contrasts: Floats) -> int:
     """Set contrasts[t] = Σⱼ dⱼ² for a change at t. Return the best t for independent readings."""
     size, best, most = len(contrasts), 1, 0.0
@@ -142,18 +148,18 @@ def _contrast(sums: Floats, contrasts: Floats) -> int:
     return best
 
 
-@jit_leaf
+@jit_inline
 def _remove_change(sums: Floats, size: int, split: int) -> None:
-    """Make them the sums of scores about the mean on their own side of the split."""
+    """Turn the sums into those of scores about the mean on their own side of the split."""
     for j in range(SCORES):
         before, after = sums[j, split] / split, sums[j, split] / (size - split)
         for t in range(size + 1):
             sums[j, t] -= t * before if t < split else (size - t) * after
 
 
-@jit_leaf
-def _swing(sums: Floats, size: int, span: int) -> float:
-    """The variance of sums over `span` readings, for the score whose is greatest."""
+@jit_inline
+def _variance_of_sums(sums: Floats, size: int, span: int) -> float:
+    """The variance of sums over `span` readings, for the score that varies most."""
     ends, greatest = range(size, span - 1, -max(span // 2, 4)), 0.0
     for j in range(SCORES):
         squares = 0.0
@@ -163,28 +169,28 @@ def _swing(sums: Floats, size: int, span: int) -> float:
     return greatest / len(ends)
 
 
-@jit_leaf
+@jit_inline
 def _measure_dependence(sums: Floats, variances: Floats) -> None:
     """Set variances[r] to that of a mean of r scores, which is 1 / r if they are independent.
 
     Spans too long to measure are extrapolated.
     """
-    size, span, swing, growth = len(variances) - 1, 1, 1.0, 1.0
+    size, span, variance, growth = len(variances) - 1, 1, 1.0, 1.0
     variances[0] = variances[1] = 1.0
     while span < size:
-        longer = max(swing * growth, 2.0 * span)
+        longer = max(variance * growth, 2.0 * span)
         if 2 * span <= min(2**SPANS, size // 6):
-            longer = max(max(swing, 2.0 * span), _swing(sums, size, 2 * span))
-            growth = min(longer / swing, 3.0)  # It is 2 if independent, and at most 4.
-        between, slope = variances[span : 2 * span + 1], (longer - swing) / span
+            longer = max(max(variance, 2.0 * span), _variance_of_sums(sums, size, 2 * span))
+            growth = min(longer / variance, 3.0)  # It is 2 if independent, and at most 4.
+        between, slope = variances[span : 2 * span + 1], (longer - variance) / span
         for k in range(len(between)):
-            between[k] = (swing + slope * k) / float(span + k) ** 2
-        span, swing = 2 * span, longer
+            between[k] = (variance + slope * k) / float(span + k) ** 2
+        span, variance = 2 * span, longer
 
 
 @jit_simd
 def _posterior(contrasts: Floats, variances: Floats, onsets: Floats) -> tuple[float, int]:
-    """Set onsets[t] = P(the law changed at t). Return P(no change) and the likeliest t."""
+    """Set onsets[t] = P(the distribution changed at t). Return P(no change) and the likeliest t."""
     size, best, most = len(onsets), 0, 0.0
     for t in range(size):
         v = variances[t] + variances[unsigned(size - t)]
@@ -196,7 +202,7 @@ def _posterior(contrasts: Floats, variances: Floats, onsets: Floats) -> tuple[fl
     for t in range(size):
         v = variances[t] + variances[unsigned(size - t)]
         odds = HAZARD * (v / (v + PRIOR_VARIANCE)) ** (SCORES // 2) * exp(onsets[t] - most)
-        onsets[t] = odds if onsets[t] > max(most - HOPELESS, LEAST_EVIDENCE) else 0.0
+        onsets[t] = odds if onsets[t] > max(most - MAX_EXPONENT_GAP, MIN_EXPONENT) else 0.0
         total += onsets[t]
     for t in range(size):
         onsets[t] /= total

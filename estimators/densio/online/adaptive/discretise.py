@@ -3,28 +3,28 @@
 import numpy as np
 
 from densio.arrays import Floats
-from densio.numerics.jit import jit, jit_leaf
+from densio.numerics.jit import jit, jit_inline
 from densio.numerics.search import count_below
 from densio.numerics.support import SPREAD_TAIL, is_narrow
 from densio.online.adaptive.numeric import extremes
 
-DENSE = 1e-4
+DENSE_MASS = 1e-4
 """Every lattice point with this much mass is an atom. Thinner tails get one atom a bin."""
 
-FAINT = 1e-6
+NEGLIGIBLE_TAIL = 1e-6
 """A tail with less mass joins the last atom."""
 
-WALL_VISITS = 8
-"""An extreme that the stream has come back to so often, and never passed, is taken for a bound."""
+BOUND_VISITS = 8
+"""Returns to an extreme, without passing it, after which it is taken for a bound."""
 
-TIDY_DIGITS = 7
-"""A lattice point that was never sent is rounded to so many digits finer than the step."""
+EXTRA_DIGITS = 7
+"""A lattice point that was never sent keeps this many decimal digits beyond the step's."""
 
-NEAR = 512
-"""Atoms within so many steps of the newest reading are matched to the values that were sent."""
+MATCHED_STEPS = 512
+"""Atoms within this many steps of the newest reading are matched to the values that were sent."""
 
 
-@jit_leaf
+@jit_inline
 def _interpolate(value: float, knots: Floats, heights: Floats) -> float:
     """`np.interp` for one value, which compiles far sooner."""
     k = count_below(knots, value)
@@ -35,7 +35,7 @@ def _interpolate(value: float, knots: Floats, heights: Floats) -> float:
 
 
 @jit
-def is_coarse(edges: Floats, cdf: Floats, step: float) -> bool:
+def is_discrete(edges: Floats, cdf: Floats, step: float) -> bool:
     """Whether this cdf, apart from its jumps, is narrow enough on the lattice to be discrete."""
     spread = np.empty(len(cdf))
     spread[0] = 0.0
@@ -47,18 +47,21 @@ def is_coarse(edges: Floats, cdf: Floats, step: float) -> bool:
 
 
 @jit
-def walls(seen: Floats) -> tuple[float, float]:
+def bounds(seen: Floats) -> tuple[float, float]:
     """The bounds that the readings keep to, such as the 0 of a count; infinite if none."""
     lowest, highest = extremes(seen)
     falls = rises = 0
     for t in range(len(seen) - 1):
         falls += (seen[t + 1] == lowest) & (seen[t] != lowest)
         rises += (seen[t + 1] == highest) & (seen[t] != highest)
-    return lowest if falls >= WALL_VISITS else -np.inf, highest if rises >= WALL_VISITS else np.inf
+    return (
+        lowest if falls >= BOUND_VISITS else -np.inf,
+        highest if rises >= BOUND_VISITS else np.inf,
+    )
 
 
-@jit_leaf
-def _tidy(value: float, tens: float) -> float:
+@jit_inline
+def _round_decimal(value: float, tens: float) -> float:
     """Rounded to a multiple of 1 / tens, where that can be done exactly."""
     exact = 1 <= tens < 1e22 and abs(value * tens) < 1e15
     return float(np.rint(value * tens) / tens if exact else value)
@@ -67,23 +70,23 @@ def _tidy(value: float, tens: float) -> float:
 @jit
 def snap(values: Floats, seen: Floats, anchor: float, step: float) -> None:
     """Move values to the lattice, in the very digits that were sent: 0.3, not 0.1 + 0.2."""
-    sent = np.empty(2 * NEAR + 1)
+    sent = np.empty(2 * MATCHED_STEPS + 1)
     for k in range(len(sent)):
         sent[k] = np.nan
     for t in range(len(seen)):
         steps = np.rint((seen[t] - anchor) / step)
-        if abs(steps) <= NEAR:
-            sent[int(steps) + NEAR] = seen[t]
-    sent[NEAR], tens = anchor, 10.0 ** (TIDY_DIGITS - np.rint(np.log10(step)))
+        if abs(steps) <= MATCHED_STEPS:
+            sent[int(steps) + MATCHED_STEPS] = seen[t]
+    sent[MATCHED_STEPS], tens = anchor, 10.0 ** (EXTRA_DIGITS - np.rint(np.log10(step)))
     for k in range(len(values)):
         steps = np.rint((values[k] - anchor) / step)
-        if abs(steps) <= NEAR and not np.isnan(sent[int(steps) + NEAR]):
-            values[k] = sent[int(steps) + NEAR]
+        if abs(steps) <= MATCHED_STEPS and not np.isnan(sent[int(steps) + MATCHED_STEPS]):
+            values[k] = sent[int(steps) + MATCHED_STEPS]
         elif abs(steps) < 2.0**53:
-            values[k] = _tidy(anchor + steps * step, tens)
+            values[k] = _round_decimal(anchor + steps * step, tens)
 
 
-def gather(
+def to_atoms(
     edges: Floats, cdf: Floats, seen: Floats, anchor: float, step: float
 ) -> tuple[Floats, Floats]:
     """Atoms and their masses. Each takes the mass that is nearer to it than to any other."""
@@ -91,7 +94,7 @@ def gather(
     if step:
         points = _candidates(edges, cdf, step)
         snap(points, seen, anchor, step)
-        low, high = walls(seen)
+        low, high = bounds(seen)
         points = np.minimum(np.maximum(points, low), high)
     points = np.unique(points)
     return points, _masses(points, edges, cdf)
@@ -100,14 +103,14 @@ def gather(
 @jit
 def _candidates(edges: Floats, cdf: Floats, step: float) -> Floats:
     """Where atoms should be, before they are snapped to the lattice."""
-    points, size = np.empty(len(edges) + int(2 / DENSE)), 0
+    points, size = np.empty(len(edges) + int(2 / DENSE_MASS)), 0
     points[0] = edges[0]  # In case there is no other.
     for k in range(len(edges) - 1):
-        if cdf[k + 1] > FAINT and cdf[k] < 1 - FAINT and cdf[k + 1] > cdf[k]:
+        if cdf[k + 1] > NEGLIGIBLE_TAIL and cdf[k] < 1 - NEGLIGIBLE_TAIL and cdf[k + 1] > cdf[k]:
             points[size] = edges[k] / 2 + edges[k + 1] / 2
             size += 1
             width = edges[k + 1] - edges[k]
-            if 0 < width * DENSE < (cdf[k + 1] - cdf[k]) * step:
+            if 0 < width * DENSE_MASS < (cdf[k + 1] - cdf[k]) * step:
                 for i in range(min(int(width / step) + 2, len(points) - len(edges) - size)):
                     points[size] = min(edges[k] + i * step, edges[k + 1])
                     size += 1

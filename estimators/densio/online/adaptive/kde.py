@@ -1,4 +1,4 @@
-"""A smooth density for a weighted sample, quick enough to make at every request.
+"""An adaptive kernel density estimate of a weighted sample, quick enough for every request.
 
 The sample is reduced to cells, and each cell gets a biweight kernel. As in Abramson's rule, a
 kernel's width goes with the square root of the sample's spacing there. One common factor is
@@ -15,15 +15,15 @@ from typing import NamedTuple
 import numpy as np
 
 from densio.arrays import Floats
-from densio.numerics.jit import jit, jit_inline, jit_leaf, jit_simd
+from densio.numerics.jit import jit, jit_inline, jit_simd
 from densio.numerics.lattice import ROUNDING
 from densio.online.adaptive.numeric import SMALLEST, clip
 from densio.online.adaptive.polygon import Polygon
 
 CELLS = 40
-"""The sample makes about so many cells. Those towards the tails are lighter."""
+"""Roughly the number of cells that a sample makes. Those towards the tails are lighter."""
 
-GAP = 10.0
+MIN_GAP = 10.0
 """A cell also ends at a gap this many times its mean spacing."""
 
 PILOT_MASS = 0.25
@@ -32,23 +32,26 @@ PILOT_MASS = 0.25
 FACTORS = np.array([4.0, 2.8, 2.0, 1.4, 1.0, 0.7, 0.5, 0.35, 0.25, 0.18, 0.12])
 """The common factors that are tried, widest first."""
 
-TOLERANCE = 1.5
+MIN_GAIN = 1.5
 """A narrower kernel is taken only if it gains this much log-likelihood."""
 
-HOPELESS = 3.0
+MAX_LOSS = 3.0
 """The search over FACTORS ends at a log-likelihood this far below the best."""
 
-LEAST_HEIGHT = 0.025
+MIN_HEIGHT = 0.025
 """A floor on the density, in readings per spacing, lest one lone reading widen every kernel."""
 
 KNOTS_PER_WIDTH = 8
-"""The polygon that stands for the density has so many knots to a kernel's half-width."""
+"""Knots of the density's polygon to a kernel's half-width."""
 
-TAIL, BEYOND = 5, 0.2
-"""So many knots past each end hold about a third of BEYOND readings' worth of mass."""
+TAIL_KNOTS = 5
+"""Knots past each end of the sample."""
 
-FARTHEST = 1e100
-"""Values beyond so many times the sample's spread are moved in, so that squares are finite."""
+TAIL_WEIGHT = 0.2
+"""Each tail holds about a third of this many readings' worth of mass."""
+
+MAX_DISTANCE = 1e100
+"""Values farther out, in the sample's spread, are moved in so that their squares are finite."""
 
 
 class Cells(NamedTuple):
@@ -56,11 +59,11 @@ class Cells(NamedTuple):
 
     centres: Floats
     weights: Floats
-    least_widths: Floats
-    """Of a kernel that hides the cell's extent, and the rounding of its readings."""
+    min_widths: Floats
+    """The narrowest kernel that hides the cell's extent, and the rounding of its readings."""
     low: float
+    """The lower end, at which kernels are reflected."""
     high: float
-    """The ends at which kernels are reflected."""
 
 
 def density(values: Floats, masses: Floats, size: float, step: float) -> Polygon:
@@ -82,7 +85,7 @@ def _smooth(
     unit = max(spread, step, SMALLEST)
     points = np.empty(len(values))
     for k in range(len(values)):
-        points[k] = clip((values[k] - origin) / unit, FARTHEST)
+        points[k] = clip((values[k] - origin) / unit, MAX_DISTANCE)
     cells = _cells(points, masses, step / unit)
     widths = _widths(cells, _spacings(cells, max(PILOT_MASS, 1.5 / size)), size)
     knots = _knots(cells, widths)
@@ -91,12 +94,12 @@ def _smooth(
     return origin, unit, knots, heights
 
 
-@jit_leaf
+@jit_inline
 def _add_tails(knots: Floats, heights: Floats, widths: Floats, size: float) -> None:
-    """A sample's ends are not its law's: a reading just past them must not be impossible."""
-    for k in range(TAIL):
+    """A sample's ends are no bounds: a reading just past them must not be impossible."""
+    for k in range(TAIL_KNOTS):
         reach = 4.0 ** (1 - k)  # In kernel widths.
-        height = BEYOND / size / (1 + reach) ** 5
+        height = TAIL_WEIGHT / size / (1 + reach) ** 5
         knots[k], heights[k] = knots[k] - reach * widths[0], height / widths[0]
         knots[-1 - k], heights[-1 - k] = knots[-1 - k] + reach * widths[-1], height / widths[-1]
 
@@ -113,9 +116,9 @@ def _cells(points: Floats, masses: Floats, step: float) -> Cells:
         full = (CELLS / math.pi * mass) ** 2 >= middle * (1 - middle)
         following = points[k + 1] if k + 1 < len(points) else np.inf
         span, gaps = (extent, within) if within > 2 else (points[k] - points[max(k - 3, 0)], 1)
-        if full or (following - points[k]) * gaps > GAP * span:
+        if full or (following - points[k]) * gaps > MIN_GAP * span:
             centres[size], weights[size] = start + moment / mass, mass
-            resolution = max(8 * KNOTS_PER_WIDTH * ROUNDING * abs(centres[size]), 1 / FARTHEST)
+            resolution = max(8 * KNOTS_PER_WIDTH * ROUNDING * abs(centres[size]), 1 / MAX_DISTANCE)
             least[size] = max(1.5 * extent, 2 * step, resolution)
             size, first, start = size + 1, k + 1, following
             below, mass, moment = below + mass, 0.0, 0.0
@@ -132,7 +135,7 @@ def _spacings(cells: Cells, mass: float) -> Floats:
     centres, weights = cells.centres, cells.weights
     spacings, typical, last = np.empty(len(centres)), 0.0, len(centres) - 1
     for i in range(len(centres)):
-        left, right, held, reach = i, i, weights[i], cells.least_widths[i] / 3
+        left, right, held, reach = i, i, weights[i], cells.min_widths[i] / 3
         while (held < mass or left == right) and right - left < last:
             down = centres[i] - centres[left - 1] if left > 0 else np.inf
             up = centres[right + 1] - centres[i] if right < last else np.inf
@@ -177,20 +180,20 @@ def _widths(cells: Cells, spacings: Floats, size: float) -> Floats:
     for factor in FACTORS:
         widths = np.empty(len(spacings))
         for i in range(len(widths)):
-            widths[i] = max(factor * spacings[i], cells.least_widths[i])
+            widths[i] = max(factor * spacings[i], cells.min_widths[i])
         heights, score = _heights(cells.centres, cells, widths), 0.0
         for i, weight in enumerate(cells.weights):
             own = min(1 / size, weight) * biweight(0.0) / widths[i]
-            others = max(heights[i] - own, LEAST_HEIGHT / size / spacings[i])
+            others = max(heights[i] - own, MIN_HEIGHT / size / spacings[i])
             score += size * weight * math.log(others)
-        if factor == FACTORS[0] or score > most + TOLERANCE:
+        if factor == FACTORS[0] or score > most + MIN_GAIN:
             chosen, most = widths, score
-        elif score < most - HOPELESS:
+        elif score < most - MAX_LOSS:
             break
     return chosen
 
 
-@jit_leaf
+@jit_inline
 def _narrowest(centres: Floats, widths: Floats, at: float, high: float) -> tuple[float, float]:
     """The narrowest kernel's width at a point, infinite in a gap, and how far it stays so."""
     width, until = np.inf, high
@@ -210,12 +213,12 @@ def _knots(cells: Cells, widths: Floats) -> Floats:
     Room is left at both ends for the tails.
     """
     centres, low, high = cells.centres, cells.low, cells.high
-    room = TAIL + 2 * (KNOTS_PER_WIDTH + 2) * len(centres)
-    knots, size, at = np.empty(room + 1 + TAIL), TAIL, low
+    room = TAIL_KNOTS + 2 * (KNOTS_PER_WIDTH + 2) * len(centres)
+    knots, size, at = np.empty(room + 1 + TAIL_KNOTS), TAIL_KNOTS, low
     while at < high and size < room:
         width, until = _narrowest(centres, widths, at, high)
         while at < until and size < room:
             knots[size], size, at = at, size + 1, min(at + width / KNOTS_PER_WIDTH, until)
-    for k in range(TAIL + 1):
+    for k in range(TAIL_KNOTS + 1):
         knots[k], knots[size + k] = low, high
-    return knots[: size + 1 + TAIL]
+    return knots[: size + 1 + TAIL_KNOTS]
