@@ -13,8 +13,8 @@ import msgspec
 import pandas as pd
 
 import densio
-from densio_service.core.commands import pack
 from densio_service.core.outcomes import Tally
+from densio_service.core.snapshot import pack
 from tests.server import Server
 
 BATCH = 97

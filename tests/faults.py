@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 import densio
-from densio_service.core.commands import pack
+from densio_service.core.snapshot import pack
 from tests.nats import until
 
 SHARDS = "0/2", "0/2", "1/2", "1/2"

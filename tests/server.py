@@ -18,6 +18,8 @@ def environment(**settings):
 
 
 class Server:
+    program = (DENSIO,)
+
     def __init__(self, folder, *, under=(), **settings):
         """`under` is a command that runs the server, such as strace."""
         self.folder, self.under, self.settings = Path(folder), under, settings
@@ -29,7 +31,15 @@ class Server:
         """Start on the same folder and port as before, and wait until it serves."""
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                [*self.under, DENSIO, "serve", "--port", str(self.port), "--data-dir", self.folder],
+                [
+                    *self.under,
+                    *self.program,
+                    "serve",
+                    "--port",
+                    str(self.port),
+                    "--data-dir",
+                    self.folder,
+                ],
                 env=environment(**self.settings),
                 stdout=subprocess.PIPE,
                 stderr=log,

@@ -27,14 +27,15 @@ async def in_background(*work: Coroutine[Any, Any, T]) -> AsyncIterator[list[asy
 
 
 async def ends_within(task: asyncio.Task[Any], seconds: float) -> bool:
-    """Wait so long for a task, and let it go on if it has not ended."""
+    """Wait for a task, and let it go on if it has not ended."""
     await asyncio.wait([task], timeout=seconds)
     return task.done()
 
 
-async def forever(step: Callable[[], Awaitable[object]]) -> None:
-    """Repeat a step that does its own waiting. A failure is logged, and does not end the work."""
+async def forever(step: Callable[[], Awaitable[object]], pause: float = 0) -> None:
+    """Repeat a step, after a pause each time. A failure is logged, and does not end the work."""
     while True:
+        await asyncio.sleep(pause)
         try:
             await step()
         except Exception:

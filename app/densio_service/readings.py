@@ -1,8 +1,6 @@
 """Readings as every format delivers them, and the rule for the names that they go to."""
 
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -38,27 +36,12 @@ class Rows(NamedTuple):
     """As in a `Batch`."""
 
 
-class Share(NamedTuple):
+class StreamBatch(NamedTuple):
     """The readings of a write that go to one stream, and where in the write each stood."""
 
     stream: str
     batch: Batch
     positions: list[int]
-
-
-def to_shares(rows: Rows, positions: Iterable[int]) -> list[Share]:
-    """The rows at these positions, gathered by stream."""
-    positions_of = defaultdict(list)
-    for position in positions:
-        positions_of[rows.streams[position]].append(position)
-    return [
-        Share(
-            stream,
-            batch_of([rows.values[at] for at in own], np.array([rows.times[at] for at in own])),
-            own,
-        )
-        for stream, own in positions_of.items()
-    ]
 
 
 def batch_of(values: list[float | str], times: Floats | None) -> Batch:
@@ -87,12 +70,16 @@ def is_name(text: str) -> bool:
 
 def checked_name(name: str) -> str:
     if not is_name(name):
-        raise Problem(
-            422,
-            f"{name[:50]!r} cannot name a stream: use 1 to {limits.NAME_LENGTH} printable"
-            " characters, other than '.' and '..'.",
-        )
+        raise bad_name(name)
     return name
+
+
+def bad_name(name: str) -> Problem:
+    return Problem(
+        422,
+        f"{name[:50]!r} cannot name a stream: use 1 to {limits.NAME_LENGTH} printable characters,"
+        " other than '.' and '..'.",
+    )
 
 
 def check_length(readings: int) -> None:

@@ -2,7 +2,7 @@
 
 Nothing is queued but the fact of a change, once for each subscription. What is sent is rendered
 when its turn comes and the subscriber is ready for it, so a slow one just skips states. All wait
-in one line, so when the processor is short, all skip alike.
+in one queue, so when the processor is short, all skip alike.
 """
 
 import asyncio
@@ -13,14 +13,18 @@ from time import perf_counter
 
 from densio_service.errors import Problem
 
-LONGEST_INTERVAL = 86_400
-SECONDS_TO_RETRY = 1.0
+MAX_INTERVAL_SECONDS = 86_400
+RETRY_SECONDS = 1.0
 
-SHORTEST_ROUND, LONGEST_ROUND = 0.001, 0.01
+MIN_ROUND_SECONDS = 0.001
+MAX_ROUND_SECONDS = 0.01
 """A round of pushes lasts as long as other work took since the last round, within these limits."""
 
-AT_ONCE, SECONDS_TO_OVERTAKE = 32, 0.02
-"""So many pushes may wait for other replicas at once. After so long, the line goes on anyway."""
+MAX_CONCURRENT_PUSHES = 32
+"""Those that wait for other replicas."""
+
+OVERTAKE_SECONDS = 0.02
+"""How long the queue waits for those pushes before it goes on without them."""
 
 EVENTS = ("events",)
 """The topic of the fleet's events. A stream's topic is its name."""
@@ -44,9 +48,10 @@ class Hub:
     def __init__(self, limit: int) -> None:
         self._limit, self.subscriptions = limit, 0
         self._by_topic: dict[Hashable, set[Subscription]] = {}
-        self._line = Line(self._push)
-        self._retries = Line(self._push)  # They are apt to wait, and must not hold up the rest.
-        self._fetching: dict[Hashable, asyncio.Future[bytes]] = {}
+        self._queue = PushQueue(self._push)
+        self._retries = PushQueue(
+            self._push
+        )  # They are apt to wait, and must not hold up the rest.
 
     def add(self, subscription: Subscription) -> None:
         if self.subscriptions >= self._limit:
@@ -65,8 +70,6 @@ class Hub:
             del self._by_topic[subscription.topic]
 
     def notify(self, topics: Iterable[Hashable]) -> None:
-        if not self._by_topic:  # A replay names millions of topics while nobody subscribes.
-            return
         for topic in filter(self._by_topic.__contains__, topics):
             for subscription in self._by_topic[topic]:
                 if not subscription.changed:
@@ -78,7 +81,7 @@ class Hub:
     def wake(self, subscription: Subscription) -> None:
         was_changed, subscription.changed = subscription.changed, True
         if not (was_changed or subscription.is_pushing):
-            self._schedule(subscription, self._line)
+            self._schedule(subscription, self._queue)
 
     def hurry(self, subscription: Subscription) -> None:
         """Wake it without waiting out its interval, since its last push could not be sent."""
@@ -88,37 +91,30 @@ class Hub:
         subscription.not_before = 0.0
         self.wake(subscription)
 
-    async def shared(self, key: Hashable, fetch: Callable[[], Awaitable[bytes]]) -> bytes:
-        """What `fetch` gives. Pushes that ask with one key at one time share one call."""
-        if key not in self._fetching:
-            self._fetching[key] = asyncio.ensure_future(fetch())
-            self._fetching[key].add_done_callback(lambda _: self._fetching.pop(key))
-        return await self._fetching[key]
-
-    def _schedule(self, subscription: Subscription, line: "Line") -> None:
+    def _schedule(self, subscription: Subscription, queue: "PushQueue") -> None:
         if subscription.active:
             delay = max(subscription.not_before - (now := perf_counter()), 0)
             subscription.not_before = now + delay
             subscription.timer = asyncio.get_running_loop().call_later(
-                min(delay, LONGEST_INTERVAL), line.join, subscription
+                min(delay, MAX_INTERVAL_SECONDS), queue.join, subscription
             )
 
     async def _push(self, subscription: Subscription) -> None:
-        subscription.changed, subscription.is_pushing, line = False, True, self._line
-        # Counted from when it was due, so that a short wait in line does not lower its rate.
+        subscription.changed, subscription.is_pushing, queue = False, True, self._queue
+        # Counted from when it was due, so that a short wait in the queue does not lower its rate.
         began = max(subscription.not_before, perf_counter() - subscription.interval / 2)
         subscription.not_before = began + subscription.interval
         try:
             await subscription.push(subscription)
         except Problem:  # An outage, after which there may be no change to prompt the push.
-            subscription.changed, line = True, self._retries
-            subscription.not_before = perf_counter() + SECONDS_TO_RETRY
+            subscription.changed, queue = True, self._retries
+            subscription.not_before = perf_counter() + RETRY_SECONDS
         subscription.is_pushing = False
         if subscription.changed:
-            self._schedule(subscription, line)
+            self._schedule(subscription, queue)
 
 
-class Line:
+class PushQueue:
     """Pushes first come, first served, in short rounds that leave time for other work."""
 
     def __init__(self, push: Callable[[Subscription], Awaitable[None]]) -> None:
@@ -135,24 +131,25 @@ class Line:
 
     async def _serve(self) -> None:
         """One pusher does all the work of a round. More are started only when pushes wait."""
-        self._round_ends, at_once = perf_counter(), 1
+        self._round_ends, concurrency = perf_counter(), 1
         while self._due:
             self._is_new_round = True
-            pushers = [asyncio.create_task(self._push_for_a_round()) for _ in range(at_once)]
+            pushers = [asyncio.create_task(self._push_for_a_round()) for _ in range(concurrency)]
             await asyncio.sleep(0)
             waiting = [pusher for pusher in pushers if not pusher.done()]
-            at_once = min(2 * len(waiting), AT_ONCE) or 1
+            concurrency = min(2 * len(waiting), MAX_CONCURRENT_PUSHES) or 1
             for pusher in waiting:
                 self._pushers.add(pusher)
                 pusher.add_done_callback(self._pushers.discard)
             if waiting:
-                await asyncio.wait(waiting, timeout=SECONDS_TO_OVERTAKE)
+                await asyncio.wait(waiting, timeout=OVERTAKE_SECONDS)
         self._serving = None
 
     async def _push_for_a_round(self) -> None:
         if self._is_new_round:
             now, self._is_new_round = perf_counter(), False
-            self._round_ends = now + min(max(now - self._round_ends, SHORTEST_ROUND), LONGEST_ROUND)
+            other_work = now - self._round_ends
+            self._round_ends = now + min(max(other_work, MIN_ROUND_SECONDS), MAX_ROUND_SECONDS)
         while self._due and perf_counter() < self._round_ends:
             if (subscription := self._due.popleft()).active:
                 await self._push(subscription)

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import densio
+from densio_service.core.learner import CHUNK_READINGS
 from densio_service.core.shards import PARTITIONS, Shard, partition_of, shard_of
-from densio_service.core.stream import LARGE_BATCH
 from tests.nats import Nats, until
 from tests.replicas import Replicas
 
@@ -151,7 +151,7 @@ def test_a_table_needs_only_the_shards_of_its_streams(replicas):
 
 def test_a_large_batch_is_scored_whole_by_either_shard(replicas):
     server, _ = replicas.start("0/2", "1/2")
-    values = rng.normal(size=10 * LARGE_BATCH)
+    values = rng.normal(size=10 * 8 * CHUNK_READINGS)
     for shard in 0, 1:
         path = f"/v1/streams/{name_in(shard, 2)}/observations?scores=true"
         tails = server.http.post(path, json={"values": values.tolist()}).json()["tail"]

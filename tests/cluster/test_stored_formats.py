@@ -19,7 +19,7 @@ from densio_service.settings import Settings
 from densio_service.storage.protocol import OLDEST_FORMAT
 from tests.nats import Nats
 from tests.replicas import Replicas
-from tests.service.test_stored_formats import assert_alike
+from tests.stored import assert_alike
 
 PREFIX = "densio"
 
@@ -44,7 +44,7 @@ async def call(broker, method, request):
 @pytest.fixture(scope="module", params=[OLDEST_FORMAT])
 def reopened(request, tmp_path_factory):
     """A client of a new replica on the stored messages, and the answers that it should give."""
-    stored = Path(__file__).with_name(f"format_{request.param}")
+    stored = Path(__file__).parents[1] / "stored" / f"cluster_{request.param}"
     streams = json.loads(gzip.decompress((stored / "nats.json.gz").read_bytes()))
     folder = tmp_path_factory.mktemp("stored")
     with (
@@ -62,7 +62,7 @@ def test_streams_and_events_come_back_whole_and_go_on(reopened):
     assert_alike(http.get("/v1/streams").json()["streams"], expected["streams"])
     assert_alike(http.get("/v1/events").json()["events"], expected["events"])
     for path, mean in expected["means"].items():
-        assert http.get(path).json()["mean"] == pytest.approx(mean, abs=0.01)
+        assert http.get(path).json()["mean"] == pytest.approx(mean, rel=1e-9)
     retry = {"json": {"values": [2, None, 1]}, "headers": {"idempotency-key": "in the log"}}
     assert http.post("/v1/streams/markov/observations", **retry).json()["duplicate"] == 3
     assert http.post("/v1/streams/adaptive/observations", json={"value": 20}).json()["count"] == 703

@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 import densio
-from densio_service.core.commands import pack
+from densio_service.core.snapshot import pack
 from densio_service.storage.watermark import read_watermark
 from tests.nats import until
 from tests.programs import program

@@ -75,9 +75,9 @@ def test_no_live_event_is_lost_to_a_reset_or_to_their_number(http, name):
     _, expected = densio.Monitor(densio.Adaptive(), false_events=1000).update(values)
     http.put(f"/v1/streams/{name}b", json={"false_events": 1000})
     write(http, f"{name}b", values=values, times=[time.time()] * len(values))
-    told = http.get(f"/v1/events?stream={name}b&limit=1000").json()["events"]
-    assert [event["index"] for event in told] == [event.index for event in expected][-1000:]
-    assert len(told) > len(events_of(http, f"{name}b")) == 100
+    published = http.get(f"/v1/events?stream={name}b&limit=1000").json()["events"]
+    assert [event["index"] for event in published] == [event.index for event in expected][-1000:]
+    assert len(published) > len(events_of(http, f"{name}b")) == 100
 
 
 def test_history_raises_no_live_event(http, name):
@@ -114,15 +114,15 @@ def test_events_and_groups_survive_kills_and_stops_with_their_ids(start):
     for name in names:
         write(server.http, name, values=steady())
     server.http.post("/v1/observations", json=[{"stream": n, "value": 99} for n in names])
-    server.restart(signal.SIGKILL)  # most likely before they were told
-    told = server.http.get("/v1/events").json()
-    assert [(event["id"], event["group"]) for event in told["events"]] == [
+    server.restart(signal.SIGKILL)  # most likely before they were published
+    published = server.http.get("/v1/events").json()
+    assert [(event["id"], event["group"]) for event in published["events"]] == [
         (n, 1) for n in range(1, 9)
     ]
-    assert [(group["size"], group["prefix"]) for group in told["groups"]] == [(8, "hall-")]
+    assert [(group["size"], group["prefix"]) for group in published["groups"]] == [(8, "hall-")]
     for how in signal.SIGKILL, signal.SIGTERM:
         server.restart(how)
-        assert server.http.get("/v1/events").json() == told
+        assert server.http.get("/v1/events").json() == published
 
 
 def test_a_replay_uses_the_sensitivity_that_was_logged(start):
@@ -135,29 +135,14 @@ def test_a_replay_uses_the_sensitivity_that_was_logged(start):
     assert [event["value"] for event in events_of(server.http, "s")] == [999]
 
 
-def test_silence_is_one_event_and_downtime_does_not_count(start):
-    server = start()
-
-    def beat(names, seconds):
-        for _ in range(seconds * 5):
-            server.http.post("/v1/observations", json=[{"stream": n, "value": 1} for n in names])
-            time.sleep(0.2)
-
-    def silent():
-        streams = server.http.get("/v1/streams").json()["streams"]
-        return [stream["name"] for stream in streams if stream["silent"]]
-
-    beat(["stays", "stops"], 9)
-    server.stop()
-    time.sleep(6)
-    server.start()
-    time.sleep(1.2)
-    until(lambda: beat(["stays"], 1) or silent())
-    beat(["stays"], 2)
-    assert silent() == ["stops"]
-    (event,) = server.http.get("/v1/events").json()["events"]
+def test_a_silence_is_listed_and_has_a_series_until_the_next_reading(start):
+    http, pauses = start().http, [0.75] * 6
+    for pause in [0, *pauses]:
+        time.sleep(pause)
+        write(http, "stops", value=1)
+    (event,) = until(lambda: http.get("/v1/events").json()["events"])
     assert (event["stream"], event["kind"]) == ("stops", "silent")
-    assert event["time"] - event["since_time"] > 6 + 5
-    assert 'densio_stream_silent_since_seconds{stream="stops"}' in server.http.get("/metrics").text
-    write(server.http, "stops", value=1)
-    assert silent() == []
+    assert http.get("/v1/streams/stops").json()["silent"]
+    assert 'densio_stream_silent_since_seconds{stream="stops"}' in http.get("/metrics").text
+    write(http, "stops", value=1)
+    assert not http.get("/v1/streams/stops").json()["silent"]

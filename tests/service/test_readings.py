@@ -51,10 +51,13 @@ def test_json_and_bytes_give_what_the_library_gives(http, stream, write, declara
         f"{stream}/observations?scores=true", content=values[300:].tobytes(), headers=BYTES
     )
     assert reply.json()["tail"] == tails[300:].tolist()
-    for view, law in ("pdf", model.current()), ("forecast?steps=3", model.forecast(3)):
+    for view, distribution in ("pdf", model.current()), ("forecast?steps=3", model.forecast(3)):
         served = http.get(f"{stream}/{view}").json()
-        assert served["cdf"] == law.cdf(served["x"]).tolist()
-        assert (served["mean"], served["quantiles"]["0.95"]) == (law.mean(), law.ppf(0.95))
+        assert served["cdf"] == distribution.cdf(served["x"]).tolist()
+        assert (served["mean"], served["quantiles"]["0.95"]) == (
+            distribution.mean(),
+            distribution.ppf(0.95),
+        )
         assert np.trapezoid(served["pdf"], served["x"]) == pytest.approx(1, abs=0.03)
     chain = model.chain()
     assert http.get(f"{stream}/states").json()["probabilities"] == chain.probabilities.tolist()
@@ -179,9 +182,9 @@ def test_a_rejected_reading_never_fails_the_rest(http, stream, write):
 def test_labels_need_no_declaration_and_have_a_limit(http, stream, write):
     write(["idle", "running"] * 20 + [True], list(range(T, T + 41)))
     assert tally(write(["idle", "stop"], [T, T])) == {"duplicate": 1, "accepted": 1}
-    law = http.get(f"{stream}/pdf").json()
-    assert {atom["value"] for atom in law["atoms"]} == {"idle", "running", "true", "stop"}
-    assert (law["mean"], law["x"]) == (None, [])
+    distribution = http.get(f"{stream}/pdf").json()
+    assert {atom["value"] for atom in distribution["atoms"]} == {"idle", "running", "true", "stop"}
+    assert (distribution["mean"], distribution["x"]) == (None, [])
     assert tally(write([5, "x" * 201, "a\nb", "idle"])) == {"accepted": 1, "rejected": 3}
     assert tally(write([f"note {n}" for n in range(300)])) == {"accepted": 252, "rejected": 48}
 
@@ -195,15 +198,15 @@ def test_declared_labels_may_look_like_numbers(http, stream, write):
 @pytest.mark.parametrize(
     ("writes", "kind", "count"),
     [
-        ([["ERR"], ["BOOT"], [21.5], ["ERR"], [21.6]], "numbers", 2),
+        ([["ERR"]] * 32 + [[21.5], [21.6], ["ERR"], [21.7]], "numbers", 2),
         ([["ERR"] * 50 + [21.5, 21.6]], "numbers", 2),
-        ([["ok"] * 100, [404, 500] * 40, ["ok"]], "labels", 101),
+        ([["ok"] * 9, ["404"], ["ok"]], "labels", 10),
         ([[0], ["idle", "running"] * 20], "labels", 40),
         ([["idle", "running"] * 20, list(range(99))], "labels", 40),
         ([list(range(40)), ["ERR"] * 99], "numbers", 40),
     ],
 )
-def test_the_kind_is_provisional_only_in_warm_up(http, stream, writes, kind, count):
+def test_the_kind_follows_the_readings_until_it_is_established(http, stream, writes, kind, count):
     for values in writes:
         http.post(f"{stream}/observations", json={"values": values})
     summary = http.get(stream).json()

@@ -1,39 +1,56 @@
-"""What each version of the format stored must open, whole. Never remake these folders.
+"""What each format stored must open whole, and give the answers that it gave, to nine digits.
 
-Each has snapshots, a log with every kind of command, and a job.
+So these fail if a model is retuned. Raise the storage format then, since the same log would fold to
+another state, and say in the changelog what users will see.
 """
 
+import gzip
 import json
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from densio_service.storage.protocol import OLDEST_FORMAT
+from densio_service.storage.protocol import FORMAT, OLDEST_FORMAT
+from tests import stored
+from tests.server import DENSIO, environment
+from tests.stored import answers, assert_alike, go_on
 
 
-def stored(version):
-    folder = Path(__file__).with_name(f"format_{version}")
-    return folder, json.loads((folder / "expected.json").read_text())
+@pytest.fixture(params=range(OLDEST_FORMAT, FORMAT))
+def folder(request):
+    return Path(stored.__file__).with_name(f"format_{request.param}")
 
 
-def assert_alike(found, expected):
-    for now, then in zip(found, expected, strict=True):
-        assert now.items() >= then.items()
+@pytest.fixture
+def expected(folder):
+    return json.loads(gzip.decompress((folder / "expected.json.gz").read_bytes()))
 
 
-@pytest.mark.parametrize("version", [OLDEST_FORMAT])
-def test_a_data_folder_opens_whole_and_goes_on(version, start, tmp_path):
-    folder, expected = stored(version)
+def test_a_data_folder_opens_whole_and_goes_on(folder, expected, start, tmp_path):
     shutil.copytree(folder / "data", tmp_path / "data")
     server = start(job_expiry_seconds=1e10)
     for how in signal.SIGKILL, signal.SIGTERM, None:
-        http = server.http
-        assert_alike(http.get("/v1/streams").json()["streams"], expected["streams"])
-        assert_alike(http.get("/v1/events").json()["events"], expected.get("events", []))
-        for path, mean in expected["means"].items():
-            assert http.get(path).json()["mean"] == pytest.approx(mean, abs=0.01)
+        found = answers(server.http)
+        assert found.keys() == expected["streams"].keys()
+        assert_alike(found, expected["streams"])
+        assert_alike(server.http.get("/v1/events").json(), expected["events"])
         if how:
             server.restart(how)
-    assert http.post("/v1/streams/adaptive/observations", json={"value": 20}).json()["accepted"]
+    fit = server.http.get(f"/v1/jobs/{expected['fit']['id']}/pdf").json()
+    assert_alike(fit["mean"], expected["fit"]["mean"])
+    assert_alike(go_on(server.http), expected["later"])
+    assert server.log.read_text() == ""
+
+
+def test_a_backup_and_an_export_restore_whole(folder, expected, start):
+    server = start()
+    command = [DENSIO, "restore", folder / "streams.densio"]
+    subprocess.run(command, env=environment(url=server.url), check=True, capture_output=True)
+    export = gzip.decompress((folder / "export.json.gz").read_bytes())
+    assert server.http.post("/v1/streams/cycle/import?replace=true", content=export).is_success
+    expected["streams"]["quiet"]["summary"]["silent"] = False
+    assert_alike(answers(server.http), expected["streams"])
+    assert_alike(go_on(server.http), expected["later"])

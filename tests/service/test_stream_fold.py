@@ -1,4 +1,4 @@
-"""The screening kernels against the rules written out plainly, with restarts anywhere."""
+"""A stream against its rules written out plainly, with restarts anywhere."""
 
 import math
 from collections import Counter
@@ -9,18 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import densio
-from densio_service.core.commands import (
-    Entry,
-    Point,
-    Write,
-    decode_entry,
-    decode_snapshot,
-    encode,
-    encode_entry,
-)
+from densio_service.core.codec import encode
+from densio_service.core.commands import Context, Point, Write
 from densio_service.core.declaration import Declaration
+from densio_service.core.learner import CHUNK_READINGS
 from densio_service.core.outcomes import Tally
-from densio_service.core.stream import LARGE_BATCH, LOT, Stream
+from densio_service.core.snapshot import decode_snapshot
+from densio_service.core.stream import Stream
 from densio_service.readings import Batch, batch_of
 
 KEEP, STATES = 4, [0, 1, 2]
@@ -30,7 +25,7 @@ batches = st.lists(readings, min_size=1, max_size=1) | st.lists(readings, max_si
 
 class PlainStream:
     def __init__(self):
-        self.held, self.horizon, self.learned = [], -math.inf, []
+        self.held, self.watermark, self.learned = [], -math.inf, []
 
     def write(self, batch, arrival):
         outcomes = [self.judge(*reading) for reading in batch]
@@ -39,7 +34,7 @@ class PlainStream:
             self.learned.append(value)
             self.held.append((value, time, min(time or arrival, arrival)))
             if len(self.held) > KEEP:
-                self.horizon = max(self.horizon, self.held.pop(0)[2])
+                self.watermark = max(self.watermark, self.held.pop(0)[2])
         return Tally(**Counter(outcomes))
 
     def judge(self, value, time):
@@ -47,7 +42,7 @@ class PlainStream:
             return "rejected"
         if time and any((value, time) == held[:2] for held in self.held):
             return "duplicate"
-        if time and time <= self.horizon:
+        if time and time <= self.watermark:
             return "stale"
         return "missing" if value is None else "accepted"
 
@@ -58,45 +53,88 @@ def test_screening_follows_the_rules(writes):
     stream, plain = Stream(Declaration(states=STATES, keep=KEEP), created=0.0), PlainStream()
     for arrival, (batch, restart) in enumerate(writes, start=105):
         values, times = np.array(batch, dtype=float).reshape(-1, 2).T.copy()
-        if len(batch) == 1 and stream.defer(Point("s", values[0], times[0]), float(arrival)):
-            tally = Tally(accepted=1)
+        if len(batch) == 1:
+            result = stream.write_point(Point("s", values[0], times[0]), at(arrival))
         else:
-            tally = stream.write(Write("s", Batch(values, times)), float(arrival)).tally
+            result = stream.write(Write("s", Batch(values, times)), at(arrival))
+        tally = Tally(accepted=1) if isinstance(result, int) else result.tally
         assert tally == plain.write(batch, arrival)
         assert stream.count == sum(value is not None for value in plain.learned)
         if restart:
-            stream = Stream.restored(decode_snapshot(encode(stream.snapshot())))
+            stream = restarted(stream)
+    stream.flush()
     model = densio.Markov(STATES)
     model.update(plain.learned)
-    assert stream.recent()[0].tolist() == [time or capped for _, time, capped in plain.held]
+    assert stream.recent().times.tolist() == [time or capped for _, time, capped in plain.held]
     np.testing.assert_equal(stream.model.arrays(), model.arrays())
 
 
+def at(arrival):
+    return Context(sequence=1, arrival=float(arrival), false_events=1.0)
+
+
+def restarted(stream):
+    return Stream.restored(decode_snapshot(encode(stream.snapshot())))
+
+
 @pytest.mark.parametrize("has_labels", [False, True])
-def test_a_batch_learned_in_lots_gives_the_same_stream_and_scores(has_labels, monkeypatch):
-    values = np.random.default_rng(0).normal(size=LARGE_BATCH + 5)
-    values[[LOT, 2 * LOT + 1]] = 99, np.nan
+def test_when_readings_are_learned_changes_no_bit(has_labels):
+    values = np.random.default_rng(0).normal(size=8 * CHUNK_READINGS + 5)
+    values[[CHUNK_READINGS, 2 * CHUNK_READINGS + 1, -1]] = 99, np.nan, 77
     cells = [f"{x:.0f}x" if has_labels and x == x else x for x in values.tolist()]
     batch = batch_of(cells, np.random.default_rng(1).permutation(len(values)) - 1e4)
 
-    def outcome():
-        stream = Stream(Declaration(), 0.0)
-        stream.use_default(1)
-        receipt = stream.write(Write("s", batch, scores=True), 1.0)
-        stream.defer(Point("s", 0.5, math.nan), 2.0)
-        return stream.has_lots, encode(stream.snapshot()), encode(receipt), stream.incidents.events
+    def outcome(is_eager):
+        stream, results = Stream(Declaration(), 0.0), []
+        for arrival, command in enumerate(
+            [
+                Write("s", batch, scores=True),
+                Point("s", 0.5, math.nan),
+                Write("s", batch_of([cells[-1], "new"], None), scores=True),
+            ]
+        ):
+            write = stream.write_point if isinstance(command, Point) else stream.write
+            results.append(write(command, at(arrival)))
+            if is_eager:
+                stream.flush()
+        assert stream.learner.is_behind != is_eager
+        return encode(stream.snapshot()), encode(results), stream.learner.events
 
-    in_lots = outcome()
-    monkeypatch.setattr("densio_service.core.stream.LARGE_BATCH", len(values))
-    whole = outcome()
-    assert (in_lots[0], whole[0]) == (True, False)
-    assert in_lots[1:] == whole[1:]
-    assert whole[3]
+    assert outcome(is_eager=False) == outcome(is_eager=True)
+    assert outcome(is_eager=True)[2]
 
 
-@given(st.lists(st.sampled_from([0.0, -0.0, 0.5, -32768.0, 32767.0, 32768.0, math.inf, math.nan])))
-def test_the_log_keeps_every_bit_of_a_batch(odd):
-    values = np.concatenate([np.arange(1000.0) % 21, odd])
-    logged = encode_entry(Entry(0.0, [Write("s", Batch(values))]))
-    assert decode_entry(logged).commands[0].batch.values.tobytes() == values.tobytes()
-    assert odd or len(logged) < values.nbytes / 3
+def fed(*writes):
+    stream = Stream(Declaration(), 0.0)
+    for cells in writes:
+        stream.write(Write("s", batch_of(cells, None)), at(1))
+        stream = restarted(stream)
+    assert sum(stream.totals) == sum(map(len, writes))
+    return "labels" if stream.takes_labels else "numbers", stream.count
+
+
+@pytest.mark.parametrize("length", [1, 31, 32, 5000])
+@pytest.mark.parametrize("messages", [["ERR"], ["BOOT", "ERR"]])
+def test_a_run_of_numbers_displaces_a_boot_message_of_any_length(length, messages):
+    boot = [[message] * length for message in messages]
+    assert fed(*boot, *[[21.5], [math.nan]] * 10) == ("numbers", 10 - len(messages))
+    assert fed(*boot, [21.5] * 10) == ("numbers", 10)
+
+
+@pytest.mark.parametrize(
+    ("writes", "kind", "count"),
+    [
+        ([["ERR"] * 50 + [21.5, 21.6]], "numbers", 2),
+        ([["ok"], [404.0], ["ok"]], "labels", 2),
+        ([["ok"] * 10, *[["ok", 404.0, "ok"]] * 5], "labels", 20),
+        ([["ok"] * 10, ["ok", 404.0, "ok", 500.0]], "labels", 12),
+        ([["idle", "running"] * 5, [404.0], [404.0], ["idle"]], "labels", 11),
+        ([["idle", "running"] * 20, *[list(np.arange(99.0))] * 2], "labels", 40),
+        ([[21.5], ["ERR"], [21.6]], "numbers", 2),
+        ([[0.0], ["idle", "running"] * 20], "labels", 40),
+        ([[0.0], *[["idle"]] * 31, [1.0], ["idle"]], "numbers", 2),
+        ([[1.0] * 32, ["ERR"] * 5000], "numbers", 32),
+    ],
+)
+def test_one_stray_value_wipes_nothing_and_an_established_kind_stays(writes, kind, count):
+    assert fed(*writes) == (kind, count)

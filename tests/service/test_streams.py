@@ -55,13 +55,17 @@ def test_a_frozen_stream_scores_without_learning(http, stream):
     assert post(http, stream, [0])["count"] == 301
 
 
-def test_the_query_chooses_where_a_law_is_evaluated(http, stream):
+def test_the_query_chooses_where_a_distribution_is_evaluated(http, stream):
     http.put(stream, json={"edges": [0, 4]})
     assert http.get(f"{stream}/pdf").status_code == 409
     post(http, stream, [1])
-    law = http.get(f"{stream}/pdf?x=3,1&x=9&q=0.25").json()
-    assert (law["pdf"], law["cdf"]) == ([0.25, 0.25, 0], [0.75, 0.25, 1])
-    assert (law["quantiles"], law["count"], law["warming_up"]) == ({"0.25": 1}, 1, True)
+    distribution = http.get(f"{stream}/pdf?x=3,1&x=9&q=0.25").json()
+    assert (distribution["pdf"], distribution["cdf"]) == ([0.25, 0.25, 0], [0.75, 0.25, 1])
+    assert (distribution["quantiles"], distribution["count"], distribution["warming_up"]) == (
+        {"0.25": 1},
+        1,
+        True,
+    )
     assert len(http.get(f"{stream}/forecast?points=7").json()["x"]) == 7
     for query in "x=nan", "x=a", "q=1.5", "points=10001", "steps=0", "step=2":
         assert http.get(f"{stream}/forecast?{query}").status_code == 422
@@ -127,6 +131,8 @@ def test_a_damaged_or_newer_export_is_refused(http, stream):
         {"arrays": export["arrays"] | {"version": far}},
         {"arrays": {}},
         {"recent": {}},
+        {"model": "oracle"},
+        {"seals": "AA=="},
         {"arrays": export["arrays"] | {"last": far}},
         {"arrays": export["arrays"] | {"last": far | {"dtype": "|O"}}},
         {"declaration": {"states": [1, 2, 3]}},

@@ -8,7 +8,7 @@ from densio_service.api.parameters import StreamName
 from densio_service.api.replies import json_response, returns
 from densio_service.api.service import TheService
 from densio_service.core.event_feed import EventSelection
-from densio_service.runtime.queries import RecentEvents, TellEvents
+from densio_service.runtime.queries import PublishEvents, RecentEvents
 from densio_service.schema.events import FleetEvents, StreamEvents
 
 router = APIRouter(prefix="/v1", tags=["events"])
@@ -18,10 +18,10 @@ router = APIRouter(prefix="/v1", tags=["events"])
 async def fleet_events(
     service: TheService, selection: Annotated[EventSelection, Query()]
 ) -> Response:
-    # Every shard logs the events that it has yet to tell, and this replica applies those entries.
-    await service.streams.read_all(TellEvents())
-    await service.streams.catch_up()
-    return json_response(service.streams.engine.state.journal.read(selection))
+    # Every shard logs the events that it has yet to publish, and this replica applies them.
+    await service.streams.read_all(PublishEvents())
+    await service.streams.read_barrier()
+    return json_response(service.streams.feed.read(selection))
 
 
 @router.get("/streams/{name}/events", summary="A stream's events", responses=returns(StreamEvents))

@@ -27,7 +27,7 @@ from densio_service.jobs.store import RESULT, TIMES, VALUES, WEIGHTS, Arrays, Jo
 from densio_service.options import Options
 from densio_service.readings import checked_name
 from densio_service.runtime.queries import TakeSample
-from densio_service.runtime.samples import Sample, decode_sample, side_by_side
+from densio_service.runtime.samples import Sample, side_by_side
 from densio_service.schema import Json
 from densio_service.schema.jobs import Job, JobPage, JobReport, Kind, Status
 from densio_service.schema.writes import TableReport
@@ -201,4 +201,4 @@ async def _recording(service: Service, body: SeparationBody) -> Signals:
 
 
 async def _sample(service: Service, name: str) -> Sample:
-    return decode_sample(await service.streams.read(TakeSample(checked_name(name))))
+    return await service.streams.read(TakeSample(checked_name(name)))

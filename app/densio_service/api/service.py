@@ -13,8 +13,7 @@ from densio_service.errors import Unchanged
 from densio_service.jobs.folders import embedded_jobs
 from densio_service.jobs.scheduler import Scheduler
 from densio_service.metrics.requests import Requests
-from densio_service.runtime.committer import Engine
-from densio_service.runtime.streams import LocalStreams
+from densio_service.runtime.streams import Streams
 from densio_service.settings import Settings
 from densio_service.storage.sqlite import SqliteStorage
 from densio_service.subscriptions import Hub
@@ -23,9 +22,7 @@ STOPPING = "The server is stopping."
 
 
 class Service:
-    def __init__(
-        self, settings: Settings, hub: Hub, streams: LocalStreams, jobs: Scheduler
-    ) -> None:
+    def __init__(self, settings: Settings, hub: Hub, streams: Streams, jobs: Scheduler) -> None:
         self.settings, self.hub, self.streams, self.jobs = settings, hub, streams, jobs
         self.access, self.requests = Access(settings), Requests()
         self.memory_budget = Budget(
@@ -56,7 +53,7 @@ async def opened(settings: Settings) -> AsyncIterator[Service]:
         else:
             storage = SqliteStorage(settings.data_dir, fsync=settings.fsync)
             stack.push_async_callback(storage.aclose)
-            streams = LocalStreams(Engine(storage, hub, settings))
+            streams = Streams(storage, hub, settings)
             jobs = embedded_jobs(hub, settings)
         yield Service(settings, hub, streams, jobs)
 

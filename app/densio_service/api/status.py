@@ -32,18 +32,17 @@ async def metrics(service: TheService, prefix: Prefixes) -> Response:
     from densio_service.metrics import fleet, server
     from densio_service.metrics.families import gauge, gauges
 
-    engine = service.streams.engine
-    journal, streams = engine.state.journal, engine.state.streams
+    streams = service.streams
     families = [
-        *server.of_engine(engine),
+        *server.of_streams(streams.status(), service.settings),
         *server.of_requests(service.requests),
         gauge("sockets", "Open WebSockets", service.open_sockets),
         gauge("subscriptions", "Subscriptions on all sockets", service.hub.subscriptions),
         gauges("jobs", "Jobs that are kept", ["status"], service.jobs.counts()),
         *prometheus.PROCESS_COLLECTOR.collect(),
-        *fleet.of_changes(journal, time.time()),
-        *await fleet.of_silences(journal, streams),
-        *await fleet.of_chosen(streams, tuple(prefix)),
+        *fleet.of_changes(streams.feed, time.time()),
+        *await streams.read_local(fleet.SilenceSeries()),
+        *await streams.read_local(fleet.StreamSeries(tuple(prefix))),
     ]
     collector = SimpleNamespace(collect=lambda: families)
     text = await asyncio.to_thread(prometheus.generate_latest, collector)

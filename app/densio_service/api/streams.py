@@ -5,48 +5,32 @@ from itertools import islice
 from typing import Annotated
 from urllib.parse import urlencode
 
-import msgspec
 from fastapi import APIRouter, Query, Request, Response
 
 from densio_service import limits
 from densio_service.api.parameters import StreamName
 from densio_service.api.replies import json_response, returns
 from densio_service.api.service import TheService
-from densio_service.core.commands import (
-    SNAPSHOT_FORMAT,
-    Declare,
-    Delete,
-    Import,
-    Reset,
-    Snapshot,
-    decoder,
-    encode,
-)
+from densio_service.core.commands import Declare, Delete, Import, Reset
 from densio_service.core.declaration import Declaration
-from densio_service.core.event_log import dormant
-from densio_service.core.stream import Stream
-from densio_service.errors import Problem
+from densio_service.core.exports import read_export
 from densio_service.formats.json import check_items
-from densio_service.runtime import queries as questions
-from densio_service.runtime.queries import Selected, Selection
+from densio_service.runtime import queries
+from densio_service.runtime.queries import Selection
 from densio_service.schema.streams import Observations, StreamPage, Summary
 
 router = APIRouter(prefix="/v1/streams", tags=["streams"])
 
 AN_OBJECT = {"required": True, "content": {"application/json": {"schema": {"type": "object"}}}}
 
-Newest = Annotated[int, Query(ge=1, le=limits.KEEP, description="Only the last so many.")]
-
-decode_selected = decoder(Selected)
-
-
-class Versioned(msgspec.Struct):
-    format: int
+Newest = Annotated[
+    int, Query(ge=1, le=limits.KEEP, description="Only the newest, up to this number.")
+]
 
 
 @router.get("", summary="List streams", responses=returns(StreamPage))
 async def list_streams(service: TheService, selection: Annotated[Selection, Query()]) -> Response:
-    shards = list(map(decode_selected, await service.streams.read_all(questions.Select(selection))))
+    shards = await service.streams.read_all(queries.Select(selection))
     page = list(islice(heapq.merge(*(shard.first for shard in shards)), selection.limit))
     following = None
     if page and sum(shard.remaining for shard in shards) > len(page):
@@ -61,7 +45,7 @@ async def list_streams(service: TheService, selection: Annotated[Selection, Quer
 
 @router.get("/{name}", summary="Summarise a stream", responses=returns(Summary))
 async def get_stream(service: TheService, name: StreamName) -> Response:
-    return json_response(await service.streams.read(questions.Summarise(name)))
+    return json_response(await service.streams.read(queries.Summarise(name)))
 
 
 @router.put(
@@ -99,12 +83,12 @@ async def reset_stream(service: TheService, name: StreamName) -> Response:
 async def recent_readings(
     service: TheService, name: StreamName, limit: Newest = limits.KEEP
 ) -> Response:
-    return json_response(await service.streams.read(questions.RecentReadings(name, limit)))
+    return json_response(await service.streams.read(queries.RecentReadings(name, limit)))
 
 
 @router.get("/{name}/export", summary="Export all that a stream holds")
 async def export_stream(service: TheService, name: StreamName) -> Response:
-    return json_response(await service.streams.read(questions.Export(name)))
+    return json_response(await service.streams.read(queries.Export(name)))
 
 
 @router.post(
@@ -118,15 +102,5 @@ async def import_stream(
     service: TheService, name: StreamName, request: Request, replace: bool = False
 ) -> Response:
     check_items(body := await request.body())
-    try:
-        if msgspec.json.decode(body, type=Versioned).format > SNAPSHOT_FORMAT:
-            raise ValueError("It is from a newer Densio; upgrade this one.")
-        # Loading it first keeps what cannot be loaded out of the log.
-        snapshot = dormant(Stream.restored(msgspec.json.decode(body, type=Snapshot)).snapshot())
-        if max(*snapshot.totals, snapshot.strays) > 2**53:
-            raise ValueError("Its totals are past belief.")
-        encode(snapshot)
-    except (ValueError, TypeError, OverflowError, RecursionError) as error:
-        raise Problem(422, f"The export cannot be loaded: {error}") from None
-    changed = await service.streams.execute(Import(name, snapshot, replace))
+    changed = await service.streams.execute(Import(name, read_export(body), replace))
     return json_response(changed.summary, 201)

@@ -25,9 +25,9 @@ from densio_service.formats.tables.table import (
     describe_unreadable_time,
 )
 from densio_service.merging import ReplyMerger
-from densio_service.readings import UNREADABLE_TIME, Share, checked_name
+from densio_service.readings import UNREADABLE_TIME, StreamBatch, checked_name
 from densio_service.runtime.queries import CountReadings, RequireRoom
-from densio_service.runtime.streams import LocalStreams
+from densio_service.runtime.streams import Streams
 from densio_service.schema.writes import OUTCOMES, Rejection, TableReport, WriteReply
 
 TABLE_OPTION = re.compile(
@@ -78,44 +78,46 @@ async def write_table(
 
 async def _check_room(service: Service, table: Table, scores: bool) -> None:
     """Refuse now what would otherwise fail halfway."""
-    await service.streams.read_all(RequireRoom(list(map(checked_name, table.streams))))
+    await service.streams.read_all(
+        RequireRoom(list(map(checked_name, table.streams)), service.settings.max_streams)
+    )
     if scores and sum(table.lengths) > limits.BATCH_LENGTH:
         raise Problem(413, f"scores: It takes at most {limits.BATCH_LENGTH:,} readings at a time.")
 
 
-async def _learn(streams: LocalStreams, table: Table, key: str | None, scores: bool) -> WriteReply:
+async def _learn(streams: Streams, table: Table, key: str | None, scores: bool) -> WriteReply:
     merger = ReplyMerger(sum(table.lengths) if scores else None)
     # A retry of untimed readings shows only by each chunk's key, and a stream remembers few keys.
     needs_keys = key is not None and not table.is_timed
     chunks = table.chunks(
         max(READINGS_PER_CHUNK, 2 * sum(table.lengths) // limits.KEYS if needs_keys else 0)
     )
-    is_load = max(table.lengths, default=0) > DEFAULT_KEEP
+    is_backfill = max(table.lengths, default=0) > DEFAULT_KEEP
     for number in count():
         chunk = await asyncio.to_thread(next, chunks, None)
         if chunk is None:
             break
         try:
             reply = await write_many(
-                streams, _shares(chunk), _key_of(number, key), scores, history=is_load
+                streams, _batches(chunk), _key_of(number, key), scores, is_backfill
             )()
         except Problem as problem:
             raise _interrupted(problem, merger.total) from None
         reply.rejections = [_located(rejection, chunk, table) for rejection in reply.rejections]
         merger.add(reply, np.concatenate([part.indices for part in chunk]))
     counts = await streams.read_all(CountReadings(table.streams))
-    merger.total.count = sum(map(int, counts))
+    merger.total.count = sum(counts)
     merger.total.table = cast(TableReport, table.report())
     return raise_if_none_accepted(merger.reply())
 
 
-def _shares(chunk: list[StreamPart]) -> list[Share]:
+def _batches(chunk: list[StreamPart]) -> list[StreamBatch]:
     """A reading's position is its place in the chunk, part after part."""
-    shares, start = [], 0
+    batches, start = [], 0
     for stream, batch, _, lines in chunk:
-        shares.append(Share(stream, batch, list(range(start, start + len(lines)))))
+        batches.append(StreamBatch(stream, batch, list(range(start, start + len(lines)))))
         start += len(lines)
-    return shares
+    return batches
 
 
 def _key_of(number: int, key: str | None) -> str | None:

@@ -1,106 +1,111 @@
 """When a stream's readings arrive: whether they are live, and how long a pause is too long.
 
 It goes by arrivals, not by the readings' own times, since a sensor may send an hour's readings at
-once. Arrivals in quick succession are one beat.
+once. Arrivals in quick succession are one burst, and the gaps between bursts are the cadence.
 """
 
 import math
 
 import msgspec
 
-BEAT_SECONDS = 0.7
-"""Arrivals within this time are one beat. If sensors commonly had this very cadence, jitter would
-merge some of their beats."""
-
-NEVER = 1e300
+BURST_SECONDS = 0.7
+"""Arrivals within this time are one burst. It is no common cadence, or jitter would merge some."""
 
 LIVE_SECONDS = 900.0
 """A reading that arrives later than this after its time is history."""
 
-PACE_SECONDS, PACE_BEATS = 60.0, 3
-"""If a sender's lag varies by less than so many seconds, over as many seconds and so many beats,
-its clock is merely wrong, and its readings are live."""
+STEADY_LAG_SECONDS = 60.0
+STEADY_LAG_BURSTS = 3
+"""A sender whose lag stays within STEADY_LAG_SECONDS for that long, and over STEADY_LAG_BURSTS, has
+a wrong clock. Its readings are live."""
 
-LEAST_GAPS, REMEMBERED_GAPS = 5, 64
-"""The gaps between beats that it takes to know a cadence, and that its averages reach over."""
+MIN_GAPS = 5
+"""The gaps that it takes to know a cadence."""
 
-LEAST_SILENCE = 5.0
-MISSED_BEATS = 4.5
-"""The least pause that is a silence, in seconds and in usual gaps."""
+AVERAGED_GAPS = 64
 
-BEYOND_LONGEST, FADING = 1.5, 0.99
-"""A long gap that came twice is part of the rhythm, and is slowly forgotten, beat by beat."""
+MIN_TIMEOUT_SECONDS = 5.0
+MIN_TIMEOUT_GAPS = 4.5
+
+LONG_GAP_MARGIN = 1.5
+"""A long gap that came twice is part of the rhythm, so the timeout exceeds it by this factor."""
+
+LONG_GAP_DECAY = 0.99
+"""At each burst, so that the longest gaps are slowly forgotten."""
+
+NEVER = 1e300
 
 
-class Pulse(msgspec.Struct, gc=False):
+def is_live(time: float, arrival: float, clock_lag: float) -> bool:
+    lag = arrival - time
+    return lag <= LIVE_SECONDS or abs(lag - clock_lag) <= LIVE_SECONDS
+
+
+class Cadence(msgspec.Struct, gc=False):
     """Stored in snapshots: add only fields with defaults."""
 
-    heard: float = 0.0
-    """The last live beat, if there was one."""
+    last_seen: float = msgspec.field(default=0.0, name="heard")
+    """The start of the last live burst, if there was one."""
     silent: bool = False
     gaps: int = 0
-    gap: float = 0.0
+    mean_gap: float = msgspec.field(default=0.0, name="gap")
     variance: float = 0.0
     longest: float = 0.0
     second_longest: float = 0.0
-    next_beat: float = 0.0
+    burst_end: float = msgspec.field(default=0.0, name="next_beat")
     clock_lag: float = 0.0
     """How far the sender's clock is known to be behind."""
     lag: float = 0.0
     lag_since: float = 0.0
-    lag_beats: int = 0
+    lag_bursts: int = msgspec.field(default=0, name="lag_beats")
     live_from: float = NEVER
-    """After a beat of history, a reading from this time on need not wait for the next."""
+    """During a burst of history: the time from which a reading is live, and so starts a new one."""
 
-    def is_live(self, time: float, arrival: float) -> bool:
-        lag = arrival - time
-        return lag <= LIVE_SECONDS or abs(lag - self.clock_lag) <= LIVE_SECONDS
+    def starts_burst(self, time: float, arrival: float) -> bool:
+        """An arrival long before the burst's end does: the server's clock has stepped back."""
+        return not 0 < self.burst_end - arrival < 2 * BURST_SECONDS or time >= self.live_from
 
-    def is_due(self, time: float, arrival: float) -> bool:
-        """Whether the arrival of a reading with this time begins a new beat."""
-        return arrival >= self.next_beat or time >= self.live_from
-
-    def beat(self, time: float, arrival: float) -> None:
-        self.next_beat = arrival + BEAT_SECONDS
-        if not self.is_live(time, arrival):
+    def start_burst(self, time: float, arrival: float) -> None:
+        self._follow_lag(time, arrival)
+        self.burst_end = arrival + BURST_SECONDS
+        if not is_live(time, arrival, self.clock_lag):
             self.live_from = arrival - LIVE_SECONDS - max(self.clock_lag, 0)
             return
-        if self.heard:
-            self._learn(max(arrival - self.heard, 0.0))
-        self.heard, self.live_from, self.silent = arrival, NEVER, False
+        if 0 < self.last_seen <= arrival:
+            self._learn(arrival - self.last_seen)
+        self.last_seen, self.live_from, self.silent = arrival, NEVER, False
 
-    def follow_lag(self, time: float, arrival: float) -> float:
-        """Note the sender's lag, just before a beat. Returns what `clock_lag` should now be."""
-        if abs(arrival - time - self.lag) > PACE_SECONDS:
-            self.lag, self.lag_since, self.lag_beats = arrival - time, arrival, 0
-        self.lag_beats = min(self.lag_beats + 1, PACE_BEATS)
-        has_held = self.lag_beats == PACE_BEATS and arrival - self.lag_since >= PACE_SECONDS
-        return self.lag if has_held else self.clock_lag
+    def _follow_lag(self, time: float, arrival: float) -> None:
+        if abs(arrival - time - self.lag) > STEADY_LAG_SECONDS:
+            self.lag, self.lag_since, self.lag_bursts = arrival - time, arrival, 0
+        self.lag_bursts = min(self.lag_bursts + 1, STEADY_LAG_BURSTS)
+        if self.lag_bursts == STEADY_LAG_BURSTS and arrival - self.lag_since >= STEADY_LAG_SECONDS:
+            self.clock_lag = self.lag
 
     def _learn(self, gap: float) -> None:
-        if not self.silent and gap > self.patience(false_events=1):
-            return  # A server that had been listening would have called it a silence.
-        faded = FADING * self.longest, FADING * self.second_longest
-        self.longest, self.second_longest, _ = sorted((gap, *faded), reverse=True)
+        if not self.silent and gap > self.timeout(false_events=1):
+            return  # The server was down, or it would have called this a silence.
+        decayed = LONG_GAP_DECAY * self.longest, LONG_GAP_DECAY * self.second_longest
+        self.longest, self.second_longest, _ = sorted((gap, *decayed), reverse=True)
         if self.silent:  # An outage says no more about the rhythm.
             return
-        self.gaps = min(self.gaps + 1, REMEMBERED_GAPS)
-        error = gap - self.gap
-        self.gap += error / self.gaps
-        self.variance += (error * (gap - self.gap) - self.variance) / self.gaps
+        self.gaps = min(self.gaps + 1, AVERAGED_GAPS)
+        error = gap - self.mean_gap
+        self.mean_gap += error / self.gaps
+        self.variance += (error * (gap - self.mean_gap) - self.variance) / self.gaps
 
-    def patience(self, false_events: float) -> float:
-        """The pause, in seconds, that only so many in 100,000 would pass by chance.
+    def timeout(self, false_events: float) -> float:
+        """The pause, in seconds, that `false_events` in 100,000 gaps would pass by chance.
 
         For gaps with an exponential tail that is ln(1/p) deviations. The deviation is itself an
         estimate, so few gaps ask for more.
         """
-        if self.gaps < LEAST_GAPS or not false_events:
+        if self.gaps < MIN_GAPS or not false_events:
             return math.inf
         deviations = math.log(1e5 / false_events) * (1 + 16 / self.gaps)
         return max(
-            LEAST_SILENCE,
-            MISSED_BEATS * self.gap,
-            BEYOND_LONGEST * self.second_longest,
-            self.gap + deviations * math.sqrt(max(self.variance, 0.0)),
+            MIN_TIMEOUT_SECONDS,
+            MIN_TIMEOUT_GAPS * self.mean_gap,
+            LONG_GAP_MARGIN * self.second_longest,
+            self.mean_gap + deviations * math.sqrt(max(self.variance, 0.0)),
         )

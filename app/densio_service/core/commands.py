@@ -1,70 +1,21 @@
-"""All that streams store: the commands in the log, and snapshots.
+"""What the log holds: entries, each of the commands that were committed together.
 
-Users' data depends on these layouts. Changing one, other than by adding a last field with a
-default, needs a new storage format and a migration.
+Users' data depends on these layouts, and on the commands' class names. Changing one, other than by
+adding a last field with a default, needs a new storage format and a step in migrations.py.
 """
 
-from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 import numpy as np
-from msgspec.msgpack import Ext
-from typing_extensions import Buffer
 
-from densio.arrays import Floats
-from densio.online.model import Arrays
-from densio_service.core.cadence import Pulse
+from densio_service.core.codec import decoder
 from densio_service.core.shards import Shard
+from densio_service.core.snapshot import Snapshot
 from densio_service.readings import Batch
 from densio_service.schema.events import StoredEvent
-
-SNAPSHOT_FORMAT = 2
-
-SMALL_INTEGER, SMALL_INTEGERS_EXTENSION = np.dtype("<i2"), 1
-"""An array of floats is stored as its bytes. In the log, one that holds only small integers may be
-stored in this type instead, as the MessagePack extension with this number."""
-
-LEAST_NARROWED = 200
-"""Shorter arrays stay floats, since the check would cost more than it saves."""
-
-Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
-Record = TypeVar("Record")
-
-
-class Array(msgspec.Struct):
-    dtype: Annotated[str, msgspec.Meta(pattern=r"^[<|][biufU]\d{1,3}$")]
-    shape: list[Count]
-    data: bytes
-
-
-class Alert(msgspec.Struct, frozen=True, gc=False, array_like=True):
-    """A live event with its stream's name, as the fleet's list takes it."""
-
-    stream: str
-    event: StoredEvent
-
-
-class Snapshot(msgspec.Struct):
-    """A whole stream. As JSON, it is the export format."""
-
-    format: int
-    declaration: dict[str, Any]
-    model: str
-    model_version: int
-    arrays: dict[str, Array]
-    recent: dict[str, Array]
-    seals: bytes
-    totals: tuple[Count, Count, Count, Count, Count]
-    strays: Count
-    created: float
-    updated: float
-    monitor_version: int = 0
-    """It is 0 in format 1, which had none of the fields from here on."""
-    monitor: dict[str, Array] = {}
-    pulse: Pulse = msgspec.field(default_factory=Pulse)
-    events: list[StoredEvent] = []
-    untold: list[StoredEvent] = []
+from densio_service.storage.protocol import FORMAT
 
 
 class Command(msgspec.Struct, tag=True, array_like=True):
@@ -73,10 +24,11 @@ class Command(msgspec.Struct, tag=True, array_like=True):
 
 class Write(Command):
     batch: Batch
-    seal: bytes = b""
+    digest: bytes = b""
+    """Of the idempotency key, if there was one."""
     scores: bool = False
-    history: bool = False
-    """Whether readings without times are old ones, being loaded."""
+    backfill: bool = False
+    """Whether readings without times are old ones, which raise no live events."""
 
 
 class Point(Command, gc=False, omit_defaults=True):
@@ -85,10 +37,10 @@ class Point(Command, gc=False, omit_defaults=True):
     value: float
     time: float
     """NaN if the sender gave none."""
-    seal: bytes = b""
+    digest: bytes = b""
 
     def as_write(self) -> Write:
-        return Write(self.stream, Batch(np.array([self.value]), np.array([self.time])), self.seal)
+        return Write(self.stream, Batch(np.array([self.value]), np.array([self.time])), self.digest)
 
 
 class Declare(Command):
@@ -109,9 +61,9 @@ class Delete(Command):
 
 
 class Silence(Command):
-    """Raise the event `silent`, unless the stream has had a reading since the time `heard`."""
+    """Raise the event `silent`, unless the stream has had a reading since `last_seen`."""
 
-    heard: float
+    last_seen: float
 
 
 class Refuse(Command):
@@ -123,67 +75,63 @@ class Refuse(Command):
 AnyCommand = Point | Write | Declare | Import | Reset | Delete | Silence | Refuse
 
 
-class Ticket(msgspec.Struct, frozen=True, array_like=True):
-    """Identifies a run of commands, so that they are applied once however often they are sent."""
+class Alert(msgspec.Struct, frozen=True, gc=False, array_like=True):
+    """A live event with its stream's name, on its way into the fleet's feed."""
 
-    sender: str
-    number: int
-    commands: int
-    """How many it covers."""
+    stream: str
+    event: StoredEvent
 
 
-class Entry(msgspec.Struct, array_like=True):
-    """The commands that were committed together, and when."""
+class BatchId(msgspec.Struct, frozen=True, array_like=True):
+    """Identifies commands that a replica sent together, so that a resend is applied only once."""
 
-    arrival: float
-    commands: list[AnyCommand]
-    false_events: float = 1.0
-    alerts: list[Alert] = []
-    tickets: list[Ticket] = []
-    """In a cluster, each covers the next few of the commands."""
-    shard: Shard = Shard()
+    producer: str
+    sequence: int
+    size: int
 
 
-class Outline(msgspec.Struct, array_like=True):
-    """An `Entry` with its commands unread, for the replicas that hold none of their streams."""
+class EntryHeader(msgspec.Struct, array_like=True):
+    """An entry with its commands unread, for the replicas that hold none of their streams."""
 
     arrival: float
     commands: msgspec.Raw
-    false_events: float = 1.0
-    alerts: list[Alert] = []
-    tickets: list[Ticket] = []
-    shard: Shard = Shard()
+    false_events: float
+    """The server's setting at the time."""
+    alerts: list[Alert]
+    batches: list[BatchId]
+    """In a cluster, each covers the next few of the commands."""
+    shard: Shard
+    format: int = 3
+    """The storage format whose rules apply to it. Format 3 did not write this field."""
+
+    def stream_names(self) -> Iterator[str]:
+        for address in _decode_addresses(self.commands):
+            yield address.stream
 
 
-def pack(arrays: Arrays) -> dict[str, Array]:
-    return {name: Array(a.dtype.str, list(a.shape), a.tobytes()) for name, a in arrays.items()}
+class Entry(EntryHeader):
+    commands: list[AnyCommand]  # type: ignore[assignment]
+
+    def stream_names(self) -> Iterator[str]:
+        return (command.stream for command in self.commands)
 
 
-def unpack(packed: dict[str, Array]) -> Arrays:
-    return {name: np.frombuffer(a.data, a.dtype).reshape(a.shape) for name, a in packed.items()}
+class Context(msgspec.Struct, array_like=True, gc=False):
+    """What a command takes from its entry."""
+
+    sequence: int
+    arrival: float
+    false_events: float
+    format: int = FORMAT
 
 
-def decoder(kind: type[Record]) -> Callable[[Buffer], Record]:
-    """The inverse of `encode`."""
-    return msgspec.msgpack.Decoder(kind, dec_hook=floats_from_bytes).decode
+class _Address(msgspec.Struct, array_like=True, gc=False):
+    """The first two fields of any command, which can be read without the rest."""
+
+    tag: str
+    stream: str
 
 
-def floats_from_bytes(_: type, stored: bytes | Ext) -> Floats:
-    if isinstance(stored, Ext):
-        return np.frombuffer(memoryview(stored.data), SMALL_INTEGER).astype(float)
-    return np.frombuffer(stored).copy()
-
-
-def _narrowed(floats: Floats) -> memoryview | Ext:
-    """As small integers, in a quarter of the room, if that keeps every bit. Else as they are."""
-    if len(floats) >= LEAST_NARROWED and (first := floats.item(0)).is_integer() and first < 2**15:
-        with np.errstate(invalid="ignore"):
-            whole = floats.astype(SMALL_INTEGER)
-        if whole.astype(float).tobytes() == floats.tobytes():
-            return Ext(SMALL_INTEGERS_EXTENSION, whole.data)
-    return floats.data
-
-
-encode = msgspec.msgpack.Encoder(enc_hook=lambda floats: floats.data).encode
-encode_entry = msgspec.msgpack.Encoder(enc_hook=_narrowed).encode
-decode_snapshot, decode_entry, decode_outline = decoder(Snapshot), decoder(Entry), decoder(Outline)
+decode_entry = decoder(Entry)
+decode_header = decoder(EntryHeader)
+_decode_addresses = decoder(list[_Address])

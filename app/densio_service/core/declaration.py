@@ -1,17 +1,25 @@
 """What a user may say about a stream."""
 
+import functools
+import inspect
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 import densio
+from densio.online.registry import MODELS
 from densio.online.states import MAX_STATES
 from densio_service import limits
 from densio_service.formats.cells import read_value
 from densio_service.readings import is_printable
 
 DEFAULT_KEEP = 1024
+
+DEFAULT_MODELS = {"numbers": "adaptive", "labels": "markov"}
+
+STREAM_FIELDS = {"keep", "frozen", "false_events"}
+"""They may change at any time. The other fields are the model's name and its parameters."""
 
 
 class Declaration(BaseModel):
@@ -32,7 +40,7 @@ class Declaration(BaseModel):
         },
     )
 
-    model: Literal["adaptive", "markov"] | None = Field(
+    model: Annotated[str, Field(json_schema_extra={"enum": [*MODELS]})] | None = Field(
         None, description="Left out, it follows from the other fields or from the first readings."
     )
     states: Annotated[list[int | float | str], Field(max_length=MAX_STATES)] | None = Field(
@@ -77,28 +85,36 @@ class Declaration(BaseModel):
             return [str(state).strip() for state in states]
         return sorted(read)
 
+    @field_validator("model")
+    @classmethod
+    def _check_name(cls, name: str | None) -> str | None:
+        if name is not None:
+            _parameters(name)
+        return name
+
     @model_validator(mode="before")
     @classmethod
     def _imply_model(cls, fields: object) -> object:
         if isinstance(fields, dict) and fields.get("model") is None:
-            for name, model in _MODEL_OF.items():
-                if fields.get(name) is not None:
+            for name, value in fields.items():
+                if value is not None and (model := _model_with(name)):
                     return fields | {"model": model}
         return fields
 
     @model_validator(mode="after")
-    def _check_model(self) -> Self:
-        for name, model in _MODEL_OF.items():
-            if getattr(self, name) is not None and self.model != model:
-                raise ValueError(f"{name} belongs to the model {model!r}")
-        if self.model == "markov":
-            self.build("markov")
+    def _check_parameters(self) -> Self:
+        if self.model is not None:
+            for name in sorted(self.of_model().keys() - {"model", *_parameters(self.model)}):
+                raise ValueError(f"{name} belongs to the model {_model_with(name)!r}")
+            self.build(self.model)
         return self
 
-    def build(self, model: str) -> densio.OnlineModel:
-        if model == "adaptive":
-            return densio.Adaptive(discrete=self.discrete)
-        return densio.Markov(self.states, edges=self.edges, half_life=self.half_life)  # type: ignore[arg-type]
+    def build(self, name: str) -> densio.OnlineModel:
+        """A model from the registry, given the declared fields that its constructor names."""
+        declared = {field: getattr(self, field, None) for field in _parameters(name)}
+        model = MODELS[name](**{field: x for field, x in declared.items() if x is not None})
+        model.frozen = bool(self.frozen)
+        return model
 
     @property
     def readings_kept(self) -> int:
@@ -111,7 +127,15 @@ class Declaration(BaseModel):
         return self.model_dump(exclude_none=True)
 
     def of_model(self) -> dict[str, object]:
-        return self.model_dump(exclude_none=True, exclude={"keep", "frozen", "false_events"})
+        return self.model_dump(exclude_none=True, exclude=STREAM_FIELDS)
 
 
-_MODEL_OF = {"states": "markov", "edges": "markov", "half_life": "markov", "discrete": "adaptive"}
+@functools.cache
+def _parameters(model: str) -> tuple[str, ...]:
+    if model not in MODELS:
+        raise ValueError(f"There is no model {model[:50]!r}. Choose from {', '.join(MODELS)}")
+    return tuple(inspect.signature(MODELS[model]).parameters)
+
+
+def _model_with(parameter: str) -> str | None:
+    return next((model for model in MODELS if parameter in _parameters(model)), None)

@@ -18,20 +18,23 @@ from densio_service.options import Options
 from densio_service.schema.events import EventKind, FleetEvents, GroupStats
 
 GROUP_STREAMS = 5
-"""So many streams within one window begin a group."""
+"""The streams with an event within one window that begin a group."""
 
-SHORTEST_WINDOW, FIRST_WINDOW, LONGEST_WINDOW = 5.0, 30.0, 300.0
-WINDOW_SHARE = 0.15
+MIN_WINDOW_SECONDS = 5.0
+INITIAL_WINDOW_SECONDS = 30.0
+MAX_WINDOW_SECONDS = 300.0
+
+WINDOW_FRACTION = 0.15
 """Of the usual time between events. Chance then begins a group once in about 10,000 events."""
 
-SECONDS_REMEMBERED = 600.0
+AVERAGED_SECONDS = 600.0
 """The usual time is averaged over time, not over events, so that a burst hardly sways it."""
 
-LONE_EVENTS = 32
-"""The most that are searched for a burst."""
+MAX_LONE_EVENTS = 32
+"""The ungrouped events that are searched for a burst."""
 
-LULL = 5.0
-"""A group ends at a pause this many times the mean between its own events."""
+ENDING_GAPS = 5.0
+"""A group ends at a pause of ENDING_GAPS times the mean gap between its own events."""
 
 
 class EventSelection(Options):
@@ -46,7 +49,7 @@ class EventSelection(Options):
         return is_named and self.kind in (None, alert.event.kind)
 
 
-class Notice(msgspec.Struct, array_like=True, gc=False):
+class FeedItem(msgspec.Struct, array_like=True, gc=False):
     id: int
     alert: Alert
     group: int | None = None
@@ -59,114 +62,120 @@ class Notice(msgspec.Struct, array_like=True, gc=False):
 class StoredGroup(GroupStats):
     newest: int = 0
 
-    def add(self, notice: Notice) -> None:
-        kind, notice.group, self.newest = notice.alert.event.kind, self.id, notice.id
+    def add(self, item: FeedItem) -> None:
+        kind, item.group, self.newest = item.alert.event.kind, self.id, item.id
         self.kinds[kind] = self.kinds.get(kind, 0) + 1
         self.size += 1
-        self.prefix = commonprefix([self.prefix, notice.alert.stream])  # noqa: RUF071
-        self.first, self.last = min(self.first, notice.raised), max(self.last, notice.raised)
+        self.prefix = commonprefix([self.prefix, item.alert.stream])  # noqa: RUF071
+        self.first, self.last = min(self.first, item.raised), max(self.last, item.raised)
 
     @property
     def is_silence(self) -> bool:
         return "silent" in self.kinds
 
 
-class Background(msgspec.Struct):
-    """The recent events of one sort: changes, or silences."""
+class BaseRate(msgspec.Struct):
+    """The usual time between events of one sort: changes, or silences."""
 
     last: float = 0.0
-    window: float = FIRST_WINDOW
+    window: float = INITIAL_WINDOW_SECONDS
     lone: list[int] = []
 
     def follow(self, raised: float) -> None:
         gap, self.last = raised - (self.last or raised), max(raised, self.last)
         if gap > 0:
-            fitting = min(max(WINDOW_SHARE * gap, SHORTEST_WINDOW), LONGEST_WINDOW)
-            self.window *= (fitting / self.window) ** min(gap / SECONDS_REMEMBERED, 1)
+            fitting = min(max(WINDOW_FRACTION * gap, MIN_WINDOW_SECONDS), MAX_WINDOW_SECONDS)
+            self.window *= (fitting / self.window) ** min(gap / AVERAGED_SECONDS, 1)
 
 
-class Pages(msgspec.Struct):
-    """A journal, as it is stored."""
+class FeedSnapshot(msgspec.Struct):
+    """It is stored, so add only fields with defaults."""
 
-    notices: list[Notice] = []
+    items: list[FeedItem] = msgspec.field(default_factory=list, name="notices")
     groups: list[StoredGroup] = []
-    changes: Background = msgspec.field(default_factory=Background)
-    silences: Background = msgspec.field(default_factory=Background)
+    changes: BaseRate = msgspec.field(default_factory=BaseRate)
+    silences: BaseRate = msgspec.field(default_factory=BaseRate)
     totals: dict[str, int] = {}
 
 
-class Journal:
-    def __init__(self, pages: Pages) -> None:
-        self.notices = deque(pages.notices)
-        self.groups = {group.id: group for group in pages.groups}
-        self.totals = Counter(pages.totals)
-        self._known = {notice.alert for notice in self.notices}
-        self._changes, self._silences = pages.changes, pages.silences
+class EventFeed:
+    def __init__(self, stored: FeedSnapshot) -> None:
+        self.items = deque(stored.items)
+        self.groups = {group.id: group for group in stored.groups}
+        self.totals = Counter(stored.totals)
+        self._known = {item.alert for item in self.items}
+        self._changes, self._silences = stored.changes, stored.silences
 
-    def pages(self) -> Pages:
+    def snapshot(self) -> FeedSnapshot:
         groups = list(self.groups.values())
-        return Pages(list(self.notices), groups, self._changes, self._silences, dict(self.totals))
+        return FeedSnapshot(
+            list(self.items), groups, self._changes, self._silences, dict(self.totals)
+        )
 
     @property
     def last(self) -> int:
-        return self.notices[-1].id if self.notices else 0
+        return self.items[-1].id if self.items else 0
 
     def add(self, alert: Alert) -> None:
-        """Add an alert, unless it is known already: each replica of a shard may tell it."""
+        """Add an alert, unless it is known already: each replica of a shard may publish it."""
         if alert in self._known:
             return
         self._known.add(alert)
         self.totals[alert.event.kind] += 1
-        self.notices.append(Notice(self.last + 1, alert))
-        self._group(self.notices[-1])
-        if len(self.notices) > limits.FLEET_EVENTS:
-            oldest = self.notices.popleft()
+        self.items.append(FeedItem(self.last + 1, alert))
+        self._group(self.items[-1])
+        if len(self.items) > limits.FLEET_EVENTS:
+            oldest = self.items.popleft()
             self._known.remove(oldest.alert)
             if oldest.group and self.groups[oldest.group].newest == oldest.id:
                 del self.groups[oldest.group]
 
-    def _group(self, notice: Notice) -> None:
-        is_silence = notice.alert.event.kind == "silent"
-        background = self._silences if is_silence else self._changes
-        background.follow(notice.raised)
+    def _group(self, item: FeedItem) -> None:
+        is_silence = item.alert.event.kind == "silent"
+        base_rate = self._silences if is_silence else self._changes
+        base_rate.follow(item.raised)
         newest_first = reversed(self.groups.values())
         if group := next((g for g in newest_first if g.is_silence == is_silence), None):
-            lull = max(LULL * (group.last - group.first) / group.size, SHORTEST_WINDOW)
-            if notice.raised - group.last <= min(lull, background.window):
-                group.add(notice)
+            ending_pause = max(
+                ENDING_GAPS * (group.last - group.first) / group.size, MIN_WINDOW_SECONDS
+            )
+            # An event from long before the group is not of it: the server's clock has stepped back.
+            earliest = group.first - MAX_WINDOW_SECONDS
+            if earliest <= item.raised <= group.last + min(ending_pause, base_rate.window):
+                group.add(item)
                 return
-        first = self.notices[0].id
-        lone = [self.notices[n - first] for n in background.lone[-LONE_EVENTS:] if n >= first]
-        burst = [n for n in (*lone, notice) if abs(notice.raised - n.raised) <= background.window]
+        first = self.items[0].id
+        lone = [self.items[n - first] for n in base_rate.lone[-MAX_LONE_EVENTS:] if n >= first]
+        burst = [n for n in (*lone, item) if abs(item.raised - n.raised) <= base_rate.window]
         if len({n.alert.stream for n in burst}) >= GROUP_STREAMS:
-            members, raised = [n.id for n in burst], notice.raised
-            group = StoredGroup(members[0], notice.alert.stream, raised, raised, 0, {}, members)
+            members, raised = [n.id for n in burst], item.raised
+            group = StoredGroup(members[0], item.alert.stream, raised, raised, 0, {}, members)
             self.groups[group.id] = group
             for member in burst:
                 group.add(member)
-        background.lone = [n.id for n in (*lone, notice) if not n.group]
+        base_rate.lone = [n.id for n in (*lone, item) if not n.group]
 
-    def since(self, time: float) -> Iterator[Notice]:
-        """The newest first. They are told a moment after they are raised, so not quite in order."""
-        for notice in reversed(self.notices):
-            if notice.raised >= time:
-                yield notice
-            elif notice.raised < time - LONGEST_WINDOW:
+    def since(self, time: float) -> Iterator[FeedItem]:
+        """The newest first. Publishing follows raising by a moment, so their order is loose."""
+        for item in reversed(self.items):
+            if item.raised >= time:
+                yield item
+            elif item.raised < time - MAX_WINDOW_SECONDS:
                 return
 
     def read(self, selection: EventSelection) -> FleetEvents:
         after, limit = selection.after, selection.limit
-        first = self.notices[0].id if self.notices else 1
+        first = self.items[0].id if self.items else 1
         missed = after is not None and not first - 1 <= after <= self.last
         known = 0 if after is None or missed else after
-        found: list[Notice] = []
-        for notice in reversed(self.notices):
-            if notice.id <= known or (after is None and len(found) == limit):
+        found: list[FeedItem] = []
+        for item in reversed(self.items):
+            if item.id <= known or (after is None and len(found) == limit):
                 break
-            if selection.takes(notice.alert):
-                found.append(notice)
+            if selection.takes(item.alert):
+                found.append(item)
         page = found[::-1][:limit]
-        groups = dict.fromkeys(notice.group for notice in page if notice.group)
+        groups = dict.fromkeys(item.group for item in page if item.group)
         return FleetEvents(
             events=[describe_fleet_event(n.alert, n.id, n.group) for n in page],
             groups=[describe_group(self.groups[group]) for group in groups],

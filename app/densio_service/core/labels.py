@@ -1,8 +1,9 @@
-"""How the readings of a label stream are vetted and remembered."""
+"""The labels of one stream, and which readings may be among them."""
 
 import hashlib
 import math
-from collections.abc import Mapping
+from array import array
+from collections.abc import Iterable
 from itertools import count
 from typing import Any
 
@@ -22,63 +23,65 @@ from densio_service.readings import Batch, is_printable
 
 
 class Vocabulary:
-    """The labels of one stream. Each has a code: the number that `Recent` keeps in its place."""
+    """Each label has a code: the number that stands for it among a stream's recent readings."""
 
-    def __init__(self, declared: bool) -> None:
-        self._declared = declared
-        self._codes: dict[float | str, float] = {}  # A declared "1" is found by the number 1.
-        self._labels: dict[float, str] = {}
+    __slots__ = ("_aliases", "_codes", "_is_declared", "_labels")
+
+    def __init__(self, labels: Iterable[str], is_declared: bool) -> None:
+        self._is_declared = is_declared
+        self._labels: list[str] = []  # With dicts, 256 labels would take a third more memory.
+        self._codes = array("d")
+        self.extend(labels)
+        # A declared "1" arrives as the number 1.
+        self._aliases = {read_value(x): x for x in self._labels if read_value(x) != x}
 
     def __len__(self) -> int:
         return len(self._labels)
 
-    def add(self, labels: list[str]) -> None:
-        for label in labels:
-            code = self._codes[read_value(label)] = _code(label)
-            self._labels[code] = label
+    def extend(self, labels: Iterable[str | None]) -> None:
+        known = {None, *self._labels}
+        for label in dict.fromkeys(labels):
+            if label is not None and label not in known:
+                self._labels.append(label)
+                self._codes.append(_code(label))
 
     def encode(self, batch: Batch, outcomes: Outcomes) -> tuple[Floats, dict[float, str]]:
-        """Each reading's code or NaN, and the labels of the codes that are new.
+        """Each reading's code or NaN, and the labels of those codes.
 
         Readings that can have no code are rejected in `outcomes`.
         """
         readings: list[Any] = list(map(batch.labels.get, count(), batch.values.tolist()))
+        known, labels = set(self._labels), dict[float, str]()
         verdicts: dict[float | str, float] = {}  # a code, or the outcome of a rejection, negated
-        new: dict[float, str] = {}
         for reading in dict.fromkeys(readings):
-            is_missing = reading != reading  # Only NaN differs from itself.
-            if is_missing or reading in self._codes:
-                verdicts[reading] = self._codes.get(reading, math.nan)
-            elif objection := self._objection(reading, len(new)):
+            label = self._aliases.get(reading, reading)
+            if reading != reading:  # Only NaN differs from itself.
+                verdicts[reading] = math.nan
+            elif label not in known and (objection := self._objection(label, len(known))):
                 verdicts[reading] = -objection
             else:
-                code = verdicts[reading] = _code(str(reading))
-                new[code] = str(reading)
+                code = verdicts[reading] = _code(label)
+                labels[code] = label
+                known.add(label)
         codes = np.fromiter(map(verdicts.__getitem__, readings), np.float64, len(readings))
         refused = codes < 0
         outcomes[refused], codes[refused] = -codes[refused], math.nan
-        return codes, new
+        return codes, labels
 
-    def decode(self, codes: Floats, new: Mapping[float, str] | None = None) -> list[str | None]:
-        labels = {**self._labels, **new} if new else self._labels
+    def decode(self, codes: Floats) -> list[str | None]:
+        labels = dict(zip(self._codes, self._labels, strict=True))
         return list(map(labels.get, codes.tolist()))
 
-    def _objection(self, reading: float | str, new_labels: int) -> int | None:
-        if self._declared:
+    def _objection(self, reading: float | str, known_labels: int) -> int | None:
+        if self._is_declared:
             return NOT_A_STATE
         if not isinstance(reading, str):
             return NOT_A_LABEL
         if not is_printable(reading):
             return BAD_LABEL
-        return TOO_MANY_LABELS if len(self) + new_labels >= MAX_STATES else None
-
-
-def suggests_labels(batch: Batch) -> bool:
-    """Whether it has more distinct labels than distinct numbers."""
-    numbers = batch.values[np.isfinite(batch.values)]
-    return len(set(batch.labels.values())) > len(np.unique(numbers))
+        return TOO_MANY_LABELS if known_labels >= MAX_STATES else None
 
 
 def _code(label: str) -> float:
-    """48 bits of a hash, so that a label has its code before it is known to be learned."""
+    """48 bits of a hash, so that a label has its code before it is known to be accepted."""
     return float(int.from_bytes(hashlib.sha256(label.encode()).digest()[:6]))

@@ -1,4 +1,4 @@
-"""What can become of a reading, and how a writer is told."""
+"""What can become of a reading, and what a command's result is."""
 
 from collections import Counter
 from typing import NamedTuple, cast
@@ -13,6 +13,7 @@ from densio_service import limits
 from densio_service.errors import Problem
 from densio_service.formats.cells import PER_SECOND
 from densio_service.readings import Batch
+from densio_service.schema.streams import Summary
 from densio_service.schema.writes import MAX_REJECTIONS
 
 Outcomes = NDArray[np.uint8]
@@ -57,8 +58,7 @@ class Receipt(msgspec.Struct, tag=True, array_like=True):
 class Changed(msgspec.Struct, tag=True, array_like=True):
     """What any other command did."""
 
-    summary: bytes = b""
-    """The stream's, as JSON."""
+    summary: Summary | None = None
     is_new: bool = False
 
 
@@ -71,7 +71,7 @@ def plain_counts(results: list[Result]) -> list[int] | None:
     return cast(list[int], results) if {*map(type, results)} <= {int} else None
 
 
-class Tallies(Counter[str]):
+class OutcomeCounter(Counter[str]):
     """Readings by outcome, over many commands."""
 
     def add(self, results: list[Result]) -> None:

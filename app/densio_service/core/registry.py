@@ -1,16 +1,13 @@
-"""Streams by name, and what each command does to one. No I/O, no clock."""
+"""Streams by name, and what each command does to one."""
 
-import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import KeysView
 from contextlib import suppress
-from itertools import chain
-
-import msgspec
 
 from densio_service.core.commands import (
     Alert,
     AnyCommand,
+    Context,
     Declare,
     Delete,
     Import,
@@ -19,147 +16,114 @@ from densio_service.core.commands import (
     Reset,
     Silence,
     Write,
-    decode_snapshot,
-    encode,
 )
 from densio_service.core.declaration import Declaration
 from densio_service.core.outcomes import Changed, Result
 from densio_service.core.reports import summarise
+from densio_service.core.snapshot import decode_snapshot
 from densio_service.core.stream import Stream
-from densio_service.core.unloaded import MOST_BYTES, Sleeper
+from densio_service.core.unloaded import UnloadedStream
 from densio_service.errors import Problem, internal_error
-from densio_service.scheduling import in_turns, make_way, one_by_one
 
 logger = logging.getLogger(__name__)
 
+BUGS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
+"""Failures that follow from the log, and so would recur in every replay. Any other, such as a
+MemoryError, comes from outside it, and leaves a state that must be neither served nor saved."""
+
 UNDECLARED = Declaration()
-WRITES = Point, Write
-STREAMS_A_TURN = 250
 
 
-class Fleet:
-    """A command depends on no stream but its own. Getting a stream that is asleep wakes it."""
-
+class Registry:
     def __init__(self) -> None:
-        self.awake: dict[str, Stream] = {}
-        self.asleep: dict[str, Sleeper] = {}
-        self.orphans: set[Alert] = set()  # untold events of deleted or replaced streams
-        self._learning = asyncio.Lock()  # One lot is learned at a time, over all streams.
+        self._streams: dict[str, Stream | UnloadedStream] = {}
+        self.orphans: set[Alert] = set()  # unpublished events of deleted or replaced streams
 
-    def __len__(self) -> int:
-        return len(self.awake) + len(self.asleep)
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.awake or name in self.asleep
-
-    def __iter__(self) -> Iterator[str]:
-        return chain(self.awake, self.asleep)
+    @property
+    def names(self) -> KeysView[str]:
+        return self._streams.keys()
 
     def __getitem__(self, name: str) -> Stream:
         if stream := self.get(name):
             return stream
-        raise Problem(404, f"There is no stream named {name!r}. Posting a reading creates it.")
+        raise no_such_stream(name)
 
     def get(self, name: str) -> Stream | None:
-        if name in self.asleep:
-            self._wake(name)
-        return self.awake.get(name)
+        """It loads the stream if need be, and raises a Problem if its snapshot is damaged."""
+        stream = self._streams.get(name)
+        return self._load(name, stream) if isinstance(stream, UnloadedStream) else stream
 
-    async def settled(self, name: str) -> Stream | None:
-        """Like `get`, but first learn any lots, with other requests served after each one."""
-        while (stream := self.get(name)) and stream.has_lots:
-            async with self._learning:
-                stream.learn_a_lot()
-                await make_way()
-        return stream
+    def get_if_loaded(self, name: str) -> Stream | None:
+        stream = self._streams.get(name)
+        return stream if isinstance(stream, Stream) else None
 
-    async def wake_all(self) -> None:
-        async for name in one_by_one(self.asleep):
-            with suppress(Problem):
-                await self.settled(name)
+    def restore(self, name: str, sequence: int, snapshot: bytes) -> None:
+        self._streams[name] = UnloadedStream(sequence, snapshot)
 
-    async def awake_in_turns(self) -> AsyncIterator[list[tuple[str, Stream]]]:
-        """Names with their streams, a few at a time. A list of all would set off a full GC."""
-        async for names in in_turns(self.awake, STREAMS_A_TURN):
-            yield [(name, self.awake[name]) for name in names if name in self.awake]
-
-    def postpone(
-        self, commands: list[AnyCommand], sequence: int, arrival: float, false_events: float
-    ) -> None:
-        """Like `apply`, when nobody waits for the results. A write need not wake its stream."""
-        asleep = self.asleep
-        for command in commands:
-            sleeper, is_write = asleep.get(command.stream), type(command) in WRITES
-            if sleeper is None and is_write and command.stream not in self.awake:
-                sleeper = asleep[command.stream] = Sleeper()
-            if sleeper and is_write and len(sleeper.encoded) < MOST_BYTES:
-                sleeper.encoded += encode((command, sequence, arrival, false_events))
-                sleeper.count += 1
-            else:
-                self.apply(command, sequence, arrival, false_events)
-
-    def mark_told(self, alert: Alert) -> None:
-        self.orphans.discard(alert)
-        if sleeper := self.asleep.get(alert.stream):
-            sleeper.told.append(alert.event)
-        elif stream := self.awake.get(alert.stream):
-            stream.incidents.mark_told(alert.event)
-
-    def clear(self) -> None:
-        for part in self.awake, self.asleep, self.orphans:
-            part.clear()
-
-    def _wake(self, name: str) -> None:
-        sleeper = self.asleep[name]
-        if sleeper.snapshot is not None:
-            try:
-                self.awake[name] = Stream.restored(decode_snapshot(sleeper.snapshot))
-            except ValueError as error:  # It stays asleep, so its snapshot is never replaced.
-                raise Problem(
-                    500, f"The stored stream {name!r} cannot be loaded: {error}"
-                ) from None
-            self.awake[name].sequence = sleeper.sequence
-        del self.asleep[name]
-        for logged in sleeper.commands():
-            self.apply(*logged)
-        for event in sleeper.told:
-            self.mark_told(Alert(name, event))
-
-    def apply(
-        self, command: AnyCommand, sequence: int, arrival: float, false_events: float
-    ) -> Result:
-        """Never raises: the command is in the log, and must not stop every later replay."""
+    def apply(self, command: AnyCommand, context: Context) -> Result:
+        """A refusal or a bug is the command's result, so that it does not stop every replay."""
         name = command.stream
         try:
-            if not isinstance(command, WRITES):
-                return self._change(command, sequence, arrival)
-            stream = (
-                self.awake.get(name)
-                or self.get(name)
-                or self._put(name, Stream(UNDECLARED, arrival))
-            )
-            stream.sequence = sequence
-            if stream.default_false_events != false_events:
-                stream.use_default(false_events)
-            if not isinstance(command, Point):
-                return stream.write(command, arrival)
-            if stream.defer(command, arrival):
-                return stream.count
-            return stream.write(command.as_write(), arrival)
+            if not isinstance(command, Point | Write):
+                return self._manage(command, context)
+            stream = self.get(name) or self._put(name, Stream(UNDECLARED, context.arrival))
+            stream.sequence = context.sequence
+            if isinstance(command, Point):
+                return stream.write_point(command, context)
+            return stream.write(command, context)
         except Problem as refusal:
             return refusal
-        except Exception:
+        except BUGS:
             logger.exception("A command to stream %r failed.", name)
             return internal_error()
+        except Exception as error:
+            error.add_note(f"while applying log entry {context.sequence} to stream {name!r}")
+            raise
 
-    def _change(self, command: AnyCommand, sequence: int, arrival: float) -> Changed:
+    def replay(self, command: AnyCommand, context: Context) -> None:
+        """Like `apply`, when nobody waits for the result. A write need not load its stream."""
+        if isinstance(command, Point | Write):
+            stream = self._streams.get(command.stream)
+            if stream is None:
+                stream = self._streams[command.stream] = UnloadedStream()
+            if isinstance(stream, UnloadedStream) and stream.postpone(command, context):
+                return
+        self.apply(command, context)
+
+    def mark_published(self, alert: Alert) -> None:
+        self.orphans.discard(alert)
+        stream = self._streams.get(alert.stream)
+        if isinstance(stream, UnloadedStream):
+            stream.published.append(alert.event)
+        elif stream:
+            stream.flush()  # In a replay, it may not have raised the event yet.
+            stream.learner.mark_published(alert.event)
+
+    def _load(self, name: str, unloaded: UnloadedStream) -> Stream | None:
+        if unloaded.snapshot is None:
+            del self._streams[name]
+        else:
+            try:
+                stream = Stream.restored(decode_snapshot(unloaded.snapshot))
+            except ValueError as error:  # It stays unloaded, so its snapshot is never replaced.
+                detail = f"The stored stream {name!r} cannot be loaded: {error}"
+                raise Problem(500, detail) from None
+            self._streams[name], stream.sequence = stream, unloaded.sequence
+        for command, context in unloaded.postponed():
+            self.apply(command, context)
+        for event in unloaded.published:
+            self.mark_published(Alert(name, event))
+        return self.get_if_loaded(name)
+
+    def _manage(self, command: AnyCommand, context: Context) -> Changed:
         """Apply any command but a write. `self[name]` gives the 404 for a missing stream."""
-        name, is_new = command.stream, command.stream not in self
+        name, is_new = command.stream, command.stream not in self._streams
         with suppress(Problem):
-            self[name].sequence = sequence  # Even a refused command must not be replayed.
+            self[name].sequence = context.sequence  # Even a refused command is not to be replayed.
         match command:
             case Declare() if is_new:
-                self._put(name, Stream(Declaration.model_validate(command.declaration), arrival))
+                declaration = Declaration.model_validate(command.declaration)
+                self._put(name, Stream(declaration, context.arrival))
             case Declare():
                 self[name].declare(Declaration.model_validate(command.declaration))
             case Import() if is_new or command.replace:
@@ -167,10 +131,10 @@ class Fleet:
             case Import():
                 raise Problem(409, f"Stream {name!r} exists. To overwrite it, add ?replace=true.")
             case Reset():
-                thawed = self[name].declaration.model_copy(update={"frozen": None})
-                self._put(name, Stream(thawed, arrival))
+                unfrozen = self[name].declaration.model_copy(update={"frozen": None})
+                self._put(name, Stream(unfrozen, context.arrival))
             case Silence():
-                self[name].incidents.fall_silent(command.heard, arrival)
+                self[name].fall_silent(command.last_seen, context)
                 return Changed()
             case Delete() if not is_new:
                 self._drop(name)
@@ -178,15 +142,20 @@ class Fleet:
             case Refuse():
                 remedy = "Delete some, or raise --max-streams."
                 raise Problem(409, f"The limit is {command.limit:,} streams. {remedy}")
-        self[name].sequence = sequence
-        return Changed(msgspec.json.encode(summarise(name, self[name])), is_new)
+        self[name].sequence = context.sequence
+        return Changed(summarise(name, self[name]), is_new)
 
     def _put(self, name: str, stream: Stream) -> Stream:
         self._drop(name)
-        self.awake[name] = stream
+        self._streams[name] = stream
         return stream
 
     def _drop(self, name: str) -> None:
-        self.asleep.pop(name, None)  # One is still asleep here only if it cannot be loaded.
-        if stream := self.awake.pop(name, None):
-            self.orphans.update(Alert(name, event) for event in stream.incidents.untold)
+        stream = self._streams.pop(name, None)
+        if isinstance(stream, Stream):  # One is still unloaded here only if it cannot be loaded.
+            stream.flush()
+            self.orphans.update(Alert(name, event) for event in stream.learner.outbox)
+
+
+def no_such_stream(name: str) -> Problem:
+    return Problem(404, f"There is no stream named {name!r}. Posting a reading creates it.")

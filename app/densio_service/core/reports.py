@@ -13,7 +13,7 @@ SECONDS_PER_UNIT = {"days": 86_400, "hours": 3600, "minutes": 60}
 
 
 def summarise(name: str, stream: Stream) -> Summary:
-    model, incidents = stream.model, stream.incidents
+    model, events = stream.model, stream.learner.events
     return Summary(
         **stream.totals._asdict(),
         count=model.count,
@@ -27,9 +27,9 @@ def summarise(name: str, stream: Stream) -> Summary:
         created=stream.created,
         updated=stream.updated,
         value=stream.last_value(),
-        surprise=incidents.monitor.surprise,
-        silent=incidents.pulse.silent,
-        last_event=describe_event(name, incidents.events[-1]) if incidents.events else None,
+        surprise=stream.learner.monitor.surprise,
+        silent=stream.cadence.silent,
+        last_event=describe_event(name, events[-1]) if events else None,
     )
 
 

@@ -1,7 +1,7 @@
-"""All that a replica holds, as a fold of the log. No I/O, no clock.
+"""All that a replica holds, and what an entry of the log does to it.
 
-A replica applies only the commands of its own shard to streams. But every replica applies every
-entry's alerts and tickets, so what those build up is `Common` to all.
+A replica applies only its own shard's commands to streams. But every replica applies every entry's
+alerts and batch ids, so what those build up is global.
 
 Snapshots are taken a few streams at a time while writes go on. Each says which entry it covers, so
 replay skips, stream by stream, what is already in it.
@@ -11,142 +11,114 @@ from functools import partial
 
 import msgspec
 
+from densio_service.core.codec import decoder, encode
 from densio_service.core.commands import (
-    Alert,
     AnyCommand,
+    Context,
     Entry,
-    Outline,
-    Write,
+    EntryHeader,
     decode_entry,
-    decode_outline,
-    decoder,
-    encode,
+    decode_header,
 )
-from densio_service.core.event_feed import Journal, Pages
+from densio_service.core.event_feed import EventFeed, FeedSnapshot
 from densio_service.core.outcomes import Result
-from densio_service.core.producers import Tickets
-from densio_service.core.registry import Fleet
+from densio_service.core.producers import Deduplicator
+from densio_service.core.registry import Registry
 from densio_service.core.shards import Shard
-from densio_service.core.unloaded import Sleeper
-from densio_service.storage.protocol import Checkpoint
-from densio_service.subscriptions import EVENTS, Hub
 
 
-class Common(msgspec.Struct):
+class GlobalState(msgspec.Struct):
     """It is stored, so add only fields with defaults."""
 
-    journal: Pages = msgspec.field(default_factory=Pages)
-    tickets: dict[str, int] = {}
+    feed: FeedSnapshot = msgspec.field(default_factory=FeedSnapshot, name="journal")
+    producers: dict[str, int] = msgspec.field(default_factory=dict, name="tickets")
 
 
-class Address(msgspec.Struct, array_like=True, gc=False):
-    """The first two fields of any command, which can be read without the rest."""
-
-    tag: str
-    stream: str
-
-
-decode_common, decode_addresses = decoder(Common), decoder(list[Address])
+decode_global_state = decoder(GlobalState)
 
 
 class State:
-    def __init__(self, shard: Shard, hub: Hub) -> None:
-        self.shard, self._hub = shard, hub
-        self.streams = Fleet()
+    def __init__(self, shard: Shard) -> None:
+        self.shard = shard
         self.begin(0, None)
 
-    def begin(self, sequence: int, common: bytes | None) -> None:
+    def begin(self, sequence: int, global_state: bytes | None) -> None:
         """Forget everything, and stand just after this entry, with no streams yet."""
-        stored = decode_common(common) if common else Common()
-        self.streams.clear()
-        self.journal, self._tickets = Journal(stored.journal), Tickets(stored.tickets)
+        stored = decode_global_state(global_state) if global_state else GlobalState()
+        self.streams = Registry()
+        self.feed, self._producers = EventFeed(stored.feed), Deduplicator(stored.producers)
         self.sequence = sequence  # of the last entry applied
-        self.unsaved: set[str] = set()  # streams that have changed since the last cut
-        self.unsaved_commands = self.unsaved_readings = 0  # Only batches count as readings.
-        self.unseen: set[str] = set()  # streams that have changed since the lookout's last look
+        self.unsaved: set[str] = set()  # streams changed or deleted since the last checkpoint
+        self.unsaved_commands = 0
+        self.unpublished: set[str] = set()  # streams that may have events for the feed
         self._covered: dict[str, int] = {}  # the last entry in each snapshot that is ahead of us
         self._farthest_covered = 0
-        self._hub.notify_all()
 
     def restore(self, name: str, sequence: int, snapshot: bytes) -> None:
-        self.streams.asleep[name] = Sleeper(sequence, snapshot)
+        self.streams.restore(name, sequence, snapshot)
         if sequence > self.sequence:
             self._covered[name] = sequence
             self._farthest_covered = max(sequence, self._farthest_covered)
-        self.unseen.add(name)
-        self._hub.notify([name])
+        self.unpublished.add(name)
 
-    def replay(self, sequence: int, data: bytes) -> None:
-        """Apply an entry that an earlier run, or another replica, logged."""
-        if self.shard.of > 1 and not self.shard.overlaps((outline := decode_outline(data)).shard):
-            self._pass_over(outline, sequence)
-        elif (entry := decode_entry(data)).tickets:
-            self.apply(entry, sequence)  # Their senders may come here for the results.
-        else:
-            due = self._due(entry.commands, entry, sequence)
-            self.streams.postpone(due, sequence, entry.arrival, entry.false_events)
-            self._conclude(entry.alerts, sequence)
+    def global_state(self) -> bytes:
+        return encode(GlobalState(self.feed.snapshot(), self._producers.highest))
 
     def apply(self, entry: Entry, sequence: int) -> list[Result]:
         """Returns the results of its commands, but for those of other shards or in a snapshot."""
-        if not entry.tickets:
+        if not entry.batches:
             results = self._run(entry.commands, entry, sequence)
         else:
             results, start = [], 0
-            for ticket in entry.tickets:
-                commands = entry.commands[start : start + ticket.commands]
-                results += self._tickets.honour(
-                    ticket, partial(self._run, commands, entry, sequence)
+            for batch in entry.batches:
+                run = partial(
+                    self._run, entry.commands[start : start + batch.size], entry, sequence
                 )
-                start += ticket.commands
-        self._conclude(entry.alerts, sequence)
+                results += self._producers.apply_once(batch, run)
+                start += batch.size
+        self._finish(entry, sequence)
         return results
 
-    def _run(self, commands: list[AnyCommand], entry: Entry, sequence: int) -> list[Result]:
-        apply, arrival, false_events = self.streams.apply, entry.arrival, entry.false_events
-        due = self._due(commands, entry, sequence)
-        return [apply(command, sequence, arrival, false_events) for command in due]
+    def replay(self, sequence: int, data: bytes) -> EntryHeader:
+        """Apply an entry that an earlier run, or another replica, logged. Returns the entry."""
+        if self.shard.of > 1 and not self.shard.overlaps((header := decode_header(data)).shard):
+            for batch in header.batches:
+                self._producers.admit(batch)
+            self._finish(header, sequence)
+            return header
+        entry = decode_entry(data)
+        if entry.batches:
+            self.apply(entry, sequence)  # Their producers may come here for the results.
+        else:
+            context = Context(sequence, entry.arrival, entry.false_events, entry.format)
+            for command in self._take_own(entry.commands, entry, sequence):
+                self.streams.replay(command, context)
+            self._finish(entry, sequence)
+        return entry
 
-    def _due(self, commands: list[AnyCommand], entry: Entry, sequence: int) -> list[AnyCommand]:
+    def _run(self, commands: list[AnyCommand], entry: Entry, sequence: int) -> list[Result]:
+        context = Context(sequence, entry.arrival, entry.false_events, entry.format)
+        apply = self.streams.apply
+        return [apply(command, context) for command in self._take_own(commands, entry, sequence)]
+
+    def _take_own(
+        self, commands: list[AnyCommand], entry: Entry, sequence: int
+    ) -> list[AnyCommand]:
         """Note which streams are changing, and return the commands that are left to apply."""
         names = {command.stream for command in commands}
-        self._hub.notify(names)
         own = names if entry.shard == self.shard else set(filter(self.shard.holds, names))
         self.unsaved |= own
-        self.unseen |= own
+        self.unpublished |= own
         self.unsaved_commands += len(commands)
         if sequence <= self._farthest_covered:
             own = {name for name in own if self._covered.get(name, 0) < sequence}
-        due = commands if len(own) == len(names) else [c for c in commands if c.stream in own]
-        self.unsaved_readings += sum([len(c.batch.values) for c in due if type(c) is Write])
-        return due
+        return commands if len(own) == len(names) else [c for c in commands if c.stream in own]
 
-    def _pass_over(self, entry: Outline, sequence: int) -> None:
-        """Take in an entry whose commands are all for other shards."""
-        for ticket in entry.tickets:
-            self._tickets.admit(ticket)
-        if self._hub.subscriptions:
-            self._hub.notify({address.stream for address in decode_addresses(entry.commands)})
-        self._conclude(entry.alerts, sequence)
-
-    def _conclude(self, alerts: list[Alert], sequence: int) -> None:
-        """The last step of every entry: move past it, and add its alerts to the fleet's list."""
+    def _finish(self, entry: EntryHeader, sequence: int) -> None:
+        """The last step of every entry: move past it, and add its alerts to the feed."""
         self.sequence = sequence
-        for alert in alerts:
-            self.journal.add(alert)
-            self.streams.mark_told(alert)
-            if alert.stream in self.streams:
+        for alert in entry.alerts:
+            self.feed.add(alert)
+            self.streams.mark_published(alert)
+            if alert.stream in self.streams.names:
                 self.unsaved.add(alert.stream)
-        if alerts:
-            self._hub.notify([EVENTS])
-
-    def cut(self) -> Checkpoint:
-        """What to save, so that the log up to here can go. If that fails, restore `unsaved`."""
-        changed, self.unsaved = self.unsaved, set()
-        self.unsaved_commands = self.unsaved_readings = 0
-        common = encode(Common(self.journal.pages(), self._tickets.highest))
-        return Checkpoint(self.sequence, common, changed, list(self.streams), self._snapshot)
-
-    async def _snapshot(self, name: str) -> tuple[int, bytes] | None:
-        stream = await self.streams.settled(name)
-        return None if stream is None else (stream.sequence, encode(stream.snapshot()))

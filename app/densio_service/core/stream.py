@@ -1,53 +1,49 @@
-"""One stream: a deterministic fold of the commands addressed to it. No I/O, no clock.
+"""One stream: it screens the readings that are written to it, and hands the rest to its learner.
 
-A model's state does not depend on how its readings were batched, so a stream may learn a reading
-later than it accepts it. That is used in two ways:
-
-- Single readings wait in a short backlog and are learned together, since a call into a model costs
-  many times what a reading does.
-- A large batch is screened at once, but learned in lots, with other requests served in between.
-
-Whatever reads or changes the model calls `_catch_up` first, so no answer shows the delay.
+Single readings first gather in a write buffer, since a call into a model costs many times what a
+reading does. So call `flush` before reading anything of a stream but its `count` and `cadence`.
 """
 
 import math
 from array import array
-from collections.abc import Callable
-from functools import partial
+from copy import copy
 from operator import add
+from typing import NamedTuple, cast
 
 import numpy as np
 
 import densio
-from densio.arrays import Floats
-from densio.online.model import WARM_UP
-from densio_service.core.cadence import Pulse
-from densio_service.core.commands import (
-    SNAPSHOT_FORMAT,
-    Point,
-    Snapshot,
-    Write,
-    pack,
-    unpack,
-)
-from densio_service.core.declaration import DEFAULT_KEEP, Declaration
-from densio_service.core.event_log import Incidents
-from densio_service.core.idempotency import SEAL_BYTES, Seals
-from densio_service.core.labels import Vocabulary, suggests_labels
-from densio_service.core.outcomes import NOT_A_NUMBER, Receipt, Tally, explain
-from densio_service.core.recent import Recent, Remembered
+from densio.arrays import Bools, Floats
+from densio_service import limits
+from densio_service.core import migrations
+from densio_service.core.cadence import Cadence
+from densio_service.core.commands import Context, Point, Write
+from densio_service.core.declaration import DEFAULT_KEEP, DEFAULT_MODELS, Declaration
+from densio_service.core.idempotency import KeyIndex
+from densio_service.core.kinds import StreamKind, reconsider_kind
+from densio_service.core.labels import Vocabulary
+from densio_service.core.learner import Accepted, Learner
+from densio_service.core.outcomes import ACCEPTED, NOT_A_NUMBER, Receipt, Tally, explain
+from densio_service.core.recent import Recent
+from densio_service.core.screening import judge, screen
+from densio_service.core.snapshot import SNAPSHOT_FORMAT, Snapshot, pack, unpack
 from densio_service.errors import Problem
-from densio_service.limits import SECONDS_AHEAD
 from densio_service.readings import Batch
+from densio_service.schema.events import StoredEvent
 
-ANY_NUMBER = np.empty(0), frozenset[float]()
-"""The allowed values, as an array and as a set, of a stream that declares none."""
+BUFFERED_READINGS = 64
 
-BACKLOG = 64
-"""The most single readings that wait to be learned."""
+ANY_NUMBER = np.empty(0)
+"""The allowed values of a stream that declares none."""
 
-LARGE_BATCH, LOT = 8192, 1024
-"""A batch of more than LARGE_BATCH readings is learned in lots of LOT."""
+
+class RecentReadings(NamedTuple):
+    """In the order accepted."""
+
+    times: Floats
+    values: Floats | list[str | None]
+    timed: Bools
+    """Whether the sender gave the time."""
 
 
 class Stream:
@@ -55,200 +51,170 @@ class Stream:
         self.declaration = declaration
         self.created = self.updated = created
         self.sequence = 0  # of the last log entry that touched it
-        self._totals = Tally()
-        self._backlog = array("d")  # value, time and arrival of each reading in it
-        self._lots: list[Callable[[], object]] = []  # Each learns one lot; the last is due first.
-        self.seals = Seals()
-        self.default_false_events = 0.0  # the server's setting, as logged with the last write
-        self._begin(declaration.model or model or "adaptive")
+        self.totals = Tally()
+        self.keys = KeyIndex()
+        self._buffer = array("d")  # the value, time and arrival of each reading in it
+        self._buffered_under = 0.0, 0.0  # the server's sensitivity and the sender's clock lag
+        self._start_model(declaration.model or model or DEFAULT_MODELS["numbers"])
 
-    def _begin(self, model: str) -> None:
-        """Start with an empty model of this kind."""
-        declaration = self.declaration
-        self.model_name, self._model = model, declaration.build(model)
-        self._model.frozen = bool(declaration.frozen)
-        self._incidents = Incidents(self._model)
-        self.count = 0  # readings learned, the backlog included
-        self._recent = Recent(declaration.readings_kept)
-        self._strays = 0  # labels in a row that were sent to a stream of numbers
-        self._states, self._state_set = ANY_NUMBER
-        self._vocabulary: Vocabulary | None = None
-        if isinstance(self.model, densio.Markov) and declaration.edges is None:
-            states = self.model.states
-            if states and not isinstance(states[0], str):
-                self._states, self._state_set = np.array(states, dtype=float), frozenset(states)
-            else:
-                self._vocabulary = Vocabulary(declared=bool(states))
-                self._vocabulary.add(states)
+    def _start_model(self, name: str) -> None:
+        self.model_name = name
+        self.learner, self.cadence = Learner(self.declaration.build(name)), Cadence()
+        self.count = 0  # readings that the model will have learned after a flush
+        self._recent = Recent(self.declaration.readings_kept)
+        self._mismatches = 0  # see kinds.py
+        self._take_categories()
+
+    def _take_categories(self) -> None:
+        """Have screening allow what the model takes."""
+        self._states, self._vocabulary = ANY_NUMBER, cast(Vocabulary | None, None)
+        if self.model.labelled:
+            labels = cast(list[str], self.model.categories)
+            self._vocabulary = Vocabulary(labels, is_declared=bool(self.declaration.states))
+        elif self.model.categories:
+            self._states = np.array(self.model.categories, dtype=float)
 
     @property
     def model(self) -> densio.OnlineModel:
-        self._catch_up()
-        return self._model
-
-    @property
-    def totals(self) -> Tally:
-        self._catch_up()
-        return self._totals
-
-    @property
-    def incidents(self) -> Incidents:
-        self._catch_up()
-        return self._incidents
-
-    @property
-    def pulse(self) -> Pulse:
-        return self._incidents.pulse
-
-    @property
-    def _false_events(self) -> float:
-        return self.declaration.sensitivity(self.default_false_events)
-
-    def use_default(self, false_events: float) -> None:
-        """Take on the server's sensitivity, for the readings that come from now on."""
-        self._catch_up()
-        self.default_false_events = false_events
+        return self.learner.model
 
     @property
     def takes_labels(self) -> bool:
         return self._vocabulary is not None
 
-    def defer(self, point: Point, arrival: float) -> bool:
-        """Accept a reading into the backlog if it plainly passes every rule. Says if it did."""
-        value, time, recent = point.value, point.time, self._recent
-        is_untimed = math.isnan(time)
-        if not (
-            (is_untimed or recent.newest < time <= arrival + SECONDS_AHEAD)
-            and math.isfinite(value)
-            and (not self._state_set or value in self._state_set)
-            and not (self._strays or self._model.frozen)
-            and self._vocabulary is None
-            and not (point.seal and self.seals.holds(point.seal))
+    def write_point(self, point: Point, context: Context) -> int | Receipt:
+        """Like `write`. If the reading is simply accepted, the result is just the count."""
+        value, time, arrival, recent = point.value, point.time, context.arrival, self._recent
+        if (
+            self._vocabulary is not None
+            or self._mismatches
+            or recent.may_hold(time)
+            or judge(value, time, arrival, recent.watermark, self._states) != ACCEPTED
+            or (point.digest and self.keys.holds(point.digest))
         ):
-            return False
-        if point.seal:
-            self.seals.add(point.seal)
-        moment = arrival if is_untimed else time
-        if self._incidents.pulse.is_due(moment, arrival):
-            self._beat(moment, arrival)
-        self._backlog.fromlist([value, time, arrival])
-        if moment > recent.newest:
-            recent.newest = moment
+            return self.write(point.as_write(), context)
+        if point.digest:
+            self.keys.add(point.digest)
+        moment = arrival if math.isnan(time) else time
+        if self.cadence.starts_burst(moment, arrival):
+            self.cadence.start_burst(moment, arrival)
+        if (conditions := (context.false_events, self.cadence.clock_lag)) != self._buffered_under:
+            self.drain_buffer()
+            self._buffered_under = conditions
+        self._buffer.fromlist([value, time, arrival])
+        recent.newest = max(recent.newest, moment)
         self.updated = arrival
-        self.count += 1
-        if len(self._backlog) == 3 * BACKLOG:
-            self._catch_up()
-        return True
+        self.count += not self.declaration.frozen
+        if len(self._buffer) == 3 * BUFFERED_READINGS:
+            self.drain_buffer()
+        return self.count
 
-    @property
-    def has_lots(self) -> bool:
-        return bool(self._lots)
-
-    def learn_a_lot(self) -> None:
-        if self._lots:
-            self._lots.pop()()
-
-    def _catch_up(self) -> None:
-        """Learn all that has been accepted. Any lots came before the backlog."""
-        while self._lots:
-            self.learn_a_lot()
-        if self._backlog:
-            values, times, arrivals = np.array(self._backlog).reshape(-1, 3).T.copy()
-            self._backlog = array("d")
+    def drain_buffer(self) -> None:
+        if self._buffer:
+            values, times, arrivals = np.array(self._buffer).reshape(-1, 3).T.copy()
+            self._buffer = array("d")
             self._recent.remember(values, times, arrivals)
-            self._incidents.learn(values, times, arrivals, self._false_events)
-            self._totals = Tally(self._totals.accepted + len(values), *self._totals[1:])
+            self._add_to_totals(Tally(accepted=len(values)))
+            default, clock_lag = self._buffered_under
+            false_events = self.declaration.sensitivity(default)
+            self.learner.add(Accepted(values, times, arrivals, false_events, clock_lag))
 
-    def _beat(self, time: float, arrival: float) -> None:
-        if (lag := self.pulse.follow_lag(time, arrival)) != self.pulse.clock_lag:
-            self._catch_up()  # Waiting readings are judged by the lag known when they came.
-            self.pulse.clock_lag = lag
-        self.pulse.beat(time, arrival)
+    def flush(self) -> None:
+        """Learn all that has been accepted."""
+        self.drain_buffer()
+        self.learner.learn_all()
 
-    def write(self, command: Write, arrival: float) -> Receipt:
-        """The receipt of a large batch has its scores only once all lots have been learned."""
-        self._catch_up()
-        batch = command.batch
-        seals = [seal for seal in (command.seal, self.seals.of_content(batch, arrival)) if seal]
+    def write(self, command: Write, context: Context) -> Receipt:
+        """The receipt's scores are filled in as the readings are learned."""
+        self.drain_buffer()
+        batch, arrival = command.batch, context.arrival
+        digests = [d for d in (command.digest, self.keys.content_digest(batch, arrival)) if d]
         tails = np.full(len(batch.values), np.nan) if command.scores else None
         rejections: dict[int, str] = {}
-        if any(map(self.seals.holds, seals)):
+        if any(map(self.keys.holds, digests)):
             tally = Tally(duplicate=len(batch.values))
         else:
-            if batch.labels or self._strays or self._vocabulary is not None:
-                self._reconsider_kind(batch)
-            tally, rejections = self._take(command, arrival, tails)
-            if seals and (tally.accepted or tally.missing):
-                self.seals.add(b"".join(seals))
-        self._totals = Tally._make(map(add, self._totals, tally))
-        self.count += 0 if self._model.frozen else tally.accepted
+            if batch.labels or self._mismatches or self.takes_labels:
+                self._reconsider_kind(batch, context)
+            tally, rejections = self._accept(command, context, tails)
+            if digests and (tally.accepted or tally.missing):
+                self.keys.add(b"".join(digests))
+        self._add_to_totals(tally)
+        self.count += 0 if self.declaration.frozen else tally.accepted
         self.updated = arrival
         return Receipt(tally, self.count, rejections, tails)
 
-    def _take(
-        self, command: Write, arrival: float, tails: Floats | None
+    def _accept(
+        self, command: Write, context: Context, tails: Floats | None
     ) -> tuple[Tally, dict[int, str]]:
-        """Screen the readings, and learn those that pass. That fills in their `tails`."""
-        batch, vocabulary = command.batch, self._vocabulary
+        """Screen the readings, and queue those that pass. Returns the rejections' reasons too."""
+        batch, arrival = command.batch, context.arrival
         values, outcomes = batch.values, np.zeros(len(batch.values), dtype=np.uint8)
-        if vocabulary is not None:
-            values, new_labels = vocabulary.encode(batch, outcomes)
+        if self._vocabulary is not None:
+            values, labels = self._vocabulary.encode(batch, outcomes)
         elif batch.labels:
             outcomes[list(batch.labels)] = NOT_A_NUMBER
-        tally, order, values, times, arrivals = self._recent.admit(
-            values, batch.times, arrival, self._states, outcomes
+        tally, positions, values, times, arrivals = screen(
+            values, batch.times, arrival, self._recent, self._states, outcomes
         )
-        # A load is old readings in bulk. Those without times say nothing about the present.
-        is_load = command.history or (not self.count and len(values) > DEFAULT_KEEP)
+        self._recent.remember(values, times, arrivals)
+        readings: Floats | list[str | None] = values
+        if self._vocabulary is not None:
+            readings = list(map(labels.get, values.tolist()))
+            self._vocabulary.extend(() if self.declaration.frozen else readings)
+        is_backfill = command.backfill or (not self.count and len(values) > DEFAULT_KEEP)
         if tally.accepted:
             newest = times.item(-1)
-            if self.pulse.is_due(newest, arrival) and not (is_load and newest == arrival):
-                self._beat(newest, arrival)
-        false_events = self._false_events
-
-        def learn(lot: slice) -> None:
-            part = values[lot] if vocabulary is None else vocabulary.decode(values[lot], new_labels)
-            scores = self._incidents.learn(part, times[lot], arrivals[lot], false_events, is_load)
-            self._extend_vocabulary()
-            if tails is not None:
-                tails[order[lot]] = scores
-
-        if len(values) > LARGE_BATCH:
-            starts = reversed(range(0, len(values), LOT))
-            self._lots = [partial(learn, slice(start, start + LOT)) for start in starts]
-        else:
-            learn(slice(None))
+            is_old = is_backfill and newest == arrival  # It came without a time.
+            if self.cadence.starts_burst(newest, arrival) and not is_old:
+                self.cadence.start_burst(newest, arrival)
+        conditions = self.declaration.sensitivity(context.false_events), self.cadence.clock_lag
+        scores = None if tails is None else (tails, positions)
+        self.learner.add(Accepted(readings, times, arrivals, *conditions, is_backfill, scores))
         return tally, explain(outcomes, batch, arrival) if tally.rejected else {}
 
-    def _extend_vocabulary(self) -> None:
-        """Add the labels that the model has learned since the last call."""
-        if self._vocabulary is not None and isinstance(self._model, densio.Markov):
-            self._vocabulary.add(self._model.states[len(self._vocabulary) :])
+    def _add_to_totals(self, tally: Tally) -> None:
+        self.totals = Tally._make(map(add, self.totals, tally))
 
-    def _reconsider_kind(self, batch: Batch) -> None:
-        """Let an undeclared stream change between numbers and labels while it warms up.
-
-        Sensors boot with "ERR", so numbers displace labels at once, but labels need a long run to
-        displace numbers. What the stream had learned then counts as rejected.
-        """
-        if self.declaration.model or self._model.frozen or not self._model.warming_up:
-            self._strays = 0
+    def _reconsider_kind(self, batch: Batch, context: Context) -> None:
+        """If the stream switches between numbers and labels, what it learned counts as rejected."""
+        if self.declaration.model or self.declaration.frozen:
+            self._mismatches = 0
             return
-        if not (batch.labels or np.isfinite(batch.values).any()):
-            return
-        wants_labels = suggests_labels(batch)
-        if wants_labels == self.takes_labels:
-            self._strays = 0
-            return
-        self._strays += len(batch.labels)
-        if not wants_labels or self.count == 0 or self._strays >= WARM_UP:
+        rule = migrations.reconsider_kind_in_format_3 if context.format == 3 else reconsider_kind
+        labels = len(self._vocabulary or ())
+        kind = StreamKind(self.takes_labels, self.count, labels, self._mismatches, self._revisits)
+        switches, self._mismatches = rule(kind, batch)
+        if switches:
+            self.flush()
             dropped = self.totals.accepted + self.totals.rejected
-            self._totals = self.totals._replace(accepted=0, rejected=dropped)
-            self._begin("markov" if wants_labels else "adaptive")
+            self.totals = self.totals._replace(accepted=0, rejected=dropped)
+            self._start_model(DEFAULT_MODELS["numbers" if self.takes_labels else "labels"])
+
+    def _revisits(self) -> bool:
+        """Whether a label has followed one that first came after it."""
+        self.flush()
+        return bool(np.tril(self.model.chain().counts, -1).any())
+
+    def fall_silent(self, last_seen: float, context: Context) -> None:
+        """Raise `silent`, unless it is raised already or a reading has come since `last_seen`."""
+        cadence, now = self.cadence, context.arrival
+        if cadence.last_seen != last_seen or cadence.silent:
+            return
+        self.flush()
+        cadence.silent = True
+        if last_seen > now:  # The server's clock has stepped back since.
+            last_seen = now - cadence.timeout(false_events=1)
+        index = max(self.count - 1, 0)
+        self.learner.raise_event(
+            StoredEvent(
+                "silent", index, now, now, True, since_time=last_seen, cadence=cadence.mean_gap
+            )
+        )
 
     def declare(self, new: Declaration) -> None:
         """Take on what `new` adds. Raises a Problem if it contradicts the stream."""
-        self._catch_up()
+        self.flush()
         has, wants = self.declaration.of_model(), new.of_model()
         is_blank = not has and not self.totals.accepted
         has = has or {"model": self.model_name}
@@ -261,57 +227,60 @@ class Stream:
             )
         self.declaration = Declaration.model_validate(self.declaration.given() | new.given())
         if new.model and is_blank:
-            self._begin(new.model)
+            self._start_model(new.model)
         self.model.frozen = bool(self.declaration.frozen)
         if new.keep:
             self._recent = Recent.restored(new.keep, self._recent.arrays())
 
     def last_value(self) -> float | str | None:
-        self._catch_up()
         last = self._recent.last_value()
         values = last.tolist() if self._vocabulary is None else self._vocabulary.decode(last)
         return values[0] if values else None
 
-    def recent(self) -> Remembered:
-        self._catch_up()
+    def recent(self) -> RecentReadings:
         readings = self._recent.readings()
         values = readings["value"].copy()
-        return Remembered(
+        return RecentReadings(
             times=readings["time"].copy(),
             values=values if self._vocabulary is None else self._vocabulary.decode(values),
             timed=~np.isnan(readings["lead"]),
         )
 
     def snapshot(self) -> Snapshot:
-        self._catch_up()
+        self.flush()
         return Snapshot(
             format=SNAPSHOT_FORMAT,
             declaration=self.declaration.given(),
             model=self.model_name,
-            model_version=self.model.VERSION,
             arrays=pack(self.model.arrays()),
+            monitor=pack(self.learner.monitor.arrays()),
             recent=pack(self._recent.arrays()),
-            seals=bytes(self.seals),
             totals=self.totals,
-            strays=self._strays,
             created=self.created,
             updated=self.updated,
-            **self._incidents.stored(),
+            events=self.learner.events.copy(),
+            outbox=self.learner.outbox.copy(),
+            cadence=copy(self.cadence),
+            keys=bytes(self.keys),
+            mismatches=self._mismatches,
         )
 
     @classmethod
     def restored(cls, snapshot: Snapshot) -> "Stream":
         """Raises ValueError for a snapshot that is damaged or from a newer Densio."""
-        declaration = Declaration.model_validate(snapshot.declaration)
-        if snapshot.model not in ("adaptive", "markov") or len(snapshot.seals) % SEAL_BYTES:
-            raise ValueError("It names an unknown model, or its keys are damaged.")
-        stream = cls(declaration, snapshot.created, snapshot.model)
+        stream = cls(
+            Declaration.model_validate(snapshot.declaration), snapshot.created, snapshot.model
+        )
+        if stream.model_name != snapshot.model:
+            raise ValueError("Its model is not the one that it declares.")
         stream.model.restore(unpack(snapshot.arrays))
-        stream._incidents = Incidents.restored(stream.model, snapshot)
-        stream._extend_vocabulary()
-        stream._recent = Recent.restored(declaration.readings_kept, unpack(snapshot.recent))
-        stream._strays = snapshot.strays
-        stream.seals.add(snapshot.seals)
-        stream._totals, stream.updated = Tally(*snapshot.totals), snapshot.updated
+        stream.learner.monitor.restore(unpack(snapshot.monitor))
+        stream.learner.events = snapshot.events[-limits.STREAM_EVENTS :]
+        stream.learner.outbox = snapshot.outbox.copy()
+        stream._take_categories()
+        stream._recent = Recent.restored(stream.declaration.readings_kept, unpack(snapshot.recent))
+        stream._mismatches, stream.cadence = snapshot.mismatches, copy(snapshot.cadence)
+        stream.keys.add(snapshot.keys)
+        stream.totals, stream.updated = Tally(*snapshot.totals), snapshot.updated
         stream.count = stream.model.count
         return stream

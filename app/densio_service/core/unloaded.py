@@ -1,32 +1,37 @@
 """A stream that has been read from storage, but not yet rebuilt.
 
-Rebuilding all streams would keep a restarted server away for many seconds. They depend on no other,
-so each can wait until it is needed, or until the server has a moment.
+Rebuilding all streams would keep a restarted server away three times as long. They depend on no
+other, so each can wait until it is needed, or until the server has a moment.
 """
 
-from densio_service.core.commands import AnyCommand, decoder
+from collections.abc import Iterator
+
+from densio_service.core.codec import decoder, encode
+from densio_service.core.commands import AnyCommand, Context
 from densio_service.schema.events import StoredEvent
 
-MOST_BYTES = 2**17
-"""The most bytes of commands that a sleeper holds. Waking it with more would hold up requests."""
+MAX_POSTPONED_BYTES = 2**17
+"""Loading a stream that has more commands than this would hold up requests."""
 
-ARRAY = b"\xdd"
-"""MessagePack's mark for an array. Four bytes of length follow."""
-
-
-Logged = tuple[AnyCommand, int, float, float]
-"""A command, with its entry's sequence number, arrival and sensitivity."""
-
-decode_logged = decoder(list[Logged])
+_decode = decoder(tuple[AnyCommand, Context])
 
 
-class Sleeper:
-    __slots__ = ("count", "encoded", "sequence", "snapshot", "told")
+class UnloadedStream:
+    __slots__ = ("_commands", "_size", "published", "sequence", "snapshot")
 
     def __init__(self, sequence: int = 0, snapshot: bytes | None = None) -> None:
         self.sequence, self.snapshot = sequence, snapshot
-        self.encoded, self.count = bytearray(), 0  # its `Logged` commands, encoded to save room
-        self.told: list[StoredEvent] = []  # its events that the fleet's list has taken meanwhile
+        self.published: list[StoredEvent] = []  # its events that the feed has taken meanwhile
+        self._commands: list[bytes] = []  # Decoded, they would take four times the memory.
+        self._size = 0
 
-    def commands(self) -> list[Logged]:
-        return decode_logged(ARRAY + self.count.to_bytes(4) + self.encoded)
+    def postpone(self, command: AnyCommand, context: Context) -> bool:
+        """Keep a command for when the stream is loaded, if there is room. Says if there was."""
+        if self._size >= MAX_POSTPONED_BYTES:
+            return False
+        self._commands.append(encode((command, context)))
+        self._size += len(self._commands[-1])
+        return True
+
+    def postponed(self) -> Iterator[tuple[AnyCommand, Context]]:
+        return map(_decode, self._commands)

@@ -9,20 +9,21 @@ from prometheus_client.core import HistogramMetricFamily, InfoMetricFamily, Metr
 from densio_service.core.outcomes import Tally
 from densio_service.metrics.families import counters, gauge
 from densio_service.metrics.requests import BOUNDS, Requests
-from densio_service.runtime.committer import Engine
+from densio_service.runtime.streams import Status
+from densio_service.settings import Settings
 
 VERSION = version("densio")
 
 
-def of_engine(engine: Engine) -> Iterator[Metric]:
-    info = {"version": VERSION, "shard": engine.settings.shard}
-    yield InfoMetricFamily("densio", "This server", info)
-    yield gauge("writable", "1 unless the last commit failed", engine.fault is None)
-    yield gauge("streams", "Streams held", len(engine.state.streams))
-    yield gauge("streams_limit", "The most streams that may be held", engine.settings.max_streams)
-    yield gauge("log_bytes", "The log that snapshots do not cover", engine.storage.log_bytes)
-    yield counters("snapshot_failures", "Failed rounds of snapshots", [], {(): engine.failed_saves})
-    readings = {outcome: engine.readings[outcome] for outcome in Tally._fields}
+def of_streams(status: Status, settings: Settings) -> Iterator[Metric]:
+    yield InfoMetricFamily("densio", "This server", {"version": VERSION, "shard": settings.shard})
+    yield gauge("writable", "1 unless the last commit failed", status.is_writable)
+    yield gauge("streams", "Streams held", status.streams)
+    yield gauge("streams_limit", "The most streams that may be held", settings.max_streams)
+    yield gauge("log_bytes", "The log that snapshots do not cover", status.log_bytes)
+    failures = {(): status.failed_checkpoints}
+    yield counters("snapshot_failures", "Failed rounds of snapshots", [], failures)
+    readings = {outcome: status.readings[outcome] for outcome in Tally._fields}
     yield counters("readings", "Readings written", ["outcome"], readings)
 
 

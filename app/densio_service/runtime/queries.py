@@ -1,97 +1,111 @@
-"""All that can be asked of streams. A question can travel, to the replica that holds its stream.
-
-Answers are JSON, unless they are for the service's own use.
-"""
+"""All that can be asked of streams. A query is data, so it can travel to its stream's replica."""
 
 import heapq
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 from pydantic import Field
 
 from densio_service import limits
-from densio_service.core.commands import encode
-from densio_service.core.event_log import dormant
+from densio_service.core.registry import no_such_stream
 from densio_service.core.reports import describe_event, summarise
+from densio_service.core.snapshot import Snapshot
 from densio_service.core.stream import Stream
 from densio_service.distributions import GridOptions
 from densio_service.errors import Problem
 from densio_service.options import Options
-from densio_service.runtime.samples import sample_of
+from densio_service.runtime.local import LocalShard
+from densio_service.runtime.publisher import Publisher
+from densio_service.runtime.samples import Sample, sample_of
 from densio_service.scheduling import in_turns, one_by_one
 from densio_service.schema.events import StreamEvents
 from densio_service.schema.streams import Observations, Sort, Summary
 from densio_service.schema.views import View
 
-if TYPE_CHECKING:
-    from densio_service.runtime.streams import LocalStreams
-
 RANKS: dict[Sort, Callable[[Stream], float]] = {
     "count": lambda stream: -stream.count,
     "updated": lambda stream: -stream.updated,
-    "surprise": lambda stream: -stream.incidents.monitor.surprise,
+    "surprise": lambda stream: -stream.learner.monitor.surprise,
 }
-RANKS_A_TURN = 250
+RANKS_PER_SLICE = 250
 
-to_json = msgspec.json.encode
+Answer = TypeVar("Answer")
 
 
-class Question(msgspec.Struct, tag=True, array_like=True):
-    async def answer(self, shard: "LocalStreams") -> bytes:
+class Source(NamedTuple):
+    """What a query is answered from."""
+
+    local: LocalShard
+    publisher: Publisher
+
+    async def stream(self, name: str) -> Stream:
+        if stream := await self.local.flushed(name):
+            return stream
+        raise no_such_stream(name)
+
+
+class Query(msgspec.Struct, Generic[Answer], frozen=True, tag=True, array_like=True):
+    async def answer(self, source: Source) -> Answer:
         raise NotImplementedError
 
 
-class AboutStream(Question):
+class StreamQuery(Query[Answer], frozen=True):
     stream: str
 
-    async def answer(self, shard: "LocalStreams") -> bytes:
-        stream = await shard.held.settled(self.stream) or shard.held[self.stream]
-        return self.describe(stream, shard)
 
-    def describe(self, stream: Stream, shard: "LocalStreams") -> bytes:
-        raise NotImplementedError
+class StreamsQuery(Query[Answer], frozen=True):
+    """Only the shards that hold some of these streams are asked."""
+
+    streams: list[str]
 
 
-class Show(AboutStream):
+class Show(StreamQuery[bytes], frozen=True):
     view: View
-    where: GridOptions
+    grid: GridOptions
 
-    def describe(self, stream: Stream, shard: "LocalStreams") -> bytes:
-        return shard.views.render(self.stream, stream, self.view, self.where)
-
-
-class Summarise(AboutStream):
-    def describe(self, stream: Stream, shard: "LocalStreams") -> bytes:
-        return to_json(summarise(self.stream, stream))
+    async def answer(self, source: Source) -> bytes:
+        stream = await source.stream(self.stream)
+        return source.local.views.render(self.stream, stream, self.view, self.grid)
 
 
-class RecentReadings(AboutStream):
+class Summarise(StreamQuery[Summary], frozen=True):
+    async def answer(self, source: Source) -> Summary:
+        return summarise(self.stream, await source.stream(self.stream))
+
+
+class RecentReadings(StreamQuery[Observations], frozen=True):
     limit: int
 
-    def describe(self, stream: Stream, shard: "LocalStreams") -> bytes:
+    async def answer(self, source: Source) -> Observations:
+        stream = await source.stream(self.stream)
         recent = stream.recent()
         times, values = recent.times[-self.limit :], recent.values[-self.limit :]
         listed = values if isinstance(values, list) else values.tolist()
-        return to_json(Observations(stream.count, times.tolist(), listed))
+        return Observations(stream.count, times.tolist(), listed)
 
 
-class RecentEvents(AboutStream):
-    def describe(self, stream: Stream, shard: "LocalStreams") -> bytes:
-        events = stream.incidents.events
-        return to_json(StreamEvents([describe_event(self.stream, event) for event in events]))
+class RecentEvents(StreamQuery[StreamEvents], frozen=True):
+    async def answer(self, source: Source) -> StreamEvents:
+        events = (await source.stream(self.stream)).learner.events
+        return StreamEvents([describe_event(self.stream, event) for event in events])
 
 
-class Export(AboutStream):
-    def describe(self, stream: Stream, shard: "LocalStreams") -> bytes:
-        return to_json(dormant(stream.snapshot()))
+class Export(StreamQuery[Snapshot], frozen=True):
+    async def answer(self, source: Source) -> Snapshot:
+        return (await source.stream(self.stream)).snapshot().portable()
 
 
-class TakeSample(AboutStream):
-    """Answers with a `Sample`."""
+class TakeSample(StreamQuery[Sample], frozen=True):
+    async def answer(self, source: Source) -> Sample:
+        return sample_of(self.stream, await source.stream(self.stream))
 
-    def describe(self, stream: Stream, shard: "LocalStreams") -> bytes:
-        return encode(sample_of(self.stream, stream))
+
+class Flush(StreamQuery[None], frozen=True):
+    """Is answered once the stream has learned all that it accepted."""
+
+    async def answer(self, source: Source) -> None:
+        await source.local.flushed(self.stream)
 
 
 class Selection(Options):
@@ -113,75 +127,71 @@ class Selected(msgspec.Struct):
     """Their rank, name and summary."""
 
 
-class Select(Question):
-    """Answers with `Selected`."""
-
+class Select(Query[Selected], frozen=True):
     selection: Selection
 
-    async def answer(self, shard: "LocalStreams") -> bytes:
-        selection, held = self.selection, shard.held
+    async def answer(self, source: Source) -> Selected:
+        selection, local = self.selection, source.local
         rank, search = RANKS.get(selection.sort), selection.search.lower()
-        if selection.sort != "name":
-            await shard.lookout.tell()  # Every stream catches up, a few at a time.
+        if rank:
+            await source.publisher.publish()  # It flushes every stream, a few at a time.
         matches: list[tuple[float, str]] = []
-        async for turn in in_turns(held, RANKS_A_TURN):
-            named = (n for n in turn if n.startswith(selection.prefix) and search in n.lower())
-            matches += [(rank(held[n]) if rank else 0, n) for n in named if n in held]
+        async for names in in_turns(local.state.streams.names, RANKS_PER_SLICE):
+            named = [n for n in names if n.startswith(selection.prefix) and search in n.lower()]
+            if rank:
+                matches += [(rank(stream), n) for n in named if (stream := local.load(n))]
+            else:
+                matches += [(0, name) for name in named]
         start = selection.rank, selection.after
         rest = [match for match in matches if match > start] if selection.after else matches
         first = []
         async for place, name in one_by_one(heapq.nsmallest(selection.limit, rest)):
-            if stream := await held.settled(name):
+            if stream := await local.flushed(name):
                 first.append((place, name, summarise(name, stream)))
-        return encode(Selected(len(matches), len(rest), first))
+        return Selected(len(matches), len(rest), first)
 
 
-class AboutStreams(Question):
-    """Only the shards that hold some of these streams are asked."""
+class CountReadings(StreamsQuery[int], frozen=True):
+    """The readings that the streams have learned."""
 
-    streams: list[str]
-
-
-class CountReadings(AboutStreams):
-    """Answers with the number of readings that the streams have learned."""
-
-    async def answer(self, shard: "LocalStreams") -> bytes:
-        streams = [await shard.held.settled(name) for name in self.streams]
-        return b"%d" % sum(stream.count for stream in streams if stream)
+    async def answer(self, source: Source) -> int:
+        return sum(stream.count for stream in map(source.local.load, self.streams) if stream)
 
 
-class RequireRoom(AboutStreams):
-    """Raises a Problem if creating the streams would pass the limit."""
+class RequireRoom(StreamsQuery[None], frozen=True):
+    """Raises a Problem if creating the streams would pass a shard's limit."""
 
-    async def answer(self, shard: "LocalStreams") -> bytes:
-        limit, holds = shard.engine.settings.max_streams, shard.engine.state.shard.holds
-        new = sum(name not in shard.held and holds(name) for name in self.streams)
-        if new and len(shard.held) + new > limit:
+    limit: int
+
+    async def answer(self, source: Source) -> None:
+        state = source.local.state
+        names = state.streams.names
+        new = sum(name not in names and state.shard.holds(name) for name in self.streams)
+        if new and len(names) + new > self.limit:
             raise Problem(
                 409,
-                f"There are {new:,} new streams, but the limit is {limit:,} in all. Delete some, or"
-                " raise --max-streams.",
+                f"There are {new:,} new streams, but the limit is {self.limit:,} in all. Delete"
+                " some, or raise --max-streams.",
             )
-        return b""
 
 
-class TellEvents(Question):
-    """Answers once the fleet's list has the events of all readings so far."""
+class PublishEvents(Query[None], frozen=True):
+    """Is answered once the fleet's feed has the events of all readings so far."""
 
-    async def answer(self, shard: "LocalStreams") -> bytes:
-        await shard.lookout.tell()
-        return b""
+    async def answer(self, source: Source) -> None:
+        await source.publisher.publish()
 
 
-AnyQuestion = (
+AnyQuery = (
     Show
     | Summarise
     | RecentReadings
     | RecentEvents
     | Export
     | TakeSample
+    | Flush
     | Select
     | CountReadings
     | RequireRoom
-    | TellEvents
+    | PublishEvents
 )

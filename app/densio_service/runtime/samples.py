@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from densio.arrays import Floats
-from densio_service.core.commands import decoder
 from densio_service.core.stream import Stream
 from densio_service.errors import Problem
 from densio_service.formats.signals import Signals
@@ -20,9 +19,6 @@ class Sample(NamedTuple):
     """False if several came in one batch without times."""
     position: int
     """How many readings have entered the stream, missing ones included."""
-
-
-decode_sample = decoder(Sample)
 
 
 def sample_of(name: str, stream: Stream) -> Sample:
@@ -55,13 +51,13 @@ def aligned(series: list[tuple[Floats, Floats]]) -> Signals:
     Readings that share a time are matched in their order.
     """
     clock = max((times for times, _ in series), key=_usual_step)
-    reach, turn = _usual_step(clock) / 2, np.arange(len(clock)) - np.searchsorted(clock, clock)
+    reach, rank = _usual_step(clock) / 2, np.arange(len(clock)) - np.searchsorted(clock, clock)
     columns, complete = [], np.ones(len(clock), dtype=bool)
     for times, values in series:
         moments, starts, sizes = np.unique(times, return_index=True, return_counts=True)
         nearest = np.searchsorted((moments[1:] + moments[:-1]) / 2, clock)
-        complete &= (np.abs(moments[nearest] - clock) <= reach) & (turn < sizes[nearest])
-        columns.append(values[np.minimum(starts[nearest] + turn, len(values) - 1)])
+        complete &= (np.abs(moments[nearest] - clock) <= reach) & (rank < sizes[nearest])
+        columns.append(values[np.minimum(starts[nearest] + rank, len(values) - 1)])
     if not complete.any():
         raise Problem(422, "The streams' recent readings have no times in common.")
     return Signals(np.column_stack(columns)[complete], times=clock[complete])

@@ -1,64 +1,151 @@
-"""The one way in to streams: commands change them, and questions read them."""
+"""The one way in to streams: commands change them, and queries read them."""
 
-from collections.abc import AsyncIterator, Awaitable, Sequence
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
+from typing import NamedTuple
 
-from densio_service.core.commands import AnyCommand
-from densio_service.core.outcomes import Changed, Result
-from densio_service.errors import Problem
-from densio_service.runtime.committer import Engine
-from densio_service.runtime.queries import AboutStream, Question
-from densio_service.runtime.views import Views
-from densio_service.runtime.watchdog import Lookout
+from densio_service.background import forever, in_background
+from densio_service.core.commands import AnyCommand, Write
+from densio_service.core.event_feed import EventFeed
+from densio_service.core.learner import CHUNK_READINGS
+from densio_service.core.outcomes import Changed, OutcomeCounter, Result
+from densio_service.core.shards import Shard
+from densio_service.errors import Problem, Unchanged
+from densio_service.runtime.checkpoints import Checkpointer
+from densio_service.runtime.committer import Committer
+from densio_service.runtime.local import LocalShard
+from densio_service.runtime.publisher import Publisher
+from densio_service.runtime.queries import Answer, Flush, Query, Source, StreamQuery
+from densio_service.runtime.watchdog import CHECK_SECONDS, Watchdog
+from densio_service.settings import Settings
+from densio_service.storage.protocol import Storage
+from densio_service.subscriptions import Hub
+
+CHECKPOINT_CHECK_SECONDS = 0.5
 
 
-class LocalStreams:
+class Status(NamedTuple):
+    is_writable: bool
+    streams: int
+    log_bytes: int
+    failed_checkpoints: int
+    readings: OutcomeCounter
+
+
+class Streams:
     """Those that this process holds. In a cluster, a subclass reaches the others too."""
 
-    def __init__(self, engine: Engine) -> None:
-        self.engine, self.held = engine, engine.state.streams
-        self.views, self.lookout = Views(), Lookout(engine)
+    def __init__(self, storage: Storage, hub: Hub, settings: Settings) -> None:
+        self._storage, self._local = storage, LocalShard(Shard(*settings.shard_pair), hub)
+        self._committer = Committer(storage, self._local, settings)
+        self._checkpointer = Checkpointer(storage, self._local, settings.snapshot_bytes)
+        self._watchdog = Watchdog(self._local, self._committer, settings.false_events)
+        self._source = Source(self._local, Publisher(self._local, self._committer))
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        async with self.engine.running(), self.lookout.running():
-            yield
+        """Recover the state, then serve until the block ends."""
+        async with self._storage.feeding(self._local):
+            try:
+                async with in_background(
+                    forever(self._committer.probe),
+                    forever(self._source.publisher.publish_and_rest),
+                    forever(self._checkpointer.save_if_due, CHECKPOINT_CHECK_SECONDS),
+                    forever(self._watchdog.check, CHECK_SECONDS),
+                ):
+                    yield
+            finally:
+                await self._committer.drain()
+                if not self._storage.is_shared:
+                    await self._checkpointer.save()
 
     def submit(self, commands: Sequence[AnyCommand]) -> Awaitable[list[Result]]:
         """Queue commands now, in order. Their results come once they are durable.
 
         A refused command has a Problem as its result. If the storage fails, a Problem is raised.
         """
-        return self.engine.submit(commands)
+        results = self._send(commands)
+        unfinished = [c for c in commands if type(c) is Write and (c.scores or is_large(c))]
+        return asyncio.ensure_future(self._learned(results, unfinished)) if unfinished else results
+
+    def _send(self, commands: Sequence[AnyCommand]) -> Awaitable[list[Result]]:
+        return self._committer.submit(commands)
+
+    async def _learned(self, pending: Awaitable[list[Result]], writes: list[Write]) -> list[Result]:
+        """Hold back the results until these writes have been learned.
+
+        Only then do they have their scores, and a sender of large batches cannot outrun its stream.
+        """
+        results = await pending
+        for write in writes:
+            with suppress(Problem):  # The write stands, whatever has become of its stream since.
+                await self._until_learned(write)
+        return results
+
+    async def _until_learned(self, write: Write) -> None:
+        await self._local.flushed(write.stream)
 
     async def execute(self, command: AnyCommand) -> Changed:
         """Submit one command other than a write, and raise its refusal if it is refused."""
+        try:
+            await self.peek(Flush(command.stream))  # Applying it would flush in one long go.
+        except Problem as problem:  # A stream that cannot be loaded can still be deleted.
+            if problem.status == 503:
+                raise Unchanged(problem.detail) from None
         (result,) = await self.submit([command])
         if isinstance(result, Problem):
             raise result
         assert isinstance(result, Changed)
         return result
 
-    async def until_learned(self, name: str) -> None:
-        """Wait for a stream to learn the large batch that it has accepted. Never raises."""
-        with suppress(Problem):
-            await self.held.settled(name)
+    def require_unused_key(self, names: Iterable[str], digest: bytes) -> None:
+        """Raise a Problem if one of the streams held here has seen the key with other readings."""
+        for name in names:
+            if stream := self._local.load(name):
+                stream.keys.holds(digest)
 
-    async def catch_up(self) -> None:
+    async def read_barrier(self) -> None:
         """Until the state reflects every change acknowledged so far. Alone, it always does."""
 
-    async def ask(self, question: AboutStream) -> bytes:
-        """The answer reflects every change that this process knows of."""
-        return await question.answer(self)
+    async def read(self, query: StreamQuery[Answer]) -> Answer:
+        await self.read_barrier()
+        return await self.peek(query)
 
-    async def read(self, question: AboutStream) -> bytes:
-        await self.catch_up()
-        return await self.ask(question)
+    async def peek(self, query: StreamQuery[Answer]) -> Answer:
+        """Like `read`, but the answer need only reflect the changes that this process knows of."""
+        return await query.answer(self._source)
 
-    async def read_all(self, question: Question) -> list[bytes]:
-        """One answer from each shard that the question concerns."""
-        return [await question.answer(self)]
+    async def read_all(self, query: Query[Answer]) -> list[Answer]:
+        """One answer from each shard that the query concerns."""
+        return [await self.read_local(query)]
+
+    async def read_local(self, query: Query[Answer]) -> Answer:
+        return await query.answer(self._source)
+
+    @property
+    def feed(self) -> EventFeed:
+        """The fleet's events, which every replica has in full. It is only to be read."""
+        return self._local.state.feed
+
+    def require_current(self) -> None:
+        """Raise a Problem while the state is being loaded anew."""
+        if self._storage.behind:
+            raise Problem(503, self._storage.behind)
 
     async def require_health(self) -> None:
-        if self.engine.fault:
-            raise Problem(503, self.engine.fault)
+        if self._committer.fault:
+            raise Problem(503, self._committer.fault)
+
+    def status(self) -> Status:
+        return Status(
+            is_writable=self._committer.fault is None,
+            streams=len(self._local.state.streams.names),
+            log_bytes=self._storage.log_bytes,
+            failed_checkpoints=self._checkpointer.failures,
+            readings=self._committer.readings,
+        )
+
+
+def is_large(write: Write) -> bool:
+    return len(write.batch.values) > CHUNK_READINGS

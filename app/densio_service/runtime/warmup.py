@@ -1,29 +1,32 @@
-"""Runs each kernel that streams use, so that no request waits for the compiler."""
+"""Runs each compiled function that streams use, so that no request waits for the compiler."""
 
 import math
 
 import numpy as np
 
-from densio_service.core.commands import Point, Write, decode_snapshot, encode
+from densio_service.core.codec import encode
+from densio_service.core.commands import Context, Point, Write
 from densio_service.core.declaration import Declaration
-from densio_service.core.idempotency import seal
+from densio_service.core.idempotency import digest_of
+from densio_service.core.snapshot import decode_snapshot
 from densio_service.core.stream import Stream
 from densio_service.distributions import GridOptions, describe
-from densio_service.readings import Batch
+from densio_service.readings import Batch, batch_of
 
 
-def rehearse() -> None:
+def warm_up() -> None:
     noise = np.random.default_rng(0).normal(size=2000)
-    for declaration, values in [
-        (Declaration(), noise + 9 * np.sin(np.arange(len(noise)) / 8)),
-        (Declaration(), noise.round()),
-        (Declaration(edges=[0.0]), noise),
+    context = Context(sequence=1, arrival=0.0, false_events=1.0)
+    for declaration, batch in [
+        (Declaration(), Batch(noise + 9 * np.sin(np.arange(len(noise)) / 8))),
+        (Declaration(), Batch(noise.round())),
+        (Declaration(edges=[0.0]), Batch(noise)),
+        (Declaration(), batch_of([f"{x:.1f} label" for x in noise], None)),
     ]:
         stream = Stream(declaration, created=0.0)
-        stream.use_default(1.0)
-        stream.write(Write("", Batch(values)), arrival=0.0)
-        stream.defer(Point("", values[-1], math.nan, seal("key", b"")), arrival=0.0)
+        stream.write(Write("", batch), context)
+        stream.write_point(Point("", 0.0, math.nan, digest_of("key", None)), context)
         model = Stream.restored(decode_snapshot(encode(stream.snapshot()))).model
-        for law in model.current(), model.forecast(), model.forecast(2):
-            describe(law, GridOptions())
+        for distribution in model.current(), model.forecast(), model.forecast(2):
+            describe(distribution, GridOptions())
         model.chain()

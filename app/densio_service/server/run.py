@@ -19,7 +19,7 @@ from densio_service.api.service import STOPPING, Service, opened
 from densio_service.background import in_background
 from densio_service.compiling import notice_of_compiling
 from densio_service.errors import Unchanged
-from densio_service.runtime.warmup import rehearse
+from densio_service.runtime.warmup import warm_up
 from densio_service.server.http import HttpProtocol
 from densio_service.server.timeouts import Connection, drop_stalled
 from densio_service.server.websocket import WebSocketProtocol
@@ -138,7 +138,7 @@ def _config(service: Service) -> uvicorn.Config:
 
 def compile_streams() -> None:
     with notice_of_compiling(_say):
-        rehearse()
+        warm_up()
 
 
 def _allow_many_sockets() -> None:

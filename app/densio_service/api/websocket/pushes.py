@@ -69,13 +69,7 @@ async def subscribe_to_stream(
     where = ForecastOptions.model_construct(
         **{field: getattr(options, field) for field in ForecastOptions.model_fields}
     )
-    ask = partial(service.streams.ask, Show(name, options.view, where))
-    state = service.streams.engine.state
-
-    async def ask_together() -> bytes:
-        return await service.hub.shared((name, options.view, where, state.sequence), ask)
-
-    render = ask if state.shard.holds(name) else ask_together
+    render = partial(service.streams.peek, Show(name, options.view, where))
     session.subscribe((name, options.view), name, rate, _changes(render, {"stream": name}))
 
 
@@ -93,18 +87,16 @@ async def _subscribe_to_events(
     service: Service, session: Session, selection: EventSelection, rate: float
 ) -> int:
     """Push each event once, none skipped. Returns the id after which the pushes begin."""
-    await service.streams.catch_up()  # `after` may come from a replica that is ahead.
-    state = service.streams.engine.state
-    first = after = state.journal.last if selection.after is None else selection.after
+    await service.streams.read_barrier()  # `after` may come from a replica that is ahead.
+    first = after = service.streams.feed.last if selection.after is None else selection.after
 
     async def render() -> bytes | None:
         nonlocal after
-        if behind := service.streams.engine.storage.behind:
-            raise Problem(503, behind)
+        service.streams.require_current()
         wanted = selection.model_copy(update={"after": after, "limit": limits.EVENT_PAGE})
-        page = state.journal.read(wanted)
+        page = service.streams.feed.read(wanted)
         after = page.last
-        if after < state.journal.last:
+        if after < service.streams.feed.last:
             service.hub.notify([EVENTS])
         is_news = page.events or page.missed
         return msgspec.json.encode({"type": "events"} | asdict(page)) if is_news else None

@@ -1,30 +1,32 @@
 """What replicas ask of each other, and how it is encoded."""
 
-from typing import Any, cast
+import functools
+from typing import Any, Generic, cast, get_type_hints
 
 import msgspec
 from pydantic import BaseModel
 
-from densio_service.core.commands import AnyCommand, Ticket, floats_from_bytes
+from densio_service.core.codec import decode_floats
+from densio_service.core.commands import AnyCommand, BatchId
 from densio_service.core.outcomes import Changed, Receipt, Result
 from densio_service.distributions import GridOptions
 from densio_service.errors import Problem
-from densio_service.runtime.queries import AnyQuestion
+from densio_service.runtime.queries import Answer, AnyQuery
 from densio_service.runtime.views import ForecastOptions
 
 
 class Deliver(msgspec.Struct, tag=True, array_like=True):
-    """Commit these commands, unless their ticket has been seen before."""
+    """Commit these commands, unless their batch has been seen before."""
 
-    ticket: Ticket
+    batch: BatchId
     commands: list[AnyCommand]
 
 
 class Ask(msgspec.Struct, tag=True, array_like=True):
-    """Answer this question, once the log has been applied up to this position."""
+    """Answer this query, once the log has been applied up to this position."""
 
     position: int
-    question: AnyQuestion
+    query: AnyQuery
 
 
 class Refusal(msgspec.Struct, tag=True, array_like=True):
@@ -42,16 +44,17 @@ class Refusal(msgspec.Struct, tag=True, array_like=True):
         return Problem(self.status, self.detail, **self.extra)
 
 
-class Reply(msgspec.Struct, array_like=True):
-    """The `results` of a `Deliver` or the `answer` to an `Ask`, unless it has a `fault`."""
+class PeerReply(msgspec.Struct, Generic[Answer], array_like=True):
+    """The `results` of a `Deliver`, or the `answer` or `refusal` of an `Ask`, or a `fault`."""
 
     fault: str | None = None
     """Why another try, or another replica, is needed."""
     results: list[int | Receipt | Changed | Refusal] = []
-    answer: bytes | Refusal = b""
+    answer: Answer | None = None
+    refusal: Refusal | None = None
 
     @classmethod
-    def of_results(cls, results: list[Result]) -> "Reply":
+    def of_results(cls, results: list[Result]) -> "PeerReply[Any]":
         """A Problem among them becomes a Refusal only if the reply is encoded."""
         return cls(results=cast(Any, results))
 
@@ -61,7 +64,7 @@ class Reply(msgspec.Struct, array_like=True):
 
 
 def _to_plain(thing: Any) -> object:
-    """What msgspec does not know: a Problem, a question's options, and an array of floats."""
+    """What msgspec does not know: a Problem, a query's options, and an array of floats."""
     if isinstance(thing, Problem):
         return Refusal.of(thing)
     return thing.model_dump() if isinstance(thing, BaseModel) else thing.data
@@ -70,9 +73,18 @@ def _to_plain(thing: Any) -> object:
 def _from_plain(kind: Any, plain: Any) -> object:
     if isinstance(plain, dict):  # A grid may come with a forecast's steps.
         return (ForecastOptions if kind is GridOptions else kind).model_validate(plain)
-    return floats_from_bytes(kind, plain)
+    return decode_floats(kind, plain)
 
 
 encode = msgspec.msgpack.Encoder(enc_hook=_to_plain).encode
 decode_request = msgspec.msgpack.Decoder(Deliver | Ask, dec_hook=_from_plain).decode
-decode_reply = msgspec.msgpack.Decoder(Reply, dec_hook=_from_plain).decode
+
+
+def decode_reply(request: Deliver | Ask, message: bytes) -> PeerReply[Any]:
+    return _reply_decoder(type(request.query) if isinstance(request, Ask) else None).decode(message)
+
+
+@functools.cache
+def _reply_decoder(query: Any) -> msgspec.msgpack.Decoder[PeerReply[Any]]:
+    answer = get_type_hints(query.answer)["return"] if query else None
+    return msgspec.msgpack.Decoder(PeerReply[answer], dec_hook=_from_plain)  # type: ignore[valid-type]

@@ -1,11 +1,11 @@
-"""Lets any replica take any request, by passing commands and questions to their stream's shard."""
+"""Lets any replica take any request, by passing commands and queries to their stream's shard."""
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Hashable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 from densio_service.cluster.nats.retries import (
     SECONDS_TO_RETRY,
@@ -13,72 +13,67 @@ from densio_service.cluster.nats.retries import (
     UnconfirmedError,
     retry,
 )
-from densio_service.cluster.routing.lanes import Lane
 from densio_service.cluster.routing.peers import Peers
+from densio_service.cluster.routing.producer import Producer
 from densio_service.cluster.routing.requests import (
     Ask,
     Deliver,
+    PeerReply,
     Refusal,
-    Reply,
     decode_reply,
     decode_request,
     encode,
 )
 from densio_service.cluster.storage.store import CATCHING_UP, ROUND_TRIP_SECONDS, NatsStorage
-from densio_service.core.commands import AnyCommand, Ticket, Write
+from densio_service.core.commands import AnyCommand, BatchId, Write
 from densio_service.core.outcomes import Result
 from densio_service.core.shards import shard_of
 from densio_service.errors import Problem, Unchanged, unknown_outcome
-from densio_service.runtime.committer import Engine
-from densio_service.runtime.queries import (
-    AboutStream,
-    AboutStreams,
-    AnyQuestion,
-    CountReadings,
-    Question,
-)
-from densio_service.runtime.streams import LocalStreams
+from densio_service.runtime.queries import Answer, AnyQuery, Flush, Query, StreamQuery, StreamsQuery
+from densio_service.runtime.streams import Streams, is_large
+from densio_service.settings import Settings
+from densio_service.subscriptions import Hub
 
 
-class RoutedStreams(LocalStreams):
+class RoutedStreams(Streams):
     """All streams of the cluster: those of this shard, and the others through `peers`."""
 
-    def __init__(self, engine: Engine, storage: NatsStorage, peers: Peers) -> None:
-        super().__init__(engine)
-        self._storage, self._peers, self._shard = storage, peers, engine.state.shard
-        self._lanes = [Lane(partial(self._deliver, shard)) for shard in range(self._shard.of)]
+    _storage: NatsStorage
+
+    def __init__(self, storage: NatsStorage, peers: Peers, hub: Hub, settings: Settings) -> None:
+        super().__init__(storage, hub, settings)
+        self._peers, self._shard = peers, self._local.state.shard
+        self._producers = [Producer(partial(self._deliver, n)) for n in range(self._shard.of)]
+        self._asking: dict[Hashable, asyncio.Future[Any]] = {}
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         def is_well() -> bool:
-            return not (self.engine.fault or self._storage.behind)
+            return not (self._committer.fault or self._storage.behind)
 
         async with super().running(), self._peers.serving(self._serve_peer, is_well):
             try:
                 yield
             finally:
-                await asyncio.gather(*(lane.drain() for lane in self._lanes))
+                await asyncio.gather(*(producer.drain() for producer in self._producers))
 
-    def submit(self, commands: Sequence[AnyCommand]) -> Awaitable[list[Result]]:
+    def _send(self, commands: Sequence[AnyCommand]) -> Awaitable[list[Result]]:
         shards = [shard_of(command.stream, self._shard.of) for command in commands]
         if len(set(shards)) == 1:
-            return self._lanes[shards[0]].submit(commands)
-        shares = defaultdict(list)
+            return self._producers[shards[0]].submit(commands)
+        by_shard = defaultdict(list)
         for shard, command in zip(shards, commands, strict=True):
-            shares[shard].append(command)
-        pending = {shard: self._lanes[shard].submit(share) for shard, share in shares.items()}
+            by_shard[shard].append(command)
+        pending = {shard: self._producers[shard].submit(own) for shard, own in by_shard.items()}
         return asyncio.ensure_future(_interleaved(pending, shards))
 
-    async def until_learned(self, name: str) -> None:
-        if self._shard.holds(name):
-            await super().until_learned(name)
-            return
-        with suppress(Problem):  # The write stands, whatever has happened to its shard since.
-            await self._ask(shard_of(name, self._shard.of), CountReadings([name]))
+    async def _until_learned(self, write: Write) -> None:
+        if self._shard.holds(write.stream) or is_large(write):  # A peer's reply has its scores.
+            await self.peek(Flush(write.stream))
 
-    async def catch_up(self) -> None:
+    async def read_barrier(self) -> None:
         """A read sits out a new outage, but gets only one try in an outage that is known."""
-        await self._log_empty_entry(0 if self.engine.fault else SECONDS_TO_RETRY)
+        await self._log_empty_entry(0 if self._committer.fault else SECONDS_TO_RETRY)
 
     async def require_health(self) -> None:
         await super().require_health()
@@ -87,45 +82,52 @@ class RoutedStreams(LocalStreams):
     async def _log_empty_entry(self, seconds: float) -> None:
         """Once it is back from the log, every entry that was acknowledged before is applied."""
         try:
-            await retry(lambda: self.engine.submit([]), seconds, on=(Unchanged,))
+            await retry(lambda: self._committer.submit([]), seconds, on=(Unchanged,))
         except Unchanged as failure:
             raise Problem(503, failure.cause) from None
 
-    async def ask(self, question: AboutStream) -> bytes:
-        return await self._ask(shard_of(question.stream, self._shard.of), question)
+    async def peek(self, query: StreamQuery[Answer]) -> Answer:
+        """Those who ask a peer the same, at the same place in the log, share one request."""
+        shard = shard_of(query.stream, self._shard.of)
+        if shard == self._shard.number:
+            return await self._ask(shard, query)
+        key = query, self._storage.position
+        if key not in self._asking:
+            self._asking[key] = asyncio.ensure_future(self._ask(shard, query))
+            self._asking[key].add_done_callback(lambda _: self._asking.pop(key))
+        return cast(Answer, await self._asking[key])
 
-    async def read_all(self, question: Question) -> list[bytes]:
-        await self.catch_up()
+    async def read_all(self, query: Query[Answer]) -> list[Answer]:
+        await self.read_barrier()
         shards = set(range(self._shard.of))
-        if isinstance(question, AboutStreams):
-            shards = {shard_of(name, self._shard.of) for name in question.streams}
-        return await asyncio.gather(*(self._ask(shard, question) for shard in shards))
+        if isinstance(query, StreamsQuery):
+            shards = {shard_of(name, self._shard.of) for name in query.streams}
+        return await asyncio.gather(*(self._ask(shard, query) for shard in shards))
 
-    async def _ask(self, shard: int, question: Question) -> bytes:
-        request = Ask(self._storage.position, cast(AnyQuestion, question))
-        attempt = partial(self._call, shard, request)
+    async def _ask(self, shard: int, query: Query[Answer]) -> Answer:
+        attempt = partial(self._call, shard, Ask(self._storage.position, cast(AnyQuery, query)))
         try:
             reply = await retry(attempt, SECONDS_TO_RETRY, on=(UnconfirmedError,))
         except UNDELIVERED as error:
             raise Problem(503, str(error)) from None
-        if isinstance(reply.answer, Refusal):
-            raise reply.answer.problem()
-        return reply.answer
+        if reply.refusal:
+            raise reply.refusal.problem()
+        return cast(Answer, reply.answer)
 
     async def _deliver(
-        self, shard: int, ticket: Ticket, commands: list[AnyCommand]
+        self, shard: int, batch: BatchId, commands: list[AnyCommand]
     ) -> list[Result]:
-        return (await self._call(shard, Deliver(ticket, commands))).to_results()
+        return (await self._call(shard, Deliver(batch, commands))).to_results()
 
-    async def _call(self, shard: int, request: Deliver | Ask) -> Reply:
+    async def _call(self, shard: int, request: Deliver | Ask) -> PeerReply[Any]:
         """One try, here or at a peer. Raises one of UNDELIVERED."""
         if shard == self._shard.number:
             reply = await self._serve(request)
         else:
             try:
-                reply = decode_reply(await self._peers.call(shard, encode(request)))
+                reply = decode_reply(request, await self._peers.call(shard, encode(request)))
             except UNDELIVERED as error:  # If NATS fails us too, that is the likelier cause.
-                raise type(error)(self.engine.fault or str(error)) from None
+                raise type(error)(self._committer.fault or str(error)) from None
         if reply.fault:
             self._peers.forget_address(shard)
             raise UnconfirmedError(reply.fault)
@@ -136,32 +138,33 @@ class RoutedStreams(LocalStreams):
         reply = await self._serve(request := decode_request(message))
         for command in request.commands if isinstance(request, Deliver) else ():
             if type(command) is Write and command.scores:
-                await super().until_learned(command.stream)
+                with suppress(Problem):
+                    await self._local.flushed(command.stream)
         return encode(reply)
 
-    def _serve(self, request: Deliver | Ask) -> Awaitable[Reply]:
+    def _serve(self, request: Deliver | Ask) -> Awaitable[PeerReply[Any]]:
         return self._commit(request) if isinstance(request, Deliver) else self._answer(request)
 
-    async def _commit(self, request: Deliver) -> Reply:
+    async def _commit(self, request: Deliver) -> PeerReply[Any]:
         try:
-            results = await self.engine.submit(request.commands, request.ticket)
+            results = await self._committer.submit(request.commands, request.batch)
         except Unchanged as failure:
-            return Reply(fault=failure.cause)
+            return PeerReply(fault=failure.cause)
         except Problem as problem:
-            return Reply.of_results([problem] * len(request.commands))
-        return Reply.of_results(results)
+            return PeerReply.of_results([problem] * len(request.commands))
+        return PeerReply.of_results(results)
 
-    async def _answer(self, request: Ask) -> Reply:
+    async def _answer(self, request: Ask) -> PeerReply[Any]:
         try:
             async with asyncio.timeout(ROUND_TRIP_SECONDS):
                 await self._storage.reach(request.position)
-            answer = await request.question.answer(self)
+            answer = await request.query.answer(self._source)
         except TimeoutError:
-            return Reply(fault=self._storage.behind or CATCHING_UP)
+            return PeerReply(fault=self._storage.behind or CATCHING_UP)
         except Problem as problem:
-            return Reply(answer=Refusal.of(problem))
+            return PeerReply(refusal=Refusal.of(problem))
         # If the replica fell behind meanwhile, the answer may come from half-loaded streams.
-        return Reply(fault=self._storage.behind, answer=answer)
+        return PeerReply(fault=self._storage.behind, answer=answer)
 
 
 async def _interleaved(

@@ -14,7 +14,7 @@ from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy, StreamConfig, 
 
 from densio_service.cluster.nats.broker import BULK_FRACTION, Broker
 from densio_service.cluster.nats.retries import UNAVAILABLE, retry
-from densio_service.core.commands import decoder, encode
+from densio_service.core.codec import decoder, encode
 from densio_service.storage.protocol import require_known_format
 
 MESSAGES_PER_PULL = 256

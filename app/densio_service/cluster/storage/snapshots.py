@@ -13,7 +13,7 @@ from nats.js.errors import NotFoundError
 from densio_service.cluster.nats.broker import Broker
 from densio_service.cluster.nats.objects import Objects
 from densio_service.cluster.nats.retries import retry
-from densio_service.core.commands import decoder, encode
+from densio_service.core.codec import decoder, encode
 from densio_service.core.shards import PARTITIONS, partition_of
 from densio_service.scheduling import in_turns, one_by_one
 from densio_service.storage.protocol import FORMAT, Checkpoint, Fold, require_known_format

@@ -19,7 +19,7 @@ from densio_service.cluster.nats.retries import UNAVAILABLE, cause_of
 from densio_service.cluster.storage.large_entries import LargeEntries
 from densio_service.cluster.storage.log import Kind, Log, Message, PurgedError
 from densio_service.cluster.storage.snapshots import Manifest, Snapshots
-from densio_service.core.commands import encode
+from densio_service.core.codec import encode
 from densio_service.core.shards import Shard
 from densio_service.errors import FatalError, StartupError
 from densio_service.storage.protocol import (

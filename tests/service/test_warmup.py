@@ -1,4 +1,4 @@
-"""A kernel that the start does not run would be compiled inside a request, stalling all others."""
+"""A function that the start does not compile would be compiled in a request, stalling all."""
 
 import subprocess
 import sys
@@ -10,16 +10,16 @@ from numba.core.dispatcher import Dispatcher
 from densio_service.distributions import GridOptions, describe
 from densio_service.readings import Batch, batch_of
 from densio_service.core.declaration import Declaration
-from densio_service.core.commands import Write
-from densio_service.runtime.warmup import rehearse
+from densio_service.core.commands import Context, Write
+from densio_service.runtime.warmup import warm_up
 from densio_service.core.reports import summarise
 from densio_service.core.stream import Stream
 
 def entered():
-    kernels = (each for each in gc.get_objects() if isinstance(each, Dispatcher))
-    return {(k.py_func.__module__, k.__name__, len(k.signatures)) for k in kernels if k.signatures}
+    jitted = (each for each in gc.get_objects() if isinstance(each, Dispatcher))
+    return {(k.py_func.__module__, k.__name__, len(k.signatures)) for k in jitted if k.signatures}
 
-rehearse()
+warm_up()
 before, rng, n = entered(), np.random.default_rng(1), 3000
 noise, counts = rng.normal(size=n), rng.poisson(3, n).astype(float)
 for declared, batch in [
@@ -36,16 +36,16 @@ for declared, batch in [
     ({"states": [0, 1, 2], "half_life": 9.0}, Batch(counts)),
 ]:
     stream = Stream(Declaration(**declared), 0.0)
-    stream.use_default(1.0)
-    stream.write(Write("", batch, scores=True), 5000.0)
+    stream.write(Write("", batch, scores=True), Context(1, 5000.0, 1.0))
     model = Stream.restored(stream.snapshot()).model
-    for law in model.current(), model.forecast(), model.forecast(3), model.forecast(500):
-        describe(law, GridOptions()), describe(law, GridOptions(x=(1.0,), q=(0.5,)))
+    for distribution in model.current(), model.forecast(), model.forecast(3), model.forecast(500):
+        describe(distribution, GridOptions())
+        describe(distribution, GridOptions(x=(1.0,), q=(0.5,)))
     model.chain(), summarise("", stream)
 print(*sorted(entered() - before), sep="\\n", end="")
 """
 
 
-def test_the_start_runs_every_kernel_that_a_request_can():
+def test_the_start_compiles_all_that_a_request_can_run():
     done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("", "")

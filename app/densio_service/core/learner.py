@@ -1,0 +1,84 @@
+"""A stream's model and monitor, the readings that they have yet to learn, and their events.
+
+A model's state does not depend on how its readings were batched, so readings can be learned later
+than they are accepted. They queue in chunks, and each addition learns one chunk from the front. So
+no command takes long, and only a batch of several chunks lengthens the queue. The runtime learns
+the rest between requests, and all of it before it looks at the stream.
+"""
+
+from typing import NamedTuple
+
+import densio
+from densio.arrays import Floats, Ints
+from densio_service import limits
+from densio_service.core.cadence import is_live
+from densio_service.schema.events import StoredEvent
+
+CHUNK_READINGS = 1024
+"""Learned in one go. It takes from a tenth of a millisecond to a few, depending on the model."""
+
+MONITOR_FIELDS = set(StoredEvent.__struct_fields__) - {"raised", "live", "cadence"}
+
+
+class Accepted(NamedTuple):
+    """Readings in the order to learn them, with the conditions under which they came."""
+
+    readings: Floats | list[str | None]
+    times: Floats
+    arrivals: Floats
+    false_events: float
+    clock_lag: float
+    is_backfill: bool = False
+    scores: tuple[Floats, Ints] | None = None
+    """An array for their tail probabilities, and each reading's position in it."""
+
+
+class Learner:
+    __slots__ = ("_queue", "events", "model", "monitor", "outbox")
+
+    def __init__(self, model: densio.OnlineModel) -> None:
+        self.model, self.monitor = model, densio.Monitor(model)
+        self.events: list[StoredEvent] = []  # oldest first
+        self.outbox: list[StoredEvent] = []  # live events that the fleet's feed has yet to take
+        self._queue: list[tuple[Accepted, slice]] = []
+
+    @property
+    def is_behind(self) -> bool:
+        return bool(self._queue)
+
+    def add(self, accepted: Accepted) -> None:
+        for start in range(0, len(accepted.readings), CHUNK_READINGS):
+            self._queue.append((accepted, slice(start, start + CHUNK_READINGS)))
+        self.learn_next_chunk()
+
+    def learn_all(self) -> None:
+        while self._queue:
+            self.learn_next_chunk()
+
+    def learn_next_chunk(self) -> None:
+        if not self._queue:
+            return
+        accepted, chunk = self._queue.pop(0)
+        self.monitor.false_events = accepted.false_events
+        tails, events = self.monitor.update(accepted.readings[chunk], accepted.times[chunk])
+        if accepted.scores:
+            scores, positions = accepted.scores
+            scores[positions[chunk]] = tails
+        for event in events:
+            position = chunk.start + event.position
+            time, arrival = accepted.times.item(position), accepted.arrivals.item(position)
+            is_old = accepted.is_backfill and time == arrival  # It came without a time.
+            live = is_live(time, arrival, accepted.clock_lag) and not is_old
+            fields = {name: getattr(event, name) for name in MONITOR_FIELDS}
+            self.raise_event(StoredEvent(raised=arrival, live=live, **fields))
+
+    def raise_event(self, event: StoredEvent) -> None:
+        self.events.append(event)
+        del self.events[: -limits.STREAM_EVENTS]
+        if event.live:
+            self.outbox.append(event)
+            del self.outbox[: -limits.FLEET_EVENTS]
+
+    def mark_published(self, event: StoredEvent) -> None:
+        if event in self.outbox:
+            self.outbox.remove(event)

@@ -1,0 +1,57 @@
+"""Moves live events from the streams' outboxes into the fleet's feed, by way of the log."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from densio_service.core.commands import Alert
+from densio_service.errors import Problem, Unchanged
+from densio_service.runtime.committer import Committer
+from densio_service.runtime.local import LocalShard
+from densio_service.scheduling import one_by_one
+
+MIN_REST_SECONDS = 0.2
+MAX_REST_SECONDS = 5.0
+
+REST_PER_CPU_SECOND = 20
+"""A round flushes each stream's write buffer, and short buffers cost more for each reading. So the
+rest after a round grows with the work that it took."""
+
+ALERTS_PER_ENTRY = 2000
+"""Far fewer than the feed remembers, so that it knows them if a standby publishes them too."""
+
+
+class Publisher:
+    def __init__(self, local: LocalShard, committer: Committer) -> None:
+        self._local, self._committer = local, committer
+        self._publishing = asyncio.Lock()
+        self._work = 0.0  # seconds spent on write buffers since the last rest
+
+    async def publish(self) -> None:
+        """Put all live events so far in the feed. That loads and flushes every changed stream."""
+        async with self._publishing:
+            with suppress(Unchanged):  # The next round tries again.
+                while alerts := await self._collect():
+                    await self._committer.publish(alerts[:ALERTS_PER_ENTRY])
+                    if len(alerts) <= ALERTS_PER_ENTRY:
+                        break
+
+    async def publish_and_rest(self) -> None:
+        await self.publish()
+        rest, self._work = REST_PER_CPU_SECOND * self._work, 0.0
+        await asyncio.sleep(min(max(rest, MIN_REST_SECONDS), MAX_REST_SECONDS))
+
+    async def _collect(self) -> list[Alert]:
+        state, alerts = self._local.state, []
+        names, state.unpublished = state.unpublished, set()
+        async for name in one_by_one(names):
+            with suppress(Problem):  # One that cannot be loaded says so to its own clients.
+                stream = self._local.load(name)
+                is_behind, start = stream and stream.learner.is_behind, time.perf_counter()
+                if stream := await self._local.flushed(name):
+                    alerts += [Alert(name, event) for event in stream.learner.outbox]
+                self._work += 0 if is_behind else time.perf_counter() - start
+        # The next round finds them published, or tries again.
+        state.unpublished.update(alert.stream for alert in alerts)
+        alerts += state.streams.orphans
+        return sorted(alerts, key=lambda alert: (alert.event.raised, alert.stream))
