@@ -54,9 +54,9 @@ def assert_area_is_mass(distribution):
 @pytest.mark.parametrize("estimate", [fits, transitions, streams])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_area_under_an_estimate_is_its_mass(shape, estimate):
-    estimates = [
-        each for seed in range(2) for each in estimate(SHAPES[shape](np.random.default_rng(seed)))
-    ]
+    seeds = range(3 if estimate is streams else 1)  # Fits take longer.
+    samples = [SHAPES[shape](np.random.default_rng(seed)) for seed in seeds]
+    estimates = [each for values in samples for each in estimate(values)]
     continuous = [each for each in estimates if each.continuous_mass]
     assert continuous
     for distribution in continuous:

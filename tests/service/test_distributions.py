@@ -36,3 +36,14 @@ def test_a_description_is_exact_and_survives_json(name, grid):
     if distribution.is_numeric:
         assert described.cdf == pytest.approx(distribution.cdf(described.x), abs=1e-9)
         assert described.quantiles["0.5"] == distribution.ppf(0.5)
+
+
+def test_served_curves_have_no_shelf_beside_a_far_outlier(embedded, stream):
+    values = np.insert(np.random.default_rng(0).normal(21, 0.5, 3000), 2900, 850)
+    body, http = {"values": values.tolist()}, embedded.http
+    http.post(f"{stream}/observations", json=body).raise_for_status()
+    job = http.post("/v1/fits?wait=170", json=body).json()
+    paths = f"{stream}/pdf", f"{stream}/forecast", f"/v1/jobs/{job['id']}/pdf"
+    for curve in job["result"], *(http.get(path).json() for path in paths):
+        assert len(curve["x"]) == 200
+        assert np.trapezoid(curve["pdf"], curve["x"]) == pytest.approx(1, abs=0.02)

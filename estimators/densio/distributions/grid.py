@@ -80,15 +80,12 @@ def simplify(x: Floats, pdf: Floats, cdf: Floats, points: int) -> Ints:
     return kept[:size]
 
 
-@jit
 def mean_heights(x: Floats, pdf: Floats, cdf: Floats) -> Floats:
-    """The mean density between each point's neighbours. The line through them has area 1."""
-    heights = pdf.copy()
-    for i in range(len(x)):
-        before, after = max(i - 1, 0), min(i + 1, len(x) - 1)
-        half_width = x[after] / 2 - x[before] / 2
-        if half_width > 0:
-            heights[i] = (cdf[after] - cdf[before]) / 2 / half_width
+    """The mean density between each point's neighbours. The line through them keeps the mass."""
+    halves, below = np.pad(x / 2, 1, "edge"), np.pad(cdf, 1, "edge")
+    half_widths, masses = halves[2:] - halves[:-2], below[2:] - below[:-2]
+    is_wide = half_widths > np.finfo(float).tiny  # Or the height would overflow.
+    heights: Floats = np.divide(masses / 2, half_widths, out=pdf.copy(), where=is_wide)
     return heights
 
 

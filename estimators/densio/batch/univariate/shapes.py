@@ -6,6 +6,7 @@ from typing import ClassVar
 import msgspec
 import numpy as np
 from numpy.polynomial.polynomial import polyder, polyval
+from numpy.typing import NDArray
 from scipy import special
 
 from densio.arrays import Floats
@@ -153,7 +154,6 @@ def log_sum(logs: Floats, slopes: Floats) -> tuple[Floats, Floats]:
     return top + np.log(total), slope
 
 
-def _polynomials(coefficients: Floats, x: Floats) -> Floats:
+def _polynomials(coefficients: NDArray[np.floating], x: Floats) -> Floats:
     """A row of values for each row of coefficients, which has the lowest power first."""
-    values: Floats = polyval(x, coefficients.T[:, :, None], tensor=False)
-    return values
+    return np.asarray(polyval(x, coefficients.T[:, :, None], tensor=False))
