@@ -87,6 +87,16 @@ def test_send_to_one_stream_with_some_rejected(run, client, name):
     assert "and 17 more" in out
 
 
+def test_table_flags_reach_the_server_as_given(run, client, name):
+    table = b"day\tclock\ta\tb\tc\n2024-03-01\t12:00\t1,5\t2\t3\n2024-03-01\t12:01\t2,5\tn\t3\n"
+    flags = "--delimiter tab --decimal , --time day,clock --columns a,b --missing n"
+    arguments = *flags.split(), "--timezone", "Europe/Paris", "--prefix", name, "--json"
+    sent = json.loads(run("send", "-", *arguments, stdin=table).out)
+    assert (sent["accepted"], sent["missing"]) == (3, 1)
+    times, values = client.recent(f"{name}a")
+    assert (times[0], list(values)) == (1709290800, [1.5, 2.5])
+
+
 def test_an_ambiguous_date_names_the_flag_that_settles_it(run, client, name):
     table = b"date,x\n01/02/2024,1\n01/03/2024,2\n"
     code, _, err = run("send", "-", "--stream", name, stdin=table)

@@ -98,9 +98,8 @@ def _sources(found: "densio.Separation", channels: list[str]) -> Text:
     used = np.flatnonzero(sizes)
     shares = (found.mixing[used] / sizes[used, None]) ** 2
     clearest = [channels[used[row]] for row in shares.argmax(axis=0)]
-    room = (
-        min(terminal.out.width, charts.MAX_WIDTH) - 20 - max(map(len, [*clearest, "clearest in"]))
-    )
+    name_width = max(map(len, [*clearest, "clearest in"]))
+    room = min(terminal.out.width, charts.MAX_WIDTH) - name_width - 20
     rows = [
         (index, charts.envelope(source, max(room, 10)), clearest[index], f"{share:.1%}")
         for index, (source, share) in enumerate(
