@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 import densio
 from tests.dashboard.pages import MARKUP, chart, tile, traces
+from tests.workbooks import xls
 
 FIT = "The fitted distribution"
 DROP = """([name, text]) => {
@@ -34,6 +35,17 @@ def download(page, title):
 
 def job_path(page):
     return "/v1" + page.url.partition("#")[2]
+
+
+def test_a_chosen_workbook_is_fitted(page, server):
+    values = np.random.default_rng(0).normal(50, 5, 200)
+    content = xls([["v"], *([value] for value in values)])
+    page.goto(f"{server.url}/#/jobs")
+    file = {"name": "book.xls", "mimeType": "application/x-unheard-of", "buffer": content}
+    page.locator("input[type=file]").set_input_files(file)
+    page.get_by_role("button", name="Start").click()
+    traces(page, FIT)
+    assert float(tile(page, "Mean").inner_text()) == pytest.approx(values.mean(), abs=0.5)
 
 
 def test_a_dropped_file_is_fitted_once_its_column_is_named(page, server, http):

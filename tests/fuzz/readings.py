@@ -1,34 +1,14 @@
-"""Bodies of writes. Where there is a quick way, it must agree with reading cell by cell."""
+"""Bodies of writes. Reading them in bulk must agree with reading cell by cell."""
 
 import math
 
 import numpy as np
-from pydantic import TypeAdapter
 
-from densio_service.errors import Problem
 from densio_service.formats import cells, float64, json, line_protocol
 from densio_service.readings import is_printable
-from tests.fuzz.target import check_refusal, target
+from tests.fuzz.target import target
 
-BY_PYDANTIC_ALONE = TypeAdapter(json.Readings)
-LISTS = {"values", "times"}
 MINUTES = [f"2024-02-29T23:{minute}:59.25Z" for minute in range(50, 60)]
-
-
-def outcome(adapter, text):
-    try:
-        body = json.parse(adapter, text)
-    except Problem as refusal:
-        check_refusal(refusal)
-        return refusal.detail
-    if "values" not in body:
-        return body
-    return {"times": None} | body | {name: as_floats(body[name]) for name in LISTS & body.keys()}
-
-
-def as_floats(items):
-    """The quick way leaves integers as they are."""
-    return items and [float(str(item)) if type(item) is int else item for item in items]
 
 
 def check_batch(batch, values, times, precision):
@@ -50,10 +30,7 @@ def check_batch(batch, values, times, precision):
     quick_runs=5000,
 )
 def json_readings(data):
-    text = data + b" " * json.SHORT
-    quick, plain = outcome(json.READINGS, text), outcome(BY_PYDANTIC_ALONE, text)
-    assert quick == plain or repr(quick) == repr(plain)  # NaN equals nothing.
-    body = json.parse(json.READINGS, text)
+    body = json.parse(json.READINGS, data)
     batch = json.to_one_batch(body, "ms")
     if "values" in body:
         check_batch(batch, body["values"], body.get("times"), "ms")
@@ -73,7 +50,7 @@ def json_rows(data):
 @target(
     "|".join(MINUTES),
     "|".join(["0001-01-01 00:00"] * 9),
-    "|".join(["1999-12-31 23:59:59"] * 9),
+    "1999-12-31 23:59:59|2016-12-31 23:59:60|9999-12-31 23:59:60|2016-12-31T23:59:59Z",
     "1e3| -inf|1_2|n/a|20260131T120000-23:59|2026-W05-6|9999-12-31t23:59:59.9999999z|１２",
     quick_runs=5000,
 )

@@ -3,22 +3,10 @@
 import json
 
 import numpy as np
-from hypothesis import given
-from hypothesis import strategies as st
 
 import densio
 from densio_service.api.writes import MAX_ROWS_AT_ONCE
-from densio_service.core.codec import encode
 from densio_service.core.learner import CHUNK_READINGS
-from densio_service.formats import json as json_format
-
-
-@given(st.lists(st.sampled_from([0, -7, 2**53 + 1, 2**63, -(10**30), 10**400, 0.5, None, "a"])))
-def test_integers_of_any_size_are_read_alike_in_short_and_long_bodies(cells):
-    text = json.dumps({"values": cells[:3], "times": cells[::-1][:3]}).encode()
-    whole = json_format.READINGS.validate_json(text)
-    padded = json_format.read_batch(text.ljust(json_format.SHORT + 1), "ms")
-    assert encode(padded) == encode(json_format.to_one_batch(whole, "ms"))
 
 
 def test_a_large_batch_gets_all_its_scores(http, stream):

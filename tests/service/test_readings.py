@@ -90,6 +90,11 @@ def test_a_leap_second_is_the_first_of_the_next_minute(http, name, stream, write
     assert http.get(f"{stream}/observations").json()["times"] == [1_483_228_800] * 3
 
 
+def test_integers_of_any_size_are_read_as_floats(http, stream, write):
+    assert tally(write([-7, 2**53 + 1, -(10**30), 10**400])) == {"accepted": 3, "rejected": 1}
+    assert http.get(f"{stream}/observations").json()["values"] == [-7, 2.0**53, -1e30]
+
+
 def test_a_batch_is_learned_in_time_order_and_scored_in_the_order_sent(http, stream, write):
     values = np.random.default_rng(0).normal(size=3000)
     times = T + np.arange(3000.0)

@@ -85,7 +85,8 @@ def test_a_wav_has_the_rate_of_the_times(times, rate):
     assert wavfile.read(io.BytesIO(b"".join(written)))[0] == rate
 
 
-def test_sources_have_the_rate_of_their_table_or_streams(http, name):
+def test_sources_have_the_rate_of_their_table_or_streams(embedded, name):
+    http = embedded.http
     mixed = np.random.default_rng(0).laplace(size=(500, 2)) @ [[1, 0.5], [0.3, 1]]
 
     def table(rate):

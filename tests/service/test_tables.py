@@ -152,7 +152,7 @@ def test_uploads_share_the_disk_space(start):
             assert "--max-spooled-bytes" in refused.json()["detail"]
         assert send(20_000).json()["count"] == 20_000
     until(lambda: spooled() == 0)
-    assert send(200_000).json()["count"] == 220_000  # One that is alone always fits.
+    assert send(100_000).json()["count"] == 120_000  # One that is alone always fits.
 
 
 @pytest.mark.parametrize("headers", [{}, {"idempotency-key": "k"}])

@@ -1,6 +1,7 @@
 """Workbooks: every format gives the same readings, and no file costs more than its size allows."""
 
 import io
+import json
 import resource
 import struct
 import sys
@@ -11,6 +12,8 @@ import pytest
 import xlwt
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 
+from densio_service import Client
+from densio_service.cli import main
 from densio_service.errors import Problem
 from densio_service.formats.tables import TableOptions, limits, read_table
 from tests.tables import read_streams
@@ -59,6 +62,12 @@ MEDIA_TYPES = {
 }
 
 
+@pytest.fixture
+def server(embedded):
+    """A file is read before its readings meet the back end."""
+    return embedded
+
+
 @pytest.mark.parametrize("is_typed", [False, True])
 @pytest.mark.parametrize("form", FORMATS)
 def test_every_format_gives_the_same_readings(http, name, form, is_typed):
@@ -69,6 +78,16 @@ def test_every_format_gives_the_same_readings(http, name, form, is_typed):
     temp, state = (http.get(f"/v1/streams/{s}/observations").json() for s in table["streams"])
     assert temp["times"] == [unix(2024, 3, 1), unix(2024, 3, 1, 9, 30, 1)]
     assert (temp["values"], state["values"]) == ([1.234, 120], ["on", "温"])
+
+
+@pytest.mark.parametrize("write", [xlsx, xls, xlsb, ods])
+def test_the_client_and_the_commands_take_every_format(server, name, tmp_path, capsys, write):
+    values = [n * n % 41 / 4 for n in range(40)]
+    (path := tmp_path / "book").write_bytes(write(data=[["v"], *([x] for x in values)]))
+    with Client(server.url) as client:
+        assert client.upload(path, name).accepted == 40
+    assert main(["send", str(path), "--prefix", name, "--url", server.url, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["table"]["format"] == write.__name__
 
 
 @pytest.mark.parametrize("epoch", [WINDOWS_EPOCH, MAC_EPOCH])
@@ -215,8 +234,12 @@ SHARED = b'<c t="s"><v>0</v></c>'
 BOMBS = {
     "a far cell": (lambda: far_cell(b"CQ1048576"), "memory"),
     "the farthest cell": (lambda: far_cell(b"XFD1048576"), "memory"),
-    "a far cell in xls": (lambda: xls([[1], *[[]] * 65_534, [1] * 256]), "memory|damaged"),
-    "repeated rows in ods": (lambda: ods([[1] * 90], repeats=10**6), "memory|damaged"),
+    "a far cell in xls": (lambda: xls([[1], *[[]] * 65_534, [1] * 256]), "memory"),
+    "repeated rows in ods": (lambda: ods([[1] * 90], repeats=10**6), "memory"),
+    "a far margin in ods": (
+        lambda: ods([[b'table:number-columns-repeated="3000"', 1]], repeats=10**6),
+        "The text",
+    ),
     "a zip bomb": (lambda: workbook(sheet(b" " * 2**26)), "inflate"),
     "a zip bomb that lies": (lambda: understated(workbook(sheet(b" " * 2**26))), "damaged"),
     "one text in every cell": (

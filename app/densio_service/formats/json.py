@@ -1,9 +1,7 @@
 """Readings as JSON."""
 
-from contextlib import suppress
-from typing import Annotated, NotRequired, TypeVar, cast
+from typing import Annotated, NotRequired, TypeVar
 
-import msgspec
 import numpy as np
 from pydantic import (
     Field,
@@ -28,9 +26,6 @@ from densio_service.formats.cells import (
 from densio_service.readings import Batch, Rows, check_length
 
 Parsed = TypeVar("Parsed")
-
-SHORT = 200
-"""Bytes. A shorter body is mostly one reading, so it is not tried as `_Lists`."""
 
 MOST_FAULTS = 1000
 """More faults are only counted: a body of unknown keys could take gigabytes to describe."""
@@ -93,16 +88,6 @@ RowList = Annotated[list[Row], FAIL_FAST]
 READINGS, ROWS = TypeAdapter(Readings), TypeAdapter[list[Row]](RowList)
 
 
-class _Lists(msgspec.Struct, forbid_unknown_fields=True):
-    """The usual long `Readings`, which msgspec reads faster. All else is left to pydantic."""
-
-    values: list[int | Cell]  # Counts are read faster as integers.
-    times: list[int | Cell] | None = None
-
-
-_read_lists = msgspec.json.Decoder(_Lists).decode
-
-
 def check_items(text: bytes | str) -> None:
     """Refuse a text of too many items. Finding that out by parsing it could take gigabytes."""
     if len(text) <= limits.JSON_ITEMS:
@@ -118,9 +103,6 @@ def check_items(text: bytes | str) -> None:
 
 def parse(adapter: TypeAdapter[Parsed], text: bytes | str) -> Parsed:
     check_items(text)
-    if len(text) > SHORT and adapter is READINGS:
-        with suppress(msgspec.DecodeError, UnicodeError):
-            return cast(Parsed, msgspec.structs.asdict(_read_lists(text)))
     try:
         return adapter.validate_json(text)
     except ValidationError as error:

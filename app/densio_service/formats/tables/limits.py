@@ -22,7 +22,7 @@ WORKBOOKS_AT_ONCE = 2
 """Each is read by a process of its own. Others wait."""
 
 WORKBOOK_BYTES = 2**28
-"""The file, its parts once inflated, and also the text of a sheet's cells."""
+"""Of the file."""
 
 
 class Allowance(NamedTuple):
@@ -36,6 +36,10 @@ class Allowance(NamedTuple):
         return min(self.base + self.per_mib * file_bytes // 2**20, self.most)
 
 
-WORKBOOK_INFLATED_MIB = Allowance(base=32, per_mib=100, most=WORKBOOK_BYTES // 2**20)
+WORKBOOK_INFLATED_MIB = Allowance(base=32, per_mib=100, most=256)
+"""A workbook's parts once inflated, and also the text of a sheet's cells."""
+
 WORKBOOK_MEMORY_MIB = Allowance(base=256, per_mib=500, most=1536)
+"""calamine takes 32 bytes for each cell, empty or not, of the rectangle round the filled ones."""
+
 WORKBOOK_CPU_SECONDS = Allowance(base=10, per_mib=20, most=180)

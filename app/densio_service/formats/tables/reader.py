@@ -26,7 +26,7 @@ def read_table(
     numeric: bool = False,
     disk: Disk = TEMPORARY_FOLDER,
 ) -> Table:
-    """Read and check a whole file, or raise a Problem that mentions what to change.
+    """Read and check a whole file, or raise a Problem that says what to change.
 
     Args:
         progress: Called with the fraction that is read, from 0 to 1.

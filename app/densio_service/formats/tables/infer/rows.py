@@ -48,7 +48,7 @@ class DataRows:
         text_columns: Container[int] = (),
         time_column: int | None = None,
     ) -> None:
-        self._source, self._heading = source, preamble
+        self._source, self._preamble = source, preamble
         self._text_columns, self._time_column = text_columns, time_column
         self._width = len(preamble.names)
         self._suspect_first_cells = SUMMARIES | {"", " "} | {row[0] for row in preamble.above}
@@ -56,16 +56,15 @@ class DataRows:
     def blocks(self, diagnostics: Diagnostics) -> Generator[DataBlock, None, None]:
         with closing(self._source.blocks()) as blocks:
             for block in blocks:
-                if isinstance(block.rows, FlatRows) and self._is_all_data(
-                    block.rows, block.lines[0]
-                ):
-                    yield DataBlock(block.rows.columns(), block.lines, block.progress)
+                rows, lines, progress = block
+                if isinstance(rows, FlatRows) and self._is_all_data(rows, lines[0]):
+                    yield DataBlock(rows.columns(), lines, progress)
                 elif (data := self._filter(block, diagnostics)).lines:
                     yield data
 
     def _is_all_data(self, rows: FlatRows, line: int) -> bool:
         """A quick test that spares most blocks a look at each row."""
-        if rows.width != self._width or line < self._heading.first_line:
+        if rows.width != self._width or line < self._preamble.first_line:
             return False
         firsts = rows.cells[:: rows.width]
         return self._suspect_first_cells.isdisjoint(firsts) and "#" not in "".join(firsts)
@@ -73,7 +72,7 @@ class DataRows:
     def _filter(self, block: RowBlock, diagnostics: Diagnostics) -> DataBlock:
         cells, lines = [], []
         for line, row in zip(block.lines, block.rows, strict=True):
-            if line < self._heading.first_line or not "".join(row).strip():
+            if line < self._preamble.first_line or not "".join(row).strip():
                 continue
             if reason := self._reason_to_skip(row):
                 diagnostics.skipped.add_row(line, reason)
@@ -88,7 +87,7 @@ class DataRows:
         """Why the row is not data, if it is not."""
         if is_comment(row[0]) and self._source.keys is None:
             return "a comment"
-        if row in self._heading.above:
+        if row in self._preamble.above:
             return "the heading again"
         first_filled = next(at for at, cell in enumerate(row) if cell.strip())
         if row[first_filled].strip() in SUMMARIES and (

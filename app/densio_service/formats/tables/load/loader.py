@@ -37,11 +37,9 @@ class Loader:
 
     def __init__(self, layout: Layout, options: TableOptions, diagnostics: Diagnostics) -> None:
         self._layout, self._roles = layout, layout.roles
-        self._options, self._remarks = options, diagnostics
-        self._names, self._marks = (
-            StreamNames(self._roles, options, diagnostics),
-            DecimalMarks(layout),
-        )
+        self._options, self._diagnostics = options, diagnostics
+        self._names = StreamNames(self._roles, options, diagnostics)
+        self._marks = DecimalMarks(layout)
         self._readers = {column: self._value_reader(column) for column in self._roles.readings}
         self._times = self._time_reader(self._roles.time[0]) if self._roles.time else None
         self.order = TimeOrder(self._possible_names())
@@ -53,7 +51,7 @@ class Loader:
         self._unreadable_times: dict[int, str] = {}
 
     def fill(self, sorter: ExternalSort, progress: Callable[[float], None]) -> None:
-        with closing(self._layout.blocks(self._remarks)) as blocks:
+        with closing(self._layout.blocks(self._diagnostics)) as blocks:
             for block in blocks:
                 data, names = self._names.read(block)
                 if data.lines:
@@ -68,7 +66,7 @@ class Loader:
     def table(self, sorter: ExternalSort) -> Table:
         self._names.note_similar_names()
         for column, reason in self._roles.unused.items():
-            self._remarks.skipped.add_column(column.name, reason)
+            self._diagnostics.skipped.add_column(column.name, reason)
         streams, width = self._names.streams(), len(self._readers)
         marks = (reader.mark for reader in self._readers.values())
         found = {
@@ -89,13 +87,13 @@ class Loader:
             is_timed=bool(self._roles.time),
             newest_first=self.order.newest_first,
             labels=list(self._labels),
-            description=self._layout.report() | found | self._remarks.report(),
+            description=self._layout.report() | found | self._diagnostics.report(),
             sorter=sorter,
         )
 
     def _value_reader(self, column: Column) -> ValueReader:
         if column.unit:
-            self._remarks.notes.add(f"Column {quote(column.name)} is in {column.unit}.")
+            self._diagnostics.notes.add(f"Column {quote(column.name)} is in {column.unit}.")
         return ValueReader(
             self._options,
             unit=column.unit,
@@ -106,7 +104,7 @@ class Loader:
 
     def _time_reader(self, column: Column) -> TimeReader:
         numbers = self._value_reader(column)
-        return TimeReader(column, self._scan_times, numbers, self._options, self._remarks)
+        return TimeReader(column, self._scan_times, numbers, self._options, self._diagnostics)
 
     def _possible_names(self) -> list[Column]:
         """The columns that later rows could still show to name the streams."""
@@ -133,7 +131,7 @@ class Loader:
             )
 
     def _records(self, data: DataBlock, names: Ints, first_index: int) -> ReadingArray:
-        width, lines = len(self._readers), _as_array(data.lines)
+        width, lines = len(self._readers), np.array(data.lines)
         times = self._read_times(self._times, data, names) if self._times else lines
         records = np.empty((len(lines), width), RECORD)
         records["time"], records["line"] = times[:, None], lines[:, None]
@@ -189,10 +187,6 @@ def _time_cells(data: DataBlock, columns: list[Column]) -> TextCells:
         f"{bare[day]} {clock.strip()}" if clock.strip() else ""
         for day, clock in zip(days, clocks, strict=True)
     ]
-
-
-def _as_array(lines: Sequence[int]) -> Ints:
-    return np.arange(lines.start, lines.stop) if isinstance(lines, range) else np.array(lines)
 
 
 def _count(counter: Counter[int], numbers: Ints) -> None:

@@ -27,7 +27,7 @@ class StreamNames:
     def __init__(self, roles: Roles, options: TableOptions, diagnostics: Diagnostics) -> None:
         if options.only and not roles.names:
             raise Problem(422, "only: No column names the streams. Give `name`, or use `columns`.")
-        self._roles, self._options, self._remarks = roles, options, diagnostics
+        self._roles, self._options, self._diagnostics = roles, options, diagnostics
         self._numbers: dict[str, int] = {} if roles.names else {"": 0}
 
     def read(self, data: DataBlock) -> tuple[DataBlock, Ints]:
@@ -47,7 +47,7 @@ class StreamNames:
             return data, names
         reason = "not among `only`" if self._options.only else "no name"
         for line in compress(data.lines, ~is_kept):
-            self._remarks.skipped.add_row(line, reason)
+            self._diagnostics.skipped.add_row(line, reason)
         return data.where(is_kept.tolist()), names[is_kept]
 
     def streams(self) -> list[str]:
@@ -67,7 +67,9 @@ class StreamNames:
         for name in self._numbers:
             plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
             if (twin := seen.setdefault(plain, name)) != name:
-                self._remarks.notes.add(f"{quote(twin)} and {quote(name)} are different streams.")
+                self._diagnostics.notes.add(
+                    f"{quote(twin)} and {quote(name)} are different streams."
+                )
                 return
 
     def _number_of(self, cells: TextCells) -> int:

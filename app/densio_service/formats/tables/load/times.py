@@ -52,7 +52,7 @@ class TimeReader:
         options: TableOptions,
         diagnostics: Diagnostics,
     ) -> None:
-        self._scan, self._numbers, self._options, self._remarks = (
+        self._scan, self._numbers, self._options, self._diagnostics = (
             scan,
             numbers,
             options,
@@ -81,7 +81,7 @@ class TimeReader:
         if is_local.any():
             offsets[is_local] = self._zone.offsets(naive[is_local], streams[is_local])
             if not self._options.timezone:
-                self._remarks.notes.add("Times without an offset are in UTC (see `timezone`).")
+                self._diagnostics.notes.add("Times without an offset are in UTC (see `timezone`).")
         return naive - offsets
 
     def _choose_scale(self, column: Column) -> None:
@@ -100,10 +100,10 @@ class TimeReader:
             self._per_second = PER_SECOND[unit]
         elif SERIAL_DAYS[0] < typical < SERIAL_DAYS[1] and _counts_days(column, words):
             self._in_days = True
-            self._remarks.notes.add("Times are a spreadsheet's days (see `precision`).")
+            self._diagnostics.notes.add("Times are a spreadsheet's days (see `precision`).")
         else:
             units, self._per_second = time_unit(column.name)
-            self._remarks.notes.add(
+            self._diagnostics.notes.add(
                 f"Times are not dates, so they count {units} from 1970 (see `precision`)."
             )
 
@@ -121,7 +121,7 @@ class TimeReader:
             date_order.check_short_years(cells)
             self._dayfirst, note = date_order.settle_order(self._scan())
             if note:
-                self._remarks.notes.add(note)
+                self._diagnostics.notes.add(note)
         naive, offsets = dates.read_cells(cells, self._dayfirst is not False)
         for at in np.flatnonzero(np.isnan(naive)).tolist():
             self._check_order(cells[at], lines[at])

@@ -18,7 +18,7 @@ from densio_service.readings import batch_of
 
 MOST_FAILURES = 100
 FAILURE_FRACTION = 0.9
-"""Bulk conversion stops once its failures pass MOST_FAILURES plus this fraction of the cells."""
+"""Bulk conversion stops once its failures pass both limits."""
 
 
 def _as_floats(cells: TextCells) -> Floats:
@@ -31,7 +31,7 @@ def _as_floats(cells: TextCells) -> Floats:
         except ValueError:
             numbers.append(math.nan)
             failures += 1
-            if failures > MOST_FAILURES + FAILURE_FRACTION * len(numbers):
+            if failures > max(MOST_FAILURES, FAILURE_FRACTION * len(numbers)):
                 return np.full(len(cells), np.nan)
     return np.array(numbers, float)
 
@@ -72,10 +72,11 @@ class ValueReader:
         joined = "".join(cells)
         if self.mark is None and ("." in joined or "," in joined):
             self.mark = self._settle(cells, lines)
-        # Python alone reads "1_2" as twelve.
-        if self.unit or OTHER_MARK[self.mark or "."] in joined or "_" in joined:
-            return self._complete(np.full(len(cells), np.nan), cells, lines)
-        plain = [cell.replace(",", ".") for cell in cells] if self.mark == "," else cells
+        plain, other = cells, OTHER_MARK[self.mark or "."]
+        if other in joined or "_" in joined:  # `float` would read "1_2" as twelve.
+            plain = ["" if other in cell or "_" in cell else cell for cell in plain]
+        if self.mark == ",":
+            plain = [cell.replace(",", ".") for cell in plain]
         return self._complete(_as_floats(plain), cells, lines)
 
     def _complete(

@@ -16,10 +16,6 @@ GROUP_GAP = re.compile(r"(?<=\d)[ '’\u00a0\u202f](?=\d{3}(?!\d))")
 ACCOUNTING_MINUS = re.compile(r"^\((.+)\)$|^(.+)-$")  # (4) or 4-
 WITH_UNIT = re.compile(r"([$€£¥]?)\s*(.*?\d)\s*((?:[^\W\d_]|[%°‰$€£¥℃℉])[^\s,;=]{0,9})?")
 
-# These two decide most cells at once: no number, or a number under the mark "." only.
-LETTER_BUT_E = re.compile("[A-DF-Za-df-z]")
-ONLY_WITH_A_POINT = re.compile(r"-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})")
-
 LONGEST_QUANTITY = 60
 
 
@@ -29,12 +25,7 @@ def values_by_mark(text: str, unit: str = "") -> dict[str, float]:
     >>> values_by_mark("1,234"), values_by_mark("(1.234,5)")
     ({'.': 1234.0, ',': 1.234}, {',': -1234.5})
     """
-    text = text.replace(unit, "")
-    if LETTER_BUT_E.search(text):
-        return {}
-    if ONLY_WITH_A_POINT.fullmatch(text):
-        return {".": float(text)}
-    text = GROUP_GAP.sub("", text.strip()).translate(TO_ASCII)
+    text = GROUP_GAP.sub("", text.replace(unit, "").strip()).translate(TO_ASCII)
     if negative := ACCOUNTING_MINUS.match(text):
         text = f"-{negative[1] or negative[2]}"
     digits = text.lower().partition("e")[0]

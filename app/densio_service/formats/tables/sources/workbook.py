@@ -62,7 +62,7 @@ def _run_child(path: Path, options: TableOptions) -> bytes:
     )
     with _children:
         child = subprocess.run(
-            [sys.executable, "-P", "-m", calamine.__name__, path],
+            [sys.executable, "-P", "-m", calamine.__name__, path.resolve()],
             input=msgspec.json.encode(request),
             capture_output=True,
             start_new_session=True,  # Ctrl-C is for the server, which finishes its requests.

@@ -20,6 +20,9 @@ from densio_service.formats.tables.sources.calamine import (
     sheets,
 )
 
+SHEETS_NAMED = 1000
+"""The most other sheets that the report lists."""
+
 FORMAT_BY_PART: dict[str, WorkbookFormat] = {
     "workbook.bin": "xlsb",
     ".rels": "xlsx",
@@ -52,7 +55,10 @@ def _limit_resources(request: SheetRequest) -> None:
 
 
 def _print_rows(path: Path, request: SheetRequest) -> SheetSummary:
-    form = _checked_format(path)
+    size = path.stat().st_size
+    most_inflated = limits.WORKBOOK_INFLATED_MIB.for_size(size) * 2**20
+    _require_at_most(limits.WORKBOOK_BYTES, size, "A workbook may have")
+    form = _checked_format(path, most_inflated)
     with path.open("rb") as file:  # Given a path, calamine would trust its extension.
         book = CalamineWorkbook.from_filelike(file)
     name, others = sheets.choose(book, request.sheet)
@@ -60,22 +66,19 @@ def _print_rows(path: Path, request: SheetRequest) -> SheetSummary:
     printed = 0
     for block in sheets.blocks(book, name, request.decimal, blanks=uncalculated):
         printed += _print(block)
-        _require_at_most(limits.WORKBOOK_BYTES, printed, "A sheet's text may have")
-    return SheetSummary(form, name, others, bool(uncalculated))
+        _require_at_most(most_inflated, printed, "The text in a workbook of this size may have")
+    return SheetSummary(form, name[: limits.TEXT_LENGTH], others[:SHEETS_NAMED], bool(uncalculated))
 
 
-def _checked_format(path: Path) -> WorkbookFormat:
+def _checked_format(path: Path, most_inflated: int) -> WorkbookFormat:
     """A zip bomb that states its size is refused here, and any other by the process's limits."""
-    size = path.stat().st_size
-    _require_at_most(limits.WORKBOOK_BYTES, size, "A workbook may have")
     with path.open("rb") as file:
         if file.read(len(XLS_MAGIC)) == XLS_MAGIC:
             return "xls"
     with ZipFile(path) as archive:
         parts = archive.infolist()
-    most = limits.WORKBOOK_INFLATED_MIB.for_size(size) * 2**20
     inflated = sum(part.file_size for part in parts)
-    _require_at_most(most, inflated, "A workbook of this size may inflate to")
+    _require_at_most(most_inflated, inflated, "A workbook of this size may inflate to")
     names = {formulas.part_name(part.filename).rpartition("/")[2] for part in parts}
     for name, form in FORMAT_BY_PART.items():
         if name in names:
