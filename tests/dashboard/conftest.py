@@ -1,3 +1,5 @@
+from contextlib import contextmanager
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -11,6 +13,7 @@ OFFLINE = (
     " --disable-component-update --disable-sync"
 )
 TIMEOUT_MS = 60_000
+DESKTOP = {"width": 1280, "height": 900}
 
 
 @pytest.fixture
@@ -19,21 +22,21 @@ def server(embedded):
 
 
 # Not for the session: while Playwright runs, no other test could start an event loop.
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     """One profile, whose cache spares most tests the loading of Plotly."""
     chromium = program("chromium")
     expect.set_options(timeout=TIMEOUT_MS)
     with sync_playwright() as playwright:
         launched = playwright.chromium.launch(executable_path=chromium, args=OFFLINE.split())
-        profile = launched.new_context(viewport={"width": 1280, "height": 900})
+        profile = launched.new_context(viewport=DESKTOP)
         profile.set_default_timeout(TIMEOUT_MS)
         yield profile
 
 
-@pytest.fixture
-def page(browser):
-    """A page that fails its test if a script throws or the security policy blocks something."""
+@contextmanager
+def watched(page):
+    """Fails the test if a script throws or the security policy blocks something."""
     faults = []
 
     def note(message):
@@ -42,8 +45,36 @@ def page(browser):
         if message.type in ("error", "warning") and not is_network:
             faults.append(message.text)
 
-    with browser.new_page() as opened:
-        opened.on("console", note)
-        opened.on("pageerror", lambda error: faults.append(error.stack))
-        yield opened
+    def note_error(error):
+        faults.append(error.stack)
+
+    page.on("console", note)
+    page.on("pageerror", note_error)
+    yield page
+    page.remove_listener("console", note)
+    page.remove_listener("pageerror", note_error)
     assert faults == []
+
+
+@pytest.fixture
+def fresh_page(browser):
+    """For a test that adds listeners or routes, or starts a server of its own."""
+    with browser.new_page() as opened, watched(opened):
+        yield opened
+
+
+@pytest.fixture(scope="package")
+def shared_page(browser):
+    with browser.new_page() as opened:
+        yield opened
+
+
+@pytest.fixture
+def page(shared_page, server):
+    """One tab for many tests. They change only the URL's fragment, so Plotly is parsed once."""
+    with watched(shared_page):
+        yield shared_page
+        shared_page.goto(f"{server.url}/#/nowhere")
+        expect(shared_page.get_by_text("There is no such page")).to_be_visible()
+        shared_page.set_viewport_size(DESKTOP)
+        shared_page.emulate_media(color_scheme="light")

@@ -1,11 +1,18 @@
 """Tokens, restarts and proxies."""
 
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.pages import open_stream, post, tile, traces
 
-WRITE, READ = "writer-secret", "reader-secret"
+WRITE = "writer-secret"
+READ = "reader-secret"
+
+
+@pytest.fixture
+def page(fresh_page):
+    return fresh_page
 
 
 def sign_in(page, token):

@@ -59,17 +59,17 @@ def test_a_public_demo_needs_a_token(tmp_path):
         assert process.returncode == 1
 
 
-def test_the_plant_is_eventful_within_half_a_minute(start):
-    http, plant = start().http, Plant()
+def test_the_plant_is_eventful_within_half_a_minute(http, name):
+    plant = Plant()
     rows = [
-        {"stream": name, "value": value, "time": 1e9 + second}
+        {"stream": f"{name}/{sensor}", "value": value, "time": 1e9 + second}
         for second in range(-HISTORY_SECONDS, 31)
-        for name, value in plant.read(second).items()
+        for sensor, value in plant.read(second).items()
     ]
     assert http.post("/v1/observations", json=rows).json()["rejected"] == 0
-    streams = http.get("/v1/streams").json()["streams"]
+    streams = http.get(f"/v1/streams?prefix={name}").json()["streams"]
     events = [stream["last_event"] for stream in streams if stream["last_event"]]
-    troubled = {event["stream"] for event in events if event["time"] >= 1e9}
-    assert "simulated/boiler/pressure" in troubled
-    assert sum("freezer" in name for name in troubled) >= 10
+    alerted = {event["stream"] for event in events if event["time"] >= 1e9}
+    assert f"{name}/simulated/boiler/pressure" in alerted
+    assert sum("freezer" in sensor for sensor in alerted) >= 10
     assert "simulated/roof/wind" not in plant.read(31)

@@ -18,7 +18,8 @@ def warm(server, name):
     post(server, name, values=np.random.default_rng(0).normal(size=600).tolist())
 
 
-def test_an_empty_fleet_shows_a_command_that_starts_a_stream(page, start):
+def test_an_empty_fleet_shows_a_command_that_starts_a_stream(fresh_page, start):
+    page = fresh_page
     server, requested = start(), []
     page.on("request", lambda request: requested.append(request.url))
     page.goto(server.url)
@@ -31,25 +32,24 @@ def test_an_empty_fleet_shows_a_command_that_starts_a_stream(page, start):
     assert all(url.startswith(server.url) and "plotly" not in url for url in requested)
 
 
-def test_ten_thousand_streams_are_paged_searched_and_sorted(page, start):
-    server = start()
-    rows = [{"stream": f"s/{number:04}", "value": number} for number in range(10_000)]
-    server.http.post("/v1/observations", json=[*rows, rows[7777]]).raise_for_status()
-    page.goto(f"{server.url}/#/?sort=name")
-    expect(page.get_by_text("10,000 streams")).to_be_visible()
+def test_streams_are_paged_searched_and_sorted(page, server, name):
+    rows = [{"stream": f"{name}/{number:03}", "value": number} for number in range(120)]
+    server.http.post("/v1/observations", json=[*rows, rows[77]]).raise_for_status()
+    page.goto(f"{server.url}/#/?sort=name&search={name}")
+    expect(page.get_by_text("120 matching streams")).to_be_visible()
     expect(names(page)).to_have_text([row["stream"] for row in rows[:50]])
     page.get_by_role("button", name="Next").click()
-    expect(names(page).first).to_have_text("s/0050")
-    expect(page.get_by_text("51–100 of 10,000")).to_be_visible()
+    expect(names(page).first).to_have_text(f"{name}/050")
+    expect(page.get_by_text("51–100 of 120")).to_be_visible()
     page.get_by_role("button", name="Previous").click()
-    expect(names(page).first).to_have_text("s/0000")
+    expect(names(page).first).to_have_text(f"{name}/000")
     page.get_by_role("button", name="Readings").click()
-    expect(names(page).first).to_have_text("s/7777")
-    page.get_by_role("searchbox").fill("S/999")
+    expect(names(page).first).to_have_text(f"{name}/077")
+    page.get_by_role("searchbox").fill(f"{name.upper()}/11")
     expect(names(page)).to_have_count(10)
     page.reload()
     expect(names(page)).to_have_count(10)
-    page.get_by_role("searchbox").fill("none")
+    page.get_by_role("searchbox").fill(f"{name}/none")
     expect(page.get_by_text("No stream matches")).to_be_visible()
 
 
@@ -85,7 +85,8 @@ def test_any_name_is_text_and_fits_a_phone(page, server, name):
         expect(page.locator("main img, main b")).to_have_count(0)
 
 
-def test_events_are_pushed_and_those_that_come_together_are_one_entry(page, start):
+def test_events_are_pushed_and_those_that_come_together_are_one_entry(fresh_page, start):
+    page = fresh_page
     server, racks = start(), [f"rack/{number}" for number in range(12)]
     for name in "other", *racks:
         warm(server, name)

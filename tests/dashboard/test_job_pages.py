@@ -64,7 +64,7 @@ def test_a_dropped_file_is_fitted_once_its_column_is_named(page, server, http):
     np.testing.assert_allclose(saved["pdf"], curve["y"])
 
     job = job_path(page)
-    page.on("dialog", lambda question: question.accept())
+    page.once("dialog", lambda question: question.accept())
     page.get_by_role("button", name="Remove").click()
     expect(page.get_by_role("heading", name="Recent jobs")).to_be_visible()
     assert http.get(job).status_code == 404
@@ -106,7 +106,8 @@ def test_a_running_job_shows_its_progress_and_can_be_cancelled(page, server, tmp
     expect(page.get_by_role("row", name="wide.npy")).to_contain_text("cancelled")
 
 
-def test_pressing_cancel_just_as_a_job_ends_keeps_its_result(page, server, http):
+def test_pressing_cancel_just_as_a_job_ends_keeps_its_result(fresh_page, server, http):
+    page = fresh_page
     started = http.post("/v1/fits", json={"values": [1.5, 2.25, 3.125]}).json()
     path, is_pressed = f"/v1/jobs/{started['id']}", False
 

@@ -16,7 +16,10 @@ import pytest
 import densio
 from densio_service import AsyncClient, Client, DensioError, limits
 from densio_service.client import delivery
-from tests.server import environment
+from tests.server import Server, environment
+from tests.service.clients import BOTH_BACK_ENDS, client, server
+
+__all__ = ["client", "server"]
 
 NOON = datetime(2024, 3, 1, 12, tzinfo=UTC)
 T = NOON.timestamp()
@@ -27,10 +30,12 @@ class Mode(enum.StrEnum):
     IDLE = "idle"
 
 
-@pytest.fixture
-def client(server):
-    with Client(server.url) as opened:
-        yield opened
+@pytest.fixture(scope="module")
+def strict(tmp_path_factory):
+    """A server with a token and a small limit on bodies."""
+    folder = tmp_path_factory.mktemp("strict") / "data"
+    with Server(folder, token="secret", max_body_bytes=2000) as running:
+        yield running
 
 
 @pytest.fixture
@@ -171,6 +176,7 @@ def test_columns_that_share_a_name_are_refused(client, name):
         client.write_many(pd.DataFrame([[1, 2]], columns=["a", "a"]), prefix=name)
 
 
+@BOTH_BACK_ENDS
 def test_rejections_name_the_stream_and_the_position_given(client, name):
     columns = {"a": [1, 2, 3], "b": [math.inf, 5, 6], "c": [7] * 600 + ["ERR"]}
     written = client.write_many(columns, prefix=name)
@@ -180,6 +186,7 @@ def test_rejections_name_the_stream_and_the_position_given(client, name):
 
 
 @pytest.mark.parametrize("labels", [False, True])
+@BOTH_BACK_ENDS
 def test_a_split_write_is_the_same_as_one_write(client, http, name, small_calls, labels):
     """Shuffled, longer than the stream remembers, and with more equal times than fit a call."""
     rng = np.random.default_rng(0)
@@ -196,6 +203,15 @@ def test_a_split_write_is_the_same_as_one_write(client, http, name, small_calls,
     assert (again.accepted, again.stale + again.duplicate, again.count) == (0, 3000, 3000)
 
 
+def test_scores_come_back_by_stream_in_the_order_given(client, name):
+    rng = np.random.default_rng(0)
+    columns = {"short": rng.normal(size=60), "none": [], "long": rng.normal(size=400), "last": [1]}
+    written = client.write_many(columns, prefix=name, scores=True)
+    assert [*written.tails] == [name + column for column in columns]
+    for column, values in columns.items():
+        np.testing.assert_allclose(written.tails[name + column], densio.Adaptive().update(values))
+
+
 def test_a_write_fails_only_if_all_of_it_does(client, name, small_calls):
     client.declare(name, states=[0, 1])
     assert client.write(name, [5] * 300 + [1]).rejected == 300
@@ -210,6 +226,7 @@ def test_an_empty_write_changes_nothing(client, name):
     assert client.write_many({}).accepted == 0
 
 
+@BOTH_BACK_ENDS
 def test_either_client_uploads_a_file_with_options(client, server, name, tmp_path):
     rows = "".join(f"{T + second:.0f};{second},5;-1\n" for second in range(20_000))
     (path := tmp_path / "log.csv").write_text("time;a;b\n" + rows)
@@ -225,8 +242,8 @@ def test_either_client_uploads_a_file_with_options(client, server, name, tmp_pat
     assert asyncio.run(upload()).tail.shape == (20_000,)
 
 
-def test_calls_shrink_to_what_the_server_takes(start):
-    with Client(start(max_body_bytes=2000).url) as client:
+def test_calls_shrink_to_what_the_server_takes(strict):
+    with Client(strict.url, "secret") as client:
         assert client.write("long", np.arange(1000), T + np.arange(1000)).accepted == 1000
         assert client.write_many({f"s{i}": [1] * 20 for i in range(20)}).accepted == 400
         with pytest.raises(DensioError) as raised:
@@ -282,6 +299,7 @@ def test_as_many_points_as_a_url_holds(client, name):
         client.evaluate(name, x=longest, q=0.5)
 
 
+@BOTH_BACK_ENDS
 def test_a_distribution_over_labels_and_its_chain(client, name):
     labels, model = ["on", "on", "off"] * 20, densio.Markov()
     model.update(labels)
@@ -292,6 +310,7 @@ def test_a_distribution_over_labels_and_its_chain(client, name):
     np.testing.assert_equal(vars(chain), vars(model.chain()))
 
 
+@BOTH_BACK_ENDS
 def test_a_streams_life(client, name):
     name += "/a b%2F?é#"
     assert client.declare(name, states=np.arange(3), keep=np.int64(5)).declaration == {
@@ -312,6 +331,7 @@ def test_a_streams_life(client, name):
     assert raised.value.status == 404
 
 
+@BOTH_BACK_ENDS
 def test_listing_follows_pages(client, name, monkeypatch):
     client.write_many({i: [1] * (i + 1) for i in range(7)}, prefix=name)
     monkeypatch.setattr(limits, "PAGE", 2)
@@ -332,13 +352,12 @@ def test_any_route_can_be_read(client, server):
         client.get(server.url)
 
 
-def test_url_and_token_come_from_the_environment(start, monkeypatch):
-    server = start(token="secret")
-    monkeypatch.setenv("DENSIO_URL", server.url)
+def test_url_and_token_come_from_the_environment(strict, monkeypatch):
+    monkeypatch.setenv("DENSIO_URL", strict.url)
     monkeypatch.setenv("DENSIO_TOKEN", "secret")
     with Client() as client, Client(token="wrong") as stranger:
         assert client.write("a", 1).count == next(client.subscribe("a")).count == 1
-        assert repr(client) == f"Client('{server.url}')"
+        assert repr(client) == f"Client('{strict.url}')"
         for attempt in stranger.streams, lambda: next(stranger.subscribe("a")):
             with pytest.raises(DensioError) as raised:
                 attempt()

@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,15 +11,17 @@ from densio_service import Client
 from densio_service.cli import main
 from densio_service.cli.failures import Exit, flag
 from densio_service.formats.tables import TableOptions
+from tests.examples import run_example
 from tests.server import DENSIO, environment
 from tests.service.test_docs import PAGES, blocks
 
 
-def test_the_clients_examples_run(start):
-    script = "\n".join(blocks("client.md", "python"))
-    command = [sys.executable, "-W", "error", "-c", script]
-    done = subprocess.run(command, env=environment(url=start().url), capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
+def test_the_clients_examples_give_what_they_show(start, monkeypatch):
+    monkeypatch.setenv("DENSIO_URL", start().url)
+    monkeypatch.delenv("DENSIO_TOKEN", raising=False)
+    names, checked = run_example("\n".join(blocks("client.md", "python")))
+    names["client"].close()
+    assert checked == 10
 
 
 def test_the_commands_examples_run(start, tmp_path):

@@ -7,16 +7,13 @@ import pytest
 
 import densio
 from densio_service import Client, DensioError
+from tests.service.clients import BOTH_BACK_ENDS, client, server
+
+__all__ = ["client", "server"]
 
 RNG = np.random.default_rng(0)
 SAMPLE = RNG.gamma(3, size=500)
 MIXED = RNG.laplace(size=(1000, 2)) @ [[1, 0.5], [0.3, 1]]
-
-
-@pytest.fixture
-def client(server):
-    with Client(server.url) as opened:
-        yield opened
 
 
 def test_a_fit_is_the_librarys(client):
@@ -29,6 +26,7 @@ def test_a_fit_is_the_librarys(client):
     np.testing.assert_allclose(fit.pdf(SAMPLE), own.pdf(SAMPLE), rtol=1e-6)
 
 
+@BOTH_BACK_ENDS
 def test_a_fit_of_weights_a_stream_or_a_file(client, name, tmp_path):
     weighted = client.fit([0, 1, None], weights=np.array([10, 30, 5]), discrete=True)
     assert weighted.atoms[1] == pytest.approx(0.75, abs=0.02)
@@ -47,6 +45,7 @@ def test_a_transition_fit(client):
     assert fit.given(0.5).mean() == pytest.approx(0.5, abs=0.1)
 
 
+@BOTH_BACK_ENDS
 def test_a_separation_has_its_sources(client, name):
     found = client.separate(pd.DataFrame(MIXED))
     assert isinstance(found, densio.Separation)
@@ -68,6 +67,7 @@ def test_bad_input_is_told(client):
         client.fit([1, np.inf], weights=[1, 1])
 
 
+@BOTH_BACK_ENDS
 def test_cancelling_a_job_that_has_finished_keeps_its_result(server):
     with Client(server.url) as client:
         done = client.wait(client.start_fit(SAMPLE).id)

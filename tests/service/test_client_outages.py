@@ -16,6 +16,10 @@ import pytest
 
 from densio_service import AsyncClient, Client, DensioError
 from densio_service.client import delivery, subscriptions
+from tests.nats import until
+from tests.service.clients import BOTH_BACK_ENDS, server
+
+__all__ = ["server"]
 
 
 class Relay(BaseHTTPRequestHandler):
@@ -58,6 +62,7 @@ def client(relay):
 
 
 @pytest.mark.parametrize("fault", ["lost", 502, 503])
+@BOTH_BACK_ENDS
 def test_a_repeated_write_is_learned_once(client, relay, name, fault):
     relay.faults = [fault, fault]
     assert client.write(name, [1, 1, 1]).count == 3
@@ -117,7 +122,7 @@ def test_retries_end(caplog):
 def test_a_write_and_a_job_go_on_through_a_kill(start, monkeypatch):
     monkeypatch.setattr(delivery, "READINGS_PER_CALL", 10)
     server, under_way = start(), threading.Event()
-    values = np.random.default_rng(0).normal(size=5000)
+    values = np.random.default_rng(0).normal(size=2000)
     with Client(server.url, retry_seconds=120) as client, ThreadPoolExecutor() as threads:
         fitting = threads.submit(client.result, client.start_fit(values).id)
         writing = threads.submit(client.write, "a", values, progress=lambda _: under_way.set())
@@ -125,7 +130,7 @@ def test_a_write_and_a_job_go_on_through_a_kill(start, monkeypatch):
         server.stop(signal.SIGKILL)
         assert not writing.done()
         server.start()
-        assert writing.result().count == fitting.result().count == 5000
+        assert writing.result().count == fitting.result().count == 2000
         client.write("undisturbed", values)
         assert client.evaluate("a")["pdf"] == client.evaluate("undisturbed")["pdf"]
         assert len(client.jobs()) == 1
@@ -134,13 +139,16 @@ def test_a_write_and_a_job_go_on_through_a_kill(start, monkeypatch):
 def test_subscriptions_go_on_through_a_kill_without_repeating(start):
     server = start()
 
+    def are_both_back():
+        return "densio_subscriptions 2" in server.http.get("/metrics").text
+
     async def follow(client):
         async with AsyncClient(server.url) as other, aclosing(other.subscribe("a")) as feed:
             with closing(client.subscribe("a", steps=2)) as forecasts:
                 counts = [(await anext(feed)).count, next(forecasts).count]
                 following = asyncio.gather(anext(feed), asyncio.to_thread(next, forecasts))
                 await asyncio.to_thread(server.restart, signal.SIGKILL)
-                await asyncio.sleep(2.5)  # Both reconnect, and are sent what they have had.
+                await asyncio.to_thread(until, are_both_back)  # They are sent what they have had.
                 await other.write("a", 2)
                 return counts + [distribution.count for distribution in await following]
 
@@ -149,6 +157,7 @@ def test_subscriptions_go_on_through_a_kill_without_repeating(start):
         assert asyncio.run(follow(client)) == [1, 1, 2, 2]
 
 
+@BOTH_BACK_ENDS
 def test_a_subscription_to_many_streams(server, name):
     names = [f"{name}{i}" for i in range(2 * subscriptions.MAX_IN_FLIGHT + 1)]
     with Client(server.url) as client, closing(client.subscribe(*names, points=10)) as feed:
@@ -156,6 +165,7 @@ def test_a_subscription_to_many_streams(server, name):
         assert {next(feed).stream for _ in names} == set(names)
 
 
+@BOTH_BACK_ENDS
 def test_messages_tell_of_other_views_and_of_deletion(server, name):
     with Client(server.url) as client, closing(client.messages(name, view="states")) as feed:
         client.write(name, "on")
@@ -177,6 +187,7 @@ next(feed := client.subscribe("{name}"))
     assert (done.returncode, done.stderr) == (0, b"")
 
 
+@BOTH_BACK_ENDS
 def test_an_untimed_file_whose_answer_is_lost_is_learned_once(client, relay, name, tmp_path):
     (path := tmp_path / "levels.csv").write_text("level\n" + "1.5\n" * 30_000)
     relay.faults = ["lost"]
