@@ -10,6 +10,7 @@ import pytest
 
 import densio
 from densio_service.settings import Settings
+from tests.examples import run_example
 from tests.programs import program
 from tests.server import DENSIO, environment
 
@@ -17,6 +18,8 @@ ROOT = Path(__file__).parents[2]
 PAGES = {
     path.name: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 }
+REPLY_BELOW = r"```\s*```json\n(.*?)```"
+"""A JSON block straight after a command shows its reply."""
 
 
 def blocks(page, language):
@@ -41,7 +44,7 @@ def test_every_page_is_listed_and_every_link_leads_somewhere():
 
 
 @pytest.mark.parametrize("page", ["README.md", "streams.md", "events.md", "jobs.md", "telegraf.md"])
-def test_curl_examples_run(server, page):
+def test_curl_examples_give_what_they_show(server, page):
     examples = [block for block in blocks(page, "sh") if block.startswith("curl")]
     assert examples
     for example in examples:
@@ -51,8 +54,10 @@ def test_curl_examples_run(server, page):
         result = subprocess.run(
             ["bash", "-eo", "pipefail", "-c", script], capture_output=True, check=True
         )
-        if "scores=true" in example:
-            assert json.loads(result.stdout) == json.loads(blocks(page, "json")[0])
+        if shown := re.search(re.escape(example) + REPLY_BELOW, PAGES[page], re.DOTALL):
+            assert json.loads(result.stdout) == json.loads(shown[1])
+        else:
+            assert "scores=true" not in example
 
 
 def test_the_readmes_commands_run(server, tmp_path):
@@ -75,9 +80,8 @@ def test_the_readmes_commands_run(server, tmp_path):
         ("separation.md", "found", densio.Separation),
     ],
 )
-def test_python_examples_run(page, answer, kind):
-    names = {}
-    exec("\n".join(blocks(page, "python")), names)
+def test_python_examples_give_what_they_show(page, answer, kind):
+    names, _ = run_example("\n".join(blocks(page, "python")))
     assert isinstance(names[answer], kind)
 
 
