@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test check bench papers constraints
+.PHONY: run test test-bounds check bench papers constraints
 
 run: .venv/base
 	$(BIN)/densio serve $(ARGS)
@@ -11,6 +11,13 @@ run: .venv/base
 test: .venv/dev
 	$(BIN)/densio compile
 	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+
+# The estimators' tests again, with compiled code checking every index. It is cached apart.
+test-bounds: export NUMBA_BOUNDSCHECK = 1
+test-bounds: export EXPECT_BOUNDS_CHECKS = 1
+test-bounds: .venv/dev
+	$(BIN)/densio compile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile estimators tests/estimators tests/fuzz $(ARGS)
 
 check: .venv/dev
 	$(BIN)/ruff check .

@@ -8,5 +8,5 @@ guided by coverage:
     python -m tests.fuzz table -max_total_time=300
 
 libFuzzer's other flags work too, and a file in their place replays that input. To have compiled
-code check its indices, set NUMBA_BOUNDSCHECK=1 and give it a NUMBA_CACHE_DIR of its own.
+code check its indices, set NUMBA_BOUNDSCHECK=1.
 """
