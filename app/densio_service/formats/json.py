@@ -33,7 +33,8 @@ MOST_FAULTS = 1000
 FAIL_FAST = Field(fail_fast=True)
 """Stop at a list's first bad item, rather than describe a million of them."""
 
-_NUMBER, _TEXT = core_schema.float_schema(strict=True), core_schema.str_schema(strict=True)
+_NUMBER = core_schema.float_schema(strict=True)
+_TEXT = core_schema.str_schema(strict=True)
 _BOOLEAN_AS_LABEL = core_schema.no_info_after_validator_function(
     lambda truth: "true" if truth else "false", core_schema.bool_schema(strict=True)
 )
@@ -85,7 +86,8 @@ class Row(TypedDict):
 
 
 RowList = Annotated[list[Row], FAIL_FAST]
-READINGS, ROWS = TypeAdapter(Readings), TypeAdapter[list[Row]](RowList)
+READINGS = TypeAdapter(Readings)
+ROWS = TypeAdapter[list[Row]](RowList)
 
 
 def check_items(text: bytes | str) -> None:

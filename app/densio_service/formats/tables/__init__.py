@@ -3,12 +3,12 @@
 `reader` takes a file through four steps:
 
     sources/   split it into `blocks` of rows, whose cells are text
-    infer/     work out its `Layout` from the first rows
+    infer/     work out its `TableLayout` from the first rows
     load/      read all rows into records, which `sort` keeps on disk
     table      hand the readings out in time order
 
 The first three use `parse/`, which reads single cells. To add a format, write a function in
-`sources/` that returns a `Source`, and call it from `sources/detect.py`.
+`sources/` that returns a `RowSource`, and call it from `sources/detect.py`.
 """
 
 import lazy_loader

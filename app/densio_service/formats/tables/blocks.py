@@ -41,7 +41,7 @@ class RowBlock(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Source:
+class RowSource:
     blocks: Callable[[], Generator[RowBlock, None, None]]
     """Reads the file from its start, each time that it is called."""
     format: Literal["csv", "spaces", "jsonl", "xlsx", "xlsb", "xls", "ods"]

@@ -8,7 +8,7 @@ from pathlib import Path
 from densio_service.errors import Problem
 from densio_service.formats.tables.diagnostics import Diagnostics, quote_some
 from densio_service.formats.tables.infer.header import find_preamble
-from densio_service.formats.tables.infer.layout import Layout, sample_columns
+from densio_service.formats.tables.infer.layout import TableLayout, sample_columns
 from densio_service.formats.tables.infer.roles import assign_roles
 from densio_service.formats.tables.load.loader import Loader
 from densio_service.formats.tables.options import TableOptions
@@ -41,7 +41,7 @@ def read_table(
     while True:  # A second time only if the later rows show that a column names the streams.
         diagnostics = deepcopy(first_diagnostics)
         roles = assign_roles(columns, options, diagnostics, one=one, numeric=numeric)
-        loader = Loader(Layout(source, preamble, columns, roles), options, diagnostics)
+        loader = Loader(TableLayout(source, preamble, columns, roles), options, diagnostics)
         with ExitStack() as unless_returned:
             sorter = unless_returned.enter_context(closing(ExternalSort(disk)))
             loader.fill(sorter, progress)

@@ -45,7 +45,7 @@ KEY_AND_VALUE = re.compile(r"[A-Za-z]\w*\s*[:=]", re.ASCII)
 
 
 def is_table(media_type: str, start: bytes) -> bool:
-    """By its type or, if that mentions nothing, by its first bytes.
+    """By its type or, if that says nothing, by its first bytes.
 
     Anything like JSON is left to be refused as JSON, and so is a single line.
     """

@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from densio_service.formats.tables.infer.columns import Column
-from densio_service.formats.tables.infer.layout import Layout
+from densio_service.formats.tables.infer.layout import TableLayout
 from densio_service.formats.tables.parse.kinds import CellKind
 from densio_service.formats.tables.parse.numbers import proven_mark
 
@@ -11,7 +11,7 @@ from densio_service.formats.tables.parse.numbers import proven_mark
 class DecimalMarks:
     """Evidence from the rest of the table: its other columns, and its later rows."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: TableLayout) -> None:
         self._layout = layout
         self._proven: dict[Column, str] | None = None
         marks = {c.mark for c in layout.columns if c.mark and c not in layout.roles.time}

@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from densio_service.errors import Problem
-from densio_service.formats.tables.blocks import Source, TextRow, check_width, filled_length
+from densio_service.formats.tables.blocks import RowSource, TextRow, check_width, filled_length
 from densio_service.formats.tables.diagnostics import Diagnostics
 from densio_service.formats.tables.infer import words
 from densio_service.formats.tables.infer.columns import Column
@@ -50,7 +50,7 @@ class Preamble:
     """All rows before that. Files that were joined end to end repeat them."""
 
 
-def find_preamble(source: Source, given: int | None, diagnostics: Diagnostics) -> Preamble:
+def find_preamble(source: RowSource, given: int | None, diagnostics: Diagnostics) -> Preamble:
     """`given` is the header's line as the sender gives it, where 0 says that there is none."""
     if source.keys is not None:
         return Preamble(None, source.keys, 1, [])
@@ -79,7 +79,7 @@ def no_rows() -> Problem:
     return Problem(422, "The table has no rows of data.")
 
 
-def _sample(source: Source, header: int) -> list[NumberedRow]:
+def _sample(source: RowSource, header: int) -> list[NumberedRow]:
     """The first rows that are not blank, leaving out those far above the header's line."""
     sample, cells = [], 0
     with closing(source.blocks()) as blocks:
@@ -102,7 +102,7 @@ def _line(sample: list[NumberedRow], number: int) -> NumberedRow:
     raise Problem(422, f"header: Line {number} is blank, or beyond the end.")
 
 
-def _width(lines: list[NumberedRow], source: Source) -> int:
+def _width(lines: list[NumberedRow], source: RowSource) -> int:
     """The table's number of columns."""
     later = lines[len(lines) // 2 :]
     if source.is_sheet:
@@ -237,7 +237,7 @@ def _cells(row: TextRow) -> TextRow:
     return cells
 
 
-def _names(header: NumberedRow, data: list[TextRow], width: int, source: Source) -> TextRow:
+def _names(header: NumberedRow, data: list[TextRow], width: int, source: RowSource) -> TextRow:
     """The header's cells, each above its own column."""
     names = _cells(header.row)
     needed = Counter(filled_length(row) for row in data).most_common(1)[0][0]

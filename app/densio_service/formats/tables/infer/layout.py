@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from densio_service.formats.tables.blocks import Source
+from densio_service.formats.tables.blocks import RowSource
 from densio_service.formats.tables.diagnostics import Diagnostics
 from densio_service.formats.tables.infer import header
 from densio_service.formats.tables.infer.columns import Column
@@ -16,8 +16,8 @@ from densio_service.formats.tables.parse.kinds import CellKind
 
 
 @dataclass(frozen=True)
-class Layout:
-    source: Source
+class TableLayout:
+    source: RowSource
     preamble: Preamble
     columns: list[Column]
     roles: Roles
@@ -47,7 +47,7 @@ class Layout:
         }
 
 
-def sample_columns(source: Source, preamble: Preamble) -> list[Column]:
+def sample_columns(source: RowSource, preamble: Preamble) -> list[Column]:
     """The columns, with enough of their cells to tell what they hold, and each name different."""
     cells: list[list[str]] = [[] for _ in preamble.names]
     wanted = min(header.SAMPLE_ROWS, header.SAMPLE_CELLS // max(len(cells), 1))

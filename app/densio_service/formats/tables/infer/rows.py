@@ -8,7 +8,7 @@ from typing import NamedTuple
 from densio_service.formats.tables.blocks import (
     FlatRows,
     RowBlock,
-    Source,
+    RowSource,
     TextCells,
     TextRow,
     filled_length,
@@ -43,7 +43,7 @@ class DataRows:
 
     def __init__(
         self,
-        source: Source,
+        source: RowSource,
         preamble: Preamble,
         text_columns: Container[int] = (),
         time_column: int | None = None,

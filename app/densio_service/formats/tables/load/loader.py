@@ -14,7 +14,7 @@ from densio_service.formats.tables.blocks import TextCells
 from densio_service.formats.tables.diagnostics import Diagnostics, quote
 from densio_service.formats.tables.infer.columns import Column
 from densio_service.formats.tables.infer.decimal_marks import DecimalMarks
-from densio_service.formats.tables.infer.layout import Layout
+from densio_service.formats.tables.infer.layout import TableLayout
 from densio_service.formats.tables.infer.order import TimeOrder
 from densio_service.formats.tables.infer.rows import DataBlock
 from densio_service.formats.tables.load.names import StreamNames, number_in
@@ -35,7 +35,9 @@ UNREADABLE_QUOTED = 100
 class Loader:
     """Reads all rows under one layout. Call `fill`, and then `table`."""
 
-    def __init__(self, layout: Layout, options: TableOptions, diagnostics: Diagnostics) -> None:
+    def __init__(
+        self, layout: TableLayout, options: TableOptions, diagnostics: Diagnostics
+    ) -> None:
         self._layout, self._roles = layout, layout.roles
         self._options, self._diagnostics = options, diagnostics
         self._names = StreamNames(self._roles, options, diagnostics)

@@ -1,1 +1,1 @@
-"""Files of each format as a `Source`. `detect.open_source` chooses among them."""
+"""Files of each format as a `RowSource`. `detect.open_source` chooses among them."""

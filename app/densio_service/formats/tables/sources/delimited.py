@@ -12,7 +12,7 @@ from densio_service.errors import Problem
 from densio_service.formats.tables.blocks import (
     FlatRows,
     RowBlock,
-    Source,
+    RowSource,
     TextRow,
     flatten_if_uniform,
 )
@@ -34,7 +34,7 @@ WIDE_GAP = re.compile(r"\s{2,}|\t")
 LINE_PROTOCOL = re.compile(r"[^ ,=]+(?:,[^ ,=]+=[^ ,]+)* [^ ,=]+=\S+(?: \d+)?")
 
 
-def open_delimited(path: Path, encoding: str, start: list[str], options: TableOptions) -> Source:
+def open_delimited(path: Path, encoding: str, start: list[str], options: TableOptions) -> RowSource:
     """`start` has the file's first lines."""
     lines = [line.strip("\r\n") for line in start if line.strip() and not is_comment(line)]
     if lines and LINE_PROTOCOL.fullmatch(lines[0]):
@@ -44,7 +44,7 @@ def open_delimited(path: Path, encoding: str, start: list[str], options: TableOp
         blocks = partial(_split_by_spaces, path, encoding, usual_width(lines))
     else:
         blocks = partial(_split_by_delimiter, path, encoding, delimiter or NO_DELIMITER, quotation)
-    return Source(blocks, "spaces" if delimiter == SPACES else "csv", encoding, delimiter)
+    return RowSource(blocks, "spaces" if delimiter == SPACES else "csv", encoding, delimiter)
 
 
 def _split_by_delimiter(

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from densio_service.formats.tables.blocks import Source
+from densio_service.formats.tables.blocks import RowSource
 from densio_service.formats.tables.diagnostics import Diagnostics
 from densio_service.formats.tables.options import TableOptions
 from densio_service.formats.tables.sources import delimited, json_lines, text, workbook
@@ -12,7 +12,7 @@ START_CHARACTERS = 2**16
 JSON_OBJECT = re.compile(r'\s*\[?\s*\{\s*["}]')
 
 
-def open_source(path: Path, options: TableOptions, diagnostics: Diagnostics) -> Source:
+def open_source(path: Path, options: TableOptions, diagnostics: Diagnostics) -> RowSource:
     with path.open("rb") as file:
         is_workbook = file.read(8).startswith(workbook.MAGICS)
     if is_workbook:

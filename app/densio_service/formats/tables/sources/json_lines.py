@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from densio_service.errors import Problem
 from densio_service.formats.tables import limits
-from densio_service.formats.tables.blocks import FlatRows, RowBlock, Source, check_width
+from densio_service.formats.tables.blocks import FlatRows, RowBlock, RowSource, check_width
 from densio_service.formats.tables.diagnostics import Diagnostics
 from densio_service.formats.tables.sources.text import fraction_read, open_text
 
@@ -23,7 +23,7 @@ class JsonLine(NamedTuple):
     progress: float
 
 
-def open_json_lines(path: Path, encoding: str, diagnostics: Diagnostics) -> Source:
+def open_json_lines(path: Path, encoding: str, diagnostics: Diagnostics) -> RowSource:
     """Goes through the whole file, since a key may first appear on its last line."""
     has_cells: dict[str, bool] = {}
     for record in _json_lines(path, encoding):
@@ -42,7 +42,7 @@ def open_json_lines(path: Path, encoding: str, diagnostics: Diagnostics) -> Sour
             lines = [record.line for record in records]
             yield RowBlock(FlatRows(cells, len(keys)), lines, records[-1].progress)
 
-    return Source(blocks, "jsonl", encoding, keys=keys)
+    return RowSource(blocks, "jsonl", encoding, keys=keys)
 
 
 def _is_filled(record: JsonLine) -> bool:

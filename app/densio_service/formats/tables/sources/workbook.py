@@ -1,4 +1,4 @@
-"""One sheet of a workbook (xlsx, xlsb, xls or ods), as a `Source`.
+"""One sheet of a workbook (xlsx, xlsb, xls or ods), as a `RowSource`.
 
 calamine holds a sheet as a full rectangle, so two far cells in a tiny file take gigabytes, and it
 aborts its process if memory runs out. It therefore runs in a child process, within `limits`.
@@ -16,7 +16,7 @@ import msgspec
 
 from densio_service.errors import Problem
 from densio_service.formats.tables import limits
-from densio_service.formats.tables.blocks import RowBlock, Source, flatten_if_uniform
+from densio_service.formats.tables.blocks import RowBlock, RowSource, flatten_if_uniform
 from densio_service.formats.tables.diagnostics import Diagnostics, quote
 from densio_service.formats.tables.options import TableOptions
 from densio_service.formats.tables.sources import calamine
@@ -28,7 +28,7 @@ _decode_rows = msgspec.json.Decoder(calamine.SheetRows).decode
 _decode_outcome = msgspec.json.Decoder(calamine.SheetSummary | calamine.SheetRefusal).decode
 
 
-def open_sheet(path: Path, options: TableOptions, diagnostics: Diagnostics) -> Source:
+def open_sheet(path: Path, options: TableOptions, diagnostics: Diagnostics) -> RowSource:
     """The sheet is read once, and its rows wait in memory as JSON."""
     output = _run_child(path, options)
     end_of_rows = output.rfind(b"\n", 0, -1) + 1
@@ -49,7 +49,7 @@ def open_sheet(path: Path, options: TableOptions, diagnostics: Diagnostics) -> S
             rows, lines = _decode_rows(file.readline())
             yield RowBlock(flatten_if_uniform(rows), lines, file.tell() / end_of_rows)
 
-    return Source(blocks, outcome.format, sheet=outcome.sheet)
+    return RowSource(blocks, outcome.format, sheet=outcome.sheet)
 
 
 def _run_child(path: Path, options: TableOptions) -> bytes:
