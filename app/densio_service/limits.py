@@ -54,7 +54,7 @@ SECONDS_AHEAD = 86_400
 SMALL_BYTES = 2**18
 """A request's head, and a body or socket message that needs no part of the shared memory."""
 
-BYTES_A_SECOND = 1000
+MIN_BYTES_PER_SECOND = 1000
 """The slowest that a client may send a body or message, or read a reply."""
 
 FINISHED_JOBS = 10_000

@@ -105,9 +105,12 @@ def test_a_tokenless_server_checks_the_host_and_ignores_tokens(http):
     assert http.post(**READING, headers=bearer("anything")).status_code == 200
 
 
-def test_a_public_bind_needs_a_token(tmp_path):
+@pytest.mark.parametrize("port", ["0", "tcp://192.0.2.1:80"])
+def test_a_public_bind_needs_a_token(tmp_path, port):
     command = [DENSIO, "serve", "--host", "0.0.0.0", "--data-dir", tmp_path / "data"]
-    result = subprocess.run(command, env=environment(), capture_output=True, text=True, timeout=60)
+    result = subprocess.run(
+        command, env=environment(port=port), capture_output=True, text=True, timeout=60
+    )
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert "DENSIO_TOKEN" in result.stderr
 

@@ -102,7 +102,7 @@ class HttpProtocol(HttpToolsProtocol):
             Problem(
                 408,
                 f"The request came too slowly. Send its head within {seconds} seconds, and its body"
-                f" at {limits.BYTES_A_SECOND:,} bytes a second or more.",
+                f" at {limits.MIN_BYTES_PER_SECOND:,} bytes a second or more.",
             )
         )
 

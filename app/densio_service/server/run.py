@@ -62,7 +62,7 @@ class Server(uvicorn.Server):
     async def on_tick(self, counter: int) -> bool:
         if counter % TICKS_PER_SECOND == 0:
             seconds = self._service.settings.stall_seconds
-            await self._drop_stalled(seconds, min_bytes=seconds * limits.BYTES_A_SECOND)
+            await self._drop_stalled(seconds, min_bytes=seconds * limits.MIN_BYTES_PER_SECOND)
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

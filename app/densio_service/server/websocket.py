@@ -89,7 +89,7 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         return (self._messages_received if is_due else None), self._arriving_bytes
 
     def time_out(self) -> None:
-        reason = f"Send a message at {limits.BYTES_A_SECOND:,} bytes a second or more."
+        reason = f"Send a message at {limits.MIN_BYTES_PER_SECOND:,} bytes a second or more."
         self._refuse(CloseCode.POLICY_VIOLATION, reason)
 
     def keepalive_timeout(self) -> None:

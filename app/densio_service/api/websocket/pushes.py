@@ -61,16 +61,15 @@ async def subscribe_to_stream(
     service: Service, session: Session, name: str, options: SubscriptionOptions, rate: float
 ) -> None:
     if options.view == "events":
-        await _subscribe_to_events(
-            service, session, EventSelection(after=options.after, stream=name), rate
-        )
+        selection = EventSelection(after=options.after, stream=name)
+        await _subscribe_to_events(service, session, selection, rate)
         return
     # Only what changes the message, so that subscribers share its rendering.
-    where = ForecastOptions.model_construct(
+    grid = ForecastOptions.model_construct(
         **{field: getattr(options, field) for field in ForecastOptions.model_fields}
     )
-    render = partial(service.streams.peek, Show(name, options.view, where))
-    session.subscribe((name, options.view), name, rate, _changes(render, {"stream": name}))
+    render = partial(service.streams.peek, Show(name, options.view, grid))
+    session.subscribe((name, options.view), name, rate, _on_change(render, {"stream": name}))
 
 
 async def subscribe_to_job(service: Service, session: Session, job_id: str, rate: float) -> None:
@@ -80,7 +79,7 @@ async def subscribe_to_job(service: Service, session: Session, job_id: str, rate
 
     if rate:
         await service.jobs.find(job_id)
-    session.subscribe(topic(job_id), topic(job_id), rate, _changes(render, {"job": job_id}))
+    session.subscribe(topic(job_id), topic(job_id), rate, _on_change(render, {"job": job_id}))
 
 
 async def _subscribe_to_events(
@@ -98,14 +97,14 @@ async def _subscribe_to_events(
         after = page.last
         if after < service.streams.feed.last:
             service.hub.notify([EVENTS])
-        is_news = page.events or page.missed
-        return msgspec.json.encode({"type": "events"} | asdict(page)) if is_news else None
+        has_events = page.events or page.missed
+        return msgspec.json.encode({"type": "events"} | asdict(page)) if has_events else None
 
     session.subscribe((EVENTS, selection.stream, selection.prefix), EVENTS, rate, render)
     return first
 
 
-def _changes(render: Callable[[], Awaitable[bytes]], subject: dict[str, str]) -> Render:
+def _on_change(render: Callable[[], Awaitable[bytes]], subject: dict[str, str]) -> Render:
     """A function that gives the rendering if it has changed, or says once that it is gone."""
     last: int | None = None
 
