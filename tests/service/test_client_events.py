@@ -74,9 +74,9 @@ def test_a_gap_in_a_subscription_is_logged(embedded, name, caplog):
 def test_a_silent_stream_is_marked(embedded, name, capsys):
     with Client(embedded.url) as client:
         client.declare(name, false_events=1000)
-        for value in STEADY[:8]:
+        for value in STEADY[:7]:
             client.write(name, value)
-            time.sleep(1.1)
+            time.sleep(0.75)  # Any closer, and they would count as one arrival.
         until(lambda: client.summary(name).silent)
     for arguments in ["--search", name], [name]:
         assert main(["show", "--url", embedded.url, *arguments]) == 0

@@ -6,6 +6,7 @@ import subprocess
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import densio
@@ -81,8 +82,16 @@ def test_the_readmes_commands_run(server, tmp_path):
     ],
 )
 def test_python_examples_give_what_they_show(page, answer, kind):
-    names, _ = run_example("\n".join(blocks(page, "python")))
+    names, checked = run_example("\n".join(blocks(page, "python")))
     assert isinstance(names[answer], kind)
+    assert checked or page not in ("monitor.md", "fits.md")
+
+
+def test_the_separation_example_gives_the_formula_that_it_shows():
+    (example, *_) = blocks("separation.md", "python")
+    formula = re.search(r"^found.sources  # (.*)", example, re.MULTILINE)[1]
+    names, _ = run_example(example)
+    np.testing.assert_allclose(names["found"].sources, eval(formula, names), atol=1e-9)
 
 
 def test_telegraf_recipes_are_toml():
