@@ -1,3 +1,5 @@
+import gc
+import tracemalloc
 from itertools import pairwise
 
 import numpy as np
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import densio
-from densio.online.states import Bins, Numbers
+from densio.online.markov.states import Bins, Numbers
 
 TRUE_MATRIX = np.array([[0.7, 0.2, 0.1], [0.3, 0.3, 0.4], [0.05, 0.45, 0.5]])
 
@@ -176,6 +178,53 @@ def test_what_cannot_be_kept_as_a_label_is_refused(label, complaint):
     assert model.states == []
 
 
+def uptimes(first, last):
+    """As Telegraf's `uptime_format`: a new text each minute, six times over."""
+    return [f"12 days, {n // 360:2}:{n // 6 % 60:02}" for n in range(6 * first, 6 * last)]
+
+
+def footprint(build, batches):
+    """The most bytes that a model holds after any batch, and the most in its arrays."""
+    build().update(batches[0])  # Loads the compiled code.
+    held, stored = [], []
+    tracemalloc.start()
+    model = build()
+    for batch in batches:
+        model.update(batch)
+        stored.append(sum(array.nbytes for array in model.arrays().values()))
+        gc.collect(0)
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    return max(held), max(stored)
+
+
+def test_free_text_costs_less_than_numbers_all_the_way_to_the_limit():
+    text = footprint(densio.Markov, [uptimes(n, n + 8) for n in range(0, 256, 8)])
+    numbers = footprint(densio.Adaptive, [np.arange(48.0)] * 32)
+    assert text[0] < numbers[0]
+    assert text[1] < min(numbers[1], 22_000)
+
+
+@given(st.lists(st.text(st.characters() | st.sampled_from("\xff\0\ud800")), unique=True))
+def test_any_texts_are_distinct_labels_that_restore(texts):
+    labels = [text for text in texts if not text.endswith("\0")]
+    model, copy = densio.Markov(), densio.Markov()
+    model.update(labels)
+    copy.restore(model.arrays())
+    copy.update(labels)
+    assert list(copy.categories) == copy.states == labels
+    assert [copy.categories[n] for n in range(len(copy.categories))] == labels
+    assert all(label in copy.categories for label in labels)
+    assert "".join(labels) + "?" not in copy.categories
+
+
+def test_a_long_forgotten_state_keeps_all_digits_of_its_tail():
+    for rare, usual in (0, 1), (1, 0):
+        model = densio.Markov(states=[0, 1], half_life=1)
+        model.update([usual, rare] + [usual] * 100)
+        assert model.update(rare)[0] == pytest.approx(2.0**-100, rel=1e-9, abs=0)
+
+
 def test_labels_have_a_limit():
     model = densio.Markov()
     model.update([f"label {n}" for n in range(256)])
@@ -213,10 +262,26 @@ def test_bad_arguments_are_named(arguments, complaint):
         densio.Markov(**arguments)
 
 
-def test_restore_refuses_a_state_index_out_of_range():
-    model = densio.Markov(states=range(3))
-    with pytest.raises(ValueError, match="contradict"):
-        model.restore({**model.arrays(), "last": np.array([3])})
+@pytest.mark.parametrize(
+    ("name", "array", "complaint"),
+    [
+        ("last", np.array([3]), "contradict"),
+        ("counts", np.array([1.0, 5.0]), "contradict"),
+        ("counts", np.array([1.0, np.nan]), "finite"),
+        ("transitions", np.array([[0, 1], [1, 3]], np.uint8), "pairs of states"),
+        ("transitions", np.array([[0, 1], [0, 1]], np.uint8), "rising"),
+        ("labels", np.frombuffer(b"a\xffb\xffa\xff", np.uint8), "distinct"),
+        ("labels", np.frombuffer(b"a\xffb\xff\xc3\xff", np.uint8), "UTF-8"),
+        ("labels", np.frombuffer(b"a\xffb\xffc\xffd", np.uint8), "UTF-8"),
+    ],
+)
+def test_restore_refuses_what_no_model_could_hold(name, array, complaint):
+    model = densio.Markov()
+    model.update(["a", "b", "c"])
+    before = model.arrays()
+    with pytest.raises(ValueError, match=complaint):
+        model.restore({**before, name: array})
+    np.testing.assert_equal(model.arrays(), before)
 
 
 @pytest.mark.parametrize("labelled", [False, True])

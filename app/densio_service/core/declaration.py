@@ -8,8 +8,8 @@ from typing import Annotated, Self
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 import densio
+from densio.online.markov import MAX_STATES
 from densio.online.registry import MODELS
-from densio.online.states import MAX_STATES
 from densio_service import limits
 from densio_service.formats.cells import read_value
 from densio_service.readings import is_printable

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from densio.arrays import Floats
-from densio.online.states import MAX_STATES
+from densio.online.markov import MAX_STATES
 from densio_service.core.outcomes import (
     BAD_LABEL,
     NOT_A_LABEL,

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densio.arrays import Floats
-from densio.online.states import MAX_STATES
+from densio.online.markov import MAX_STATES
 from densio_service import limits
 from densio_service.errors import Problem
 from densio_service.formats.cells import PER_SECOND

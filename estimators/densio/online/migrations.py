@@ -16,6 +16,22 @@ from densio.online.layout import Arrays, require_layout
 
 Migration = Callable[[Arrays], Arrays]
 
+
+def _compact_markov(arrays: Arrays) -> Arrays:
+    """Version 1 had a square table of counts, and its labels in an array of texts."""
+    counts = arrays.get("counts", np.zeros(0))
+    size = min(np.size(arrays.get("exits", ())), 256)
+    require_layout(arrays, like={"exits": np.zeros(size), "counts": np.empty((size, size))})
+    counted = counts != 0
+    compact = {"transitions": np.argwhere(counted).astype(np.uint8), "counts": counts[counted]}
+    if (labels := arrays.get("labels")) is not None:
+        if labels.dtype.kind != "U" or labels.shape != (size,):
+            raise ValueError(f"Array 'labels' must list {size} texts.")
+        encoded = [label.encode(errors="surrogatepass") + b"\xff" for label in labels.tolist()]
+        compact["labels"] = np.frombuffer(b"".join(encoded), np.uint8)
+    return {**arrays, **compact}
+
+
 _MONITOR_1 = {
     "int64": """index seen incident_start incident_until cooldown_until relearning_until
         lagging_until labels_known labels_changes labels_wait_until:2
@@ -114,5 +130,5 @@ def _rename_adaptive_arrays(arrays: Arrays) -> Arrays:
 
 
 ADAPTIVE: list[Migration] = [_rename_adaptive_arrays]
-MARKOV: list[Migration] = []
+MARKOV: list[Migration] = [_compact_markov]
 MONITOR: list[Migration] = [_name_monitor_fields]

@@ -31,10 +31,8 @@ def clean(state: Record, value: float, error: float) -> tuple[float, float]:
     state.repeats = 0
     if state.seen:
         move = abs(value - state.newest)
-        state.lattice_step, state.last_move = (
-            running_step(state.lattice_step, move, state.last_move, tolerance),
-            move,
-        )
+        state.lattice_step = running_step(state.lattice_step, move, state.last_move, tolerance)
+        state.last_move = move
     if abs(error) < MAX_ROUNDED_STEPS * state.lattice_step:
         error = state.lattice_step * np.rint(error / state.lattice_step)
     movement = abs(value - baseline.lagged(state.readings.histogram, RECENT - 1))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,17 @@ import numpy as np
 from densio.arrays import Floats, Ints, as_floats
 from densio.distributions import Distribution, Histogram
 from densio.numerics.jit import jit
-from densio.online.model import Arrays, Readings, as_readings, require_flat, require_layout
-from densio.online.recursion import MISSING, UNKNOWN
-
-MAX_STATES = 256
-"""A reading costs the square of the number of states, in time and in memory."""
+from densio.online.layout import Arrays, require_layout
+from densio.online.markov.labels import LabelList
+from densio.online.markov.recursion import MISSING, UNKNOWN
+from densio.online.markov.workspace import MAX_STATES
+from densio.online.model import Readings, as_readings, require_flat
 
 
 class StateSpace(ABC):
     """Turns readings into state indices, and probabilities of states into a distribution."""
 
-    names: list[Any]
+    names: Sequence[Any]
     ordered = True
 
     @abstractmethod
@@ -30,7 +30,7 @@ class StateSpace(ABC):
         Raises ValueError, and learns nothing, if a reading has no state.
         """
 
-    def law(self, probabilities: Floats) -> Distribution:
+    def distribution(self, probabilities: Floats) -> Distribution:
         return Distribution(atoms=dict(zip(self.names, probabilities.tolist(), strict=True)))
 
     def arrays(self) -> Arrays:
@@ -61,8 +61,8 @@ class Bins(StateSpace):
         _require_rising(self._edges, "edges must be finite and rise strictly.")
         self._extremes = self._edges[[0, -1]]
         bounds = [-np.inf, *map(_plain, self._edges.tolist())]
-        self.names = [f"({low}, {high}]" for low, high in pairwise(bounds)]
-        self.names.append(f"({bounds[-1]}, inf)")
+        closed = [f"({low}, {high}]" for low, high in pairwise(bounds)]
+        self.names = [*closed, f"({bounds[-1]}, inf)"]
 
     def locate(self, values: Readings, learn: bool) -> tuple[Floats, Ints]:
         readings, states = _locate_all(values, self._edges, exact=False)
@@ -70,7 +70,7 @@ class Bins(StateSpace):
             _widen(self._extremes, readings)
         return readings, states
 
-    def law(self, probabilities: Floats) -> Distribution:
+    def distribution(self, probabilities: Floats) -> Distribution:
         edges = np.concatenate((self._extremes[:1], self._edges, self._extremes[1:]))
         wide = edges[1:] > edges[:-1]
         # The low end has no width while all its readings lie on the first edge itself.
@@ -94,51 +94,48 @@ class Bins(StateSpace):
 class Labels(StateSpace):
     """Texts without an order: a fixed set, or one that grows as new labels come."""
 
+    names: LabelList
     ordered = False
 
-    def __init__(self, states: Sequence[str], *, grows: bool) -> None:
-        self._grows = grows
-        self._indices: dict[Any, int] = {str(label): index for index, label in enumerate(states)}
-        if len(self._indices) < len(states):
-            raise ValueError("states must be distinct.")
-        self.names = list(self._indices)
+    def __init__(self, labels: LabelList, *, grows: bool) -> None:
+        self.names, self._grows = labels, grows
 
     def locate(self, values: Readings, learn: bool) -> tuple[Floats, Ints]:
         # A masked array stays one, and lists its masked entries as None.
         labels = require_flat(np.atleast_1d(np.asanyarray(values, dtype=object))).tolist()
-        distinct = dict.fromkeys(labels)
-        missing = {label: MISSING for label in distinct if _is_missing(label)}
-        new = [label for label in distinct if label not in missing and label not in self._indices]
-        for label in new:
-            if not self._grows:
-                raise ValueError(f"{label!r} is not one of the declared states.")
-            if not isinstance(label, str):
-                raise ValueError(f"{label!r} is not a label. For numbers, give states or edges.")
-        if learn:
+        indices = {label: self._index(label) for label in dict.fromkeys(labels)}
+        new = [label for label, index in indices.items() if index == UNKNOWN]
+        if new and learn:
+            indices.update(zip(new, count(len(self.names))))
             self._add(new)
-        indices = {label: self._indices.get(label, UNKNOWN) for label in distinct} | missing
         states = np.fromiter(map(indices.__getitem__, labels), np.int64, len(labels))
         return np.where(states == MISSING, np.nan, states), states
+
+    def _index(self, label: object) -> int:
+        if (index := self.names.find(label)) is not None:
+            return index
+        if _is_missing(label):
+            return MISSING
+        if not self._grows:
+            raise ValueError(f"{label!r} is not one of the declared states.")
+        if not isinstance(label, str):
+            raise ValueError(f"{label!r} is not a label. For numbers, give states or edges.")
+        return UNKNOWN
 
     def _add(self, labels: list[str]) -> None:
         if len(self.names) + len(labels) > MAX_STATES:
             raise ValueError(f"A model holds at most {MAX_STATES} labels.")
-        if any(label.endswith("\0") for label in labels):  # numpy's arrays would drop it.
+        if any(label.endswith("\0") for label in labels):  # numpy's text arrays would drop it.
             raise ValueError("A label must not end with a null character.")
-        for label in map(str, labels):
-            self._indices[label] = len(self.names)
-            self.names.append(label)
+        self.names = self.names.extended(labels)
 
     def arrays(self) -> Arrays:
-        return {"labels": np.array(self.names, dtype=str)} if self._grows else {}
+        return {"labels": self.names.to_array()} if self._grows else {}
 
     def restored(self, arrays: Arrays) -> "Labels":
         if not self._grows:
             return self
-        labels = arrays.get("labels", np.zeros(0))
-        if labels.dtype.kind != "U" or labels.ndim != 1 or len(labels) > MAX_STATES:
-            raise ValueError(f"Array 'labels' must list at most {MAX_STATES} texts.")
-        return Labels(labels.tolist(), grows=True)
+        return Labels(LabelList.from_array(arrays.get("labels"), MAX_STATES), grows=True)
 
 
 def _is_missing(label: object) -> bool:
@@ -181,7 +178,7 @@ def _locate(values: Floats, points: Floats, exact: bool, states: Ints) -> int:
         below = int(min(max(value - points[0], 0), last))  # Right if the points are 1 apart.
         if points[below] != value:
             below = 0
-            for i in range(len(points)):  # So few that counting beats a search's missed branches.
+            for i in range(len(points)):  # For so short a list, counting beats a search.
                 below += points[i] < value
             if np.isinf(value) or (exact and points[min(below, last)] != value):
                 return k
