@@ -1,5 +1,6 @@
 """What every online model answers, and the checks that they share."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -60,6 +61,9 @@ class OnlineModel(Versioned):
 
     frozen = False
     """While true, `update` scores readings and follows them, but learns nothing."""
+
+    memory = math.inf
+    """The newest readings that its answers depend on. Older ones have all but faded."""
 
     labelled = False
     """Whether readings are labels. In a trace, their numbers tell only which are alike."""

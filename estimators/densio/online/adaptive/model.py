@@ -36,6 +36,8 @@ class Adaptive(OnlineModel):
 
     MIGRATIONS = migrations.ADAPTIVE
 
+    memory = 2**17
+
     def __init__(self, *, discrete: bool | None = None) -> None:
         if not (discrete is None or isinstance(discrete, bool | np.bool_)):
             raise ValueError(f"discrete must be True, False or None, not {discrete!r}.")

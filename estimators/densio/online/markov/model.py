@@ -50,6 +50,7 @@ class Markov(OnlineModel):
         if half_life is not None and not half_life >= 1:
             raise ValueError(f"half_life must be at least 1 reading, not {half_life}.")
         self._half_life = math.inf if half_life is None else float(half_life)
+        self.memory = 30 * self._half_life  # By then a reading weighs a billionth.
         self._space = _state_space(states, edges)
         if len(self._space.names) > MAX_STATES:
             raise ValueError(f"A model has at most {MAX_STATES} states.")
