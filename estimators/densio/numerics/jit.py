@@ -26,9 +26,6 @@ def jit_inline(function: Function) -> Function:
     return _compile(function, forceinline=True)
 
 
-jit_leaf = jit_inline
-
-
 def jit_simd(function: Function) -> Function:
     """Like `jit`, but sums may be reordered for SIMD, so the last bits vary by processor."""
     return _compile(function, fastmath={"reassoc", "contract"})

@@ -58,8 +58,10 @@ MAX_SINGLES = 0.2
 
 @jit
 def classify(points: Floats, counts: Floats, weights: Floats) -> tuple[Floats, float, bool]:
-    """The share of each point's weight that is no atom's, the step of that rest, and whether the
-    whole sample is discrete.
+    """Apply both rules.
+
+    Returns the share of each point's weight that is left without the atoms, the step of the lattice
+    that this rest lies on (or 0), and whether the whole sample is discrete.
     """
     shares, size, has_ties = _continuous_shares(counts), 0, False
     rest = np.empty((3, len(points)))
