@@ -14,7 +14,7 @@ import numpy as np
 
 import densio
 from densio_service.core.snapshot import pack
-from tests.nats import until
+from tests.nats import at_once, until
 
 SHARDS = "0/2", "0/2", "1/2", "1/2"
 
@@ -58,7 +58,7 @@ class Writer:
 
 
 class Trial:
-    """Each fault returns the seconds from its last blow until every writer has got through."""
+    """Each fault returns the seconds from its last step until every writer has got through."""
 
     def __init__(self, nats, replicas, writers):
         self.nats, self.replicas = nats, replicas
@@ -123,8 +123,7 @@ class Trial:
         return self.recovery()
 
     def _restart(self, servers):
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(lambda server: server.start(), servers))
+        at_once(*(server.start for server in servers))
 
     def verify(self):
         """Every replica, and a cold one of another layout, holds exactly what was acknowledged."""
@@ -135,12 +134,12 @@ class Trial:
             exports = [server.http.get(f"{writer.path}/export").json() for server in everyone]
             assert exports[0]["arrays"] == writer.expected_arrays(), writer.name
             assert all(export == exports[0] for export in exports), writer.name
-        told = everyone[0].http.get("/v1/events?after=0&limit=1000").json()
+        published = everyone[0].http.get("/v1/events?after=0&limit=1000").json()
         for server in everyone[1:]:
             events = server.http.get("/v1/events?after=0&limit=1000").json()["events"]
-            assert [e["message"] for e in events[: len(told["events"])]] == [
-                e["message"] for e in told["events"]
+            assert [e["message"] for e in events[: len(published["events"])]] == [
+                e["message"] for e in published["events"]
             ]
-        raised = [(e["stream"], e["kind"], e["index"], e["raised"]) for e in told["events"]]
+        raised = [(e["stream"], e["kind"], e["index"], e["raised"]) for e in published["events"]]
         assert len(set(raised)) == len(raised)
         return sum(len(writer.sent) for writer in self.writers)

@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,6 +31,12 @@ def until(condition, seconds=180):
         assert time.monotonic() < deadline, f"Still waiting after {seconds} s"
         time.sleep(0.02)
     return answer
+
+
+def at_once(*calls):
+    """Their results. Calls that each wait out a timeout then wait together."""
+    with ThreadPoolExecutor(len(calls)) as pool:
+        return list(pool.map(lambda call: call(), calls))
 
 
 class Node:

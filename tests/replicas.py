@@ -11,7 +11,7 @@ from tests.server import Server
 class Replicas:
     """Starts the replicas of one Densio, which has a prefix of its own, and stops them all."""
 
-    def __init__(self, nats, folder, **settings):
+    def __init__(self, nats, folder, /, **settings):
         self.nats, self.folder, self.started = nats, Path(folder), []
         self.settings = {"nats": nats.url, "nats_prefix": uuid.uuid4().hex, "workers": 1} | settings
         self.prefix = self.settings["nats_prefix"]

@@ -6,6 +6,7 @@ import subprocess
 import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -14,8 +15,9 @@ from websockets.sync.client import connect
 
 from densio_service import Client
 from densio_service.cli import main
-from tests.nats import Nats, free_ports, until
+from tests.nats import Nats, at_once, free_ports, until
 from tests.programs import program
+from tests.replicas import Replicas
 from tests.server import Server
 
 DOCKER = Path(__file__).parents[2] / "docker"
@@ -73,10 +75,8 @@ def test_streams_move_into_the_cluster_and_back_and_an_outage_is_explained(tmp_p
         single = stack.enter_context(Server(tmp_path / "single"))
         nats = stack.enter_context(configured_nats(tmp_path / "nats", "12e4"))
         url = nats.url.replace("//", "//densio:12e4@")
-        ports = [
-            stack.enter_context(Server(tmp_path / shard[0], nats=url, shard=shard)).port
-            for shard in ("0/2", "1/2")
-        ]
+        replicas = stack.enter_context(Replicas(nats, tmp_path, nats=url))
+        ports = [replica.port for replica in replicas.start("0/2", "1/2")]
         http = stack.enter_context(proxy(*ports, *free_ports(2)))  # Two of its replicas are dead.
         address = str(http.base_url).rstrip("/")
 
@@ -95,9 +95,8 @@ def test_streams_move_into_the_cluster_and_back_and_an_outage_is_explained(tmp_p
         assert forecasts(single.url)[0]["count"] == 101
 
         nats.kill()
-        until(lambda: http.get("/healthz").status_code == 503)
-        for _ in range(3):
-            refused = http.post("/v1/streams/s0/observations", json={"value": 1})
+        write = partial(http.post, "/v1/streams/s0/observations", json={"value": 1})
+        for refused in at_once(write, write, write, partial(http.get, "/healthz")):
             assert (refused.status_code, refused.headers["retry-after"]) == (503, "5")
 
 

@@ -2,9 +2,10 @@
 
 import json
 import signal
+from functools import partial
 
 from tests.faults import Trial
-from tests.nats import until
+from tests.nats import at_once, until
 from tests.replicas import Replicas
 
 
@@ -26,8 +27,13 @@ def test_without_a_quorum_it_says_why_and_resumes_unaided(nats, tmp_path):
         assert http.post(**write).json()["count"] == 1
         for node in nats.nodes[:2]:
             node.kill()
-        doubtful, certain = http.post(**keyed), http.post(**write)
-        for reply in doubtful, certain, http.get("/healthz"), http.get("/v1/streams/s/pdf"):
+        doubtful = http.post(**keyed)
+        certain, *reads = at_once(
+            partial(http.post, **write),
+            partial(http.get, "/healthz"),
+            partial(http.get, "/v1/streams/s/pdf"),
+        )
+        for reply in doubtful, certain, *reads:
             assert (reply.status_code, reply.headers["retry-after"]) == (503, "5")
             assert "quorum" in reply.json()["detail"]
         assert "may have been stored" in doubtful.json()["detail"]

@@ -6,17 +6,19 @@ import json
 import signal
 import time
 import uuid
+from functools import partial
 
 import msgspec
 import numpy as np
 import psutil
 import pytest
 
+from densio_service.cluster.jobs.queue import CONSUMER, HEARTBEAT_SECONDS
 from densio_service.cluster.jobs.records import Records
 from densio_service.cluster.nats.broker import connect
 from densio_service.jobs.store import JobRecord
 from densio_service.settings import Settings
-from tests.nats import until
+from tests.nats import at_once, until
 from tests.replicas import Replicas
 
 SAMPLE = {"values": np.random.default_rng(0).gamma(3, size=300).tolist()}
@@ -37,7 +39,7 @@ def temporary(tmp_path, monkeypatch):
 
 @pytest.fixture
 def replicas(nats, prefix, temporary, tmp_path):
-    """Starts so many replicas, with a worker each."""
+    """Starts `count` replicas, with a worker each."""
     with Replicas(nats, tmp_path, nats_prefix=prefix) as group:
         yield lambda count, **settings: group.start(*["0/1"] * count, **settings)
 
@@ -59,7 +61,15 @@ def messages(nats, prefix):
     """How many records, queued ids and chunks NATS holds."""
     parts = "jobs", "job_queue", "job_files"
     records, *others = (nats.state(f"{prefix}_{part}")["messages"] for part in parts)
-    return [records - 1, *others]  # One is the mark that reads write.
+    return [records - 1, *others]  # One is the barrier that reads write.
+
+
+async def shorten_ack_wait(nats, prefix):
+    """Have JetStream redeliver a silent replica's job after two missed heartbeats, not seven."""
+    async with connect(Settings(nats=nats.url)) as broker:
+        stream = f"{prefix}_job_queue"
+        config = (await broker.js.consumer_info(stream, CONSUMER)).config
+        await broker.js.add_consumer(stream, config, ack_wait=2.5 * HEARTBEAT_SECONDS)
 
 
 def test_any_replica_takes_any_request_and_nothing_is_left(nats, prefix, temporary, replicas):
@@ -109,6 +119,7 @@ def test_the_jobs_of_a_dead_and_a_paused_replica_finish_once_elsewhere(
         worker.resume()  # The paused replica will wake to a finished computation.
     (heir,) = replicas(1)
     assert len(list(temporary.glob("densio-replica-*"))) == 2
+    asyncio.run(shorten_ack_wait(nats, prefix))
     reports = [heir.http.get(f"{job}?wait=170").json() for job in jobs]
     assert [report["status"] for report in reports] == ["done", "done"]
 
@@ -135,7 +146,11 @@ def test_a_stopping_replica_hands_its_job_on_and_a_lost_quorum_gives_503(nats, r
     for node in nats.nodes[:2]:
         node.kill()
     worker.resume()
-    for refused in replica.http.get(job), replica.http.post("/v1/fits", json=SAMPLE):
+    read, write = (
+        partial(replica.http.get, job),
+        partial(replica.http.post, "/v1/fits", json=SAMPLE),
+    )
+    for refused in at_once(read, write):
         assert (refused.status_code, refused.headers["retry-after"]) == (503, "5")
     nats.start()
     until(lambda: replica.http.get(f"{job}?wait=170").json()["status"] == "done")

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import uuid
 from functools import partial
 
 import numpy as np
@@ -23,6 +24,13 @@ def replicas(shared_nats, tmp_path):
         yield replicas
 
 
+@pytest.fixture(scope="module")
+def servers(shared_nats, tmp_path_factory):
+    """One replica of shard 0 and two of shard 1, for tests that keep to names of their own."""
+    with Replicas(shared_nats, tmp_path_factory.mktemp("replicas")) as replicas:
+        yield replicas.start("0/2", "1/2", "1/2")
+
+
 def write_all(server, size=50):
     rows = [{"stream": name, "value": x} for name in NAMES for x in rng.normal(size=size)]
     assert server.http.post("/v1/observations", json=rows).json()["accepted"] == len(rows)
@@ -39,7 +47,10 @@ def held(server):
 
 
 def name_in(shard, shards):
-    return next(name for name in NAMES if shard_of(name, shards) == shard)
+    """A new name that this shard holds."""
+    while shard_of(name := uuid.uuid4().hex, shards) != shard:
+        pass
+    return name
 
 
 @pytest.mark.parametrize("count", range(1, PARTITIONS + 1))
@@ -50,14 +61,14 @@ def test_shards_divide_the_partitions(count):
     assert [shard.overlaps(shards[0]) for shard in shards] == [True] + [False] * (count - 1)
 
 
-def test_any_replica_reads_what_any_other_acknowledged(replicas):
-    servers = replicas.start("0/2", "1/2", "1/2")
+def test_any_replica_reads_what_any_other_acknowledged(servers):
+    names, before = (name_in(0, 2), name_in(1, 2)), list(map(held, servers))
     for count in range(1, 61):
         writer, reader = rng.choice(servers, 2, replace=False)
-        for name in name_in(0, 2), name_in(1, 2):
+        for name in names:
             writer.http.post(f"/v1/streams/{name}/observations", json={"value": count % 7})
             assert reader.http.get(f"/v1/streams/{name}/pdf").json()["count"] == count
-    assert [held(server) for server in servers] == [1, 1, 1]
+    assert [held(server) for server in servers] == [count + 1 for count in before]
 
 
 def test_changing_the_number_of_shards_loses_nothing(replicas):
@@ -83,11 +94,11 @@ def test_changing_the_number_of_shards_loses_nothing(replicas):
     assert exports(replicas.start("0/1")[0]) == before
 
 
-def test_a_reused_key_is_refused_by_the_shard_that_knows_it(replicas):
-    front, _ = replicas.start("0/2", "1/2")
+def test_a_reused_key_is_refused_by_the_shard_that_knows_it(servers):
+    front, name = servers[0], name_in(1, 2)
 
     def write(value):
-        rows = [{"stream": name_in(1, 2), "value": value}]
+        rows = [{"stream": name, "value": value}]
         return front.http.post("/v1/observations", json=rows, headers={"idempotency-key": "k"})
 
     assert [write(value).status_code for value in (1, 1, 2)] == [200, 200, 422]
@@ -95,20 +106,24 @@ def test_a_reused_key_is_refused_by_the_shard_that_knows_it(replicas):
 
 def test_a_missing_shard_refuses_only_its_own_streams(replicas):
     (first,) = replicas.start("0/2")
-    here, there = (f"/v1/streams/{name_in(shard, 2)}/observations" for shard in (0, 1))
+    names = name_in(0, 2), name_in(1, 2)
+    here, there = (f"/v1/streams/{name}/observations" for name in names)
     refused = first.http.post(there, json={"value": 1})
     assert refused.status_code == 503
     assert refused.json()["detail"].startswith("No replica of shard 1/2 answers. Nothing was")
     assert first.http.post(here, json={"value": 1}).is_success
     assert first.http.get("/v1/streams").status_code == 503
-    both = [{"stream": name_in(shard, 2), "value": 1} for shard in (0, 1)]
+    both = [{"stream": name, "value": 1} for name in names]
     assert "may have been stored" in first.http.post("/v1/observations", json=both).json()["detail"]
+    table = {"content": "v\n1\n2\n", "headers": {"content-type": "text/csv"}}
+    assert [first.http.post(path, **table).status_code for path in (here, there)] == [200, 503]
+    assert first.http.get(here.removesuffix("/observations")).json()["count"] == 4
     replicas.start("1/2")
     assert first.http.post(there, json={"value": 1}).json()["count"] == 1
 
 
-def test_pushes_and_events_reach_a_socket_on_another_shard_once(replicas):
-    front, *owners = replicas.start("0/2", "1/2", "1/2")
+def test_pushes_and_events_reach_a_socket_on_another_shard_once(servers):
+    front, *owners = servers
     name = name_in(1, 2)
     write = f"/v1/streams/{name}/observations"
     owners[0].http.post(write, json={"values": rng.normal(size=900).tolist()})
@@ -118,10 +133,16 @@ def test_pushes_and_events_reach_a_socket_on_another_shard_once(replicas):
         assert json.loads(pdfs.recv(30))["count"] == 900
         owners[1].http.post(write, json={"value": 1000})
         assert json.loads(pdfs.recv(30))["count"] == 901
-        (event,) = json.loads(events.recv(30))["events"]
+        pushed = (
+            each
+            for text in iter(partial(events.recv, 30), None)
+            for each in json.loads(text)["events"]
+        )
+        event = next(each for each in pushed if each["stream"] == name)
     assert (event["stream"], event["kind"], event["index"]) == (name, "outlier", 900)
     for server in front, *owners:
-        assert server.http.get("/v1/events").json()["events"] == [event]
+        events = server.http.get("/v1/events").json()["events"]
+        assert [each for each in events if each["stream"] == name] == [event]
 
 
 def test_one_nats_node_is_enough_and_large_things_pass(tmp_path):
@@ -140,18 +161,9 @@ def test_one_nats_node_is_enough_and_large_things_pass(tmp_path):
         assert recent == values[-100_000:].tolist()
 
 
-def test_a_table_needs_only_the_shards_of_its_streams(replicas):
-    (server,) = replicas.start("0/2")
-    for shard, status in (0, 200), (1, 503):
-        path = f"/v1/streams/{name_in(shard, 2)}/observations"
-        reply = server.http.post(path, content="v\n1\n2\n", headers={"content-type": "text/csv"})
-        assert reply.status_code == status
-    assert server.http.get(f"/v1/streams/{name_in(0, 2)}").json()["count"] == 2
-
-
-def test_a_large_batch_is_scored_whole_by_either_shard(replicas):
-    server, _ = replicas.start("0/2", "1/2")
-    values = rng.normal(size=10 * 8 * CHUNK_READINGS)
+def test_a_large_batch_is_scored_whole_by_either_shard(servers):
+    server = servers[0]
+    values = rng.normal(size=80 * CHUNK_READINGS)
     for shard in 0, 1:
         path = f"/v1/streams/{name_in(shard, 2)}/observations?scores=true"
         tails = server.http.post(path, json={"values": values.tolist()}).json()["tail"]
