@@ -12,6 +12,7 @@ NAMES = [
     "jobs",
     "fleet",
     "stalls",
+    "storage",
     "markov",
     "adaptive_speed",
     "backup",
