@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Sequence
 
 from densio_service.core.commands import AnyCommand, BatchId
@@ -9,6 +10,12 @@ from densio_service.core.outcomes import Result
 from densio_service.errors import Problem, internal_error
 
 logger = logging.getLogger(__name__)
+
+MAX_GATHER_SECONDS = 0.002
+"""The longest that a batch is held back for more submissions."""
+
+QUIET_ROUNDS = 4
+"""Rounds of the event loop in which a request that has arrived gets as far as `submit`."""
 
 Submission = tuple[Sequence[AnyCommand], BatchId | None, asyncio.Future[list[Result]]]
 
@@ -21,6 +28,7 @@ class Batcher:
         self._send = send
         self._waiting: list[Submission] = []
         self._sending: asyncio.Task[None] | None = None
+        self._has_concurrent_writers = False
 
     def submit(
         self, commands: Sequence[AnyCommand], batch: BatchId | None = None
@@ -39,6 +47,8 @@ class Batcher:
 
     async def _keep_sending(self) -> None:
         while self._waiting:
+            if self._has_concurrent_writers:
+                await self._gather()
             submissions, self._waiting = self._waiting, []
             outcome: list[Result] | Problem
             try:
@@ -49,8 +59,20 @@ class Batcher:
             except Exception:  # Whatever it was must not leave the writers waiting.
                 logger.exception("Commands could not be committed.")
                 outcome = internal_error()
+            self._has_concurrent_writers = len(submissions) + len(self._waiting) > 1
             _answer(submissions, outcome)
         self._sending = None
+
+    async def _gather(self) -> None:
+        """Let arriving requests join the batch, since a flush costs as much CPU as several do.
+
+        It never sleeps: it ends as soon as the event loop brings nothing new.
+        """
+        size, deadline = 0, time.perf_counter() + MAX_GATHER_SECONDS
+        while size < len(self._waiting) and time.perf_counter() < deadline:
+            size = len(self._waiting)
+            for _ in range(QUIET_ROUNDS):
+                await asyncio.sleep(0)
 
 
 def _answer(submissions: list[Submission], outcome: list[Result] | Problem) -> None:
