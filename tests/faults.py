@@ -108,7 +108,14 @@ class Trial:
         victim, paused_at = random.choice(self.servers), self.replicas.stored("log")["last_seq"]
         victim.process.send_signal(signal.SIGSTOP)
         seconds = self.recovery()
-        until(lambda: self.replicas.stored("log")["first_seq"] > paused_at + 300, 180)
+        other = next(server for server in self.servers if server is not victim)
+
+        def is_purged_past_its_last_pull():
+            for _ in range(50):  # Each adds an empty entry, while writers wait for the victim.
+                other.http.get("/healthz")
+            return self.replicas.stored("log")["first_seq"] > paused_at + 300
+
+        until(is_purged_past_its_last_pull)
         victim.process.send_signal(signal.SIGCONT)
         return seconds
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import resource
 import shutil
 import sqlite3
 from contextlib import aclosing, asynccontextmanager, closing
@@ -189,7 +190,8 @@ def test_damage_and_unknown_formats_are_refused_by_name(stopped, statement, mess
 
 
 def test_a_released_folder_gets_the_new_format_in_its_header_once_it_has_opened(tmp_path):
-    folder = shutil.copytree(Path(__file__).with_name("format_3") / "data", tmp_path / "data")
+    released = Path(__file__).parents[1] / "stored" / "format_3" / "data"
+    folder = shutil.copytree(released, tmp_path / "data")
 
     async def run():
         async with opened(folder, fold := Recording()):
@@ -211,6 +213,16 @@ def test_a_wal_that_a_power_cut_tore_past_the_watermark_is_no_fault(
     (killed / "densio.db-wal").write_bytes(bytes(size) if is_zeroed else wal)
     shutil.copy(originals / "early" / WATERMARK_NAME, killed)
     assert load(killed).entries[:10] == ENTRIES[:10]
+
+
+def test_a_full_disk_is_no_reason_to_refuse_and_loses_nothing(killed):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        entries = load(killed).entries
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert entries == load(killed).entries == ENTRIES
 
 
 def test_a_checkpoint_replaces_the_log_with_snapshots(stopped):
