@@ -1,6 +1,7 @@
 """False events and delays of `densio.Monitor`, beside River's ADWIN.
 
-With --data, also the labelled windows of the Numenta Anomaly Benchmark that each catches.
+With --data, also their events on real series, and the labelled windows of the Numenta Anomaly
+Benchmark (NAB) that each catches. The monitor was tuned on NAB, the pump and the office.
 """
 
 import argparse
@@ -16,15 +17,25 @@ from scipy import signal
 
 import densio
 
-STREAMS, LENGTH = 20, 100_000
-"""Of each steady law. ADWIN and the higher sensitivities get fewer streams."""
+STREAMS = 20
+"""Of each steady process. ADWIN and the higher sensitivities get fewer."""
 
-YOUNG_STREAMS, YOUNG_LENGTH = 400, 5000
+LENGTH = 100_000
+YOUNG_STREAMS = 400
+YOUNG_LENGTH = 5000
+
 SENSITIVITIES = {0.1: 2 * STREAMS, 1: STREAMS, 10: STREAMS // 2, 100: STREAMS // 10}
-TRIALS, ONSETS, PATIENCE = 200, (500, 5000), 1000
-"""A change comes after each of the ONSETS, and is waited for as many readings as the PATIENCE."""
+"""Each setting of `false_events`, and its number of streams."""
 
-TIMED = 1_000_000
+TRIALS = 200
+
+ONSETS = (500, 5000)
+"""The readings before a change."""
+
+READINGS_AFTER = 1000
+"""How long a change is waited for."""
+
+TIMED_READINGS = 1_000_000
 
 
 def cycle(rng, n):
@@ -92,8 +103,8 @@ def adwin(values):
     return alarms
 
 
-def false_rate(detect, law, streams, rng, length=LENGTH):
-    alarms = sum(len(detect(law(rng, length))) for _ in range(streams))
+def false_rate(detect, draw, streams, rng, length=LENGTH):
+    alarms = sum(len(detect(draw(rng, length))) for _ in range(streams))
     return alarms / (streams * length) * 100_000
 
 
@@ -101,11 +112,11 @@ def report_false_events(rng):
     print(
         f"{'False events per 100,000':26}", *(f"{s:>7}" for s in ("ADWIN", "young", *SENSITIVITIES))
     )
-    for name, law in STEADY.items():
-        rates = [np.nan if "labels" in name else false_rate(adwin, law, 1, rng)]
-        rates.append(false_rate(monitor, law, YOUNG_STREAMS, rng, YOUNG_LENGTH))
+    for name, draw in STEADY.items():
+        rates = [np.nan if "labels" in name else false_rate(adwin, draw, 1, rng)]
+        rates.append(false_rate(monitor, draw, YOUNG_STREAMS, rng, YOUNG_LENGTH))
         for sensitivity, streams in SENSITIVITIES.items():
-            rates.append(false_rate(partial(monitor, false_events=sensitivity), law, streams, rng))
+            rates.append(false_rate(partial(monitor, false_events=sensitivity), draw, streams, rng))
         print(f"{name:26}", *(f"{rate:7.2f}" for rate in rates))
 
 
@@ -115,9 +126,11 @@ def delay(alarms, onset):
 
 def report_shifts(rng):
     print(f"\n{'Median delay':18} after  ADWIN  Densio  named  onset off by  events")
-    for name, (change, law) in CHANGES.items():
+    for name, (change, draw) in CHANGES.items():
         for onset in ONSETS:
-            trials = [np.r_[rng.normal(size=onset), law(rng, PATIENCE)] for _ in range(TRIALS)]
+            trials = [
+                np.r_[rng.normal(size=onset), draw(rng, READINGS_AFTER)] for _ in range(TRIALS)
+            ]
             found = [[event for event in events(x) if event.index >= onset] for x in trials]
             shifts = [[event for event in some if event.kind == "shift"] for some in found]
             firsts = [some[0] for some in shifts if some]
@@ -147,6 +160,17 @@ def labelled_series(folder):
         yield np.array(table["value"], float), np.array(inside, bool).reshape(-1, len(table))
 
 
+def columns(table):
+    return [np.array(table[name].dropna(), float) for name in table]
+
+
+def held_out_series(folder):
+    """The columns of all timed tables that are not from NAB. No rule or constant has seen them."""
+    for path in sorted(folder.glob("timed/*.csv.gz")):
+        if not (folder / "series/nab" / path.stem).exists():
+            yield from columns(pd.read_csv(path).drop(columns="time"))
+
+
 def report_windows(title, series):
     print(f"\n{title}: {len(series)} series")
     readings, windows = (sum(map(len, part)) for part in zip(*series, strict=True))
@@ -163,18 +187,17 @@ def report_windows(title, series):
 
 
 def report_real(folder):
-    series = list(labelled_series(folder))
-    report_windows("NAB", series)
-    report_windows("Every third, kept apart from the choice of most constants", series[1::3])
-    pump = pd.read_csv(folder / "pump_skab.csv", sep=";", index_col=0)
-    office = pd.read_csv(folder / "office_occupancy.csv").drop(columns="date")
+    report_windows("NAB, in-sample", list(labelled_series(folder / "series")))
+    pump = pd.read_csv(folder / "series/pump_skab.csv", sep=";", index_col=0)
+    office = pd.read_csv(folder / "series/office_occupancy.csv").drop(columns="date")
+    groups = {"pump, in-sample": columns(pump), "office, in-sample": columns(office)}
+    groups["held out"] = list(held_out_series(folder))
     print("\nEvents per 10,000 readings, without labels")
-    for name, table in ("pump", pump), ("office", office):
-        columns = np.array(table, float).T
-        ours, theirs = (
-            sum(len(f(x)) for x in columns) / table.size * 1e4 for f in (monitor, adwin)
-        )
-        print(f"{name:7} ADWIN {theirs:5.1f}  Densio {ours:4.1f}")
+    for name, series in groups.items():
+        readings = sum(map(len, series))
+        ours, theirs = (sum(len(f(x)) for x in series) / readings * 1e4 for f in (monitor, adwin))
+        size = f"{len(series):3} series, {readings:7} readings"
+        print(f"{name:18} {size}  ADWIN {theirs:5.1f}  Densio {ours:4.1f}")
 
 
 def nanoseconds_a_reading(update, batches):
@@ -189,9 +212,12 @@ def nanoseconds_a_reading(update, batches):
 def report_cost(rng):
     print("\nns a reading          alone  with a monitor")
     cases = {
-        "Markov, 21 states": (partial(densio.Markov, range(21)), rng.integers(21, size=TIMED)),
-        "Adaptive, normal": (densio.Adaptive, STEADY["normal"](rng, TIMED)),
-        "Adaptive, AR(0.9)": (densio.Adaptive, STEADY["AR(0.9)"](rng, TIMED)),
+        "Markov, 21 states": (
+            partial(densio.Markov, range(21)),
+            rng.integers(21, size=TIMED_READINGS),
+        ),
+        "Adaptive, normal": (densio.Adaptive, STEADY["normal"](rng, TIMED_READINGS)),
+        "Adaptive, AR(0.9)": (densio.Adaptive, STEADY["AR(0.9)"](rng, TIMED_READINGS)),
     }
     for name, (build, readings) in cases.items():
         batches = readings.astype(float).reshape(100, -1)
@@ -202,14 +228,16 @@ def report_cost(rng):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="holds series/")
-    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--data", type=Path, help="holds series/ and timed/")
+    parser.add_argument(
+        "--seed", type=int, default=15_151, help="the default was not used in tuning"
+    )
     arguments = parser.parse_args()
     rng = np.random.default_rng(arguments.seed)
     for report in report_false_events, report_shifts, report_spikes, report_cost:
         report(rng)
     if arguments.data:
-        report_real(arguments.data / "series")
+        report_real(arguments.data)
 
 
 if __name__ == "__main__":

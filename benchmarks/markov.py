@@ -6,7 +6,9 @@ import numpy as np
 
 import densio
 
-STATES, READINGS, ROUNDS = 21, 50_000, 7
+STATES = 21
+READINGS = 50_000
+ROUNDS = 7
 
 
 def numpy_loop(readings):

@@ -60,14 +60,16 @@ def test_batching_questions_and_restarts_change_no_bit(build, cuts):
 
 
 @pytest.mark.parametrize("n", [1, 2, 5, 40, 2000])
-def test_answers_are_laws_from_the_first_reading(build, n):
+def test_answers_are_distributions_from_the_first_reading(build, n):
     model = build()
     model.update(counts(n))
-    for law in model.current(), model.forecast(), model.forecast(12):
-        cdf = law.cdf(np.r_[-np.inf, np.linspace(-50, 50, 999), np.inf])
+    for distribution in model.current(), model.forecast(), model.forecast(12):
+        cdf = distribution.cdf(np.r_[-np.inf, np.linspace(-50, 50, 999), np.inf])
         assert (cdf[0], cdf[-1]) == (0, 1)
         assert np.all(np.diff(cdf) >= 0)
-        assert np.isfinite([law.mean(), law.std(), *law.ppf([0.01, 0.99])]).all()
+        assert np.isfinite(
+            [distribution.mean(), distribution.std(), *distribution.ppf([0.01, 0.99])]
+        ).all()
     chain = model.chain()
     assert chain.matrix.shape == chain.counts.shape == (len(chain.states),) * 2
     np.testing.assert_allclose(chain.matrix.sum(axis=1), 1)

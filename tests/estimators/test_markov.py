@@ -140,8 +140,8 @@ def test_tails_are_those_of_the_forecast(gap):
     model.update(readings[:100])
     for reading in readings[100:]:
         model.update(gap)
-        law = model.forecast()
-        expected = min(1, 2 * law.cdf(reading), 2 * law.sf(reading - 1))
+        distribution = model.forecast()
+        expected = min(1, 2 * distribution.cdf(reading), 2 * distribution.sf(reading - 1))
         assert model.update(reading)[0] == pytest.approx(expected)
 
 

@@ -28,7 +28,7 @@ def test_a_stuck_sensor_does_not_raise_its_own_limit(onset):
             assert any(event.index > onset for event in found)
 
 
-def test_a_barely_bimodal_law_is_found_in_the_end():
+def test_a_barely_bimodal_distribution_is_found_in_the_end():
     rng = np.random.default_rng(0)
     trials = (
         np.r_[noise(3000, n), rng.normal(rng.choice([-0.8, 0.8], 1500), 0.6)] for n in range(20)
@@ -154,7 +154,7 @@ def test_a_switch_that_goes_far_beyond_its_two_positions_is_reported():
     assert events(values)[0].index == 5000
 
 
-def test_a_restless_stream_reports_only_what_it_has_not_done_before():
+def test_a_nonstationary_stream_reports_only_what_it_has_not_done_before():
     t = np.arange(30_000)
     values = noise(30_000) * (2 + np.sin(t / 100)) + 3 * np.sin(t / 370)
     values[25_000] = 22
@@ -174,7 +174,7 @@ def test_events_follow_the_unit_and_offset(unit, offset):
 
 
 @pytest.mark.parametrize("at", [0, 10, 100, 1000])
-def test_a_wild_reading_blinds_nothing(at):
+def test_a_gross_outlier_blinds_nothing(at):
     values = np.r_[noise(4000), 2 + noise(100, 1)]
     values[at], values[3000] = 1e300, 12
     assert story(event for event in events(values) if event.index > at) == ["outlier", "level"]
@@ -203,13 +203,13 @@ def test_labels(frozen):
     assert abs(shift.since - 3001) < 10
 
 
-def test_new_labels_are_news_while_transitions_are_still_being_learned():
+def test_new_labels_are_events_while_transitions_are_still_being_learned():
     values = named(switching(np.random.default_rng(0), 4000, 8, 0.95))
     values[1500], values[2500] = "fault", "fire"
     assert [event.value for event in events(values, densio.Markov)] == ["fault", "fire"]
 
 
-def test_a_new_transition_is_news_in_a_settled_routine():
+def test_a_new_transition_is_an_event_in_a_settled_routine():
     values = named(np.arange(6000) // 20 % 3)
     values[5010] = values[4990]
     assert [(event.kind, event.index) for event in events(values, densio.Markov)] == [

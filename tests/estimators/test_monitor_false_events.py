@@ -23,10 +23,10 @@ STEADY = {
 }
 
 
-@pytest.mark.parametrize("law", STEADY)
+@pytest.mark.parametrize("process", STEADY)
 @pytest.mark.parametrize(("false_events", "n"), [(10, 500_000), (100, 100_000)])
-def test_the_sensitivity_is_the_rate_of_false_events(law, false_events, n):
-    found = events(STEADY[law](np.random.default_rng(0), n), false_events=false_events)
+def test_the_sensitivity_is_the_rate_of_false_events(process, false_events, n):
+    found = events(STEADY[process](np.random.default_rng(0), n), false_events=false_events)
     assert 0.15 < len(found) / (false_events * n / 100_000) < 1.3
 
 
@@ -46,9 +46,9 @@ UNEVENTFUL = {
 
 
 @each_model
-@pytest.mark.parametrize("law", UNEVENTFUL)
-def test_uneventful_streams_are_quiet(build, law):
-    assert len(events(UNEVENTFUL[law](np.random.default_rng(1), 30_000), build)) <= 2
+@pytest.mark.parametrize("process", UNEVENTFUL)
+def test_uneventful_streams_are_quiet(build, process):
+    assert len(events(UNEVENTFUL[process](np.random.default_rng(1), 30_000), build)) <= 2
 
 
 YOUNG = {
@@ -62,11 +62,11 @@ YOUNG = {
 }
 
 
-@pytest.mark.parametrize("law", YOUNG)
-def test_young_streams_are_quiet(law):
-    rng, build = np.random.default_rng(3), densio.Markov if law == "labels" else densio.Adaptive
-    found = sum(len(events(YOUNG[law](rng, 5000), build)) for _ in range(200))
-    assert found <= (45 if law == "two levels" else 20)  # The setting allows 10 on average.
+@pytest.mark.parametrize("process", YOUNG)
+def test_young_streams_are_quiet(process):
+    rng, build = np.random.default_rng(3), densio.Markov if process == "labels" else densio.Adaptive
+    found = sum(len(events(YOUNG[process](rng, 5000), build)) for _ in range(200))
+    assert found <= (45 if process == "two levels" else 20)  # The setting allows 10 on average.
 
 
 def test_a_ramp_is_quiet_although_its_steps_differ_in_their_last_bits():
@@ -74,10 +74,10 @@ def test_a_ramp_is_quiet_although_its_steps_differ_in_their_last_bits():
         assert events(slope * np.arange(20_000), MODELS["bins"]) == []
 
 
-def test_the_first_sight_of_each_of_many_labels_is_no_news():
+def test_the_first_sight_of_each_of_many_labels_is_no_event():
     assert events(named(range(200)), densio.Markov) == []
 
 
-def test_labels_that_are_often_new_are_not_news():
+def test_labels_that_are_often_new_are_no_events():
     values = [str(min(rank, 250)) for rank in np.random.default_rng(0).zipf(1.5, 20_000)]
     assert len(events(values, densio.Markov)) <= 1

@@ -1,4 +1,4 @@
-"""`Adaptive` answers soundly, whatever it has read and whatever arrays it agreed to restore."""
+"""A model answers soundly, whatever it has read and whatever arrays it agreed to restore."""
 
 import functools
 import json
@@ -14,13 +14,18 @@ from tests.fuzz.target import target
 
 RNG = np.random.default_rng(0)
 NOISE = RNG.normal(size=3000)
+COUNTS = RNG.poisson(3, 1500)
 STREAMS = [
-    NOISE,
-    RNG.poisson(3, 1500),
-    NOISE + 9 * (np.arange(3000) % 50 < 5),
-    NOISE[:5],
-    [2.0] * 40,
+    (densio.Adaptive, NOISE),
+    (densio.Adaptive, COUNTS),
+    (densio.Adaptive, NOISE + 9 * (np.arange(3000) % 50 < 5)),
+    (densio.Adaptive, NOISE[:5]),
+    (densio.Adaptive, [2.0] * 40),
+    (functools.partial(densio.Markov, range(20)), COUNTS),
+    (functools.partial(densio.Markov, edges=[-1, 0, 1], half_life=2), NOISE),
 ]
+"""What builds a model, and its readings."""
+
 ODD = [0, 1, -1, 2, 0.5, 31, 32, 1e-303, 1e-320, 1e-30, 1e9, 2**31, 2**62, 1e303, -1e303, 1e307]
 EDIT = struct.Struct("<BHBB")
 """Which array, where in it, which odd number, and in what way."""
@@ -46,14 +51,15 @@ def check_use(model, readings):
 
 @functools.cache
 def saved(stream):
-    model = densio.Adaptive()
-    model.update(STREAMS[stream])
+    build, readings = STREAMS[stream]
+    model = build()
+    model.update(readings)
     return model.arrays()
 
 
 def edited(stream, name, odd, way=1):
     return bytes([stream]) + EDIT.pack(
-        list(densio.Adaptive().arrays()).index(name), 0, ODD.index(odd), way
+        list(STREAMS[stream][0]().arrays()).index(name), 0, ODD.index(odd), way
     )
 
 
@@ -63,6 +69,9 @@ def edited(stream, name, odd, way=1):
     edited(2, "season_unit", 1e307),
     edited(3, "levels_gain", 1e-320),
     edited(4, "levels_visits", 32),
+    edited(5, "transitions", 2, way=3),
+    edited(5, "visits", 1e-320, way=3),
+    edited(6, "gap_exits", 1e-320),
     quick_runs=600,
 )
 def restore(data):
@@ -75,13 +84,14 @@ def restore(data):
         with np.errstate(all="ignore"):
             factor = numbers[place].astype(float) if way // 2 % 2 else np.float64(1)
             numbers[place] = (factor * ODD[odd % len(ODD)]).astype(numbers.dtype)
-    model = densio.Adaptive()
+    build, readings = STREAMS[stream]
+    model = build()
     try:
         model.restore(arrays)
     except ValueError as refusal:
         raise Problem(422, str(refusal)) from None
-    check_use(model, np.r_[STREAMS[stream][:3], np.nan])
-    check_use(model, STREAMS[stream][:600])
+    check_use(model, np.r_[readings[:3], np.nan])
+    check_use(model, readings[:600])
 
 
 @target(NOISE[:40].tobytes(), np.resize(ODD, 60).astype(float).tobytes(), quick_runs=500)

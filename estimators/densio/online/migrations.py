@@ -9,8 +9,10 @@ released. Its arrays may come from a user's file: it raises ValueError for those
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from densio.online.layout import Arrays, require_layout
 
@@ -80,7 +82,7 @@ _MONITOR_1_RECORDS = {dtype: _packed_record(dtype, fields) for dtype, fields in 
 
 
 def _name_monitor_fields(arrays: Arrays) -> Arrays:
-    named = {}
+    named: dict[str, NDArray[Any]] = {}
     for dtype, record in _MONITOR_1_RECORDS.items():
         require_layout(arrays, like={dtype: np.zeros(1, record).view(dtype)})
         fields = np.frombuffer(arrays[dtype].tobytes(), record)

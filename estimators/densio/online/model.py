@@ -26,12 +26,12 @@ Readings = ArrayLike | Sequence[float | str | None]
 Trace = tuple[Floats, Floats, Floats]
 """For each reading: its tail, the reading as a number (NaN if missing), and a point forecast of it.
 
-A forecast of NaN says that the model has just changed its ways. Without forecasts, the array is
-empty, and each reading stands as the forecast of the next.
+A forecast of NaN says that the model has just changed its period, and must relearn. Without
+forecasts, the array is empty, and each reading stands as the forecast of the next.
 """
 
 ABSENT = np.empty(0)
-"""Stands for an optional array, so that a kernel is compiled only once."""
+"""Stands for an optional array, so that a function is compiled only once."""
 
 
 class NoReadingsError(ValueError):
@@ -100,12 +100,12 @@ class OnlineModel(Versioned):
         return self.update(readings), readings, ABSENT
 
     def current(self) -> Distribution:
-        """The law of what the stream produces now."""
+        """The distribution of what the stream produces now."""
         self._require_readings()
         return self._current()
 
     def forecast(self, steps: int = 1) -> Distribution:
-        """The law of the reading that many steps ahead."""
+        """The distribution of the reading `steps` readings ahead."""
         if not 1 <= steps <= MAX_STEPS or steps != int(steps):
             raise ValueError(f"steps must be a whole number from 1 to {MAX_STEPS}, not {steps}.")
         self._require_readings()
@@ -127,7 +127,7 @@ class OnlineModel(Versioned):
 
 
 def as_readings(values: Any) -> Floats:
-    """Numbers for a kernel, with NaN for None."""
+    """Numbers for compiled code, with NaN for None."""
     return require_flat(as_floats(values))
 
 

@@ -112,10 +112,14 @@ def _fold(
 @jit_inline
 def _forecast(now: Record, work: Record) -> Floats:
     """Weights in proportion to the probabilities of the next state."""
-    if now.in_gap:
-        return work.average[:]
     last = unsigned(now.last)
-    return work.counts[last] if work.exits[last] > 0 else work.visits[:]
+    if now.in_gap:
+        weights: Floats = work.average[:]
+    elif work.exits[last] > 0:
+        weights = work.counts[last]
+    else:
+        weights = work.visits[:]
+    return weights
 
 
 @jit_simd
@@ -159,7 +163,7 @@ def _count(now: Record, work: Record, state: int) -> None:
         work.exits[i] += now.weight
     work.visits[j] += now.weight
     now.count += 1
-    _scale_row(work, i)
+    _scale_row(work, now.last)
 
 
 @jit_inline
