@@ -76,7 +76,7 @@ NOVEL_ERROR = 1.4
 
 RANGE_MEMORY = 50_000.0
 """The readings in which ranges shrink by a factor of e, at the default sensitivity, so that old
-records lapse. The largest error shrinks twice as fast."""
+records expire. The largest error shrinks twice as fast."""
 
 MAX_STRETCH = 30.0
 """The most that one reading stretches the range, in widths."""
