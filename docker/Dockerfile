@@ -17,7 +17,7 @@ ENV PATH=/opt/densio/bin:$PATH \
     DENSIO_PORT=8000
 USER 10001
 WORKDIR /data
-# Kernels are compiled for the processor that builds the image. On another, the first start
+# The models are compiled for the processor that builds the image. On another, the first start
 # compiles them again, which is why the cache stays writable.
 RUN densio compile
 VOLUME /data

@@ -1,5 +1,6 @@
 """What only shows with several replicas. tests/service runs the whole API against them too."""
 
+import asyncio
 import json
 import signal
 import uuid
@@ -7,10 +8,14 @@ from functools import partial
 
 import numpy as np
 import pytest
+from nats.errors import NoRespondersError
 
 import densio
+from densio_service.cluster.nats.broker import connect
 from densio_service.core.learner import CHUNK_READINGS
 from densio_service.core.shards import PARTITIONS, Shard, partition_of, shard_of
+from densio_service.settings import Settings
+from densio_service.storage.protocol import FORMAT
 from tests.nats import Nats, until
 from tests.replicas import Replicas
 
@@ -92,6 +97,17 @@ def test_changing_the_number_of_shards_loses_nothing(replicas):
     for server in three:
         server.stop(signal.SIGKILL)
     assert exports(replicas.start("0/1")[0]) == before
+
+
+def test_a_released_replica_finds_no_peer_that_it_could_not_understand(servers):
+    async def discover(suffix):
+        settings = Settings(**{key: servers[0].settings[key] for key in ("nats", "nats_prefix")})
+        async with connect(settings) as broker:
+            return await broker.client.request(f"{broker.prefix}.shard.0.2{suffix}", timeout=30)
+
+    assert b".replica." in asyncio.run(discover(f".format{FORMAT}")).data
+    with pytest.raises(NoRespondersError):
+        asyncio.run(discover(""))
 
 
 def test_a_reused_key_is_refused_by_the_shard_that_knows_it(servers):

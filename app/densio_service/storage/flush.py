@@ -1,5 +1,6 @@
 """Makes a file, or a folder's list of names, survive a power cut."""
 
+import errno
 import os
 import sys
 from pathlib import Path
@@ -18,5 +19,8 @@ def flush(*paths: Path) -> None:
                 fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
             else:
                 os.fsync(descriptor)
+        except OSError as error:
+            if not (error.errno == errno.EINVAL and path.is_dir()):  # Not all file systems can.
+                raise
         finally:
             os.close(descriptor)

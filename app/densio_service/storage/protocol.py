@@ -7,7 +7,8 @@ from typing import NamedTuple, Protocol, TypeVar
 from densio_service.errors import StartupError
 
 FORMAT = 4
-"""The version of all that is stored. It rises too when the same log would fold to another state."""
+"""The version of all that is stored. It rises too when the same log would fold to another state, or
+when the requests between replicas change."""
 
 OLDEST_FORMAT = 3
 """The first that was released."""

@@ -18,6 +18,7 @@ from densio_service.cluster.nats.broker import MAX_INLINE_BYTES, Broker, seconds
 from densio_service.cluster.nats.objects import MissingObjectError, Objects
 from densio_service.cluster.nats.retries import UNAVAILABLE, NotSentError, UnconfirmedError
 from densio_service.core.shards import Shard
+from densio_service.storage.protocol import FORMAT
 
 logger = logging.getLogger(__name__)
 
@@ -105,7 +106,8 @@ class Peers:
         return await self._unwrap(reply)
 
     def _subject_of(self, shard: int) -> str:
-        return f"{self._prefix}.shard.{shard}.{self._shard.of}"
+        """Replicas of different formats do not find each other: neither could read the other."""
+        return f"{self._prefix}.shard.{shard}.{self._shard.of}.format{FORMAT}"
 
     async def _take_reply(self, message: Msg) -> None:
         if replies := self._replies.get(message.subject):
