@@ -15,8 +15,24 @@ DECLARATION_BYTES = 2**20
 URL_BYTES = 2**16 - 1
 """The most that httptools can parse."""
 
-KEEP = 100_000
-"""Recent readings that a stream may be asked to remember."""
+KEEP = 1_000_000
+"""Readings in a stream's history, unless it declares another number."""
+
+MAX_KEEP = 10_000_000
+
+OBSERVATIONS = 100_000
+"""Readings in one answer."""
+
+RECENT_READINGS = 1024
+"""Readings in an answer that names no span and no limit."""
+
+BACKFILL_READINGS = 1024
+"""More untimed readings than this, in a file or a stream's first write, are taken to be old."""
+
+DEFAULTS = 1000
+"""Prefixes that have a declaration."""
+
+UNIT_LENGTH = 40
 
 KEYS = 1024
 """Idempotency keys that a stream remembers."""
@@ -24,8 +40,11 @@ KEYS = 1024
 FALSE_EVENTS = 1000
 """The most false events per 100,000 readings that may be asked for."""
 
-STREAM_EVENTS = 100
-"""Events that a stream remembers."""
+STREAM_EVENTS = 10_000
+"""Events in a stream's history."""
+
+RECENT_EVENTS = 100
+"""Those that stay in memory, and are listed when no span is named."""
 
 FLEET_EVENTS = 20_000
 """Live events that the fleet's list remembers."""

@@ -33,6 +33,7 @@ class Settings(BaseSettings):
         1, ge=0, le=limits.FALSE_EVENTS, description="Per 100,000 steady readings; 0 for no events"
     )
     max_streams: int = Field(50_000, ge=1, description="Most streams")
+    max_history_bytes: int = Field(2**33, ge=0, description="Disk space for all streams' history")
     max_body_bytes: int = Field(64 * 2**20, ge=1024, description="Largest body or socket message")
     max_buffered_bytes: int = Field(
         2**28, ge=0, description="Memory that large bodies and socket messages share"

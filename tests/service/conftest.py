@@ -49,3 +49,9 @@ def start(tmp_path):
     """Starts a server of the test's own."""
     with contextlib.ExitStack() as servers:
         yield lambda **settings: servers.enter_context(Server(tmp_path / "data", **settings))
+
+
+@pytest.fixture
+def runtime(tmp_path):
+    """A folder, which `tests.runtime.with_runtime` turns into a runtime."""
+    return tmp_path

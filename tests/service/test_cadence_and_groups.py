@@ -7,7 +7,6 @@ from densio_service import limits
 from densio_service.core.cadence import Cadence
 from densio_service.core.codec import decoder, encode
 from densio_service.core.commands import Alert, Context, Point
-from densio_service.core.declaration import Declaration
 from densio_service.core.event_feed import EventFeed, EventSelection, FeedSnapshot
 from densio_service.core.stream import Stream
 from densio_service.schema.events import StoredEvent
@@ -56,7 +55,7 @@ def test_the_servers_downtime_and_old_readings_teach_nothing():
 
 @pytest.mark.parametrize(("speed", "is_live"), [(1, True), (30, False)])
 def test_a_slow_clock_is_live_but_a_backfill_is_not(speed, is_live):
-    stream, values = Stream(Declaration(), NOW), np.random.default_rng(0).normal(size=600)
+    stream, values = Stream({}, {}, Context(0, NOW, 1.0)), np.random.default_rng(0).normal(size=600)
     for n, value in enumerate([*values, 99]):
         point = Point("s", value, NOW - 1e6 + 10 * n * speed)
         assert stream.write_point(point, Context(n, NOW + 10 * n, 1.0)) == n + 1

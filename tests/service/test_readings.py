@@ -115,17 +115,17 @@ def test_retries_change_nothing(http, stream, write):
     assert tally(http.get(stream).json()) == {"accepted": 5, "duplicate": 6, "missing": 1}
 
 
-def test_readings_behind_the_forgotten_are_stale(http, stream, write):
+def test_readings_older_than_a_full_history_are_stale(http, stream, write):
     http.put(stream, json={"keep": 3})
     write([0, 1, 2, 3, 4], [T, T + 10, T + 20, T + 30, T + 40])
-    assert "backfill" in write([7], [T + 10], status=409)["detail"]
-    assert tally(write([7, 7, 4], [T, T + 11, T + 40])) == {
+    assert "`keep`" in write([7], [T + 10], status=409)["detail"]
+    assert tally(write([7, 7, 4], [T, T + 21, T + 40])) == {
         "stale": 1,
         "accepted": 1,
         "duplicate": 1,
     }
     http.put(stream, json={"keep": 1})
-    write([4], [T + 40], status=409)
+    write([3], [T + 30], status=409)
 
 
 def test_a_fast_clock_blocks_nothing(http, stream, write):
@@ -186,7 +186,7 @@ def test_a_rejected_reading_never_fails_the_rest(http, stream, write):
 
 def test_labels_need_no_declaration_and_have_a_limit(http, stream, write):
     write(["idle", "running"] * 20 + [True], list(range(T, T + 41)))
-    assert tally(write(["idle", "stop"], [T, T])) == {"duplicate": 1, "accepted": 1}
+    assert tally(write(["idle", "stop"], [T, T + 50])) == {"duplicate": 1, "accepted": 1}
     distribution = http.get(f"{stream}/pdf").json()
     assert {atom["value"] for atom in distribution["atoms"]} == {"idle", "running", "true", "stop"}
     assert (distribution["mean"], distribution["x"]) == (None, [])

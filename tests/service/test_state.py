@@ -20,6 +20,7 @@ from densio_service.core.commands import (
     Write,
     decode_entry,
 )
+from densio_service.core.saving import snapshot_of
 from densio_service.core.shards import Shard
 from densio_service.core.state import State
 from densio_service.errors import Problem
@@ -30,12 +31,19 @@ NAMES = [*"abcde"]
 LARGE = Batch(np.random.default_rng(0).standard_t(2, 2500))
 names = st.sampled_from(NAMES)
 batches = st.integers(0, 9).map(lambda seed: Batch(np.random.default_rng(seed).normal(size=300)))
+defaults = st.tuples(
+    st.sampled_from(["", "a"]), st.sampled_from([None, {"keep": 9}, {"model": "markov"}])
+)
 commands = st.one_of(
     st.builds(Write, names, batches),
     st.builds(Write, names, batches),
     st.builds(Write, names, st.sampled_from([batch_of(["on", "off"], None), LARGE])),
     st.builds(Point, names, st.sampled_from([0.0, 1.0, 99.0]), st.just(math.nan)),
-    st.builds(Declare, names, st.sampled_from([{"keep": 5}, {"frozen": True}, {"edges": [0.0]}])),
+    st.builds(
+        Declare,
+        names,
+        st.sampled_from([{"keep": 5}, {"frozen": True}, {"model": "markov", "edges": [0.0]}]),
+    ),
     st.builds(Silence, names, st.integers(1, 20).map(float)),
     st.builds(Reset, names) | st.builds(Delete, names),
 )
@@ -45,13 +53,13 @@ def entry_of(commands, arrival=1.0, false_events=1.0, alerts=(), batches=()):
     return Entry(arrival, commands, false_events, list(alerts), list(batches), Shard(), FORMAT)
 
 
-def snapshot_of(state, name):
+def stored(state, name):
     stream = state.streams.get(name)
-    return stream and (stream.sequence, encode(stream.snapshot()))
+    return stream and (stream.sequence, encode(snapshot_of(stream)))
 
 
 def content(*states):
-    snapshots = {n: s.streams[n].snapshot() for s in states for n in list(s.streams.names)}
+    snapshots = {n: snapshot_of(s.streams[n]) for s in states for n in list(s.streams.names)}
     return {encode(state.feed.snapshot()) for state in states}, snapshots
 
 
@@ -70,12 +78,14 @@ def test_any_way_through_a_log_ends_in_the_same_state(entries, data):
     saved_at = {name: max(checkpoint, data.draw(places)) for name in NAMES}
     for sequence, some in enumerate(entries, 1):
         false_events = 1.0 + 99 * (sequence % 2)
-        log.append(encode(entry_of(some, float(sequence), false_events, unpublished(served))))
+        entry = entry_of(some, float(sequence), false_events, unpublished(served))
+        entry.defaults = data.draw(st.lists(defaults, max_size=1))
+        log.append(encode(entry))
         served.apply(decode_entry(log[-1]), sequence)
         if sequence == checkpoint:
             global_state, saved = served.global_state(), list(served.streams.names)
         for name in (name for name in NAMES if saved_at[name] == sequence and name in saved):
-            snapshots[name] = snapshot_of(served, name)
+            snapshots[name] = stored(served, name)
     replayed, restored = State(Shard()), State(Shard())
     shards = [State(Shard(number, 3)) for number in range(3)]
     restored.begin(checkpoint, global_state)
@@ -96,7 +106,7 @@ def test_a_batch_is_applied_once_and_not_after_a_later_one():
     assert state.apply(entry(0), 2) == first
     assert state.apply(entry(2), 3)[0].count == 4
     cold.begin(state.sequence, state.global_state())
-    cold.restore("s", *snapshot_of(state, "s"))
+    cold.restore("s", *stored(state, "s"))
     for each in state, cold:
         assert each.apply(entry(1), 4)[0].status == 503
         each.apply(entry(2), 5)
@@ -109,6 +119,6 @@ def test_a_snapshot_that_cannot_be_loaded_is_named_and_never_replaced():
     (refusal,) = state.apply(entry_of([Point("boiler", 1.0, math.nan)]), 1)
     assert "'boiler' cannot be loaded" in refusal.detail
     with pytest.raises(Problem):
-        snapshot_of(state, "boiler")
+        stored(state, "boiler")
     state.apply(entry_of([Delete("boiler")]), 2)
     assert not state.streams.names

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 import densio
 from densio_service.core.codec import encode
 from densio_service.core.commands import Context, Point, Write
-from densio_service.core.declaration import Declaration
 from densio_service.core.learner import CHUNK_READINGS
 from densio_service.core.outcomes import Tally
+from densio_service.core.saving import restored, snapshot_of
 from densio_service.core.snapshot import decode_snapshot
 from densio_service.core.stream import Stream
 from densio_service.readings import Batch, batch_of
@@ -25,24 +25,26 @@ batches = st.lists(readings, min_size=1, max_size=1) | st.lists(readings, max_si
 
 class PlainStream:
     def __init__(self):
-        self.held, self.watermark, self.learned = [], -math.inf, []
+        self.held, self.learned, self.count, self.newest = [], [], 0, -math.inf
 
     def write(self, batch, arrival):
         outcomes = [self.judge(*reading) for reading in batch]
         new = [r for r, o in zip(batch, outcomes, strict=True) if o in ("accepted", "missing")]
         for value, time in sorted(new, key=lambda reading: reading[1] or arrival):
-            self.learned.append(value)
-            self.held.append((value, time, min(time or arrival, arrival)))
-            if len(self.held) > KEEP:
-                self.watermark = max(self.watermark, self.held.pop(0)[2])
+            self.held.append((value, time or arrival))
+            if time is None or time >= self.newest:
+                self.learned.append(value)
+                self.newest = time or self.newest
+        self.held = sorted(self.held, key=lambda held: held[1])[-KEEP:]
+        self.count += outcomes.count("accepted")
         return Tally(**Counter(outcomes))
 
     def judge(self, value, time):
         if value not in (*STATES, None):
             return "rejected"
-        if time and any((value, time) == held[:2] for held in self.held):
+        if (value, time) in self.held:
             return "duplicate"
-        if time and time <= self.watermark:
+        if time and len(self.held) == KEEP and time < min(self.held[0][1], self.newest):
             return "stale"
         return "missing" if value is None else "accepted"
 
@@ -50,22 +52,22 @@ class PlainStream:
 @settings(max_examples=300)
 @given(st.lists(st.tuples(batches, st.booleans()), max_size=16))
 def test_screening_follows_the_rules(writes):
-    stream, plain = Stream(Declaration(states=STATES, keep=KEEP), created=0.0), PlainStream()
+    stream, plain = Stream({"states": STATES, "keep": KEEP}, {}, at(0)), PlainStream()
     for arrival, (batch, restart) in enumerate(writes, start=105):
         values, times = np.array(batch, dtype=float).reshape(-1, 2).T.copy()
         if len(batch) == 1:
-            result = stream.write_point(Point("s", values[0], times[0]), at(arrival))
+            result = stream.write_point(Point("s", values.item(), times.item()), at(arrival + 0.5))
         else:
-            result = stream.write(Write("s", Batch(values, times)), at(arrival))
+            result = stream.write(Write("s", Batch(values, times)), at(arrival + 0.5))
         tally = Tally(accepted=1) if isinstance(result, int) else result.tally
-        assert tally == plain.write(batch, arrival)
-        assert stream.count == sum(value is not None for value in plain.learned)
+        assert tally == plain.write(batch, arrival + 0.5)
+        assert stream.count == plain.count
         if restart:
             stream = restarted(stream)
     stream.flush()
     model = densio.Markov(STATES)
     model.update(plain.learned)
-    assert stream.recent().times.tolist() == [time or capped for _, time, capped in plain.held]
+    assert stream.history.unarchived().sorted().times.tolist() == [time for _, time in plain.held]
     np.testing.assert_equal(stream.model.arrays(), model.arrays())
 
 
@@ -74,7 +76,7 @@ def at(arrival):
 
 
 def restarted(stream):
-    return Stream.restored(decode_snapshot(encode(stream.snapshot())))
+    return restored(decode_snapshot(encode(snapshot_of(stream))))
 
 
 @pytest.mark.parametrize("has_labels", [False, True])
@@ -85,7 +87,7 @@ def test_when_readings_are_learned_changes_no_bit(has_labels):
     batch = batch_of(cells, np.random.default_rng(1).permutation(len(values)) - 1e4)
 
     def outcome(is_eager):
-        stream, results = Stream(Declaration(), 0.0), []
+        stream, results = Stream({}, {}, at(0)), []
         for arrival, command in enumerate(
             [
                 Write("s", batch, scores=True),
@@ -98,14 +100,14 @@ def test_when_readings_are_learned_changes_no_bit(has_labels):
             if is_eager:
                 stream.flush()
         assert stream.learner.is_behind != is_eager
-        return encode(stream.snapshot()), encode(results), stream.learner.events
+        return encode(snapshot_of(stream)), encode(results), stream.learner.events
 
     assert outcome(is_eager=False) == outcome(is_eager=True)
     assert outcome(is_eager=True)[2]
 
 
 def fed(*writes):
-    stream = Stream(Declaration(), 0.0)
+    stream = Stream({}, {}, at(0))
     for cells in writes:
         stream.write(Write("s", batch_of(cells, None)), at(1))
         stream = restarted(stream)

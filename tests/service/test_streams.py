@@ -103,7 +103,7 @@ def test_reset_keeps_the_declaration_and_delete_keeps_nothing(http, stream):
     assert http.get(f"{stream}/pdf").status_code == http.post(f"{stream}/reset").status_code == 404
 
 
-@pytest.mark.parametrize("values", [np.sin(np.arange(2000) / 7).tolist(), [*"abcab", None] * 20])
+@pytest.mark.parametrize("values", [np.sin(np.arange(1000) / 7).tolist(), [*"abcab", None] * 20])
 def test_an_imported_stream_goes_on_as_the_original(http, stream, values):
     key, copy = {"idempotency-key": "k"}, f"{stream}-copy"
     post(http, stream, values, headers=key)
@@ -130,7 +130,7 @@ def test_a_damaged_or_newer_export_is_refused(http, stream):
         {"events": [{"kind": "silent", "index": 10**30, "time": 0, "raised": 0, "live": True}]},
         {"arrays": export["arrays"] | {"version": far}},
         {"arrays": {}},
-        {"recent": {}},
+        {"history": {}},
         {"model": "oracle"},
         {"seals": "AA=="},
         {"arrays": export["arrays"] | {"last": far}},

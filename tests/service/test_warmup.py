@@ -13,6 +13,7 @@ from densio_service.core.declaration import Declaration
 from densio_service.core.commands import Context, Write
 from densio_service.runtime.warmup import warm_up
 from densio_service.core.reports import summarise
+from densio_service.core.saving import restored, snapshot_of
 from densio_service.core.stream import Stream
 
 def entered():
@@ -35,9 +36,9 @@ for declared, batch in [
     ({"discrete": False}, Batch(counts)),
     ({"states": [0, 1, 2], "half_life": 9.0}, Batch(counts)),
 ]:
-    stream = Stream(Declaration(**declared), 0.0)
+    stream = Stream(Declaration(**declared).given(), {}, Context(0, 0.0, 1.0))
     stream.write(Write("", batch, scores=True), Context(1, 5000.0, 1.0))
-    model = Stream.restored(stream.snapshot()).model
+    model = restored(snapshot_of(stream)).model
     for distribution in model.current(), model.forecast(), model.forecast(3), model.forecast(500):
         describe(distribution, GridOptions())
         describe(distribution, GridOptions(x=(1.0,), q=(0.5,)))

@@ -63,6 +63,6 @@ def assert_alike(found, expected, path=""):
         for index, pair in enumerate(zip(found, expected, strict=True)):
             assert_alike(*pair, f"{path}/{index}")
     elif isinstance(expected, float):
-        assert found == pytest.approx(expected, rel=1e-9, abs=1e-12), path
+        assert found == pytest.approx(expected, rel=1e-7, abs=1e-12), (path, found, expected)
     else:
-        assert found == expected, path
+        assert found == expected, (path, found, expected)

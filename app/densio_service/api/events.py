@@ -8,7 +8,8 @@ from densio_service.api.parameters import StreamName
 from densio_service.api.replies import json_response, returns
 from densio_service.api.service import TheService
 from densio_service.core.event_feed import EventSelection
-from densio_service.runtime.queries import PublishEvents, RecentEvents
+from densio_service.runtime.past import ReadEvents
+from densio_service.runtime.queries import PublishEvents
 from densio_service.schema.events import FleetEvents, StreamEvents
 
 router = APIRouter(prefix="/v1", tags=["events"])
@@ -26,4 +27,4 @@ async def fleet_events(
 
 @router.get("/streams/{name}/events", summary="A stream's events", responses=returns(StreamEvents))
 async def stream_events(service: TheService, name: StreamName) -> Response:
-    return json_response(await service.streams.read(RecentEvents(name)))
+    return json_response(await service.streams.read(ReadEvents(name)))

@@ -10,7 +10,7 @@ from densio_service.api.bodies import parse_body
 from densio_service.api.receipts import raise_if_none_accepted
 from densio_service.api.replies import json_response
 from densio_service.api.service import Service, TheService
-from densio_service.api.writes import write_rows
+from densio_service.api.writes import Key, write_rows
 from densio_service.errors import Problem
 from densio_service.formats import line_protocol
 from densio_service.formats.line_protocol import Lines
@@ -108,7 +108,7 @@ async def _write(
         summary = f"{len(lines.faults)} lines unreadable, so nothing was written."
         raise _bad_lines(summary, lines, lines.faults)
     key = request.headers.get("idempotency-key")
-    reply = await write_rows(service.streams, lines.rows, key, scores=False)()
+    reply = await write_rows(service.streams, lines.rows, Key(key), scores=False)()
     may_reject = accept_partial and (reply.accepted or reply.duplicate or reply.missing)
     if lines.faults or reply.over_stream_limit or (reply.rejected and not may_reject):
         raise _partial_write(lines, reply)

@@ -26,8 +26,9 @@ from densio_service.jobs.scheduler import Scheduler
 from densio_service.jobs.store import RESULT, TIMES, VALUES, WEIGHTS, Arrays, JobRecord
 from densio_service.options import Options
 from densio_service.readings import checked_name
-from densio_service.runtime.queries import TakeSample
-from densio_service.runtime.samples import Sample, side_by_side
+from densio_service.runtime.past import ReadHistory
+from densio_service.runtime.reader import Span
+from densio_service.runtime.samples import Sample, sample_of, side_by_side
 from densio_service.schema import Json
 from densio_service.schema.jobs import Job, JobPage, JobReport, Kind, Status
 from densio_service.schema.writes import TableReport
@@ -201,4 +202,4 @@ async def _recording(service: Service, body: SeparationBody) -> Signals:
 
 
 async def _sample(service: Service, name: str) -> Sample:
-    return await service.streams.read(TakeSample(checked_name(name)))
+    return sample_of(name, await service.streams.read(ReadHistory(checked_name(name), Span())))

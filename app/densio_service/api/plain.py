@@ -13,6 +13,7 @@ from densio_service.api.receipts import raise_if_none_accepted
 from densio_service.api.service import Service
 from densio_service.api.writes import (
     BatchOptions,
+    Key,
     WriteOptions,
     write_one,
     write_rows,
@@ -52,7 +53,7 @@ async def _observe(
         batch = float64.read_batch(body, options.timed, options.precision)
     else:
         batch = await parse_body(service, json.read_batch, body, options.precision)
-    reply = write_one(service.streams, name, batch, idempotency_key(headers), options.scores)
+    reply = write_one(service.streams, name, batch, Key(idempotency_key(headers)), options.scores)
     return msgspec.json.encode(raise_if_none_accepted(await reply()))
 
 
@@ -60,7 +61,7 @@ async def _observe_many(
     service: Service, _: str, options: WriteOptions, headers: Headers, body: bytes
 ) -> bytes:
     rows = await parse_body(service, json.read_rows, body, options.precision)
-    reply = write_rows(service.streams, rows, idempotency_key(headers), options.scores)
+    reply = write_rows(service.streams, rows, Key(idempotency_key(headers)), options.scores)
     return msgspec.json.encode(raise_if_none_accepted(await reply()))
 
 

@@ -56,9 +56,8 @@ def raise_if_none_accepted(reply: WriteReply) -> WriteReply:
     if reply.stale and not reply.rejected:
         raise Problem(
             409,
-            "Every reading is older than what the stream remembers, so it may have been learned"
-            " already. To backfill, reset the stream (or use a new name) and send oldest first."
-            " To allow later arrivals from now on, declare a larger `keep`.",
+            "Every reading is older than all that the stream's full history keeps. To keep more,"
+            " declare a larger `keep`, or raise --max-history-bytes.",
             **msgspec.to_builtins(reply),
         )
     return reply

@@ -1,5 +1,6 @@
 """Managing streams: list, summarise, declare, reset, delete, export and import."""
 
+import asyncio
 import heapq
 from itertools import islice
 from typing import Annotated
@@ -11,20 +12,25 @@ from densio_service import limits
 from densio_service.api.parameters import StreamName
 from densio_service.api.replies import json_response, returns
 from densio_service.api.service import TheService
-from densio_service.core.commands import Declare, Delete, Import, Reset
+from densio_service.core.commands import Declare, Delete, Reset
 from densio_service.core.declaration import Declaration
 from densio_service.core.exports import read_export
+from densio_service.core.saving import portable
 from densio_service.formats.json import check_items
-from densio_service.runtime import queries
+from densio_service.readings import checked_name
+from densio_service.runtime import queries, transfer
+from densio_service.runtime.past import Export, ReadHistory
 from densio_service.runtime.queries import Selection
+from densio_service.runtime.reader import Span
 from densio_service.schema.streams import Observations, StreamPage, Summary
 
 router = APIRouter(prefix="/v1/streams", tags=["streams"])
 
 AN_OBJECT = {"required": True, "content": {"application/json": {"schema": {"type": "object"}}}}
 
+NewName = Annotated[str, Query(description="The new name.", examples=["boiler-2"])]
 Newest = Annotated[
-    int, Query(ge=1, le=limits.KEEP, description="Only the newest, up to this number.")
+    int, Query(ge=1, le=limits.OBSERVATIONS, description="Only the newest, up to this number.")
 ]
 
 
@@ -81,14 +87,15 @@ async def reset_stream(service: TheService, name: StreamName) -> Response:
     responses=returns(Observations),
 )
 async def recent_readings(
-    service: TheService, name: StreamName, limit: Newest = limits.KEEP
+    service: TheService, name: StreamName, limit: Newest = limits.RECENT_READINGS
 ) -> Response:
-    return json_response(await service.streams.read(queries.RecentReadings(name, limit)))
+    past = await service.streams.read(ReadHistory(name, Span(last=limit)))
+    return json_response(Observations(past.about.count, past.times.tolist(), past.listed()))
 
 
 @router.get("/{name}/export", summary="Export all that a stream holds")
 async def export_stream(service: TheService, name: StreamName) -> Response:
-    return json_response(await service.streams.read(queries.Export(name)))
+    return json_response(portable((await service.streams.read(Export(name))).snapshot))
 
 
 @router.post(
@@ -102,5 +109,10 @@ async def import_stream(
     service: TheService, name: StreamName, request: Request, replace: bool = False
 ) -> Response:
     check_items(body := await request.body())
-    changed = await service.streams.execute(Import(name, read_export(body), replace))
-    return json_response(changed.summary, 201)
+    export = await asyncio.to_thread(read_export, body)
+    return json_response(await transfer.import_stream(service.streams, name, export, replace), 201)
+
+
+@router.post("/{name}/rename", summary="Give a stream another name", responses=returns(Summary))
+async def rename_stream(service: TheService, name: StreamName, to: NewName) -> Response:
+    return json_response(await transfer.rename(service.streams, name, checked_name(to)))

@@ -15,8 +15,7 @@ from densio_service.api.bodies import Headers, idempotency_key, media_type, peek
 from densio_service.api.receipts import raise_if_none_accepted
 from densio_service.api.service import Service
 from densio_service.api.spool import spooled
-from densio_service.api.writes import WriteOptions, write_many
-from densio_service.core.declaration import DEFAULT_KEEP
+from densio_service.api.writes import Key, WriteOptions, write_many
 from densio_service.errors import Problem
 from densio_service.formats.tables import Table, TableOptions, read_table, recognition
 from densio_service.formats.tables.table import (
@@ -92,14 +91,14 @@ async def _learn(streams: Streams, table: Table, key: str | None, scores: bool) 
     chunks = table.chunks(
         max(READINGS_PER_CHUNK, 2 * sum(table.lengths) // limits.KEYS if needs_keys else 0)
     )
-    is_backfill = max(table.lengths, default=0) > DEFAULT_KEEP
+    is_backfill = max(table.lengths, default=0) > limits.BACKFILL_READINGS
     for number in count():
         chunk = await asyncio.to_thread(next, chunks, None)
         if chunk is None:
             break
         try:
             reply = await write_many(
-                streams, _batches(chunk), _key_of(number, key), scores, is_backfill
+                streams, _batches(chunk), Key(_key_of(number, key)), scores, is_backfill
             )()
         except Problem as problem:
             raise _interrupted(problem, merger.total) from None

@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from math import nan
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -54,15 +55,21 @@ class BatchOptions(WriteOptions):
     timed: bool = Field(False, description="Float64 bytes come in pairs: time, then value.")
 
 
-def write_one(
-    streams: Streams, name: str, batch: Batch, key: str | None, scores: bool
-) -> PendingReply:
-    digest = digest_of(key, batch)
+class Key(NamedTuple):
+    """An idempotency key."""
+
+    text: str | None
+    is_reusable: bool = False
+    """Whether it may come again with other readings, as a socket's ids do after a reconnect."""
+
+
+def write_one(streams: Streams, name: str, batch: Batch, key: Key, scores: bool) -> PendingReply:
+    digest = digest_of(key.text, batch)
     if len(batch.values) == 1 and not (batch.labels or scores):
         time = nan if batch.times is None else batch.times.item()
-        pending = streams.submit([Point(name, batch.values.item(), time, digest)])
+        pending = streams.submit([Point(name, batch.values.item(), time, digest, key.is_reusable)])
     else:
-        pending = streams.submit([Write(name, batch, digest, scores)])
+        pending = streams.submit([Write(name, batch, digest, scores, False, key.is_reusable)])
 
     async def reply() -> WriteReply:
         (result,) = await pending
@@ -72,15 +79,15 @@ def write_one(
 
 
 def write_many(
-    streams: Streams, batches: list[StreamBatch], key: str | None, scores: bool, backfill: bool
+    streams: Streams, batches: list[StreamBatch], key: Key, scores: bool, backfill: bool
 ) -> PendingReply:
     """A misnamed stream's readings are rejected. A reused key fails the whole write."""
-    digest = digest_of(key, batches)
+    digest = digest_of(key.text, batches)
     commands = [Write(name, batch, digest, scores, backfill) for name, batch, _ in batches]
     return _Plan(commands, [batch.positions for batch in batches], scores).submit(streams)
 
 
-def write_rows(streams: Streams, rows: Rows, key: str | None, scores: bool) -> PendingReply:
+def write_rows(streams: Streams, rows: Rows, key: Key, scores: bool) -> PendingReply:
     """Like `write_many`, for readings that are not yet gathered by stream."""
     check_length(len(rows.streams))
     if len(rows.streams) > MAX_ROWS_AT_ONCE:
@@ -106,7 +113,11 @@ class _Plan:
 
     def check_key(self, streams: Streams) -> None:
         """A stream that has seen the key would refuse its part, but others would take theirs."""
-        if self.commands and (digest := self.commands[0].digest):
+        if (
+            self.commands
+            and (digest := self.commands[0].digest)
+            and not self.commands[0].is_key_reusable
+        ):
             streams.require_unused_key((command.stream for command in self.commands), digest)
 
     def submit(self, streams: Streams) -> PendingReply:
@@ -125,24 +136,22 @@ class _Plan:
         return merged(parts, self._scored_readings)
 
 
-def _plan_rows(rows: Rows, key: str | None, scores: bool) -> _Plan:
+def _plan_rows(rows: Rows, key: Key, scores: bool) -> _Plan:
     positions_of: dict[str, list[int]] = defaultdict(list)
     for position, name in enumerate(rows.streams):
         positions_of[name].append(position)
-    digest, commands = digest_of(key, rows), list[Point | Write]()
+    digest, commands = digest_of(key.text, rows), list[Point | Write]()
     _, values, times = rows
     for name, own in positions_of.items():
         if len(own) == 1 and isinstance(value := values[own[0]], float) and not scores:
-            commands.append(Point(name, value, times[own[0]], digest))
+            commands.append(Point(name, value, times[own[0]], digest, key.is_reusable))
         else:
             batch = batch_of([values[at] for at in own], np.array([times[at] for at in own]))
-            commands.append(Write(name, batch, digest, scores))
+            commands.append(Write(name, batch, digest, scores, False, key.is_reusable))
     return _Plan(commands, list(positions_of.values()), scores)
 
 
-async def _write_in_slices(
-    streams: Streams, rows: Rows, key: str | None, scores: bool
-) -> WriteReply:
+async def _write_in_slices(streams: Streams, rows: Rows, key: Key, scores: bool) -> WriteReply:
     """Commit a few streams at a time, so that other writes need not wait for all of them."""
     plan = await asyncio.to_thread(_plan_rows, rows, key, scores)
     plan.check_key(streams)

@@ -13,7 +13,12 @@ from densio_service.core import migrations
 
 T = TypeVar("T")
 
-encode = msgspec.msgpack.Encoder(enc_hook=lambda floats: floats.data).encode
+
+def encode_floats(floats: Floats) -> memoryview:
+    return np.ascontiguousarray(floats).data
+
+
+encode = msgspec.msgpack.Encoder(enc_hook=encode_floats).encode
 
 
 def decoder(kind: type[T]) -> Callable[[Buffer], T]:

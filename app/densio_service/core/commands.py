@@ -1,7 +1,7 @@
 """What the log holds: entries, each of the commands that were committed together.
 
 Users' data depends on these layouts, and on the commands' class names. Changing one, other than by
-adding a last field with a default, needs a new storage format and a step in migrations.py.
+adding a last field with a default, needs a new storage format and a step in migrations/.
 """
 
 from collections.abc import Iterator
@@ -29,6 +29,10 @@ class Write(Command):
     scores: bool = False
     backfill: bool = False
     """Whether readings without times are old ones, which raise no live events."""
+    is_key_reusable: bool = False
+    """Whether the same key with other readings is a new write, as on a socket."""
+    repeats: bytes = b""
+    """A bit for each reading: whether the stream's history had it just before this was logged."""
 
 
 class Point(Command, gc=False, omit_defaults=True):
@@ -38,18 +42,28 @@ class Point(Command, gc=False, omit_defaults=True):
     time: float
     """NaN if the sender gave none."""
     digest: bytes = b""
+    is_key_reusable: bool = False
 
     def as_write(self) -> Write:
-        return Write(self.stream, Batch(np.array([self.value]), np.array([self.time])), self.digest)
+        batch = Batch(np.array([self.value]), np.array([self.time]))
+        return Write(self.stream, batch, self.digest, is_key_reusable=self.is_key_reusable)
 
 
 class Declare(Command):
     declaration: dict[str, Any]
 
 
+class Inherit(Command):
+    """Take on these defaults. The fold derives it from an entry's `defaults`."""
+
+    declaration: dict[str, Any]
+
+
 class Import(Command):
     snapshot: Snapshot
     replace: bool
+    chunks: list[int] = []
+    """The ids under which the export's chunks have been stored."""
 
 
 class Reset(Command):
@@ -57,7 +71,30 @@ class Reset(Command):
 
 
 class Delete(Command):
-    pass
+    unless_changed_since: int | None = None
+    """A log entry."""
+
+
+class Archive(Command):
+    """These chunks are stored: make them the stream's history, in place of what they cover."""
+
+    version: int
+    through: int
+    manifest: bytes
+    events_chunk: int
+    readings: int = 0
+    events: int = 0
+    """How many of the oldest readings and events in memory they cover."""
+    unarchived: list[bytes] = []
+    """Chunks to take back into memory, when `keep` has become that small."""
+    is_for_budget: bool = False
+
+
+class Relearn(Command):
+    """Learn anew from these chunks of the stream's history, and the readings in memory."""
+
+    version: int
+    chunks: list[bytes]
 
 
 class Silence(Command):
@@ -72,7 +109,19 @@ class Refuse(Command):
     limit: int
 
 
-AnyCommand = Point | Write | Declare | Import | Reset | Delete | Silence | Refuse
+AnyCommand = (
+    Point
+    | Write
+    | Declare
+    | Inherit
+    | Import
+    | Reset
+    | Delete
+    | Silence
+    | Refuse
+    | Archive
+    | Relearn
+)
 
 
 class Alert(msgspec.Struct, frozen=True, gc=False, array_like=True):
@@ -102,7 +151,11 @@ class EntryHeader(msgspec.Struct, array_like=True):
     """In a cluster, each covers the next few of the commands."""
     shard: Shard
     format: int = 3
-    """The storage format whose rules apply to it. Format 3 did not write this field."""
+    """The storage format whose rules apply to it. Format 3 ended before this field."""
+    checked_through: int = 0
+    """The last entry that had been applied when its writes were checked for repeats."""
+    defaults: list[tuple[str, dict[str, Any] | None]] = []
+    """Fields to add to the declaration of a prefix, or None to remove that."""
 
     def stream_names(self) -> Iterator[str]:
         for address in _decode_addresses(self.commands):
@@ -123,6 +176,7 @@ class Context(msgspec.Struct, array_like=True, gc=False):
     arrival: float
     false_events: float
     format: int = FORMAT
+    checked_through: int = 0
 
 
 class _Address(msgspec.Struct, array_like=True, gc=False):

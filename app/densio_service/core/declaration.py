@@ -14,11 +14,9 @@ from densio_service import limits
 from densio_service.formats.cells import read_value
 from densio_service.readings import is_printable
 
-DEFAULT_KEEP = 1024
-
 DEFAULT_MODELS = {"numbers": "adaptive", "labels": "markov"}
 
-STREAM_FIELDS = {"keep", "frozen", "false_events"}
+STREAM_FIELDS = {"keep", "frozen", "false_events", "unit"}
 """They may change at any time. The other fields are the model's name and its parameters."""
 
 
@@ -58,8 +56,8 @@ class Declaration(BaseModel):
     keep: int | None = Field(
         None,
         ge=1,
-        le=limits.KEEP,
-        description=f"Recent readings to remember; {DEFAULT_KEEP} at first.",
+        le=limits.MAX_KEEP,
+        description=f"The readings that its history keeps; {limits.KEEP:,} at first.",
     )
     frozen: bool | None = Field(None, description="Score readings without learning them.")
     false_events: float | None = Field(
@@ -68,6 +66,14 @@ class Declaration(BaseModel):
         le=limits.FALSE_EVENTS,
         description="Per 100,000 steady readings, instead of the server's; 0 raises no events.",
     )
+    unit: str | None = Field(None, max_length=limits.UNIT_LENGTH, description="Such as °C.")
+
+    @field_validator("unit")
+    @classmethod
+    def _check_unit(cls, unit: str | None) -> str | None:
+        if unit and not unit.isprintable():
+            raise ValueError("A unit is printable text")
+        return unit
 
     @field_validator("states")
     @classmethod
@@ -118,7 +124,7 @@ class Declaration(BaseModel):
 
     @property
     def readings_kept(self) -> int:
-        return self.keep or DEFAULT_KEEP
+        return self.keep or limits.KEEP
 
     def sensitivity(self, default: float) -> float:
         return default if self.false_events is None else self.false_events

@@ -1,13 +1,11 @@
 """Idempotency keys: how a retry is known when its readings have no times."""
 
 import hashlib
-import math
 
 from densio.numerics.jit import jit
 from densio_service import limits
 from densio_service.core.codec import encode
 from densio_service.errors import Problem
-from densio_service.readings import Batch
 
 KEY_HASH_BYTES = 8
 CONTENT_HASH_BYTES = 4
@@ -29,26 +27,12 @@ class KeyIndex(bytearray):
 
     __slots__ = ()
 
-    def holds(self, digest: bytes) -> bool:
+    def holds(self, digest: bytes, is_key_reusable: bool = False) -> bool:
         """Whether this very write came before. Raises a Problem if only its key did."""
-        start = _find_key(self, digest)
-        if start >= 0 and self[start : start + DIGEST_BYTES] != digest:
+        matching_bytes = _longest_match(self, digest)
+        if KEY_HASH_BYTES <= matching_bytes < DIGEST_BYTES and not is_key_reusable:
             raise Problem(422, "This idempotency key was used with other readings. Use a new one.")
-        return start >= 0
-
-    def content_digest(self, batch: Batch, arrival: float) -> bytes:
-        """The digest of a batch that serves as its own key, or none.
-
-        Readings from a fast clock do not go stale when they are forgotten, so their times cannot
-        give a retry away. Such a batch is known by its hash, also once its times have passed.
-        """
-        if batch.times is None or len(batch.times) < 2 or math.isnan(latest := batch.times.max()):
-            return b""
-        is_ahead = arrival < latest <= arrival + limits.SECONDS_AHEAD
-        if not (is_ahead or self):
-            return b""
-        content = hashlib.sha256(encode(batch)).digest()[:DIGEST_BYTES]
-        return content if is_ahead or self.holds(content) else b""
+        return matching_bytes == DIGEST_BYTES
 
     def add(self, digests: bytes) -> None:
         if len(digests) % DIGEST_BYTES:
@@ -58,12 +42,12 @@ class KeyIndex(bytearray):
 
 
 @jit
-def _find_key(digests: bytearray, digest: bytes) -> int:
-    """Where the digest with this key starts, or -1. `bytes.find` would try every offset."""
+def _longest_match(digests: bytearray, digest: bytes) -> int:
+    """The most leading bytes that any shares with it. `bytes.find` would try every offset."""
+    longest = 0
     for start in range(0, len(digests), DIGEST_BYTES):
         same = 0
-        while same < KEY_HASH_BYTES and digests[start + same] == digest[same]:
+        while same < DIGEST_BYTES and digests[start + same] == digest[same]:
             same += 1
-        if same == KEY_HASH_BYTES:
-            return start
-    return -1
+        longest = max(longest, same)
+    return longest

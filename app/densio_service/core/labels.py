@@ -3,7 +3,7 @@
 import hashlib
 import math
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from densio.arrays import Floats
 from densio.online.markov import MAX_STATES
+from densio.online.markov.labels import LabelList
 from densio_service.core.outcomes import (
     BAD_LABEL,
     NOT_A_LABEL,
@@ -23,13 +24,13 @@ from densio_service.readings import Batch, is_printable
 
 
 class Vocabulary:
-    """Each label has a code: the number that stands for it among a stream's recent readings."""
+    """Each label has a code: the number that stands for it in the stream's history."""
 
     __slots__ = ("_aliases", "_codes", "_is_declared", "_labels")
 
     def __init__(self, labels: Iterable[str], is_declared: bool) -> None:
         self._is_declared = is_declared
-        self._labels: list[str] = []  # With dicts, 256 labels would take a third more memory.
+        self._labels = LabelList()
         self._codes = array("d")
         self.extend(labels)
         # A declared "1" arrives as the number 1.
@@ -38,12 +39,17 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self._labels)
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._labels)
+
+    def by_code(self) -> dict[float, str]:
+        return dict(zip(self._codes, self._labels, strict=True))
+
     def extend(self, labels: Iterable[str | None]) -> None:
-        known = {None, *self._labels}
-        for label in dict.fromkeys(labels):
-            if label is not None and label not in known:
-                self._labels.append(label)
-                self._codes.append(_code(label))
+        new = [x for x in dict.fromkeys(labels) if x is not None and x not in self._labels]
+        if new:
+            self._labels = self._labels.extended(new)
+            self._codes.extend(map(_code, new))
 
     def encode(self, batch: Batch, outcomes: Outcomes) -> tuple[Floats, dict[float, str]]:
         """Each reading's code or NaN, and the labels of those codes.
@@ -51,26 +57,27 @@ class Vocabulary:
         Readings that can have no code are rejected in `outcomes`.
         """
         readings: list[Any] = list(map(batch.labels.get, count(), batch.values.tolist()))
-        known, labels = set(self._labels), dict[float, str]()
+        labels, size = dict[float, str](), len(self)
         verdicts: dict[float | str, float] = {}  # a code, or the outcome of a rejection, negated
         for reading in dict.fromkeys(readings):
             label = self._aliases.get(reading, reading)
             if reading != reading:  # Only NaN differs from itself.
                 verdicts[reading] = math.nan
-            elif label not in known and (objection := self._objection(label, len(known))):
+            elif (is_new := label not in self._labels) and (
+                objection := self._objection(label, size)
+            ):
                 verdicts[reading] = -objection
             else:
                 code = verdicts[reading] = _code(label)
                 labels[code] = label
-                known.add(label)
+                size += is_new
         codes = np.fromiter(map(verdicts.__getitem__, readings), np.float64, len(readings))
         refused = codes < 0
         outcomes[refused], codes[refused] = -codes[refused], math.nan
         return codes, labels
 
     def decode(self, codes: Floats) -> list[str | None]:
-        labels = dict(zip(self._codes, self._labels, strict=True))
-        return list(map(labels.get, codes.tolist()))
+        return list(map(self.by_code().get, codes.tolist()))
 
     def _objection(self, reading: float | str, known_labels: int) -> int | None:
         if self._is_declared:

@@ -6,6 +6,7 @@ no command takes long, and only a batch of several chunks lengthens the queue. T
 the rest between requests, and all of it before it looks at the stream.
 """
 
+from bisect import insort
 from typing import NamedTuple
 
 import densio
@@ -31,13 +32,15 @@ class Accepted(NamedTuple):
     is_backfill: bool = False
     scores: tuple[Floats, Ints] | None = None
     """An array for their tail probabilities, and each reading's position in it."""
+    is_relearned: bool = False
 
 
 class Learner:
-    __slots__ = ("_queue", "events", "model", "monitor", "outbox")
+    __slots__ = ("_queue", "events", "first_index", "model", "monitor", "outbox")
 
     def __init__(self, model: densio.OnlineModel) -> None:
         self.model, self.monitor = model, densio.Monitor(model)
+        self.first_index = 0  # among the stream's readings, of the first that the model learned
         self.events: list[StoredEvent] = []  # oldest first
         self.outbox: list[StoredEvent] = []  # live events that the fleet's feed has yet to take
         self._queue: list[tuple[Accepted, slice]] = []
@@ -68,9 +71,18 @@ class Learner:
             position = chunk.start + event.position
             time, arrival = accepted.times.item(position), accepted.arrivals.item(position)
             is_old = accepted.is_backfill and time == arrival  # It came without a time.
-            live = is_live(time, arrival, accepted.clock_lag) and not is_old
+            live = is_live(time, arrival, accepted.clock_lag) and not (
+                is_old or accepted.is_relearned
+            )
             fields = {name: getattr(event, name) for name in MONITOR_FIELDS}
-            self.raise_event(StoredEvent(raised=arrival, live=live, **fields))
+            for name in "index", "since":
+                fields[name] = None if fields[name] is None else fields[name] + self.first_index
+            found = StoredEvent(raised=arrival, live=live, **fields)
+            if not accepted.is_relearned:
+                self.raise_event(found)
+            elif not any((old.kind, old.time) == (found.kind, time) for old in self.events):
+                insort(self.events, found, key=lambda event: event.time)
+                del self.events[: -limits.STREAM_EVENTS]
 
     def raise_event(self, event: StoredEvent) -> None:
         self.events.append(event)

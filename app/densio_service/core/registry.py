@@ -2,28 +2,33 @@
 
 import logging
 from collections.abc import KeysView
-from contextlib import suppress
 
+from densio_service.core import maintenance
 from densio_service.core.commands import (
     Alert,
     AnyCommand,
+    Archive,
     Context,
     Declare,
     Delete,
     Import,
+    Inherit,
     Point,
     Refuse,
+    Relearn,
     Reset,
     Silence,
     Write,
 )
-from densio_service.core.declaration import Declaration
+from densio_service.core.defaults import Fields, inherited_by
+from densio_service.core.migrations import format_3
 from densio_service.core.outcomes import Changed, Result
 from densio_service.core.reports import summarise
 from densio_service.core.snapshot import decode_snapshot
 from densio_service.core.stream import Stream
 from densio_service.core.unloaded import UnloadedStream
 from densio_service.errors import Problem, internal_error
+from densio_service.storage.protocol import FORMAT
 
 logger = logging.getLogger(__name__)
 
@@ -31,13 +36,17 @@ BUGS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError,
 """Failures that follow from the log, and so would recur in every replay. Any other, such as a
 MemoryError, comes from outside it, and leaves a state that must be neither served nor saved."""
 
-UNDECLARED = Declaration()
+WRITES = Point, Write
+POSTPONABLE = Point, Write, Archive, Relearn, Inherit, Silence
 
 
 class Registry:
-    def __init__(self) -> None:
+    def __init__(self, defaults: dict[str, Fields]) -> None:
         self._streams: dict[str, Stream | UnloadedStream] = {}
+        self.defaults = defaults  # by prefix
         self.orphans: set[Alert] = set()  # unpublished events of deleted or replaced streams
+        self.garbage: set[tuple[str, int]] = set()  # chunks to delete, by stream and id
+        self.unarchived: set[str] = set()  # streams that may have something to archive
 
     @property
     def names(self) -> KeysView[str]:
@@ -48,14 +57,22 @@ class Registry:
             return stream
         raise no_such_stream(name)
 
-    def get(self, name: str) -> Stream | None:
+    def get(self, name: str, in_format: int = FORMAT) -> Stream | None:
         """It loads the stream if need be, and raises a Problem if its snapshot is damaged."""
         stream = self._streams.get(name)
-        return self._load(name, stream) if isinstance(stream, UnloadedStream) else stream
+        if type(stream) is Stream or stream is None:
+            return stream
+        if isinstance(stream, UnloadedStream):
+            self._load(name, stream)
+            return self.get(name, in_format)
+        if in_format == FORMAT:
+            stream = self._streams[name] = format_3.current(stream)
+            self.unarchived.add(name)
+        return stream
 
     def get_if_loaded(self, name: str) -> Stream | None:
         stream = self._streams.get(name)
-        return stream if isinstance(stream, Stream) else None
+        return stream if type(stream) is Stream else None
 
     def restore(self, name: str, sequence: int, snapshot: bytes) -> None:
         self._streams[name] = UnloadedStream(sequence, snapshot)
@@ -64,9 +81,9 @@ class Registry:
         """A refusal or a bug is the command's result, so that it does not stop every replay."""
         name = command.stream
         try:
-            if not isinstance(command, Point | Write):
+            if not isinstance(command, WRITES):
                 return self._manage(command, context)
-            stream = self.get(name) or self._put(name, Stream(UNDECLARED, context.arrival))
+            stream = self.get(name, context.format) or self._create(name, {}, context)
             stream.sequence = context.sequence
             if isinstance(command, Point):
                 return stream.write_point(command, context)
@@ -81,14 +98,15 @@ class Registry:
             raise
 
     def replay(self, command: AnyCommand, context: Context) -> None:
-        """Like `apply`, when nobody waits for the result. A write need not load its stream."""
-        if isinstance(command, Point | Write):
-            stream = self._streams.get(command.stream)
-            if stream is None:
-                stream = self._streams[command.stream] = UnloadedStream()
-            if isinstance(stream, UnloadedStream) and stream.postpone(command, context):
-                return
-        self.apply(command, context)
+        """Like `apply`, when nobody waits for the result. The stream need not be loaded for it."""
+        name = command.stream
+        stream = self._streams.get(name)
+        if stream is None and isinstance(command, WRITES):
+            stream = UnloadedStream(inherited=inherited_by(name, self.defaults))
+            self._streams[name] = stream
+        can_wait = isinstance(stream, UnloadedStream) and isinstance(command, POSTPONABLE)
+        if not (can_wait and stream.postpone(command, context)):  # type: ignore[union-attr]
+            self.apply(command, context)
 
     def mark_published(self, alert: Alert) -> None:
         self.orphans.discard(alert)
@@ -99,51 +117,90 @@ class Registry:
             stream.flush()  # In a replay, it may not have raised the event yet.
             stream.learner.mark_published(alert.event)
 
-    def _load(self, name: str, unloaded: UnloadedStream) -> Stream | None:
+    def _load(self, name: str, unloaded: UnloadedStream) -> None:
         if unloaded.snapshot is None:
-            del self._streams[name]
+            _, first = next(unloaded.postponed())
+            self._streams[name] = _new_stream({}, unloaded.inherited, first)
         else:
             try:
-                stream = Stream.restored(decode_snapshot(unloaded.snapshot))
+                stream = format_3.load(decode_snapshot(unloaded.snapshot))
             except ValueError as error:  # It stays unloaded, so its snapshot is never replaced.
                 detail = f"The stored stream {name!r} cannot be loaded: {error}"
                 raise Problem(500, detail) from None
             self._streams[name], stream.sequence = stream, unloaded.sequence
+        self.unarchived.add(name)
         for command, context in unloaded.postponed():
             self.apply(command, context)
         for event in unloaded.published:
             self.mark_published(Alert(name, event))
-        return self.get_if_loaded(name)
 
     def _manage(self, command: AnyCommand, context: Context) -> Changed:
-        """Apply any command but a write. `self[name]` gives the 404 for a missing stream."""
-        name, is_new = command.stream, command.stream not in self._streams
-        with suppress(Problem):
-            self[name].sequence = context.sequence  # Even a refused command is not to be replayed.
+        """Apply any command but a write."""
+        name, stream, sequence = command.stream, None, 0
+        is_new = name not in self._streams
+        try:
+            stream = self.get(name, context.format)
+        except Problem:  # One that cannot be loaded can still be deleted or replaced.
+            if not isinstance(command, Delete | Import):
+                raise
+        if stream:  # Even a refused command is not to be replayed.
+            sequence, stream.sequence = stream.sequence, context.sequence
         match command:
-            case Declare() if is_new:
-                declaration = Declaration.model_validate(command.declaration)
-                self._put(name, Stream(declaration, context.arrival))
-            case Declare():
-                self[name].declare(Declaration.model_validate(command.declaration))
-            case Import() if is_new or command.replace:
-                self._put(name, Stream.restored(command.snapshot))
-            case Import():
-                raise Problem(409, f"Stream {name!r} exists. To overwrite it, add ?replace=true.")
-            case Reset():
-                unfrozen = self[name].declaration.model_copy(update={"frozen": None})
-                self._put(name, Stream(unfrozen, context.arrival))
-            case Silence():
-                self[name].fall_silent(command.last_seen, context)
-                return Changed()
-            case Delete() if not is_new:
-                self._drop(name)
-                return Changed()
             case Refuse():
                 remedy = "Delete some, or raise --max-streams."
                 raise Problem(409, f"The limit is {command.limit:,} streams. {remedy}")
-        self[name].sequence = context.sequence
-        return Changed(summarise(name, self[name]), is_new)
+            case Archive():
+                self._discard(name, maintenance.archive(stream, command, context))
+            case Declare() if is_new:
+                stream = self._create(name, command.declaration, context)
+            case Import():
+                stream = self._import(command, context)
+            case Delete() if not is_new:
+                if command.unless_changed_since not in (None, sequence):
+                    raise Problem(409, f"Stream {name!r} has changed meanwhile.")
+                self._drop(name)
+            case _ if stream is None:
+                raise no_such_stream(name)
+            case _:
+                stream = self._change(stream, command, context)
+        if stream and isinstance(command, Declare | Import | Reset):
+            return Changed(summarise(name, stream), is_new)
+        return Changed()
+
+    def _change(self, stream: Stream, command: AnyCommand, context: Context) -> Stream:
+        match command:
+            case Declare():
+                stream.declare(command.declaration)
+            case Inherit():
+                stream.inherit(command.declaration)
+            case Silence():
+                stream.fall_silent(command.last_seen, context)
+            case Relearn():
+                maintenance.relearn(stream, command, context)
+            case Reset():
+                unfrozen = {name: value for name, value in stream.own.items() if name != "frozen"}
+                return self._create(command.stream, unfrozen, context)
+        return stream
+
+    def _create(self, name: str, own: Fields, context: Context) -> Stream:
+        return self._put(name, _new_stream(own, inherited_by(name, self.defaults), context))
+
+    def _import(self, command: Import, context: Context) -> Stream:
+        name, stream = command.stream, format_3.load(command.snapshot)
+        history, stream.sequence = stream.history, context.sequence
+        if command.chunks:
+            manifest = history.manifest.copy()
+            manifest["id"] = command.chunks[: len(manifest)]
+            history.set_manifest(manifest)
+            history.events_chunk = command.chunks[-1] if history.events_chunk else 0
+        if name in self._streams and not command.replace:
+            self._discard(name, history.chunk_ids())
+            detail = f"Stream {name!r} exists. To overwrite it, add ?replace=true."
+            raise Problem(409, detail, exists=True)
+        history.version = context.sequence
+        history.archived_through = context.sequence if command.chunks else 0
+        stream.inherit(inherited_by(name, self.defaults))
+        return self._put(name, stream)
 
     def _put(self, name: str, stream: Stream) -> Stream:
         self._drop(name)
@@ -155,6 +212,14 @@ class Registry:
         if isinstance(stream, Stream):  # One is still unloaded here only if it cannot be loaded.
             stream.flush()
             self.orphans.update(Alert(name, event) for event in stream.learner.outbox)
+            self._discard(name, stream.history.chunk_ids())
+
+    def _discard(self, name: str, chunk_ids: set[int]) -> None:
+        self.garbage.update((name, chunk_id) for chunk_id in chunk_ids)
+
+
+def _new_stream(own: Fields, inherited: Fields, context: Context) -> Stream:
+    return (format_3.Format3Stream if context.format == 3 else Stream)(own, inherited, context)
 
 
 def no_such_stream(name: str) -> Problem:

@@ -7,30 +7,46 @@ from msgspec.structs import astuple
 from densio_service.core.commands import Alert
 from densio_service.core.stream import Stream
 from densio_service.schema.events import Event, FleetEvent, Group, GroupStats, StoredEvent
-from densio_service.schema.streams import Summary
+from densio_service.schema.streams import HistorySpan, Summary
 
-SECONDS_PER_UNIT = {"days": 86_400, "hours": 3600, "minutes": 60}
+SECONDS_PER_UNIT = {"years": 31_557_600, "days": 86_400, "hours": 3600, "minutes": 60}
 
 
 def summarise(name: str, stream: Stream) -> Summary:
     model, events = stream.model, stream.learner.events
     return Summary(
         **stream.totals._asdict(),
-        count=model.count,
+        count=stream.count,
         name=name,
         model=stream.model_name,
         kind="labels" if stream.takes_labels else "numbers",
         warming_up=model.warming_up,
         frozen=model.frozen,
         keep=stream.declaration.readings_kept,
-        declaration=stream.declaration.given(),
+        unit=stream.declaration.unit or None,
+        declaration=stream.own,
+        defaults=stream.inherited,
+        history=_describe_history(stream),
+        late=stream.progress.late,
+        clock_lag=stream.cadence.clock_lag,
         created=stream.created,
         updated=stream.updated,
-        value=stream.last_value(),
+        value=_last_value(stream),
         surprise=stream.learner.monitor.surprise,
         silent=stream.cadence.silent,
         last_event=describe_event(name, events[-1]) if events else None,
     )
+
+
+def _describe_history(stream: Stream) -> HistorySpan:
+    history = stream.history
+    first, last = history.span() if len(history) else (None, None)
+    return HistorySpan(len(history) - history.excess, first, last, history.stored_bytes)
+
+
+def _last_value(stream: Stream) -> float | str | None:
+    value, vocabulary = stream.progress.last_value, stream.vocabulary
+    return value if value is None or vocabulary is None else vocabulary.by_code().get(value)
 
 
 def describe_event(name: str, event: StoredEvent) -> Event:
@@ -56,6 +72,9 @@ def _message(event: StoredEvent) -> str:
         pause = _duration(event.time - (event.since_time or 0))
         usual = _duration(event.cadence or 0)
         return f"No readings for {pause}, where the usual gap is at most {usual}."
+    if event.kind == "clock":
+        step = _duration((event.before or 0) - (event.after or 0))
+        return f"The sensor's clock moved back by {step}. The stream follows it."
     if event.kind == "outlier":
         if event.expected is None or not isinstance(event.value, float):
             return f"{event.value!r} was not expected."

@@ -3,39 +3,53 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from densio.arrays import Floats, Ints
+from densio.arrays import Bools, Floats, Ints
 from densio.numerics.jit import jit, jit_inline
 from densio_service.core.outcomes import (
     ACCEPTED,
     BAD_TIME,
-    DUPLICATE,
     FUTURE_TIME,
     MISSING,
     NOT_A_STATE,
     NOT_FINITE,
     REJECTED,
-    STALE,
     Outcomes,
     Tally,
 )
-from densio_service.core.recent import EARLIEST_TIME, Recent
+from densio_service.core.timeline import EARLIEST_TIME
 from densio_service.limits import SECONDS_AHEAD
 
 
-class Screened(NamedTuple):
-    """What became of a batch, and the readings of it that enter the stream, in time order."""
+class Judged(NamedTuple):
+    """A batch, with the outcome of each reading so far."""
+
+    values: Floats
+    """With codes for labels."""
+    times: Floats
+    """NaN where none was given."""
+    outcomes: Outcomes
+    labels: dict[float, str]
+    earliest: float
+    latest: float
+    """These two are of the timed readings that are not rejected, and infinite if there is none."""
+    is_sorted: bool
+
+
+class Entering(NamedTuple):
+    """The readings of a batch that enter the stream, in time order."""
 
     tally: Tally
     positions: Ints
     values: Floats
     times: Floats
-    arrivals: Floats
+    """The arrival, where none was given."""
 
 
 @jit_inline
-def judge(value: float, time: float, arrival: float, watermark: float, states: Floats) -> int:
-    """The outcome of a reading, unless it is a duplicate.
+def judge(value: float, time: float, arrival: float, states: Floats) -> int:
+    """The outcome of a reading, unless the stream's history makes it a duplicate or stale.
 
     `time` is NaN if none was given, and so fails every comparison. `states`, unless it is empty,
     lists the only values allowed.
@@ -48,52 +62,51 @@ def judge(value: float, time: float, arrival: float, watermark: float, states: F
         return BAD_TIME
     if time > arrival + SECONDS_AHEAD:
         return FUTURE_TIME
-    if time <= watermark:
-        return STALE
     return MISSING if np.isnan(value) else ACCEPTED
 
 
-def screen(
-    values: Floats,
-    times: Floats | None,
-    arrival: float,
-    recent: Recent,
-    states: Floats,
-    outcomes: Outcomes,
-) -> Screened:
-    """`outcomes` comes with the rejections known so far, and is completed."""
-    times = np.full(len(values), np.nan) if times is None else times
-    earliest, is_sorted = _judge_all(values, times, arrival, recent.watermark, states, outcomes)
-    if recent.may_hold(earliest):
-        outcomes[recent.holds(values, times, earliest) & (outcomes < REJECTED)] = DUPLICATE
-    positions, counts = _select(outcomes)
-    if not is_sorted:
-        moments = np.where(np.isnan(times), arrival, times)
-        positions = positions[np.argsort(moments[positions], kind="stable")]
-    return Screened(Tally._make(counts), positions, *_gather(positions, values, times, arrival))
-
-
 @jit
-def _judge_all(
-    values: Floats,
-    times: Floats,
-    arrival: float,
-    watermark: float,
-    states: Floats,
-    outcomes: Outcomes,
-) -> tuple[float, bool]:
-    """Returns the earliest time given, and whether the readings are in time order."""
-    earliest, previous, is_sorted = np.inf, -np.inf, True
+def judge_all(
+    values: Floats, times: Floats, arrival: float, states: Floats, outcomes: Outcomes
+) -> tuple[float, float, bool]:
+    """Complete `outcomes`, which has the rejections so far. Returns the last fields of `Judged`."""
+    earliest, latest, previous, is_sorted = np.inf, -np.inf, -np.inf, True
     for i, value in enumerate(values):
         time = times[i]
         if outcomes[i] == ACCEPTED:
-            outcomes[i] = judge(value, time, arrival, watermark, states)
+            outcomes[i] = judge(value, time, arrival, states)
         if outcomes[i] < REJECTED:
             earliest = time if time < earliest else earliest
+            latest = time if time > latest else latest
             time = arrival if np.isnan(time) else time
             is_sorted &= time >= previous
             previous = time
-    return earliest, is_sorted
+    return earliest, latest, is_sorted
+
+
+def find_repeats(times: Floats, values: Floats, held_times: Floats, held_values: Floats) -> Bools:
+    """Which readings have the time and value of one that is held."""
+    if not len(held_times):
+        return np.zeros(len(times), dtype=bool)
+    held, pairs = np.sort(_pairs(held_times, held_values), kind="stable"), _pairs(times, values)
+    repeats: Bools = held[np.searchsorted(held, pairs) % len(held)] == pairs
+    return repeats
+
+
+def select(judged: Judged, arrival: float) -> Entering:
+    positions, counts = _entering_positions(judged.outcomes)
+    if not judged.is_sorted:
+        moments = np.where(np.isnan(judged.times), arrival, judged.times)
+        positions = positions[np.argsort(moments[positions], kind="stable")]
+    values, times = _gather(positions, judged.values, judged.times, arrival)
+    return Entering(Tally._make(counts), positions, values, times)
+
+
+def _pairs(times: Floats, values: Floats) -> NDArray[np.complex128]:
+    """(time, value) as one sortable number, in which two missing values are equal."""
+    pairs = times.astype(np.complex128)
+    pairs.imag = np.where(np.isnan(values), np.inf, values)
+    return pairs
 
 
 @jit_inline
@@ -105,8 +118,8 @@ def _is_among(value: float, states: Floats) -> bool:
 
 
 @jit
-def _select(outcomes: Outcomes) -> tuple[Ints, tuple[int, int, int, int, int]]:
-    """The positions of the readings that enter the stream, and the count of each outcome."""
+def _entering_positions(outcomes: Outcomes) -> tuple[Ints, tuple[int, int, int, int, int]]:
+    """The count of each outcome comes with them."""
     positions, counts = np.empty(len(outcomes), np.int64), np.zeros(REJECTED + 1, np.int64)
     entering = 0
     for i, outcome in enumerate(outcomes):
@@ -119,5 +132,9 @@ def _select(outcomes: Outcomes) -> tuple[Ints, tuple[int, int, int, int, int]]:
 @jit
 def _gather(
     positions: Ints, values: Floats, times: Floats, arrival: float
-) -> tuple[Floats, Floats, Floats]:
-    return values[positions], times[positions], np.full(len(positions), arrival)
+) -> tuple[Floats, Floats]:
+    gathered = np.empty(len(positions)), np.empty(len(positions))
+    for i, position in enumerate(positions):
+        gathered[0][i] = values[position]
+        gathered[1][i] = arrival if np.isnan(times[position]) else times[position]
+    return gathered

@@ -1,7 +1,7 @@
-"""A whole stream, as it is stored. As JSON, it is the export format.
+"""A whole stream, as it is stored. As JSON, and with its `chunks`, it is the export format.
 
 Users' data depends on these layouts. Changing one, other than by adding a field with a default,
-needs a new SNAPSHOT_FORMAT and a step in migrations.py.
+needs a new SNAPSHOT_FORMAT and a step in migrations/.
 """
 
 from typing import Annotated, Any
@@ -11,13 +11,14 @@ import numpy as np
 
 from densio.online.model import Arrays
 from densio_service.core.cadence import Cadence
-from densio_service.core.codec import decoder
+from densio_service.core.chunks import verified, with_checksum
+from densio_service.core.codec import decoder, encode
+from densio_service.core.timeline import EARLIEST_TIME, Timeline
 from densio_service.schema.events import StoredEvent
 
 SNAPSHOT_FORMAT = 3
-"""Format 2 differs only in that its model's and monitor's arrays do not hold their versions."""
 
-Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 
 
 class Array(msgspec.Struct):
@@ -26,13 +27,36 @@ class Array(msgspec.Struct):
     data: bytes
 
 
-class Snapshot(msgspec.Struct):
+class Progress(msgspec.Struct, gc=False):
+    """How far a stream has come."""
+
+    count: Count = 0
+    """Readings accepted while it was not frozen."""
+    late: Count = 0
+    """Readings that are in its history, but that its model has yet to learn."""
+    mismatches: Count = 0
+    """See kinds.py."""
+    last_value: float | None = None
+    last_time: float = EARLIEST_TIME
+    """These two are of the last reading that was not late."""
+    frozen_until: float = EARLIEST_TIME
+    """The time of the newest reading that came while it was frozen."""
+    untimed_batch: float = EARLIEST_TIME
+    """When several readings last came together without times."""
+
+
+class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True):
     format: int
     declaration: dict[str, Any]
+    inherited: dict[str, Any] = {}
     model: str
     arrays: dict[str, Array]
     monitor: dict[str, Array]
-    recent: dict[str, Array]
+    first_index: Count = 0
+    labels: list[str] = []
+    history: dict[str, Array] = {}
+    timeline: Timeline = msgspec.field(default_factory=Timeline)
+    progress: Progress = msgspec.field(default_factory=Progress)
     totals: tuple[Count, Count, Count, Count, Count]
     created: float
     updated: float
@@ -40,14 +64,24 @@ class Snapshot(msgspec.Struct):
     outbox: list[StoredEvent] = msgspec.field(name="untold")
     cadence: Cadence = msgspec.field(name="pulse")
     keys: bytes = msgspec.field(name="seals")
-    mismatches: Count = msgspec.field(name="strays")
-
-    def portable(self) -> "Snapshot":
-        """A copy for another server, where it raises no old alerts and learns its cadence anew."""
-        return msgspec.structs.replace(self, cadence=Cadence(), outbox=[])
+    chunks: list[bytes] = []
+    """In an export: those of the manifest, in its order."""
+    recent: dict[str, Array] = {}
+    strays: Count = 0
+    """Only format 2 has these two, and it lacks all other fields that have defaults."""
 
 
 decode_snapshot = decoder(Snapshot)
+_decode_events = decoder(list[StoredEvent])
+
+
+def encode_events(events: list[StoredEvent]) -> bytes:
+    """The chunk that holds a stream's older events."""
+    return with_checksum(encode(events))
+
+
+def decode_events(chunk: bytes) -> list[StoredEvent]:
+    return _decode_events(verified(chunk))
 
 
 def pack(arrays: Arrays) -> dict[str, Array]:

@@ -1,7 +1,7 @@
 """All that a replica holds, and what an entry of the log does to it.
 
 A replica applies only its own shard's commands to streams. But every replica applies every entry's
-alerts and batch ids, so what those build up is global.
+alerts, defaults and batch ids, so what those build up is global.
 
 Snapshots are taken a few streams at a time while writes go on. Each says which entry it covers, so
 replay skips, stream by stream, what is already in it.
@@ -17,9 +17,11 @@ from densio_service.core.commands import (
     Context,
     Entry,
     EntryHeader,
+    Inherit,
     decode_entry,
     decode_header,
 )
+from densio_service.core.defaults import Fields, inherited_by, overlaid
 from densio_service.core.event_feed import EventFeed, FeedSnapshot
 from densio_service.core.outcomes import Result
 from densio_service.core.producers import Deduplicator
@@ -32,6 +34,7 @@ class GlobalState(msgspec.Struct):
 
     feed: FeedSnapshot = msgspec.field(default_factory=FeedSnapshot, name="journal")
     producers: dict[str, int] = msgspec.field(default_factory=dict, name="tickets")
+    defaults: dict[str, Fields] = {}
 
 
 decode_global_state = decoder(GlobalState)
@@ -45,7 +48,7 @@ class State:
     def begin(self, sequence: int, global_state: bytes | None) -> None:
         """Forget everything, and stand just after this entry, with no streams yet."""
         stored = decode_global_state(global_state) if global_state else GlobalState()
-        self.streams = Registry()
+        self.streams = Registry(stored.defaults)
         self.feed, self._producers = EventFeed(stored.feed), Deduplicator(stored.producers)
         self.sequence = sequence  # of the last entry applied
         self.unsaved: set[str] = set()  # streams changed or deleted since the last checkpoint
@@ -62,7 +65,9 @@ class State:
         self.unpublished.add(name)
 
     def global_state(self) -> bytes:
-        return encode(GlobalState(self.feed.snapshot(), self._producers.highest))
+        return encode(
+            GlobalState(self.feed.snapshot(), self._producers.highest, self.streams.defaults)
+        )
 
     def apply(self, entry: Entry, sequence: int) -> list[Result]:
         """Returns the results of its commands, but for those of other shards or in a snapshot."""
@@ -90,35 +95,55 @@ class State:
         if entry.batches:
             self.apply(entry, sequence)  # Their producers may come here for the results.
         else:
-            context = Context(sequence, entry.arrival, entry.false_events, entry.format)
+            context = _context(entry, sequence)
             for command in self._take_own(entry.commands, entry, sequence):
                 self.streams.replay(command, context)
             self._finish(entry, sequence)
         return entry
 
     def _run(self, commands: list[AnyCommand], entry: Entry, sequence: int) -> list[Result]:
-        context = Context(sequence, entry.arrival, entry.false_events, entry.format)
+        context = _context(entry, sequence)
         apply = self.streams.apply
         return [apply(command, context) for command in self._take_own(commands, entry, sequence)]
 
     def _take_own(
-        self, commands: list[AnyCommand], entry: Entry, sequence: int
+        self, commands: list[AnyCommand], entry: EntryHeader, sequence: int
     ) -> list[AnyCommand]:
         """Note which streams are changing, and return the commands that are left to apply."""
         names = {command.stream for command in commands}
         own = names if entry.shard == self.shard else set(filter(self.shard.holds, names))
         self.unsaved |= own
         self.unpublished |= own
+        self.streams.unarchived |= own
         self.unsaved_commands += len(commands)
         if sequence <= self._farthest_covered:
             own = {name for name in own if self._covered.get(name, 0) < sequence}
         return commands if len(own) == len(names) else [c for c in commands if c.stream in own]
 
     def _finish(self, entry: EntryHeader, sequence: int) -> None:
-        """The last step of every entry: move past it, and add its alerts to the feed."""
+        """The last step of every entry: move past it, and apply what is global."""
         self.sequence = sequence
+        for prefix, fields in entry.defaults:
+            self._set_default(prefix, fields, entry, sequence)
         for alert in entry.alerts:
             self.feed.add(alert)
             self.streams.mark_published(alert)
             if alert.stream in self.streams.names:
                 self.unsaved.add(alert.stream)
+
+    def _set_default(
+        self, prefix: str, fields: Fields | None, entry: EntryHeader, sequence: int
+    ) -> None:
+        """Each stream under the prefix gets a command of its own, so it depends on nothing else."""
+        defaults = self.streams.defaults
+        earlier = defaults.pop(prefix, {})
+        if fields is not None:
+            defaults[prefix] = overlaid(earlier, fields)
+        names = [name for name in self.streams.names if name.startswith(prefix)]
+        commands: list[AnyCommand] = [Inherit(name, inherited_by(name, defaults)) for name in names]
+        for command in self._take_own(commands, entry, sequence):
+            self.streams.replay(command, _context(entry, sequence))
+
+
+def _context(entry: EntryHeader, sequence: int) -> Context:
+    return Context(sequence, entry.arrival, entry.false_events, entry.format, entry.checked_through)

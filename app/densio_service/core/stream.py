@@ -1,33 +1,44 @@
-"""One stream: it screens the readings that are written to it, and hands the rest to its learner.
+"""One stream: a set of timed readings, and a model that summarises them.
 
-Single readings first gather in a write buffer, since a call into a model costs many times what a
-reading does. So call `flush` before reading anything of a stream but its `count` and `cadence`.
+It screens what is written to it. All that passes goes to its history, and what is not late goes to
+its learner too. Single readings first gather in a write buffer, since a call into a model costs
+many times what a reading does. So call `flush` before reading anything of a stream but its `count`
+and `cadence`.
 """
 
 import math
 from array import array
-from copy import copy
 from operator import add
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
 import densio
 from densio.arrays import Bools, Floats
-from densio_service import limits
-from densio_service.core import migrations
 from densio_service.core.cadence import Cadence
 from densio_service.core.commands import Context, Point, Write
-from densio_service.core.declaration import DEFAULT_KEEP, DEFAULT_MODELS, Declaration
+from densio_service.core.declaration import DEFAULT_MODELS, Declaration
+from densio_service.core.defaults import Fields, of_model, of_stream, overlaid
+from densio_service.core.history import History
 from densio_service.core.idempotency import KeyIndex
 from densio_service.core.kinds import StreamKind, reconsider_kind
 from densio_service.core.labels import Vocabulary
 from densio_service.core.learner import Accepted, Learner
-from densio_service.core.outcomes import ACCEPTED, NOT_A_NUMBER, Receipt, Tally, explain
-from densio_service.core.recent import Recent
-from densio_service.core.screening import judge, screen
-from densio_service.core.snapshot import SNAPSHOT_FORMAT, Snapshot, pack, unpack
-from densio_service.errors import Problem
+from densio_service.core.outcomes import (
+    ACCEPTED,
+    DUPLICATE,
+    NOT_A_NUMBER,
+    REJECTED,
+    STALE,
+    Receipt,
+    Tally,
+    explain,
+)
+from densio_service.core.screening import Entering, Judged, find_repeats, judge, judge_all, select
+from densio_service.core.snapshot import Progress
+from densio_service.core.timeline import CLOCK_TOLERANCE_SECONDS, Timeline
+from densio_service.errors import Problem, Unchanged
+from densio_service.limits import BACKFILL_READINGS
 from densio_service.readings import Batch
 from densio_service.schema.events import StoredEvent
 
@@ -36,91 +47,107 @@ BUFFERED_READINGS = 64
 ANY_NUMBER = np.empty(0)
 """The allowed values of a stream that declares none."""
 
-
-class RecentReadings(NamedTuple):
-    """In the order accepted."""
-
-    times: Floats
-    values: Floats | list[str | None]
-    timed: Bools
-    """Whether the sender gave the time."""
+UNDECLARED = Declaration()
 
 
 class Stream:
-    def __init__(self, declaration: Declaration, created: float, model: str | None = None) -> None:
-        self.declaration = declaration
-        self.created = self.updated = created
-        self.sequence = 0  # of the last log entry that touched it
+    kind_rule = staticmethod(reconsider_kind)
+
+    def __init__(
+        self, own: Fields, inherited: Fields, context: Context, model: str | None = None
+    ) -> None:
+        """`own` was declared for this stream, and `inherited` for prefixes of its name."""
+        self._set_declaration(own, inherited)
+        self.created = self.updated = context.arrival
+        self.sequence = context.sequence  # of the last log entry that touched it
         self.totals = Tally()
         self.keys = KeyIndex()
         self._buffer = array("d")  # the value, time and arrival of each reading in it
         self._buffered_under = 0.0, 0.0  # the server's sensitivity and the sender's clock lag
-        self._start_model(declaration.model or model or DEFAULT_MODELS["numbers"])
+        self._start_model(self.declaration.model or model or DEFAULT_MODELS["numbers"])
+
+    def _set_declaration(self, own: Fields, inherited: Fields) -> None:
+        fields = overlaid(inherited, own)
+        self.declaration = Declaration.model_validate(fields) if fields else UNDECLARED
+        self.own, self.inherited = own, inherited
 
     def _start_model(self, name: str) -> None:
         self.model_name = name
         self.learner, self.cadence = Learner(self.declaration.build(name)), Cadence()
-        self.count = 0  # readings that the model will have learned after a flush
-        self._recent = Recent(self.declaration.readings_kept)
-        self._mismatches = 0  # see kinds.py
-        self._take_categories()
-
-    def _take_categories(self) -> None:
-        """Have screening allow what the model takes."""
-        self._states, self._vocabulary = ANY_NUMBER, cast(Vocabulary | None, None)
+        self.history = History(self.declaration.readings_kept, self.sequence)
+        self.timeline, self.progress = Timeline(), Progress()
+        self.states, self.vocabulary = ANY_NUMBER, cast(Vocabulary | None, None)
         if self.model.labelled:
             labels = cast(list[str], self.model.categories)
-            self._vocabulary = Vocabulary(labels, is_declared=bool(self.declaration.states))
+            self.vocabulary = Vocabulary(labels, is_declared=bool(labels))
         elif self.model.categories:
-            self._states = np.array(self.model.categories, dtype=float)
+            self.states = np.array(self.model.categories, dtype=float)
 
     @property
     def model(self) -> densio.OnlineModel:
         return self.learner.model
 
     @property
+    def count(self) -> int:
+        return self.progress.count
+
+    @property
     def takes_labels(self) -> bool:
-        return self._vocabulary is not None
+        return self.vocabulary is not None
+
+    def decode(self, values: Floats) -> Floats | list[str | None]:
+        """Values of its history, as the model takes them."""
+        return values if self.vocabulary is None else self.vocabulary.decode(values)
 
     def write_point(self, point: Point, context: Context) -> int | Receipt:
         """Like `write`. If the reading is simply accepted, the result is just the count."""
-        value, time, arrival, recent = point.value, point.time, context.arrival, self._recent
+        value, time, arrival, progress = point.value, point.time, context.arrival, self.progress
         if (
-            self._vocabulary is not None
-            or self._mismatches
-            or recent.may_hold(time)
-            or judge(value, time, arrival, recent.watermark, self._states) != ACCEPTED
-            or (point.digest and self.keys.holds(point.digest))
+            self.vocabulary is not None
+            or progress.mismatches
+            or self.point_may_repeat(time, arrival)
+            or judge(value, time, arrival, self.states) != ACCEPTED
+            or (point.digest and self.keys.holds(point.digest, point.is_key_reusable))
         ):
             return self.write(point.as_write(), context)
         if point.digest:
             self.keys.add(point.digest)
-        moment = arrival if math.isnan(time) else time
-        if self.cadence.starts_burst(moment, arrival):
-            self.cadence.start_burst(moment, arrival)
+        if math.isnan(time):
+            time = arrival
+        else:
+            self.timeline.advance(time, self._ahead_from(arrival))
+        if self.cadence.starts_burst(time, arrival):
+            self.cadence.start_burst(time, arrival)
         if (conditions := (context.false_events, self.cadence.clock_lag)) != self._buffered_under:
             self.drain_buffer()
             self._buffered_under = conditions
         self._buffer.fromlist([value, time, arrival])
-        recent.newest = max(recent.newest, moment)
         self.updated = arrival
-        self.count += not self.declaration.frozen
+        progress.count += not self.declaration.frozen
         if len(self._buffer) == 3 * BUFFERED_READINGS:
             self.drain_buffer()
-        return self.count
+        return progress.count
+
+    def point_may_repeat(self, time: float, arrival: float) -> bool:
+        """If not, it is neither late nor stale either."""
+        timeline = self.timeline
+        if not time <= timeline.newest_ever:  # the usual case, untimed readings included
+            return False
+        return timeline.may_repeat(time, timeline.first_era_to_match(time, arrival))
 
     def drain_buffer(self) -> None:
         if self._buffer:
             values, times, arrivals = np.array(self._buffer).reshape(-1, 3).T.copy()
             self._buffer = array("d")
-            self._recent.remember(values, times, arrivals)
+            self.history.add(times, values, self.timeline.era)
+            self._note_newest(times, values)
             self._add_to_totals(Tally(accepted=len(values)))
             default, clock_lag = self._buffered_under
             false_events = self.declaration.sensitivity(default)
             self.learner.add(Accepted(values, times, arrivals, false_events, clock_lag))
 
     def flush(self) -> None:
-        """Learn all that has been accepted."""
+        """Learn all that has been accepted, unless it was late."""
         self.drain_buffer()
         self.learner.learn_all()
 
@@ -128,63 +155,151 @@ class Stream:
         """The receipt's scores are filled in as the readings are learned."""
         self.drain_buffer()
         batch, arrival = command.batch, context.arrival
-        digests = [d for d in (command.digest, self.keys.content_digest(batch, arrival)) if d]
         tails = np.full(len(batch.values), np.nan) if command.scores else None
-        rejections: dict[int, str] = {}
-        if any(map(self.keys.holds, digests)):
-            tally = Tally(duplicate=len(batch.values))
-        else:
-            if batch.labels or self._mismatches or self.takes_labels:
-                self._reconsider_kind(batch, context)
-            tally, rejections = self._accept(command, context, tails)
-            if digests and (tally.accepted or tally.missing):
-                self.keys.add(b"".join(digests))
+        tally, rejections = Tally(duplicate=len(batch.values)), {}
+        if not (command.digest and self.keys.holds(command.digest, command.is_key_reusable)):
+            if batch.labels or self.progress.mismatches or self.takes_labels:
+                self._reconsider_kind(batch)
+            judged = self.judge(batch, arrival)
+            self._compare_with_history(judged, command, context)
+            entering = select(judged, arrival)
+            self._accept(judged, entering, command, context, tails)
+            tally = entering.tally
+            rejections = explain(judged.outcomes, batch, arrival) if tally.rejected else {}
+            if tally.accepted or tally.missing:
+                self.keys.add(command.digest)
         self._add_to_totals(tally)
-        self.count += 0 if self.declaration.frozen else tally.accepted
+        self.progress.count += 0 if self.declaration.frozen else tally.accepted
         self.updated = arrival
         return Receipt(tally, self.count, rejections, tails)
 
-    def _accept(
-        self, command: Write, context: Context, tails: Floats | None
-    ) -> tuple[Tally, dict[int, str]]:
-        """Screen the readings, and queue those that pass. Returns the rejections' reasons too."""
-        batch, arrival = command.batch, context.arrival
+    def judge(self, batch: Batch, arrival: float) -> Judged:
+        """All that can be said of a batch without the history. It changes nothing."""
         values, outcomes = batch.values, np.zeros(len(batch.values), dtype=np.uint8)
-        if self._vocabulary is not None:
-            values, labels = self._vocabulary.encode(batch, outcomes)
+        labels: dict[float, str] = {}
+        if self.vocabulary is not None:
+            values, labels = self.vocabulary.encode(batch, outcomes)
         elif batch.labels:
             outcomes[list(batch.labels)] = NOT_A_NUMBER
-        tally, positions, values, times, arrivals = screen(
-            values, batch.times, arrival, self._recent, self._states, outcomes
+        times = np.full(len(values), np.nan) if batch.times is None else batch.times
+        span = judge_all(values, times, arrival, self.states, outcomes)
+        return Judged(values, times, outcomes, labels, *span)
+
+    def _compare_with_history(self, judged: Judged, command: Write, context: Context) -> None:
+        """Mark the duplicates and the stale readings."""
+        timeline, arrival = self.timeline, context.arrival
+        times, outcomes = judged.times, judged.outcomes
+        earliest, latest = judged.earliest, judged.latest
+        first_era = timeline.first_era_to_match(latest, arrival)
+        if not timeline.may_repeat(earliest, first_era):
+            return
+        if context.checked_through < self.history.archived_through:
+            raise Unchanged("The write was overtaken by another replica's.")
+        is_all_late = timeline.late(np.array(latest), self._ahead_from(arrival))
+        if is_all_late and self._follow_clock(latest, arrival):
+            return
+        held = self.history.unarchived_within(earliest, latest, first_era)
+        repeats = find_repeats(times, judged.values, held.times, held.values)
+        if command.repeats:
+            repeats |= np.unpackbits(np.frombuffer(command.repeats, np.uint8), count=len(times)) > 0
+        repeats &= outcomes < REJECTED
+        goes_on = earliest in (timeline.newest, timeline.newest_past)
+        if command.digest and goes_on and not repeats[times > earliest].any():
+            return  # A new key vouches for readings that share the stream's newest time.
+        is_late = timeline.late(times, self._ahead_from(arrival)) & (outcomes < REJECTED)
+        outcomes[is_late & (times < self.history.stale_before(timeline.era))] = STALE
+        outcomes[repeats] = DUPLICATE
+
+    def _ahead_from(self, arrival: float) -> float:
+        """The time from which a reading is ahead of its sensor's usual clock."""
+        return arrival - min(self.cadence.clock_lag, 0.0) + CLOCK_TOLERANCE_SECONDS
+
+    def _follow_clock(self, newest: float, arrival: float) -> bool:
+        """Note a write that is all late. If the clock has moved, begin a new era, and say so."""
+        timeline, run = self.timeline, self.timeline.run
+        if not timeline.has_moved(newest, arrival) or run is None:
+            return False
+        self.flush()
+        left, index = timeline.newest_past, max(self.count - 1, 0)
+        timeline.begin_era(run)
+        self.history.move_newest_to_era(run.readings, timeline.era)
+        self.history.version, self.cadence.clock_lag = self.sequence, run.lag
+        began = run.since - run.lag
+        self.learner.raise_event(
+            StoredEvent("clock", index, newest, arrival, True, before=left, after=began)
         )
-        self._recent.remember(values, times, arrivals)
-        readings: Floats | list[str | None] = values
-        if self._vocabulary is not None:
-            readings = list(map(labels.get, values.tolist()))
-            self._vocabulary.extend(() if self.declaration.frozen else readings)
-        is_backfill = command.backfill or (not self.count and len(values) > DEFAULT_KEEP)
-        if tally.accepted:
-            newest = times.item(-1)
-            is_old = is_backfill and newest == arrival  # It came without a time.
-            if self.cadence.starts_burst(newest, arrival) and not is_old:
-                self.cadence.start_burst(newest, arrival)
+        return True
+
+    def _accept(
+        self,
+        judged: Judged,
+        entering: Entering,
+        command: Write,
+        context: Context,
+        tails: Floats | None,
+    ) -> None:
+        tally, positions, values, times = entering
+        if not len(values):
+            return
+        arrival, is_frozen = context.arrival, self.declaration.frozen
+        is_backfill = command.backfill or (not self.count and len(values) > BACKFILL_READINGS)
+        self.history.add(times, values, self.timeline.era)
+        if judged.labels and self.vocabulary is not None and not is_frozen:
+            self.vocabulary.extend(map(judged.labels.get, dict.fromkeys(values.tolist())))
+        newest = times.item(-1)
+        is_old = is_backfill and newest == arrival  # It came without a time.
+        if tally.accepted and not is_old and self.cadence.starts_burst(newest, arrival):
+            self.cadence.start_burst(newest, arrival)
+        if is_frozen:
+            self.progress.frozen_until = max(self.progress.frozen_until, newest)
+        if (late := self._advance(judged.times[positions], arrival)) is not None:
+            positions, values, times = positions[~late], values[~late], times[~late]
+        self._note_newest(times, values)
+        readings = list(map(judged.labels.get, values.tolist())) if self.takes_labels else values
         conditions = self.declaration.sensitivity(context.false_events), self.cadence.clock_lag
+        arrivals = np.full(len(values), arrival)
         scores = None if tails is None else (tails, positions)
         self.learner.add(Accepted(readings, times, arrivals, *conditions, is_backfill, scores))
-        return tally, explain(outcomes, batch, arrival) if tally.rejected else {}
+
+    def _advance(self, given_times: Floats, arrival: float) -> Bools | None:
+        """Move the timeline past readings in time order. Says which were late, if any were."""
+        timeline, ahead_from = self.timeline, self._ahead_from(arrival)
+        times, late = given_times[~np.isnan(given_times)], None
+        if len(times) < len(given_times) > 1:
+            self.progress.untimed_batch = arrival
+        if len(times) and times[0] < timeline.newest:
+            late = timeline.late(given_times, ahead_from)
+            times = times[~timeline.late(times, ahead_from)]
+            self.progress.late += (count := int(late.sum()))
+            if timeline.run:
+                timeline.run.readings += count
+        if len(times):
+            if past := np.searchsorted(times, ahead_from, "right"):
+                timeline.advance(times.item(past - 1), ahead_from)
+            timeline.advance(times.item(-1), ahead_from)
+        return late
+
+    def _note_newest(self, times: Floats, values: Floats) -> None:
+        if len(times):
+            progress = self.progress
+            progress.last_time, progress.last_value = times.item(-1), _or_none(values.item(-1))
+            if self.declaration.frozen:
+                progress.frozen_until = max(progress.frozen_until, float(times.max()))
 
     def _add_to_totals(self, tally: Tally) -> None:
         self.totals = Tally._make(map(add, self.totals, tally))
 
-    def _reconsider_kind(self, batch: Batch, context: Context) -> None:
+    def _reconsider_kind(self, batch: Batch) -> None:
         """If the stream switches between numbers and labels, what it learned counts as rejected."""
+        progress = self.progress
         if self.declaration.model or self.declaration.frozen:
-            self._mismatches = 0
+            progress.mismatches = 0
             return
-        rule = migrations.reconsider_kind_in_format_3 if context.format == 3 else reconsider_kind
-        labels = len(self._vocabulary or ())
-        kind = StreamKind(self.takes_labels, self.count, labels, self._mismatches, self._revisits)
-        switches, self._mismatches = rule(kind, batch)
+        labels = len(self.vocabulary or ())
+        kind = StreamKind(
+            self.takes_labels, self.count, labels, progress.mismatches, self._revisits
+        )
+        switches, progress.mismatches = self.kind_rule(kind, batch)
         if switches:
             self.flush()
             dropped = self.totals.accepted + self.totals.rejected
@@ -205,82 +320,42 @@ class Stream:
         cadence.silent = True
         if last_seen > now:  # The server's clock has stepped back since.
             last_seen = now - cadence.timeout(false_events=1)
-        index = max(self.count - 1, 0)
-        self.learner.raise_event(
-            StoredEvent(
-                "silent", index, now, now, True, since_time=last_seen, cadence=cadence.mean_gap
-            )
-        )
+        index, gap = max(self.count - 1, 0), cadence.mean_gap
+        event = StoredEvent("silent", index, now, now, True, since_time=last_seen, cadence=gap)
+        self.learner.raise_event(event)
 
-    def declare(self, new: Declaration) -> None:
-        """Take on what `new` adds. Raises a Problem if it contradicts the stream."""
+    def declare(self, fields: Fields) -> None:
+        """Take on what the fields add. Raises a Problem if they contradict the stream's model."""
         self.flush()
-        has, wants = self.declaration.of_model(), new.of_model()
-        is_blank = not has and not self.totals.accepted
-        has = has or {"model": self.model_name}
-        if wants and wants != has and not is_blank:
+        has = of_model(self.declaration.given()) or {"model": self.model_name}
+        is_open = not of_model(self.own) and not self.totals.accepted
+        if of_model(fields) not in ({}, has, of_model(self.own)) and not is_open:
             raise Problem(
                 409,
                 "The stream already has another model (see `declared`). Delete it first, or use"
                 " another name.",
                 declared=has,
             )
-        self.declaration = Declaration.model_validate(self.declaration.given() | new.given())
-        if new.model and is_blank:
-            self._start_model(new.model)
-        self.model.frozen = bool(self.declaration.frozen)
-        if new.keep:
-            self._recent = Recent.restored(new.keep, self._recent.arrays())
+        self._redeclare(self.own | fields, self.inherited)
 
-    def last_value(self) -> float | str | None:
-        last = self._recent.last_value()
-        values = last.tolist() if self._vocabulary is None else self._vocabulary.decode(last)
-        return values[0] if values else None
-
-    def recent(self) -> RecentReadings:
-        readings = self._recent.readings()
-        values = readings["value"].copy()
-        return RecentReadings(
-            times=readings["time"].copy(),
-            values=values if self._vocabulary is None else self._vocabulary.decode(values),
-            timed=~np.isnan(readings["lead"]),
-        )
-
-    def snapshot(self) -> Snapshot:
+    def inherit(self, fields: Fields) -> None:
+        """Take on new defaults. A stream that has readings keeps its model."""
         self.flush()
-        return Snapshot(
-            format=SNAPSHOT_FORMAT,
-            declaration=self.declaration.given(),
-            model=self.model_name,
-            arrays=pack(self.model.arrays()),
-            monitor=pack(self.learner.monitor.arrays()),
-            recent=pack(self._recent.arrays()),
-            totals=self.totals,
-            created=self.created,
-            updated=self.updated,
-            events=self.learner.events.copy(),
-            outbox=self.learner.outbox.copy(),
-            cadence=copy(self.cadence),
-            keys=bytes(self.keys),
-            mismatches=self._mismatches,
-        )
+        if self.totals.accepted:
+            fields = of_model(self.inherited) | of_stream(fields)
+        self._redeclare(self.own, fields)
 
-    @classmethod
-    def restored(cls, snapshot: Snapshot) -> "Stream":
-        """Raises ValueError for a snapshot that is damaged or from a newer Densio."""
-        stream = cls(
-            Declaration.model_validate(snapshot.declaration), snapshot.created, snapshot.model
-        )
-        if stream.model_name != snapshot.model:
-            raise ValueError("Its model is not the one that it declares.")
-        stream.model.restore(unpack(snapshot.arrays))
-        stream.learner.monitor.restore(unpack(snapshot.monitor))
-        stream.learner.events = snapshot.events[-limits.STREAM_EVENTS :]
-        stream.learner.outbox = snapshot.outbox.copy()
-        stream._take_categories()
-        stream._recent = Recent.restored(stream.declaration.readings_kept, unpack(snapshot.recent))
-        stream._mismatches, stream.cadence = snapshot.mismatches, copy(snapshot.cadence)
-        stream.keys.add(snapshot.keys)
-        stream.totals, stream.updated = Tally(*snapshot.totals), snapshot.updated
-        stream.count = stream.model.count
-        return stream
+    def _redeclare(self, own: Fields, inherited: Fields) -> None:
+        before = self.declaration
+        self._set_declaration(own, inherited)
+        declaration = self.declaration
+        if not self.totals.accepted and of_model(declaration.given()) != of_model(before.given()):
+            self._start_model(declaration.model or DEFAULT_MODELS["numbers"])
+        self.model.frozen = bool(declaration.frozen)
+        if (history := self.history).keep != declaration.readings_kept:
+            history.keep, history.version = declaration.readings_kept, self.sequence
+            history.set_unarchived(history.unarchived())
+
+
+def _or_none(value: float) -> float | None:
+    return None if math.isnan(value) else value

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from densio_service.core.codec import decoder, encode
 from densio_service.core.commands import AnyCommand, Context
+from densio_service.core.defaults import Fields
 from densio_service.schema.events import StoredEvent
 
 MAX_POSTPONED_BYTES = 2**17
@@ -17,10 +18,13 @@ _decode = decoder(tuple[AnyCommand, Context])
 
 
 class UnloadedStream:
-    __slots__ = ("_commands", "_size", "published", "sequence", "snapshot")
+    __slots__ = ("_commands", "_size", "inherited", "published", "sequence", "snapshot")
 
-    def __init__(self, sequence: int = 0, snapshot: bytes | None = None) -> None:
-        self.sequence, self.snapshot = sequence, snapshot
+    def __init__(
+        self, sequence: int = 0, snapshot: bytes | None = None, inherited: Fields | None = None
+    ) -> None:
+        """One without a snapshot is created by its first command, and with what it `inherited`."""
+        self.sequence, self.snapshot, self.inherited = sequence, snapshot, inherited or {}
         self.published: list[StoredEvent] = []  # its events that the feed has taken meanwhile
         self._commands: list[bytes] = []  # Decoded, they would take four times the memory.
         self._size = 0

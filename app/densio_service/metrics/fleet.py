@@ -101,7 +101,10 @@ class StreamSeries(Query[list[Metric]], frozen=True):
             if stream := await source.local.flushed(name):
                 surprise.add_metric([name], stream.learner.monitor.surprise)
                 updated.add_metric([name], stream.updated)
-                if isinstance(last := stream.last_value(), float):
+                if (
+                    isinstance(last := stream.progress.last_value, float)
+                    and not stream.takes_labels
+                ):
                     value.add_metric([name], last)
                 if stream.count and (current := stream.model.current()).is_numeric:
                     for q, x in zip(LEVELS, current.ppf(LEVELS).tolist(), strict=True):

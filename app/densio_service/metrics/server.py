@@ -21,6 +21,8 @@ def of_streams(status: Status, settings: Settings) -> Iterator[Metric]:
     yield gauge("streams", "Streams held", status.streams)
     yield gauge("streams_limit", "The most streams that may be held", settings.max_streams)
     yield gauge("log_bytes", "The log that snapshots do not cover", status.log_bytes)
+    yield gauge("history_bytes", "Stored history, of all shards", status.history_bytes)
+    yield gauge("history_limit_bytes", "Its budget", settings.max_history_bytes)
     failures = {(): status.failed_checkpoints}
     yield counters("snapshot_failures", "Failed rounds of snapshots", [], failures)
     readings = {outcome: status.readings[outcome] for outcome in Tally._fields}

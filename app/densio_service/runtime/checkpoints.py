@@ -3,6 +3,7 @@
 import logging
 
 from densio_service.core.codec import encode
+from densio_service.core.saving import snapshot_of
 from densio_service.errors import Problem
 from densio_service.runtime.local import LocalShard
 from densio_service.storage.protocol import Checkpoint, Storage, StorageUnavailableError
@@ -54,4 +55,4 @@ class Checkpointer:
 
     async def _snapshot(self, name: str) -> tuple[int, bytes] | None:
         stream = await self._local.flushed(name)
-        return None if stream is None else (stream.sequence, encode(stream.snapshot()))
+        return None if stream is None else (stream.sequence, encode(snapshot_of(stream)))

@@ -23,10 +23,13 @@ from densio_service.core.commands import (
     Refuse,
     Write,
 )
+from densio_service.core.defaults import Fields
 from densio_service.core.outcomes import OutcomeCounter, Result
 from densio_service.errors import Unchanged
 from densio_service.runtime.batcher import Batcher, Submission
+from densio_service.runtime.chunk_store import ChunkStore
 from densio_service.runtime.local import LocalShard
+from densio_service.runtime.repeats import mark_repeats
 from densio_service.settings import Settings
 from densio_service.storage.protocol import FORMAT, Storage, StorageUnavailableError
 
@@ -41,17 +44,28 @@ class Committer(Batcher):
     """The future of a `submit` raises `Unchanged` if the storage does not confirm the entry."""
 
     def __init__(
-        self, storage: Storage, local: LocalShard, settings: Settings, clock: Clock = time.time
+        self,
+        storage: Storage,
+        local: LocalShard,
+        chunks: ChunkStore,
+        settings: Settings,
+        clock: Clock = time.time,
     ) -> None:
         super().__init__(self._commit)
         self.storage, self._local, self._settings, self._clock = storage, local, settings, clock
+        self._chunks = chunks
         self.fault: str | None = None  # why the last commit failed, if it did
         self.readings = OutcomeCounter()  # of the writes that this process logged
         self._alerts: list[Alert] = []
+        self._defaults: list[tuple[str, Fields | None]] = []
 
     async def publish(self, alerts: list[Alert]) -> None:
         """Log alerts, which puts them in the fleet's feed."""
         self._alerts += alerts
+        await self.submit([])
+
+    async def set_default(self, prefix: str, fields: Fields | None) -> None:
+        self._defaults.append((prefix, fields))
         await self.submit([])
 
     async def probe(self) -> None:
@@ -65,12 +79,22 @@ class Committer(Batcher):
     async def _commit(
         self, commands: list[AnyCommand], submissions: list[Submission]
     ) -> list[Result]:
-        alerts, self._alerts, batches = self._alerts, [], []
+        state, commands = self._local.state, self._within_limit(commands)
+        entry = Entry(
+            self._clock(),
+            commands,
+            self._settings.false_events,
+            self._alerts,
+            [],
+            state.shard,
+            FORMAT,
+            checked_through=state.sequence,
+            defaults=self._defaults,
+        )
+        self._alerts, self._defaults = [], []
         if self.storage.is_shared:
-            batches = [batch or BatchId("", 0, len(some)) for some, batch, _ in submissions]
-        false_events, shard = self._settings.false_events, self._local.state.shard
-        commands = self._within_limit(commands)
-        entry = Entry(self._clock(), commands, false_events, alerts, batches, shard, FORMAT)
+            entry.batches = [batch or BatchId("", 0, len(some)) for some, batch, _ in submissions]
+        await mark_repeats(commands, entry.arrival, self._local, self._chunks)
         try:
             results = await self.storage.append(encode(entry), partial(self._local.apply, entry))
         except StorageUnavailableError as error:

@@ -1,4 +1,4 @@
-"""All that can be asked of streams. A query is data, so it can travel to its stream's replica."""
+"""What can be asked of streams now. A query is data, so it can travel to its stream's replica."""
 
 import heapq
 from collections.abc import Callable
@@ -9,18 +9,16 @@ from pydantic import Field
 
 from densio_service import limits
 from densio_service.core.registry import no_such_stream
-from densio_service.core.reports import describe_event, summarise
-from densio_service.core.snapshot import Snapshot
+from densio_service.core.reports import summarise
 from densio_service.core.stream import Stream
 from densio_service.distributions import GridOptions
 from densio_service.errors import Problem
 from densio_service.options import Options
 from densio_service.runtime.local import LocalShard
 from densio_service.runtime.publisher import Publisher
-from densio_service.runtime.samples import Sample, sample_of
+from densio_service.runtime.reader import Reader
 from densio_service.scheduling import in_turns, one_by_one
-from densio_service.schema.events import StreamEvents
-from densio_service.schema.streams import Observations, Sort, Summary
+from densio_service.schema.streams import Sort, Summary
 from densio_service.schema.views import View
 
 RANKS: dict[Sort, Callable[[Stream], float]] = {
@@ -38,6 +36,7 @@ class Source(NamedTuple):
 
     local: LocalShard
     publisher: Publisher
+    reader: Reader
 
     async def stream(self, name: str) -> Stream:
         if stream := await self.local.flushed(name):
@@ -72,33 +71,6 @@ class Show(StreamQuery[bytes], frozen=True):
 class Summarise(StreamQuery[Summary], frozen=True):
     async def answer(self, source: Source) -> Summary:
         return summarise(self.stream, await source.stream(self.stream))
-
-
-class RecentReadings(StreamQuery[Observations], frozen=True):
-    limit: int
-
-    async def answer(self, source: Source) -> Observations:
-        stream = await source.stream(self.stream)
-        recent = stream.recent()
-        times, values = recent.times[-self.limit :], recent.values[-self.limit :]
-        listed = values if isinstance(values, list) else values.tolist()
-        return Observations(stream.count, times.tolist(), listed)
-
-
-class RecentEvents(StreamQuery[StreamEvents], frozen=True):
-    async def answer(self, source: Source) -> StreamEvents:
-        events = (await source.stream(self.stream)).learner.events
-        return StreamEvents([describe_event(self.stream, event) for event in events])
-
-
-class Export(StreamQuery[Snapshot], frozen=True):
-    async def answer(self, source: Source) -> Snapshot:
-        return (await source.stream(self.stream)).snapshot().portable()
-
-
-class TakeSample(StreamQuery[Sample], frozen=True):
-    async def answer(self, source: Source) -> Sample:
-        return sample_of(self.stream, await source.stream(self.stream))
 
 
 class Flush(StreamQuery[None], frozen=True):
@@ -180,18 +152,3 @@ class PublishEvents(Query[None], frozen=True):
 
     async def answer(self, source: Source) -> None:
         await source.publisher.publish()
-
-
-AnyQuery = (
-    Show
-    | Summarise
-    | RecentReadings
-    | RecentEvents
-    | Export
-    | TakeSample
-    | Flush
-    | Select
-    | CountReadings
-    | RequireRoom
-    | PublishEvents
-)

@@ -1,17 +1,17 @@
-"""Streams' recent readings as the input of a job."""
+"""Streams' readings as the input of a job."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from densio.arrays import Floats
-from densio_service.core.stream import Stream
 from densio_service.errors import Problem
 from densio_service.formats.signals import Signals
+from densio_service.runtime.past import Past
 
 
 class Sample(NamedTuple):
-    """The numbers that a stream remembers, in time order."""
+    """Numbers of a stream's history, in time order."""
 
     times: Floats
     values: Floats
@@ -21,13 +21,11 @@ class Sample(NamedTuple):
     """How many readings have entered the stream, missing ones included."""
 
 
-def sample_of(name: str, stream: Stream) -> Sample:
-    times, values, timed = stream.recent()
-    if isinstance(values, list) or not len(values):
+def sample_of(name: str, past: Past) -> Sample:
+    times, values, about = past
+    if about.labels is not None or not len(values):
         raise Problem(422, f"Stream {name!r} has no numbers to work on.")
-    order, arrivals = np.argsort(times, kind="stable"), times[~timed]
-    position = stream.totals.accepted + stream.totals.missing
-    return Sample(times[order], values[order], len(np.unique(arrivals)) == len(arrivals), position)
+    return Sample(times, values, about.untimed_batch < times[0], about.position)
 
 
 def side_by_side(samples: list[Sample]) -> Signals:
@@ -59,7 +57,7 @@ def aligned(series: list[tuple[Floats, Floats]]) -> Signals:
         complete &= (np.abs(moments[nearest] - clock) <= reach) & (rank < sizes[nearest])
         columns.append(values[np.minimum(starts[nearest] + rank, len(values) - 1)])
     if not complete.any():
-        raise Problem(422, "The streams' recent readings have no times in common.")
+        raise Problem(422, "The streams' readings have no times in common.")
     return Signals(np.column_stack(columns)[complete], times=clock[complete])
 
 

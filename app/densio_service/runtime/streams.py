@@ -3,23 +3,31 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
+from itertools import chain
 from typing import NamedTuple
 
 from densio_service.background import forever, in_background
 from densio_service.core.commands import AnyCommand, Write
+from densio_service.core.defaults import Fields
 from densio_service.core.event_feed import EventFeed
 from densio_service.core.learner import CHUNK_READINGS
 from densio_service.core.outcomes import Changed, OutcomeCounter, Result
 from densio_service.core.shards import Shard
 from densio_service.errors import Problem, Unchanged
+from densio_service.runtime import archiver, relearner
+from densio_service.runtime.archiver import Archiver
 from densio_service.runtime.checkpoints import Checkpointer
+from densio_service.runtime.chunk_store import SWEEP_SECONDS, ChunkStore, new_chunk_id
 from densio_service.runtime.committer import Committer
 from densio_service.runtime.local import LocalShard
+from densio_service.runtime.past import HistorySizes
 from densio_service.runtime.publisher import Publisher
 from densio_service.runtime.queries import Answer, Flush, Query, Source, StreamQuery
+from densio_service.runtime.reader import Reader
+from densio_service.runtime.relearner import Relearner
 from densio_service.runtime.watchdog import CHECK_SECONDS, Watchdog
 from densio_service.settings import Settings
-from densio_service.storage.protocol import Storage
+from densio_service.storage.protocol import Storage, StorageUnavailableError
 from densio_service.subscriptions import Hub
 
 CHECKPOINT_CHECK_SECONDS = 0.5
@@ -29,6 +37,7 @@ class Status(NamedTuple):
     is_writable: bool
     streams: int
     log_bytes: int
+    history_bytes: int
     failed_checkpoints: int
     readings: OutcomeCounter
 
@@ -38,10 +47,14 @@ class Streams:
 
     def __init__(self, storage: Storage, hub: Hub, settings: Settings) -> None:
         self._storage, self._local = storage, LocalShard(Shard(*settings.shard_pair), hub)
-        self._committer = Committer(storage, self._local, settings)
-        self._checkpointer = Checkpointer(storage, self._local, settings.snapshot_bytes)
-        self._watchdog = Watchdog(self._local, self._committer, settings.false_events)
-        self._source = Source(self._local, Publisher(self._local, self._committer))
+        local, self._history_budget = self._local, settings.max_history_bytes
+        self._chunks = ChunkStore(storage, local)
+        self._committer = committer = Committer(storage, local, self._chunks, settings)
+        self._source = Source(local, Publisher(local, committer), Reader(local, self._chunks))
+        self._checkpointer = Checkpointer(storage, local, settings.snapshot_bytes)
+        self._watchdog = Watchdog(local, committer, settings.false_events)
+        self._relearner = Relearner(local, committer, self._source.reader)
+        self._archiver = Archiver(local, committer, self._chunks, self._relearner.notice)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -53,12 +66,22 @@ class Streams:
                     forever(self._source.publisher.publish_and_rest),
                     forever(self._checkpointer.save_if_due, CHECKPOINT_CHECK_SECONDS),
                     forever(self._watchdog.check, CHECK_SECONDS),
+                    forever(self._archiver.archive_what_is_due, archiver.ROUND_SECONDS),
+                    forever(self._keep_to_budget, archiver.BUDGET_SECONDS),
+                    forever(self._relearner.relearn_what_is_due, relearner.ROUND_SECONDS),
+                    forever(self._chunks.sweep, SWEEP_SECONDS),
                 ):
                     yield
             finally:
                 await self._committer.drain()
                 if not self._storage.is_shared:
                     await self._checkpointer.save()
+
+    async def _keep_to_budget(self) -> None:
+        async def sizes() -> list[int]:
+            return list(chain.from_iterable(await self.read_all(HistorySizes())))
+
+        await self._archiver.keep_to_budget(self._history_budget, sizes)
 
     def submit(self, commands: Sequence[AnyCommand]) -> Awaitable[list[Result]]:
         """Queue commands now, in order. Their results come once they are durable.
@@ -98,6 +121,24 @@ class Streams:
             raise result
         assert isinstance(result, Changed)
         return result
+
+    async def store_chunks(self, name: str, chunks: list[bytes]) -> list[int]:
+        """Store the chunks of an export, for an `Import` under this name. Returns their ids."""
+        ids = [new_chunk_id() for _ in chunks]
+        try:
+            await self._chunks.put({(name, i): data for i, data in zip(ids, chunks, strict=True)})
+        except StorageUnavailableError as error:
+            raise Unchanged(str(error)) from None
+        return ids
+
+    async def read_defaults(self) -> dict[str, Fields]:
+        await self.read_barrier()
+        return self._local.state.streams.defaults
+
+    async def set_default(self, prefix: str, fields: Fields | None) -> dict[str, Fields]:
+        """Add to a prefix's declaration, or with None remove it. Returns all defaults."""
+        await self._committer.set_default(prefix, fields)
+        return self._local.state.streams.defaults
 
     def require_unused_key(self, names: Iterable[str], digest: bytes) -> None:
         """Raise a Problem if one of the streams held here has seen the key with other readings."""
@@ -142,6 +183,7 @@ class Streams:
             is_writable=self._committer.fault is None,
             streams=len(self._local.state.streams.names),
             log_bytes=self._storage.log_bytes,
+            history_bytes=self._archiver.stored_bytes,
             failed_checkpoints=self._checkpointer.failures,
             readings=self._committer.readings,
         )

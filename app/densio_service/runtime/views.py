@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import astuple
 from pydantic import Field
 
-from densio.online.model import MAX_STEPS, OnlineModel
+from densio.online.model import MAX_STEPS
 from densio_service.core.stream import Stream
 from densio_service.distributions import GridOptions, describe
 from densio_service.errors import Problem
@@ -29,7 +29,7 @@ class Views:
         cached = self._cache.get(key)
         if cached and cached[0] == stream.sequence:
             return cached[1]
-        text = msgspec.json.encode(build_view(name, stream.model, view, grid))
+        text = msgspec.json.encode(build_view(name, stream, view, grid))
         if len(text) <= LARGEST_CACHED_BYTES:
             self._cache[key] = stream.sequence, text
             if len(self._cache) > CACHED_VIEWS:
@@ -38,11 +38,12 @@ class Views:
 
 
 def build_view(
-    name: str, model: OnlineModel, view: View, grid: GridOptions
+    name: str, stream: Stream, view: View, grid: GridOptions
 ) -> DistributionView | StatesView | TransitionsView:
+    model = stream.model
     if view == "states" or view == "transitions":
         chain = model.chain()
-        header = name, model.count, model.warming_up, list(chain.states)
+        header = name, stream.count, model.warming_up, list(chain.states)
         if view == "states":
             return StatesView(*header, chain.probabilities.tolist(), chain.occupancy.tolist())
         return TransitionsView(*header, chain.matrix.tolist(), chain.counts.tolist())
@@ -54,7 +55,7 @@ def build_view(
         *astuple(describe(distribution, grid)),
         type=view,
         stream=name,
-        count=model.count,
+        count=stream.count,
         warming_up=model.warming_up,
         steps=steps,
     )

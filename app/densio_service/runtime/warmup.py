@@ -8,6 +8,7 @@ from densio_service.core.codec import encode
 from densio_service.core.commands import Context, Point, Write
 from densio_service.core.declaration import Declaration
 from densio_service.core.idempotency import digest_of
+from densio_service.core.saving import restored, snapshot_of
 from densio_service.core.snapshot import decode_snapshot
 from densio_service.core.stream import Stream
 from densio_service.distributions import GridOptions, describe
@@ -23,10 +24,10 @@ def warm_up() -> None:
         (Declaration(edges=[0.0]), Batch(noise)),
         (Declaration(), batch_of([f"{x:.1f} label" for x in noise], None)),
     ]:
-        stream = Stream(declaration, created=0.0)
+        stream = Stream(declaration.given(), {}, context)
         stream.write(Write("", batch), context)
         stream.write_point(Point("", 0.0, math.nan, digest_of("key", None)), context)
-        model = Stream.restored(decode_snapshot(encode(stream.snapshot()))).model
+        model = restored(decode_snapshot(encode(snapshot_of(stream)))).model
         for distribution in model.current(), model.forecast(), model.forecast(2):
             describe(distribution, GridOptions())
         model.chain()

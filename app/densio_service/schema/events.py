@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from densio_service.schema import doc
 
-EventKind = Literal["outlier", "shift", "silent"]
+EventKind = Literal["outlier", "shift", "silent", "clock"]
 Change = Literal["level", "spread", "shape"]
 
 
@@ -24,8 +24,12 @@ class StoredEvent(Struct, frozen=True, gc=False, omit_defaults=True, repr_omit_d
     change: Annotated[Change | None, doc("Shift: what changed.")] = None
     since: Annotated[int | None, doc("Shift: the estimated index of its onset.")] = None
     since_time: Annotated[float | None, doc("When a shift or a silence began.")] = None
-    before: Annotated[float | None, doc("Shift: the old level or spread.")] = None
-    after: Annotated[float | None, doc("Shift: the new level or spread.")] = None
+    before: Annotated[
+        float | None, doc("Shift: the old level or spread. Clock: the time left.")
+    ] = None
+    after: Annotated[float | None, doc("Shift: the new level or spread. Clock: the new time.")] = (
+        None
+    )
     cadence: Annotated[float | None, doc("Silent: the usual gap, in seconds.")] = None
 
 

@@ -12,6 +12,15 @@ from densio_service.schema.writes import Totals
 Sort = Literal["name", "count", "updated", "surprise"]
 
 
+class HistorySpan(Struct):
+    """The readings that a stream's history keeps."""
+
+    readings: Annotated[int, doc("Missing ones included.")]
+    first: Annotated[float | None, doc("The earliest time, in Unix seconds.")]
+    last: Annotated[float | None, doc("The latest time.")]
+    bytes: Annotated[int, doc("On disk, for the budget. The newest readings are not there yet.")]
+
+
 class Summary(Totals, kw_only=True):
     """A stream, and what has become of all readings sent to it."""
 
@@ -20,14 +29,32 @@ class Summary(Totals, kw_only=True):
     kind: Literal["numbers", "labels"]
     warming_up: Annotated[bool, doc("It has learned too few readings to go by.")]
     frozen: Annotated[bool, doc("It scores readings without learning them.")]
-    keep: Annotated[int, doc("How many recent readings it remembers.")]
+    keep: Annotated[int, doc("The most readings that its history keeps.")]
     declaration: Annotated[Json, doc("What was declared with PUT.")]
+    defaults: Annotated[Json, doc("What it takes from the defaults of its name's prefixes.")]
+    unit: str | None
+    history: HistorySpan
+    late: Annotated[int, doc("Late readings in its history that its model has not learned.")]
+    clock_lag: Annotated[
+        float, doc("How far its sensor's clock is known to be behind, in seconds.")
+    ]
     created: Annotated[float, doc("Unix seconds.")]
     updated: Annotated[float, doc("When the last write arrived, in Unix seconds.")]
     value: Annotated[float | str | None, doc("The last reading; null if it was missing.")]
     surprise: Annotated[float, doc("How unusual the recent readings are. 1 raises an event.")]
     silent: Annotated[bool, doc("Its readings have stopped.")]
     last_event: Event | None
+
+
+class Default(Struct):
+    """A declaration for all streams whose names start with a prefix."""
+
+    prefix: str
+    declaration: Json
+
+
+class Defaults(Struct):
+    defaults: list[Default]
 
 
 class StreamPage(Struct):

@@ -18,9 +18,9 @@ class Totals(Struct):
     accepted: Annotated[int, doc("Taken by the stream.")]
     duplicate: Annotated[int, doc("Sent before.")]
     missing: Annotated[int, doc("null, NaN, NA and the like.")]
-    stale: Annotated[int, doc("Older than what the stream remembers.")]
+    stale: Annotated[int, doc("Older than all that a full history keeps.")]
     rejected: Annotated[int, doc("Not something that the stream can take.")]
-    count: Annotated[int, doc("All that the stream has learned.")]
+    count: Annotated[int, doc("All that the stream has accepted while not frozen.")]
 
     def totals(self) -> dict[str, int]:
         return {name: getattr(self, name) for name in Totals.__struct_fields__}

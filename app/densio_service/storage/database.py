@@ -22,6 +22,7 @@ SCHEMA = {
     INSERT INTO trimmed (sequence) VALUES (0);
     """,
     4: f"""
+    CREATE TABLE blobs (name TEXT PRIMARY KEY, data BLOB);
     CREATE TABLE digest AS SELECT {DIGEST} AS total;
     CREATE TRIGGER snapshot_added AFTER INSERT ON snapshots
         BEGIN UPDATE digest SET total = total + new.checksum; END;

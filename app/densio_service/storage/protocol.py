@@ -1,6 +1,6 @@
-"""Where the log and the snapshots live. To a storage, both are opaque bytes."""
+"""Where the log, the snapshots and history live. To a storage, all are opaque bytes."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -44,7 +44,7 @@ class Checkpoint(NamedTuple):
 
 
 class Storage(Protocol):
-    """An ordered log, and snapshots that let its start go.
+    """An ordered log, snapshots that let its start go, and immutable blobs for history.
 
     Methods that write raise `StorageUnavailableError` when they cannot. A `FatalError` from the
     fold, from `apply` or from a snapshot is never retried, and nothing is trimmed after it.
@@ -77,6 +77,16 @@ class Storage(Protocol):
 
     async def save(self, checkpoint: Checkpoint) -> None:
         """Store snapshots, a few in each turn of the event loop, and drop the log they cover."""
+
+    async def put_blobs(self, blobs: Mapping[str, bytes]) -> None:
+        """Store them under new names. Once it returns they are as durable as the log."""
+
+    async def get_blobs(self, names: Sequence[str]) -> list[bytes]:
+        """One that is not there, or is damaged, is empty."""
+
+    async def delete_blobs(self, names: Sequence[str]) -> None: ...
+
+    async def list_blobs(self) -> list[str]: ...
 
 
 def require_known_format(found: int, place: object) -> None:

@@ -7,7 +7,7 @@ import asyncio
 import logging
 import sqlite3
 import zlib
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing, contextmanager
 from pathlib import Path
@@ -36,6 +36,10 @@ ENTRY_OVERHEAD_BYTES = 320
 TRANSACTION_BYTES = 2**20
 """Snapshots are saved, and the log deleted, in transactions of about this size. Each pays for one
 flush, and an append waits for at most one."""
+
+BLOBS_PER_STEP = 16
+BLOB_NAMES_PER_STEP = 2000
+"""An append waits for at most one step."""
 
 Snapshots = dict[str, tuple[int, bytes] | None]
 """By name: the last entry that the snapshot covers and its bytes, or None for a deleted stream."""
@@ -148,6 +152,32 @@ class SqliteStorage:
                 batch, size = {}, 0
         await self._write(_replace_snapshots, batch)
 
+    async def put_blobs(self, blobs: Mapping[str, bytes]) -> None:
+        rows, size = [], 0
+        for count, row in enumerate(blobs.items(), start=1):
+            rows.append(row)
+            size += len(row[1])
+            if size >= TRANSACTION_BYTES or count == len(blobs):
+                await self._write(_for_each, "INSERT INTO blobs VALUES (?, ?)", rows)
+                rows, size = [], 0
+
+    async def get_blobs(self, names: Sequence[str]) -> list[bytes]:
+        blobs: list[bytes] = []
+        for start in range(0, len(names), BLOBS_PER_STEP):
+            blobs += await self._write(_get_blobs, names[start : start + BLOBS_PER_STEP])
+        return blobs
+
+    async def delete_blobs(self, names: Sequence[str]) -> None:
+        for start in range(0, len(names), BLOBS_PER_STEP):
+            rows = [(name,) for name in names[start : start + BLOBS_PER_STEP]]
+            await self._write(_for_each, "DELETE FROM blobs WHERE name = ?", rows)
+
+    async def list_blobs(self) -> list[str]:
+        names = [""]
+        while page := await self._write(_blob_names_after, names[-1]):
+            names += page
+        return names[1:]
+
     def _write(self, action: Callable[..., Result], *arguments: object) -> asyncio.Future[Result]:
         if self._fatal:
             raise self._fatal
@@ -221,3 +251,19 @@ def _delete_oldest_entries(db: sqlite3.Connection, covered: int) -> bool:
         while size < TRANSACTION_BYTES and (entry := entries.fetchone()):
             last, size = entry[0], size + entry[1] + ENTRY_OVERHEAD_BYTES
     return db.execute("DELETE FROM log WHERE sequence <= ?", (last,)).rowcount > 0
+
+
+def _for_each(db: sqlite3.Connection, statement: str, rows: list[tuple[object, ...]]) -> None:
+    with db:
+        db.execute("BEGIN")
+        db.executemany(statement, rows)
+
+
+def _get_blobs(db: sqlite3.Connection, names: Sequence[str]) -> list[bytes]:
+    rows = (db.execute("SELECT data FROM blobs WHERE name = ?", (n,)).fetchone() for n in names)
+    return [row[0] if row and isinstance(row[0], bytes) else b"" for row in rows]
+
+
+def _blob_names_after(db: sqlite3.Connection, after: str) -> list[str]:
+    query = "SELECT name FROM blobs WHERE name > ? ORDER BY name LIMIT ?"
+    return [name for (name,) in db.execute(query, (after, BLOB_NAMES_PER_STEP))]

@@ -19,6 +19,7 @@ from densio_service.api.websocket.pushes import (
 from densio_service.api.websocket.session import Envelope, Message, Session
 from densio_service.api.writes import (
     BatchOptions,
+    Key,
     PendingReply,
     WriteOptions,
     write_one,
@@ -108,7 +109,7 @@ async def job_socket(service: TheService, socket: WebSocket, job_id: str) -> Non
 
 
 def _observe(
-    service: Service, message: ObserveAny, key: str | None, options: WriteOptions
+    service: Service, message: ObserveAny, key: Key, options: WriteOptions
 ) -> PendingReply:
     content = message.keys() - {"type", "id", "token"}
     if content == {"observations"}:

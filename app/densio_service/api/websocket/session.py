@@ -19,6 +19,7 @@ from densio_service.api.websocket.outbox import (
     Render,
     error_message,
 )
+from densio_service.api.writes import Key
 from densio_service.errors import Problem
 from densio_service.formats.json import parse
 from densio_service.subscriptions import Subscription
@@ -37,8 +38,8 @@ class Envelope:
     token: str = ""
 
     @property
-    def key(self) -> str | None:
-        return None if self.id is None else str(self.id)
+    def key(self) -> Key:
+        return Key(None if self.id is None else str(self.id), is_reusable=True)
 
 
 Handler = Callable[[Envelope, Message], Awaitable[Answer]]

@@ -6,13 +6,28 @@ from typing import Any, Generic, cast, get_type_hints
 import msgspec
 from pydantic import BaseModel
 
-from densio_service.core.codec import decode_floats
+from densio_service.core.codec import decode_floats, encode_floats
 from densio_service.core.commands import AnyCommand, BatchId
 from densio_service.core.outcomes import Changed, Receipt, Result
 from densio_service.distributions import GridOptions
 from densio_service.errors import Problem
-from densio_service.runtime.queries import Answer, AnyQuery
+from densio_service.runtime import past, queries
+from densio_service.runtime.queries import Answer
 from densio_service.runtime.views import ForecastOptions
+
+AnyQuery = (
+    queries.Show
+    | queries.Summarise
+    | queries.Flush
+    | queries.Select
+    | queries.CountReadings
+    | queries.RequireRoom
+    | queries.PublishEvents
+    | past.ReadHistory
+    | past.ReadEvents
+    | past.Export
+    | past.HistorySizes
+)
 
 
 class Deliver(msgspec.Struct, tag=True, array_like=True):
@@ -67,7 +82,7 @@ def _to_plain(thing: Any) -> object:
     """What msgspec does not know: a Problem, a query's options, and an array of floats."""
     if isinstance(thing, Problem):
         return Refusal.of(thing)
-    return thing.model_dump() if isinstance(thing, BaseModel) else thing.data
+    return thing.model_dump() if isinstance(thing, BaseModel) else encode_floats(thing)
 
 
 def _from_plain(kind: Any, plain: Any) -> object:

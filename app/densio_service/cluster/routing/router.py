@@ -16,6 +16,7 @@ from densio_service.cluster.nats.retries import (
 from densio_service.cluster.routing.peers import Peers
 from densio_service.cluster.routing.producer import Producer
 from densio_service.cluster.routing.requests import (
+    AnyQuery,
     Ask,
     Deliver,
     PeerReply,
@@ -29,7 +30,7 @@ from densio_service.core.commands import AnyCommand, BatchId, Write
 from densio_service.core.outcomes import Result
 from densio_service.core.shards import shard_of
 from densio_service.errors import Problem, Unchanged, unknown_outcome
-from densio_service.runtime.queries import Answer, AnyQuery, Flush, Query, StreamQuery, StreamsQuery
+from densio_service.runtime.queries import Answer, Flush, Query, StreamQuery, StreamsQuery
 from densio_service.runtime.streams import Streams, is_large
 from densio_service.settings import Settings
 from densio_service.subscriptions import Hub
@@ -95,7 +96,7 @@ class RoutedStreams(Streams):
         if key not in self._asking:
             self._asking[key] = asyncio.ensure_future(self._ask(shard, query))
             self._asking[key].add_done_callback(lambda _: self._asking.pop(key))
-        return cast(Answer, await self._asking[key])
+        return cast(Answer, await asyncio.shield(self._asking[key]))
 
     async def read_all(self, query: Query[Answer]) -> list[Answer]:
         await self.read_barrier()

@@ -8,7 +8,7 @@ import asyncio
 import itertools
 import logging
 import secrets
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
@@ -45,6 +45,8 @@ MAX_FAILED_LOADS = 4
 """A load can miss what a newer snapshot has just replaced. If this many fail on the same manifest,
 data is lost."""
 
+BLOBS_IN_FLIGHT = 8
+
 CATCHING_UP = "This replica is catching up with the log."
 
 
@@ -53,9 +55,11 @@ class NatsStorage:
 
     is_shared = True
 
-    def __init__(self, broker: Broker, shard: Shard, entries: Objects, snapshots: Objects) -> None:
+    def __init__(
+        self, broker: Broker, shard: Shard, entries: Objects, snapshots: Objects, history: Objects
+    ) -> None:
         self.replica, self._shard = secrets.token_hex(6), shard
-        self._log = Log(broker)
+        self._log, self._history = Log(broker), history
         self._large_entries = LargeEntries(entries, self.replica)
         self._snapshots = Snapshots(broker, snapshots, self.replica, shard.partitions)
         self.log_bytes = self.unsaved_bytes = 0
@@ -74,7 +78,9 @@ class NatsStorage:
 
     @classmethod
     async def open(cls, broker: Broker, shard: Shard) -> "NatsStorage":
-        stores = await asyncio.gather(*map(broker.ensure_objects, ("entries", "snapshots")))
+        stores = await asyncio.gather(
+            *map(broker.ensure_objects, ("entries", "snapshots", "history"))
+        )
         storage = cls(broker, shard, *stores)
         await asyncio.gather(storage._log.ensure(), storage._snapshots.ensure())
         return storage
@@ -248,6 +254,26 @@ class NatsStorage:
         self.unsaved_bytes += max(len(body), MIN_MESSAGE_BYTES) // self._shard.of
         self.log_bytes += 0 if self.behind else len(body)
 
+    async def put_blobs(self, blobs: Mapping[str, bytes]) -> None:
+        await _for_each(blobs, lambda name: self._history.put(name, blobs[name]))
+
+    async def get_blobs(self, names: Sequence[str]) -> list[bytes]:
+        async def get(name: str) -> bytes:
+            with suppress(MissingObjectError, ValueError):
+                return await self._history.get(name)
+            return b""
+
+        return await _for_each(names, get)
+
+    async def delete_blobs(self, names: Sequence[str]) -> None:
+        await _for_each(names, self._history.delete)
+
+    async def list_blobs(self) -> list[str]:
+        try:
+            return await self._history.names()
+        except UNAVAILABLE as error:
+            raise _unavailable(error) from None
+
     async def save(self, checkpoint: Checkpoint) -> None:
         self._raise_if_fatal()
         unsaved, self.unsaved_bytes, load = self.unsaved_bytes, 0, self._loads
@@ -288,6 +314,19 @@ class NatsStorage:
             await self._log.purge(manifest.covered)
         await self._snapshots.delete_unused(manifest)
         await self._large_entries.purge(manifest.covered)
+
+
+async def _for_each(
+    names: Iterable[str], request: Callable[[str], Awaitable[Applied]]
+) -> list[Applied]:
+    results: list[Applied] = []
+    rest = iter(names)
+    try:
+        while some := list(itertools.islice(rest, BLOBS_IN_FLIGHT)):
+            results += await asyncio.gather(*map(request, some))
+    except UNAVAILABLE as error:
+        raise _unavailable(error) from None
+    return results
 
 
 def _unavailable(error: Exception) -> StorageUnavailableError:

@@ -1,0 +1,35 @@
+"""Declarations for all streams whose names start with a prefix."""
+
+from typing import Any
+
+from pydantic import ValidationError
+
+from densio_service.core.declaration import STREAM_FIELDS, Declaration
+
+Fields = dict[str, Any]
+
+
+def inherited_by(name: str, defaults: dict[str, Fields]) -> Fields:
+    """The longest prefix wins, field by field."""
+    fields: Fields = {}
+    for prefix in sorted(filter(name.startswith, defaults), key=len):
+        fields = overlaid(fields, defaults[prefix])
+    return fields
+
+
+def overlaid(under: Fields, over: Fields) -> Fields:
+    """Both, with `over` winning. If their models do not go together, its model wins whole."""
+    if not (under.get("model") and over.get("model")):
+        return under | over
+    try:
+        return Declaration.model_validate(under | over).given()
+    except ValidationError:
+        return of_stream(under) | over
+
+
+def of_stream(fields: Fields) -> Fields:
+    return {name: value for name, value in fields.items() if name in STREAM_FIELDS}
+
+
+def of_model(fields: Fields) -> Fields:
+    return {name: value for name, value in fields.items() if name not in STREAM_FIELDS}

@@ -1,0 +1,74 @@
+"""The commands that the runtime logs to keep a stream in shape: `Archive` and `Relearn`.
+
+Each is planned on one version of the history, and does nothing to another.
+"""
+
+import math
+
+import numpy as np
+
+from densio_service.core.chunks import MANIFEST, Readings, decompress
+from densio_service.core.commands import Archive, Context, Relearn
+from densio_service.core.learner import Accepted, Learner
+from densio_service.core.stream import Stream
+
+MIN_RELEARNED = 2**17
+"""Relearning takes at least this many of the newest readings, if there are as many."""
+
+MAX_RELEARNED = 2**21
+"""A model that remembers more is relearned only while its history is shorter."""
+
+
+def archive(stream: Stream | None, command: Archive, context: Context) -> set[int]:
+    """Returns the ids of the chunks that nothing names any more."""
+    manifest = np.frombuffer(command.manifest, MANIFEST).copy()
+    planned = {*manifest["id"].tolist(), command.events_chunk} - {0}
+    if stream is None:
+        return planned
+    history = stream.history
+    before = history.chunk_ids()
+    if history.version == command.version:
+        stream.drain_buffer()
+        if command.events:
+            stream.flush()
+            del stream.learner.events[: command.events]
+        history.version, history.archived_through = context.sequence, command.through
+        history.events_chunk = command.events_chunk
+        history.is_cut_short |= command.is_for_budget
+        history.set_manifest(manifest)
+        rest = history.unarchived()[command.readings :]
+        history.set_unarchived(Readings.joined([*map(decompress, command.unarchived), rest]))
+    return (before | planned) - history.chunk_ids()
+
+
+def readings_to_relearn(stream: Stream) -> int:
+    """How many of the newest, or 0 if the model would know less for it than it does."""
+    held = len(stream.history) - stream.history.excess
+    wanted = min(max(stream.model.memory, MIN_RELEARNED), held)
+    is_enough = held >= min(stream.model.count, stream.model.memory)
+    can = is_enough and wanted <= MAX_RELEARNED and not stream.declaration.frozen
+    return math.ceil(wanted) if can else 0
+
+
+def relearn(stream: Stream, command: Relearn, context: Context) -> None:
+    """Start the model and its monitor anew on the history, late readings included."""
+    if stream.history.version != command.version:
+        return
+    stream.flush()
+    old, progress, count = stream.learner, stream.progress, readings_to_relearn(stream)
+    progress.late, stream.history.version = 0, context.sequence
+    readings = Readings.joined([*map(decompress, command.chunks), stream.history.unarchived()])
+    readings = readings.sorted()[len(readings) - min(count, len(readings)) :]
+    # A stray from a fast clock must not become the present, nor a frozen stretch be learned.
+    is_future = (readings.eras == stream.timeline.era) & (readings.times > progress.last_time)
+    readings = readings[~is_future & (readings.times > progress.frozen_until)]
+    learnable = int(np.count_nonzero(~np.isnan(readings.values)))
+    if not learnable or (learnable < old.model.count and len(readings) < old.model.memory / 2):
+        return
+    stream.learner = new = Learner(stream.declaration.build(stream.model_name))
+    new.first_index, new.outbox = stream.count - learnable, old.outbox
+    new.events = [event for event in old.events if event.live or event.time < readings.times[0]]
+    arrivals = np.full(len(readings), context.arrival)
+    false_events = stream.declaration.sensitivity(context.false_events)
+    values = stream.decode(readings.values)
+    new.add(Accepted(values, readings.times, arrivals, false_events, 0.0, is_relearned=True))

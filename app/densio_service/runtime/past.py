@@ -1,0 +1,114 @@
+"""The queries that read a stream's history."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from densio.arrays import Floats
+from densio_service import limits
+from densio_service.core.reports import describe_event
+from densio_service.core.saving import snapshot_of
+from densio_service.core.snapshot import Snapshot, decode_events
+from densio_service.core.stream import Stream
+from densio_service.errors import Problem
+from densio_service.runtime.queries import Query, Source, StreamQuery
+from densio_service.runtime.reader import Span
+from densio_service.scheduling import in_turns
+from densio_service.schema.events import StoredEvent, StreamEvents
+
+STREAMS_PER_SLICE = 1000
+
+
+class About(msgspec.Struct, array_like=True):
+    """What it takes to interpret a stream's readings."""
+
+    count: int
+    position: int
+    """How many readings have entered the stream, missing ones included."""
+    labels: dict[float, str] | None
+    """By their codes, if it takes labels."""
+    untimed_batch: float
+    """When several readings last came together without times."""
+
+
+class Past(NamedTuple):
+    times: Floats
+    values: Floats
+    """NaN for a missing reading, and a code for a label."""
+    about: About
+
+    def listed(self) -> list[float] | list[str | None]:
+        values: list[float] = self.values.tolist()
+        labels = self.about.labels
+        return values if labels is None else list(map(labels.get, values))
+
+
+class ReadHistory(StreamQuery[Past], frozen=True):
+    span: Span
+
+    async def answer(self, source: Source) -> Past:
+        readings, about = await source.reader.read(self.stream, self.span, _about)
+        return Past(readings.times, readings.values, about)
+
+
+def _about(stream: Stream) -> About:
+    labels = None if stream.vocabulary is None else stream.vocabulary.by_code()
+    position = stream.totals.accepted + stream.totals.missing
+    return About(stream.count, position, labels, stream.progress.untimed_batch)
+
+
+class ReadEvents(StreamQuery[StreamEvents], frozen=True):
+    span: Span | None = None
+    """Without one, the most recent."""
+
+    async def answer(self, source: Source) -> StreamEvents:
+        if self.span is None:
+            events = (await source.stream(self.stream)).learner.events[-limits.RECENT_EVENTS :]
+        else:
+            events = await self._all_events(source)
+            events = [event for event in events if self.span.start <= event.time <= self.span.end]
+        return StreamEvents([describe_event(self.stream, event) for event in events])
+
+    async def _all_events(self, source: Source) -> list[StoredEvent]:
+        def take(stream: Stream) -> tuple[list[StoredEvent], list[int]]:
+            return stream.learner.events.copy(), list(filter(None, [stream.history.events_chunk]))
+
+        recent, chunks = await source.reader.fetch(self.stream, take)
+        try:
+            older = [event for chunk in chunks for event in decode_events(chunk)]
+        except ValueError as error:
+            raise Problem(500, f"The stored events of {self.stream!r} are lost: {error}") from None
+        # Relearning finds events again that were archived before.
+        distinct: dict[object, StoredEvent] = {}
+        for event in older + recent:
+            distinct.setdefault((event.kind, event.time, event.value), event)
+        return sorted(distinct.values(), key=lambda event: event.time)
+
+
+class Exported(NamedTuple):
+    snapshot: Snapshot
+    sequence: int
+    """Of the last log entry that touched the stream."""
+
+
+class Export(StreamQuery[Exported], frozen=True):
+    async def answer(self, source: Source) -> Exported:
+        def take(stream: Stream) -> tuple[Exported, list[int]]:
+            history = stream.history
+            ids = [*history.manifest["id"].tolist(), *filter(None, [history.events_chunk])]
+            return Exported(snapshot_of(stream), stream.sequence), ids
+
+        exported, chunks = await source.reader.fetch(self.stream, take)
+        exported.snapshot.chunks = chunks
+        return exported
+
+
+class HistorySizes(Query[list[int]], frozen=True):
+    """The bytes that each stream has stored, if any."""
+
+    async def answer(self, source: Source) -> list[int]:
+        streams, sizes = source.local.state.streams, list[int]()
+        async for names in in_turns(streams.names, STREAMS_PER_SLICE):
+            loaded = filter(None, map(streams.get_if_loaded, names))
+            sizes += filter(None, (stream.history.stored_bytes for stream in loaded))
+        return sizes
