@@ -1,4 +1,4 @@
-"""Long work on the event loop, a little at a time."""
+"""Long work on the event loop, in time slices."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable
@@ -6,35 +6,35 @@ from itertools import islice
 from time import perf_counter, sleep
 from typing import TypeVar
 
-SECONDS_A_TURN = 0.001
+SLICE_SECONDS = 0.001
 
-SECONDS_FOR_THREADS = 1e-5
-"""A real sleep of this long lets the storage's threads take the GIL, which a busy loop hogs."""
+GIL_RELEASE_SECONDS = 1e-5
+"""A real sleep lets the storage's thread take the GIL, which a busy loop would keep."""
 
-STEPS_OF_A_WRITE = 6
-"""Rounds of the event loop from reading a request to sending its reply."""
+LOOP_ROUNDS_PER_WRITE = 6
+"""From reading a request to sending its reply."""
 
 Item = TypeVar("Item")
 
 
-async def make_way() -> None:
+async def yield_to_loop() -> None:
     """Let the requests that are waiting run to their end, not just one step."""
-    sleep(SECONDS_FOR_THREADS)  # noqa: ASYNC251
-    for _ in range(STEPS_OF_A_WRITE):
+    sleep(GIL_RELEASE_SECONDS)  # noqa: ASYNC251
+    for _ in range(LOOP_ROUNDS_PER_WRITE):
         await asyncio.sleep(0)
 
 
-async def in_turns(items: Iterable[Item], size: int) -> AsyncIterator[list[Item]]:
+async def in_slices(items: Iterable[Item], size: int) -> AsyncIterator[list[Item]]:
     """A copy of the items, in lists of this size, with other requests served in between."""
     rest, start = iter(list(items)), perf_counter()
-    while turn := list(islice(rest, size)):
-        if perf_counter() - start > SECONDS_A_TURN:
-            await make_way()
+    while some := list(islice(rest, size)):
+        if perf_counter() - start > SLICE_SECONDS:
+            await yield_to_loop()
             start = perf_counter()
-        yield turn
+        yield some
 
 
 async def one_by_one(items: Iterable[Item]) -> AsyncIterator[Item]:
-    """Like `in_turns`, for items that are each some work."""
-    async for (item,) in in_turns(items, 1):
+    """Like `in_slices`, for items that are each some work."""
+    async for (item,) in in_slices(items, 1):
         yield item

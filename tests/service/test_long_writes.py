@@ -15,7 +15,7 @@ def test_a_large_batch_gets_all_its_scores(http, stream):
     np.testing.assert_equal(np.array(reply.json()["tail"], float), densio.Adaptive().update(values))
 
 
-def test_rows_in_turns_are_scored_in_order_and_safe_to_resend(http, name):
+def test_rows_in_slices_are_scored_in_order_and_safe_to_resend(http, name):
     rng = np.random.default_rng(0)
     numbers = np.where(rng.random(MAX_ROWS_AT_ONCE) < 0.5, 0, rng.integers(1, 20, MAX_ROWS_AT_ONCE))
     values = rng.normal(size=MAX_ROWS_AT_ONCE)
@@ -39,7 +39,7 @@ def test_rows_in_turns_are_scored_in_order_and_safe_to_resend(http, name):
     assert post([{"stream": f"{name}new", "value": 1}, *body]).status_code == 422
 
 
-def test_no_message_overtakes_rows_in_turns(server, http, name):
+def test_no_message_overtakes_rows_in_slices(server, http, name):
     with server.socket("/v1/ws") as socket:
         many = [{"stream": name, "value": 0}] * (MAX_ROWS_AT_ONCE + 1)
         for message in {"observations": many}, {"stream": name, "value": 1}:

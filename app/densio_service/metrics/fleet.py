@@ -15,7 +15,7 @@ from densio_service.core.event_feed import EventFeed
 from densio_service.errors import Problem
 from densio_service.metrics.families import counters, gauge, gauges
 from densio_service.runtime.queries import Query, Source
-from densio_service.scheduling import in_turns, one_by_one
+from densio_service.scheduling import in_slices, one_by_one
 from densio_service.schema.events import EventKind
 
 SECONDS_SHOWN = 600
@@ -52,7 +52,7 @@ class SilenceSeries(Query[list[Metric]], frozen=True):
         await source.publisher.publish()  # That loads every stream.
         streams, feed = source.local.state.streams, source.local.state.feed
         last_seen: dict[str, float] = {}
-        async for names in in_turns(streams.names, ITEMS_PER_SLICE):
+        async for names in in_slices(streams.names, ITEMS_PER_SLICE):
             for name in names:
                 if (stream := streams.get_if_loaded(name)) and stream.cadence.silent:
                     last_seen[name] = stream.cadence.last_seen
@@ -71,7 +71,7 @@ class SilenceSeries(Query[list[Metric]], frozen=True):
 async def _groups_of_silences(feed: EventFeed) -> dict[str, int]:
     """By stream, the group of its latest silence, if that is in a group that is remembered."""
     latest: dict[str, int | None] = {}
-    async for items in in_turns(feed.items, ITEMS_PER_SLICE):
+    async for items in in_slices(feed.items, ITEMS_PER_SLICE):
         latest |= {n.alert.stream: n.group for n in items if n.alert.event.kind == "silent"}
     return {name: group for name, group in latest.items() if group and group in feed.groups}
 

@@ -19,7 +19,7 @@ from densio_service.runtime.chunk_store import ChunkStore, new_chunk_id
 from densio_service.runtime.committer import Clock, Committer
 from densio_service.runtime.local import FailStop, LocalShard
 from densio_service.runtime.reader import decompress_what_is_whole
-from densio_service.scheduling import in_turns
+from densio_service.scheduling import in_slices
 from densio_service.schema.events import StoredEvent
 from densio_service.storage.protocol import StorageUnavailableError
 
@@ -79,7 +79,7 @@ class Archiver:
         state, now = self._local.state, self._clock()
         changed, state.streams.unarchived = state.streams.unarchived, set()
         ready = {name for name, since in self._due.items() if now - since >= DELAY_SECONDS}
-        async for names in in_turns(changed, STREAMS_PER_SLICE):
+        async for names in in_slices(changed, STREAMS_PER_SLICE):
             for name in names:
                 if stream := state.streams.get_if_loaded(name):
                     self._on_changed(name, stream)
@@ -135,7 +135,7 @@ class Archiver:
                 return
             limit = compaction.fair_limit(sizes, (1 - BUDGET_HEADROOM) * budget)
             streams = self._local.state.streams
-            async for names in in_turns(streams.names, STREAMS_PER_SLICE):
+            async for names in in_slices(streams.names, STREAMS_PER_SLICE):
                 commands = []
                 for name in names:
                     stream = streams.get_if_loaded(name)

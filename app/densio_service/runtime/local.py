@@ -14,7 +14,7 @@ from densio_service.core.state import State
 from densio_service.core.stream import Stream
 from densio_service.errors import Problem
 from densio_service.runtime.views import Views
-from densio_service.scheduling import SECONDS_A_TURN, make_way
+from densio_service.scheduling import SLICE_SECONDS, yield_to_loop
 from densio_service.subscriptions import EVENTS, Hub
 
 
@@ -86,12 +86,12 @@ class LocalShard:
         """The stream, once it has learned all that it accepted. Other requests go on meanwhile."""
         while (stream := self.load(name)) and stream.learner.is_behind:
             async with self._learning:
-                deadline = perf_counter() + SECONDS_A_TURN
+                deadline = perf_counter() + SLICE_SECONDS
                 with FailStop(name):
                     while stream.learner.is_behind and perf_counter() < deadline:
                         stream.learner.learn_next_chunk()
                 if stream.learner.is_behind:
-                    await make_way()
+                    await yield_to_loop()
         if stream:
             with FailStop(name):
                 stream.flush()

@@ -13,7 +13,7 @@ from densio_service.core.stream import Stream
 from densio_service.errors import Problem
 from densio_service.runtime.queries import Query, Source, StreamQuery
 from densio_service.runtime.reader import Span
-from densio_service.scheduling import in_turns
+from densio_service.scheduling import in_slices
 from densio_service.schema.events import StoredEvent, StreamEvents
 
 STREAMS_PER_SLICE = 1000
@@ -108,7 +108,7 @@ class HistorySizes(Query[list[int]], frozen=True):
 
     async def answer(self, source: Source) -> list[int]:
         streams, sizes = source.local.state.streams, list[int]()
-        async for names in in_turns(streams.names, STREAMS_PER_SLICE):
+        async for names in in_slices(streams.names, STREAMS_PER_SLICE):
             loaded = filter(None, map(streams.get_if_loaded, names))
             sizes += filter(None, (stream.history.stored_bytes for stream in loaded))
         return sizes

@@ -17,7 +17,7 @@ from densio_service.options import Options
 from densio_service.runtime.local import LocalShard
 from densio_service.runtime.publisher import Publisher
 from densio_service.runtime.reader import Reader
-from densio_service.scheduling import in_turns, one_by_one
+from densio_service.scheduling import in_slices, one_by_one
 from densio_service.schema.streams import Sort, Summary
 from densio_service.schema.views import View
 
@@ -108,7 +108,7 @@ class Select(Query[Selected], frozen=True):
         if rank:
             await source.publisher.publish()  # It flushes every stream, a few at a time.
         matches: list[tuple[float, str]] = []
-        async for names in in_turns(local.state.streams.names, RANKS_PER_SLICE):
+        async for names in in_slices(local.state.streams.names, RANKS_PER_SLICE):
             named = [n for n in names if n.startswith(selection.prefix) and search in n.lower()]
             if rank:
                 matches += [(rank(stream), n) for n in named if (stream := local.load(n))]

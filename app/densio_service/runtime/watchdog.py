@@ -12,7 +12,7 @@ from densio_service.core.commands import Silence
 from densio_service.errors import Unchanged
 from densio_service.runtime.committer import Clock, Committer
 from densio_service.runtime.local import LocalShard
-from densio_service.scheduling import in_turns
+from densio_service.scheduling import in_slices
 
 CHECK_SECONDS = 1.0
 
@@ -51,7 +51,7 @@ class Watchdog:
 
     async def _find_silences(self, now: float) -> list[Silence]:
         streams, noticed, silences = self._state.streams, {}, []
-        async for names in in_turns(streams.names, STREAMS_PER_SLICE):
+        async for names in in_slices(streams.names, STREAMS_PER_SLICE):
             for name in names:
                 stream = streams.get_if_loaded(name)
                 if stream is None or not stream.cadence.last_seen or stream.cadence.silent:

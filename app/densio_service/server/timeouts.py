@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
-from densio_service.scheduling import in_turns
+from densio_service.scheduling import in_slices
 from densio_service.server.transport import CoalescingTransport
 
 CONNECTIONS_PER_SLICE = 200
@@ -55,7 +55,7 @@ async def drop_stalled(
     Once stalled readers have left `max_unread_bytes` in memory, any more are dropped at once.
     """
     unread_bytes = 0
-    async for some in in_turns(connections, CONNECTIONS_PER_SLICE):
+    async for some in in_slices(connections, CONNECTIONS_PER_SLICE):
         for connection in some:
             output = connection.output
             unsent = output.get_write_buffer_size()

@@ -15,7 +15,7 @@ from densio_service.cluster.nats.objects import Objects
 from densio_service.cluster.nats.retries import retry
 from densio_service.core.codec import decoder, encode
 from densio_service.core.shards import PARTITIONS, partition_of
-from densio_service.scheduling import in_turns, one_by_one
+from densio_service.scheduling import in_slices, one_by_one
 from densio_service.storage.protocol import FORMAT, Checkpoint, Fold, require_known_format
 
 PIECE_BYTES = 2**22
@@ -105,7 +105,7 @@ class Snapshots:
         global_state = f"common-{checkpoint.sequence}-{self._replica}"
         await self._objects.put(global_state, checkpoint.global_state)
         names = defaultdict(list)
-        async for turn in in_turns(checkpoint.names, NAMES_PER_SLICE):
+        async for turn in in_slices(checkpoint.names, NAMES_PER_SLICE):
             for name in turn:
                 names[partition_of(name)].append(name)
         parts = {}
