@@ -41,12 +41,12 @@ def over_socket(server, name, batches):
         return [json.loads(socket.recv(timeout=60)) for _ in batches]
 
 
-def check(server, path, door, size):
-    table, name = pd.read_csv(path), f"{path.stem}-{door.__name__}"
+def check(server, path, interface, size):
+    table, name = pd.read_csv(path), f"{path.stem}-{interface.__name__}"
     parts = (table[start : start + size] for start in range(0, len(table), size))
     batches = [{"values": p["value"].tolist(), "times": p["timestamp"].tolist()} for p in parts]
     totals = Counter()
-    for reply in door(server, name, batches):
+    for reply in interface(server, name, batches):
         totals.update({outcome: reply[outcome] for outcome in Tally._fields})
     model = densio.Adaptive()
     model.update(accepted_by_the_rules(batches))
@@ -61,8 +61,10 @@ def main():
     parser.add_argument("--data", type=Path, required=True, help="a folder with series/nab/*.csv")
     paths = sorted(parser.parse_args().data.glob("series/nab/*.csv"))
     with tempfile.TemporaryDirectory() as folder, Server(Path(folder, "data")) as server:
-        doors = (over_rest, BATCH), (over_socket, 1)
-        results = [check(server, path, door, size) for path in paths for door, size in doors]
+        interfaces = (over_rest, BATCH), (over_socket, 1)
+        results = [
+            check(server, path, interface, size) for path in paths for interface, size in interfaces
+        ]
     print(f"{sum(results)} of {len(results)} runs match the library, with every row accounted for")
     raise SystemExit(not (results and all(results)))
 

@@ -1,6 +1,5 @@
 """What it takes to use a storage without the rest of the service."""
 
-from densio_service.errors import FatalError
 from densio_service.storage.protocol import Checkpoint
 
 
@@ -8,7 +7,7 @@ class Recording:
     """A `Fold` that keeps all that it is fed. It runs out of memory at the entry `fails_at`."""
 
     def __init__(self, fails_at=None):
-        self.fails_at, self.failures = fails_at, 0
+        self.fails_at = fails_at
 
     def begin(self, sequence, global_state):
         self.start, self.snapshots, self.entries = (sequence, global_state), {}, []
@@ -18,8 +17,7 @@ class Recording:
 
     def replay(self, sequence, data):
         if data == self.fails_at:
-            self.failures += 1
-            raise FatalError("out of memory")
+            raise MemoryError
         self.entries.append(data)
 
 

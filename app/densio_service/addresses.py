@@ -2,7 +2,8 @@
 
 import ipaddress
 
-HOST, PORT = "127.0.0.1", 8000
+HOST = "127.0.0.1"
+PORT = 8000
 
 
 def is_loopback(host: str) -> bool:

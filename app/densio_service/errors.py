@@ -42,13 +42,6 @@ class StartupError(Exception):
     """The server cannot start, and has changed nothing."""
 
 
-class FatalError(Exception):
-    """A command failed for a reason outside the log, such as a lack of memory.
-
-    The state in memory no longer follows from the log, so the server stops and saves nothing.
-    """
-
-
 class Unchanged(Problem):
     """A change cannot be stored just now, and a later try may succeed."""
 

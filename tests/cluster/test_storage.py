@@ -12,10 +12,10 @@ from densio_service.cluster.storage.log import Kind, Message, decode_message
 from densio_service.cluster.storage.snapshots import Manifest
 from densio_service.cluster.storage.store import NatsStorage
 from densio_service.core.shards import Shard
-from densio_service.errors import FatalError, StartupError
+from densio_service.errors import StartupError
 from densio_service.settings import Settings
-from densio_service.storage.protocol import FORMAT, Checkpoint
-from tests.folds import Recording, checkpoint_of
+from densio_service.storage.protocol import FORMAT
+from tests.folds import Recording
 
 
 @pytest.fixture
@@ -48,10 +48,6 @@ async def last_sequences(broker):
     return [(await broker.js.stream_info(stream)).state.last_seq for stream in streams]
 
 
-def run_out_of_memory(*_):
-    raise FatalError("out of memory")
-
-
 @pytest.mark.parametrize("version", [2, FORMAT + 1])
 @pytest.mark.parametrize("part", ["log", "manifest"])
 def test_an_unknown_format_is_refused_untouched(run, version, part):
@@ -79,40 +75,5 @@ def test_opening_a_released_log_marks_it_and_late_released_entries_still_count(r
             await log_entry(broker, 3, b"was in flight")
             await storage.append(b"", int)
             assert fold.entries == [b"before", b"was in flight"]
-
-    run(scenario)
-
-
-@pytest.mark.parametrize("failing", ["replay", "apply", "snapshot"])
-def test_a_fatal_error_is_not_retried_and_nothing_is_saved_after_it(run, failing):
-    async def scenario(broker):
-        async with opened(broker, fold := Recording(fails_at=b"too large")) as storage:
-            sequence = await storage.append(b"first", int)
-            if failing == "replay":
-                await log_entry(broker, FORMAT, b"too large")
-                step = storage.append(b"next", int)
-            elif failing == "apply":
-                step = storage.append(b"next", run_out_of_memory)
-            else:
-                step = storage.save(Checkpoint(sequence, b"", {"s"}, ["s"], run_out_of_memory))
-            with pytest.raises(FatalError):
-                await step
-            with pytest.raises(FatalError):
-                await storage.save(checkpoint_of(sequence, {"s": (sequence, b"half applied")}))
-            assert fold.failures == (failing == "replay")
-        async with opened(broker, fold := Recording()):
-            assert (fold.entries[0], fold.snapshots) == (b"first", {})
-
-    run(scenario)
-
-
-def test_a_fatal_error_while_catching_up_ends_the_start(run):
-    async def scenario(broker):
-        await log_entry(broker, FORMAT, b"too large")
-        fold = Recording(fails_at=b"too large")
-        with pytest.raises(FatalError):
-            async with opened(broker, fold):
-                pass
-        assert fold.failures == 1
 
     run(scenario)

@@ -157,3 +157,7 @@ def test_bad_input_names_its_cause():
     for previous in np.inf, [1, 2], "one":
         with pytest.raises(ValueError, match="previous"):
             densio.fit_transition([1, 2]).given(previous)
+
+
+def test_values_too_small_to_tell_apart_count_as_zero():
+    assert densio.fit_transition([1e-320, 2e-320, 3e-320]).given(0.0).atoms == {0.0: 1.0}

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from densio_service.errors import FatalError, StartupError
-from densio_service.storage.protocol import FORMAT, Checkpoint
+from densio_service.errors import StartupError
+from densio_service.storage.protocol import FORMAT
 from densio_service.storage.sqlite import WATERMARK_NAME, SqliteStorage
 from densio_service.storage.watermark import read_watermark, write_watermark
 from tests.folds import Recording, checkpoint_of
@@ -240,33 +240,12 @@ def test_a_checkpoint_replaces_the_log_with_snapshots(stopped):
     assert edit(stopped, "SELECT count(*) FROM log") == [(2,)]
 
 
-@pytest.mark.parametrize("failing", ["apply", "snapshot"])
-def test_nothing_is_saved_or_trimmed_after_a_fatal_error(stopped, failing):
-    def fail(*_):
-        raise FatalError("out of memory")
-
-    async def run():
-        async with opened(stopped) as storage:
-            with pytest.raises(FatalError):
-                await (
-                    storage.append(b"last", fail)
-                    if failing == "apply"
-                    else storage.save(Checkpoint(300, b"", {"s"}, ["s"], fail))
-                )
-            with pytest.raises(FatalError):
-                await storage.save(checkpoint_of(300, {"s": (300, b"half applied")}))
-
-    asyncio.run(run())
-    fold = load(stopped)
-    assert (fold.entries[:300], fold.snapshots) == (ENTRIES, {})
-
-
-def test_a_fatal_error_in_replay_ends_the_start_and_changes_nothing(killed):
+def test_a_failure_in_replay_ends_the_start_and_changes_nothing(killed):
     async def run():
         async with opened(killed, Recording(fails_at=ENTRIES[5])):
             pass
 
     before = files(killed)
-    with pytest.raises(FatalError):
+    with pytest.raises(MemoryError):
         asyncio.run(run())
     assert files(killed) == before

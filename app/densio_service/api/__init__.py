@@ -1,1 +1,1 @@
-"""The HTTP and WebSocket doors. Each request passes `gate`, then reaches one thin route."""
+"""The HTTP and WebSocket routes. Each request passes `middleware`, then reaches one thin route."""

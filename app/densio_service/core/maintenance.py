@@ -1,6 +1,6 @@
-"""The commands that the runtime logs to keep a stream in shape: `Archive` and `Relearn`.
+"""The commands that the runtime logs by itself: `Silence`, `Archive` and `Relearn`.
 
-Each is planned on one version of the history, and does nothing to another.
+The last two are planned on one version of the history, and do nothing to another.
 """
 
 import math
@@ -11,12 +11,27 @@ from densio_service.core.chunks import MANIFEST, Readings, decompress
 from densio_service.core.commands import Archive, Context, Relearn
 from densio_service.core.learner import Accepted, Learner
 from densio_service.core.stream import Stream
+from densio_service.schema.events import StoredEvent
 
 MIN_RELEARNED = 2**17
 """Relearning takes at least this many of the newest readings, if there are as many."""
 
 MAX_RELEARNED = 2**21
 """A model that remembers more is relearned only while its history is shorter."""
+
+
+def fall_silent(stream: Stream, last_seen: float, context: Context) -> None:
+    """Raise `silent`, unless it is raised already or a reading has come since `last_seen`."""
+    cadence, now = stream.cadence, context.arrival
+    if cadence.last_seen != last_seen or cadence.silent:
+        return
+    stream.flush()
+    cadence.silent = True
+    if last_seen > now:  # The server's clock has stepped back since.
+        last_seen = now - cadence.timeout(false_events=1)
+    index, gap = max(stream.count - 1, 0), cadence.mean_gap
+    event = StoredEvent("silent", index, now, now, True, since_time=last_seen, cadence=gap)
+    stream.learner.raise_event(event)
 
 
 def archive(stream: Stream | None, command: Archive, context: Context) -> set[int]:

@@ -174,7 +174,7 @@ class Registry:
             case Inherit():
                 stream.inherit(command.declaration)
             case Silence():
-                stream.fall_silent(command.last_seen, context)
+                maintenance.fall_silent(stream, command.last_seen, context)
             case Relearn():
                 maintenance.relearn(stream, command, context)
             case Reset():

@@ -311,19 +311,6 @@ class Stream:
         self.flush()
         return bool(np.tril(self.model.chain().counts, -1).any())
 
-    def fall_silent(self, last_seen: float, context: Context) -> None:
-        """Raise `silent`, unless it is raised already or a reading has come since `last_seen`."""
-        cadence, now = self.cadence, context.arrival
-        if cadence.last_seen != last_seen or cadence.silent:
-            return
-        self.flush()
-        cadence.silent = True
-        if last_seen > now:  # The server's clock has stepped back since.
-            last_seen = now - cadence.timeout(false_events=1)
-        index, gap = max(self.count - 1, 0), cadence.mean_gap
-        event = StoredEvent("silent", index, now, now, True, since_time=last_seen, cadence=gap)
-        self.learner.raise_event(event)
-
     def declare(self, fields: Fields) -> None:
         """Take on what the fields add. Raises a Problem if they contradict the stream's model."""
         self.flush()

@@ -38,7 +38,9 @@ async def mark_repeats(
 
 
 def _stream_of(command: Point | Write, local: LocalShard) -> Stream | None:
-    with suppress(Problem):  # The write itself will be told.
+    if stream := local.state.streams.get_if_loaded(command.stream):
+        return stream
+    with suppress(Problem):  # The write itself gets that as its result.
         return local.load(command.stream)
     return None
 

@@ -46,8 +46,7 @@ class Checkpoint(NamedTuple):
 class Storage(Protocol):
     """An ordered log, snapshots that let its start go, and immutable blobs for history.
 
-    Methods that write raise `StorageUnavailableError` when they cannot. A `FatalError` from the
-    fold, from `apply` or from a snapshot is never retried, and nothing is trimmed after it.
+    Methods that write raise `StorageUnavailableError` when they cannot.
     """
 
     log_bytes: int
@@ -76,7 +75,7 @@ class Storage(Protocol):
         """
 
     async def save(self, checkpoint: Checkpoint) -> None:
-        """Store snapshots, a few in each turn of the event loop, and drop the log they cover."""
+        """Store snapshots, in time slices, and drop the log they cover."""
 
     async def put_blobs(self, blobs: Mapping[str, bytes]) -> None:
         """Store them under new names. Once it returns they are as durable as the log."""

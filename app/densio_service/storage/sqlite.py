@@ -13,13 +13,13 @@ from contextlib import asynccontextmanager, closing, contextmanager
 from pathlib import Path
 
 from densio_service.background import in_background
-from densio_service.errors import FatalError, StartupError
+from densio_service.errors import StartupError
 from densio_service.scheduling import one_by_one
 from densio_service.storage import database
 from densio_service.storage.flush import flush
 from densio_service.storage.protocol import Applied, Checkpoint, Fold
 from densio_service.storage.watermark import read_watermark, write_watermark
-from densio_service.storage.writer import Result, Writer
+from densio_service.storage.writer import Writer
 
 logger = logging.getLogger(__name__)
 
@@ -58,7 +58,6 @@ class SqliteStorage:
         self._fsync = fsync
         self._sequence = 0  # of the last entry in the log
         self._watermark = 0
-        self._fatal: FatalError | None = None
         self.log_bytes = self.unsaved_bytes = 0
         with self._explaining():
             new_folders = [each for each in (folder, *folder.parents) if not each.exists()]
@@ -115,12 +114,8 @@ class SqliteStorage:
 
     async def append(self, entry: bytes, apply: Callable[[int], Applied]) -> Applied:
         row = self._sequence + 1, zlib.crc32(entry), entry
-        await self._write(sqlite3.Connection.execute, "INSERT INTO log VALUES (?, ?, ?)", row)
-        try:
-            return apply(self._count(entry))
-        except FatalError as error:
-            self._fatal = error
-            raise
+        await self._writer.run(sqlite3.Connection.execute, "INSERT INTO log VALUES (?, ?, ?)", row)
+        return apply(self._count(entry))
 
     def _count(self, entry: bytes) -> int:
         """Account for the log's next entry, and return its sequence number."""
@@ -131,14 +126,10 @@ class SqliteStorage:
 
     async def save(self, checkpoint: Checkpoint) -> None:
         covered_bytes, self.unsaved_bytes = self.log_bytes, 0
-        try:
-            await self._save_snapshots(checkpoint)
-        except FatalError as error:
-            self._fatal = error
-            raise
-        await self._write(_record_checkpoint, checkpoint.sequence, checkpoint.global_state)
+        await self._save_snapshots(checkpoint)
+        await self._writer.run(_record_checkpoint, checkpoint.sequence, checkpoint.global_state)
         self.log_bytes -= covered_bytes
-        while await self._write(_delete_oldest_entries, checkpoint.sequence):
+        while await self._writer.run(_delete_oldest_entries, checkpoint.sequence):
             pass
 
     async def _save_snapshots(self, checkpoint: Checkpoint) -> None:
@@ -148,9 +139,9 @@ class SqliteStorage:
             snapshot = batch[name] = await checkpoint.snapshot(name)
             size += ENTRY_OVERHEAD_BYTES + (len(snapshot[1]) if snapshot else 0)
             if size >= TRANSACTION_BYTES:
-                await self._write(_replace_snapshots, batch)
+                await self._writer.run(_replace_snapshots, batch)
                 batch, size = {}, 0
-        await self._write(_replace_snapshots, batch)
+        await self._writer.run(_replace_snapshots, batch)
 
     async def put_blobs(self, blobs: Mapping[str, bytes]) -> None:
         rows, size = [], 0
@@ -158,30 +149,25 @@ class SqliteStorage:
             rows.append(row)
             size += len(row[1])
             if size >= TRANSACTION_BYTES or count == len(blobs):
-                await self._write(_for_each, "INSERT INTO blobs VALUES (?, ?)", rows)
+                await self._writer.run(_for_each, "INSERT INTO blobs VALUES (?, ?)", rows)
                 rows, size = [], 0
 
     async def get_blobs(self, names: Sequence[str]) -> list[bytes]:
         blobs: list[bytes] = []
         for start in range(0, len(names), BLOBS_PER_STEP):
-            blobs += await self._write(_get_blobs, names[start : start + BLOBS_PER_STEP])
+            blobs += await self._writer.run(_get_blobs, names[start : start + BLOBS_PER_STEP])
         return blobs
 
     async def delete_blobs(self, names: Sequence[str]) -> None:
         for start in range(0, len(names), BLOBS_PER_STEP):
             rows = [(name,) for name in names[start : start + BLOBS_PER_STEP]]
-            await self._write(_for_each, "DELETE FROM blobs WHERE name = ?", rows)
+            await self._writer.run(_for_each, "DELETE FROM blobs WHERE name = ?", rows)
 
     async def list_blobs(self) -> list[str]:
         names = [""]
-        while page := await self._write(_blob_names_after, names[-1]):
+        while page := await self._writer.run(_blob_names_after, names[-1]):
             names += page
         return names[1:]
-
-    def _write(self, action: Callable[..., Result], *arguments: object) -> asyncio.Future[Result]:
-        if self._fatal:
-            raise self._fatal
-        return self._writer.run(action, *arguments)
 
     async def _keep_advancing_watermark(self, thread: ThreadPoolExecutor) -> None:
         while True:

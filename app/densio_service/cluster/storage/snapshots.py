@@ -105,8 +105,8 @@ class Snapshots:
         global_state = f"common-{checkpoint.sequence}-{self._replica}"
         await self._objects.put(global_state, checkpoint.global_state)
         names = defaultdict(list)
-        async for turn in in_slices(checkpoint.names, NAMES_PER_SLICE):
-            for name in turn:
+        async for some in in_slices(checkpoint.names, NAMES_PER_SLICE):
+            for name in some:
                 names[partition_of(name)].append(name)
         parts = {}
         for partition, last_change in self._last_change.items():

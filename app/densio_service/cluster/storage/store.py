@@ -21,7 +21,7 @@ from densio_service.cluster.storage.log import Kind, Log, Message, PurgedError
 from densio_service.cluster.storage.snapshots import Manifest, Snapshots
 from densio_service.core.codec import encode
 from densio_service.core.shards import Shard
-from densio_service.errors import FatalError, StartupError
+from densio_service.errors import StartupError
 from densio_service.storage.protocol import (
     FORMAT,
     Applied,
@@ -74,7 +74,6 @@ class NatsStorage:
         self._barrier: Message | None = None  # the one sent after the last load
         self._standby_is_saving = False  # whether one has announced it since `save` last looked
         self._log_capacity: int | None = None
-        self._fatal: FatalError | None = None
 
     @classmethod
     async def open(cls, broker: Broker, shard: Shard) -> "NatsStorage":
@@ -105,7 +104,6 @@ class NatsStorage:
 
     async def append(self, entry: bytes, apply: Callable[[int], Applied]) -> Applied:
         """After a StorageUnavailableError the entry may still be applied, like another's."""
-        self._raise_if_fatal()
         if self.behind:
             raise StorageUnavailableError(self.behind)
         try:
@@ -144,10 +142,6 @@ class NatsStorage:
         self._last_trip_failed = False
         return result
 
-    def _raise_if_fatal(self) -> None:
-        if self._fatal:
-            raise self._fatal
-
     def _message(self, kind: Kind, body: bytes) -> Message:
         return Message(FORMAT, self.replica, next(self._numbers), kind, body)
 
@@ -167,21 +161,16 @@ class NatsStorage:
             except UNAVAILABLE:
                 self.behind = CATCHING_UP
                 await asyncio.sleep(1)
-            except (StartupError, FatalError) as error:
+            except StartupError as error:
                 return self._stop(error)
             except Exception as error:
                 logger.exception("The log cannot be applied.")
                 cause = f"In NATS, entry {self.position + 1} cannot be applied: {error!r}"
                 return self._stop(StartupError(cause))
 
-    def _stop(self, error: StartupError | FatalError) -> None:
+    def _stop(self, error: StartupError) -> None:
         """Follow the log no more, and tell whoever waits for it."""
-        self.behind = str(error) or type(error).__name__
-        if isinstance(error, FatalError):
-            self._fatal = error
-            for _, returned in self._in_flight.values():
-                if not returned.done():
-                    returned.set_exception(error)
+        self.behind = str(error)
         if self._ready.done():
             logger.error("This replica has stopped following the log. %s", error)
         else:
@@ -194,11 +183,7 @@ class NatsStorage:
         messages = self._log.follow(self.position)
         async with in_background(self._send_barrier(last)), aclosing(messages):
             async for sequence, message in messages:
-                try:
-                    await self._take(message, sequence, fold)
-                except FatalError as error:
-                    self._fatal = error  # At once, so that no half-applied stream is saved.
-                    raise
+                await self._take(message, sequence, fold)
                 self.position = sequence
                 self._advanced.set()
                 self._advanced.clear()
@@ -275,22 +260,17 @@ class NatsStorage:
             raise _unavailable(error) from None
 
     async def save(self, checkpoint: Checkpoint) -> None:
-        self._raise_if_fatal()
         unsaved, self.unsaved_bytes, load = self.unsaved_bytes, 0, self._loads
         self._snapshots.note_changes(checkpoint)
         try:
             if not self.behind and await self._is_my_turn():
                 parts = await self._snapshots.upload(checkpoint)
-                self._raise_if_fatal()
                 if load == self._loads:  # Else the snapshots may be of a half-loaded fold.
                     await self._trim(await self._snapshots.publish(parts))
             await self._measure_log()
         except UNAVAILABLE as error:
             self.unsaved_bytes += unsaved  # A full log grows no more, and must still be due.
             raise _unavailable(error) from None
-        except FatalError as error:
-            self._fatal = error
-            raise
 
     async def _is_my_turn(self) -> bool:
         """Announce a checkpoint. It is this replica's unless a standby's announcement came first.

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from densio.arrays import Ints
 from densio.batch.early_stopping import StoppingRule, grow_together
 from densio.batch.options import ModelSpec, read_size
-from densio.batch.sample import UNBOUNDED, Bounds, read_numbers, read_sample
+from densio.batch.sample import SMALLEST, UNBOUNDED, Bounds, read_numbers, read_sample
 from densio.batch.transition.em import grow, overfit_nats, run_em
 from densio.batch.transition.result import Expert, TransitionFit, TransitionRecord
 from densio.batch.transition.series import MAX_STATES, Series
@@ -79,6 +79,7 @@ def fit_transition(
     """
     kernels = read_size("kernels", kernels, 1, MAX_KERNELS)
     numbers = read_numbers(x, "x")
+    numbers = np.where(np.abs(numbers) < SMALLEST, 0.0, numbers)
     counted = read_sample(numbers)
     starts = np.flatnonzero(~np.isnan(numbers[:-1]) & ~np.isnan(numbers[1:]))
     if not len(starts):
