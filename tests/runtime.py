@@ -80,7 +80,7 @@ class Runtime:
         return await self.source.stream(name)
 
     async def summary(self, name="s"):
-        return summarise(name, await self.stream(name))
+        return summarise(name, await self.stream(name), self.now())
 
     async def history(self, span=EVERYTHING, name="s"):
         return await ReadHistory(name, span).answer(self.source)

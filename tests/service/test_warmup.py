@@ -42,7 +42,7 @@ for declared, batch in [
     for distribution in model.current(), model.forecast(), model.forecast(3), model.forecast(500):
         describe(distribution, GridOptions())
         describe(distribution, GridOptions(x=(1.0,), q=(0.5,)))
-    model.chain(), summarise("", stream)
+    model.chain(), summarise("", stream, 0.0)
 print(*sorted(entered() - before), sep="\\n", end="")
 """
 

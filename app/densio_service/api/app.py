@@ -9,7 +9,17 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
 from densio_service import dashboard
-from densio_service.api import defaults, events, influx, jobs, openapi, results, status, streams
+from densio_service.api import (
+    defaults,
+    events,
+    influx,
+    jobs,
+    observations,
+    openapi,
+    results,
+    status,
+    streams,
+)
 from densio_service.api.middleware import STATIC_DOCS, Middleware, refusal
 from densio_service.api.routing import RouteTable
 from densio_service.api.service import Service
@@ -30,6 +40,7 @@ def create_app(service: Service) -> Middleware:
     framework.state.service = service
     for routes in (
         streams.router,
+        observations.router,
         defaults.router,
         events.router,
         jobs.router,

@@ -20,6 +20,12 @@ def problem_response(problem: Problem) -> Response:
     return Response(body, problem.status, problem.headers(), "application/problem+json")
 
 
+def any_of(*replies: type) -> Json:
+    """The schema of a reply that has one of several types, with definitions as in `returns`."""
+    choices, definitions = msgspec.json.schema_components(replies, ref_template=REF_TEMPLATE)
+    return {"anyOf": list(choices), "$defs": definitions}
+
+
 def returns(
     reply: type, status: int = 200, description: str = "Done", media_type: str = "application/json"
 ) -> dict[int | str, Json]:

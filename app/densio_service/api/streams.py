@@ -2,7 +2,7 @@
 
 import asyncio
 import heapq
-from itertools import islice
+from itertools import chain, islice
 from typing import Annotated
 from urllib.parse import urlencode
 
@@ -16,22 +16,26 @@ from densio_service.core.commands import Declare, Delete, Reset
 from densio_service.core.declaration import Declaration
 from densio_service.core.exports import read_export
 from densio_service.core.saving import portable
+from densio_service.errors import Problem
 from densio_service.formats.json import check_items
 from densio_service.readings import checked_name
 from densio_service.runtime import queries, transfer
-from densio_service.runtime.past import Export, ReadHistory
+from densio_service.runtime.past import Export
 from densio_service.runtime.queries import Selection
-from densio_service.runtime.reader import Span
-from densio_service.schema.streams import Observations, StreamPage, Summary
+from densio_service.scheduling import in_slices
+from densio_service.schema.streams import Deletion, StreamPage, Summary
 
 router = APIRouter(prefix="/v1/streams", tags=["streams"])
 
 AN_OBJECT = {"required": True, "content": {"application/json": {"schema": {"type": "object"}}}}
 
 NewName = Annotated[str, Query(description="The new name.", examples=["boiler-2"])]
-Newest = Annotated[
-    int, Query(ge=1, le=limits.OBSERVATIONS, description="Only the newest, up to this number.")
+Prefix = Annotated[
+    str, Query(max_length=limits.NAME_LENGTH, description="Of the names.", examples=["old/"])
 ]
+Confirmation = Annotated[int | None, Query(ge=0, description="The number that match.")]
+
+DELETES_PER_SLICE = 100
 
 
 @router.get("", summary="List streams", responses=returns(StreamPage))
@@ -47,6 +51,34 @@ async def list_streams(service: TheService, selection: Annotated[Selection, Quer
     summaries = [summary for _, _, summary in page]
     total = sum(shard.total for shard in shards)
     return json_response(StreamPage(summaries, total, following))
+
+
+@router.delete("", summary="Delete all streams under a prefix", responses=returns(Deletion))
+async def delete_streams(
+    service: TheService, prefix: Prefix, confirm: Confirmation = None
+) -> Response:
+    """Without `confirm` it only counts them. If another number match than that, it answers 409."""
+    names = list(chain.from_iterable(await service.streams.read_all(queries.ListNames(prefix))))
+    matched = len(names)
+    path = f"{router.prefix}?{urlencode({'prefix': prefix, 'confirm': matched})}"
+    if confirm is None:
+        return json_response(Deletion(prefix, matched, 0, path))
+    if confirm != matched:
+        detail = f"confirm: {matched:,} streams match, not {confirm:,}. Nothing was deleted."
+        raise Problem(409, detail, matched=matched, confirm=path)
+    deleted = 0
+    async for some in in_slices(names, DELETES_PER_SLICE):
+        try:
+            results = await service.streams.submit([Delete(name) for name in some])
+            for result in results:
+                if not isinstance(result, Problem):
+                    deleted += 1
+                elif result.status != 404:  # Somebody else may have deleted it.
+                    raise result
+        except Problem as problem:
+            detail = f"{deleted:,} streams were deleted. Of the rest: {problem.detail}"
+            raise Problem(problem.status, detail, deleted=deleted) from None
+    return json_response(Deletion(prefix, matched, deleted, None))
 
 
 @router.get("/{name}", summary="Summarise a stream", responses=returns(Summary))
@@ -79,18 +111,6 @@ async def delete_stream(service: TheService, name: StreamName) -> None:
 )
 async def reset_stream(service: TheService, name: StreamName) -> Response:
     return json_response((await service.streams.execute(Reset(name))).summary)
-
-
-@router.get(
-    "/{name}/observations",
-    summary="The readings that a stream remembers",
-    responses=returns(Observations),
-)
-async def recent_readings(
-    service: TheService, name: StreamName, limit: Newest = limits.RECENT_READINGS
-) -> Response:
-    past = await service.streams.read(ReadHistory(name, Span(last=limit)))
-    return json_response(Observations(past.about.count, past.times.tolist(), past.listed()))
 
 
 @router.get("/{name}/export", summary="Export all that a stream holds")

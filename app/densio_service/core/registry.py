@@ -164,7 +164,7 @@ class Registry:
             case _:
                 stream = self._change(stream, command, context)
         if stream and isinstance(command, Declare | Import | Reset):
-            return Changed(summarise(name, stream), is_new)
+            return Changed(summarise(name, stream, context.arrival), is_new)
         return Changed()
 
     def _change(self, stream: Stream, command: AnyCommand, context: Context) -> Stream:

@@ -7,12 +7,15 @@ from msgspec.structs import astuple
 from densio_service.core.commands import Alert
 from densio_service.core.stream import Stream
 from densio_service.schema.events import Event, FleetEvent, Group, GroupStats, StoredEvent
-from densio_service.schema.streams import HistorySpan, Summary
+from densio_service.schema.streams import HistorySpan, StreamStatus, Summary
 
 SECONDS_PER_UNIT = {"years": 31_557_600, "days": 86_400, "hours": 3600, "minutes": 60}
 
+STATUS_SECONDS = 300
+"""How long a live event is its stream's status."""
 
-def summarise(name: str, stream: Stream) -> Summary:
+
+def summarise(name: str, stream: Stream, now: float) -> Summary:
     model, events = stream.model, stream.learner.events
     return Summary(
         **stream.totals._asdict(),
@@ -35,7 +38,19 @@ def summarise(name: str, stream: Stream) -> Summary:
         surprise=stream.learner.monitor.surprise,
         silent=stream.cadence.silent,
         last_event=describe_event(name, events[-1]) if events else None,
+        status=status_of(stream, now),
     )
+
+
+def status_of(stream: Stream, now: float) -> list[StreamStatus]:
+    holds: dict[StreamStatus, bool] = {
+        "silent": stream.cadence.silent,
+        "warming_up": stream.model.warming_up,
+        "frozen": stream.model.frozen,
+    }
+    for event in stream.learner.events[-1:]:  # A silence holds only until the next reading.
+        holds.setdefault(event.kind, event.live and now - event.raised < STATUS_SECONDS)
+    return [status for status in holds if holds[status]] or ["normal"]
 
 
 def _describe_history(stream: Stream) -> HistorySpan:

@@ -99,9 +99,13 @@ def _csv(signals: Signals, name: str) -> Iterator[bytes]:
     if signals.times is not None:
         values, titles = np.column_stack((signals.times, values)), ["time", *titles]
     yield ",".join(titles).encode() + b"\n"
-    for rows in _chunks(values):  # JSON Lines of arrays: msgspec is nine times as quick as `csv`.
-        lines = msgspec.json.Encoder().encode_lines(rows.tolist())
-        yield lines.translate(None, b"[]").replace(b"null", b"")
+    yield from map(csv_lines, _chunks(values))
+
+
+def csv_lines(rows: Floats) -> bytes:
+    """By way of JSON Lines of arrays: msgspec is nine times as quick as `csv`."""
+    lines = msgspec.json.Encoder().encode_lines(rows.tolist())
+    return lines.translate(None, b"[]").replace(b"null", b"")
 
 
 def _json(signals: Signals, name: str) -> Iterator[bytes]:

@@ -1,8 +1,11 @@
 """The queries that read a stream's history."""
 
+import asyncio
+import math
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from densio.arrays import Floats
 from densio_service import limits
@@ -11,10 +14,12 @@ from densio_service.core.saving import snapshot_of
 from densio_service.core.snapshot import Snapshot, decode_events
 from densio_service.core.stream import Stream
 from densio_service.errors import Problem
+from densio_service.runtime.charts import chart
 from densio_service.runtime.queries import Query, Source, StreamQuery
 from densio_service.runtime.reader import Span
 from densio_service.scheduling import in_slices
 from densio_service.schema.events import StoredEvent, StreamEvents
+from densio_service.schema.streams import Chart
 
 STREAMS_PER_SLICE = 1000
 
@@ -55,6 +60,43 @@ def _about(stream: Stream) -> About:
     labels = None if stream.vocabulary is None else stream.vocabulary.by_code()
     position = stream.totals.accepted + stream.totals.missing
     return About(stream.count, position, labels, stream.progress.untimed_batch)
+
+
+class Page(NamedTuple):
+    past: Past
+    next: "ReadPage | None"
+
+
+class ReadPage(StreamQuery[Page], frozen=True):
+    span: Span
+    skip: int
+    """Of the readings at the span's first time, those that earlier pages had."""
+
+    async def answer(self, source: Source) -> Page:
+        span, size = self.span, self.span.first
+        if size is None:
+            return Page(await ReadHistory(self.stream, span).answer(source), None)
+        one_more = replace(span, first=self.skip + size + 1)
+        times, values, about = await ReadHistory(self.stream, one_more).answer(source)
+        start = min(self.skip, int(times.searchsorted(span.start, "right")))
+        end, following = start + size, None
+        if end < len(times):
+            ties = end - int(times.searchsorted(times[end]))
+            following = ReadPage(self.stream, replace(span, start=times.item(end)), ties)
+        return Page(Past(times[start:end], values[start:end], about), following)
+
+
+class ReadChart(StreamQuery[Chart], frozen=True):
+    span: Span
+    points: int
+
+    async def answer(self, source: Source) -> Chart:
+        span = self.span
+        times, values, about = await ReadHistory(self.stream, span).answer(source)
+        found = await asyncio.to_thread(chart, times, values, span.start, span.end, self.points)
+        if about.labels is not None:
+            found.min = found.mean = found.max = [math.nan] * len(found.times)
+        return found
 
 
 class ReadEvents(StreamQuery[StreamEvents], frozen=True):

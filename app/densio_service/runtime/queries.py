@@ -1,6 +1,7 @@
 """What can be asked of streams now. A query is data, so it can travel to its stream's replica."""
 
 import heapq
+import time
 from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
@@ -9,7 +10,7 @@ from pydantic import Field
 
 from densio_service import limits
 from densio_service.core.registry import no_such_stream
-from densio_service.core.reports import summarise
+from densio_service.core.reports import status_of, summarise
 from densio_service.core.stream import Stream
 from densio_service.distributions import GridOptions
 from densio_service.errors import Problem
@@ -18,7 +19,7 @@ from densio_service.runtime.local import LocalShard
 from densio_service.runtime.publisher import Publisher
 from densio_service.runtime.reader import Reader
 from densio_service.scheduling import in_slices, one_by_one
-from densio_service.schema.streams import Sort, Summary
+from densio_service.schema.streams import Sort, StreamStatus, Summary
 from densio_service.schema.views import View
 
 RANKS: dict[Sort, Callable[[Stream], float]] = {
@@ -70,7 +71,7 @@ class Show(StreamQuery[bytes], frozen=True):
 
 class Summarise(StreamQuery[Summary], frozen=True):
     async def answer(self, source: Source) -> Summary:
-        return summarise(self.stream, await source.stream(self.stream))
+        return summarise(self.stream, await source.stream(self.stream), time.time())
 
 
 class Flush(StreamQuery[None], frozen=True):
@@ -83,6 +84,7 @@ class Flush(StreamQuery[None], frozen=True):
 class Selection(Options):
     prefix: str = Field("", description="Only names that start with this.")
     search: str = Field("", description="Only names that contain this, in any letter case.")
+    status: StreamStatus | None = Field(None, description="Only streams that have this status.")
     sort: Sort = Field("name", description="All but `name` put the greatest first.")
     limit: int = Field(100, ge=1, le=limits.PAGE)
     after: str = Field("", description="Set by `next`.")
@@ -103,13 +105,15 @@ class Select(Query[Selected], frozen=True):
     selection: Selection
 
     async def answer(self, source: Source) -> Selected:
-        selection, local = self.selection, source.local
+        selection, local, now = self.selection, source.local, time.time()
         rank, search = RANKS.get(selection.sort), selection.search.lower()
-        if rank:
+        if rank or selection.status:
             await source.publisher.publish()  # It flushes every stream, a few at a time.
         matches: list[tuple[float, str]] = []
         async for names in in_slices(local.state.streams.names, RANKS_PER_SLICE):
             named = [n for n in names if n.startswith(selection.prefix) and search in n.lower()]
+            if status := selection.status:
+                named = [n for n in named if (s := local.load(n)) and status in status_of(s, now)]
             if rank:
                 matches += [(rank(stream), n) for n in named if (stream := local.load(n))]
             else:
@@ -119,8 +123,15 @@ class Select(Query[Selected], frozen=True):
         first = []
         async for place, name in one_by_one(heapq.nsmallest(selection.limit, rest)):
             if stream := await local.flushed(name):
-                first.append((place, name, summarise(name, stream)))
+                first.append((place, name, summarise(name, stream, now)))
         return Selected(len(matches), len(rest), first)
+
+
+class ListNames(Query[list[str]], frozen=True):
+    prefix: str
+
+    async def answer(self, source: Source) -> list[str]:
+        return [name for name in source.local.state.streams.names if name.startswith(self.prefix)]
 
 
 class CountReadings(StreamsQuery[int], frozen=True):

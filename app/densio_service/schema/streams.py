@@ -1,4 +1,4 @@
-"""A stream's summary and recent readings, and the list of streams."""
+"""A stream's summary and readings, and the list of streams."""
 
 from collections.abc import Sequence
 from typing import Annotated, Literal
@@ -10,6 +10,7 @@ from densio_service.schema.events import Event
 from densio_service.schema.writes import Totals
 
 Sort = Literal["name", "count", "updated", "surprise"]
+StreamStatus = Literal["silent", "warming_up", "frozen", "outlier", "shift", "clock", "normal"]
 
 
 class HistorySpan(Struct):
@@ -44,6 +45,10 @@ class Summary(Totals, kw_only=True):
     surprise: Annotated[float, doc("How unusual the recent readings are. 1 raises an event.")]
     silent: Annotated[bool, doc("Its readings have stopped.")]
     last_event: Event | None
+    status: Annotated[
+        list[StreamStatus],
+        doc("All that hold. An event's kind holds for five minutes, if it is live and the last."),
+    ]
 
 
 class Default(Struct):
@@ -63,9 +68,29 @@ class StreamPage(Struct):
     next: Annotated[str | None, doc("The path and query of the next page.")]
 
 
+class Deletion(Struct):
+    """Of the streams whose names start with a prefix."""
+
+    prefix: str
+    matched: int
+    deleted: int
+    confirm: Annotated[str | None, doc("The path and query that deletes them, until it is done.")]
+
+
 class Observations(Struct):
-    """The readings that a stream remembers, in the order learned."""
+    """Readings of a stream's history, oldest first."""
 
     count: Annotated[int, doc("Readings learned.")]
     times: Annotated[list[float], doc("Unix seconds.")]
     values: Annotated[Sequence[float | str | None], doc("null for a missing reading.")]
+    next: Annotated[str | None, doc("The path and query of the rest of the span.")] = None
+
+
+class Chart(Struct):
+    """A span in equal bins of time. A bin without numbers has null for min, mean and max."""
+
+    times: Annotated[list[float], doc("When each bin starts, in Unix seconds.")]
+    min: list[float | None]
+    mean: list[float | None]
+    max: list[float | None]
+    counts: Annotated[list[int], doc("The readings in each bin, without missing ones.")]

@@ -20,10 +20,13 @@ AnyQuery = (
     | queries.Summarise
     | queries.Flush
     | queries.Select
+    | queries.ListNames
     | queries.CountReadings
     | queries.RequireRoom
     | queries.PublishEvents
     | past.ReadHistory
+    | past.ReadPage
+    | past.ReadChart
     | past.ReadEvents
     | past.Export
     | past.HistorySizes

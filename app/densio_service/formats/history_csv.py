@@ -1,0 +1,35 @@
+"""A stream's readings as CSV: Unix seconds, and a number, a label or nothing."""
+
+from collections.abc import Iterator, Mapping
+
+import msgspec
+import numpy as np
+
+from densio.arrays import Floats
+from densio_service.formats.signals import csv_lines
+
+HEADER = b"time,value\n"
+
+ROWS_PER_PIECE = 8192
+"""Formatted without releasing the GIL, which takes a few milliseconds."""
+
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def rows(times: Floats, values: Floats, labels: Mapping[float, str] | None) -> Iterator[bytes]:
+    """`labels` are by their codes, if the values are codes."""
+    endings = {code: f",{_cell(label)}\n".encode() for code, label in (labels or {}).items()}
+    for start in range(0, len(times), ROWS_PER_PIECE):
+        piece = slice(start, start + ROWS_PER_PIECE)
+        if labels is None:
+            yield csv_lines(np.column_stack((times[piece], values[piece])))
+        else:
+            stamps = msgspec.json.Encoder().encode_lines(times[piece].tolist()).split()
+            pairs = zip(stamps, values[piece].tolist(), strict=True)
+            yield b"".join([stamp + endings.get(code, b",\n") for stamp, code in pairs])
+
+
+def _cell(label: str) -> str:
+    """A spreadsheet would run a formula even in quotes, but not after an apostrophe."""
+    guard = "'" if label.lstrip().startswith(FORMULA_STARTS) else ""
+    return '"' + guard + label.replace('"', '""') + '"'
