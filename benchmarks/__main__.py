@@ -13,6 +13,7 @@ NAMES = [
     "fleet",
     "stalls",
     "storage",
+    "history",
     "markov",
     "adaptive_speed",
     "backup",
