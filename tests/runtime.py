@@ -32,6 +32,14 @@ NOW = 1.8e9
 EVERYTHING = Span()
 
 
+def noise(size, mean=0.0, seed=0):
+    return np.random.default_rng(seed).normal(mean, 1, size).round(2)
+
+
+def seconds_before(end, count, step=1.0):
+    return end - step * np.arange(count, 0, -1)
+
+
 class Runtime:
     def __init__(self, storage, seconds):
         self.seconds, self.wall_offset = seconds, NOW

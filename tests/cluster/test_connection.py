@@ -225,6 +225,25 @@ def test_a_replica_takes_more_than_its_bounded_log_holds(tmp_path):
         assert replica.http.get("/v1/streams/s").json()["count"] == 12 * 30_000
 
 
+def test_history_is_trimmed_to_half_of_a_bounded_store(tmp_path):
+    values = np.random.default_rng(0).normal(size=(5, 35_000))  # 1.2 MB, into a store of 2 MB
+    headers = {"content-type": "application/octet-stream"}
+    with (
+        Nats(tmp_path, 1, account("max_bytes_required: true, max_file: 20MB")) as nats,
+        Server(tmp_path / "data", nats=nats.url) as replica,
+    ):
+
+        def kept():
+            return replica.http.get("/v1/streams/s").json()["history"]
+
+        for part in values:
+            replica.http.post("/v1/streams/s/observations", content=part.tobytes(), headers=headers)
+            until(lambda: kept()["bytes"] > 6 * kept()["readings"], 60)
+        until(lambda: 2**19 < kept()["bytes"] <= 2**20 and kept()["readings"] < values.size, 60)
+        newest = replica.http.get("/v1/streams/s/observations?limit=35000").json()["values"]
+        assert newest == values[-1].tolist()
+
+
 def test_a_limit_of_the_account_is_named_at_once(tmp_path):
     async def make_two_streams(url):
         async with connect(Settings(nats=url)) as broker, asyncio.timeout(20):

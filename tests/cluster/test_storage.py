@@ -15,7 +15,7 @@ from densio_service.core.shards import Shard
 from densio_service.errors import StartupError
 from densio_service.settings import Settings
 from densio_service.storage.protocol import FORMAT
-from tests.folds import Recording
+from tests.folds import Recording, checkpoint_of
 
 
 @pytest.fixture
@@ -66,7 +66,7 @@ def test_an_unknown_format_is_refused_untouched(run, version, part):
     run(scenario)
 
 
-def test_opening_a_released_log_marks_it_and_late_released_entries_still_count(run):
+def test_opening_a_released_log_marks_it_and_later_released_entries_count_nowhere(run):
     async def scenario(broker):
         await log_entry(broker, 3, b"before")
         async with opened(broker, fold := Recording()) as storage:
@@ -74,6 +74,28 @@ def test_opening_a_released_log_marks_it_and_late_released_entries_still_count(r
             assert decode_message(last.data).format == FORMAT
             await log_entry(broker, 3, b"was in flight")
             await storage.append(b"", int)
-            assert fold.entries == [b"before", b"was in flight"]
+            assert fold.entries == [b"before"]
+            await storage.save(checkpoint_of(storage.position, {}))
+            await log_entry(broker, 3, b"is the first after the snapshots")
+        async with opened(broker, cold := Recording()):
+            assert cold.entries == []
+
+    run(scenario)
+
+
+@pytest.mark.parametrize("ask", [lambda s: s.get_blobs(["gone"]), lambda s: s.list_blobs()])
+def test_a_lagging_replica_catches_up_before_it_says_which_blobs_there_are(run, ask):
+    async def scenario(broker):
+        async with opened(broker, fold := Recording()) as storage:
+            take = storage._take
+
+            async def take_slowly(*arguments):
+                await asyncio.sleep(0.1)
+                await take(*arguments)
+
+            storage._take = take_slowly
+            await log_entry(broker, FORMAT, b"lets it go")
+            assert not any(await ask(storage))
+            assert fold.entries == [b"lets it go"]
 
     run(scenario)

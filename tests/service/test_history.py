@@ -18,15 +18,7 @@ from densio_service.errors import Problem
 from densio_service.readings import Batch
 from densio_service.runtime.past import HistorySizes, ReadEvents
 from densio_service.runtime.reader import Span
-from tests.runtime import NOW, running, with_runtime
-
-
-def noise(size, mean=0.0, seed=0):
-    return np.random.default_rng(seed).normal(mean, 1, size).round(2)
-
-
-def seconds_before(end, count, step=1.0):
-    return end - step * np.arange(count, 0, -1)
+from tests.runtime import NOW, noise, running, seconds_before, with_runtime
 
 
 async def write_in_parts(runtime, values, times, size, keyed=False):

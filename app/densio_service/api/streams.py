@@ -130,9 +130,10 @@ async def import_stream(
 ) -> Response:
     check_items(body := await request.body())
     export = await asyncio.to_thread(read_export, body)
-    return json_response(await transfer.import_stream(service.streams, name, export, replace), 201)
+    imported = await transfer.import_stream(service.streams, name, export, replace)
+    return json_response(imported.summary, 201)
 
 
 @router.post("/{name}/rename", summary="Give a stream another name", responses=returns(Summary))
 async def rename_stream(service: TheService, name: StreamName, to: NewName) -> Response:
-    return json_response(await transfer.rename(service.streams, name, checked_name(to)))
+    return json_response((await transfer.rename(service.streams, name, checked_name(to))).summary)

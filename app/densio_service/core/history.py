@@ -25,6 +25,7 @@ class History:
         "_times",
         "_values",
         "archived_through",
+        "began",
         "events_chunk",
         "is_cut_short",
         "keep",
@@ -37,6 +38,8 @@ class History:
         self.keep = keep
         self.version = version
         """The log entry that last did more to it than add readings. A plan for another is void."""
+        self.began = version
+        """The entry that created or imported it. What was found before is of another history."""
         self.archived_through = 0
         """No reading that was accepted after this entry is in a chunk."""
         self.is_cut_short = False
@@ -88,7 +91,9 @@ class History:
 
     def _trim_in_memory(self) -> None:
         if self.keep <= MAX_UNARCHIVED and self.excess and not self._archived:
-            self.set_unarchived(self.unarchived().sorted()[-self.keep :])
+            readings = self.unarchived()
+            newest = np.lexsort((readings.times, readings.eras))[-self.keep :]
+            self.set_unarchived(readings[np.sort(newest)])
 
     def move_newest_to_era(self, count: int, era: int) -> None:
         readings = self.unarchived()
@@ -111,9 +116,16 @@ class History:
         )
         return -math.inf if has_older_era or not len(self) else self.span()[0]
 
-    def chunks_within(self, start: float, end: float, first_era: int = 0) -> Bools:
+    def chunks_within(self, start: float, end: float) -> Bools:
+        return (self.manifest["last"] >= start) & (self.manifest["first"] <= end)
+
+    def chunks_around(self, times: Floats, first_era: int) -> Bools:
+        """The chunks whose span includes any of these times, which are sorted."""
         chunks = self.manifest
-        return (chunks["last"] >= start) & (chunks["first"] <= end) & (chunks["era"] >= first_era)
+        before = np.searchsorted(times, chunks["first"])
+        through = np.searchsorted(times, chunks["last"], "right")
+        around: Bools = (before < through) & (chunks["era"] >= first_era)
+        return around
 
     def unarchived_within(self, start: float, end: float, first_era: int = 0) -> Readings:
         times = np.frombuffer(self._times)
@@ -124,13 +136,13 @@ class History:
 
     def arrays(self) -> Arrays:
         readings = self.unarchived()
-        marks = self.version, self.archived_through, self.is_cut_short, self.events_chunk
+        entries = self.version, self.began, self.archived_through
         return {
             "times": readings.times,
             "values": readings.values,
             "eras": np.array([*self._era_sizes.items()], np.int64).reshape(-1, 2),
             "manifest": self.manifest.view(np.uint8),
-            "marks": np.array(marks, np.int64),
+            "marks": np.array([*entries, self.is_cut_short, self.events_chunk], np.int64),
         }
 
     def restore(self, arrays: Arrays) -> None:
@@ -143,7 +155,7 @@ class History:
             "values": np.empty(shapes["times"]),
             "eras": np.empty((*shapes["eras"], 2), np.int64),
             "manifest": np.empty(shapes["manifest"], np.uint8),
-            "marks": np.empty(4, np.int64),
+            "marks": np.empty(5, np.int64),
         }
         require_layout(arrays, like=layout)
         times, (eras, sizes) = arrays["times"], arrays["eras"].T
@@ -151,8 +163,9 @@ class History:
         if not is_in_order or (sizes < 1).any() or sum(sizes.tolist()) != times.size:
             raise ValueError("The eras of its history are damaged.")
         readings = require_finite(Readings(times, arrays["values"], np.repeat(eras, sizes)))
-        self.version, self.archived_through, is_cut, self.events_chunk = arrays["marks"].tolist()
-        self.is_cut_short = bool(is_cut)
+        *entries, is_cut_short, self.events_chunk = arrays["marks"].tolist()
+        self.version, self.began, self.archived_through = entries
+        self.is_cut_short = bool(is_cut_short)
         self.set_manifest(arrays["manifest"].view(MANIFEST).copy())
         self.set_unarchived(readings)
 
@@ -161,8 +174,8 @@ def without_local_ids(arrays: Arrays) -> Arrays:
     """A history's arrays, less the log entries and chunk ids that mean nothing elsewhere."""
     manifest = arrays["manifest"].view(MANIFEST).copy()
     manifest["id"] = 0
-    _, _, is_cut_short, events_chunk = arrays["marks"].tolist()
-    marks = np.array([0, 0, is_cut_short, bool(events_chunk)], np.int64)
+    *_, is_cut_short, events_chunk = arrays["marks"].tolist()
+    marks = np.array([0, 0, 0, is_cut_short, bool(events_chunk)], np.int64)
     return {**arrays, "manifest": manifest.view(np.uint8), "marks": marks}
 
 

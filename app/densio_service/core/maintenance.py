@@ -81,7 +81,7 @@ def relearn(stream: Stream, command: Relearn, context: Context) -> None:
     if not learnable or (learnable < old.model.count and len(readings) < old.model.memory / 2):
         return
     stream.learner = new = Learner(stream.declaration.build(stream.model_name))
-    new.first_index, new.outbox = stream.count - learnable, old.outbox
+    new.first_index, new.outbox = max(stream.count - learnable, 0), old.outbox
     new.events = [event for event in old.events if event.live or event.time < readings.times[0]]
     arrivals = np.full(len(readings), context.arrival)
     false_events = stream.declaration.sensitivity(context.false_events)

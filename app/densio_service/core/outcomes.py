@@ -60,6 +60,8 @@ class Changed(msgspec.Struct, tag=True, array_like=True):
 
     summary: Summary | None = None
     is_new: bool = False
+    sequence: int = 0
+    """Of its log entry, if it has a summary."""
 
 
 Result = int | Receipt | Changed | Problem

@@ -164,7 +164,7 @@ class Registry:
             case _:
                 stream = self._change(stream, command, context)
         if stream and isinstance(command, Declare | Import | Reset):
-            return Changed(summarise(name, stream, context.arrival), is_new)
+            return Changed(summarise(name, stream, context.arrival), is_new, context.sequence)
         return Changed()
 
     def _change(self, stream: Stream, command: AnyCommand, context: Context) -> Stream:
@@ -197,7 +197,7 @@ class Registry:
             self._discard(name, history.chunk_ids())
             detail = f"Stream {name!r} exists. To overwrite it, add ?replace=true."
             raise Problem(409, detail, exists=True)
-        history.version = context.sequence
+        history.version = history.began = context.sequence
         history.archived_through = context.sequence if command.chunks else 0
         stream.inherit(inherited_by(name, self.defaults))
         return self._put(name, stream)

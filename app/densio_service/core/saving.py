@@ -3,7 +3,7 @@
 from copy import copy, deepcopy
 from typing import TypeVar, cast
 
-import msgspec
+from msgspec.structs import replace
 
 from densio.online.markov import MAX_STATES
 from densio_service import limits
@@ -45,7 +45,8 @@ def snapshot_of(stream: Stream) -> Snapshot:
 def portable(snapshot: Snapshot) -> Snapshot:
     """A copy for another server, where it raises no old alerts and learns its cadence anew."""
     history = pack(without_local_ids(unpack(snapshot.history)))
-    return msgspec.structs.replace(snapshot, history=history, cadence=Cadence(), outbox=[])
+    timeline = replace(snapshot.timeline, run=None)
+    return replace(snapshot, history=history, timeline=timeline, cadence=Cadence(), outbox=[])
 
 
 def restored(snapshot: Snapshot) -> Stream:

@@ -200,7 +200,7 @@ class Stream:
             return
         held = self.history.unarchived_within(earliest, latest, first_era)
         repeats = find_repeats(times, judged.values, held.times, held.values)
-        if command.repeats:
+        if command.repeats and context.checked_through >= self.history.began:
             repeats |= np.unpackbits(np.frombuffer(command.repeats, np.uint8), count=len(times)) > 0
         repeats &= outcomes < REJECTED
         goes_on = earliest in (timeline.newest, timeline.newest_past)
@@ -209,6 +209,8 @@ class Stream:
         is_late = timeline.late(times, self._ahead_from(arrival)) & (outcomes < REJECTED)
         outcomes[is_late & (times < self.history.stale_before(timeline.era))] = STALE
         outcomes[repeats] = DUPLICATE
+        if is_all_late and timeline.run:
+            timeline.run.note(times, judged.values, outcomes, latest)
 
     def _ahead_from(self, arrival: float) -> float:
         """The time from which a reading is ahead of its sensor's usual clock."""
@@ -223,12 +225,22 @@ class Stream:
         left, index = timeline.newest_past, max(self.count - 1, 0)
         timeline.begin_era(run)
         self.history.move_newest_to_era(run.readings, timeline.era)
+        self._admit_late(*run.dropped_columns())
         self.history.version, self.cadence.clock_lag = self.sequence, run.lag
         began = run.since - run.lag
         self.learner.raise_event(
             StoredEvent("clock", index, newest, arrival, True, before=left, after=began)
         )
         return True
+
+    def _admit_late(self, times: Floats, values: Floats, outcomes: Floats) -> None:
+        """Accept what passed for stale or duplicate before the clock was known to have moved."""
+        self.history.add(times, values, self.timeline.era)
+        missing, stale = int(np.isnan(values).sum()), int((outcomes == STALE).sum())
+        accepted, duplicate = len(times) - missing, len(times) - stale
+        self._add_to_totals(Tally(accepted, missing, duplicate=-duplicate, stale=-stale))
+        self.progress.late += len(times)
+        self.progress.count += 0 if self.declaration.frozen else accepted
 
     def _accept(
         self,

@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 
 from densio.arrays import Bools, Floats
+from densio_service.core.outcomes import DUPLICATE, STALE, Outcomes
 
 EARLIEST_TIME = -62_135_596_800.0
 """The year 1."""
@@ -27,6 +28,8 @@ MIN_DRIFT_SECONDS = 5.0
 MAX_DRIFT_RATE = 0.1
 """A lag is steady while it changes by less than MIN_DRIFT_SECONDS, or at less than this rate."""
 
+MAX_DROPPED = 1024
+
 
 class LateRun(msgspec.Struct, gc=False):
     """Writes in a row that were all late, by the same lag."""
@@ -37,6 +40,19 @@ class LateRun(msgspec.Struct, gc=False):
     readings: int = 0
     """Those that were accepted."""
     newest: float = EARLIEST_TIME
+    dropped: bytes = b""
+    """Its newest stale and duplicate readings, which are neither if the clock has moved."""
+
+    def note(self, times: Floats, values: Floats, outcomes: Outcomes, newest: float) -> None:
+        """Take in a write. What is no newer than the run's earlier writes is a retry."""
+        is_dropped = ((outcomes == STALE) | (outcomes == DUPLICATE)) & (times > self.newest)
+        rows = np.column_stack([times[is_dropped], values[is_dropped], outcomes[is_dropped]])
+        self.dropped = (self.dropped + rows.tobytes())[-MAX_DROPPED * 3 * rows.itemsize :]
+        self.newest = max(self.newest, newest)
+
+    def dropped_columns(self) -> Floats:
+        """Their times, values and outcomes."""
+        return np.frombuffer(self.dropped).reshape(-1, 3).T
 
 
 class Timeline(msgspec.Struct, gc=False):
@@ -77,10 +93,7 @@ class Timeline(msgspec.Struct, gc=False):
         if not run or abs(lag - run.lag) > max(MIN_DRIFT_SECONDS, MAX_DRIFT_RATE * elapsed):
             run, elapsed = LateRun(lag, arrival), 0.0
         self.run, run.writes = run, run.writes + 1
-        if run.writes >= STEADY_WRITES and elapsed >= STEADY_SECONDS:
-            return True
-        run.newest = max(run.newest, newest)
-        return False
+        return run.writes >= STEADY_WRITES and elapsed >= STEADY_SECONDS
 
     def begin_era(self, run: LateRun) -> None:
         self.era, self.lag, self.run = self.era + 1, run.lag, None

@@ -68,9 +68,10 @@ class Archiver:
         """Call it every ROUND_SECONDS."""
         ready = await self._find_ready()
         try:
+            await self._store.delete_garbage()  # First, since a full storage needs the room.
             for start in range(0, len(ready), STREAMS_PER_COMMIT):
                 await self._archive(ready[start : start + STREAMS_PER_COMMIT])
-            await self._store.delete_garbage()
+                await self._store.delete_garbage()
         except (Problem, StorageUnavailableError) as error:  # They stay due.
             logger.debug("History stays in memory for now. %s", error)
             await asyncio.sleep(DELAY_SECONDS)
@@ -96,7 +97,7 @@ class Archiver:
                 ids = work.plan.manifest["id"][work.plan.inputs].tolist()
                 ids += [work.command.events_chunk] if _extends_events(work) else []
                 inputs = await self._store.get(name, ids)
-                if not all(inputs) and await self._is_overtaken(work.command):
+                if not all(inputs) and self._is_overtaken(work.command):
                     continue
                 chunks |= await asyncio.to_thread(_carry_out, work, inputs)
                 commands.append(work.command)
@@ -106,9 +107,8 @@ class Archiver:
         for name in names:
             self._due.pop(name, None)
 
-    async def _is_overtaken(self, command: Archive) -> bool:
+    def _is_overtaken(self, command: Archive) -> bool:
         """Whether its chunks are missing because the stream has let them go meanwhile."""
-        await self._committer.submit([])  # In a cluster, this brings the state up to date.
         stream = self._local.state.streams.get_if_loaded(command.stream)
         return stream is None or stream.history.version != command.version
 
@@ -125,7 +125,7 @@ class Archiver:
         return _Work(command, plan, events)
 
     async def keep_to_budget(
-        self, budget: int, sizes_everywhere: Callable[[], Awaitable[list[int]]]
+        self, budget: float, sizes_everywhere: Callable[[], Awaitable[list[int]]]
     ) -> None:
         """Trim the largest histories of this shard to what all shards' sizes leave them."""
         try:

@@ -2,7 +2,8 @@
 
 import logging
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import TypeVar
 
 from densio_service.core.shards import partition_of
 from densio_service.errors import Problem
@@ -13,6 +14,8 @@ from densio_service.storage.protocol import Storage, StorageUnavailableError
 logger = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 600
+
+Taken = TypeVar("Taken")
 
 
 def new_chunk_id() -> int:
@@ -28,7 +31,11 @@ class ChunkStore:
 
     async def put(self, chunks: Mapping[tuple[str, int], bytes]) -> None:
         """They are keyed by stream and id. Once it returns, they would survive a crash."""
-        await self._storage.put_blobs({_name(*key): data for key, data in chunks.items()})
+        try:
+            await self._storage.put_blobs({_name(*key): data for key, data in chunks.items()})
+        except StorageUnavailableError:  # Those that did fit would keep a full storage full.
+            self._local.state.streams.garbage.update(chunks)
+            raise
 
     async def get(self, stream: str, ids: Iterable[int]) -> list[bytes]:
         """A chunk that is not there is empty, which no chunk that is there can be."""
@@ -36,6 +43,21 @@ class ChunkStore:
             return await self._storage.get_blobs([_name(stream, each) for each in ids])
         except StorageUnavailableError as error:
             raise Problem(503, str(error)) from None
+
+    async def fetch(
+        self, stream: str, take: Callable[[], Awaitable[tuple[Taken, list[int]]]]
+    ) -> tuple[Taken, list[bytes]]:
+        """What `take` takes at one instant, and the chunks that it asks for.
+
+        A chunk may be merged away meanwhile. It is lost, and empty, only if it is asked for again.
+        """
+        missing: set[int] = set()
+        while True:
+            taken, ids = await take()
+            chunks, missing_before = await self.get(stream, ids), missing
+            missing = {each for each, data in zip(ids, chunks, strict=True) if not data}
+            if missing <= missing_before:
+                return taken, chunks
 
     async def delete_garbage(self) -> None:
         """Delete the chunks that the fold has let go."""

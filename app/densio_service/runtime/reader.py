@@ -20,10 +20,6 @@ from densio_service.runtime.local import LocalShard
 
 logger = logging.getLogger(__name__)
 
-TRIES = 4
-SECONDS_BETWEEN_TRIES = 0.05
-"""A chunk may be merged away while it is being read, and in a cluster before we hear of that."""
-
 Taken = TypeVar("Taken")
 
 
@@ -46,14 +42,16 @@ class Reader:
         self, name: str, take: Callable[[Stream], tuple[Taken, list[int]]]
     ) -> tuple[Taken, list[bytes]]:
         """What `take` takes of the stream at one instant, and the chunks that it asks for."""
-        for attempt in range(TRIES):
+
+        async def take_when_flushed() -> tuple[Taken, list[int]]:
             if not (stream := await self._local.flushed(name)):
                 raise no_such_stream(name)
-            taken, ids = take(stream)
-            if all(chunks := await self._store.get(name, ids)):
-                return taken, chunks
-            await asyncio.sleep(attempt * SECONDS_BETWEEN_TRIES)
-        raise _damaged(name, "A chunk is missing.")
+            return take(stream)
+
+        taken, chunks = await self._store.fetch(name, take_when_flushed)
+        if not all(chunks):
+            raise _damaged(name, "A chunk is missing.")
+        return taken, chunks
 
     async def read(
         self, name: str, span: Span, describe: Callable[[Stream], Taken]

@@ -6,17 +6,20 @@ The fold itself checks the readings that have come since.
 
 import asyncio
 from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from densio.arrays import Floats
 from densio_service.core.chunks import Readings
 from densio_service.core.commands import AnyCommand, Point, Write
-from densio_service.core.screening import find_repeats
+from densio_service.core.screening import Judged, find_repeats
 from densio_service.core.stream import Stream
 from densio_service.errors import Problem, Unchanged
 from densio_service.runtime.chunk_store import ChunkStore
 from densio_service.runtime.local import FailStop, LocalShard
-from densio_service.runtime.reader import SECONDS_BETWEEN_TRIES, TRIES, decompress_what_is_whole
+from densio_service.runtime.reader import decompress_what_is_whole
 
 
 async def mark_repeats(
@@ -48,30 +51,42 @@ def _stream_of(command: Point | Write, local: LocalShard) -> Stream | None:
 async def _find(write: Write, arrival: float, local: LocalShard, store: ChunkStore) -> bytes:
     assert write.batch.times is not None
     earliest = np.fmin.reduce(write.batch.times, initial=np.inf)
-    for attempt in range(TRIES):
+
+    async def take() -> tuple[_Comparison | None, list[int]]:
         stream = _stream_of(write, local)
         if stream is None or earliest > stream.timeline.newest_ever:
-            return b""
+            return None, []
         with FailStop(write.stream):
             stream.drain_buffer()
         judged, history = stream.judge(write.batch, arrival), stream.history
-        span = judged.earliest, judged.latest
         first_era = stream.timeline.first_era_to_match(judged.latest, arrival)
-        # These too, since they may be archived before the write is applied.
-        held = [history.unarchived_within(*span, first_era)]
-        ids = history.manifest["id"][history.chunks_within(*span, first_era)].tolist()
-        try:
-            chunks = await store.get(write.stream, ids)
-        except Problem as problem:
-            raise Unchanged(problem.detail) from None
-        if all(chunks):
-            break
-        await asyncio.sleep(attempt * SECONDS_BETWEEN_TRIES)
+        times = np.sort(judged.times, kind="stable")
+        unarchived = history.unarchived_within(judged.earliest, judged.latest, first_era)
+        ids = history.manifest["id"][history.chunks_around(times, first_era)]
+        return _Comparison(judged, times, unarchived), ids.tolist()
 
-    def compare() -> bytes:
-        readings = Readings.joined(decompress_what_is_whole(write.stream, chunks) + held)
-        readings = readings.within(*span)
-        repeats = find_repeats(judged.times, judged.values, readings.times, readings.values)
-        return np.packbits(repeats).tobytes() if repeats.any() else b""
-
+    try:
+        comparison, chunks = await store.fetch(write.stream, take)
+    except Problem as problem:
+        raise Unchanged(problem.detail) from None
+    if comparison is None:
+        return b""
+    compare = partial(comparison.repeats, write.stream, chunks)
     return await asyncio.to_thread(compare) if chunks else compare()
+
+
+class _Comparison(NamedTuple):
+    judged: Judged
+    sorted_times: Floats
+    unarchived: Readings
+    """They may be archived before the write is applied, and the fold would then miss them."""
+
+    def repeats(self, name: str, chunks: list[bytes]) -> bytes:
+        """All writers wait for this, so only the readings at the write's own times are sorted."""
+        times, parts = self.sorted_times, [self.unarchived]
+        for chunk in chunks:
+            (part,) = decompress_what_is_whole(name, [chunk])
+            parts.append(part[times[np.searchsorted(times, part.times) % len(times)] == part.times])
+        held = Readings.joined(parts)
+        repeats = find_repeats(self.judged.times, self.judged.values, held.times, held.values)
+        return np.packbits(repeats).tobytes() if repeats.any() else b""

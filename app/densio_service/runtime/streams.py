@@ -81,7 +81,9 @@ class Streams:
         async def sizes() -> list[int]:
             return list(chain.from_iterable(await self.read_all(HistorySizes())))
 
-        await self._archiver.keep_to_budget(self._history_budget, sizes)
+        with suppress(StorageUnavailableError):
+            budget = min(self._history_budget, await self._storage.blob_budget())
+            await self._archiver.keep_to_budget(budget, sizes)
 
     def submit(self, commands: Sequence[AnyCommand]) -> Awaitable[list[Result]]:
         """Queue commands now, in order. Their results come once they are durable.

@@ -81,11 +81,18 @@ class Storage(Protocol):
         """Store them under new names. Once it returns they are as durable as the log."""
 
     async def get_blobs(self, names: Sequence[str]) -> list[bytes]:
-        """One that is not there, or is damaged, is empty."""
+        """One that is not there, or is damaged, is empty.
+
+        By then the fold has applied any entry that let it go, whichever replica logged that.
+        """
 
     async def delete_blobs(self, names: Sequence[str]) -> None: ...
 
-    async def list_blobs(self) -> list[str]: ...
+    async def list_blobs(self) -> list[str]:
+        """By the time it returns, the fold has applied all that was logged before the call."""
+
+    async def blob_budget(self) -> float:
+        """The bytes of blobs that it can be relied on to hold, or infinity if it has no bound."""
 
 
 def require_known_format(found: int, place: object) -> None:

@@ -5,6 +5,7 @@ A start reads and checks everything before it writes, so a refusal changes nothi
 
 import asyncio
 import logging
+import math
 import sqlite3
 import zlib
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
@@ -162,6 +163,9 @@ class SqliteStorage:
         for start in range(0, len(names), BLOBS_PER_STEP):
             rows = [(name,) for name in names[start : start + BLOBS_PER_STEP]]
             await self._writer.run(_for_each, "DELETE FROM blobs WHERE name = ?", rows)
+
+    async def blob_budget(self) -> float:
+        return math.inf
 
     async def list_blobs(self) -> list[str]:
         names = [""]

@@ -11,6 +11,7 @@ its own, so any request can be repeated, and every read goes to the leader:
 
 import asyncio
 import io
+import math
 import secrets
 import zlib
 from collections.abc import AsyncIterator
@@ -84,6 +85,11 @@ class Objects:
         """The names of whole objects, and of uploads that are under way or were abandoned."""
         info = await retry(lambda: self._js.stream_info(self.stream, self._at("*.begun")))
         return [subject.split(".")[-2] for subject in info.state.subjects or {}]
+
+    async def capacity(self) -> float:
+        """The most bytes that its stream takes."""
+        info = await retry(lambda: self._js.stream_info(self.stream))
+        return most if (most := info.config.max_bytes or -1) > 0 else math.inf
 
     async def _upload(self, name: str, file: BinaryIO) -> None:
         contents, replaced = Contents(secrets.token_hex(6)), None

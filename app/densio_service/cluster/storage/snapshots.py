@@ -7,6 +7,7 @@ rises, by compare-and-set, so a replica that saves late or twice harms nothing.
 from collections import defaultdict
 
 import msgspec
+from msgspec.structs import replace
 from nats.js.api import StreamConfig
 from nats.js.errors import NotFoundError
 
@@ -34,6 +35,8 @@ class Partition(msgspec.Struct, frozen=True):
     stem: str = ""
     """PARTITION-SEQUENCE-REPLICA. Its streams are in the objects STEM-0, STEM-1, and so on."""
     pieces: int = 0
+    format: int = 3
+    """Of the replica that got as far as `covered`. Format 3 ended before this field."""
 
     def objects(self) -> list[str]:
         return [f"{self.stem}-{piece}" for piece in range(self.pieces)]
@@ -55,9 +58,7 @@ class Manifest(msgspec.Struct):
             held = merged[partition]
             if part.covered > held.covered:
                 source = part if part.stem else held
-                merged[partition] = Partition(
-                    part.covered, part.global_state, source.stem, source.pieces
-                )
+                merged[partition] = replace(part, stem=source.stem, pieces=source.pieces)
         return Manifest(FORMAT, merged)
 
 
@@ -81,8 +82,8 @@ class Snapshots:
         config = StreamConfig(self._stream, subjects=[self._subject], max_msgs_per_subject=1)
         await self._broker.ensure_stream(config)
 
-    async def load(self, fold: Fold) -> int:
-        """Begin the fold anew with the snapshots. Returns the sequence number that they cover."""
+    async def load(self, fold: Fold) -> tuple[int, int]:
+        """Begin the fold anew with the snapshots. Returns the log's position and format there."""
         self.loaded_revision, manifest = await retry(self._read)
         parts = [manifest.parts[partition] for partition in self._partitions]
         oldest = min(parts, key=lambda part: part.covered)
@@ -91,7 +92,7 @@ class Snapshots:
         for name in (name for part in parts for name in part.objects()):
             for snapshot in decode_piece(await self._objects.get(name)):
                 fold.restore(*snapshot)
-        return oldest.covered
+        return oldest.covered, oldest.format
 
     def note_changes(self, checkpoint: Checkpoint) -> None:
         """Call this for every checkpoint, even one left to a standby, which may fail to save."""
@@ -114,7 +115,7 @@ class Snapshots:
             if last_change > manifest.parts[partition].covered:
                 stem = f"{partition}-{checkpoint.sequence}-{self._replica}"
                 pieces = await self._upload_pieces(stem, names[partition], checkpoint)
-            parts[partition] = Partition(checkpoint.sequence, global_state, stem, pieces)
+            parts[partition] = Partition(checkpoint.sequence, global_state, stem, pieces, FORMAT)
         return parts
 
     async def _upload_pieces(self, stem: str, names: list[str], checkpoint: Checkpoint) -> int:

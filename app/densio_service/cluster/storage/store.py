@@ -47,6 +47,9 @@ data is lost."""
 
 BLOBS_IN_FLIGHT = 8
 
+BLOB_FRACTION = 0.5
+"""Of a bounded store. The rest is for NATS's overhead, and for blobs on their way in or out."""
+
 CATCHING_UP = "This replica is catching up with the log."
 
 
@@ -178,12 +181,16 @@ class NatsStorage:
 
     async def _load_and_follow(self, fold: Fold) -> None:
         self._loads, self._barrier = self._loads + 1, None
-        self.position = await self._snapshots.load(fold)
+        self.position, newest_format = await self._snapshots.load(fold)
         last, self.unsaved_bytes = await self._measure_log(), 0
         messages = self._log.follow(self.position)
         async with in_background(self._send_barrier(last)), aclosing(messages):
             async for sequence, message in messages:
-                await self._take(message, sequence, fold)
+                # An older replica's message after a newer one's was never acknowledged. It would
+                # find a stream migrated at one replica and not yet at another.
+                if message.format >= newest_format:
+                    newest_format = message.format
+                    await self._take(message, sequence, fold)
                 self.position = sequence
                 self._advanced.set()
                 self._advanced.clear()
@@ -248,16 +255,23 @@ class NatsStorage:
                 return await self._history.get(name)
             return b""
 
-        return await _for_each(names, get)
+        blobs = await _for_each(names, get)
+        if not all(blobs):
+            await _available(self._catch_up())
+        return blobs
 
     async def delete_blobs(self, names: Sequence[str]) -> None:
         await _for_each(names, self._history.delete)
 
     async def list_blobs(self) -> list[str]:
-        try:
-            return await self._history.names()
-        except UNAVAILABLE as error:
-            raise _unavailable(error) from None
+        await _available(self._catch_up())
+        return await _available(self._history.names())
+
+    async def blob_budget(self) -> float:
+        return BLOB_FRACTION * await _available(self._history.capacity())
+
+    async def _catch_up(self) -> None:
+        await self._round_trip(Kind.BARRIER, b"", int, ROUND_TRIP_SECONDS)
 
     async def save(self, checkpoint: Checkpoint) -> None:
         unsaved, self.unsaved_bytes, load = self.unsaved_bytes, 0, self._loads
@@ -301,12 +315,16 @@ async def _for_each(
 ) -> list[Applied]:
     results: list[Applied] = []
     rest = iter(names)
+    while some := list(itertools.islice(rest, BLOBS_IN_FLIGHT)):
+        results += await _available(asyncio.gather(*map(request, some)))
+    return results
+
+
+async def _available(request: Awaitable[Applied]) -> Applied:
     try:
-        while some := list(itertools.islice(rest, BLOBS_IN_FLIGHT)):
-            results += await asyncio.gather(*map(request, some))
+        return await request
     except UNAVAILABLE as error:
         raise _unavailable(error) from None
-    return results
 
 
 def _unavailable(error: Exception) -> StorageUnavailableError:

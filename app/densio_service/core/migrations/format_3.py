@@ -62,12 +62,16 @@ class Format3Stream(Stream):
         self.own = {name: value for name, value in self.own.items() if name != "keep"}
         self.history.keep = limits.KEEP
         self.history.set_unarchived(Readings(ring["time"], ring["value"], np.zeros(len(ring), int)))
+        # The upgraded stream must not depend on how much of it came from a snapshot.
+        self.history.version = self.history.began = 0
+        progress.frozen_until = EARLIEST_TIME
         self._note_newest(ring["time"], ring["value"])
         is_timed = ~np.isnan(ring["lead"])
         untimed, counts = np.unique(ring["time"][~is_timed], return_counts=True)
         progress.untimed_batch = float(untimed[counts > 1].max(initial=EARLIEST_TIME))
         newest = float(ring["time"][is_timed].max(initial=EARLIEST_TIME))
         newest_past = float((ring["time"] - ring["lead"])[is_timed].max(initial=EARLIEST_TIME))
+        progress.last_time = max(progress.last_time, newest_past)  # The last may have been late.
         self.timeline = Timeline(newest=newest, newest_past=newest_past, newest_ever=newest)
         stream = restored(snapshot_of(self))
         stream.sequence = self.sequence
