@@ -2,7 +2,7 @@
 
 A cell is the median elapsed time at the caller, and its ratio to the library's. Each method of an
 interface prepares its input, untimed, and returns the call to time. The library's streams are
-watched for events, as the server's are. A distribution is polled just after a write, so no cache has it.
+watched for events, as the server's are. A pdf is polled just after a write, so no cache has it.
 """
 
 import argparse

@@ -8,9 +8,7 @@ from benchmarks.service import clock, one_timed, rng, writes
 from tests.server import Server
 
 STREAMS = 1000
-BATCHES = (
-    3200  # enough to take in the learning of every write buffer, and several rounds of snapshots
-)
+BATCHES = 3200  # enough to include the learning, and several checkpoints
 
 
 def batch():
