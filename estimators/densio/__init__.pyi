@@ -3,6 +3,7 @@ from .batch import TransitionFit as TransitionFit
 from .batch import fit as fit
 from .batch import fit_transition as fit_transition
 from .distributions import Distribution as Distribution
+from .empirical import Empirical as Empirical
 from .online.adaptive import Adaptive as Adaptive
 from .online.markov import Markov as Markov
 from .online.model import Chain as Chain

@@ -1,0 +1,154 @@
+"""The distribution of a sample of any size, in little more than the time that sorting it takes.
+
+The density is a histogram with bins of its own choice. A bin is split where its readings stray
+most from uniform, for as long as that is more than chance, by the Kolmogorov-Smirnov distance. The
+steps between bins then become ramps. So the cdf is everywhere within noise of the sample's.
+
+It compiles nothing that `Adaptive` does not, and its long steps are numpy's, which release the GIL.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from densio.arrays import Floats, Ints, as_floats
+from densio.distributions import Distribution
+from densio.numerics import support
+from densio.online.adaptive.polygon import Polygon
+
+CENTRAL_POINTS = 1024
+"""The distinct values around the median that decide if a sample is discrete. Only they can be."""
+
+CANDIDATES = 1024
+"""A bin may end at this many ranks, which crowd towards the tails, and as many widest gaps."""
+
+RANKS = np.sin(np.linspace(0, np.pi / 2, CANDIDATES)) ** 2
+
+CHANCE = 0.9
+"""A bin of n readings stays whole if their count strays by at most 1 + CHANCE · √n."""
+
+EMPTY_GAP = 1.5
+"""A gap of over this many usual ones may be left empty. A lesser one is put down to rounding."""
+
+MIN_WIDTH = 1e-290
+"""Of a bin, so that its height is finite."""
+
+
+class Empirical(Distribution):
+    """A sample's point masses, at their frequencies, and a density for the rest.
+
+    Atoms follow the rule of fits and streams, and so does `discrete`. The mean and the deviation
+    are the sample's own. NaN is left out. `fit` is smoother and has tails, but is far slower.
+
+    >>> Empirical([0, 1, 1, 1, np.nan] * 20).atoms
+    {0.0: 0.25, 1.0: 0.75}
+    """
+
+    def __init__(self, values: ArrayLike, discrete: bool | None = None) -> None:
+        points, counts = tally(as_floats(values).ravel())
+        if not len(points) or np.isinf(points[[0, -1]]).any():
+            raise ValueError("The sample needs at least one number, and none may be infinite.")
+        moments, shares = _moments(points, counts), _continuous_shares(points, counts, discrete)
+        is_atom = shares < 1
+        masses = counts[is_atom] * (1 - shares[is_atom]) / counts.sum()
+        atoms = dict(zip(points[is_atom].tolist(), masses.tolist(), strict=True))
+        if atoms:
+            points, counts = points[shares > 0], (counts * shares)[shares > 0]
+        super().__init__(_density(points, counts) if len(points) else None, atoms)
+        self._known_moments = moments
+
+
+def tally(values: Floats) -> tuple[Floats, Floats]:
+    """The distinct values but NaN, rising, and how often each came."""
+    ordered = np.sort(values)
+    ordered = ordered[: ordered.searchsorted(np.nan)]
+    is_edge = np.ones(len(ordered) + 1, bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_edge[1:-1])
+    edges = np.flatnonzero(is_edge)
+    return ordered[is_edge[:-1]], np.subtract(edges[1:], edges[:-1], dtype=float)
+
+
+def _magnitude(points: Floats) -> float:
+    """A power of two, which divides exactly, within a factor of two of the largest point."""
+    return math.ldexp(0.5, math.frexp(max(-points[0], points[-1]))[1])
+
+
+def _moments(points: Floats, counts: Floats) -> tuple[float, float]:
+    """By `einsum`, since `dot` would set all cores spinning."""
+    unit, size = _magnitude(points), counts.sum()
+    scaled = points / unit
+    mean = np.clip(np.einsum("i,i", counts, scaled) / size, scaled[0], scaled[-1])
+    scaled -= mean
+    variance = np.einsum("i,i,i", counts, scaled, scaled) / size
+    return unit * float(mean), unit * math.sqrt(variance)
+
+
+def _continuous_shares(points: Floats, counts: Floats, discrete: bool | None) -> Floats:
+    """The share of each point's count that is no atom."""
+    if discrete is False and len(points) > 1:
+        return np.ones(len(points))
+    shares, below = support._continuous_shares(counts), counts.cumsum()
+    median = int(below.searchsorted(below[-1] / 2))
+    start = max(min(median - CENTRAL_POINTS // 2, len(points) - CENTRAL_POINTS), 0)
+    central = slice(start, start + CENTRAL_POINTS)
+    if discrete or support.classify(points[central], counts[central], counts[central])[2]:
+        shares[central] = 0
+    return shares if np.count_nonzero(shares > 0) > 1 else np.zeros(len(shares))
+
+
+def _density(points: Floats, counts: Floats) -> Polygon:
+    unit = min(_magnitude(points), 8.0)  # No width overflows, and none that matters vanishes.
+    edges, below = _candidates(points / unit, counts)
+    chosen = _split(edges, below)
+    return Polygon(0.0, unit, *_with_ramps(edges[chosen], np.diff(below[chosen])))
+
+
+def _candidates(points: Floats, counts: Floats) -> tuple[Floats, Floats]:
+    """Rising places between the points at which a bin may end, and the count below each."""
+    gaps, below = np.diff(points), counts.cumsum()
+    at = below[:-2].searchsorted(below[-1] * RANKS)
+    usual = np.sort(gaps[at])[CANDIDATES // 2]
+    at = np.union1d(at, gaps.argpartition(max(len(gaps) - CANDIDATES, 0))[-CANDIDATES:])
+    is_empty = gaps[at] > EMPTY_GAP * usual
+    lows = points[at] + np.where(is_empty, usual, gaps[at]) / 2
+    highs = np.where(is_empty, points[at + 1] - usual / 2, lows)
+    first, last = points[0] - min(gaps[0], usual) / 2, points[-1] + min(gaps[-1], usual) / 2
+    edges = np.concatenate(([first], np.column_stack((lows, highs)).ravel(), [last]))
+    below = np.concatenate(([0], below[at].repeat(2), below[-1:]))
+    # Edges that floats cannot tell apart become one, and the outermost hold all readings.
+    is_apart = np.diff(edges, prepend=-np.inf) > MIN_WIDTH + 8 * np.abs(np.spacing(edges))
+    if np.count_nonzero(is_apart) < 2:
+        return np.array([first, last + MIN_WIDTH + 8 * abs(np.spacing(last))]), below[[0, -1]]
+    return edges[is_apart], np.append(below[is_apart][:-1], below[-1])
+
+
+def _split(edges: Floats, below: Floats) -> Ints:
+    """The edges that are needed. Each round splits all bins that are not uniform."""
+    is_chosen = np.zeros(len(edges), bool)
+    is_chosen[[0, -1]] = True
+    while True:
+        chosen = np.flatnonzero(is_chosen)
+        strays = np.abs(below - np.interp(edges, edges[chosen], below[chosen]))[:-1]
+        worst = np.maximum.reduceat(strays, chosen[:-1])
+        worst[worst <= _noise(np.diff(below[chosen]))] = np.inf
+        if not (is_worst := strays == worst.repeat(np.diff(chosen))).any():
+            return chosen
+        is_chosen[:-1] |= is_worst
+
+
+def _noise(counts: Floats) -> Floats:
+    return 1 + CHANCE * np.sqrt(counts)
+
+
+def _with_ramps(edges: Floats, counts: Floats) -> tuple[Floats, Floats]:
+    """A polygon's knots and heights. A ramp moves the cdf by noise at most, so cliffs stay."""
+    widths = np.diff(edges)
+    heights = counts / widths
+    with np.errstate(divide="ignore", over="ignore"):
+        most = 2 * _noise(np.minimum(counts[1:], counts[:-1])) / np.abs(np.diff(heights))
+    reach = np.minimum(np.minimum(widths[1:], widths[:-1]) / 2, most)
+    reach = np.concatenate(([0], np.maximum(reach, np.abs(np.spacing(edges[1:-1]))), [0]))
+    knots = np.column_stack((edges[:-1] + reach[:-1], edges[1:] - reach[1:])).ravel()
+    knots, first = np.unique(knots, return_index=True)
+    return knots, heights.repeat(2)[first]
