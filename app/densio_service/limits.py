@@ -12,6 +12,9 @@ JSON_ITEMS = 5_000_000
 DECLARATION_BYTES = 2**20
 """Room for the most states, of the longest names."""
 
+EXPORT_BYTES = 2**29
+"""Room for twice MAX_KEEP readings that do not compress, in base64."""
+
 URL_BYTES = 2**16 - 1
 """The most that httptools can parse."""
 
@@ -75,6 +78,9 @@ SMALL_BYTES = 2**18
 
 MIN_BYTES_PER_SECOND = 1000
 """The slowest that a client may send a body or message, or read a reply."""
+
+JOB_READINGS = 2**25
+"""Readings that one job takes from streams. They are aligned in the server's memory."""
 
 FINISHED_JOBS = 10_000
 """Finished jobs that are kept. Beyond this, the oldest expire early."""

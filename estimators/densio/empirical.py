@@ -8,6 +8,7 @@ It compiles nothing that `Adaptive` does not, and its long steps are numpy's, wh
 """
 
 import math
+import sys
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,11 +26,14 @@ CANDIDATES = 1024
 
 RANKS = np.sin(np.linspace(0, np.pi / 2, CANDIDATES)) ** 2
 
-CHANCE = 0.9
-"""A bin of n readings stays whole if their count strays by at most 1 + CHANCE · √n."""
+FALSE_SPLITS = 3.0
+"""About how many bins chance alone splits in a round. So a small sample is split readily."""
 
 EMPTY_GAP = 1.5
 """A gap of over this many usual ones may be left empty. A lesser one is put down to rounding."""
+
+MAX_UNIT = 8.0
+"""In this unit no width overflows. A larger one would make small widths vanish."""
 
 MIN_WIDTH = 1e-290
 """Of a bin, so that its height is finite."""
@@ -98,7 +102,7 @@ def _continuous_shares(points: Floats, counts: Floats, discrete: bool | None) ->
 
 
 def _density(points: Floats, counts: Floats) -> Polygon:
-    unit = min(_magnitude(points), 8.0)  # No width overflows, and none that matters vanishes.
+    unit = min(_magnitude(points), MAX_UNIT)
     edges, below = _candidates(points / unit, counts)
     chosen = _split(edges, below)
     return Polygon(0.0, unit, *_with_ramps(edges[chosen], np.diff(below[chosen])))
@@ -115,11 +119,13 @@ def _candidates(points: Floats, counts: Floats) -> tuple[Floats, Floats]:
     highs = np.where(is_empty, points[at + 1] - usual / 2, lows)
     first, last = points[0] - min(gaps[0], usual) / 2, points[-1] + min(gaps[-1], usual) / 2
     edges = np.concatenate(([first], np.column_stack((lows, highs)).ravel(), [last]))
+    edges = edges.clip(-sys.float_info.max / MAX_UNIT, sys.float_info.max / MAX_UNIT)
     below = np.concatenate(([0], below[at].repeat(2), below[-1:]))
     # Edges that floats cannot tell apart become one, and the outermost hold all readings.
-    is_apart = np.diff(edges, prepend=-np.inf) > MIN_WIDTH + 8 * np.abs(np.spacing(edges))
+    least = MIN_WIDTH + 8 * np.abs(np.spacing(edges))
+    is_apart = np.diff(edges, prepend=-np.inf) > least
     if np.count_nonzero(is_apart) < 2:
-        return np.array([first, last + MIN_WIDTH + 8 * abs(np.spacing(last))]), below[[0, -1]]
+        return np.sort([edges[0], edges[0] - math.copysign(least[0], edges[0])]), below[[0, -1]]
     return edges[is_apart], np.append(below[is_apart][:-1], below[-1])
 
 
@@ -138,7 +144,8 @@ def _split(edges: Floats, below: Floats) -> Ints:
 
 
 def _noise(counts: Floats) -> Floats:
-    return 1 + CHANCE * np.sqrt(counts)
+    """How far each bin's count may stray: P(stray > s) ≤ 2 exp(−2 s² / count), and one reading."""
+    return 1 + np.sqrt(counts * math.log(2 * (len(counts) + 1) / FALSE_SPLITS) / 2)
 
 
 def _with_ramps(edges: Floats, counts: Floats) -> tuple[Floats, Floats]:
@@ -146,7 +153,7 @@ def _with_ramps(edges: Floats, counts: Floats) -> tuple[Floats, Floats]:
     widths = np.diff(edges)
     heights = counts / widths
     with np.errstate(divide="ignore", over="ignore"):
-        most = 2 * _noise(np.minimum(counts[1:], counts[:-1])) / np.abs(np.diff(heights))
+        most = 4 * _noise(np.minimum(counts[1:], counts[:-1])) / np.abs(np.diff(heights))
     reach = np.minimum(np.minimum(widths[1:], widths[:-1]) / 2, most)
     reach = np.concatenate(([0], np.maximum(reach, np.abs(np.spacing(edges[1:-1]))), [0]))
     knots = np.column_stack((edges[:-1] + reach[:-1], edges[1:] - reach[1:])).ravel()

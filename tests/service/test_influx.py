@@ -145,6 +145,17 @@ def test_telegrafs_v1_conversation(http, name):
     assert [each["count"] for each in streams_of(http, name).values()] == [70, 70]
 
 
+def test_a_gateways_backlog_is_kept_after_its_first_live_reading(http, name):
+    lines = [f"m v={n} {T + n}" for n in range(10_801)]
+    backlog = [lines[start : start + 500] for start in range(0, 10_800, 500)]
+    for batch in lines[-1:], *backlog, backlog[3]:
+        reply = http.post(f"/write?db={name}&precision=s", content="\n".join(batch))
+        assert reply.status_code == 204
+    kept = http.get(f"/v1/streams/{name}%2Fm%2Fv/observations?from={T}").json()
+    assert (kept["count"], kept["values"]) == (10_801, [*range(10_801)])
+    assert streams_of(http, name)["m/v"]["value"] == 10_800
+
+
 def test_a_string_that_is_not_utf8_fails_only_its_line(http, name):
     reply = http.post(f"/write?db={name}", content=b'm unit="\xb0C"\nm v=1').json()
     assert (reply["status"], reply["line"], reply["accepted"]) == (400, 1, 1)

@@ -143,6 +143,22 @@ def test_a_fit_takes_streams_files_and_options(http, name, stream):
     assert weighted["mean"] == pytest.approx(0.25, abs=0.01)
 
 
+def test_a_fit_takes_all_of_a_history_or_a_span(http, name, stream):
+    body = {"values": [0] * 2000 + [1] * 2000, "times": [*range(10**9, 10**9 + 4000)]}
+    http.post(f"{stream}/observations", json=body)
+
+    def share_of_zeros(query="", **span):
+        job = http.post(f"/v1/fits?wait=170{query}", json={"stream": name} | span).json()
+        return {a["value"]: a["probability"] for a in job["result"]["atoms"]}.get(0, 0)
+
+    assert share_of_zeros() == pytest.approx(0.5, abs=0.01)
+    assert share_of_zeros(f"&from={10**9 + 2000}") == 0
+    assert share_of_zeros(f"&from={10**9 + 500}&to=0", to=10**9 + 2499) == pytest.approx(
+        0.75, abs=0.01
+    )
+    assert "no numbers to work on in that span" in fit(http, stream=name, to=5).json()["detail"]
+
+
 def test_a_transition_fit_answers_for_a_previous_value(http):
     series = np.sin(np.arange(1500) / 20) + np.random.default_rng(0).normal(0, 0.05, 1500)
     job = fit(http, values=series.tolist(), method="transition").json()
@@ -162,6 +178,10 @@ def test_a_transition_fit_answers_for_a_previous_value(http):
         ({"values": [1, 2], "method": "transition", "weights": [1, 1]}, 422, "weights: A"),
         ({"method": "auto"}, 422, "either"),
         ({"stream": "nowhere"}, 404, "nowhere"),
+        ({"values": [1, 2], "from": "-1h"}, 422, "not from values"),
+        ({"stream": "nowhere", "from": 2, "to": 1}, 422, "later than"),
+        ({"stream": "nowhere", "to": True}, 422, "to"),
+        ({"stream": "nowhere", "start": 2}, 422, "start: There is no such"),
     ],
 )
 def test_a_bad_fit_names_the_cause(http, body, code, cause):

@@ -1,5 +1,6 @@
 """Each stated limit, at it and far past it, on a server that has little memory and CPU to spare."""
 
+import base64
 import gzip
 import http.client
 import io
@@ -13,7 +14,11 @@ import psutil
 import pytest
 
 from densio_service import limits
+from densio_service.core.chunks import MAX_CHUNK_READINGS, Readings, compress
+from densio_service.core.exports import MAX_READINGS
 from densio_service.formats.tables import limits as table_limits
+from densio_service.settings import Settings
+from tests.nats import until
 from tests.server import Server
 from tests.workbooks import sheet, workbook
 
@@ -107,7 +112,19 @@ AT_AND_PAST = {  # the limit, a request of a given size, how far past to go, and
     "key": (200, lambda n: post(fresh(), '{"value": 1}', idempotency_key="k" * n), 100, "200"),
     "states": (256, lambda n: declare(states=[*range(n)]), 400, "256"),
     "edges": (255, lambda n: declare(edges=[*range(n)]), 400, "255"),
-    "keep": (limits.KEEP, lambda n: declare(keep=n), 10**20, "100000"),
+    "keep": (limits.MAX_KEEP, lambda n: declare(keep=n), 10**20, "10000000"),
+    "readings on a page": (
+        100_000,
+        lambda n: get(f"/v1/streams/warm/observations?limit={n}"),
+        10**20,
+        "100000",
+    ),
+    "bins of a chart": (
+        10_000,
+        lambda n: get(f"/v1/streams/warm/observations?points={n}"),
+        10**20,
+        "10000",
+    ),
     "false events": (1000, lambda n: declare(false_events=n), 10**20, "1000"),
     "steps": (10_000, lambda n: get(f"/v1/streams/warm/forecast?steps={n}"), 10**20, "10000"),
     "points": (10_000, lambda n: get(f"/v1/streams/warm/pdf?points={n}"), 10**20, "10000"),
@@ -212,7 +229,7 @@ def test_json_that_is_costly_to_parse_is_refused(capped, method, url, field, sha
         (fresh(), JSON, BODY_BYTES),
         (fresh(), FLOAT64, BODY_BYTES),
         (LINES, "text/plain", BODY_BYTES),
-        (fresh("/import"), JSON, BODY_BYTES),
+        (fresh("/import"), JSON, UPLOAD_BYTES),
         (MANY, CSV, UPLOAD_BYTES),
         ("/v1/fits", CSV, UPLOAD_BYTES),
     ],
@@ -251,6 +268,24 @@ def test_an_array_that_claims_to_be_huge_is_refused(capped):
     np.lib.format.write_array_header_1_0(file := io.BytesIO(), layout)
     refused = capped.http.request(**post("/v1/separations", file.getvalue() + bytes(1000)))
     assert (refused.status_code, ".npy" in refused.json()["detail"]) == (422, True)
+
+
+def test_the_largest_export_is_within_the_limits_of_an_import():
+    noise = RNG.bytes(16 * MAX_CHUNK_READINGS)
+    chunk = compress(Readings(*np.frombuffer(noise).reshape(2, -1), np.zeros(1, int)))
+    chunks = MAX_READINGS / MAX_CHUNK_READINGS
+    assert chunks * len(base64.b64encode(chunk)) + 2**25 < limits.EXPORT_BYTES
+    assert Settings().max_upload_bytes >= limits.EXPORT_BYTES
+
+
+def test_an_export_may_be_larger_than_other_bodies(start):
+    http, values = start(max_body_bytes=50_000).http, RNG.normal(size=20_000)
+    for part in np.split(values, 4):
+        http.request(**post("/v1/streams/a/observations", part.tobytes(), FLOAT64))
+    until(lambda: http.get("/v1/streams/a").json()["history"]["bytes"] > 100_000)
+    export = http.get("/v1/streams/a/export").content
+    assert http.post("/v1/streams/b/import", content=export).status_code == 201
+    assert http.get("/v1/streams/b/observations?from=0").json()["values"] == values.tolist()
 
 
 def test_labels_past_the_limit_are_rejected_and_the_rest_learned(capped):

@@ -54,7 +54,9 @@ def test_only_streams_in_trouble_or_asked_for_have_series(start):
         ("densio_request_seconds_count", "write"): 3,
         ("densio_refusals_total", "404"): 2,
         ("densio_events_total", "outlier"): 1,
+        ("densio_events_total", "clock"): 0,
         ("densio_streams",): 2,
+        ("densio_history_limit_bytes",): 2**33,
     }.items() <= found.items()
     assert found["densio_log_bytes",] > 4000
     chosen = http.get("/metrics?prefix=ca&prefix=tank").text
@@ -65,6 +67,14 @@ def test_only_streams_in_trouble_or_asked_for_have_series(start):
         assert f"`{series}" in manual
     for series in re.findall(r"densio_\w+", (SHIPPED / "alerts.yml").read_text()):
         assert f"\n{series}" in chosen or f"# TYPE {series} " in chosen
+
+
+def test_stored_history_is_counted(start):
+    http = start().http
+    noise = np.random.default_rng(0).normal(size=5000).tolist()
+    http.post("/v1/streams/s/observations", json={"values": noise})
+    stored = until(lambda: http.get("/v1/streams/s").json()["history"]["bytes"])
+    until(lambda: samples(http.get("/metrics").text)["densio_history_bytes",] == stored)
 
 
 def test_the_rules_pass_promtool():

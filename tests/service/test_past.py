@@ -85,7 +85,7 @@ def test_the_forms_of_a_time(http, stream):
     assert values("from=-5m&to=6h") == values("from=-5m&to=+6h") == [3, 4]
 
 
-@pytest.mark.parametrize("route", ["{}/observations", "{}/events", "/v1/events"])
+@pytest.mark.parametrize("route", ["{}/observations", "{}/pdf", "{}/events", "/v1/events"])
 def test_bad_spans_are_refused(http, stream, route):
     write(http, stream, [1])
     for query, cause in {
@@ -157,6 +157,50 @@ def test_csv_has_the_whole_span_and_can_be_sent_back(http, stream):
     http.post(f"{stream}-copy/observations", content=start)
     assert get(http, f"{stream}-copy/observations")["values"] == values[:50]
     assert http.get(f"{stream}-none/observations?format=csv").status_code == 404
+
+
+def atoms_of(view):
+    return {atom["value"]: atom["probability"] for atom in view["atoms"]}
+
+
+def test_the_pdf_of_a_span(http, stream, name):
+    rng = np.random.default_rng(0)
+    rain = np.where(rng.random(3000) < 0.6, 0, rng.gamma(2, size=3000))
+    write(http, stream, [*rain.tolist(), None, *rng.normal(60, size=3000).tolist()])
+    now = get(http, f"{stream}/pdf")
+    then = get(http, f"{stream}/pdf", to=T0 + 3000, q=0.9)
+    assert then.keys() == now.keys()
+    assert [then[key] for key in ("type", "stream", "count", "warming_up")] == [
+        "pdf",
+        name,
+        3000,
+        False,
+    ]
+    assert atoms_of(then) == {0: (rain == 0).mean()}
+    assert (then["mean"], then["std"]) == pytest.approx((rain.mean(), rain.std()))
+    assert then["quantiles"] == {"0.9": pytest.approx(np.quantile(rain, 0.9), rel=0.03)}
+    assert np.trapezoid(then["pdf"], then["x"]) == pytest.approx((rain > 0).mean(), abs=0.02)
+    assert get(http, f"{stream}/pdf", T0 + 3001, x=60)["cdf"] == [pytest.approx(0.5, abs=0.03)]
+    one = get(http, f"{stream}/pdf", T0, to=T0)
+    assert (atoms_of(one), one["warming_up"]) == ({rain[0]: 1}, True)
+    for empty in "to=5", f"from={T0 + 3000}&to={T0 + 3000}":
+        assert http.get(f"{stream}/pdf?{empty}").status_code == 409
+    assert get(http, f"{stream}/pdf") == now
+
+
+def test_a_relative_span_moves_with_the_clock(http, stream):
+    for count in 1, 2:
+        http.post(f"{stream}/observations", json={"value": count})
+        assert get(http, f"{stream}/pdf", "-1h", to="now")["count"] == count
+
+
+def test_the_pdf_of_labels_or_declared_states_is_their_frequencies(http, stream):
+    write(http, stream, ["off", "on", None, "on", "on", "idle", "off"])
+    view = get(http, f"{stream}/pdf", T0 + 1, to=T0 + 5)
+    assert (atoms_of(view), view["count"], view["x"]) == ({"on": 0.75, "idle": 0.25}, 4, [])
+    http.put(f"{stream}-gears", json={"states": [1, 2.5, 7, 90]})
+    write(http, f"{stream}-gears", [1, 2.5, 7, 90])
+    assert atoms_of(get(http, f"{stream}-gears/pdf", 0)) == dict.fromkeys([1, 2.5, 7, 90], 0.25)
 
 
 def with_outlier(http, stream, newest):

@@ -49,7 +49,8 @@ def test_a_refused_option_changes_nothing_and_the_known_ones_are_named(http, str
     assert http.post(f"{stream}/reset?dry_run=true").status_code == 422
     assert http.post(f"{stream}/observations?dry_run=true", json={"value": 2}).status_code == 422
     assert http.get(stream).json()["count"] == 1
-    assert http.get(f"{stream}/observations?form=1").json()["detail"].endswith("takes limit.")
+    detail = http.get(f"{stream}/observations?form=1").json()["detail"]
+    assert detail.endswith("takes from, to, limit, skip, points, format.")
 
 
 def test_a_new_route_takes_just_the_options_of_its_signature():

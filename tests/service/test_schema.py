@@ -111,6 +111,9 @@ def make_plausible(case, draw, real, export):
     if case.query and draw(MOSTLY):  # One bad option would hide all the others.
         kept = {"db", "bucket", *draw(st.lists(st.sampled_from(sorted(case.query)), max_size=1))}
         case.query = {name: given for name, given in case.query.items() if name in kept}
+    for end in {"from", "to"} & {*(case.query or ())}:
+        if draw(MOSTLY):
+            case.query[end] = draw(st.sampled_from(["-7d", "now", "1h", "1970-01-01", "1.7e9"]))
     for name, option in (case.query or {}).items():
         if isinstance(option, list):  # or the URL would be too long to be read
             case.query[name] = option[:1000]

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from scipy.io import wavfile
 
-from densio_service.runtime.samples import aligned
+from densio_service.runtime.past import About, Past
+from densio_service.runtime.samples import aligned, by_time
+from tests.nats import until
 from tests.service.test_jobs import npy
 
 rng = np.random.default_rng(0)
@@ -78,6 +80,56 @@ def test_batches_without_times_are_paired_by_position_or_refused(http, name):
     assert_recovered(np.array(http.get(f"{job}/sources").json()["sources"]))
     http.post(f"/v1/streams/{name}0/observations", json={"value": 1})
     assert "Send times" in http.post(START, json={"streams": names}).json()["detail"]
+
+
+def channels_of(http, **body):
+    """The rows that a separation was given."""
+    job = path_of(http.post(START, json=body))
+    sources = http.get(f"{job}/sources").json()["sources"]
+    return http.post(f"{job}/transform?inverse=true", json={"values": sources}).json()["channels"]
+
+
+def test_positions_stay_paired_when_a_span_or_a_trim_cuts_the_streams_unequally(http, name):
+    names = [f"{name}0", f"{name}1"]
+    http.put(f"/v1/streams/{name}0", json={"keep": 950})
+    for rows in np.split(MIXED, 10):
+        for stream, column in zip(names, rows.T, strict=True):
+            http.post(f"/v1/streams/{stream}/observations", json={"values": column.tolist()})
+    np.testing.assert_allclose(channels_of(http, streams=names), MIXED[50:], atol=1e-6)
+    # The second stream's batches came just after the first's.
+    arrivals = np.unique(http.get(f"/v1/streams/{name}0/observations").json()["times"])
+    later = np.unique(http.get(f"/v1/streams/{name}1/observations").json()["times"])
+    span = {"from": later[1], "to": arrivals[8]}
+    np.testing.assert_allclose(channels_of(http, streams=names, **span), MIXED[200:800], atol=1e-6)
+
+
+def test_a_timed_span_is_aligned_by_time_whatever_came_after_it(http, name):
+    names, times = [f"{name}0", f"{name}1"], [*range(10**9, 10**9 + 1000)]
+    for stream, column in zip(names, MIXED.T, strict=True):
+        path = f"/v1/streams/{stream}/observations"
+        http.post(path, json={"values": column.tolist(), "times": times})
+    http.post(path, json={"values": [1, 2, 3]})
+    span = {"from": times[100], "to": times[899]}
+    np.testing.assert_allclose(channels_of(http, streams=names, **span), MIXED[100:900], atol=1e-6)
+
+
+def test_a_trim_within_the_readings_of_one_time_shifts_none():
+    times, values = np.arange(12.0) // 4, np.arange(12.0)
+    whole, trimmed = (About(12, 12, None, 0, is_trimmed, None) for is_trimmed in (False, True))
+    found = by_time([Past(times, values, whole), Past(times[3:], values[3:], trimmed)])
+    assert found.values.tolist() == [[x, x] for x in range(4, 12)]
+
+
+def test_too_many_readings_are_refused_before_they_are_read(http, name, stream):
+    pairs = np.column_stack((10**9 + np.arange(140_000.0), np.zeros(140_000)))
+    headers = {"content-type": "application/octet-stream"}
+    http.post(f"{stream}/observations?timed=true", content=pairs.tobytes(), headers=headers)
+    until(lambda: http.get(stream).json()["history"]["bytes"])
+    refused = http.post(START, json={"streams": [name] * 256})
+    assert refused.status_code == 413
+    assert "33,554,432 readings" in refused.json()["detail"]
+    short = http.post(START, json={"streams": [name] * 256, "to": 10**9 + 9})
+    assert "10 rows of 256 channels" in short.json()["detail"]
 
 
 def test_alignment_follows_the_slowest_and_keeps_the_order_of_ties():

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 import numpy as np
 import psutil
 import pytest
+from websockets import InvalidStatus
 
 import densio
 from densio_service.core.shards import shard_of
@@ -112,7 +113,34 @@ def test_an_id_is_echoed_and_makes_a_retry_harmless(server, stream):
         with server.socket(f"{stream}/ws") as socket:
             ack = ask(socket, {"value": 1, "id": 7}, "ack")
             assert (ack["id"], ack[outcome], ack["count"]) == (7, 1, 1)
-            assert ask(socket, {"value": 2, "id": 7}, "error")["id"] == 7
+
+
+@pytest.mark.parametrize("form", ["value", "values", "observations"])
+def test_an_id_with_other_readings_is_a_new_write_but_not_over_http(server, stream, name, form):
+    def outcome(x):
+        rows = [{"stream": name, "value": x}, {"stream": f"{name}-other", "value": x}]
+        content = {"value": x, "values": [x, x], "observations": rows}[form]
+        message = {form: content, "id": 1} | ({} if content is rows else {"stream": name})
+        with server.socket("/v1/ws") as socket:  # Each connection counts from 1 again.
+            ack = ask(socket, message, "ack")
+        return [key for key in ("accepted", "duplicate") if ack[key]]
+
+    assert [*map(outcome, [1, 2, 2, 1])] == [["accepted"]] * 2 + [["duplicate"]] * 2
+    key = {"idempotency-key": "k"}
+    posts = [
+        server.http.post(f"{stream}/observations", json={"value": x}, headers=key) for x in (1, 2)
+    ]
+    assert [post.status_code for post in posts] == [200, 422]
+
+
+def test_a_subscription_refuses_a_span(server, stream, name):
+    with server.socket("/v1/ws") as socket:
+        for view, end in ("pdf", "from"), ("events", "to"):
+            message = {"type": "subscribe", "stream": name, "view": view, end: "-1h"}
+            assert ask(socket, message, "error")["detail"].startswith(f"{end}: There is no such")
+    with pytest.raises(InvalidStatus) as refusal:
+        server.socket(f"{stream}/ws?from=-1h")
+    assert refusal.value.response.status_code == 422
 
 
 def test_an_id_must_be_a_short_string_or_an_integer(server, stream):

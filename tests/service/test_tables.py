@@ -70,10 +70,42 @@ def test_a_large_file_is_learned_in_time_order_and_only_once(http, stream):
     assert counts(first) == [50_000, 0, 0, 50_000]
     tails = np.array(first.json()["tail"], dtype=float)
     np.testing.assert_array_equal(tails[::-1], model.update(values))
-    accepted, duplicate, stale, count = counts(http.post(f"{stream}/observations", content=body))
-    assert (accepted, duplicate + stale, count) == (0, 50_000, 50_000)
-    older = http.post(f"{stream}/observations", content=table("time,v", [START - 1], [1]))
-    assert (older.status_code, older.json()["table"]["rows"]) == (409, 1)
+    assert counts(http.post(f"{stream}/observations", content=body)) == [0, 50_000, 0, 50_000]
+
+
+def test_last_years_file_fills_in_the_past_unless_the_history_is_full(http, stream):
+    def send(start):
+        body = table("time,value", start + 3600 * np.arange(3000), np.arange(3000) % 24)
+        return http.post(f"{stream}/observations", content=body)
+
+    year = 365 * 86_400
+    assert counts(send(START)) == [3000, 0, 0, 3000]
+    assert counts(send(START - year)) == [3000, 0, 0, 6000]
+    times = http.get(f"{stream}/observations?from=0").json()["times"]
+    assert times == [start + 3600 * n for start in (START - year, START) for n in range(3000)]
+    http.put(stream, json={"keep": 6000})
+    older = send(START - 2 * year)
+    assert (older.status_code, older.json()["table"]["rows"]) == (409, 3000)
+    assert counts(older) == [0, 0, 3000, 6000]
+
+
+@pytest.mark.parametrize("rows", [2, 20_000, 20_001, 20_004])
+def test_a_timed_file_sent_again_with_a_fresh_key_doubles_nothing(http, stream, rows):
+    """The longest leave nothing for the last chunk but readings of the newest time."""
+    body = table("time,value", START + np.arange(rows).clip(max=20_000), np.arange(rows) % 2)
+    for key, expected in ("first", [rows, 0, 0, rows]), ("second", [0, rows, 0, rows]):
+        reply = http.post(f"{stream}/observations", content=body, headers={"idempotency-key": key})
+        assert counts(reply) == expected
+
+
+def test_a_file_of_one_row_is_new_only_under_a_new_key(http, name):
+    def send(**headers):
+        body = table("time,a,b", [START], [1], [2])
+        return counts(http.post(f"/v1/observations?prefix={name}", content=body, headers=headers))
+
+    assert send(**{"idempotency-key": "first"}) == [2, 0, 0, 2]
+    assert send(**{"idempotency-key": "first"}) == send() == [0, 2, 0, 2]
+    assert send(**{"idempotency-key": "second"}) == [2, 0, 0, 4]  # as from a sensor at 10 Hz
 
 
 def test_a_key_makes_an_untimed_file_safe_to_send_again(http, stream):

@@ -7,6 +7,7 @@ SCRIPT = """
 import gc
 import numpy as np
 from numba.core.dispatcher import Dispatcher
+from densio import Empirical
 from densio_service.distributions import GridOptions, describe
 from densio_service.readings import Batch, batch_of
 from densio_service.core.declaration import Declaration
@@ -42,6 +43,8 @@ for declared, batch in [
     for distribution in model.current(), model.forecast(), model.forecast(3), model.forecast(500):
         describe(distribution, GridOptions())
         describe(distribution, GridOptions(x=(1.0,), q=(0.5,)))
+    if not batch.labels:
+        describe(Empirical(batch.values), GridOptions())
     model.chain(), summarise("", stream, 0.0)
 print(*sorted(entered() - before), sep="\\n", end="")
 """

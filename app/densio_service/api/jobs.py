@@ -16,6 +16,7 @@ from densio_service import limits
 from densio_service.api import uploads
 from densio_service.api.replies import json_response, returns
 from densio_service.api.service import Service, TheService
+from densio_service.api.spans import SpanOptions
 from densio_service.api.uploads import FitBody, SeparationBody
 from densio_service.errors import Problem
 from densio_service.formats.signals import Signals
@@ -26,9 +27,8 @@ from densio_service.jobs.scheduler import Scheduler
 from densio_service.jobs.store import RESULT, TIMES, VALUES, WEIGHTS, Arrays, JobRecord
 from densio_service.options import Options
 from densio_service.readings import checked_name
-from densio_service.runtime.past import ReadHistory
 from densio_service.runtime.reader import Span
-from densio_service.runtime.samples import Sample, sample_of, side_by_side
+from densio_service.runtime.samples import read_sample, read_signals
 from densio_service.schema import Json
 from densio_service.schema.jobs import Job, JobPage, JobReport, Kind, Status
 from densio_service.schema.writes import TableReport
@@ -46,11 +46,11 @@ class WaitOptions(Options):
     )
 
 
-class FitQuery(TableOptions, FitOptions, WaitOptions):
+class FitQuery(TableOptions, FitOptions, SpanOptions, WaitOptions):
     pass
 
 
-class SeparationQuery(TableOptions, SeparationOptions, WaitOptions):
+class SeparationQuery(TableOptions, SeparationOptions, SpanOptions, WaitOptions):
     pass
 
 
@@ -68,7 +68,8 @@ async def start_fit(
     await service.jobs.require_room()
     async with uploads.upload(service, request, uploads.FIT, query) as (body, table):
         kind, options = choose_fit(_options(FitOptions, query, body))
-        job = await _submit(service.jobs, kind, options, await _fit_inputs(service, body))
+        inputs = await _fit_inputs(service, body, _span(query, body))
+        job = await _submit(service.jobs, kind, options, inputs)
     return await _started(service.jobs, job, query.wait, table)
 
 
@@ -79,7 +80,7 @@ async def start_separation(
     """With `wait`, it answers 200 and the `result` if the separation is done by then."""
     await service.jobs.require_room()
     async with uploads.upload(service, request, uploads.SEPARATION, query) as (body, table):
-        values, rate, times = body if isinstance(body, Signals) else await _recording(service, body)
+        values, rate, times = await _recording(service, body, _span(query, body))
         inputs = {VALUES: values} if times is None else {VALUES: values, TIMES: times}
         options = _options(SeparationOptions, query, body)
         job = await _submit(service.jobs, "separation", options, inputs, rate)
@@ -179,13 +180,26 @@ def _options(model: type[Options], query: Options, body: Options | Signals) -> J
     return chosen(model.model_construct(**given))
 
 
-async def _fit_inputs(service: Service, body: FitBody | Signals) -> Arrays:
+def _span(query: SpanOptions, body: FitBody | SeparationBody | Signals) -> Span:
+    """Of the streams' history. The body's ends win over the query's."""
+    if not isinstance(body, Signals):
+        query = query.model_copy(
+            update=body.model_dump(include={"start", "end"}, exclude_none=True)
+        )
+    if query.has_span and (isinstance(body, Signals) or body.values is not None):
+        raise Problem(422, "from, to: They select from streams' history, not from values or files.")
+    return query.span()
+
+
+async def _fit_inputs(service: Service, body: FitBody | Signals, span: Span) -> Arrays:
     if isinstance(body, Signals):
         inputs = {VALUES: np.atleast_1d(body.values.squeeze())}
     elif body.values is not None and body.stream is None:
         inputs = {VALUES: uploads.as_numbers(body.values, "values")}
     elif body.stream is not None and body.values is None:
-        inputs = {VALUES: (await _sample(service, body.stream)).values}
+        inputs = {
+            VALUES: (await read_sample(service.streams, checked_name(body.stream), span)).values
+        }
     else:
         raise Problem(422, 'Send either "values" or "stream".')
     if isinstance(body, FitBody) and body.weights is not None:
@@ -193,13 +207,11 @@ async def _fit_inputs(service: Service, body: FitBody | Signals) -> Arrays:
     return inputs
 
 
-async def _recording(service: Service, body: SeparationBody) -> Signals:
+async def _recording(service: Service, body: SeparationBody | Signals, span: Span) -> Signals:
+    if isinstance(body, Signals):
+        return body
     if body.values is not None and body.streams is None:
         return Signals(uploads.as_rows(body.values))
     if body.streams is not None and body.values is None:
-        return side_by_side(await asyncio.gather(*(_sample(service, n) for n in body.streams)))
+        return await read_signals(service.streams, list(map(checked_name, body.streams)), span)
     raise Problem(422, 'Send either "values" or "streams".')
-
-
-async def _sample(service: Service, name: str) -> Sample:
-    return sample_of(name, await service.streams.read(ReadHistory(checked_name(name), Span())))

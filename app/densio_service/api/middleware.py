@@ -18,6 +18,7 @@ from densio_service.api.replies import problem_response
 from densio_service.api.routing import WEBSOCKET, RouteTable
 from densio_service.api.service import Service
 from densio_service.errors import Problem, internal_error
+from densio_service.settings import Settings
 
 logger = logging.getLogger(__name__)
 
@@ -108,9 +109,7 @@ class Middleware:
         """Let FastAPI serve the request. Uploads bound their own bodies, on the way to disk."""
         unread: list[Message] = []
         if not (scope["method"] == "POST" and scope["path"].startswith(UPLOAD_PATHS)):
-            limit = self._service.settings.max_body_bytes
-            if scope["method"] == "PUT":
-                limit = min(limit, limits.DECLARATION_BYTES)
+            limit = _body_limit(scope["method"], scope["path"], self._service.settings)
             body = await read_body(headers, receive, limit, reservation)
             unread.append({"type": "http.request", "body": body, "more_body": False})
             # FastAPI parses a body only under this type, which `curl -d` and others leave out.
@@ -121,6 +120,14 @@ class Middleware:
             return unread.pop() if unread else await receive()
 
         await self._framework(scope, replay, send)
+
+
+def _body_limit(method: str, path: str, settings: Settings) -> int:
+    if method == "POST" and path.endswith("/import"):
+        return min(settings.max_upload_bytes, limits.EXPORT_BYTES)
+    if method == "PUT":
+        return min(settings.max_body_bytes, limits.DECLARATION_BYTES)
+    return settings.max_body_bytes
 
 
 def _role_needed(method: str, path: str) -> Role:

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import msgspec
@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 from densio_service.api.bodies import Headers, idempotency_key, is_float64, parse_body
 from densio_service.api.receipts import raise_if_none_accepted
 from densio_service.api.service import Service
+from densio_service.api.spans import SpanOptions
 from densio_service.api.writes import (
     BatchOptions,
     Key,
@@ -21,6 +22,7 @@ from densio_service.api.writes import (
 from densio_service.distributions import GridOptions
 from densio_service.formats import float64, json
 from densio_service.options import Options
+from densio_service.runtime.past import ReadPdf
 from densio_service.runtime.queries import Show
 from densio_service.runtime.views import ForecastOptions
 from densio_service.schema.views import DistributionView, StatesView, TransitionsView, View
@@ -70,6 +72,18 @@ async def _poll(view: View, service: Service, name: str, options: Options, *_: o
     return await service.streams.read(Show(name, view, grid))
 
 
+class PdfOptions(SpanOptions, GridOptions):
+    @cached_property
+    def grid(self) -> GridOptions:
+        return GridOptions.model_construct(x=self.x, points=self.points, q=self.q)
+
+
+async def _pdf(service: Service, name: str, options: PdfOptions, *_: object) -> bytes:
+    if options.has_span:
+        return await service.streams.read(ReadPdf(name, options.span(), options.grid))
+    return await service.streams.read(Show(name, "pdf", options.grid))
+
+
 def _polled(
     view: View, summary: str, options: type[Options], reply: type[msgspec.Struct]
 ) -> PlainRoute:
@@ -96,7 +110,14 @@ ROUTES = [
         WriteReply,
         {"application/json": json.ROWS},
     ),
-    _polled("pdf", "The distribution of the stream's readings now", GridOptions, DistributionView),
+    PlainRoute(
+        "GET",
+        "/v1/streams/{name}/pdf",
+        "The distribution of the stream's readings now, or over a span",
+        _pdf,
+        PdfOptions,
+        DistributionView,
+    ),
     _polled("forecast", "The distribution of a later reading", ForecastOptions, DistributionView),
     _polled("states", "The probability of each state", Options, StatesView),
     _polled("transitions", "The transition matrix", Options, TransitionsView),

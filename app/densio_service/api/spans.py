@@ -5,7 +5,7 @@ import re
 import time
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, StrictFloat
 
 from densio_service.core.timeline import EARLIEST_TIME
 from densio_service.errors import Problem
@@ -50,7 +50,7 @@ def _checked(given: float | str) -> float | str:
     return given
 
 
-QueryTime = Annotated[float | str, AfterValidator(_checked)]
+QueryTime = Annotated[StrictFloat | str, AfterValidator(_checked)]
 """It stays as given, because parsed queries are cached, and "now" moves."""
 
 FORMS = "RFC 3339, Unix seconds, `now`, or relative to now."

@@ -2,11 +2,14 @@
 
 import asyncio
 import heapq
+from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Annotated
 from urllib.parse import urlencode
 
+import msgspec
 from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import StreamingResponse
 
 from densio_service import limits
 from densio_service.api.parameters import StreamName
@@ -16,6 +19,7 @@ from densio_service.core.commands import Declare, Delete, Reset
 from densio_service.core.declaration import Declaration
 from densio_service.core.exports import read_export
 from densio_service.core.saving import portable
+from densio_service.core.snapshot import Snapshot
 from densio_service.errors import Problem
 from densio_service.formats.json import check_items
 from densio_service.readings import checked_name
@@ -115,7 +119,17 @@ async def reset_stream(service: TheService, name: StreamName) -> Response:
 
 @router.get("/{name}/export", summary="Export all that a stream holds")
 async def export_stream(service: TheService, name: StreamName) -> Response:
-    return json_response(portable((await service.streams.read(Export(name))).snapshot))
+    snapshot, _ = await service.streams.read(Export(name))
+    return StreamingResponse(_in_pieces(snapshot), media_type="application/json")
+
+
+def _in_pieces(snapshot: Snapshot) -> Iterator[bytes]:
+    """The export's JSON. It is iterated in a thread, which holds the GIL for a chunk at a time."""
+    head = msgspec.json.encode(portable(msgspec.structs.replace(snapshot, chunks=[])))
+    yield head.removesuffix(b"}") + b',"chunks":['
+    for index, chunk in enumerate(snapshot.chunks):
+        yield (b"," if index else b"") + msgspec.json.encode(chunk)
+    yield b"]}"
 
 
 @router.post(
@@ -128,7 +142,7 @@ async def export_stream(service: TheService, name: StreamName) -> Response:
 async def import_stream(
     service: TheService, name: StreamName, request: Request, replace: bool = False
 ) -> Response:
-    check_items(body := await request.body())
+    await asyncio.to_thread(check_items, body := await request.body())
     export = await asyncio.to_thread(read_export, body)
     imported = await transfer.import_stream(service.streams, name, export, replace)
     return json_response(imported.summary, 201)

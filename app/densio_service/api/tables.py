@@ -92,16 +92,18 @@ async def _learn(streams: Streams, table: Table, key: str | None, scores: bool) 
         max(READINGS_PER_CHUNK, 2 * sum(table.lengths) // limits.KEYS if needs_keys else 0)
     )
     is_backfill = max(table.lengths, default=0) > limits.BACKFILL_READINGS
+    begun: set[str] = set()
     for number in count():
         chunk = await asyncio.to_thread(next, chunks, None)
         if chunk is None:
             break
         try:
             reply = await write_many(
-                streams, _batches(chunk), Key(_key_of(number, key)), scores, is_backfill
+                streams, _batches(chunk), Key(_key_of(number, key)), scores, is_backfill, begun
             )()
         except Problem as problem:
             raise _interrupted(problem, merger.total) from None
+        begun.update(part.stream for part in chunk)
         reply.rejections = [_located(rejection, chunk, table) for rejection in reply.rejections]
         merger.add(reply, np.concatenate([part.indices for part in chunk]))
     counts = await streams.read_all(CountReadings(table.streams))

@@ -13,6 +13,7 @@ from pydantic import ConfigDict, Field, TypeAdapter
 from densio.arrays import Floats
 from densio_service.api.bodies import is_float64, media_type, too_large
 from densio_service.api.service import Service
+from densio_service.api.spans import SpanOptions
 from densio_service.api.spool import spooled
 from densio_service.api.tables import recognise
 from densio_service.errors import Problem
@@ -29,8 +30,8 @@ Parsed = TypeVar("Parsed")
 Values = Annotated[list[json.Value], json.FAIL_FAST]
 
 
-class FitBody(FitOptions):
-    """`values`, or the `stream` whose recent readings to fit. Options may be in the query too."""
+class FitBody(FitOptions, SpanOptions):
+    """`values`, or the `stream` whose history to fit. Options may be in the query too."""
 
     model_config = ConfigDict(
         allow_inf_nan=True,
@@ -52,8 +53,8 @@ class RowsBody(Options):
     values: Annotated[list[Values], json.FAIL_FAST] | None = None
 
 
-class SeparationBody(SeparationOptions, RowsBody):
-    """A row of `values` for each sample, or the `streams` whose recent readings to separate."""
+class SeparationBody(SeparationOptions, RowsBody, SpanOptions):
+    """A row of `values` for each sample, or the `streams` whose history to separate."""
 
     model_config = ConfigDict(
         allow_inf_nan=True, json_schema_extra={"examples": [{"streams": ["left", "right"]}]}

@@ -7,7 +7,7 @@ MAX_ROWS_AT_ONCE, which that function commits in slices.
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from math import nan
@@ -79,11 +79,22 @@ def write_one(streams: Streams, name: str, batch: Batch, key: Key, scores: bool)
 
 
 def write_many(
-    streams: Streams, batches: list[StreamBatch], key: Key, scores: bool, backfill: bool
+    streams: Streams,
+    batches: list[StreamBatch],
+    key: Key,
+    scores: bool,
+    backfill: bool,
+    begun: Container[str],
 ) -> PendingReply:
-    """A misnamed stream's readings are rejected. A reused key fails the whole write."""
+    """A misnamed stream's readings are rejected. A reused key fails the whole write.
+
+    `begun` has the streams that got readings from an earlier part of the same table.
+    """
     digest = digest_of(key.text, batches)
-    commands = [Write(name, batch, digest, scores, backfill) for name, batch, _ in batches]
+    commands = [
+        Write(name, batch, digest, scores, backfill, is_continuation=name in begun)
+        for name, batch, _ in batches
+    ]
     return _Plan(commands, [batch.positions for batch in batches], scores).submit(streams)
 
 

@@ -33,6 +33,8 @@ class Write(Command):
     """Whether the same key with other readings is a new write, as on a socket."""
     repeats: bytes = b""
     """A bit for each reading: whether the stream's history had it just before this was logged."""
+    is_continuation: bool = False
+    """Whether an earlier command had older readings of the same write, as in a long table."""
 
 
 class Point(Command, gc=False, omit_defaults=True):

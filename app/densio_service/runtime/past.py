@@ -5,21 +5,27 @@ import math
 from typing import NamedTuple
 
 import msgspec
-from msgspec.structs import replace
+import numpy as np
+from msgspec.structs import astuple, replace
 
+from densio import Distribution
 from densio.arrays import Floats
+from densio.empirical import Empirical, tally
+from densio.online.model import WARM_UP
 from densio_service import limits
 from densio_service.core.reports import describe_event
 from densio_service.core.saving import snapshot_of
 from densio_service.core.snapshot import Snapshot, decode_events
 from densio_service.core.stream import Stream
+from densio_service.distributions import GridOptions, describe
 from densio_service.errors import Problem
 from densio_service.runtime.charts import chart
-from densio_service.runtime.queries import Query, Source, StreamQuery
+from densio_service.runtime.queries import Query, Source, StreamQuery, StreamsQuery
 from densio_service.runtime.reader import Span
-from densio_service.scheduling import in_slices
+from densio_service.scheduling import in_slices, one_by_one
 from densio_service.schema.events import StoredEvent, StreamEvents
 from densio_service.schema.streams import Chart
+from densio_service.schema.views import DistributionView
 
 STREAMS_PER_SLICE = 1000
 
@@ -34,6 +40,10 @@ class About(msgspec.Struct, array_like=True):
     """By their codes, if it takes labels."""
     untimed_batch: float
     """When several readings last came together without times."""
+    is_trimmed: bool
+    """Whether its oldest readings are gone."""
+    discrete: bool | None
+    """As declared."""
 
 
 class Past(NamedTuple):
@@ -59,7 +69,11 @@ class ReadHistory(StreamQuery[Past], frozen=True):
 def _about(stream: Stream) -> About:
     labels = None if stream.vocabulary is None else stream.vocabulary.by_code()
     position = stream.totals.accepted + stream.totals.missing
-    return About(stream.count, position, labels, stream.progress.untimed_batch)
+    is_trimmed = position > len(stream.history) - stream.history.excess
+    discrete = True if stream.declaration.states else stream.declaration.discrete
+    return About(
+        stream.count, position, labels, stream.progress.untimed_batch, is_trimmed, discrete
+    )
 
 
 class Page(NamedTuple):
@@ -97,6 +111,57 @@ class ReadChart(StreamQuery[Chart], frozen=True):
         if about.labels is not None:
             found.min = found.mean = found.max = [math.nan] * len(found.times)
         return found
+
+
+class ReadPdf(StreamQuery[bytes], frozen=True):
+    span: Span
+    grid: GridOptions
+
+    async def answer(self, source: Source) -> bytes:
+        past = await ReadHistory(self.stream, self.span).answer(source)
+        return await asyncio.to_thread(self._render, past)
+
+    def _render(self, past: Past) -> bytes:
+        _, values, about = past
+        if about.labels is not None:
+            codes, counts = tally(values)
+            # A label that first came while the stream was frozen has no name.
+            named = zip(map(about.labels.get, codes.tolist()), counts.tolist(), strict=True)
+            atoms = {label: count for label, count in named if label is not None}
+            count = int(sum(atoms.values()))
+        else:
+            count = len(values) - int(np.count_nonzero(np.isnan(values)))
+        if not count:
+            raise Problem(
+                409, "The span has no readings. The summary's `history` says what is kept."
+            )
+        found = (
+            Empirical(values, about.discrete) if about.labels is None else Distribution(None, atoms)
+        )
+        view = DistributionView(
+            *astuple(describe(found, self.grid)),
+            type="pdf",
+            stream=self.stream,
+            count=count,
+            warming_up=count < WARM_UP,
+        )
+        return msgspec.json.encode(view)
+
+
+class CountWithin(StreamsQuery[int], frozen=True):
+    """The readings in a span, without reading any. Chunks that its ends cut are left out."""
+
+    span: Span
+
+    async def answer(self, source: Source) -> int:
+        start, end, total = self.span.start, self.span.end, 0
+        async for name in one_by_one(self.streams):
+            if stream := source.local.load(name):
+                history, chunks = stream.history, stream.history.manifest
+                inside = chunks["count"][(chunks["first"] >= start) & (chunks["last"] <= end)]
+                held = int(inside.sum()) + len(history.unarchived_within(start, end))
+                total += min(held, history.keep)
+        return total
 
 
 class ReadEvents(StreamQuery[StreamEvents], frozen=True):

@@ -1,45 +1,77 @@
 """Streams' readings as the input of a job."""
 
-from typing import NamedTuple
+import asyncio
+import math
 
 import numpy as np
 
 from densio.arrays import Floats
+from densio_service import limits
 from densio_service.errors import Problem
 from densio_service.formats.signals import Signals
-from densio_service.runtime.past import Past
+from densio_service.runtime.past import CountWithin, Past, ReadHistory
+from densio_service.runtime.reader import Span
+from densio_service.runtime.streams import Streams
 
 
-class Sample(NamedTuple):
-    """Numbers of a stream's history, in time order."""
-
-    times: Floats
-    values: Floats
-    has_own_times: bool
-    """False if several came in one batch without times."""
-    position: int
-    """How many readings have entered the stream, missing ones included."""
+async def read_sample(streams: Streams, name: str, span: Span) -> Past:
+    past = await streams.read(ReadHistory(name, span))
+    if past.about.labels is not None or not len(past.values):
+        where = "" if span == Span() else " in that span"
+        raise Problem(422, f"Stream {name!r} has no numbers to work on{where}.")
+    return past
 
 
-def sample_of(name: str, past: Past) -> Sample:
-    times, values, about = past
-    if about.labels is not None or not len(values):
-        raise Problem(422, f"Stream {name!r} has no numbers to work on.")
-    return Sample(times, values, about.untimed_batch < times[0], about.position)
-
-
-def side_by_side(samples: list[Sample]) -> Signals:
+async def read_signals(streams: Streams, names: list[str], span: Span) -> Signals:
     """A column for each stream: by time or, for batches that came without times, by position."""
-    if all(sample.has_own_times for sample in samples):
-        return aligned([(sample.times, sample.values) for sample in samples])
-    if len({sample.position for sample in samples}) > 1:
+    samples = await _read_samples(streams, names, span)
+    if all(await asyncio.to_thread(lambda: list(map(_has_own_times, samples)))):
+        return await asyncio.to_thread(by_time, samples)
+    if span.end < math.inf:  # Positions are known only from the newest reading back.
+        samples = await _read_samples(streams, names, Span(span.start))
+    return await asyncio.to_thread(by_position, samples, span.end)
+
+
+async def _read_samples(streams: Streams, names: list[str], span: Span) -> list[Past]:
+    if sum(await streams.read_all(CountWithin(names, span))) > limits.JOB_READINGS:
+        raise Problem(
+            413,
+            f"A job takes at most {limits.JOB_READINGS:,} readings from streams. Name fewer"
+            " streams, or a shorter span with `from` and `to`.",
+        )
+    return await asyncio.gather(*(read_sample(streams, name, span) for name in names))
+
+
+def _has_own_times(sample: Past) -> bool:
+    """A batch without times shares one. Only the latest is on record, so ties may be others."""
+    times, batch = sample.times, sample.about.untimed_batch
+    return bool(batch < times[0] or (batch > times[-1] and (times[1:] > times[:-1]).all()))
+
+
+def by_position(samples: list[Past], end: float) -> Signals:
+    """The positions that all have up to `end`. Each sample must reach its stream's newest."""
+    if len({sample.about.position for sample in samples}) > 1:
         raise Problem(
             422,
             "Batches without times can only be paired by position, but these streams have had"
-            " different numbers of readings. Send times with the readings.",
+            " different numbers of readings. Send times, and give a `from` after those batches.",
         )
     rows = min(len(sample.values) for sample in samples)
-    return Signals(np.column_stack([sample.values[-rows:] for sample in samples]))
+    kept = min(int(sample.times[-rows:].searchsorted(end, "right")) for sample in samples)
+    if not kept:
+        raise Problem(422, "The streams' readings have no positions in common in that span.")
+    return Signals(np.column_stack([sample.values[-rows:][:kept] for sample in samples]))
+
+
+def by_time(samples: list[Past]) -> Signals:
+    """Trimming may have split the readings of a history's first time, which would shift them."""
+    series = [(sample.times, sample.values) for sample in samples]
+    has_ties = any((times[1:] == times[:-1]).any() for times, _ in series)
+    for index, (times, values, about) in enumerate(samples):
+        if about.is_trimmed and has_ties and times[0] < times[-1]:
+            start = times.searchsorted(times[0], "right")
+            series[index] = times[start:], values[start:]
+    return aligned(series)
 
 
 def aligned(series: list[tuple[Floats, Floats]]) -> Signals:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+import densio
 from densio_service.core.codec import encode
 from densio_service.core.commands import Context, Point, Write
 from densio_service.core.declaration import Declaration
@@ -31,3 +32,4 @@ def warm_up() -> None:
         for distribution in model.current(), model.forecast(), model.forecast(2):
             describe(distribution, GridOptions())
         model.chain()
+    describe(densio.Empirical(noise), GridOptions())

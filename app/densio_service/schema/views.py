@@ -49,7 +49,7 @@ class DistributionView(EvaluatedDistribution, kw_only=True):
 
     type: Literal["pdf", "forecast"]
     stream: str
-    count: Learned
+    count: Annotated[int, doc("Readings learned or, for a span, those in it.")]
     warming_up: WarmingUp
     steps: Annotated[int | None, doc("For a forecast: how many readings ahead.")] = None
 

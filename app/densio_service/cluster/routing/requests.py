@@ -27,6 +27,8 @@ AnyQuery = (
     | past.ReadHistory
     | past.ReadPage
     | past.ReadChart
+    | past.ReadPdf
+    | past.CountWithin
     | past.ReadEvents
     | past.Export
     | past.HistorySizes
