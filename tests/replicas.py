@@ -11,7 +11,8 @@ from tests.server import Server
 class Replicas:
     """Starts the replicas of one Densio, which has a prefix of its own, and stops them all."""
 
-    def __init__(self, nats, folder, /, **settings):
+    def __init__(self, nats, folder, kind=Server, /, **settings):
+        self.kind = kind
         self.nats, self.folder, self.started = nats, Path(folder), []
         self.settings = {"nats": nats.url, "nats_prefix": uuid.uuid4().hex, "workers": 1} | settings
         self.prefix = self.settings["nats_prefix"]
@@ -20,7 +21,8 @@ class Replicas:
         """Start a replica of each of these shards, all at once."""
 
         def start(shard):
-            server = Server(self.folder / uuid.uuid4().hex, shard=shard, **self.settings | settings)
+            folder = self.folder / uuid.uuid4().hex
+            server = self.kind(folder, shard=shard, **self.settings | settings)
             self.started.append(server)
             return server
 

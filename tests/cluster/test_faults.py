@@ -7,16 +7,19 @@ from functools import partial
 from tests.faults import Trial
 from tests.nats import at_once, until
 from tests.replicas import Replicas
+from tests.writers import HastyServer
 
 
 def test_no_acknowledged_reading_is_lost_or_doubled(nats, tmp_path):
-    with Replicas(nats, tmp_path) as replicas:
-        with Trial(nats, replicas, writers=8) as trial:
+    with Replicas(nats, tmp_path, HastyServer) as replicas:
+        with Trial(nats, replicas, writers=6) as trial:
+            trial.writers.progress(10)
             trial.kill_replicas()
             trial.kill_leader()
             trial.pause_replica()
             trial.kill_everything()
-        assert trial.verify() > 10_000
+            trial.writers.until(lambda: trial.writers[0].has_merged_chunks(trial.servers[0].http))
+        assert trial.verify() > 50_000
 
 
 def test_without_a_quorum_it_says_why_and_resumes_unaided(nats, tmp_path):

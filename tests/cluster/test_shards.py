@@ -18,6 +18,7 @@ from densio_service.settings import Settings
 from densio_service.storage.protocol import FORMAT
 from tests.nats import Nats, until
 from tests.replicas import Replicas
+from tests.writers import HastyServer, Writers
 
 NAMES = [f"s{n}" for n in range(24)]
 rng = np.random.default_rng(0)
@@ -99,6 +100,42 @@ def test_changing_the_number_of_shards_loses_nothing(replicas):
     assert exports(replicas.start("0/1")[0]) == before
 
 
+def test_histories_outlast_a_change_of_layout_under_writers(shared_nats, tmp_path):
+    with Replicas(shared_nats, tmp_path, HastyServer, snapshot_bytes=1) as replicas:
+        two = replicas.start("0/2", "1/2")
+        with Writers(4, two) as writers:
+            (one,) = replicas.start("0/1")
+            writers.urls.append(one.url)
+            writers.progress(30)
+            del writers.urls[:2]
+            for server in two:
+                server.stop(signal.SIGKILL)
+            writers.progress(10)
+        for writer in writers:
+            assert one.http.get(writer.path).json()["history"]["bytes"]
+            writer.verify([one])
+
+
+def test_all_shards_keep_to_one_budget(replicas):
+    """Each shard's history is within it alone."""
+    front, _ = replicas.start("0/2", "1/2", max_history_bytes=10**6)
+    sizes = {name_in(0, 2): 110_000, name_in(1, 2): 110_000, name_in(1, 2): 5000}
+    for name, size in sizes.items():
+        values = rng.normal(size=size).tolist()
+        front.http.post(f"/v1/streams/{name}/observations", json={"values": values})
+
+    def histories():
+        return [front.http.get(f"/v1/streams/{name}").json()["history"] for name in sizes]
+
+    def is_within_budget():
+        stored = [history["bytes"] for history in histories()]
+        return all(stored) and sum(stored) <= 10**6
+
+    until(is_within_budget, 60)
+    until(lambda: replicas.stored("history")["bytes"] < 1.02 * 10**6, 60)
+    assert [history["readings"] for history in histories()] == [55_000, 55_000, 5000]
+
+
 def test_a_released_replica_finds_no_peer_that_it_could_not_understand(servers):
     async def discover(suffix):
         settings = Settings(**{key: servers[0].settings[key] for key in ("nats", "nats_prefix")})
@@ -173,7 +210,7 @@ def test_one_nats_node_is_enough_and_large_things_pass(tmp_path):
         )
         assert len(reply.json()["tail"]) == len(values)
         owner.restart(signal.SIGKILL)
-        recent = front.http.get(f"{stream}/observations").json()["values"]
+        recent = front.http.get(f"{stream}/observations?limit=100000").json()["values"]
         assert recent == values[-100_000:].tolist()
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from densio_service import limits
 from densio_service.cluster.nats.broker import connect
 from densio_service.settings import Settings
 from densio_service.storage.protocol import OLDEST_FORMAT
@@ -59,6 +60,10 @@ def reopened(request, tmp_path_factory):
 
 def test_streams_and_events_come_back_whole_and_go_on(reopened):
     http, expected = reopened
+    for summary in expected["streams"]:  # `keep` takes its new default.
+        history = http.get(f"/v1/streams/{summary['name']}").json()["history"]
+        assert history["readings"] == min(summary["accepted"] + summary["missing"], summary["keep"])
+        summary["keep"], _ = limits.KEEP, summary["declaration"].pop("keep", None)
     assert_alike(http.get("/v1/streams").json()["streams"], expected["streams"])
     assert_alike(http.get("/v1/events").json()["events"], expected["events"])
     for path, mean in expected["means"].items():

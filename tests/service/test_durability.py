@@ -4,64 +4,21 @@ import re
 import signal
 import sqlite3
 import subprocess
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import httpx
-import msgspec
-import numpy as np
 import psutil
 import pytest
 
-import densio
-from densio_service.core.snapshot import pack
 from densio_service.storage.watermark import read_watermark
 from tests.nats import until
 from tests.programs import program
 from tests.server import DENSIO, environment
-
-WRITERS = {
-    "timed": ({}, lambda: densio.Adaptive()),
-    "keyed": ({}, lambda: densio.Adaptive()),
-    "binned": (
-        {"edges": [-1, 0, 1], "half_life": 50},
-        lambda: densio.Markov(edges=[-1, 0, 1], half_life=50),
-    ),
-    "labelled": ({}, lambda: densio.Markov()),
-}
+from tests.writers import HABITS, HastyServer, Writers
 
 
 def served_arrays(http, name):
     return http.get(f"/v1/streams/{name}/export").json()["arrays"]
-
-
-def library_arrays(model):
-    return msgspec.json.decode(msgspec.json.encode(pack(model.arrays())))
-
-
-def write_until(stop, url, name):
-    """Send batches, resending only one that got no answer. Returns all that was sent."""
-    rng, sent = np.random.default_rng(list(name.encode())), []
-    with httpx.Client(base_url=url, trust_env=False, timeout=60) as http:
-        while not stop.is_set():
-            numbers = rng.normal(size=rng.integers(1, 20))
-            values = [f"level {x:.0f}" for x in numbers] if name == "labelled" else numbers.tolist()
-            body, headers = {"values": values}, {"idempotency-key": str(len(sent))}
-            if name != "keyed":
-                body["times"], headers = list(range(len(sent), len(sent) + len(values))), {}
-            for _ in range(6000):
-                try:
-                    reply = http.post(
-                        f"/v1/streams/{name}/observations", json=body, headers=headers
-                    )
-                    break
-                except httpx.TransportError:
-                    time.sleep(0.02)
-            sent += values
-            assert reply.json()["count"] == len(sent)
-    return sent
 
 
 def until_log_is_trimmed(server):
@@ -88,26 +45,19 @@ def edit(server, statement):
 
 
 @pytest.mark.parametrize(("fsync", "kills"), [(False, 1), (True, 2)])
-def test_kills_under_concurrent_writes_lose_and_double_nothing(start, fsync, kills):
-    server, stop = start(snapshot_bytes=1, fsync=fsync), threading.Event()
-    for name, (declaration, _) in WRITERS.items():
-        server.http.put(f"/v1/streams/{name}", json=declaration)
-    with ThreadPoolExecutor() as pool:
-        writers = {name: pool.submit(write_until, stop, server.url, name) for name in WRITERS}
-        try:
+def test_kills_under_concurrent_writes_lose_and_double_nothing(tmp_path, fsync, kills):
+    with HastyServer(tmp_path / "data", snapshot_bytes=1, fsync=fsync) as server:
+        with Writers(len(HABITS), [server]) as writers:
             until_log_is_trimmed(server)
-            for pause in np.random.default_rng(0).uniform(0.3, 0.9, kills):
-                time.sleep(pause)
+            for _ in range(kills):
+                writers.progress(15)
                 server.restart(signal.SIGKILL)
-        finally:
-            stop.set()
-    server.restart(signal.SIGKILL)
-    for name, (_, build) in WRITERS.items():
-        unbroken = build()
-        unbroken.update(writers[name].result())
-        assert unbroken.count > 100
-        assert served_arrays(server.http, name) == library_arrays(unbroken)
-    server.stop(signal.SIGKILL)
+            writers.until(lambda: writers[0].has_merged_chunks(server.http))
+        server.restart(signal.SIGKILL)
+        for writer in writers:
+            assert len(writer.sent) > 5000
+            writer.verify([server])
+        server.stop(signal.SIGKILL)
     assert edit(server, "SELECT sequence FROM trimmed") > [(0,)]
 
 
