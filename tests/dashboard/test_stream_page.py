@@ -34,8 +34,33 @@ def test_the_charts_show_the_readings_the_forecast_the_pdf_and_the_matrix(
     assert {far["0.025"], far["0.975"]} <= {*named(history, "95%")["y"]}
     assert named(traces(page, PDF), "These days")["y"] == http.get(f"{stream}/pdf").json()["pdf"]
     assert traces(page, MATRIX)[0]["z"] == http.get(f"{stream}/transitions").json()["matrix"]
-    page.get_by_label("Readings shown").select_option(label="All kept")
+    page.get_by_label("Readings shown").select_option(label="Last 10,000")
     traces(page, READINGS, "data => data.some(trace => trace.y.length == 300)")
+
+
+def test_a_long_history_is_not_fetched_whole(page, server, name):
+    post(server, name, values=normal(12_000))
+    open_stream(page, server, name)
+    page.get_by_label("Readings shown").select_option(index=2)
+    traces(page, READINGS, "data => data.some(trace => trace.y.length == 10000)")
+
+
+def test_values_have_their_unit_and_a_moved_clock_is_marked(fresh_page, server, http, name, stream):
+    """A clock takes a minute to count as moved, so the server's answers are edited."""
+    page, now = fresh_page, time.time()
+    http.put(stream, json={"unit": "<b>°C"})
+    post(server, name, values=[*normal(99), 21.5], times=(now - 100 + np.arange(100)).tolist())
+    event = {"kind": "clock", "index": 50, "time": now - 50, "raised": now, "live": True}
+    summary = http.get(stream).json() | {"status": ["clock", "warming_up"]}
+    page.route(f"**{stream}", lambda route: route.fulfill(json=summary))
+    page.route(f"**{stream}/events", lambda route: route.fulfill(json={"events": [event]}))
+    open_stream(page, server, name)
+    expect(tile(page, "Latest")).to_contain_text("21.5 <b>°C")
+    expect(tile(page, "Next reading")).to_contain_text("<b>°C")
+    expect(page.locator(".heading .badge")).to_have_text(["clock", "warming up"])
+    expect(chart(page, READINGS)).to_contain_text("Clock")
+    page.goto(f"{server.url}/#/?search={name}")
+    expect(page.get_by_role("row", name=name)).to_contain_text("21.5 <b>°C")
 
 
 def test_the_curves_of_a_stream_with_far_outliers_have_an_area_of_one(page, server, name):

@@ -2,13 +2,17 @@
 
 import gzip
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
 
-from densio_service import Client
-from densio_service.cli import archive, backup, main
+from densio_service import Client, limits
+from densio_service.cli import archive, main, remote
 from densio_service.cli.failures import CommandError
+from densio_service.core.chunks import Readings, compress
+from tests.nats import until
+from tests.replicas import Replicas
 from tests.server import Server
 
 NAMES = ["plant/7 °C", "-x", *(f"s{index}" for index in range(20))]
@@ -37,6 +41,8 @@ def target(spare):
     with Client(spare.url) as client:
         for stream in client.streams():
             client.delete(stream.name)
+        for prefix in client.defaults():
+            client.delete_defaults(prefix)
     return spare
 
 
@@ -56,8 +62,7 @@ def run(capsys):
 
 
 @pytest.fixture
-def saved(run, source, tmp_path, monkeypatch):
-    monkeypatch.setattr(backup, "PAGE", 10)
+def saved(run, source, tmp_path):
     path = tmp_path / "streams.densio"
     assert run("backup", path, source) == (0, {"streams": 23, "bytes": path.stat().st_size})
     return path
@@ -92,6 +97,88 @@ def test_a_restore_overwrites_only_when_told_and_can_be_rerun(run, source, saved
         assert client.summary(NAMES[0]).count == 200
 
 
+def write_history(client, name, size):
+    """Values and times that hardly compress. Returns once most are in chunks."""
+    rng = np.random.default_rng(size)
+    client.declare(name, frozen=True)  # Learning them would only take time.
+    client.write(name, rng.normal(size=size), 1e9 + rng.uniform(0, 1e8, size))
+    until(lambda: client.summary(name).history.bytes > 8 * size)
+
+
+def test_history_moves_into_a_cluster_and_back(run, target, shared_nats, tmp_path):
+    def histories(server):
+        with Client(server.url) as client:
+            return {
+                each.name: (client.export_csv(each.name), client.events(each.name, 0))
+                for each in client.streams()
+            }
+
+    with Client(target.url) as client:
+        for name in "abcd":  # Some for each shard, and more than fits a NATS message.
+            write_history(client, name, 100_000)
+        values = np.random.default_rng(0).normal(size=40_000)
+        values[500::250] = 50
+        client.declare("events", false_events=1000)
+        client.write("events", values, 1e9 + np.arange(40_000))
+        client.write("labels", ["on", None, "off"] * 14_000, 1e9 + np.arange(42_000))
+        until(lambda: all(stream.history.bytes for stream in client.streams()))
+    expected = histories(target)
+    assert len(expected["events"][1]) > limits.RECENT_EVENTS
+    with Replicas(shared_nats, tmp_path) as replicas:
+        cluster, other = replicas.start("0/2", "1/2")
+        for old, new in (target, cluster), (other, target):
+            assert run("backup", tmp_path / "moved", old)[0] == 0
+            assert run("restore", tmp_path / "moved", new, "--replace")[1]["restored"] == 6
+            assert histories(new) == expected
+
+
+def test_defaults_are_restored_but_change_no_other_stream_unasked(run, target, tmp_path):
+    defaults = {"a/": {"keep": 2_000_000, "model": "markov", "states": [0, 1]}, "b/": {"keep": 1}}
+    with Client(target.url) as client:
+        for prefix, fields in defaults.items():
+            client.set_defaults(prefix, **fields)
+        client.write("a/saved", [0, 1])
+        run("backup", path := tmp_path / "saved", target)
+        client.delete("a/saved")
+        for prefix in defaults:
+            client.delete_defaults(prefix)
+        client.write("b/other", [1, 2, 3])
+        for _ in range(2):
+            code, told = run("restore", path, target)
+            assert (code, told["refused"], "'b/'" in told["reasons"][0]) == (5, 1, True)
+        assert [(s.keep, s.history.readings) for s in client.streams()] == [
+            (2_000_000, 2),
+            (limits.KEEP, 3),
+        ]
+        assert run("restore", path, target, "--replace")[0] == 0
+        assert client.defaults() == defaults
+
+
+def test_large_histories_pass_the_body_limit_and_one_at_a_time(run, start, tmp_path, monkeypatch):
+    server = start(max_body_bytes=2**20)
+    with Client(server.url) as client:
+        write_history(client, "original", 150_000)
+        export = client.export_stream("original")
+        assert len(export) > 2**20
+        for copy in range(15):
+            client.import_stream(f"copy {copy}", export)
+    monkeypatch.setattr(remote, "BYTES_AT_ONCE", 2**20)
+    for command in ("backup", "--force"), ("restore", "--replace"):
+        tracemalloc.start()
+        code, _ = run(command[0], tmp_path / "large", server, command[1])
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert (code, peak < 6 * len(export)) == (0, True), peak / len(export)
+
+
+def test_the_limits_on_an_export_fit_the_longest_history():
+    rng, size = np.random.default_rng(0), 2**15
+    values = rng.integers(0, 0x7FF0 << 48, size).view(float) * rng.choice([-1, 1], size)
+    chunk = compress(Readings(np.sort(rng.uniform(0, 2e9, size)), values, np.zeros(size, int)))
+    in_base64 = len(chunk) / size * limits.MAX_KEEP * 4 / 3
+    assert 2 * in_base64 < limits.EXPORT_BYTES <= archive.MAX_EXPORT_BYTES
+
+
 def test_a_bad_file_is_refused_before_anything_changes(run, saved, target):
     whole = saved.read_bytes()
     inside = gzip.decompress(whole)
@@ -101,7 +188,7 @@ def test_a_bad_file_is_refused_before_anything_changes(run, saved, target):
         (gzip.compress(inside[: inside.rindex(b'{"streams"')]), "is cut short"),
         (whole[:-6] + bytes([whole[-6] ^ 1]) + whole[-5:], "is damaged"),
         (whole + whole, "is damaged"),
-        (gzip.compress(inside.replace(b":1}", b":2}", 1)), "is from a newer Densio"),
+        (gzip.compress(inside.replace(b":1,", b":2,", 1)), "is from a newer Densio"),
         (b"time,value\n", "is not a Densio backup"),
         (b"", "is not a Densio backup"),
     ]:
@@ -113,7 +200,7 @@ def test_a_bad_file_is_refused_before_anything_changes(run, saved, target):
 
 def test_no_changed_byte_passes_for_other_content(tmp_path):
     streams = [archive.SavedStream("a", 1.5, b"one\n"), archive.SavedStream("b", 2.0, b"")]
-    archive.write(path := tmp_path / "b", streams)
+    archive.write(path := tmp_path / "b", streams, {})
     whole, harmless = path.read_bytes(), 0
     for place in range(len(whole)):
         path.write_bytes(whole[:place] + bytes([whole[place] ^ 16]) + whole[place + 1 :])
@@ -139,10 +226,10 @@ def test_a_failed_backup_leaves_the_last_one_and_other_files_alone(run, source, 
 
     whole = saved.read_bytes()
     with pytest.raises(KeyboardInterrupt):
-        archive.write(saved, failing())
+        archive.write(saved, failing(), {})
     assert (saved.read_bytes(), list(saved.parent.iterdir())) == (whole, [saved])
     saved.write_text("my notes")
-    assert "is not a backup" in run("backup", saved, source)[1]
+    assert "is not a Densio backup" in run("backup", saved, source)[1]
     assert "plain file" in run("backup", saved.parent, source)[1]
     assert saved.read_text() == "my notes"
     assert run("backup", saved, source, "--force")[1]["streams"] == 23

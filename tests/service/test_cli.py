@@ -6,6 +6,7 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from importlib.metadata import version
 from typing import NamedTuple
 
@@ -51,8 +52,9 @@ def run(server, tmp_path, monkeypatch, capsys):
     np.save("sample.npy", SAMPLE)
     np.save("mixed.npy", MIXED)
 
-    def run(*arguments, stdin=b""):
+    def run(*arguments, stdin=b"", tty=False):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        sys.stdin.isatty = lambda: tty
         code = main(list(arguments))
         out, err = capsys.readouterr()
         return Ran(
@@ -166,12 +168,64 @@ def test_show_as_json_and_as_a_list(run, client, name):
 
 def test_show_tells_of_events_and_marks_the_stream(run, client, name):
     client.write_many({"calm": SAMPLE, "hot": [*SAMPLE, 500]}, prefix=name)
-    assert "just now, outlier: 500 where" in run("show", f"{name}hot").out
+    assert "Z, outlier: 500 where" in run("show", f"{name}hot").out
     assert "Events" not in run("show", f"{name}calm").out
     shown = json.loads(run("show", f"{name}hot", "--json").out)
     assert shown["events"] == client.get(f"/v1/streams/{name}hot/events")["events"] != []
     rows = run("show", "--search", name, "--sort", "surprise").out.splitlines()[1:]
-    assert [row.split()[-1] for row in rows] == ["surprising", "now"]
+    assert [row.split()[-1] for row in rows] == ["outlier", "normal"]
+    assert (
+        run("show", "--search", name, "--status", "outlier").out.splitlines()[1].split()
+        == rows[0].split()
+    )
+    assert run("show", "--search", name, "--status", "silent").err == "No stream matches.\n"
+
+
+def test_an_old_file_fills_in_the_past_and_any_span_can_be_read(run, client, name):
+    client.declare(name, unit="kPa")
+    times = time.time() // 1 - 7200 + np.arange(401)
+    client.write(name, [*SAMPLE, 500], times)
+    assert "60 learned" in run("send", "table.csv", "--stream", name, "--value", "flow").out
+    old = run("show", name, "--to", "-7d").out
+    assert old.startswith(f"{name}  60 readings to -7d, in kPa")
+    assert "461 readings from 2024-03-01T12:00:00Z to 20" in old
+    assert "outlier" not in old
+    assert "outlier: 500" in run("show", name, "--from", "-3h", "--to=now").out
+    shown = json.loads(run("show", name, "--from", "-3h", "--to", f"{times[-2]}", "--json").out)
+    assert (shown["count"], round(shown["mean"]), shown["events"]) == (400, 50, [])
+    printed = run("readings", name, "--from", "2024-03-01T12:58:00Z", "--to", "-7d").out
+    assert printed == "time,value\n1709297880.0,14.5\n1709297940.0,14.75\n"
+    whole = run("readings", name).out.encode()
+    assert "461 sent before" in run("send", "-", "--stream", name, stdin=whole).out
+
+
+def test_fit_and_separate_take_a_span_of_streams(run, client, name):
+    times = 1.7e9 + np.arange(3000)
+    client.write_many(dict(enumerate(MIXED.T)), times, prefix=name)
+    span = "--stream", f"{name}0", "--from", "1700000500", "--to", "-7d"
+    fitted = json.loads(run("fit", *span, "--method", "kernel", "--low", "-99", "--json").out)
+    assert fitted["mean"] == densio.fit(MIXED[500:, 0], "kernel", bounds=(-99, None)).mean()
+    assert "2,499 pairs" in run("fit", *span, "--method", "transition", "--plot", "t.png").out
+    code, out, _ = run("separate", *span, "--stream", f"{name}1", "-o", "s.csv")
+    saved = np.loadtxt("s.csv", delimiter=",", skiprows=1)
+    assert (code, "2,500 rows" in out, saved[:, 0].tolist()) == (0, True, times[500:].tolist())
+    assert np.abs(np.corrcoef(saved[:, 1:].T, SOURCES[500:].T)[:2, 2:]).max(axis=0).min() > 0.99
+
+
+def test_defaults_rename_and_delete(run, client, name):
+    client.write_many(dict.fromkeys("abcd", 1), prefix=name)
+    assert '{"unit":"kPa"}' in run("defaults", name, '{"unit": "kPa"}').out
+    assert json.loads(run("defaults", "--json").out)[name] == {"unit": "kPa"}
+    assert run("rename", f"{name}a", f"{name}e") == run("delete", f"{name}b") == (0, "", "")
+    assert [(s.name[-1], s.unit) for s in client.streams(name)] == [(x, "kPa") for x in "cde"]
+    assert name not in run("defaults", name, "--delete").out
+
+    code, _, err = run("delete", "--prefix", name, stdin=b"y\n")
+    assert (code, "`--yes` deletes 3 streams" in err) == (1, True)
+    assert "Deleted 1 stream" in run("delete", "--prefix", f"{name}c", "--yes").out
+    for answer, left in (b"\n", 2), (b"", 2), (b"y\n", 0):
+        assert "Delete 2 streams" in run("delete", "--prefix", name, stdin=answer, tty=True).err
+        assert len(client.streams(name)) == left
 
 
 def test_names_and_labels_stay_text(run, client, name):
@@ -260,6 +314,21 @@ def test_separate_keeps_a_tables_times(run, tmp_path):
         ("show --url nowhere", 1, "must look like"),
         ("show --steps 2", 2, "name of a stream"),
         ("show --limit 0", 1, "limit"),
+        ("show --from -7d", 2, "name of a stream"),
+        ("show --status happy", 2, "--status"),
+        ("show boiler --from -7d --steps 2", 2, "span"),
+        ("readings boiler --from yesterday", 1, "RFC 3339"),
+        ("readings nowhere", 1, "no stream named"),
+        ("fit sample.npy --stream boiler", 2, "either"),
+        ("fit sample.npy --to -1h", 2, "need --stream"),
+        ("fit --stream boiler --value x", 2, "--value is for tables"),
+        ("separate --stream nowhere --stream never", 1, "no stream named"),
+        ("defaults plant/", 2, "either"),
+        ("defaults plant/ keep=5", 2, "JSON"),
+        ('defaults plant/ {"kept":5}', 1, "kept"),
+        ('defaults plant/ {"prefix":5}', 1, "prefix"),
+        ("delete", 2, "either"),
+        ("delete boiler --prefix b", 2, "either"),
     ],
 )
 def test_a_failure_is_one_line(run, command, code, cause):

@@ -188,7 +188,7 @@ def test_rejections_name_the_stream_and_the_position_given(client, name):
 @pytest.mark.parametrize("labels", [False, True])
 @BOTH_BACK_ENDS
 def test_a_split_write_is_the_same_as_one_write(client, http, name, small_calls, labels):
-    """Shuffled, longer than the stream remembers, and with more equal times than fit a call."""
+    """Shuffled, and with more equal times than fit a call."""
     rng = np.random.default_rng(0)
     times = T + rng.permutation(np.append(rng.integers(0, 400, 2750), [200] * 250))
     values = rng.choice(["a", "b", "c"] if labels else [1.0, 2.0, 3.5], len(times))
@@ -200,7 +200,7 @@ def test_a_split_write_is_the_same_as_one_write(client, http, name, small_calls,
     assert written.accepted == written.count == 3000
     np.testing.assert_array_equal(written.tail, np.array(whole["tail"], dtype=float))
     again = client.write(name, values, times)
-    assert (again.accepted, again.stale + again.duplicate, again.count) == (0, 3000, 3000)
+    assert (again.accepted, again.duplicate, again.count) == (0, 3000, 3000)
 
 
 def test_scores_come_back_by_stream_in_the_order_given(client, name):
@@ -376,7 +376,12 @@ def test_the_async_client_has_the_same_methods(server, name):
     async def use():
         async with AsyncClient(server.url) as client:
             assert inspect.iscoroutinefunction(client.write)
-            assert [*inspect.signature(client.pdf).parameters] == ["stream", "points"]
+            assert [*inspect.signature(client.pdf).parameters] == [
+                "stream",
+                "start",
+                "end",
+                "points",
+            ]
             await asyncio.gather(*(client.write(name, i) for i in range(20)))
             with pytest.raises(DensioError, match="no stream named"):
                 await client.pdf(name + "?")

@@ -21,7 +21,7 @@ def test_the_clients_examples_give_what_they_show(start, monkeypatch):
     monkeypatch.delenv("DENSIO_TOKEN", raising=False)
     names, checked = run_example("\n".join(blocks("client.md", "python")))
     names["client"].close()
-    assert checked == 10
+    assert checked == 16
 
 
 def test_the_commands_examples_run(start, tmp_path):
@@ -36,12 +36,12 @@ def test_every_method_is_documented():
         assert method.startswith("_") or re.search(rf"`{method}[`(]", PAGES["client.md"]), method
 
 
-@pytest.mark.parametrize("command", ["send", "show", "fit", "separate"])
+@pytest.mark.parametrize("command", ["send", "show", "fit", "separate", "defaults", "delete"])
 def test_every_flag_is_documented(command, capsys):
     assert main([command, "--help"]) == 0
     flags = set(re.findall(r"(?<= )--[a-z-]+", capsys.readouterr().out))
     elsewhere = {"--help", *map(flag, TableOptions.model_fields)}
-    assert "--json" in flags
+    assert "--url" in flags
     assert flags - elsewhere <= set(re.findall(r"`(--[a-z-]+)", PAGES["cli.md"]))
 
 

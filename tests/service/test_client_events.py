@@ -81,5 +81,5 @@ def test_a_silent_stream_is_marked(embedded, name, capsys):
     for arguments in ["--search", name], [name]:
         assert main(["show", "--url", embedded.url, *arguments]) == 0
     listed, described = capsys.readouterr().out.split(f"\n{name}  now")
-    assert listed.endswith("  silent")
+    assert listed.endswith("  silent, warming_up")
     assert "silent: No readings for" in described

@@ -68,6 +68,9 @@ def test_a_repeated_write_is_learned_once(client, relay, name, fault):
     assert client.write(name, [1, 1, 1]).count == 3
     relay.faults = [fault]
     assert client.write_many({"": 1, "other": 1}, prefix=name).count == 4 + 1
+    for count, times in (2, [1e9] * 2), (4, [1e9] * 2), (6, [1e9 + 0.5, 1e9 + 1.5]):
+        relay.faults = [fault]
+        assert client.write(f"{name}timed", [1, 1], times).count == count
 
 
 def test_retry_after_is_kept_to(client, relay, name, monkeypatch):

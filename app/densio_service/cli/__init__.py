@@ -1,7 +1,7 @@
 """The `densio` command. docs/cli.md is its manual.
 
-Each command is the function of its name in the module of its name, and cyclopts makes its flags and
-help from the signature and docstring. Only the module of the command that runs is imported.
+Each command is a function, and cyclopts makes its flags and help from the signature and docstring.
+Only the module of the command that runs is imported.
 """
 
 import atexit
@@ -15,16 +15,22 @@ from cyclopts import App, Parameter
 from densio_service.cli.failures import CommandError, Exit, explain, printable
 
 COMMANDS = {
-    "serve": "Run the server.",
-    "demo": "Run a throwaway server with simulated sensors.",
-    "send": "Send a table of readings to the server.",
-    "show": "Show a stream's distribution, or list the streams.",
-    "fit": "Fit a density to a sample, without a server.",
-    "separate": "Separate mixed signals, without a server.",
-    "backup": "Save all of the server's streams in a file.",
-    "restore": "Put a backup's streams on the server.",
-    "compile": "Compile the models now, not on first use.",
+    "serve": ("serve", "Run the server."),
+    "demo": ("demo", "Run a throwaway server with simulated sensors."),
+    "send": ("send", "Send a table of readings to the server."),
+    "show": ("show", "Show a stream's distribution, or list the streams."),
+    "readings": ("show", "Print a stream's readings as CSV."),
+    "fit": ("fit", "Fit a density to a file or a stream."),
+    "separate": ("separate", "Separate the mixed signals of files or streams."),
+    "defaults": ("manage", "Declare all streams under a prefix, or list such defaults."),
+    "rename": ("manage", "Give a stream another name."),
+    "delete": ("manage", "Delete a stream, or all under a prefix."),
+    "backup": ("backup", "Save all of the server's streams in a file."),
+    "restore": ("restore", "Put a backup's streams on the server."),
+    "compile": ("compile", "Compile the models now, not on first use."),
 }
+"""Each command's module and summary."""
+
 EXIT_CODES = (
     "Exit codes: 0 done, 1 bad input, 2 bad usage, 3 no server, 4 no access,"
     " 5 some readings or streams rejected."
@@ -49,8 +55,8 @@ app = App(
     print_error=False,
     suppress_keyboard_interrupt=False,
 )
-for position, (name, summary) in enumerate(COMMANDS.items()):
-    app.command(f"{__name__}.{name}:{name}", help=summary, sort_key=position)
+for position, (name, (module, summary)) in enumerate(COMMANDS.items()):
+    app.command(f"{__name__}.{module}:{name}", help=summary, sort_key=position)
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -1,6 +1,6 @@
 """The backup file. It is gzip, whose checksum shows any cut or damage, around:
 
-    {"densio_backup": 1}                          the format's version
+    {"densio_backup": 1, "defaults": {…}}         the format's version, and defaults by prefix
     {"name": …, "created": …, "size": SIZE}       for each stream: this line,
     SIZE bytes                                    its export, and a newline
     {"streams": COUNT}
@@ -19,6 +19,7 @@ from typing import Annotated, NamedTuple
 import msgspec
 
 from densio_service.cli.failures import CommandError
+from densio_service.schema import Json
 
 VERSION = 1
 MAX_LINE_BYTES = 2**12
@@ -38,6 +39,7 @@ class SavedStream(NamedTuple):
 
 class FileHeader(msgspec.Struct):
     densio_backup: int
+    defaults: dict[str, Json] = {}
 
 
 class StreamHeader(msgspec.Struct):
@@ -50,16 +52,18 @@ class Footer(msgspec.Struct):
     streams: int
 
 
-def write(path: Path, streams: Iterable[SavedStream]) -> int:
+def write(path: Path, streams: Iterable[SavedStream], defaults: dict[str, Json]) -> int:
     """Return the number of streams. The file appears only when whole, and only for its owner."""
     descriptor, draft = tempfile.mkstemp(".partial", f"{path.name}.", path.parent)
     try:
         with os.fdopen(descriptor, "wb") as raw:
             with gzip.GzipFile("", "wb", compresslevel=1, fileobj=raw) as file:
-                file.write(_line(FileHeader(VERSION)))
+                file.write(_line(FileHeader(VERSION, defaults)))
                 count = 0
                 for name, created, export in streams:
-                    file.write(_line(StreamHeader(name, created, len(export))) + export + b"\n")
+                    file.writelines(
+                        [_line(StreamHeader(name, created, len(export))), export, b"\n"]
+                    )
                     count += 1
                 file.write(_line(Footer(count)))
             raw.flush()
@@ -70,27 +74,25 @@ def write(path: Path, streams: Iterable[SavedStream]) -> int:
     return count
 
 
-def version_of(path: Path) -> int | None:
-    """The format's version, by the first line. None if the file is no backup."""
+def header_of(path: Path, title: str) -> FileHeader:
+    """Raises a CommandError if the file is no backup that this version reads."""
     try:
         with gzip.open(path) as file:
-            line = file.readline(MAX_LINE_BYTES)
-        return msgspec.json.decode(line, type=FileHeader).densio_backup
+            header = msgspec.json.decode(file.readline(MAX_EXPORT_BYTES), type=FileHeader)
     except (gzip.BadGzipFile, EOFError, zlib.error, ValueError):
-        return None
+        raise CommandError(f"{title} is not a Densio backup, or its start is damaged.") from None
+    if header.densio_backup != VERSION:
+        raise CommandError(f"{title} is from a newer Densio. Upgrade this one.")
+    return header
 
 
 def read(path: Path, title: str, progress: Callable[[float], None]) -> Iterator[SavedStream]:
     """The file is known to be sound only once this is exhausted."""
-    version = version_of(path)
-    if version is None:
-        raise CommandError(f"{title} is not a Densio backup, or its start is damaged.")
-    if version != VERSION:
-        raise CommandError(f"{title} is from a newer Densio. Upgrade this one.")
+    header_of(path, title)
     size = path.stat().st_size
     try:
         with path.open("rb") as raw, gzip.GzipFile(fileobj=raw) as file:
-            file.readline(MAX_LINE_BYTES)
+            file.readline()
             for saved in _streams(file):
                 yield saved
                 progress(raw.tell() / size)

@@ -5,16 +5,13 @@ from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any
 
 from densio_service.cli import archive, terminal
 from densio_service.cli.archive import DamagedError, SavedStream
 from densio_service.cli.failures import CommandError
 from densio_service.cli.flags import AsJson, Switch
 from densio_service.cli.remote import DEFAULT_SERVER, Server, connected, map_concurrently
-from densio_service.client import Client, DensioError
-
-PAGE = 1000
+from densio_service.client import Client, DensioError, Summary
 
 Identity = tuple[str, float]
 """A stream's name, and when it was created: a sensor that writes to an empty server makes a new
@@ -33,8 +30,8 @@ def backup(
     with connected(server) as client:
         earlier = set() if force else _streams_in(path, file)
         with terminal.progress_bar("Saving") as progress:
-            exports = map_concurrently(partial(_export, client), _summaries(client, progress))
-            count = archive.write(path, _keeping_most_of(earlier, filter(None, exports), file))
+            streams = _keeping_most_of(earlier, _exports(client, progress), file)
+            count = archive.write(path, streams, client.defaults())
     size = path.stat().st_size
     if json:
         terminal.show_json({"streams": count, "bytes": size})
@@ -57,14 +54,12 @@ def _streams_in(path: Path, file: str) -> set[Identity]:
     streams: set[Identity] = set()
     if not path.exists() or not path.stat().st_size:
         return streams
-    if archive.version_of(path) != archive.VERSION:
-        raise CommandError(
-            f"{file} exists, and is not a backup that this Densio reads. Choose another name, or"
-            " replace it with `--force`."
-        )
-    with terminal.progress_bar(f"Checking {file}") as progress, suppress(DamagedError):
-        for stream in archive.read(path, file, progress):
-            streams.add((stream.name, stream.created))
+    try:
+        with terminal.progress_bar(f"Checking {file}") as progress, suppress(DamagedError):
+            for stream in archive.read(path, file, progress):
+                streams.add((stream.name, stream.created))
+    except CommandError as error:
+        raise CommandError(f"{error} Choose another name, or replace it with `--force`.") from None
     return streams
 
 
@@ -90,22 +85,17 @@ def _keeping_most_of(
         )
 
 
-def _summaries(client: Client, progress: Callable[[float], None]) -> Iterator[dict[str, Any]]:
-    """In the order of their names, which writes do not change."""
-    next_page, seen = f"/v1/streams?limit={PAGE}", 0
-    while next_page:
-        page = client.get(next_page)
-        for summary in page["streams"]:
-            yield summary
-            seen += 1
-            progress(seen / page["total"])
-        next_page = page["next"]
+def _exports(client: Client, progress: Callable[[float], None]) -> Iterator[SavedStream]:
+    streams = client.streams()
+    exports = map_concurrently(partial(_export, client), streams, lambda s: s.history.bytes)
+    for done, saved in enumerate(filter(None, exports), start=1):
+        yield saved
+        progress(done / len(streams))
 
 
-def _export(client: Client, summary: dict[str, Any]) -> SavedStream | None:
-    name = summary["name"]
+def _export(client: Client, summary: Summary) -> SavedStream | None:
     try:
-        return SavedStream(name, summary["created"], client.export_stream(name))
+        return SavedStream(summary.name, summary.created, client.export_stream(summary.name))
     except DensioError as error:
         if error.problem and error.status == HTTPStatus.NOT_FOUND:  # Deleted since it was listed.
             return None

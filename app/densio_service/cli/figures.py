@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +11,7 @@ import numpy as np
 from densio.arrays import Floats
 from densio.distributions import Distribution
 from densio_service.cli import charts
-from densio_service.cli.failures import CommandError, Exit, printable
+from densio_service.cli.failures import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,13 +30,6 @@ STYLE = {
 }
 PIXELS = 1200
 MAX_SOURCES = 32
-
-
-def require_matplotlib(path: Path | None) -> None:
-    """Fail now if a plot is asked for and cannot be drawn, rather than after the work."""
-    if path and not find_spec("matplotlib"):
-        message = "--plot needs matplotlib. Install it with: pip install matplotlib"
-        raise CommandError(message, Exit.USAGE)
 
 
 def draw_distribution(

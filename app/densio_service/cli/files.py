@@ -77,6 +77,15 @@ def read_numbers(file: str, options: TableOptions, *, one: bool = False) -> Numb
     return Numbers(found._replace(values=values), channels, None)
 
 
+def require_one_source(files: object, streams: object, span: str, table: TableOptions) -> None:
+    if bool(files) == bool(streams):
+        raise CommandError("Give either a FILE or --stream.", Exit.USAGE)
+    if files and span:
+        raise CommandError("--from and --to need --stream.", Exit.USAGE)
+    if streams and (given := table.model_fields_set):
+        raise CommandError(f"{flag(min(given))} is for tables, not streams.", Exit.USAGE)
+
+
 def refuse_overwriting(inputs: Sequence[str], *outputs: Path | None) -> None:
     for output in outputs:
         if output and output.exists() and any(f != "-" and output.samefile(f) for f in inputs):

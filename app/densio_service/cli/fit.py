@@ -11,7 +11,8 @@ import densio
 from densio_service.cli import charts, figures, files, terminal
 from densio_service.cli.failures import CommandError, Exit, flag
 from densio_service.cli.files import NO_TABLE_FLAGS, TableFlags
-from densio_service.cli.flags import AsJson, Plot, new_file
+from densio_service.cli.flags import AsJson, End, Plot, Start, new_file
+from densio_service.cli.remote import DEFAULT_SERVER, Server, await_job, connected
 from densio_service.cli.terminal import counted
 from densio_service.distributions import GridOptions, describe
 from densio_service.jobs.kinds import KINDS, FitOptions, choose_fit
@@ -32,9 +33,12 @@ MIN_SHARE = 0.005
 
 
 def fit(
-    file: str,
+    file: str | None = None,
     /,
     *,
+    stream: str | None = None,
+    start: Start = None,
+    end: End = None,
     output: Annotated[Path | None, new_file("json"), Parameter(alias="-o")] = None,
     json: AsJson = False,
     plot: Plot = None,
@@ -43,31 +47,41 @@ def fit(
     high: Value = None,
     given: Value = None,
     table: TableFlags = NO_TABLE_FLAGS,
+    server: Server = DEFAULT_SERVER,
 ) -> None:
     """
     Args:
         file: A table, .npy or WAV, or - for stdin.
+        stream: Instead of a file: fit this stream's history, on the server.
         output: Save the model as JSON.
         low: No value can be below this.
         high: No value can be above this.
         given: For a transition: show the distribution that follows this value.
     """
-    figures.require_matplotlib(plot)
-    files.refuse_overwriting([file], output, plot)
+    files.require_one_source(file, stream, span := terminal.span(start, end), table)
+    files.refuse_overwriting([file] if file else [], output, plot)
     bounds = {} if low is None and high is None else {"bounds": (low, high)}
     kind, options = choose_fit(chosen(flags) | bounds)
     _check(kind, options, given)
 
-    numbers = files.read_numbers(file, table, one=True)
-    sample, title = numbers.signals.values[:, 0], files.title(file)
-    if numbers.table and numbers.table.get("header"):
-        title = f"{numbers.channels[0]} in {title}"
+    if file:
+        (values, _, _), (column,), report = files.read_numbers(file, table, one=True)
+        sample, title = values[:, 0], files.title(file)
+        if report and report.get("header"):
+            title = f"{column} in {title}"
+        with terminal.computing("Fitting") as progress:
+            fitted = KINDS[kind].estimate(sample, options, progress)
+    else:
+        sample, title, report = None, f"{stream} {span}".rstrip(), None
+        options |= {"stream": stream, "start": start, "end": end}
+        if kind == "transition":
+            options["method"] = kind
+        with connected(server) as client:
+            fitted = await_job(client, client.start_fit(**options), "Fitting")
     if given is not None:
         title += f", after {given:g}"
-    with terminal.computing("Fitting") as progress:
-        fitted = KINDS[kind].estimate(sample, options, progress)
-        distribution = fitted.given(given) if kind == "transition" else fitted
-        summary = fitted.summary()
+    distribution = fitted.given(given) if kind == "transition" else fitted
+    summary = fitted.summary()
 
     if output:
         output.write_text(fitted.to_json(), encoding="utf-8")
@@ -75,14 +89,14 @@ def fit(
         figures.draw_distribution(plot, title, distribution, sample if given is None else None)
     if json:
         evaluated = asdict(describe(distribution, GridOptions()))
-        terminal.show_json(evaluated | {"fit": summary, "table": numbers.table})
+        terminal.show_json(evaluated | {"fit": summary, "table": report})
         return
     missing = f"{summary['missing']:,} missing" if summary["missing"] else ""
     terminal.show(
         terminal.heading(title, counted(summary["count"], "value"), missing),
         *charts.distribution_parts(distribution),
         _transitions(fitted) if kind == "transition" else None,
-        terminal.facts([("Model", _model(summary)), *files.table_facts(numbers.table)]),
+        terminal.facts([("Model", _model(summary)), *files.table_facts(report)]),
     )
 
 

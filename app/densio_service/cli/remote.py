@@ -7,19 +7,20 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from cyclopts import Parameter
 
 from densio_service.cli.failures import CommandError, Exit, with_flags
-from densio_service.cli.terminal import notify
-from densio_service.client import Client, DensioError, Summary
+from densio_service.cli.terminal import notify, progress_bar
+from densio_service.client import Client, DensioError, Job, Summary
 from densio_service.client.calls import logger
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 REQUESTS_AT_ONCE = 8
+BYTES_AT_ONCE = 2**25
 
 
 @Parameter(name="*", group="The server")
@@ -54,6 +55,16 @@ def connected(server: Server) -> Iterator[Client]:
         logger.removeHandler(notices)
 
 
+def await_job(client: Client, job: Job, title: str) -> Any:
+    """The library's object for a job's result. Ctrl-C cancels the job."""
+    try:
+        with progress_bar(title) as progress:
+            return client.result(job.id, progress=progress)
+    except KeyboardInterrupt:
+        client.cancel_job(job.id)
+        raise
+
+
 def find_stream(client: Client, name: str) -> Summary | None:
     try:
         return client.summary(name)
@@ -63,15 +74,17 @@ def find_stream(client: Client, name: str) -> Summary | None:
         return None
 
 
-def map_concurrently(request: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
-    """Like `map`, with a few requests under way at once, and no more than those in memory."""
+def map_concurrently(
+    request: Callable[[Item], Answer], items: Iterable[Item], size: Callable[[Item], int]
+) -> Iterator[Answer]:
+    """Like `map`, with a few requests under way at once: fewer, as their `size` in bytes grows."""
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
-        pending = deque[Future[Answer]]()
+        pending = deque[tuple[Future[Answer], int]]()
         for item in items:
-            pending.append(threads.submit(request, item))
-            if len(pending) == REQUESTS_AT_ONCE:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
+            pending.append((threads.submit(request, item), size(item)))
+            while len(pending) == REQUESTS_AT_ONCE or sum(n for _, n in pending) > BYTES_AT_ONCE:
+                yield pending.popleft()[0].result()
+        yield from (future.result() for future, _ in pending)
 
 
 def _failure(error: DensioError) -> CommandError:

@@ -1,9 +1,10 @@
 """`densio restore`."""
 
 from collections import Counter
+from collections.abc import Iterator
 from functools import partial
 from http import HTTPStatus
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from densio_service.cli import archive, files, terminal
 from densio_service.cli.archive import SavedStream
@@ -17,6 +18,7 @@ from densio_service.cli.remote import (
     map_concurrently,
 )
 from densio_service.client import Client, DensioError
+from densio_service.schema import Json
 
 REASONS_SHOWN = 10
 REFUSALS = (
@@ -34,11 +36,6 @@ MEANINGS: dict[Status, str] = {
 }
 
 
-class Outcome(NamedTuple):
-    status: Status
-    reason: str = ""
-
-
 def restore(
     file: str, /, *, replace: Switch = False, json: AsJson = False, server: Server = DEFAULT_SERVER
 ) -> Exit:
@@ -48,14 +45,17 @@ def restore(
         replace: Overwrite streams that exist.
     """
     title, counts = files.title(file), Counter[Status]()
-    reasons: list[str] = []
     with files.on_disk(file) as path, connected(server) as client:
         with terminal.progress_bar(f"Checking {title}") as progress:
             for _ in archive.read(path, title, progress):
                 pass
+        reasons = [*_restore_defaults(client, archive.header_of(path, title).defaults, replace)]
+        counts["refused"] = len(reasons)
+        del reasons[REASONS_SHOWN:]
         with terminal.progress_bar("Restoring") as progress:
             upload = partial(_import, client, replace=replace)
-            for status, reason in map_concurrently(upload, archive.read(path, title, progress)):
+            streams = archive.read(path, title, progress)
+            for status, reason in map_concurrently(upload, streams, lambda s: len(s.export)):
                 counts[status] += 1
                 if reason and len(reasons) < REASONS_SHOWN:
                     reasons.append(reason)
@@ -66,7 +66,20 @@ def restore(
     return Exit.SOME_REJECTED if counts["refused"] else Exit.OK
 
 
-def _import(client: Client, saved: SavedStream, *, replace: bool) -> Outcome:
+def _restore_defaults(client: Client, saved: dict[str, Json], replace: bool) -> Iterator[str]:
+    """Yields why any are left out. They go first: a stream's `keep` may come from one."""
+    present = client.defaults()
+    for prefix, fields in saved.items():
+        if fields.items() <= present.get(prefix, {}).items():
+            continue
+        if replace or not (prefix in present or client.streams(prefix, limit=1)):
+            client.set_defaults(prefix, **fields)
+        else:
+            yield f"The defaults of {prefix!r}: The prefix is in use. `--replace` applies them."
+
+
+def _import(client: Client, saved: SavedStream, *, replace: bool) -> tuple[Status, str]:
+    """What became of it and, if it was refused, why."""
     try:
         client.import_stream(saved.name, saved.export, replace=replace)
     except DensioError as error:
@@ -76,10 +89,10 @@ def _import(client: Client, saved: SavedStream, *, replace: bool) -> Outcome:
         # A conflict is with a stream of the same name or, if there is none, with --max-streams.
         if error.status == HTTPStatus.CONFLICT and (existing := find_stream(client, saved.name)):
             if existing.created == saved.created:
-                return Outcome("present")
+                return "present", ""
             reason = "Another stream has this name. `--replace` overwrites it."
-        return Outcome("refused", f"{saved.name}: {reason}")
-    return Outcome("restored")
+        return "refused", f"{saved.name}: {reason}"
+    return "restored", ""
 
 
 def _report(title: str, counts: Counter[Status], reasons: list[str]) -> None:

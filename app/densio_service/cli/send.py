@@ -12,15 +12,10 @@ from densio_service.cli.files import NO_TABLE_FLAGS, TableFlags
 from densio_service.cli.flags import AsJson
 from densio_service.cli.remote import DEFAULT_SERVER, Server, connected
 from densio_service.client import Written
+from densio_service.schema.writes import OUTCOMES
 
 REASONS_SHOWN = 3
-MEANINGS = {
-    "accepted": "learned",
-    "duplicate": "sent before",
-    "missing": "missing",
-    "stale": "stale",
-    "rejected": "rejected",
-}
+MEANINGS = {"accepted": "learned", "duplicate": "sent before"}
 
 
 def send(
@@ -55,7 +50,7 @@ def send(
 def _report(title: str, written: Written, stream: str | None, url: str | None) -> None:
     table: dict[str, Any] = dict(written.table or {})
     streams = [stream] if stream else table.get("streams", [])
-    counts = {meaning: getattr(written, outcome) for outcome, meaning in MEANINGS.items()}
+    counts = {MEANINGS.get(outcome, outcome): getattr(written, outcome) for outcome in OUTCOMES}
     shown = [f"{n:,} {meaning}" for meaning, n in counts.items() if n or meaning == "learned"]
     lines = files.table_facts(written.table) + [("Note", note) for note in _notes(written)]
     if streams != table.get("columns"):
@@ -79,7 +74,7 @@ def _command_to_show(stream: str, url: str | None) -> str:
 
 def _notes(written: Written) -> Iterator[str]:
     if written.stale:
-        yield "Stale readings are older than their stream remembers, and may have been sent before."
+        yield "Stale readings are older than all that a full history keeps. Raise its `keep`."
     if written.accepted and (earlier := written.count - written.accepted) > 0:
         held = terminal.counted(earlier, "earlier reading")
         yield f"These join {held} under the same names. `--prefix` keeps files apart."

@@ -12,7 +12,8 @@ import densio
 from densio_service.cli import charts, figures, files, terminal
 from densio_service.cli.failures import CommandError
 from densio_service.cli.files import NO_TABLE_FLAGS, TableFlags
-from densio_service.cli.flags import AsJson, Plot, new_file
+from densio_service.cli.flags import AsJson, End, Plot, Start, new_file
+from densio_service.cli.remote import DEFAULT_SERVER, Server, await_job, connected
 from densio_service.cli.terminal import counted
 from densio_service.formats import signals
 from densio_service.formats.tables import TableOptions
@@ -23,32 +24,50 @@ SEPARATION = Group("The separation", sort_key=1)
 
 
 def separate(
-    *file: Annotated[str, Parameter(required=True)],
+    *file: str,
+    stream: list[str] | None = None,
+    start: Start = None,
+    end: End = None,
     output: Annotated[Path | None, new_file(*signals.MEDIA_TYPES), Parameter(alias="-o")] = None,
     model: Annotated[Path | None, new_file("json")] = None,
     json: AsJson = False,
     plot: Plot = None,
     options: Annotated[SeparationOptions | None, Parameter(name="*", group=SEPARATION)] = None,
     table: TableFlags = NO_TABLE_FLAGS,
+    server: Server = DEFAULT_SERVER,
 ) -> None:
     """
     Args:
         file: A table, .npy or WAV, or - for stdin. The channels of several go side by side.
+        stream: Instead of files, once for each: separate these streams, on the server.
         output: Save the sources as .csv, .wav, .npy or .json.
         model: Save the model as JSON.
     """
-    figures.require_matplotlib(plot)
+    files.require_one_source(file, stream, span := terminal.span(start, end), table)
     files.refuse_overwriting(file, output, model, plot)
-    recording, channels, report = _read(file, table)
-    with terminal.computing("Separating") as progress:
-        found = densio.separate(recording.values, progress=progress, **chosen(options))
-    title = terminal.listed([files.title(each) for each in file], most=3)
-    if output:
-        _save(recording._replace(values=found.sources), output)
+    form = cast(signals.Format, output and output.suffix[1:].lower())
+    if stream:
+        channels, report, rate = stream, None, None
+        with connected(server) as client:
+            job = client.start_separation(streams=stream, start=start, end=end, **chosen(options))
+            found = await_job(client, job, "Separating")
+            if output:
+                output.write_bytes(client.export_sources(job.id, form))
+    else:
+        recording, channels, report = _read(file, table)
+        with terminal.computing("Separating") as progress:
+            found = densio.separate(recording.values, progress=progress, **chosen(options))
+        rate = recording.sample_rate()
+        if output:
+            with output.open("wb") as saved:
+                saved.writelines(
+                    signals.write(recording._replace(values=found.sources), form, "source")
+                )
+    title = f"{terminal.listed(stream or [*map(files.title, file)], most=3)} {span}".rstrip()
     if model:
         model.write_text(found.to_json(), encoding="utf-8")
     if plot:
-        figures.draw_sources(plot, f"Sources of {title}", found.sources, recording.sample_rate())
+        figures.draw_sources(plot, f"Sources of {title}", found.sources, rate)
     if json:
         read = {"rows": len(found.sources), "channels": channels, "table": report}
         terminal.show_json(found.summary() | read)
@@ -84,12 +103,6 @@ def _read(paths: Sequence[str], table: TableOptions) -> files.Numbers:
         channels += [f"{title} {name}" for name in names] if len(names) > 1 else [title]
     together = np.column_stack([part.signals.values for part in parts])
     return files.Numbers(first._replace(values=together), channels, None)
-
-
-def _save(sources: signals.Signals, path: Path) -> None:
-    with path.open("wb") as file:
-        form = cast(signals.Format, path.suffix[1:].lower())
-        file.writelines(signals.write(sources, form, "source"))
 
 
 def _sources(found: "densio.Separation", channels: list[str]) -> Text:

@@ -1,27 +1,27 @@
-"""`densio show`."""
+"""`densio show` and `densio readings`."""
 
+import math
+import sys
 import time
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
+import numpy as np
 from cyclopts import Parameter
+from msgspec.structs import asdict, astuple
 from rich.text import Text
 
 from densio_service.cli import charts, figures, terminal
 from densio_service.cli.failures import CommandError, Exit
-from densio_service.cli.flags import AsJson, Count, Plot
+from densio_service.cli.flags import AsJson, Count, End, Plot, Start
 from densio_service.cli.remote import DEFAULT_SERVER, Server, connected, find_stream
 from densio_service.cli.terminal import counted
 from densio_service.client import Client, Event, Summary
-from densio_service.schema.streams import Sort
+from densio_service.schema.streams import Sort, StreamStatus
 from densio_service.schema.writes import OUTCOMES
 
 SECONDS_IN = {"day": 86_400, "hour": 3600, "minute": 60}
 EVENTS_SHOWN = 5
-
-SURPRISING = 0.8
-"""An event takes the surprise to 1 or more, from where it fades. A steady stream stays lower."""
 
 
 def show(
@@ -29,7 +29,10 @@ def show(
     /,
     *,
     steps: Count = None,
+    start: Start = None,
+    end: End = None,
     search: Annotated[str, Parameter(group="The list", show_default=False)] = "",
+    status: Annotated[StreamStatus | None, Parameter(group="The list")] = None,
     sort: Annotated[Sort, Parameter(group="The list")] = "name",
     limit: Annotated[Count, Parameter(group="The list")] = None,
     json: AsJson = False,
@@ -41,34 +44,47 @@ def show(
         stream: Its name. Without one, the streams are listed.
         steps: Forecast this many readings ahead.
         search: Only names with this text.
+        status: Only streams with this status.
         sort: The order of the list.
         limit: Only this many.
     """
-    if stream is None and (plot or steps is not None):
-        raise CommandError("--plot and --steps need the name of a stream.", Exit.USAGE)
-    figures.require_matplotlib(plot)
+    if stream is None and (plot or (steps, start, end) != (None, None, None)):
+        raise CommandError("--plot, --steps and a span need the name of a stream.", Exit.USAGE)
+    if steps is not None and (start or end):
+        raise CommandError("--steps does not go with a span.", Exit.USAGE)
     with connected(server) as client:
         if stream is None:
-            _list(client.streams(search=search, sort=sort, limit=limit), search, json=json)
+            streams = client.streams(search=search, status=status, sort=sort, limit=limit)
+            _list(streams, is_filtered=bool(search or status), json=json)
         else:
-            _describe(client, _find(client, stream), steps, plot, json=json)
+            _describe(client, _find(client, stream), steps, start, end, plot, json=json)
 
 
-def _list(streams: list[Summary], search: str, *, json: bool) -> None:
+def readings(
+    stream: str, /, *, start: Start = None, end: End = None, server: Server = DEFAULT_SERVER
+) -> None:
+    """
+    Args:
+        stream: Its name. Without a span, all of its history is printed.
+    """
+    with connected(server) as client:
+        sys.stdout.buffer.write(client.export_csv(stream, start, end))
+
+
+def _list(streams: list[Summary], *, is_filtered: bool, json: bool) -> None:
     if json:
         terminal.show_json({"streams": streams})
     elif streams:
-        rows = [(s.name, s.kind, f"{s.count:,}", _ago(s.updated), _mark(s)) for s in streams]
-        titles = ["stream", "kind", "readings", "last write", ""]
+        rows = [(s.name, s.kind, f"{s.count:,}", _ago(s.updated), _status(s)) for s in streams]
+        titles = ["stream", "kind", "readings", "last write", "status"]
         terminal.show(terminal.table(titles, rows, align="<<>><"))
     else:
         empty = "There are no streams yet. Start one with `densio send FILE`."
-        terminal.notify("No stream has that text in its name." if search else empty)
+        terminal.notify("No stream matches." if is_filtered else empty)
 
 
-def _mark(stream: Summary) -> Text:
-    mark = "silent" if stream.silent else "surprising" if stream.surprise >= SURPRISING else ""
-    return terminal.text(mark, "bold yellow")
+def _status(stream: Summary) -> Text:
+    return terminal.text(", ".join(stream.status), "" if "normal" in stream.status else "yellow")
 
 
 def _find(client: Client, name: str) -> Summary:
@@ -80,37 +96,55 @@ def _find(client: Client, name: str) -> Summary:
 
 
 def _describe(
-    client: Client, summary: Summary, steps: int | None, plot: Path | None, *, json: bool
+    client: Client,
+    summary: Summary,
+    steps: int | None,
+    start: Start,
+    end: End,
+    plot: Path | None,
+    *,
+    json: bool,
 ) -> None:
-    name, distribution = summary.name, None
-    view = "now" if steps is None else f"{counted(steps, 'reading')} ahead"
-    if summary.count or plot:
-        distribution = client.pdf(name) if steps is None else client.forecast(name, steps)
-        if plot:
-            figures.draw_distribution(plot, f"{name}, {view}", distribution)
-    events = client.events(name) if summary.last_event else []
+    name, distribution, view = summary.name, None, "no readings yet"
+    if steps is not None and (summary.count or plot):
+        distribution, view = client.forecast(name, steps), f"{counted(steps, 'reading')} ahead"
+    elif start or end:
+        distribution = client.pdf(name, start, end)
+        view = f"{counted(distribution.count, 'reading')} {terminal.span(start, end)}"
+    elif summary.count or plot:
+        distribution, view = client.pdf(name), "now"
+    if plot and distribution:
+        figures.draw_distribution(plot, f"{name}, {view}", distribution)
+    events = client.events(name, start, end)
     if json:
-        described = client.evaluate(name, steps=steps) if distribution else {}
-        terminal.show_json(msgspec.structs.asdict(summary) | described | {"events": events})
+        described = client.evaluate(name, steps=steps, start=start, end=end) if distribution else {}
+        terminal.show_json(asdict(summary) | described | {"events": events})
         return
     terminal.show(
-        terminal.heading(name, view if distribution else "no readings yet"),
+        terminal.heading(name, view, f"in {summary.unit}" if summary.unit else ""),
         *(charts.distribution_parts(distribution) if distribution else []),
-        _facts(summary, events),
+        _facts(summary, events if start or end else events[-EVENTS_SHOWN:]),
     )
 
 
 def _facts(summary: Summary, events: list[Event]) -> Text:
-    others = [f"{n:,} {outcome}" for outcome in OUTCOMES[1:] if (n := getattr(summary, outcome))]
-    states = {"still warming up": summary.warming_up, "frozen": summary.frozen}
+    others = [f"{n:,} {outcome}" for outcome in OUTCOMES[1:] if (n := summary[outcome])]
+    kept, first, last, _ = astuple(summary.history)
+    span = f" from {_date(first)} to {_date(last)}" if kept else ""
     lines = [
         ("Readings", ", ".join([f"{summary.count:,} learned", *others])),
-        ("Model", ", ".join([summary.model, *(state for state in states if states[state])])),
-        ("Last write", _ago(summary.updated) + (", and silent since" if summary.silent else "")),
+        ("History", f"{counted(kept, 'reading')}{span}"),
+        ("Model", summary.model),
+        ("Status", _status(summary).plain),
+        ("Last write", _ago(summary.updated)),
+        *(("Events", f"{_date(e.time)}, {e.kind}: {e.message}") for e in reversed(events)),
     ]
-    for event in reversed(events[-EVENTS_SHOWN:]):
-        lines.append(("Events", f"{_ago(event.time)}, {event.kind}: {event.message}"))
     return terminal.facts(lines)
+
+
+def _date(moment: float) -> str:
+    """As --from and --to take it."""
+    return f"{np.datetime64(math.floor(moment), 's')}Z"
 
 
 def _ago(moment: float) -> str:

@@ -7,7 +7,13 @@ from contextlib import contextmanager
 
 import msgspec
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import (
+    BarColumn,
+    Progress,
+    TaskProgressColumn,
+    TextColumn,
+    TimeElapsedColumn,
+)
 from rich.text import Text
 
 from densio_service.cli.failures import printable
@@ -72,6 +78,10 @@ def table(titles: Sequence[str], rows: Iterable[Iterable[object]], align: str = 
 
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def span(start: str | None, end: str | None) -> str:
+    return " ".join(f"{word} {time}" for word, time in [("from", start), ("to", end)] if time)
 
 
 def listed(names: Sequence[str], most: int = 12) -> str:

@@ -1,8 +1,8 @@
 """The Python client. docs/client.md is its manual.
 
-Each operation (in `writes`, `streams`, `events` and `jobs`) is written once, as a generator that
-yields the calls and pauses that it needs and is sent the responses. `base` lists them as methods,
-and `blocking` and `asynchronous` only carry out the calls and pauses, each in its own way.
+Each operation is written once, as a generator that yields the calls and pauses that it needs and
+is sent the responses. `base` lists them as methods, and `blocking` and `asynchronous` only carry
+out the calls and pauses, each in its own way.
 """
 
 import lazy_loader

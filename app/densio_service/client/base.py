@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, overload
 
 import httpx
 
-from densio_service.client import events, jobs, streams, subscriptions, writes
+from densio_service.client import events, history, jobs, management, streams, subscriptions, writes
 from densio_service.client.calls import RETRY_SECONDS, TIMEOUT_SECONDS, Api, Call, Steps, T
 from densio_service.client.subscriptions import Subscription
 
@@ -94,15 +94,25 @@ class BaseClient(ABC):
     forecast = Method(streams.forecast)
     evaluate = Method(streams.evaluate)
     chain = Method(streams.chain)
-    recent = Method(streams.recent)
     summary = Method(streams.summary)
-    declare = Method(streams.declare)
-    reset = Method(streams.reset)
-    delete = Method(streams.delete)
-    export_stream = Method(streams.export_stream)
-    import_stream = Method(streams.import_stream)
     get = Method(streams.get)
     streams = Method(streams.streams)
+
+    readings = Method(history.readings)
+    recent = Method(history.recent)
+    chart = Method(history.chart)
+    export_csv = Method(history.export_csv)
+
+    declare = Method(management.declare)
+    set_defaults = Method(management.set_defaults)
+    defaults = Method(management.defaults)
+    delete_defaults = Method(management.delete_defaults)
+    reset = Method(management.reset)
+    rename = Method(management.rename)
+    delete = Method(management.delete)
+    delete_prefix = Method(management.delete_prefix)
+    export_stream = Method(management.export_stream)
+    import_stream = Method(management.import_stream)
 
     fit = Method(jobs.fit)
     fit_transition = Method(jobs.fit_transition)
@@ -112,6 +122,7 @@ class BaseClient(ABC):
     job = Method(jobs.job)
     wait = Method(jobs.wait)
     result = Method(jobs.result)
+    export_sources = Method(jobs.export_sources)
     cancel_job = Method(jobs.cancel_job)
     delete_job = Method(jobs.delete_job)
     jobs = Method(jobs.jobs)

@@ -71,8 +71,8 @@ class Call:
     query: Mapping[str, Any] = field(default_factory=dict)
     body: bytes | File | None = None
     media_type: str = "application/json"
-    key: str = field(default_factory=lambda: uuid.uuid4().hex)
-    """The same on every attempt, so that the server can tell a write that it has seen."""
+    key: str | None = None
+    """For a write: the same on every attempt, so that the server can tell one that it has seen."""
     if_unanswered: str | None = None
     """For a call that does harm if it arrives twice: the advice to give instead of a retry."""
 
@@ -135,7 +135,9 @@ class Api:
         query = {
             name: _query_value(value) for name, value in call.query.items() if value is not None
         }
-        headers = {"content-type": call.media_type, "idempotency-key": call.key}
+        headers = {"content-type": call.media_type}
+        if call.key:
+            headers["idempotency-key"] = call.key
         read: float | None = self.timeout
         if isinstance(call.body, File):
             headers["content-length"] = str(call.body.size)
@@ -165,6 +167,8 @@ class Api:
                 failure, wait = self.unreachable(error), 0.0
                 may_have_arrived |= not isinstance(error, NEVER_SENT)
             else:
+                # The stream and the response form a cycle, which would keep large bodies alive.
+                response.stream = httpx.ByteStream(b"")
                 status = response.status_code
                 deleted_before = may_have_arrived and (call.method, status) == ("DELETE", 404)
                 if response.is_success or deleted_before:
@@ -181,6 +185,10 @@ class Api:
     def unreachable(self, error: Exception) -> DensioError:
         cause = str(error).rstrip(".") or type(error).__name__
         return DensioError(f"No answer from {self.address} ({cause}).")
+
+
+def new_key() -> str:
+    return uuid.uuid4().hex
 
 
 def stream_path(name: str, resource: str = "") -> str:

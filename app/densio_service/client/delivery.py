@@ -1,4 +1,9 @@
-"""Splits a write into calls, so that its outcome is that of one large write."""
+"""Splits a write into calls, so that its outcome is that of one large write.
+
+A new idempotency key tells the server that readings at a stream's newest time are new, even if it
+has equal ones. That saves those of a coarse clock, but would count a resend twice. So a call has a
+key only if it needs one: see `_needs_key`.
+"""
 
 import math
 from bisect import bisect_right
@@ -10,7 +15,7 @@ import msgspec
 import numpy as np
 
 from densio.arrays import Floats, Ints
-from densio_service.client.calls import Api, Call, Progress, Steps, stream_path
+from densio_service.client.calls import Api, Call, Progress, Steps, new_key, stream_path
 from densio_service.client.errors import DensioError
 from densio_service.client.replies import Written
 from densio_service.formats import float64
@@ -60,8 +65,10 @@ class Delivery:
                 yield from self._send_alone(name)
             return
         if sum(self._sizes[name] for name in names) <= self._call_size:
-            rows = _rows({name: self._batches[name] for name in names})
-            call = Call("POST", "/v1/observations", self._query, msgspec.json.encode(rows))
+            batches = {name: self._batches[name] for name in names}
+            needs_key = any(_needs_key(batch.times, is_first=True) for batch in batches.values())
+            body, key = msgspec.json.encode(_rows(batches)), new_key() if needs_key else None
+            call = Call("POST", "/v1/observations", self._query, body, key=key)
             positions = [self._starts[n] + at for n in names for at in range(self._sizes[n])]
             if reply := (yield from self._post(call, positions)):
                 self._merger.total.count += reply.count
@@ -70,7 +77,7 @@ class Delivery:
         yield from self._send_together(names[len(names) // 2 :])
 
     def _send_alone(self, name: str) -> Steps[None]:
-        """Oldest first, since the server takes a reading that comes much too late for stale."""
+        """Oldest first, since the model neither scores nor at once learns a late reading."""
         batch, start = self._batches[name], 0
         times = np.full(len(batch.values), np.nan) if batch.times is None else batch.times
         order = np.argsort(times, kind="stable")
@@ -81,7 +88,7 @@ class Delivery:
             last_that_fits = max(nearest, beyond - 1)  # The nearest must do, even if it is too far.
             stop = int(cuts[min(last_that_fits, len(cuts) - 1)])
             positions = order[start:stop]
-            call = _call_for(name, batch, positions, self._query)
+            call = _call_for(name, batch, positions, self._query, is_first=start == 0)
             reply = yield from self._post(
                 call, self._starts[name] + positions, last_that_fits > nearest
             )
@@ -129,17 +136,31 @@ class Delivery:
         return Written(**total.totals(), rejections=rejections, tails=by_name, table=None)
 
 
-def _call_for(name: str, batch: Batch, positions: Ints, query: dict[str, bool]) -> Call:
+def _needs_key(times: Floats | None, is_first: bool) -> bool:
+    """Whether a call has readings that the server cannot tell from others by time and value.
+
+    They are those without times, and those that may share a time with the write before: in a
+    write's first call, from a clock that gives whole seconds or that repeats itself.
+    """
+    if times is None or np.isnan(times).any():
+        return True
+    return is_first and bool((times == times.round()).all() or len(np.unique(times)) < len(times))
+
+
+def _call_for(
+    name: str, batch: Batch, positions: Ints, query: dict[str, bool], is_first: bool
+) -> Call:
     """Numbers go as float64 bytes, and labels as JSON."""
     path, values = stream_path(name, "observations"), batch.values[positions]
     times = None if batch.times is None else batch.times[positions]
+    key = new_key() if _needs_key(times, is_first) else None
     if batch.labels:
         cells = list(map(batch.labels.get, positions.tolist(), _for_json(values)))
         body = {"values": cells, "times": None if times is None else _for_json(times)}
-        return Call("POST", path, query, msgspec.json.encode(body))
+        return Call("POST", path, query, msgspec.json.encode(body), key=key)
     if times is not None:
         values, query = np.column_stack((times, values)), query | {"timed": True}
-    return Call("POST", path, query, values.astype("<f8").tobytes(), float64.MEDIA_TYPE)
+    return Call("POST", path, query, values.astype("<f8").tobytes(), float64.MEDIA_TYPE, key)
 
 
 class _Row(msgspec.Struct, omit_defaults=True, gc=False):

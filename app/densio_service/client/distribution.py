@@ -26,7 +26,7 @@ class StreamDistribution(Distribution):
 
     Attributes:
         stream: The stream's name.
-        count: The readings that it had learned.
+        count: The readings that it had learned, or those of the span.
         warming_up: Whether those are too few to go by.
     """
 
@@ -53,7 +53,7 @@ def _density(view: DistributionView, atoms: Mapping[Any, float]) -> Histogram | 
     below = np.maximum.accumulate(cdf - in_atoms)
     # The server spaces its points for a line, so a straight slope has few. Each bin is therefore
     # halved, and its mass divided as the line between the pdf at its edges divides it.
-    pdf = np.interp(edges, view.x, view.pdf) / 2
+    pdf = np.interp(edges, view.x, np.divide(view.pdf, max(view.pdf)))  # The slopes may overflow.
     left, right = pdf[:-1], pdf[1:]
     in_left_half = 0.25 + left / np.maximum(left + right, sys.float_info.min) / 2
     middles = edges[:-1] / 2 + edges[1:] / 2

@@ -3,14 +3,16 @@
 import msgspec
 
 from densio_service.client.calls import Api, Call, Steps, logger, stream_name, stream_path
+from densio_service.client.inputs import Moment, span_query
 from densio_service.client.subscriptions import Subscription
 from densio_service.schema import Json
 from densio_service.schema.events import Event, EventKind, FleetEvent, FleetEvents, StreamEvents
 
 
-def events(api: Api, stream: str) -> Steps[list[Event]]:
-    """The events that a stream remembers, history included, oldest first."""
-    return (yield from api.json(Call("GET", stream_path(stream, "events")), StreamEvents)).events
+def events(api: Api, stream: str, start: Moment = None, end: Moment = None) -> Steps[list[Event]]:
+    """A stream's events in a span, or else its latest, oldest first. Not only the live ones."""
+    call = Call("GET", stream_path(stream, "events"), span_query(start, end))
+    return (yield from api.json(call, StreamEvents)).events
 
 
 def fleet_events(
@@ -21,10 +23,13 @@ def fleet_events(
     kind: EventKind | None = None,
     after: int | None = None,
     limit: int | None = None,
+    start: Moment = None,
+    end: Moment = None,
 ) -> Steps[FleetEvents]:
     """A page of the fleet's live events: the newest, or those that follow the id `after`."""
     query = {"stream": stream, "prefix": prefix, "kind": kind, "after": after, "limit": limit}
-    return (yield from api.json(Call("GET", "/v1/events", query), FleetEvents))
+    call = Call("GET", "/v1/events", {**query, **span_query(start, end)})
+    return (yield from api.json(call, FleetEvents))
 
 
 def subscribe_events(

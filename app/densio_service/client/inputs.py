@@ -17,6 +17,11 @@ from densio_service.readings import Batch
 Value = float | str | np.generic | None
 Values = Value | Iterable[Any]
 Times = Value | date | Iterable[Any]
+Moment = date | np.datetime64 | float | str | None
+"""An end of a span. Text is for the server to read: RFC 3339, "now", or relative as in "-7d"."""
+
+ROUNDING_SECONDS = 0.7e-6
+"""The most by which a reading's time, a float, differs from its datetime in microseconds."""
 
 
 def to_readings(values: Values, seconds: Floats | None) -> Batch:
@@ -46,6 +51,21 @@ def to_seconds(times: Times, precision: Precision = "s") -> Floats:
     if array.dtype.kind in "iuf":
         return np.asarray(array.astype(float) / PER_SECOND[precision])
     return np.array([_time(cell, precision) for cell in _cells(array)], float)
+
+
+def span_query(start: Moment, end: Moment) -> dict[str, str | float]:
+    """`from` and `to`, as far as they are given."""
+    ends = [("from", start, -ROUNDING_SECONDS), ("to", end, ROUNDING_SECONDS)]
+    return {name: _moment(time, margin) for name, time, margin in ends if time is not None}
+
+
+def _moment(time: Moment, margin: float) -> str | float:
+    if isinstance(time, str):
+        return time
+    if not np.isfinite(seconds := _time(time, "s")):
+        raise ValueError(f"A span cannot begin or end at {time}. Pass None to leave it open.")
+    may_be_rounded = isinstance(time, date | np.datetime64) and seconds % 1
+    return seconds + margin if may_be_rounded else seconds
 
 
 def to_numbers(values: object) -> NDArray[Any]:

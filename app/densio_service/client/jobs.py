@@ -16,8 +16,8 @@ from densio.options import FitOptions, Method, SeparationOptions, TransitionOpti
 from densio_service import limits
 from densio_service.client.calls import Api, Call, File, Progress, Steps, to_json
 from densio_service.client.errors import DensioError
-from densio_service.client.inputs import to_numbers
-from densio_service.formats.signals import MEDIA_TYPES
+from densio_service.client.inputs import Moment, span_query, to_numbers
+from densio_service.formats.signals import MEDIA_TYPES, Format
 from densio_service.schema.jobs import FitMethod, Job, JobPage, Status, load_model
 
 if TYPE_CHECKING:  # They load numba, which a client that only writes has no use for.
@@ -32,21 +32,24 @@ MAY_HAVE_STARTED = (
 )
 
 
-class TableArgument(TypedDict, total=False):
+class SourceArguments(TypedDict, total=False):
     table: Mapping[str, Any]
     """The table reader's options, for a file."""
+    start: Moment
+    end: Moment
+    """The span, for streams."""
 
 
-class FitArguments(FitOptions, TableArgument, total=False):
+class FitArguments(FitOptions, SourceArguments, total=False):
     stream: str
     weights: ArrayLike | None
 
 
-class TransitionArguments(TransitionOptions, TableArgument, total=False):
+class TransitionArguments(TransitionOptions, SourceArguments, total=False):
     stream: str
 
 
-class SeparationArguments(SeparationOptions, TableArgument, total=False):
+class SeparationArguments(SeparationOptions, SourceArguments, total=False):
     streams: Sequence[str]
 
 
@@ -145,9 +148,16 @@ def wait(
             raise TimeoutError(f"Job {job_id} is still {state.status} after {timeout} seconds.")
 
 
-def result(api: Api, job_id: str) -> "Steps[Fit | TransitionFit | Separation]":
+def result(
+    api: Api, job_id: str, *, progress: Progress | None = None
+) -> "Steps[Fit | TransitionFit | Separation]":
     """Wait until a job is done, and return the library's own object for what it found."""
-    return cast("Fit | TransitionFit | Separation", (yield from _model(api, job_id, None)))
+    return cast("Fit | TransitionFit | Separation", (yield from _model(api, job_id, progress)))
+
+
+def export_sources(api: Api, job_id: str, form: Format = "csv") -> Steps[bytes]:
+    """A finished separation's sources as a file. CSV and JSON have their times."""
+    return (yield from api.send(Call("GET", f"{_path(job_id)}/sources", {"format": form}))).content
 
 
 def cancel_job(api: Api, job_id: str) -> Steps[Job]:
@@ -165,12 +175,13 @@ def _start(api: Api, route: str, data: Data | None, options: Mapping[str, Any]) 
     """Numbers go as a .npy file, unless an option needs a JSON body."""
     given = {name: value for name, value in options.items() if value is not None}
     table = given.pop("table", {})
+    given |= span_query(given.pop("start", None), given.pop("end", None))
     if "bounds" in given:  # The library takes an infinity for no bound, and the server None.
         given["bounds"] = [None if x in (-math.inf, math.inf) else x for x in given["bounds"]]
-    in_json = given.keys() & {"stream", "streams", "weights"}
+    in_json = given.keys() & {"stream", "streams", "weights", "from", "to"}
     if isinstance(data, str | os.PathLike):
         if in_json:
-            raise ValueError(f"A file cannot go with {in_json.pop()}=.")
+            raise ValueError("A file cannot go with streams, a span or weights.")
         call = Call(
             "POST", route, given | table, File(data), "text/csv", if_unanswered=MAY_HAVE_STARTED
         )
@@ -197,8 +208,7 @@ def _model(api: Api, job_id: str, progress: Progress | None) -> Steps[Any]:
     saved = yield from api.send(Call("GET", f"{_path(job_id)}/model"))
     model = load_model(kind, saved.content)
     if kind == "separation":  # A saved model is without its sources.
-        sources = yield from api.send(Call("GET", f"{_path(job_id)}/sources", {"format": "npy"}))
-        model.sources = np.load(io.BytesIO(sources.content))
+        model.sources = np.load(io.BytesIO((yield from export_sources(api, job_id, "npy"))))
     return model
 
 

@@ -1,19 +1,19 @@
-"""Polling and managing streams."""
+"""Polling and listing streams."""
 
 import itertools
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from densio.arrays import Floats
 from densio.online.model import Chain
 from densio_service import limits
-from densio_service.client.calls import Api, Call, Steps, stream_path, to_json
+from densio_service.client.calls import Api, Call, Steps, stream_path
 from densio_service.client.distribution import LEVELS, POINTS, StreamDistribution
+from densio_service.client.inputs import Moment, span_query
 from densio_service.schema import Json
-from densio_service.schema.streams import Observations, Sort, StreamPage, Summary
+from densio_service.schema.streams import Sort, StreamPage, StreamStatus, Summary
 from densio_service.schema.views import DistributionView, StatesView, TransitionsView
 
 CHAIN_ATTEMPTS = 3
@@ -22,9 +22,11 @@ CHAIN_ATTEMPTS = 3
 MAX_NUMBERS_IN_URL = 2000
 
 
-def pdf(api: Api, stream: str, *, points: int = POINTS) -> Steps[StreamDistribution]:
-    """The distribution of what the stream produces now."""
-    call = _evaluation(stream, (), LEVELS, points, None)
+def pdf(
+    api: Api, stream: str, start: Moment = None, end: Moment = None, *, points: int = POINTS
+) -> Steps[StreamDistribution]:
+    """The distribution of what the stream produces now, or of its readings in a span."""
+    call = _evaluation(stream, (), LEVELS, {"points": points, **span_query(start, end)})
     return StreamDistribution((yield from api.json(call, DistributionView)))
 
 
@@ -32,7 +34,7 @@ def forecast(
     api: Api, stream: str, steps: int = 1, *, points: int = POINTS
 ) -> Steps[StreamDistribution]:
     """The distribution of the reading `steps` ahead."""
-    call = _evaluation(stream, (), LEVELS, points, steps)
+    call = _evaluation(stream, (), LEVELS, {"points": points, "steps": steps})
     return StreamDistribution((yield from api.json(call, DistributionView)))
 
 
@@ -44,21 +46,22 @@ def evaluate(
     q: ArrayLike = (),
     points: int | None = None,
     steps: int | None = None,
+    start: Moment = None,
+    end: Moment = None,
 ) -> Steps[Json]:
-    """The server's own JSON for the current distribution or, with `steps`, a forecast.
+    """The server's own JSON for the current distribution, a span's or, with `steps`, a forecast.
 
     It is exact at the points `x` (or on a grid of size `points`) and at the levels `q`.
     """
-    return (yield from api.json(_evaluation(stream, x, q, points, steps), Json))
+    query = {"points": points, "steps": steps, **span_query(start, end)}
+    return (yield from api.json(_evaluation(stream, x, q, query), Json))
 
 
-def _evaluation(
-    stream: str, x: ArrayLike, q: ArrayLike, points: int | None, steps: int | None
-) -> Call:
+def _evaluation(stream: str, x: ArrayLike, q: ArrayLike, query: Json) -> Call:
     if np.size(x) + np.size(q) > MAX_NUMBERS_IN_URL:
         raise ValueError(f"x and q may hold {MAX_NUMBERS_IN_URL:,} numbers in all. Ask in parts.")
-    query = {"x": _joined(x), "q": _joined(q), "points": points, "steps": steps}
-    return Call("GET", stream_path(stream, "pdf" if steps is None else "forecast"), query)
+    path = stream_path(stream, "pdf" if query.get("steps") is None else "forecast")
+    return Call("GET", path, {"x": _joined(x), "q": _joined(q), **query})
 
 
 def chain(api: Api, stream: str) -> Steps[Chain]:
@@ -82,13 +85,6 @@ def chain(api: Api, stream: str) -> Steps[Chain]:
             )
 
 
-def recent(api: Api, stream: str) -> Steps[tuple[Floats, NDArray[Any]]]:
-    """The times (Unix seconds) and the values that the stream remembers, in the order learned."""
-    kept = yield from api.json(Call("GET", stream_path(stream, "observations")), Observations)
-    has_labels = any(isinstance(value, str) for value in kept.values)
-    return np.array(kept.times, float), np.array(kept.values, object if has_labels else float)
-
-
 def summary(api: Api, stream: str) -> Steps[Summary]:
     """The stream's model and totals."""
     return (yield from api.json(Call("GET", stream_path(stream)), Summary))
@@ -99,70 +95,19 @@ def streams(
     prefix: str = "",
     *,
     search: str = "",
+    status: StreamStatus | None = None,
     sort: Sort = "name",
     limit: int | None = None,
 ) -> Steps[list[Summary]]:
-    """All streams whose names start with `prefix` and contain `search`, or the first `limit`."""
+    """The streams whose names start with `prefix` and contain `search`, and that have `status`."""
     size = limits.PAGE if limit is None else min(limit, limits.PAGE)
-    query = {"prefix": prefix, "search": search, "sort": sort, "limit": size}
+    query = {"prefix": prefix, "search": search, "status": status, "sort": sort, "limit": size}
     page = yield from api.json(Call("GET", "/v1/streams", query), StreamPage)
     found = page.streams
     while page.next and (limit is None or len(found) < limit):
         page = yield from api.json(Call("GET", page.next), StreamPage)
         found += page.streams
     return found[:limit]
-
-
-def declare(
-    api: Api,
-    stream: str,
-    model: Literal["adaptive", "markov"] | None = None,
-    *,
-    states: ArrayLike | Sequence[float | str] | None = None,
-    edges: ArrayLike | None = None,
-    half_life: float | None = None,
-    discrete: bool | None = None,
-    keep: int | None = None,
-    frozen: bool | None = None,
-    false_events: float | None = None,
-) -> Steps[Summary]:
-    """Create a stream with a model of your choice, or change how it is kept and watched."""
-    fields = {
-        "model": model,
-        "states": states,
-        "edges": edges,
-        "half_life": half_life,
-        "discrete": discrete,
-        "keep": keep,
-        "frozen": frozen,
-        "false_events": false_events,
-    }
-    body = to_json({name: value for name, value in fields.items() if value is not None})
-    return (yield from api.json(Call("PUT", stream_path(stream), body=body), Summary))
-
-
-def reset(api: Api, stream: str) -> Steps[Summary]:
-    """Forget all readings, and keep the declaration."""
-    return (yield from api.json(Call("POST", stream_path(stream, "reset")), Summary))
-
-
-def delete(api: Api, stream: str) -> Steps[None]:
-    """Remove a stream."""
-    yield from api.send(Call("DELETE", stream_path(stream)))
-
-
-def export_stream(api: Api, stream: str) -> Steps[bytes]:
-    """All that a stream holds, for `import_stream`."""
-    return (yield from api.send(Call("GET", stream_path(stream, "export")))).content
-
-
-def import_stream(api: Api, stream: str, export: bytes, *, replace: bool = False) -> Steps[Summary]:
-    """Create a stream from an export or, with `replace`, overwrite one."""
-    advice = None if replace else "The stream may have been imported: ask for its summary."
-    call = Call(
-        "POST", stream_path(stream, "import"), {"replace": replace}, export, if_unanswered=advice
-    )
-    return (yield from api.json(call, Summary))
 
 
 def get(api: Api, path: str, query: Mapping[str, Any] | None = None) -> Steps[Json]:

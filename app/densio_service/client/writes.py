@@ -6,7 +6,16 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from densio_service.client.calls import Api, Call, File, Progress, Steps, stream_name, stream_path
+from densio_service.client.calls import (
+    Api,
+    Call,
+    File,
+    Progress,
+    Steps,
+    new_key,
+    stream_name,
+    stream_path,
+)
 from densio_service.client.delivery import Delivery
 from densio_service.client.inputs import Times, Values, to_readings, to_seconds
 from densio_service.client.replies import Written
@@ -89,7 +98,7 @@ def upload(
     With `scores=True`, its `tail` runs through the file row by row.
     """
     route = "/v1/observations" if stream is None else stream_path(stream, "observations")
-    call = Call("POST", route, options, File(path, progress), "text/csv")
+    call = Call("POST", route, options, File(path, progress), "text/csv", new_key())
     reply = yield from api.json(call, WriteReply)
     tails = {stream or "": np.array(reply.tail, dtype=float)} if reply.tail else {}
     return Written(**reply.totals(), rejections=reply.rejections, tails=tails, table=reply.table)

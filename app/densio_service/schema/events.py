@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Struct
 
-from densio_service.schema import doc
+from densio_service.schema import Row, doc
 
 EventKind = Literal["outlier", "shift", "silent", "clock"]
 Change = Literal["level", "spread", "shape"]
@@ -33,7 +33,7 @@ class StoredEvent(Struct, frozen=True, gc=False, omit_defaults=True, repr_omit_d
     cadence: Annotated[float | None, doc("Silent: the usual gap, in seconds.")] = None
 
 
-class Event(StoredEvent, frozen=True, kw_only=True):
+class Event(StoredEvent, Row, frozen=True, kw_only=True):
     """An outlier, a shift or a silence. A field that does not apply is absent (in Python, None)."""
 
     stream: str

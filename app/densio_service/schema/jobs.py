@@ -6,7 +6,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 import densio
 from densio.options import Method
-from densio_service.schema import Json, doc
+from densio_service.schema import Json, Row, doc
 from densio_service.schema.writes import TableReport
 
 Kind = Literal["fit", "transition", "separation"]
@@ -19,7 +19,7 @@ FitMethod = Literal[Method, "transition"]
 Status = Literal["queued", "running", "done", "failed", "cancelled"]
 
 
-class Job(Struct):
+class Job(Struct, Row):
     """A fit or a separation, as it stood when asked."""
 
     id: str

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Struct
 
-from densio_service.schema import Json, doc
+from densio_service.schema import Json, Row, doc
 from densio_service.schema.events import Event
 from densio_service.schema.writes import Totals
 
@@ -13,7 +13,7 @@ Sort = Literal["name", "count", "updated", "surprise"]
 StreamStatus = Literal["silent", "warming_up", "frozen", "outlier", "shift", "clock", "normal"]
 
 
-class HistorySpan(Struct):
+class HistorySpan(Struct, Row):
     """The readings that a stream's history keeps."""
 
     readings: Annotated[int, doc("Missing ones included.")]
@@ -22,7 +22,7 @@ class HistorySpan(Struct):
     bytes: Annotated[int, doc("On disk, for the budget. The newest readings are not there yet.")]
 
 
-class Summary(Totals, kw_only=True):
+class Summary(Totals, Row, kw_only=True):
     """A stream, and what has become of all readings sent to it."""
 
     name: str

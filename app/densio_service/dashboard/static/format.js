@@ -34,14 +34,17 @@ export function number(value, spread) {
 }
 
 /** A median and the range of 95% around it, as two phrases. */
-export function expectedRange(low, median, high) {
+export function expectedRange(low, median, high, unit) {
   const spread = high - low;
   const [from, middle, to] = [low, median, high].map((value) => number(value, spread));
-  return [middle, spread ? `95% from ${from} to ${to}` : "95% likely or more"];
+  return [withUnit(middle, unit), spread ? `95% from ${from} to ${to}` : "95% likely or more"];
 }
 
+export const withUnit = (text, unit) => (unit ? `${text} ${unit}` : text);
+
 /** A number, a label, or none. */
-export const reading = (value) => (typeof value === "number" ? number(value) : (value ?? "–"));
+export const reading = (value, unit) =>
+  typeof value === "number" ? withUnit(number(value), unit) : (value ?? "–");
 
 export function duration(seconds) {
   const [unit, length] = UNITS.find(([, length]) => seconds >= length) ?? UNITS.at(-1);

@@ -1,6 +1,6 @@
 // Recent readings over the bands that were forecast for them, a fan chart ahead, and events.
 
-import { expectedRange, reading as formatReading } from "../format.js";
+import { capitalised, expectedRange, reading as formatReading } from "../format.js";
 import { colour, labelTicks, numberTicks, plain } from "./chart.js";
 
 /** Places in a band: the quantiles of LEVELS in parts/recent.js. */
@@ -126,7 +126,7 @@ function outliers(events, axis, height) {
   };
 }
 
-/** A line where each shift began, and where each silence did. */
+/** A line where each shift began, where each silence did, and where the clock moved. */
 function onsetLines(events, axis) {
   return events.flatMap((event) => {
     const isShift = event.kind === "shift";
@@ -134,8 +134,8 @@ function onsetLines(events, axis) {
       ? axis.locate(event.since, event.since_time)
       : axis.locate(event.index, event.time);
     if (event.kind === "outlier" || x === undefined) return [];
-    const color = colour(event.kind);
-    const text = isShift ? `Shift in ${event.change}` : "Silent";
+    const color = colour(isShift ? "shift" : "silent");
+    const text = isShift ? `Shift in ${event.change}` : capitalised(event.kind);
     return {
       type: "line",
       x0: x,

@@ -8,18 +8,26 @@ import { transitionFigure } from "../charts/matrix.js";
 import { readingsFigure } from "../charts/readings.js";
 import { poll } from "../connection.js";
 import { h, update } from "../dom.js";
-import { card, cardWith, halves, heading, hint, emptyState, select } from "../parts/basics.js";
+import {
+  card,
+  cardWith,
+  emptyState,
+  halves,
+  heading,
+  hint,
+  select,
+  statusBadges,
+} from "../parts/basics.js";
 import { eventEntry } from "../parts/events.js";
 import { Bands, fetchRecent, LEVELS } from "../parts/recent.js";
 import { streamFigures } from "../parts/stream-figures.js";
-import { statusBadges } from "../parts/stream-status.js";
 import { subscribe } from "../socket.js";
 
 const REFRESH_SECONDS = 1;
 const WINDOWS = [
   [100, "Last 100"],
   [1000, "Last 1,000"],
-  [Infinity, "All kept"],
+  [10_000, "Last 10,000"],
 ];
 const VIEWS = [
   { view: "pdf", rate: 1, q: LEVELS },

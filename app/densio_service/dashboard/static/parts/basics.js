@@ -43,6 +43,14 @@ export const tiles = (figures) => h("dl", { class: "tiles" }, figures.map(tile))
 const tile = ([title, value, remark]) =>
   h("div", {}, h("dt", {}, title), h("dd", {}, value, remark && h("small", {}, remark)));
 
+/** How a stream is doing, from its summary. */
+export const statusBadges = ({ status }) =>
+  h(
+    "span",
+    { class: "badges" },
+    status.map((word) => badge(word.replace("_", " "), word)),
+  );
+
 /** <bdi> keeps a name in a right-to-left script from reordering the text around it. */
 export const streamLink = (name) =>
   h(

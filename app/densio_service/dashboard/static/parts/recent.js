@@ -32,10 +32,10 @@ export async function fetchRecent(summary, limit, bands, signal) {
     return { steps, band: quantilesOf(distribution) };
   };
   const [{ times, values, count }, ...fan] = await Promise.all([
-    get(`${path}/observations`, Number.isFinite(limit) ? { limit } : {}, signal),
+    get(`${path}/observations`, { limit }, signal),
     ...(hasFan ? FAN_STEPS.map(forecast) : []),
   ]);
-  // A frozen stream remembers readings that it does not count.
+  // A frozen stream's history has readings that it does not count.
   const hasBands = !summary.frozen;
   let next = count - values.filter((value) => value !== null).length;
   const readings = values.map((value, place) => {

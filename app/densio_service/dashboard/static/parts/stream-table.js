@@ -2,8 +2,7 @@
 
 import { h } from "../dom.js";
 import { reading, whole } from "../format.js";
-import { streamLink, when } from "./basics.js";
-import { statusBadges } from "./stream-status.js";
+import { statusBadges, streamLink, when } from "./basics.js";
 
 /** The surprise that fills its bar. At 1, readings have gone all the way to an event. */
 const FULL_BAR_SURPRISE = 2;
@@ -12,7 +11,11 @@ const FULL_BAR_SURPRISE = 2;
 export const COLUMNS = [
   { title: "Stream", sort: "name", cell: ({ name }) => streamLink(name) },
   { title: "Status", kind: "roomy", cell: statusBadges },
-  { title: "Latest", kind: "figure roomy", cell: ({ value }) => h("bdi", {}, reading(value)) },
+  {
+    title: "Latest",
+    kind: "figure roomy",
+    cell: ({ value, unit }) => h("bdi", {}, reading(value, unit)),
+  },
   {
     title: "Surprise",
     help: "How unusual the recent readings were: about 0.4 when steady, and 1 at an event.",
