@@ -17,7 +17,7 @@ import pandas as pd
 from benchmarks.fleet import resident
 from benchmarks.load import request, send
 from benchmarks.stalls import beside
-from densio_service.core.history import MAX_UNARCHIVED
+from densio_service.core.compaction import MIN_CHUNK_READINGS
 from tests.nats import until
 from tests.server import Server
 
@@ -61,7 +61,7 @@ def read_series(folder):
     for path in sorted(folder.glob("*.csv*")):
         table = pd.read_csv(path, index_col=0)
         times = pd.to_datetime(table.index, utc=True).as_unit("s").astype("int64").to_numpy()
-        size = len(table) - len(table) % MAX_UNARCHIVED
+        size = len(table) - len(table) % MIN_CHUNK_READINGS
         for number, column in enumerate(table):
             values = table[column].to_numpy(float)
             yield f"{path.name.split('.')[0]}-{number}", values[:size], times[:size]
@@ -71,8 +71,8 @@ def disk(folder):
     """Each chunk is awaited, so it is as small as a slow sensor's."""
     series = list(read_series(folder))
     with new_server() as server:
-        for start in range(0, max(len(values) for _, values, _ in series), MAX_UNARCHIVED):
-            part, before = slice(start, start + MAX_UNARCHIVED), stored_bytes(server)
+        for start in range(0, max(len(values) for _, values, _ in series), MIN_CHUNK_READINGS):
+            part, before = slice(start, start + MIN_CHUNK_READINGS), stored_bytes(server)
             going = [(name, x[part], t[part]) for name, x, t in series if len(x) > start]
             for each in going:
                 send(server.port, writes(*each, SMALL_WRITE), connections=1)
@@ -174,7 +174,7 @@ def stalls(server, name):
 
 def memory(readings):
     """What more streams add after a restart, each with the most unarchived readings."""
-    archived, held = slice(-readings, 1 - MAX_UNARCHIVED), slice(1 - MAX_UNARCHIVED, None)
+    archived, held = slice(-readings, 1 - MIN_CHUNK_READINGS), slice(1 - MIN_CHUNK_READINGS, None)
     with new_server() as server:
         send(server.port, writes("s", VALUES[archived], TIMES[archived], readings))
         until(lambda: summary(server, "s")["history"]["bytes"])

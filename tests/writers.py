@@ -15,9 +15,8 @@ import msgspec
 import numpy as np
 
 from densio_service.core.chunks import MANIFEST
-from densio_service.core.compaction import MERGED_CHUNKS
+from densio_service.core.compaction import MERGED_CHUNKS, MIN_CHUNK_READINGS
 from densio_service.core.declaration import Declaration
-from densio_service.core.history import MAX_UNARCHIVED
 from densio_service.core.snapshot import pack
 from tests.nats import until
 from tests.server import Server
@@ -79,7 +78,7 @@ class Writer:
                 self.write(batch, is_new=True)
 
     def make_batch(self):
-        size = self.rng.choice([1, 7, 200, MAX_UNARCHIVED][: 4 if len(self.sent) < PLENTY else 2])
+        size = self.rng.choice([1, 7, 200, 1000][: 4 if len(self.sent) < PLENTY else 2])
         values = self.rng.normal(size=size).round(3)
         values[0] += 50 * (self.rng.random() < 0.02)  # an outlier, to raise events
         is_labelled = self.habit == "labelled"
@@ -114,7 +113,7 @@ class Writer:
         history = http.get(f"{self.path}/export").json().get("history")
         rows = base64.b64decode(history["manifest"]["data"]) if history else b""
         largest = np.frombuffer(rows, MANIFEST)["count"].max(initial=0)
-        return largest >= (MERGED_CHUNKS - 1) * MAX_UNARCHIVED
+        return largest >= (MERGED_CHUNKS - 1) * MIN_CHUNK_READINGS
 
     def verify(self, servers):
         """Each server has the history that was sent, and the model that it gives in time order."""

@@ -45,6 +45,19 @@ async def test_a_full_history_loses_nothing_while_a_moved_clock_is_in_doubt(runt
     assert (summary.count, summary.accepted, summary.stale + summary.duplicate) == (3100, 3100, 100)
 
 
+@pytest.mark.parametrize(("back", "keep"), [(NOW - 100, 10**6), (3600, 10**6), (NOW - 100, 5000)])
+@with_runtime
+async def test_a_fast_sensors_first_minute_on_a_moved_clock_is_its_newest(runtime, back, keep):
+    await runtime.submit(Declare("s", {"keep": keep}))
+    await runtime.write(noise(5000, 20), seconds_before(NOW, 5000))
+    values = noise(4000, 60)
+    for part in np.split(values, 20):
+        await runtime.write(part, seconds_before(runtime.now() - back, 200, step=0.02))
+        await runtime.settle()
+    assert (await runtime.history(Span(last=4000))).values.tolist() == values.tolist()
+    assert (await runtime.stream()).history.unarchived_count < 1000
+
+
 @with_runtime
 async def test_what_a_stream_had_before_its_reset_is_no_duplicate(runtime):
     values, times = noise(2000), seconds_before(NOW, 2000)

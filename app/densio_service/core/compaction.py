@@ -7,6 +7,10 @@ import numpy as np
 from densio.arrays import Bools
 from densio_service.core.chunks import MAX_CHUNK_READINGS, Manifest, Readings
 from densio_service.core.history import MAX_UNARCHIVED, History, oldest_chunks
+from densio_service.core.timeline import LateRun
+
+MIN_CHUNK_READINGS = 512
+"""A stream archives once it has this many in memory, where they take 8 KB."""
 
 SMALL_CHUNK_READINGS = MAX_CHUNK_READINGS // 4
 MERGED_CHUNKS = 16
@@ -29,15 +33,15 @@ class Plan(NamedTuple):
     fits_in_memory: bool
 
 
-def is_due(history: History) -> bool:
+def is_due(history: History, run: LateRun | None) -> bool:
     if history.keep <= MAX_UNARCHIVED:
         return len(history.manifest) > 0
-    return history.unarchived_count >= MAX_UNARCHIVED or _excess_to_trim(history) > 0
+    return _ready(history, run) >= MIN_CHUNK_READINGS or _excess_to_trim(history) > 0
 
 
-def plan(history: History) -> Plan:
+def plan(history: History, run: LateRun | None) -> Plan:
     manifest, fits_in_memory = history.manifest, history.keep <= MAX_UNARCHIVED
-    unarchived = history.unarchived()[: 0 if fits_in_memory and not len(manifest) else None]
+    unarchived = history.unarchived()[: _ready(history, run)]
     merged = np.logical_and.accumulate(manifest["count"][::-1] < SMALL_CHUNK_READINGS)[::-1]
     merged = (merged & (merged.sum() + 1 >= MERGED_CHUNKS)) | fits_in_memory
     excess = _excess_to_trim(history)
@@ -76,6 +80,17 @@ def fair_limit(sizes: list[int], budget: float) -> float:
     ordered = np.sort(sizes)
     limits = (budget - (np.cumsum(ordered) - ordered)) / np.arange(len(ordered), 0, -1)
     return float(limits[ordered > limits][0]) if (ordered > limits).any() else np.inf
+
+
+def _ready(history: History, run: LateRun | None) -> int:
+    """How many of the readings in memory may go into chunks.
+
+    A run of small late writes may turn out to begin a new era, and a chunk's era cannot change.
+    """
+    if history.keep <= MAX_UNARCHIVED:
+        return history.unarchived_count if len(history.manifest) else 0
+    in_doubt = run.readings if run and run.readings < min(run.capacity, history.keep) else 0
+    return max(history.unarchived_count - in_doubt, 0)
 
 
 def _excess_to_trim(history: History) -> int:

@@ -15,7 +15,7 @@ from densio.online.model import Arrays, require_layout
 from densio_service.core.chunks import MANIFEST, Manifest, Readings
 
 MAX_UNARCHIVED = 1024
-"""The readings that a stream holds in memory for long. A `keep` within this needs no chunks."""
+"""A `keep` within this is held in memory, and needs no chunks."""
 
 
 class History:

@@ -28,7 +28,9 @@ MIN_DRIFT_SECONDS = 5.0
 MAX_DRIFT_RATE = 0.1
 """A lag is steady while it changes by less than MIN_DRIFT_SECONDS, or at less than this rate."""
 
-MAX_DROPPED = 1024
+RUN_READINGS_PER_WRITE = 1024
+MAX_RUN_READINGS = 2**15
+"""Limits on what stays in memory in case that a late run begins an era."""
 
 
 class LateRun(msgspec.Struct, gc=False):
@@ -43,11 +45,15 @@ class LateRun(msgspec.Struct, gc=False):
     dropped: bytes = b""
     """Its newest stale and duplicate readings, which are neither if the clock has moved."""
 
+    @property
+    def capacity(self) -> int:
+        return min(RUN_READINGS_PER_WRITE * self.writes, MAX_RUN_READINGS)
+
     def note(self, times: Floats, values: Floats, outcomes: Outcomes, newest: float) -> None:
         """Take in a write. What is no newer than the run's earlier writes is a retry."""
         is_dropped = ((outcomes == STALE) | (outcomes == DUPLICATE)) & (times > self.newest)
         rows = np.column_stack([times[is_dropped], values[is_dropped], outcomes[is_dropped]])
-        self.dropped = (self.dropped + rows.tobytes())[-MAX_DROPPED * 3 * rows.itemsize :]
+        self.dropped = (self.dropped + rows.tobytes())[-self.capacity * 3 * rows.itemsize :]
         self.newest = max(self.newest, newest)
 
     def dropped_columns(self) -> Floats:

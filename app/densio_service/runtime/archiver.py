@@ -118,7 +118,8 @@ class Archiver:
             return None
         with FailStop(name):
             stream.drain_buffer()
-        plan, command = compaction.plan(stream.history), _unchanged(name, stream)
+        plan = compaction.plan(stream.history, stream.timeline.run)
+        command = _unchanged(name, stream)
         events = stream.learner.events[: -limits.RECENT_EVENTS] if _has_old_events(stream) else []
         command.through, command.readings = stream.sequence, len(plan.unarchived)
         command.events = len(events)
@@ -150,7 +151,7 @@ class Archiver:
 
 
 def _is_due(stream: Stream) -> bool:
-    return compaction.is_due(stream.history) or _has_old_events(stream)
+    return compaction.is_due(stream.history, stream.timeline.run) or _has_old_events(stream)
 
 
 def _has_old_events(stream: Stream) -> bool:

@@ -33,7 +33,7 @@ MIN_BYTES_PER_SECOND = 2e6
 CLUSTER_REPLICAS = 3
 
 BULK_FRACTION = 0.1
-"""Where streams must have a size, each of the five large ones gets this part of the account."""
+"""Where streams must have a size, each of the six large ones gets this part of the account."""
 
 INDEX_FRACTION = 0.01
 """The same for the three streams that hold only names and records."""
