@@ -6,9 +6,10 @@ import math
 import numpy as np
 import pytest
 
-from densio_service.core.commands import Delete, Point, Write
+from densio_service.core.commands import Declare, Delete, Point, Silence, Write
 from densio_service.readings import Batch
-from tests.runtime import with_runtime
+from densio_service.runtime.queries import Select, Selection
+from tests.runtime import noise, with_runtime
 
 
 async def live(runtime, seconds, *names):
@@ -80,3 +81,33 @@ async def test_live_writes_behind_a_large_batch_wait_for_none_of_it(runtime):
     assert rounds > 20
     assert flushing.result().model.count == 200_004
     assert np.isfinite(receipt.tails).all()
+
+
+@with_runtime
+async def test_changes_behind_a_large_batch_wait_for_none_of_it_and_keep_their_place(runtime):
+    await live(runtime, 10, "s")
+    await runtime.submit(Write("s", Batch(np.r_[noise(50_000), 99.0])))
+    stream = runtime.local.load("s")
+    changes = [Declare("s", {"frozen": True}), Silence("s", stream.cadence.last_seen)]
+    declared, _ = await runtime.committer.submit(changes)
+    await runtime.submit(Write("s", Batch(noise(10))))
+    assert declared.summary.frozen
+    assert stream.model.count < 9000
+    await runtime.stream()
+    assert (stream.model.count, stream.model.frozen) == (50_011, True)
+    assert [event.kind for event in stream.learner.events[-2:]] == ["outlier", "silent"]
+
+
+@with_runtime
+async def test_the_fleets_lists_wait_for_no_unanswered_batch(runtime):
+    for name in "large", "other":
+        await runtime.write(noise(500), name=name)
+        await runtime.write([99.0], name=name)
+    await runtime.submit(Write("large", Batch(np.r_[noise(200_000), -999.0])))
+    learning = asyncio.create_task(runtime.local.learn_write("large"))
+    selected = await Select(Selection(sort="surprise")).answer(runtime.source)
+    feed = runtime.local.state.feed
+    assert (selected.total, feed.last, learning.done()) == (2, 2, False)
+    await learning
+    await runtime.source.publisher.publish()
+    assert feed.last == 3

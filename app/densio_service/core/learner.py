@@ -7,6 +7,8 @@ the rest between requests, and all of it before it looks at the stream.
 """
 
 from bisect import insort
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import densio
@@ -43,7 +45,7 @@ class Learner:
         self.first_index = 0  # among the stream's readings, of the first that the model learned
         self.events: list[StoredEvent] = []  # oldest first
         self.outbox: list[StoredEvent] = []  # live events that the fleet's feed has yet to take
-        self._queue: list[tuple[Accepted, slice]] = []
+        self._queue: list[Callable[[], None]] = []
 
     @property
     def is_behind(self) -> bool:
@@ -51,17 +53,25 @@ class Learner:
 
     def add(self, accepted: Accepted) -> None:
         for start in range(0, len(accepted.readings), CHUNK_READINGS):
-            self._queue.append((accepted, slice(start, start + CHUNK_READINGS)))
+            self._queue.append(partial(self._learn, accepted, slice(start, start + CHUNK_READINGS)))
         self.learn_next_chunk()
+
+    def when_learned(self, change: Callable[[], None]) -> None:
+        """Make a change in its place after the queued readings, without learning them now."""
+        if self._queue:
+            self._queue.append(change)
+        else:
+            change()
 
     def learn_all(self) -> None:
         while self._queue:
             self.learn_next_chunk()
 
     def learn_next_chunk(self) -> None:
-        if not self._queue:
-            return
-        accepted, chunk = self._queue.pop(0)
+        if self._queue:
+            self._queue.pop(0)()
+
+    def _learn(self, accepted: Accepted, chunk: slice) -> None:
         self.monitor.false_events = accepted.false_events
         tails, events = self.monitor.update(accepted.readings[chunk], accepted.times[chunk])
         if accepted.scores:
@@ -91,6 +101,15 @@ class Learner:
             self.outbox.append(event)
             del self.outbox[: -limits.FLEET_EVENTS]
 
+    def drop_oldest_events(self, count: int) -> None:
+        del self.events[:count]
+
     def mark_published(self, event: StoredEvent) -> None:
+        if event in self.outbox:
+            self.outbox.remove(event)
+        else:  # A replay may be yet to raise it.
+            self.when_learned(partial(self._leave_outbox, event))
+
+    def _leave_outbox(self, event: StoredEvent) -> None:
         if event in self.outbox:
             self.outbox.remove(event)

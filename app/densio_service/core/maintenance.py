@@ -4,6 +4,7 @@ The last two are planned on one version of the history, and do nothing to anothe
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -25,13 +26,13 @@ def fall_silent(stream: Stream, last_seen: float, context: Context) -> None:
     cadence, now = stream.cadence, context.arrival
     if cadence.last_seen != last_seen or cadence.silent:
         return
-    stream.flush()
+    stream.drain_buffer()
     cadence.silent = True
     if last_seen > now:  # The server's clock has stepped back since.
         last_seen = now - cadence.timeout(false_events=1)
     index, gap = max(stream.count - 1, 0), cadence.mean_gap
     event = StoredEvent("silent", index, now, now, True, since_time=last_seen, cadence=gap)
-    stream.learner.raise_event(event)
+    stream.learner.when_learned(partial(stream.learner.raise_event, event))
 
 
 def archive(stream: Stream | None, command: Archive, context: Context) -> set[int]:
@@ -44,9 +45,7 @@ def archive(stream: Stream | None, command: Archive, context: Context) -> set[in
     before = history.chunk_ids()
     if history.version == command.version:
         stream.drain_buffer()
-        if command.events:
-            stream.flush()
-            del stream.learner.events[: command.events]
+        stream.learner.when_learned(partial(stream.learner.drop_oldest_events, command.events))
         history.version, history.archived_through = context.sequence, command.through
         history.events_chunk = command.events_chunk
         history.is_cut_short |= command.is_for_budget

@@ -114,7 +114,7 @@ class Registry:
         if isinstance(stream, UnloadedStream):
             stream.published.append(alert.event)
         elif stream:
-            stream.flush()  # In a replay, it may not have raised the event yet.
+            stream.drain_buffer()
             stream.learner.mark_published(alert.event)
 
     def _load(self, name: str, unloaded: UnloadedStream) -> None:

@@ -24,7 +24,7 @@ def summarise(name: str, stream: Stream, now: float) -> Summary:
         model=stream.model_name,
         kind="labels" if stream.takes_labels else "numbers",
         warming_up=model.warming_up,
-        frozen=model.frozen,
+        frozen=bool(stream.declaration.frozen),
         keep=stream.declaration.readings_kept,
         unit=stream.declaration.unit or None,
         declaration=stream.own,
@@ -46,7 +46,7 @@ def status_of(stream: Stream, now: float) -> list[StreamStatus]:
     holds: dict[StreamStatus, bool] = {
         "silent": stream.cadence.silent,
         "warming_up": stream.model.warming_up,
-        "frozen": stream.model.frozen,
+        "frozen": bool(stream.declaration.frozen),
     }
     for event in stream.learner.events[-1:]:  # A silence holds only until the next reading.
         holds.setdefault(event.kind, event.live and now - event.raised < STATUS_SECONDS)

@@ -8,6 +8,7 @@ and `cadence`.
 
 import math
 from array import array
+from functools import partial
 from operator import add
 from typing import cast
 
@@ -328,7 +329,7 @@ class Stream:
 
     def declare(self, fields: Fields) -> None:
         """Take on what the fields add. Raises a Problem if they contradict the stream's model."""
-        self.flush()
+        self.drain_buffer()
         has = of_model(self.declaration.given()) or {"model": self.model_name}
         is_open = not of_model(self.own) and not self.totals.accepted
         if of_model(fields) not in ({}, has, of_model(self.own)) and not is_open:
@@ -342,7 +343,7 @@ class Stream:
 
     def inherit(self, fields: Fields) -> None:
         """Take on new defaults. A stream that has readings keeps its model."""
-        self.flush()
+        self.drain_buffer()
         if self.totals.accepted:
             fields = of_model(self.inherited) | of_stream(fields)
         self._redeclare(self.own, fields)
@@ -353,7 +354,7 @@ class Stream:
         declaration = self.declaration
         if not self.totals.accepted and of_model(declaration.given()) != of_model(before.given()):
             self._start_model(declaration.model or DEFAULT_MODELS["numbers"])
-        self.model.frozen = bool(declaration.frozen)
+        self.learner.when_learned(partial(setattr, self.model, "frozen", bool(declaration.frozen)))
         if (history := self.history).keep != declaration.readings_kept:
             history.keep, history.version = declaration.readings_kept, self.sequence
             history.set_unarchived(history.unarchived())

@@ -98,7 +98,7 @@ class StreamSeries(Query[list[Metric]], frozen=True):
         updated = gauges("stream_updated_seconds", "When the last write arrived", by, {})
         level = gauges("stream_level", "Quantiles of the present pdf", [*by, "q"], {})
         async for name in one_by_one(names):
-            if stream := await source.local.flushed(name):
+            if stream := await source.local.flushed(name, in_passing=True):
                 surprise.add_metric([name], stream.learner.monitor.surprise)
                 updated.add_metric([name], stream.updated)
                 if (
@@ -106,7 +106,7 @@ class StreamSeries(Query[list[Metric]], frozen=True):
                     and not stream.takes_labels
                 ):
                     value.add_metric([name], last)
-                if stream.count and (current := stream.model.current()).is_numeric:
+                if stream.model.count and (current := stream.model.current()).is_numeric:
                     for q, x in zip(LEVELS, current.ppf(LEVELS).tolist(), strict=True):
                         level.add_metric([name, str(q)], x)
         return [value, surprise, updated, level]

@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 import traceback
+from collections import Counter
 from time import perf_counter
 
 from densio_service.core.commands import Entry, EntryHeader
@@ -50,6 +51,7 @@ class LocalShard:
     def __init__(self, shard: Shard, hub: Hub) -> None:
         self.state, self.views, self._hub = State(shard), Views(), hub
         self._learning = asyncio.Lock()  # One stream learns at a time, so that the pauses count.
+        self._unanswered = Counter[str]()  # writes that wait for their stream to learn them
 
     def begin(self, sequence: int, global_state: bytes | None) -> None:
         with FailStop():
@@ -82,9 +84,25 @@ class LocalShard:
         with FailStop(name):
             return self.state.streams.get(name)
 
-    async def flushed(self, name: str) -> Stream | None:
-        """The stream, once it has learned all that it accepted. Other requests go on meanwhile."""
+    async def learn_write(self, name: str) -> None:
+        """Flush the stream for a write whose answer waits for that."""
+        self._unanswered[name] += 1
+        try:
+            await self.flushed(name)
+        finally:
+            self._unanswered[name] -= 1
+            if not self._unanswered[name]:
+                del self._unanswered[name]
+
+    async def flushed(self, name: str, *, in_passing: bool = False) -> Stream | None:
+        """The stream, once it has learned all that it accepted. Other requests go on meanwhile.
+
+        Work on the whole fleet takes a stream `in_passing`: it waits for no unanswered write, so
+        that one large batch holds up nobody else.
+        """
         while (stream := self.load(name)) and stream.learner.is_behind:
+            if in_passing and name in self._unanswered:
+                return stream
             async with self._learning:
                 deadline = perf_counter() + SLICE_SECONDS
                 with FailStop(name):

@@ -48,8 +48,10 @@ class Publisher:
             with suppress(Problem):  # One that cannot be loaded says so to its own clients.
                 stream = self._local.load(name)
                 is_behind, start = stream and stream.learner.is_behind, time.perf_counter()
-                if stream := await self._local.flushed(name):
+                if stream := await self._local.flushed(name, in_passing=True):
                     alerts += [Alert(name, event) for event in stream.learner.outbox]
+                    if stream.learner.is_behind:
+                        state.unpublished.add(name)
                 self._work += 0 if is_behind else time.perf_counter() - start
         # The next round finds them published, or tries again.
         state.unpublished.update(alert.stream for alert in alerts)

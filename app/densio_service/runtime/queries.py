@@ -77,8 +77,10 @@ class Summarise(StreamQuery[Summary], frozen=True):
 class Flush(StreamQuery[None], frozen=True):
     """Is answered once the stream has learned all that it accepted."""
 
+    is_for_write: bool = False
+
     async def answer(self, source: Source) -> None:
-        await source.local.flushed(self.stream)
+        await (source.local.learn_write if self.is_for_write else source.local.flushed)(self.stream)
 
 
 class Selection(Options):
@@ -122,7 +124,7 @@ class Select(Query[Selected], frozen=True):
         rest = [match for match in matches if match > start] if selection.after else matches
         first = []
         async for place, name in one_by_one(heapq.nsmallest(selection.limit, rest)):
-            if stream := await local.flushed(name):
+            if stream := await local.flushed(name, in_passing=True):
                 first.append((place, name, summarise(name, stream, now)))
         return Selected(len(matches), len(rest), first)
 

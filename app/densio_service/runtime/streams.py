@@ -109,12 +109,12 @@ class Streams:
         return results
 
     async def _until_learned(self, write: Write) -> None:
-        await self._local.flushed(write.stream)
+        await self._local.learn_write(write.stream)
 
     async def execute(self, command: AnyCommand) -> Changed:
         """Submit one command other than a write, and raise its refusal if it is refused."""
         try:
-            await self.peek(Flush(command.stream))  # Applying it would flush in one long go.
+            await self.peek(Flush(command.stream))  # Applying it may flush in one long go.
         except Problem as problem:  # A stream that cannot be loaded can still be deleted.
             if problem.status == 503:
                 raise Unchanged(problem.detail) from None

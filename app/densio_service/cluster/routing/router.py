@@ -70,7 +70,7 @@ class RoutedStreams(Streams):
 
     async def _until_learned(self, write: Write) -> None:
         if self._shard.holds(write.stream) or is_large(write):  # A peer's reply has its scores.
-            await self.peek(Flush(write.stream))
+            await self.peek(Flush(write.stream, is_for_write=True))
 
     async def read_barrier(self) -> None:
         """A read sits out a new outage, but gets only one try in an outage that is known."""
@@ -140,7 +140,7 @@ class RoutedStreams(Streams):
         for command in request.commands if isinstance(request, Deliver) else ():
             if type(command) is Write and command.scores:
                 with suppress(Problem):
-                    await self._local.flushed(command.stream)
+                    await self._local.learn_write(command.stream)
         return encode(reply)
 
     def _serve(self, request: Deliver | Ask) -> Awaitable[PeerReply[Any]]:
