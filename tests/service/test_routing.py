@@ -24,7 +24,7 @@ def status_of(server, method, url):
         return refusal.response.status_code
 
 
-def test_every_route_but_influxdbs_refuses_an_unknown_option(embedded, name, subtests):
+def test_every_route_but_influxdbs_and_pages_refuses_an_unknown_option(embedded, name, subtests):
     routes = create_app(SimpleNamespace()).routes
     documented = embedded.http.get("/openapi.json").json()["paths"]
     assert {(m.upper(), path) for path in documented for m in documented[path]} < routes.keys()
@@ -33,7 +33,7 @@ def test_every_route_but_influxdbs_refuses_an_unknown_option(embedded, name, sub
     for method, path in routes:
         url = re.sub(r"{\w+}", name, path) + "?"
         with subtests.test(f"{method} {path}"):
-            if path in INFLUXDB:
+            if path in (*INFLUXDB, "/", "/docs"):
                 url += f"db={name}&bucket={name}&q=CREATE+DATABASE+a&dry_run=true"
                 assert status_of(embedded, method, url) in (200, 204)
                 continue

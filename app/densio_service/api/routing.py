@@ -22,6 +22,9 @@ from densio_service.options import Options
 WEBSOCKET = "WEBSOCKET"
 """Stands for the method of a WebSocket's handshake."""
 
+PAGES = ("/", "/docs")
+"""Browsers open these by links, to which mail and chat programs add options of their own."""
+
 
 class Route(NamedTuple):
     pattern: re.Pattern[str]
@@ -57,7 +60,8 @@ class RouteTable(dict[tuple[str, str], Route]):
         options |= {(WEBSOCKET, path): [*m.model_fields] for path, m in socket_options.items()}
         for method, path, pattern in _all_routes(framework):
             # InfluxDB's clients send options that mean nothing here, such as `org`.
-            known = None if path in influx.PATHS else tuple(options.get((method, path), ()))
+            is_lenient = path in influx.PATHS or path in PAGES
+            known = None if is_lenient else tuple(options.get((method, path), ()))
             self[method, path] = Route(pattern, known)
             if method == "GET":
                 self["HEAD", path] = self[method, path]
