@@ -123,6 +123,10 @@ def test_a_run_of_numbers_displaces_a_boot_message_of_any_length(length, message
     assert fed(*boot, [21.5] * 10) == ("numbers", 10)
 
 
+def test_numbers_displace_alternating_boot_messages_once_they_outnumber_them():
+    assert fed(["CONNECTING", "ERR"] * 20, *[[21.5]] * 50) == ("numbers", 10)
+
+
 @pytest.mark.parametrize(
     ("writes", "kind", "count"),
     [
@@ -131,7 +135,7 @@ def test_a_run_of_numbers_displaces_a_boot_message_of_any_length(length, message
         ([["ok"] * 10, *[["ok", 404.0, "ok"]] * 5], "labels", 20),
         ([["ok"] * 10, ["ok", 404.0, "ok", 500.0]], "labels", 12),
         ([["idle", "running"] * 5, [404.0], [404.0], ["idle"]], "labels", 11),
-        ([["idle", "running"] * 20, *[list(np.arange(99.0))] * 2], "labels", 40),
+        ([["idle", "running"] * 99, *[list(np.arange(99.0))] * 2], "labels", 198),
         ([[21.5], ["ERR"], [21.6]], "numbers", 2),
         ([[0.0], ["idle", "running"] * 20], "labels", 40),
         ([[0.0], *[["idle"]] * 31, [1.0], ["idle"]], "numbers", 2),

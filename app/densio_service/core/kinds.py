@@ -3,8 +3,9 @@
 Its first write decides, but sensors boot with messages such as "ERR". So a run of the other kind
 can displace what the stream has learned:
 
-- Numbers displace labels, in a run longer than the stream has distinct labels, unless those are
-  states: the stream is past its warm-up, and has come back to a label that it had left.
+- Numbers displace labels, in a run longer than the stream has distinct labels. If those may be
+  states, earlier writes must already have made the run as long as the stream. They may be if the
+  stream is past its warm-up, and has come back to a label that it had left.
 - Labels displace numbers, in a run as long as the warm-up, unless the stream is past its warm-up.
 """
 
@@ -46,7 +47,9 @@ def reconsider_kind(stream: StreamKind, batch: Batch) -> Decision:
     needed = stream.distinct_labels + 1 if stream.takes_labels else WARM_UP
     if stream.count and longest < needed:
         return Decision(False, trailing)
-    return Decision(is_young or not stream.has_revisited_a_label(), 0)
+    if is_young or stream.mismatches >= stream.count or not stream.has_revisited_a_label():
+        return Decision(True, 0)
+    return Decision(False, trailing)
 
 
 def has_readings(batch: Batch) -> bool:
