@@ -8,6 +8,10 @@ import time
 import numpy as np
 import pytest
 
+from densio_service.runtime.past import ReadPage
+from densio_service.runtime.reader import Span
+from tests.runtime import with_runtime
+
 T0 = 1_700_000_000  # 2023-11-14T22:13:20Z
 
 
@@ -59,6 +63,21 @@ def test_pages_have_each_reading_once_though_many_share_a_time(http, name):
     assert [len(page["values"]) for page in found] == [500] * 6
     assert [value for page in found for value in page["values"]] == [*range(3000)]
     assert [time for page in found for time in page["times"]] == times.tolist()
+
+
+@with_runtime
+async def test_a_page_goes_on_within_one_time_while_its_chunks_are_written_and_merged(runtime):
+    values, found = np.arange(80_000.0), []
+    query = ReadPage("s", Span(first=7000), 0)
+    for number, part in enumerate(np.split(values, 10)):
+        await runtime.write(part, np.full(len(part), T0), key=str(number))
+        past, query = await query.answer(runtime.source)
+        found += past.listed()
+        await runtime.archive()
+    while query:
+        past, query = await query.answer(runtime.source)
+        found += past.listed()
+    assert found == values.tolist()
 
 
 def test_the_forms_of_a_time(http, stream):

@@ -2,10 +2,11 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator
-from typing import Annotated, Literal
+from collections.abc import AsyncIterator, Iterable
+from typing import Annotated, Any, Literal
 from urllib.parse import quote, urlencode
 
+import msgspec
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 from msgspec.structs import replace
@@ -18,7 +19,7 @@ from densio_service.api.service import TheService
 from densio_service.api.spans import SpanOptions
 from densio_service.errors import Problem
 from densio_service.formats import history_csv
-from densio_service.runtime.past import Page, ReadChart, ReadPage
+from densio_service.runtime.past import Page, Past, ReadChart, ReadPage
 from densio_service.runtime.reader import Span
 from densio_service.runtime.streams import Streams
 from densio_service.schema.streams import Chart, Observations
@@ -67,14 +68,25 @@ async def read_observations(
     if is_csv:
         lines = _csv(streams, page if is_whole else page._replace(next=None))
         return StreamingResponse(lines, media_type="text/csv")
+    return await asyncio.to_thread(_json, page)
 
-    def reply() -> Response:
-        past, following = page.past, _address(page.next) if page.next else None
-        return json_response(
-            Observations(past.about.count, past.times.tolist(), past.listed(), following)
-        )
 
-    return await asyncio.to_thread(reply)
+def _json(page: Page) -> Response:
+    """`Observations`, encoded in pieces, between which the event loop can take the GIL."""
+    times, values, about = page.past
+    size = history_csv.ROWS_PER_PIECE
+    pieces = [
+        Past(times[n : n + size], values[n : n + size], about) for n in range(0, len(times), size)
+    ]
+    all_times = _joined(piece.times.tolist() for piece in pieces)
+    all_values = _joined(piece.listed() for piece in pieces)
+    following = _address(page.next) if page.next else None
+    return json_response(Observations(about.count, all_times, all_values, following))
+
+
+def _joined(lists: Iterable[object]) -> Any:
+    """One JSON array, which msgspec takes in the place of a list."""
+    return msgspec.Raw(b"[%b]" % b",".join(msgspec.json.encode(items)[1:-1] for items in lists))
 
 
 def _address(page: ReadPage) -> str:
@@ -90,9 +102,8 @@ async def _csv(streams: Streams, page: Page) -> AsyncIterator[bytes]:
     yield history_csv.HEADER
     while True:
         times, values, about = page.past
-        pieces = history_csv.rows(times, values, about.labels)
-        while piece := await asyncio.to_thread(next, pieces, b""):
-            yield piece
+        if len(times):
+            yield await asyncio.to_thread(b"".join, history_csv.rows(times, values, about.labels))
         if page.next is None:
             return
         page = await streams.peek(page.next)

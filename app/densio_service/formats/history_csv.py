@@ -10,8 +10,8 @@ from densio_service.formats.signals import csv_lines
 
 HEADER = b"time,value\n"
 
-ROWS_PER_PIECE = 8192
-"""Formatted without releasing the GIL, which takes a few milliseconds."""
+ROWS_PER_PIECE = 2048
+"""Formatted without releasing the GIL, which takes under a millisecond."""
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 

@@ -103,9 +103,11 @@ def _csv(signals: Signals, name: str) -> Iterator[bytes]:
 
 
 def csv_lines(rows: Floats) -> bytes:
-    """By way of JSON Lines of arrays: msgspec is nine times as quick as `csv`."""
-    lines = msgspec.json.Encoder().encode_lines(rows.tolist())
-    return lines.translate(None, b"[]").replace(b"null", b"")
+    """By way of a flat JSON array: msgspec is many times as quick as `csv`."""
+    text = bytearray(msgspec.json.encode(rows.ravel().tolist())[1:-1] + b",")
+    codes, width = np.frombuffer(text, np.uint8), rows.shape[1]
+    codes[np.flatnonzero(codes == ord(","))[width - 1 :: width]] = ord("\n")
+    return bytes(text).replace(b"null", b"")
 
 
 def _json(signals: Signals, name: str) -> Iterator[bytes]:
