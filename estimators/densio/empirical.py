@@ -43,7 +43,7 @@ class Empirical(Distribution):
     """A sample's point masses, at their frequencies, and a density for the rest.
 
     Atoms follow the rule of fits and streams, and so does `discrete`. The mean and the deviation
-    are the sample's own. NaN is left out. `fit` is smoother and has tails, but is far slower.
+    are the sample's own. NaN is left out. `fit` errs less and has tails, but must be compiled.
 
     >>> Empirical([0, 1, 1, 1, np.nan] * 20).atoms
     {0.0: 0.25, 1.0: 0.75}
