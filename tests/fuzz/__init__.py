@@ -1,4 +1,4 @@
-"""Fuzzing of the parsers that we wrote, and of models restored from damaged arrays.
+"""Fuzzing of the parsers that we wrote, of exports, and of models restored from damaged arrays.
 
 A target takes any bytes. It may refuse them clearly, but anything else that it raises is a fault,
 and so is a warning. pytest runs each on seeded mutations of its examples. To search for longer,

@@ -263,7 +263,9 @@ async def test_the_budget_trims_the_longest_histories_first(runtime):
     assert 0.7e6 < long.history.bytes + short.history.bytes <= 1e6
     stored = await runtime.storage.get_blobs(await runtime.storage.list_blobs())
     assert sum(map(len, stored)) == long.history.bytes + short.history.bytes
-    assert await runtime.write([0], [NOW - 290_000], name="long") == {"stale": 1}
+    for budget, outcome in (10**6, "stale"), (2 * 10**6, "accepted"):
+        await runtime.archiver.keep_to_budget(budget, lambda: HistorySizes().answer(runtime.source))
+        assert await runtime.write([0], [NOW - 290_000], name="long") == {outcome: 1}
 
 
 @given(st.lists(st.integers(0, 100), min_size=1), st.integers(0, 500))

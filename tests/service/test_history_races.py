@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from densio_service.core.codec import encode
-from densio_service.core.commands import Declare, Delete, Reset, Write
+from densio_service.core.commands import Context, Declare, Delete, Point, Reset, Write
+from densio_service.core.migrations.format_3 import Format3Stream
 from densio_service.core.saving import restored, snapshot_of
 from densio_service.core.snapshot import decode_snapshot
 from densio_service.errors import Problem
@@ -133,6 +134,18 @@ async def test_a_stream_that_relearns_more_than_it_counted_still_loads(runtime):
     await runtime.settle()
     snapshot = encode(snapshot_of(await runtime.stream()))
     assert restored(decode_snapshot(snapshot)).model.count == 300
+
+
+def test_a_migrated_stream_is_the_same_wherever_its_log_began():
+    """A replica with another version of a history would delete the chunks that the others name."""
+    snapshots = []
+    for created_at in 0, 7:  # A stream from a snapshot has 0.
+        stream = Format3Stream({}, {}, Context(created_at, NOW, 1.0, format=3))
+        for time in NOW - 1, NOW - 9:
+            stream.write_point(Point("s", 1.0, time), Context(8, NOW, 1.0, format=3))
+        snapshots.append(snapshot_of(stream.upgraded()))
+    assert encode(snapshots[0]) == encode(snapshots[1])
+    assert snapshots[0].progress.last_time == NOW - 1  # Relearning leaves out all that is later.
 
 
 @pytest.mark.parametrize("written", [["old"], ["old", "new"]])

@@ -89,7 +89,8 @@ class Archive(Command):
     """How many of the oldest readings and events in memory they cover."""
     unarchived: list[bytes] = []
     """Chunks to take back into memory, when `keep` has become that small."""
-    is_for_budget: bool = False
+    cut_by_budget: int | None = None
+    """A new value for the history's."""
 
 
 class Relearn(Command):

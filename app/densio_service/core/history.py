@@ -17,6 +17,8 @@ from densio_service.core.chunks import MANIFEST, Manifest, Readings
 MAX_UNARCHIVED = 1024
 """A `keep` within this is held in memory, and needs no chunks."""
 
+NOT_CUT = -1
+
 
 class History:
     __slots__ = (
@@ -26,8 +28,8 @@ class History:
         "_values",
         "archived_through",
         "began",
+        "cut_by_budget",
         "events_chunk",
-        "is_cut_short",
         "keep",
         "manifest",
         "stored_bytes",
@@ -42,8 +44,8 @@ class History:
         """The entry that created or imported it. What was found before is of another history."""
         self.archived_through = 0
         """No reading that was accepted after this entry is in a chunk."""
-        self.is_cut_short = False
-        """Whether the budget has trimmed it, which makes it full."""
+        self.cut_by_budget = NOT_CUT
+        """The budget that last trimmed it. That makes it full, until there is a larger one."""
         self.events_chunk = 0
         """The id of the chunk that has the stream's older events, if there is one."""
         self.set_manifest(np.empty(0, MANIFEST))
@@ -109,7 +111,7 @@ class History:
 
     def stale_before(self, era: int) -> float:
         """A reading of this era from before this time would be trimmed at once."""
-        if len(self) < self.keep and not self.is_cut_short:
+        if len(self) < self.keep and self.cut_by_budget == NOT_CUT:
             return -math.inf
         has_older_era = (
             min(self._era_sizes, default=era) < era or (self.manifest["era"] < era).any()
@@ -142,7 +144,7 @@ class History:
             "values": readings.values,
             "eras": np.array([*self._era_sizes.items()], np.int64).reshape(-1, 2),
             "manifest": self.manifest.view(np.uint8),
-            "marks": np.array([*entries, self.is_cut_short, self.events_chunk], np.int64),
+            "marks": np.array([*entries, self.cut_by_budget, self.events_chunk], np.int64),
         }
 
     def restore(self, arrays: Arrays) -> None:
@@ -163,9 +165,8 @@ class History:
         if not is_in_order or (sizes < 1).any() or sum(sizes.tolist()) != times.size:
             raise ValueError("The eras of its history are damaged.")
         readings = require_finite(Readings(times, arrays["values"], np.repeat(eras, sizes)))
-        *entries, is_cut_short, self.events_chunk = arrays["marks"].tolist()
+        *entries, self.cut_by_budget, self.events_chunk = arrays["marks"].tolist()
         self.version, self.began, self.archived_through = entries
-        self.is_cut_short = bool(is_cut_short)
         self.set_manifest(arrays["manifest"].view(MANIFEST).copy())
         self.set_unarchived(readings)
 
@@ -174,8 +175,8 @@ def without_local_ids(arrays: Arrays) -> Arrays:
     """A history's arrays, less the log entries and chunk ids that mean nothing elsewhere."""
     manifest = arrays["manifest"].view(MANIFEST).copy()
     manifest["id"] = 0
-    *_, is_cut_short, events_chunk = arrays["marks"].tolist()
-    marks = np.array([0, 0, 0, is_cut_short, bool(events_chunk)], np.int64)
+    *_, cut_by_budget, events_chunk = arrays["marks"].tolist()
+    marks = np.array([0, 0, 0, cut_by_budget, bool(events_chunk)], np.int64)
     return {**arrays, "manifest": manifest.view(np.uint8), "marks": marks}
 
 

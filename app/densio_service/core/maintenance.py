@@ -48,7 +48,8 @@ def archive(stream: Stream | None, command: Archive, context: Context) -> set[in
         stream.learner.when_learned(partial(stream.learner.drop_oldest_events, command.events))
         history.version, history.archived_through = context.sequence, command.through
         history.events_chunk = command.events_chunk
-        history.is_cut_short |= command.is_for_budget
+        if command.cut_by_budget is not None:
+            history.cut_by_budget = command.cut_by_budget
         history.set_manifest(manifest)
         rest = history.unarchived()[command.readings :]
         history.set_unarchived(Readings.joined([*map(decompress, command.unarchived), rest]))

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from densio_service import limits
 from densio_service.core import compaction
 from densio_service.core.chunks import MANIFEST, MAX_CHUNK_READINGS, compress, describe
 from densio_service.core.commands import Archive
+from densio_service.core.history import NOT_CUT
 from densio_service.core.snapshot import decode_events, encode_events
 from densio_service.core.stream import Stream
 from densio_service.errors import Problem
@@ -132,9 +134,9 @@ class Archiver:
         try:
             sizes = await sizes_everywhere()
             self.stored_bytes = sum(sizes)
-            if self.stored_bytes <= budget:
-                return
-            limit = compaction.fair_limit(sizes, (1 - BUDGET_HEADROOM) * budget)
+            limit = math.inf
+            if self.stored_bytes > budget:
+                limit = compaction.fair_limit(sizes, (1 - BUDGET_HEADROOM) * budget)
             streams = self._local.state.streams
             async for names in in_slices(streams.names, STREAMS_PER_SLICE):
                 commands = []
@@ -143,7 +145,10 @@ class Archiver:
                     if stream and stream.history.stored_bytes > limit:
                         commands.append(command := _unchanged(name, stream))
                         kept = compaction.within_bytes(stream.history.manifest, limit)
-                        command.manifest, command.is_for_budget = kept.tobytes(), True
+                        command.manifest, command.cut_by_budget = kept.tobytes(), int(budget)
+                    elif stream and NOT_CUT != stream.history.cut_by_budget < int(budget):
+                        commands.append(command := _unchanged(name, stream))
+                        command.cut_by_budget = NOT_CUT
                 if commands:
                     await self._committer.submit(commands)
         except Problem as problem:
