@@ -92,7 +92,7 @@ def _continuous_shares(points: Floats, counts: Floats, discrete: bool | None) ->
     """The share of each point's count that is no atom."""
     if discrete is False and len(points) > 1:
         return np.ones(len(points))
-    shares, below = support._continuous_shares(counts), counts.cumsum()
+    shares, below = support.shares_without_atoms(counts), counts.cumsum()
     median = int(below.searchsorted(below[-1] / 2))
     start = max(min(median - CENTRAL_POINTS // 2, len(points) - CENTRAL_POINTS), 0)
     central = slice(start, start + CENTRAL_POINTS)

@@ -17,7 +17,7 @@ from tests.server import DENSIO, environment
 
 ROOT = Path(__file__).parents[2]
 PAGES = {
-    path.name: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    path.name: path.read_text("utf-8") for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 }
 REPLY_BELOW = r"```\s*```json\n(.*?)```"
 """A JSON block straight after a command shows its reply."""
@@ -38,13 +38,15 @@ def test_every_setting_and_route_is_documented(http):
 
 def test_every_page_is_listed_and_every_link_leads_somewhere():
     for page, text in PAGES.items():
-        assert page == "README.md" or f"(docs/{page})" in PAGES["README.md"]
+        assert page == "README.md" or f"{page})" in PAGES["README.md"]
         for target, anchor in re.findall(r"\]\((?:docs/)?(\w+\.md)(?:#([\w-]+))?\)", text):
             headings = re.findall(r"^#+ (.*)", PAGES[target].lower(), re.MULTILINE)
             assert anchor in ["", *(heading.replace(" ", "-") for heading in headings)]
 
 
-@pytest.mark.parametrize("page", ["README.md", "streams.md", "events.md", "jobs.md", "telegraf.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "streams.md", "history.md", "events.md", "jobs.md", "telegraf.md"]
+)
 def test_curl_examples_give_what_they_show(server, page):
     examples = [block for block in blocks(page, "sh") if block.startswith("curl")]
     assert examples

@@ -20,7 +20,7 @@ from tests.server import DENSIO, environment
 from tests.stored import answers, assert_alike, go_on
 
 
-@pytest.fixture(params=range(OLDEST_FORMAT, FORMAT))
+@pytest.fixture(params=range(OLDEST_FORMAT, FORMAT + 1))
 def folder(request):
     return Path(stored.__file__).with_name(f"format_{request.param}")
 

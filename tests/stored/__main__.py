@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.nats import until
 from tests.server import DENSIO, Server, environment
 from tests.stored import T, answers, go_on, noise, write
 
@@ -55,8 +56,10 @@ def manage(http):
     http.post("/v1/streams/reset/reset")
     http.post("/v1/streams/copy/import", content=http.get("/v1/streams/cycle/export").content)
     http.put("/v1/streams/copy", json={"frozen": True})
-    while not http.get("/v1/streams/quiet").json()["silent"]:
-        time.sleep(1)
+    http.put("/v1/defaults?prefix=c", json={"unit": "°C"})
+    write(http, "cycle", 20 + noise(30, 8), start=T - 6000)
+    until(lambda: not http.get("/v1/streams/cycle").json()["late"])
+    until(lambda: http.get("/v1/streams/quiet").json()["silent"])
 
 
 def fill(server):

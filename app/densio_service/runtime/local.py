@@ -38,7 +38,8 @@ class FailStop:
         if isinstance(error, Exception) and not isinstance(error, (Problem, *BUGS)):
             try:
                 cause = " ".join("".join(traceback.format_exception_only(error)).split())
-                cause += "" if self._stream is None else f" in stream {self._stream!r}"
+                if self._stream is not None and not hasattr(error, "__notes__"):
+                    cause += f" in stream {self._stream!r}"
                 advice = "Nothing acknowledged is lost. Remove the cause, and start it again."
                 print(f"The server must stop: {cause}. {advice}", file=sys.stderr, flush=True)
             finally:

@@ -63,7 +63,7 @@ def classify(points: Floats, counts: Floats, weights: Floats) -> tuple[Floats, f
     Returns the share of each point's weight that is left without the atoms, the step of the lattice
     that this rest lies on (or 0), and whether the whole sample is discrete.
     """
-    shares, size, has_ties = _continuous_shares(counts), 0, False
+    shares, size, has_ties = shares_without_atoms(counts), 0, False
     rest = np.empty((3, len(points)))
     for k in range(len(points)):
         if shares[k] > 0:
@@ -121,7 +121,7 @@ def is_narrow(central: float, step: float) -> bool:
 
 
 @jit
-def _continuous_shares(counts: Floats) -> Floats:
+def shares_without_atoms(counts: Floats) -> Floats:
     """1 for an ordinary point, and less for an atom."""
     shares, last, tied_share = np.empty(len(counts)), len(counts) - 1, 0.0
     for count in counts:
