@@ -9,8 +9,9 @@ run: .venv/base
 	$(BIN)/densio serve $(ARGS)
 
 test: .venv/dev
+	$(BIN)/python -m compileall -q app estimators
 	$(BIN)/densio compile
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist loadfile $(ARGS)
 
 # The estimators' tests again, with compiled code checking every index. It is cached apart.
 test-bounds: export NUMBA_BOUNDSCHECK = 1

@@ -1,7 +1,11 @@
 import pytest
 from hypothesis import settings
 
+from tests.forked import ForkedProcess
 from tests.nats import Nats
+from tests.server import Server
+
+Server.fork = ForkedProcess
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

@@ -19,6 +19,8 @@ def environment(**settings):
 
 class Server:
     program = (DENSIO,)
+    fork = None
+    """A quicker way to start it, which the tests set and the benchmarks do not."""
 
     def __init__(self, folder, *, under=(), **settings):
         """`under` is a command that runs the server, such as strace."""
@@ -29,22 +31,15 @@ class Server:
 
     def start(self):
         """Start on the same folder and port as before, and wait until it serves."""
-        with self.log.open("a") as log:
-            self.process = subprocess.Popen(
-                [
-                    *self.under,
-                    *self.program,
-                    "serve",
-                    "--port",
-                    str(self.port),
-                    "--data-dir",
-                    self.folder,
-                ],
-                env=environment(**self.settings),
-                stdout=subprocess.PIPE,
-                stderr=log,
-                text=True,
-            )
+        arguments = ["serve", "--port", str(self.port), "--data-dir", str(self.folder)]
+        command, env = [*self.under, *self.program], environment(**self.settings)
+        if self.fork and command == [DENSIO]:
+            self.process = self.fork(arguments, env, self.log)
+        else:
+            with self.log.open("a") as log:
+                self.process = subprocess.Popen(
+                    command + arguments, env=env, stdout=subprocess.PIPE, stderr=log, text=True
+                )
         with self.process.stdout as output:
             line = next((line for line in output if line.startswith("Serving on")), None)
         assert line, f"Exit code {self.process.wait()}: {self.log.read_text()[-2000:]}"

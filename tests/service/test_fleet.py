@@ -82,3 +82,13 @@ def test_a_renamed_or_imported_stream_has_all_its_history(http, name):
     for chunks in [], export["chunks"][::-1], ["AAAA"] * len(export["chunks"]):
         refused = http.post(f"/v1/streams/{name}bad/import", json=export | {"chunks": chunks})
         assert refused.status_code == 422
+
+
+def test_a_stream_that_leaves_a_prefix_keeps_its_long_history(start):
+    http = start().http
+    put_default(http, "long", keep=2_000_000, edges=[0])
+    for _ in range(2):
+        headers = {"content-type": "application/octet-stream"}
+        http.post("/v1/streams/long/observations", content=bytes(8 * 600_000), headers=headers)
+    moved = http.post("/v1/streams/long/rename?to=other").json()
+    assert (moved["keep"], moved["history"]["readings"]) == (2_000_000, 1_200_000)

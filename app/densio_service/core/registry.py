@@ -3,6 +3,7 @@
 import logging
 from collections.abc import KeysView
 
+from densio_service import limits
 from densio_service.core import maintenance
 from densio_service.core.commands import (
     Alert,
@@ -199,7 +200,10 @@ class Registry:
             raise Problem(409, detail, exists=True)
         history.version = history.began = context.sequence
         history.archived_through = context.sequence if command.chunks else 0
-        stream.inherit(inherited_by(name, self.defaults))
+        inherited = inherited_by(name, self.defaults)
+        if len(history) > limits.KEEP and "keep" not in inherited:  # A move must trim nothing.
+            stream.own = {"keep": history.keep} | stream.own
+        stream.inherit(inherited)
         return self._put(name, stream)
 
     def _put(self, name: str, stream: Stream) -> Stream:
