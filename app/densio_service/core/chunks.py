@@ -3,6 +3,7 @@
 A stream's manifest lists its chunks. Users' data depends on both layouts.
 """
 
+import math
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -71,12 +72,13 @@ class Readings:
 
     def split(self) -> list["Readings"]:
         """Sorted readings, as pieces that each make a chunk."""
-        starts = np.flatnonzero(np.diff(self.eras, prepend=-1, append=-1))
-        return [
-            self[piece[0] : piece[-1] + 1]
-            for era in map(np.arange, starts[:-1], starts[1:])
-            for piece in np.array_split(era, -(-len(era) // MAX_CHUNK_READINGS))
-        ]
+        pieces, start = [], 0
+        while start < len(self):
+            left_in_era = int(np.searchsorted(self.eras, self.eras[start], "right")) - start
+            size = math.ceil(left_in_era / math.ceil(left_in_era / MAX_CHUNK_READINGS))
+            pieces.append(self[start : start + size])
+            start += size
+        return pieces
 
 
 NO_READINGS = Readings(np.empty(0), np.empty(0), np.empty(0, np.int64))

@@ -204,11 +204,9 @@ class Stream:
         if command.repeats and context.checked_through >= self.history.began:
             repeats |= np.unpackbits(np.frombuffer(command.repeats, np.uint8), count=len(times)) > 0
         repeats &= outcomes < REJECTED
-        goes_on = not command.is_continuation and earliest in (
-            timeline.newest,
-            timeline.newest_past,
-        )
-        if command.digest and goes_on and not repeats[times > earliest].any():
+        has_new_key = command.digest and not command.is_continuation
+        goes_on = earliest in (timeline.newest, timeline.newest_past)
+        if has_new_key and goes_on and not repeats[times > earliest].any():
             return  # A new key vouches for readings that share the stream's newest time.
         is_late = timeline.late(times, self._ahead_from(arrival)) & (outcomes < REJECTED)
         outcomes[is_late & (times < self.history.stale_before(timeline.era))] = STALE
