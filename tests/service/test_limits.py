@@ -31,9 +31,15 @@ MANY, LINES = "/v1/observations", "/write?db=limits"
 RNG = np.random.default_rng(0)
 
 
+class UnforkedServer(Server):
+    """The cap is measured from the address space of a server that started as a user's does."""
+
+    fork = None
+
+
 @pytest.fixture(scope="module")
 def capped(tmp_path_factory):
-    with Server(
+    with UnforkedServer(
         tmp_path_factory.mktemp("capped") / "data", max_upload_bytes=UPLOAD_BYTES
     ) as server:
         server.http.post("/v1/streams/warm/observations", json={"values": [*RNG.normal(size=500)]})
