@@ -9,6 +9,7 @@ import sys
 import tempfile
 import threading
 import time
+from contextlib import suppress
 
 context = multiprocessing.get_context("forkserver")
 context.set_forkserver_preload(["tests.preloaded"])
@@ -43,7 +44,8 @@ class ForkedProcess:
 
     def send_signal(self, how):
         if self.poll() is None:
-            os.kill(self.pid, how)
+            with suppress(ProcessLookupError):  # It has ended, and the fork server is yet to say.
+                os.kill(self.pid, how)
 
     def terminate(self):
         self._process.terminate()
