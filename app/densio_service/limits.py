@@ -37,6 +37,9 @@ DEFAULTS = 1000
 
 UNIT_LENGTH = 40
 
+MISSING_VALUES = 32
+"""Values that a stream may declare to mean no reading."""
+
 KEYS = 1024
 """Idempotency keys that a stream remembers."""
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 
 from densio.arrays import Floats
 from densio_service import limits
@@ -85,3 +86,8 @@ def bad_name(name: str) -> Problem:
 def check_length(readings: int) -> None:
     if readings > limits.BATCH_LENGTH:
         raise Problem(413, f"A write takes at most {limits.BATCH_LENGTH:,} readings: split it.")
+
+
+def without(missing: ArrayLike, values: Floats) -> Floats:
+    """The values, with NaN for those among `missing`."""
+    return np.where(np.isin(values, missing), np.nan, values) if np.size(missing) else values

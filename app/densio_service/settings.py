@@ -12,6 +12,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from densio_service import limits
 from densio_service.addresses import HOST, PORT, is_loopback
+from densio_service.timezones import UTC, Timezone
 
 
 class Settings(BaseSettings):
@@ -32,6 +33,7 @@ class Settings(BaseSettings):
     false_events: float = Field(
         1, ge=0, le=limits.FALSE_EVENTS, description="Per 100,000 steady readings; 0 for no events"
     )
+    timezone: Timezone = Field(UTC, description="IANA zone of the streams that declare none")
     max_streams: int = Field(50_000, ge=1, description="Most streams")
     max_history_bytes: int = Field(2**33, ge=0, description="Disk space for all streams' history")
     max_body_bytes: int = Field(64 * 2**20, ge=1024, description="Largest body or socket message")

@@ -174,7 +174,11 @@ def test_large_histories_pass_the_body_limit_and_one_at_a_time(run, start, tmp_p
 def test_the_limits_on_an_export_fit_the_longest_history():
     rng, size = np.random.default_rng(0), 2**15
     values = rng.integers(0, 0x7FF0 << 48, size).view(float) * rng.choice([-1, 1], size)
-    chunk = compress(Readings(np.sort(rng.uniform(0, 2e9, size)), values, np.zeros(size, int)))
+    chunk = compress(
+        Readings(
+            np.sort(rng.uniform(0, 2e9, size)), values, np.zeros(size, int), np.ones(size, bool)
+        )
+    )
     in_base64 = len(chunk) / size * limits.MAX_KEEP * 4 / 3
     assert 2 * in_base64 < limits.EXPORT_BYTES <= archive.MAX_EXPORT_BYTES
 

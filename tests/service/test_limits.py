@@ -278,7 +278,9 @@ def test_an_array_that_claims_to_be_huge_is_refused(capped):
 
 def test_the_largest_export_is_within_the_limits_of_an_import():
     noise = RNG.bytes(16 * MAX_CHUNK_READINGS)
-    chunk = compress(Readings(*np.frombuffer(noise).reshape(2, -1), np.zeros(1, int)))
+    chunk = compress(
+        Readings(*np.frombuffer(noise).reshape(2, -1), np.zeros(1, int), np.ones(1, bool))
+    )
     chunks = MAX_READINGS / MAX_CHUNK_READINGS
     assert chunks * len(base64.b64encode(chunk)) + 2**25 < limits.EXPORT_BYTES
     assert Settings().max_upload_bytes >= limits.EXPORT_BYTES

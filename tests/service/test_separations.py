@@ -115,7 +115,7 @@ def test_a_timed_span_is_aligned_by_time_whatever_came_after_it(http, name):
 
 def test_a_trim_within_the_readings_of_one_time_shifts_none():
     times, values = np.arange(12.0) // 4, np.arange(12.0)
-    whole, trimmed = (About(12, 12, None, 0, is_trimmed, None) for is_trimmed in (False, True))
+    whole, trimmed = (About(12, 12, None, is_trimmed, {}) for is_trimmed in (False, True))
     found = by_time([Past(times, values, whole), Past(times[3:], values[3:], trimmed)])
     assert found.values.tolist() == [[x, x] for x in range(4, 12)]
 

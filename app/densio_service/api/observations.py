@@ -73,7 +73,7 @@ async def read_observations(
 
 def _json(page: Page) -> Response:
     """`Observations`, encoded in pieces, between which the event loop can take the GIL."""
-    times, values, about = page.past
+    times, values, about, _ = page.past
     size = history_csv.ROWS_PER_PIECE
     pieces = [
         Past(times[n : n + size], values[n : n + size], about) for n in range(0, len(times), size)
@@ -101,7 +101,7 @@ async def _csv(streams: Streams, page: Page) -> AsyncIterator[bytes]:
     """This page and all that follow, of which only one is in memory."""
     yield history_csv.HEADER
     while True:
-        times, values, about = page.past
+        times, values, about, _ = page.past
         if len(times):
             yield await asyncio.to_thread(b"".join, history_csv.rows(times, values, about.labels))
         if page.next is None:

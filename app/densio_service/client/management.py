@@ -17,6 +17,11 @@ class Declaration(TypedDict, total=False):
     edges: ArrayLike | None
     half_life: float | None
     discrete: bool | None
+    timezone: str | None
+    bounds: Sequence[float | None] | None
+    missing: ArrayLike | None
+    wraps: float | None
+    hold: bool | None
     keep: int | None
     frozen: bool | None
     false_events: float | None

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pcodec import ChunkConfig, standalone
 
-from densio.arrays import Floats, Ints
+from densio.arrays import Bools, Floats, Ints
 
 MAX_CHUNK_READINGS = 2**15
 
@@ -37,27 +37,32 @@ Manifest = NDArray[np.void]
 
 @dataclass(frozen=True, slots=True)
 class Readings:
-    """Timed readings. A label is its code, and a missing reading is NaN."""
+    """A label is its code, and a missing reading is NaN."""
 
     times: Floats
     values: Floats
     eras: Ints
     """An era is the time between two moves of the sensor's clock. It ranks before `times`."""
+    is_timed: Bools
+    """Whether the time is the sender's. If not, it is the time of arrival, which no model sees."""
+
+    @property
+    def given_times(self) -> Floats:
+        return np.where(self.is_timed, self.times, np.nan)
 
     def __len__(self) -> int:
         return len(self.times)
 
     def __getitem__(self, index: Any) -> "Readings":
-        return Readings(self.times[index], self.values[index], self.eras[index])
+        return Readings(*(column[index] for column in self._columns()))
+
+    def _columns(self) -> tuple[Any, ...]:
+        return self.times, self.values, self.eras, self.is_timed
 
     @classmethod
     def joined(cls, parts: Iterable["Readings"]) -> "Readings":
-        listed = [NO_READINGS, *parts]
-        return cls(
-            np.concatenate([part.times for part in listed]),
-            np.concatenate([part.values for part in listed]),
-            np.concatenate([part.eras for part in listed]),
-        )
+        columns = zip(*(part._columns() for part in [NO_READINGS, *parts]), strict=True)
+        return cls(*map(np.concatenate, columns))
 
     def sorted(self) -> "Readings":
         """Oldest first. Those with the same time keep their order."""
@@ -81,7 +86,7 @@ class Readings:
         return pieces
 
 
-NO_READINGS = Readings(np.empty(0), np.empty(0), np.empty(0, np.int64))
+NO_READINGS = Readings(np.empty(0), np.empty(0), np.empty(0, np.int64), np.empty(0, bool))
 
 
 class _Chunk(msgspec.Struct, array_like=True):
@@ -89,6 +94,8 @@ class _Chunk(msgspec.Struct, array_like=True):
     count: Annotated[int, msgspec.Meta(ge=1, le=MAX_CHUNK_READINGS)]
     times: bytes
     values: bytes
+    is_timed: bool | bytes
+    """One answer for all, or a bit for each."""
 
 
 def compress(readings: Readings) -> bytes:
@@ -97,7 +104,9 @@ def compress(readings: Readings) -> bytes:
         standalone.simple_compress(np.ascontiguousarray(column), COMPRESSION)
         for column in (readings.times, readings.values)
     )
-    chunk = _Chunk(int(readings.eras[0]), len(readings), times, values)
+    flags = readings.is_timed
+    is_timed = bool(flags[0]) if (flags == flags[0]).all() else np.packbits(flags).tobytes()
+    chunk = _Chunk(int(readings.eras[0]), len(readings), times, values, is_timed)
     return with_checksum(msgspec.msgpack.encode(chunk))
 
 
@@ -112,7 +121,11 @@ def decompress(data: bytes) -> Readings:
                 raise ValueError("A chunk of history has the wrong length.")
     except RuntimeError as error:
         raise ValueError(f"A chunk of history is damaged: {error}") from None
-    return Readings(times, values, np.full(chunk.count, chunk.era))
+    if isinstance(chunk.is_timed, bool):
+        is_timed = np.full(chunk.count, chunk.is_timed)
+    else:
+        is_timed = np.unpackbits(np.frombuffer(chunk.is_timed, np.uint8), count=chunk.count) > 0
+    return Readings(times, values, np.full(chunk.count, chunk.era), is_timed)
 
 
 def describe(chunk_id: int, readings: Readings, data: bytes) -> Manifest:

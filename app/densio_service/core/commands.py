@@ -159,6 +159,8 @@ class EntryHeader(msgspec.Struct, array_like=True):
     """The last entry that had been applied when its writes were checked for repeats."""
     defaults: list[tuple[str, dict[str, Any] | None]] = []
     """Fields to add to the declaration of a prefix, or None to remove that."""
+    timezone: str | None = None
+    """The server's, if it has changed."""
 
     def stream_names(self) -> Iterator[str]:
         for address in _decode_addresses(self.commands):

@@ -5,7 +5,7 @@ import inspect
 import math
 from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 import densio
 from densio.online.markov import MAX_STATES
@@ -13,11 +13,25 @@ from densio.online.registry import MODELS
 from densio_service import limits
 from densio_service.formats.cells import read_value
 from densio_service.readings import is_printable
+from densio_service.timezones import Timezone
 
 DEFAULT_MODELS = {"numbers": "adaptive", "labels": "markov"}
 
-STREAM_FIELDS = {"keep", "frozen", "false_events", "unit"}
+SENSOR_FIELDS = {"timezone", "bounds", "missing", "wraps", "hold"}
+"""What the data cannot settle. A model takes those that it names, and relearns if they change."""
+
+STREAM_FIELDS = {"keep", "frozen", "false_events", "unit", *SENSOR_FIELDS}
 """They may change at any time. The other fields are the model's name and its parameters."""
+
+
+def _in_order(ends: list[float | None]) -> list[float | None]:
+    low, high = ends
+    if low is not None and high is not None and low >= high:
+        raise ValueError("Give [low, high], with low below high. Either may be null")
+    return ends
+
+
+Range = Annotated[list[float | None], Field(min_length=2, max_length=2), AfterValidator(_in_order)]
 
 
 class Declaration(BaseModel):
@@ -53,6 +67,17 @@ class Declaration(BaseModel):
     discrete: bool | None = Field(
         None, description="Adaptive: whether values on a lattice are counts, not rounded."
     )
+    timezone: Timezone | None = Field(
+        None, description="The IANA zone whose days and weeks it follows, instead of the server's."
+    )
+    bounds: Range | None = Field(None, description="No distribution has mass outside [low, high].")
+    missing: Annotated[list[float], Field(max_length=limits.MISSING_VALUES)] | None = Field(
+        None, description="Values that mean no reading, such as [-999, 85]."
+    )
+    wraps: float | None = Field(
+        None, ge=0, description="The period of an angle, such as 360; 0 for none."
+    )
+    hold: bool | None = Field(None, description="Whether a reading stands until the next.")
     keep: int | None = Field(
         None,
         ge=1,
@@ -95,7 +120,7 @@ class Declaration(BaseModel):
     @classmethod
     def _check_name(cls, name: str | None) -> str | None:
         if name is not None:
-            _parameters(name)
+            parameters(name)
         return name
 
     @model_validator(mode="before")
@@ -103,24 +128,32 @@ class Declaration(BaseModel):
     def _imply_model(cls, fields: object) -> object:
         if isinstance(fields, dict) and fields.get("model") is None:
             for name, value in fields.items():
-                if value is not None and (model := _model_with(name)):
+                if value is not None and name not in STREAM_FIELDS and (model := _model_with(name)):
                     return fields | {"model": model}
         return fields
 
     @model_validator(mode="after")
     def _check_parameters(self) -> Self:
         if self.model is not None:
-            for name in sorted(self.of_model().keys() - {"model", *_parameters(self.model)}):
+            for name in sorted(self.of_model().keys() - {"model", *parameters(self.model)}):
                 raise ValueError(f"{name} belongs to the model {_model_with(name)!r}")
             self.build(self.model)
         return self
 
     def build(self, name: str) -> densio.OnlineModel:
         """A model from the registry, given the declared fields that its constructor names."""
-        declared = {field: getattr(self, field, None) for field in _parameters(name)}
-        model = MODELS[name](**{field: x for field, x in declared.items() if x is not None})
+        fields = {field: getattr(self, field, None) for field in parameters(name)}
+        fields |= self.of_sensor(name)
+        model = MODELS[name](**{field: x for field, x in fields.items() if x is not None})
         model.frozen = bool(self.frozen)
         return model
+
+    def of_sensor(self, model: str) -> dict[str, object]:
+        """Those of the SENSOR_FIELDS that the model takes."""
+        fields = {name: getattr(self, name) for name in SENSOR_FIELDS} | {
+            "wraps": self.wraps or None
+        }
+        return {name: fields[name] for name in parameters(model) if name in fields}
 
     @property
     def readings_kept(self) -> int:
@@ -137,11 +170,11 @@ class Declaration(BaseModel):
 
 
 @functools.cache
-def _parameters(model: str) -> tuple[str, ...]:
+def parameters(model: str) -> tuple[str, ...]:
     if model not in MODELS:
         raise ValueError(f"There is no model {model[:50]!r}. Choose from {', '.join(MODELS)}")
     return tuple(inspect.signature(MODELS[model]).parameters)
 
 
 def _model_with(parameter: str) -> str | None:
-    return next((model for model in MODELS if parameter in _parameters(model)), None)
+    return next((model for model in MODELS if parameter in parameters(model)), None)

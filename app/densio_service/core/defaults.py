@@ -5,13 +5,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from densio_service.core.declaration import STREAM_FIELDS, Declaration
+from densio_service.timezones import UTC
 
 Fields = dict[str, Any]
 
 
-def inherited_by(name: str, defaults: dict[str, Fields]) -> Fields:
-    """The longest prefix wins, field by field."""
-    fields: Fields = {}
+def inherited_by(name: str, defaults: dict[str, Fields], timezone: str) -> Fields:
+    """The longest prefix wins, field by field, and any wins over the server's `timezone`."""
+    fields: Fields = {} if timezone == UTC else {"timezone": timezone}
     for prefix in sorted(filter(name.startswith, defaults), key=len):
         fields = overlaid(fields, defaults[prefix])
     return fields

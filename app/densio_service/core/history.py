@@ -24,6 +24,7 @@ class History:
     __slots__ = (
         "_archived",
         "_era_sizes",
+        "_is_timed",
         "_times",
         "_values",
         "archived_through",
@@ -50,6 +51,7 @@ class History:
         """The id of the chunk that has the stream's older events, if there is one."""
         self.set_manifest(np.empty(0, MANIFEST))
         self._times, self._values = array("d"), array("d")  # unarchived, in the order accepted
+        self._is_timed = bytearray()
         self._era_sizes: dict[int, int] = {}
 
     def set_manifest(self, manifest: Manifest) -> None:
@@ -74,20 +76,23 @@ class History:
 
     def unarchived(self) -> Readings:
         eras = np.repeat(np.array([*self._era_sizes], np.int64), [*self._era_sizes.values()])
-        return Readings(np.array(self._times), np.array(self._values), eras)
+        is_timed = np.frombuffer(self._is_timed, bool).copy()
+        return Readings(np.array(self._times), np.array(self._values), eras, is_timed)
 
     def set_unarchived(self, readings: Readings) -> None:
         """Their eras must not fall."""
         self._times = array("d", readings.times.tobytes())
         self._values = array("d", readings.values.tobytes())
+        self._is_timed = bytearray(readings.is_timed.tobytes())
         eras, sizes = np.unique(readings.eras, return_counts=True)
         self._era_sizes = dict(zip(eras.tolist(), sizes.tolist(), strict=True))
         self._trim_in_memory()
 
-    def add(self, times: Floats, values: Floats, era: int) -> None:
+    def add(self, times: Floats, values: Floats, is_timed: Bools, era: int) -> None:
         if len(times):
             self._times.frombytes(times.tobytes())
             self._values.frombytes(values.tobytes())
+            self._is_timed += is_timed.tobytes()
             self._era_sizes[era] = self._era_sizes.get(era, 0) + len(times)
             self._trim_in_memory()
 
@@ -134,7 +139,8 @@ class History:
         found = np.flatnonzero((times >= start) & (times <= end))
         ends = np.cumsum([*self._era_sizes.values()])
         eras = np.array([*self._era_sizes], np.int64)[np.searchsorted(ends, found, "right")]
-        return Readings(times[found], np.frombuffer(self._values)[found], eras)[eras >= first_era]
+        values, is_timed = np.frombuffer(self._values), np.frombuffer(self._is_timed, bool)
+        return Readings(times[found], values[found], eras, is_timed[found])[eras >= first_era]
 
     def arrays(self) -> Arrays:
         readings = self.unarchived()
@@ -142,6 +148,7 @@ class History:
         return {
             "times": readings.times,
             "values": readings.values,
+            "is_timed": readings.is_timed,
             "eras": np.array([*self._era_sizes.items()], np.int64).reshape(-1, 2),
             "manifest": self.manifest.view(np.uint8),
             "marks": np.array([*entries, self.cut_by_budget, self.events_chunk], np.int64),
@@ -155,6 +162,7 @@ class History:
         layout = {
             "times": np.empty(shapes["times"]),
             "values": np.empty(shapes["times"]),
+            "is_timed": np.empty(shapes["times"], bool),
             "eras": np.empty((*shapes["eras"], 2), np.int64),
             "manifest": np.empty(shapes["manifest"], np.uint8),
             "marks": np.empty(5, np.int64),
@@ -164,7 +172,8 @@ class History:
         is_in_order = (np.diff(eras, prepend=-1, append=2**30) > 0).all()
         if not is_in_order or (sizes < 1).any() or sum(sizes.tolist()) != times.size:
             raise ValueError("The eras of its history are damaged.")
-        readings = require_finite(Readings(times, arrays["values"], np.repeat(eras, sizes)))
+        readings = Readings(times, arrays["values"], np.repeat(eras, sizes), arrays["is_timed"])
+        require_finite(readings)
         *entries, self.cut_by_budget, self.events_chunk = arrays["marks"].tolist()
         self.version, self.began, self.archived_through = entries
         self.set_manifest(arrays["manifest"].view(MANIFEST).copy())

@@ -12,7 +12,7 @@ from functools import partial
 from typing import NamedTuple
 
 import densio
-from densio.arrays import Floats, Ints
+from densio.arrays import Bools, Floats, Ints
 from densio_service import limits
 from densio_service.core.cadence import is_live
 from densio_service.schema.events import StoredEvent
@@ -28,6 +28,8 @@ class Accepted(NamedTuple):
 
     readings: Floats | list[str | None]
     times: Floats
+    """The arrival, where none was given."""
+    is_timed: Bools
     arrivals: Floats
     false_events: float
     clock_lag: float
@@ -80,7 +82,7 @@ class Learner:
         for event in events:
             position = chunk.start + event.position
             time, arrival = accepted.times.item(position), accepted.arrivals.item(position)
-            is_old = accepted.is_backfill and time == arrival  # It came without a time.
+            is_old = accepted.is_backfill and not accepted.is_timed[position]
             live = is_live(time, arrival, accepted.clock_lag) and not (
                 is_old or accepted.is_relearned
             )
@@ -100,6 +102,14 @@ class Learner:
         if event.live:
             self.outbox.append(event)
             del self.outbox[: -limits.FLEET_EVENTS]
+
+    def freeze(self, is_frozen: bool) -> None:
+        self.model.frozen = is_frozen
+
+    def reconfigure(self, model: densio.OnlineModel) -> None:
+        """Go on with a model of the same kind and other parameters, from the same state."""
+        model.restore(self.model.arrays())
+        self.model = self.monitor.model = model
 
     def drop_oldest_events(self, count: int) -> None:
         del self.events[:count]

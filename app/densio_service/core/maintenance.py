@@ -66,24 +66,25 @@ def readings_to_relearn(stream: Stream) -> int:
 
 
 def relearn(stream: Stream, command: Relearn, context: Context) -> None:
-    """Start the model and its monitor anew on the history, late readings included."""
+    """Start the model and its monitor anew on the history, as it is declared now."""
     if stream.history.version != command.version:
         return
     stream.flush()
     old, progress, count = stream.learner, stream.progress, readings_to_relearn(stream)
-    progress.late, stream.history.version = 0, context.sequence
+    progress.late, progress.is_redeclared, stream.history.version = 0, False, context.sequence
     readings = Readings.joined([*map(decompress, command.chunks), stream.history.unarchived()])
     readings = readings.sorted()[len(readings) - min(count, len(readings)) :]
     # A stray from a fast clock must not become the present, nor a frozen stretch be learned.
     is_future = (readings.eras == stream.timeline.era) & (readings.times > progress.last_time)
     readings = readings[~is_future & (readings.times > progress.frozen_until)]
-    learnable = int(np.count_nonzero(~np.isnan(readings.values)))
-    if not learnable or (learnable < old.model.count and len(readings) < old.model.memory / 2):
+    present = int(np.count_nonzero(~np.isnan(readings.values)))
+    if not present or (present < old.model.count and len(readings) < old.model.memory / 2):
         return
     stream.learner = new = Learner(stream.declaration.build(stream.model_name))
+    learnable = int(np.count_nonzero(~np.isnan(stream.masked(readings.values))))
     new.first_index, new.outbox = max(stream.count - learnable, 0), old.outbox
     new.events = [event for event in old.events if event.live or event.time < readings.times[0]]
     arrivals = np.full(len(readings), context.arrival)
     false_events = stream.declaration.sensitivity(context.false_events)
-    values = stream.decode(readings.values)
-    new.add(Accepted(values, readings.times, arrivals, false_events, 0.0, is_relearned=True))
+    columns = stream.decode(readings.values), readings.times, readings.is_timed, arrivals
+    new.add(Accepted(*columns, false_events, 0.0, is_relearned=True))

@@ -42,9 +42,10 @@ POSTPONABLE = Point, Write, Archive, Relearn, Inherit, Silence
 
 
 class Registry:
-    def __init__(self, defaults: dict[str, Fields]) -> None:
+    def __init__(self, defaults: dict[str, Fields], timezone: str) -> None:
         self._streams: dict[str, Stream | UnloadedStream] = {}
         self.defaults = defaults  # by prefix
+        self.timezone = timezone  # the server's
         self.orphans: set[Alert] = set()  # unpublished events of deleted or replaced streams
         self.garbage: set[tuple[str, int]] = set()  # chunks to delete, by stream and id
         self.unarchived: set[str] = set()  # streams that may have something to archive
@@ -52,6 +53,9 @@ class Registry:
     @property
     def names(self) -> KeysView[str]:
         return self._streams.keys()
+
+    def inherited_by(self, name: str) -> Fields:
+        return inherited_by(name, self.defaults, self.timezone)
 
     def __getitem__(self, name: str) -> Stream:
         if stream := self.get(name):
@@ -103,7 +107,7 @@ class Registry:
         name = command.stream
         stream = self._streams.get(name)
         if stream is None and isinstance(command, WRITES):
-            stream = UnloadedStream(inherited=inherited_by(name, self.defaults))
+            stream = UnloadedStream(inherited=self.inherited_by(name))
             self._streams[name] = stream
         can_wait = isinstance(stream, UnloadedStream) and isinstance(command, POSTPONABLE)
         if not (can_wait and stream.postpone(command, context)):  # type: ignore[union-attr]
@@ -184,7 +188,7 @@ class Registry:
         return stream
 
     def _create(self, name: str, own: Fields, context: Context) -> Stream:
-        return self._put(name, _new_stream(own, inherited_by(name, self.defaults), context))
+        return self._put(name, _new_stream(own, self.inherited_by(name), context))
 
     def _import(self, command: Import, context: Context) -> Stream:
         name, stream = command.stream, format_3.load(command.snapshot)
@@ -200,7 +204,7 @@ class Registry:
             raise Problem(409, detail, exists=True)
         history.version = history.began = context.sequence
         history.archived_through = context.sequence if command.chunks else 0
-        inherited = inherited_by(name, self.defaults)
+        inherited = self.inherited_by(name)
         if len(history) > limits.KEEP and "keep" not in inherited:  # A move must trim nothing.
             stream.own = {"keep": history.keep} | stream.own
         stream.inherit(inherited)

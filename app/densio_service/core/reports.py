@@ -61,7 +61,9 @@ def _describe_history(stream: Stream) -> HistorySpan:
 
 def _last_value(stream: Stream) -> float | str | None:
     value, vocabulary = stream.progress.last_value, stream.vocabulary
-    return value if value is None or vocabulary is None else vocabulary.by_code().get(value)
+    if value is not None and vocabulary is not None:
+        return vocabulary.by_code().get(value)
+    return None if value in (stream.declaration.missing or ()) else value
 
 
 def describe_event(name: str, event: StoredEvent) -> Event:

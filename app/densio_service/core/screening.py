@@ -45,36 +45,43 @@ class Entering(NamedTuple):
     values: Floats
     times: Floats
     """The arrival, where none was given."""
+    is_timed: Bools
 
 
 @jit_inline
-def judge(value: float, time: float, arrival: float, states: Floats) -> int:
+def judge(value: float, time: float, arrival: float, states: Floats, missing: Floats) -> int:
     """The outcome of a reading, unless the stream's history makes it a duplicate or stale.
 
     `time` is NaN if none was given, and so fails every comparison. `states`, unless it is empty,
-    lists the only values allowed.
+    lists the only values allowed, and `missing` those that mean no reading.
     """
+    is_missing = np.isnan(value) or _is_among(value, missing)
     if np.isinf(value):
         return NOT_FINITE
-    if len(states) and not (np.isnan(value) or _is_among(value, states)):
+    if len(states) and not (is_missing or _is_among(value, states)):
         return NOT_A_STATE
     if time < EARLIEST_TIME:
         return BAD_TIME
     if time > arrival + SECONDS_AHEAD:
         return FUTURE_TIME
-    return MISSING if np.isnan(value) else ACCEPTED
+    return MISSING if is_missing else ACCEPTED
 
 
 @jit
 def judge_all(
-    values: Floats, times: Floats, arrival: float, states: Floats, outcomes: Outcomes
+    values: Floats,
+    times: Floats,
+    arrival: float,
+    states: Floats,
+    missing: Floats,
+    outcomes: Outcomes,
 ) -> tuple[float, float, bool]:
     """Complete `outcomes`, which has the rejections so far. Returns the last fields of `Judged`."""
     earliest, latest, previous, is_sorted = np.inf, -np.inf, -np.inf, True
     for i, value in enumerate(values):
         time = times[i]
         if outcomes[i] == ACCEPTED:
-            outcomes[i] = judge(value, time, arrival, states)
+            outcomes[i] = judge(value, time, arrival, states, missing)
         if outcomes[i] < REJECTED:
             earliest = time if time < earliest else earliest
             latest = time if time > latest else latest
@@ -98,8 +105,8 @@ def select(judged: Judged, arrival: float) -> Entering:
     if not judged.is_sorted:
         moments = np.where(np.isnan(judged.times), arrival, judged.times)
         positions = positions[np.argsort(moments[positions], kind="stable")]
-    values, times = _gather(positions, judged.values, judged.times, arrival)
-    return Entering(Tally._make(counts), positions, values, times)
+    columns = _gather(positions, judged.values, judged.times, arrival)
+    return Entering(Tally._make(counts), positions, *columns)
 
 
 def _pairs(times: Floats, values: Floats) -> NDArray[np.complex128]:
@@ -132,9 +139,11 @@ def _entering_positions(outcomes: Outcomes) -> tuple[Ints, tuple[int, int, int, 
 @jit
 def _gather(
     positions: Ints, values: Floats, times: Floats, arrival: float
-) -> tuple[Floats, Floats]:
-    gathered = np.empty(len(positions)), np.empty(len(positions))
+) -> tuple[Floats, Floats, Bools]:
+    size = len(positions)
+    gathered = np.empty(size), np.empty(size), np.empty(size, np.bool_)
     for i, position in enumerate(positions):
         gathered[0][i] = values[position]
-        gathered[1][i] = arrival if np.isnan(times[position]) else times[position]
+        gathered[2][i] = is_timed = not np.isnan(times[position])
+        gathered[1][i] = times[position] if is_timed else arrival
     return gathered

@@ -41,8 +41,8 @@ class Progress(msgspec.Struct, gc=False):
     """These two are of the last reading that was not late."""
     frozen_until: float = EARLIEST_TIME
     """The time of the newest reading that came while it was frozen."""
-    untimed_batch: float = EARLIEST_TIME
-    """When several readings last came together without times."""
+    is_redeclared: bool = False
+    """Whether its model has yet to relearn under a declaration that came after its readings."""
 
 
 class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True):

@@ -21,12 +21,13 @@ from densio_service.core.commands import (
     decode_entry,
     decode_header,
 )
-from densio_service.core.defaults import Fields, inherited_by, overlaid
+from densio_service.core.defaults import Fields, overlaid
 from densio_service.core.event_feed import EventFeed, FeedSnapshot
 from densio_service.core.outcomes import Result
 from densio_service.core.producers import Deduplicator
 from densio_service.core.registry import Registry
 from densio_service.core.shards import Shard
+from densio_service.timezones import UTC
 
 
 class GlobalState(msgspec.Struct):
@@ -35,6 +36,7 @@ class GlobalState(msgspec.Struct):
     feed: FeedSnapshot = msgspec.field(default_factory=FeedSnapshot, name="journal")
     producers: dict[str, int] = msgspec.field(default_factory=dict, name="tickets")
     defaults: dict[str, Fields] = {}
+    timezone: str = UTC
 
 
 decode_global_state = decoder(GlobalState)
@@ -48,7 +50,7 @@ class State:
     def begin(self, sequence: int, global_state: bytes | None) -> None:
         """Forget everything, and stand just after this entry, with no streams yet."""
         stored = decode_global_state(global_state) if global_state else GlobalState()
-        self.streams = Registry(stored.defaults)
+        self.streams = Registry(stored.defaults, stored.timezone)
         self.feed, self._producers = EventFeed(stored.feed), Deduplicator(stored.producers)
         self.sequence = sequence  # of the last entry applied
         self.unsaved: set[str] = set()  # streams changed or deleted since the last checkpoint
@@ -65,8 +67,9 @@ class State:
         self.unpublished.add(name)
 
     def global_state(self) -> bytes:
+        defaults, timezone = self.streams.defaults, self.streams.timezone
         return encode(
-            GlobalState(self.feed.snapshot(), self._producers.highest, self.streams.defaults)
+            GlobalState(self.feed.snapshot(), self._producers.highest, defaults, timezone)
         )
 
     def apply(self, entry: Entry, sequence: int) -> list[Result]:
@@ -124,23 +127,23 @@ class State:
         """The last step of every entry: move past it, and apply what is global."""
         self.sequence = sequence
         for prefix, fields in entry.defaults:
-            self._set_default(prefix, fields, entry, sequence)
+            earlier = self.streams.defaults.pop(prefix, {})
+            if fields is not None:
+                self.streams.defaults[prefix] = overlaid(earlier, fields)
+            self._hand_down(prefix, entry, sequence)
+        if entry.timezone:
+            self.streams.timezone = entry.timezone
+            self._hand_down("", entry, sequence)
         for alert in entry.alerts:
             self.feed.add(alert)
             self.streams.mark_published(alert)
             if alert.stream in self.streams.names:
                 self.unsaved.add(alert.stream)
 
-    def _set_default(
-        self, prefix: str, fields: Fields | None, entry: EntryHeader, sequence: int
-    ) -> None:
+    def _hand_down(self, prefix: str, entry: EntryHeader, sequence: int) -> None:
         """Each stream under the prefix gets a command of its own, so it depends on nothing else."""
-        defaults = self.streams.defaults
-        earlier = defaults.pop(prefix, {})
-        if fields is not None:
-            defaults[prefix] = overlaid(earlier, fields)
         names = [name for name in self.streams.names if name.startswith(prefix)]
-        commands: list[AnyCommand] = [Inherit(name, inherited_by(name, defaults)) for name in names]
+        commands: list[AnyCommand] = [Inherit(n, self.streams.inherited_by(n)) for n in names]
         for command in self._take_own(commands, entry, sequence):
             self.streams.replay(command, _context(entry, sequence))
 

@@ -18,7 +18,7 @@ import densio
 from densio.arrays import Bools, Floats
 from densio_service.core.cadence import Cadence
 from densio_service.core.commands import Context, Point, Write
-from densio_service.core.declaration import DEFAULT_MODELS, Declaration
+from densio_service.core.declaration import DEFAULT_MODELS, Declaration, parameters
 from densio_service.core.defaults import Fields, of_model, of_stream, overlaid
 from densio_service.core.history import History
 from densio_service.core.idempotency import KeyIndex
@@ -40,13 +40,13 @@ from densio_service.core.snapshot import Progress
 from densio_service.core.timeline import CLOCK_TOLERANCE_SECONDS, Timeline
 from densio_service.errors import Problem, Unchanged
 from densio_service.limits import BACKFILL_READINGS
-from densio_service.readings import Batch
+from densio_service.readings import Batch, without
 from densio_service.schema.events import StoredEvent
 
 BUFFERED_READINGS = 64
 
-ANY_NUMBER = np.empty(0)
-"""The allowed values of a stream that declares none."""
+NO_NUMBERS = np.empty(0)
+"""The allowed values of a stream that declares none, and likewise its missing values."""
 
 UNDECLARED = Declaration()
 
@@ -63,7 +63,7 @@ class Stream:
         self.sequence = context.sequence  # of the last log entry that touched it
         self.totals = Tally()
         self.keys = KeyIndex()
-        self._buffer = array("d")  # the value, time and arrival of each reading in it
+        self._buffer = array("d")  # of each reading: value, time, whether timed, and arrival
         self._buffered_under = 0.0, 0.0  # the server's sensitivity and the sender's clock lag
         self._start_model(self.declaration.model or model or DEFAULT_MODELS["numbers"])
 
@@ -71,13 +71,14 @@ class Stream:
         fields = overlaid(inherited, own)
         self.declaration = Declaration.model_validate(fields) if fields else UNDECLARED
         self.own, self.inherited = own, inherited
+        self.missing = np.array(missing) if (missing := self.declaration.missing) else NO_NUMBERS
 
     def _start_model(self, name: str) -> None:
         self.model_name = name
         self.learner, self.cadence = Learner(self.declaration.build(name)), Cadence()
         self.history = History(self.declaration.readings_kept, self.sequence)
         self.timeline, self.progress = Timeline(), Progress()
-        self.states, self.vocabulary = ANY_NUMBER, cast(Vocabulary | None, None)
+        self.states, self.vocabulary = NO_NUMBERS, cast(Vocabulary | None, None)
         if self.model.labelled:
             labels = cast(list[str], self.model.categories)
             self.vocabulary = Vocabulary(labels, is_declared=bool(labels))
@@ -98,7 +99,16 @@ class Stream:
 
     def decode(self, values: Floats) -> Floats | list[str | None]:
         """Values of its history, as the model takes them."""
-        return values if self.vocabulary is None else self.vocabulary.decode(values)
+        return self._numbers(values) if self.vocabulary is None else self.vocabulary.decode(values)
+
+    def _numbers(self, values: Floats) -> Floats:
+        """A model that knows the missing values gets them as they are, to report a run of them."""
+        is_left_to_model = not len(self.missing) or "missing" in parameters(self.model_name)
+        return values if is_left_to_model else self.masked(values)
+
+    def masked(self, values: Floats) -> Floats:
+        """With NaN for those that were declared to mean no reading."""
+        return values if self.takes_labels else without(self.missing, values)
 
     def write_point(self, point: Point, context: Context) -> int | Receipt:
         """Like `write`. If the reading is simply accepted, the result is just the count."""
@@ -107,25 +117,25 @@ class Stream:
             self.vocabulary is not None
             or progress.mismatches
             or self.point_may_repeat(time, arrival)
-            or judge(value, time, arrival, self.states) != ACCEPTED
+            or judge(value, time, arrival, self.states, self.missing) != ACCEPTED
             or (point.digest and self.keys.holds(point.digest, point.is_key_reusable))
         ):
             return self.write(point.as_write(), context)
         if point.digest:
             self.keys.add(point.digest)
-        if math.isnan(time):
-            time = arrival
-        else:
+        if is_timed := not math.isnan(time):
             self.timeline.advance(time, self._ahead_from(arrival))
+        else:
+            time = arrival
         if self.cadence.starts_burst(time, arrival):
             self.cadence.start_burst(time, arrival)
         if (conditions := (context.false_events, self.cadence.clock_lag)) != self._buffered_under:
             self.drain_buffer()
             self._buffered_under = conditions
-        self._buffer.fromlist([value, time, arrival])
+        self._buffer.fromlist([value, time, is_timed, arrival])
         self.updated = arrival
         progress.count += not self.declaration.frozen
-        if len(self._buffer) == 3 * BUFFERED_READINGS:
+        if len(self._buffer) == 4 * BUFFERED_READINGS:
             self.drain_buffer()
         return progress.count
 
@@ -138,14 +148,14 @@ class Stream:
 
     def drain_buffer(self) -> None:
         if self._buffer:
-            values, times, arrivals = np.array(self._buffer).reshape(-1, 3).T.copy()
-            self._buffer = array("d")
-            self.history.add(times, values, self.timeline.era)
+            values, times, flags, arrivals = np.array(self._buffer).reshape(-1, 4).T.copy()
+            self._buffer, is_timed = array("d"), flags.astype(bool)
+            self.history.add(times, values, is_timed, self.timeline.era)
             self._note_newest(times, values)
             self._add_to_totals(Tally(accepted=len(values)))
             default, clock_lag = self._buffered_under
             false_events = self.declaration.sensitivity(default)
-            self.learner.add(Accepted(values, times, arrivals, false_events, clock_lag))
+            self.learner.add(Accepted(values, times, is_timed, arrivals, false_events, clock_lag))
 
     def flush(self) -> None:
         """Learn all that has been accepted, unless it was late."""
@@ -183,7 +193,8 @@ class Stream:
         elif batch.labels:
             outcomes[list(batch.labels)] = NOT_A_NUMBER
         times = np.full(len(values), np.nan) if batch.times is None else batch.times
-        span = judge_all(values, times, arrival, self.states, outcomes)
+        missing = NO_NUMBERS if self.takes_labels else self.missing
+        span = judge_all(values, times, arrival, self.states, missing, outcomes)
         return Judged(values, times, outcomes, labels, *span)
 
     def _compare_with_history(self, judged: Judged, command: Write, context: Context) -> None:
@@ -237,8 +248,8 @@ class Stream:
 
     def _admit_late(self, times: Floats, values: Floats, outcomes: Floats) -> None:
         """Accept what passed for stale or duplicate before the clock was known to have moved."""
-        self.history.add(times, values, self.timeline.era)
-        missing, stale = int(np.isnan(values).sum()), int((outcomes == STALE).sum())
+        self.history.add(times, values, np.ones(len(times), bool), self.timeline.era)
+        missing, stale = int(np.isnan(self.masked(values)).sum()), int((outcomes == STALE).sum())
         accepted, duplicate = len(times) - missing, len(times) - stale
         self._add_to_totals(Tally(accepted, missing, duplicate=-duplicate, stale=-stale))
         self.progress.late += len(times)
@@ -252,37 +263,39 @@ class Stream:
         context: Context,
         tails: Floats | None,
     ) -> None:
-        tally, positions, values, times = entering
+        tally, positions, values, times, is_timed = entering
         if not len(values):
             return
         arrival, is_frozen = context.arrival, self.declaration.frozen
         is_backfill = command.backfill or (not self.count and len(values) > BACKFILL_READINGS)
-        self.history.add(times, values, self.timeline.era)
+        self.history.add(times, values, is_timed, self.timeline.era)
         if judged.labels and self.vocabulary is not None and not is_frozen:
             self.vocabulary.extend(map(judged.labels.get, dict.fromkeys(values.tolist())))
         newest = times.item(-1)
-        is_old = is_backfill and newest == arrival  # It came without a time.
+        is_old = is_backfill and not is_timed[-1]
         if tally.accepted and not is_old and self.cadence.starts_burst(newest, arrival):
             self.cadence.start_burst(newest, arrival)
         if is_frozen:
             self.progress.frozen_until = max(self.progress.frozen_until, newest)
-        if (late := self._advance(judged.times[positions], arrival)) is not None:
+        if (late := self._advance(entering, arrival)) is not None:
             positions, values, times = positions[~late], values[~late], times[~late]
+            is_timed = is_timed[~late]
         self._note_newest(times, values)
-        readings = list(map(judged.labels.get, values.tolist())) if self.takes_labels else values
+        labels = judged.labels if self.takes_labels else None
+        readings = self._numbers(values) if labels is None else [*map(labels.get, values.tolist())]
         conditions = self.declaration.sensitivity(context.false_events), self.cadence.clock_lag
         arrivals = np.full(len(values), arrival)
         scores = None if tails is None else (tails, positions)
-        self.learner.add(Accepted(readings, times, arrivals, *conditions, is_backfill, scores))
+        self.learner.add(
+            Accepted(readings, times, is_timed, arrivals, *conditions, is_backfill, scores)
+        )
 
-    def _advance(self, given_times: Floats, arrival: float) -> Bools | None:
+    def _advance(self, entering: Entering, arrival: float) -> Bools | None:
         """Move the timeline past readings in time order. Says which were late, if any were."""
         timeline, ahead_from = self.timeline, self._ahead_from(arrival)
-        times, late = given_times[~np.isnan(given_times)], None
-        if len(times) < len(given_times) > 1:
-            self.progress.untimed_batch = arrival
+        times, late = entering.times[entering.is_timed], None
         if len(times) and times[0] < timeline.newest:
-            late = timeline.late(given_times, ahead_from)
+            late = timeline.late(entering.times, ahead_from) & entering.is_timed
             times = times[~timeline.late(times, ahead_from)]
             self.progress.late += (count := int(late.sum()))
             if timeline.run:
@@ -352,7 +365,11 @@ class Stream:
         declaration = self.declaration
         if not self.totals.accepted and of_model(declaration.given()) != of_model(before.given()):
             self._start_model(declaration.model or DEFAULT_MODELS["numbers"])
-        self.learner.when_learned(partial(setattr, self.model, "frozen", bool(declaration.frozen)))
+        elif declaration.of_sensor(self.model_name) != before.of_sensor(self.model_name):
+            model = declaration.build(self.model_name)
+            self.learner.when_learned(partial(self.learner.reconfigure, model))
+            self.progress.is_redeclared = bool(self.count)
+        self.learner.when_learned(partial(self.learner.freeze, bool(declaration.frozen)))
         if (history := self.history).keep != declaration.readings_kept:
             history.keep, history.version = declaration.readings_kept, self.sequence
             history.set_unarchived(history.unarchived())

@@ -58,6 +58,7 @@ class Committer(Batcher):
         self.readings = OutcomeCounter()  # of the writes that this process logged
         self._alerts: list[Alert] = []
         self._defaults: list[tuple[str, Fields | None]] = []
+        self._timezone: str | None = None
 
     async def publish(self, alerts: list[Alert]) -> None:
         """Log alerts, which puts them in the fleet's feed."""
@@ -67,6 +68,16 @@ class Committer(Batcher):
     async def set_default(self, prefix: str, fields: Fields | None) -> None:
         self._defaults.append((prefix, fields))
         await self.submit([])
+
+    async def log_timezone(self) -> None:
+        """Make the setting that of all streams which declare none. It tries until it succeeds."""
+        while self._local.state.streams.timezone != self._settings.timezone:
+            self._timezone = self._settings.timezone
+            try:
+                await self.submit([])
+                return
+            except Unchanged:
+                await asyncio.sleep(PROBE_SECONDS)
 
     async def probe(self) -> None:
         """While commits fail, try an empty one now and then, to learn when they work again."""
@@ -90,8 +101,9 @@ class Committer(Batcher):
             FORMAT,
             checked_through=state.sequence,
             defaults=self._defaults,
+            timezone=self._timezone,
         )
-        self._alerts, self._defaults = [], []
+        self._alerts, self._defaults, self._timezone = [], [], None
         if self.storage.is_shared:
             entry.batches = [batch or BatchId("", 0, len(some)) for some, batch, _ in submissions]
         await mark_repeats(commands, entry.arrival, self._local, self._chunks)

@@ -13,12 +13,14 @@ from densio.arrays import Floats
 from densio.empirical import Empirical, tally
 from densio.online.model import WARM_UP
 from densio_service import limits
+from densio_service.core.defaults import Fields
 from densio_service.core.reports import describe_event
 from densio_service.core.saving import snapshot_of
 from densio_service.core.snapshot import Snapshot, decode_events
 from densio_service.core.stream import Stream
 from densio_service.distributions import GridOptions, describe
 from densio_service.errors import Problem
+from densio_service.readings import without
 from densio_service.runtime.charts import chart
 from densio_service.runtime.queries import Query, Source, StreamQuery, StreamsQuery
 from densio_service.runtime.reader import Span
@@ -38,12 +40,9 @@ class About(msgspec.Struct, array_like=True):
     """How many readings have entered the stream, missing ones included."""
     labels: dict[float, str] | None
     """By their codes, if it takes labels."""
-    untimed_batch: float
-    """When several readings last came together without times."""
     is_trimmed: bool
     """Whether its oldest readings are gone."""
-    discrete: bool | None
-    """As declared."""
+    declared: Fields
 
 
 class Past(NamedTuple):
@@ -51,6 +50,18 @@ class Past(NamedTuple):
     values: Floats
     """NaN for a missing reading, and a code for a label."""
     about: About
+    is_timed: bytes = b""
+    """A flag for each reading: whether its time is the sender's. Pages have none."""
+
+    @property
+    def given_times(self) -> Floats:
+        return np.where(np.frombuffer(self.is_timed, bool), self.times, np.nan)
+
+    @property
+    def numbers(self) -> Floats:
+        """The values, with NaN for those that were declared to mean no reading too."""
+        missing = self.about.declared.get("missing", ()) if self.about.labels is None else ()
+        return without(missing, self.values)
 
     def listed(self) -> list[float] | list[str | None]:
         values: list[float] = self.values.tolist()
@@ -63,17 +74,14 @@ class ReadHistory(StreamQuery[Past], frozen=True):
 
     async def answer(self, source: Source) -> Past:
         readings, about = await source.reader.read(self.stream, self.span, _about)
-        return Past(readings.times, readings.values, about)
+        return Past(readings.times, readings.values, about, readings.is_timed.tobytes())
 
 
 def _about(stream: Stream) -> About:
     labels = None if stream.vocabulary is None else stream.vocabulary.by_code()
     position = stream.totals.accepted + stream.totals.missing
     is_trimmed = position > len(stream.history) - stream.history.excess
-    discrete = True if stream.declaration.states else stream.declaration.discrete
-    return About(
-        stream.count, position, labels, stream.progress.untimed_batch, is_trimmed, discrete
-    )
+    return About(stream.count, position, labels, is_trimmed, stream.declaration.given())
 
 
 class Page(NamedTuple):
@@ -91,7 +99,7 @@ class ReadPage(StreamQuery[Page], frozen=True):
         if size is None:
             return Page(await ReadHistory(self.stream, span).answer(source), None)
         one_more = replace(span, first=self.skip + size + 1)
-        times, values, about = await ReadHistory(self.stream, one_more).answer(source)
+        times, values, about, _ = await ReadHistory(self.stream, one_more).answer(source)
         start = min(self.skip, int(times.searchsorted(span.start, "right")))
         end, following = start + size, None
         if end < len(times):
@@ -106,9 +114,11 @@ class ReadChart(StreamQuery[Chart], frozen=True):
 
     async def answer(self, source: Source) -> Chart:
         span = self.span
-        times, values, about = await ReadHistory(self.stream, span).answer(source)
-        found = await asyncio.to_thread(chart, times, values, span.start, span.end, self.points)
-        if about.labels is not None:
+        past = await ReadHistory(self.stream, span).answer(source)
+        found = await asyncio.to_thread(
+            lambda: chart(past.times, past.numbers, span.start, span.end, self.points)
+        )
+        if past.about.labels is not None:
             found.min = found.mean = found.max = [math.nan] * len(found.times)
         return found
 
@@ -122,7 +132,7 @@ class ReadPdf(StreamQuery[bytes], frozen=True):
         return await asyncio.to_thread(self._render, past)
 
     def _render(self, past: Past) -> bytes:
-        _, values, about = past
+        values, about = past.numbers, past.about
         if about.labels is not None:
             codes, counts = tally(values)
             # A label that first came while the stream was frozen has no name.
@@ -135,9 +145,8 @@ class ReadPdf(StreamQuery[bytes], frozen=True):
             raise Problem(
                 409, "The span has no readings. The summary's `history` says what is kept."
             )
-        found = (
-            Empirical(values, about.discrete) if about.labels is None else Distribution(None, atoms)
-        )
+        discrete = True if about.declared.get("states") else about.declared.get("discrete")
+        found = Empirical(values, discrete) if about.labels is None else Distribution(None, atoms)
         view = DistributionView(
             *astuple(describe(found, self.grid)),
             type="pdf",

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 import msgspec
@@ -75,7 +76,7 @@ class Reader:
             if span.last:
                 return readings[-limit:]
             readings = readings[limit:].within(span.start, span.end)
-            by_time = Readings(readings.times, readings.values, np.zeros(len(readings), np.int64))
+            by_time = replace(readings, eras=np.zeros(len(readings), np.int64))
             return by_time.sorted()[: span.first]
 
         return await asyncio.to_thread(assemble) if chunks else assemble(), description

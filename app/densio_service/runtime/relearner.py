@@ -1,4 +1,4 @@
-"""Has a stream relearn its history once late readings have stopped coming."""
+"""Has a stream relearn its history once late readings stop coming, or it is declared anew."""
 
 import asyncio
 import logging
@@ -41,7 +41,7 @@ class Relearner:
 
     def notice(self, name: str, stream: Stream) -> None:
         """Call it for each stream that changes."""
-        if late := stream.progress.late:
+        if late := _unlearned(stream):
             known, now = self._waiting.get(name), self._clock()
             if known is None or known.late != late:
                 self._waiting[name] = _Waiting(late, known.since if known else now, now)
@@ -66,7 +66,7 @@ class Relearner:
 
     async def _relearn(self, name: str) -> None:
         def take(stream: Stream) -> tuple[int | None, list[int]]:
-            history, count = stream.history, stream.progress.late and readings_to_relearn(stream)
+            history, count = stream.history, _unlearned(stream) and readings_to_relearn(stream)
             ids = history.manifest["id"][newest_chunks(history.manifest, count)]
             return history.version if count else None, ids.tolist()
 
@@ -75,3 +75,8 @@ class Relearner:
             await asyncio.to_thread(decompress_all, name, chunks)  # No damage may enter the log.
             await self._committer.submit([Relearn(name, version, chunks)])
             await self._local.flushed(name)
+
+
+def _unlearned(stream: Stream) -> int:
+    """A new declaration counts as one late reading."""
+    return stream.progress.late + stream.progress.is_redeclared

@@ -19,7 +19,7 @@ async def read_sample(streams: Streams, name: str, span: Span) -> Past:
     if past.about.labels is not None or not len(past.values):
         where = "" if span == Span() else " in that span"
         raise Problem(422, f"Stream {name!r} has no numbers to work on{where}.")
-    return past
+    return past._replace(values=past.numbers)
 
 
 async def read_signals(streams: Streams, names: list[str], span: Span) -> Signals:
@@ -43,9 +43,9 @@ async def _read_samples(streams: Streams, names: list[str], span: Span) -> list[
 
 
 def _has_own_times(sample: Past) -> bool:
-    """A batch without times shares one. Only the latest is on record, so ties may be others."""
-    times, batch = sample.times, sample.about.untimed_batch
-    return bool(batch < times[0] or (batch > times[-1] and (times[1:] > times[:-1]).all()))
+    """A batch without times shares one."""
+    arrivals = sample.times[np.isnan(sample.given_times)]
+    return bool((arrivals[1:] > arrivals[:-1]).all())
 
 
 def by_position(samples: list[Past], end: float) -> Signals:
@@ -67,7 +67,7 @@ def by_time(samples: list[Past]) -> Signals:
     """Trimming may have split the readings of a history's first time, which would shift them."""
     series = [(sample.times, sample.values) for sample in samples]
     has_ties = any((times[1:] == times[:-1]).any() for times, _ in series)
-    for index, (times, values, about) in enumerate(samples):
+    for index, (times, values, about, _) in enumerate(samples):
         if about.is_trimmed and has_ties and times[0] < times[-1]:
             start = times.searchsorted(times[0], "right")
             series[index] = times[start:], values[start:]

@@ -62,6 +62,7 @@ class Streams:
         async with self._storage.feeding(self._local):
             try:
                 async with in_background(
+                    self._committer.log_timezone(),
                     forever(self._committer.probe),
                     forever(self._source.publisher.publish_and_rest),
                     forever(self._checkpointer.save_if_due, CHECKPOINT_CHECK_SECONDS),

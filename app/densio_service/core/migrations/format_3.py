@@ -61,14 +61,12 @@ class Format3Stream(Stream):
         ring, progress = self._recent.readings(), self.progress
         self.own = {name: value for name, value in self.own.items() if name != "keep"}
         self.history.keep = limits.KEEP
-        self.history.set_unarchived(Readings(ring["time"], ring["value"], np.zeros(len(ring), int)))
+        is_timed, eras = ~np.isnan(ring["lead"]), np.zeros(len(ring), int)
+        self.history.set_unarchived(Readings(ring["time"], ring["value"], eras, is_timed))
         # The upgraded stream must not depend on how much of it came from a snapshot.
         self.history.version = self.history.began = 0
         progress.frozen_until = EARLIEST_TIME
         self._note_newest(ring["time"], ring["value"])
-        is_timed = ~np.isnan(ring["lead"])
-        untimed, counts = np.unique(ring["time"][~is_timed], return_counts=True)
-        progress.untimed_batch = float(untimed[counts > 1].max(initial=EARLIEST_TIME))
         newest = float(ring["time"][is_timed].max(initial=EARLIEST_TIME))
         newest_past = float((ring["time"] - ring["lead"])[is_timed].max(initial=EARLIEST_TIME))
         progress.last_time = max(progress.last_time, newest_past)  # The last may have been late.
@@ -129,7 +127,7 @@ class Format3Stream(Stream):
         super()._accept(judged, entering, command, context, tails)
         self.history.set_unarchived(self.history.unarchived()[:0])
 
-    def _advance(self, given_times: Floats, arrival: float) -> Bools | None:
+    def _advance(self, entering: Entering, arrival: float) -> Bools | None:
         return None
 
 
