@@ -23,7 +23,7 @@ class Mean(densio.OnlineModel):
     def count(self):
         return int(self._sums[0])
 
-    def update(self, values):
+    def update(self, values, times=None):
         readings = as_readings(values)
         if 13 in readings and "FAILURE" in os.environ:
             raise getattr(builtins, os.environ["FAILURE"])

@@ -75,7 +75,7 @@ class Learner:
 
     def _learn(self, accepted: Accepted, chunk: slice) -> None:
         self.monitor.false_events = accepted.false_events
-        tails, events = self.monitor.update(accepted.readings[chunk], accepted.times[chunk])
+        tails, events = self.monitor.update(accepted.readings[chunk], stamps=accepted.times[chunk])
         if accepted.scores:
             scores, positions = accepted.scores
             scores[positions[chunk]] = tails

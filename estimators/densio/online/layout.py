@@ -13,10 +13,18 @@ Arrays = Mapping[str, NDArray[Any]]
 State = NDArray[np.void]
 """An array of one record."""
 
+Record = Any
+"""A numpy record. Compiled code reads and writes its fields as attributes."""
+
 Bounds = tuple[float, float]
 """The least and the most that a field may hold."""
 
 COUNT: Bounds = (0, 2.0**62)
+
+
+def record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
+    """The dtype of a record with these (name, dtype) or (name, dtype, shape) fields."""
+    return np.dtype(list(fields), align=True)
 
 
 class _Check(NamedTuple):

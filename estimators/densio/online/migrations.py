@@ -19,6 +19,17 @@ from densio.online.layout import Arrays, require_layout
 Migration = Callable[[Arrays], Arrays]
 
 
+_NO_CLOCK: Arrays = {
+    **{
+        f"clock_{name}": np.zeros(1, np.int64)
+        for name in ("timed", "seen", "unstamped", "untimed_run")
+    },
+    **{f"clock_{name}": np.zeros(1) for name in ("newest", "previous", "scheduled", "cadence")},
+    "clock_intervals": np.zeros((1, 32), np.float32),
+}
+"""Version 1 of the models took no times."""
+
+
 def _compact_markov(arrays: Arrays) -> Arrays:
     """Version 1 had a square table of counts, and its labels in an array of texts."""
     counts = arrays.get("counts", np.zeros(0))
@@ -31,7 +42,7 @@ def _compact_markov(arrays: Arrays) -> Arrays:
             raise ValueError(f"Array 'labels' must list {size} texts.")
         encoded = [label.encode(errors="surrogatepass") + b"\xff" for label in labels.tolist()]
         compact["labels"] = np.frombuffer(b"".join(encoded), np.uint8)
-    return {**arrays, **compact}
+    return {**arrays, **compact, **_NO_CLOCK}
 
 
 _MONITOR_1 = {
@@ -127,10 +138,24 @@ _ADAPTIVE_1_NAMES = {
 """The arrays that Adaptive's version 2 renamed. Their contents stayed the same."""
 
 
-def _rename_adaptive_arrays(arrays: Arrays) -> Arrays:
-    return {_ADAPTIVE_1_NAMES.get(name, name): array for name, array in arrays.items()}
+def _give_adaptive_times(arrays: Arrays) -> Arrays:
+    """Version 1 counted readings, so its history lies a step apart but for the missing ones."""
+    arrays = {_ADAPTIVE_1_NAMES.get(name, name): array for name, array in arrays.items()}
+    like: Arrays = {
+        "history_skipped": np.zeros((1, 1024), np.uint8),
+        "gap_length": np.zeros(1, np.int64),
+    }
+    require_layout(arrays, like)
+    return {
+        **arrays,
+        **_NO_CLOCK,
+        "history_cadence": np.zeros(1),
+        "history_idle": arrays["gap_length"].astype(float),
+        "history_intervals": arrays["history_skipped"].astype(np.float32) + 1,
+        "history_archive_intervals": np.full((1, 256), 8, np.float32),
+    }
 
 
-ADAPTIVE: list[Migration] = [_rename_adaptive_arrays]
+ADAPTIVE: list[Migration] = [_give_adaptive_times]
 MARKOV: list[Migration] = [_compact_markov]
 MONITOR: list[Migration] = [_name_monitor_fields]

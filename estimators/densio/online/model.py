@@ -4,13 +4,15 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from densio.arrays import Floats, as_floats
+from densio.arrays import Bools, Floats, as_floats
 from densio.distributions import Distribution
+from densio.online.clock import Clock, times_of
+from densio.online.clock import Times as Times
 from densio.online.layout import Arrays as Arrays
 from densio.online.layout import require_layout as require_layout
 from densio.online.versioned import Versioned
@@ -23,15 +25,25 @@ MAX_STEPS = 10_000
 
 Readings = ArrayLike | Sequence[float | str | None]
 
-Trace = tuple[Floats, Floats, Floats]
-"""For each reading: its tail, the reading as a number (NaN if missing), and a point forecast of it.
-
-A forecast of NaN says that the model has just changed its period, and must relearn. Without
-forecasts, the array is empty, and each reading stands as the forecast of the next.
-"""
-
 ABSENT = np.empty(0)
 """Stands for an optional array, so that a function is compiled only once."""
+
+
+class Trace(NamedTuple):
+    """What a `Monitor` needs to know of each reading. The last three arrays may be empty."""
+
+    tails: Floats
+    readings: Floats
+    """As numbers, and NaN if missing."""
+    forecasts: Floats = ABSENT
+    """Point forecasts. Without them, each reading stands as the forecast of the next.
+
+    NaN says that the model has just changed its period, and must relearn.
+    """
+    clock: Floats = ABSENT
+    """The wall-clock time in the stream's zone, as seconds. NaN for an untimed reading."""
+    codes: Bools = np.empty(0, np.bool_)
+    """Whether the reading is an error code."""
 
 
 class NoReadingsError(ValueError):
@@ -68,6 +80,9 @@ class OnlineModel(Versioned):
     labelled = False
     """Whether readings are labels. In a trace, their numbers tell only which are alike."""
 
+    _clock = Clock()
+    """A model that follows times has its own, and advances it. This one never has a cadence."""
+
     @property
     @abstractmethod
     def count(self) -> int:
@@ -85,19 +100,38 @@ class OnlineModel(Versioned):
     def warming_up(self) -> bool:
         return self.count < WARM_UP
 
+    @property
+    def cadence(self) -> float | None:
+        """The usual seconds between readings, or None if they have no times."""
+        return self._clock.cadence
+
+    def time_ahead(self, steps: int) -> float | None:
+        """The Unix time `steps` cadences after the newest reading, or None without a cadence."""
+        cadence = self.cadence
+        return self._clock.now + steps * cadence if cadence else None
+
+    def times_of(self, values: Readings, times: Times | None = None) -> Floats | None:
+        """The Unix time that `update` would give each value, or None if they have no times."""
+        return times_of(values, times, self._clock.zone)
+
     @abstractmethod
-    def update(self, values: Readings) -> Floats:
+    def update(self, values: Readings, times: Times | None = None) -> Floats:
         """Learn readings in order, and return each one's two-sided tail probability.
 
         The tail is under the forecast made before the reading, and NaN in warm-up. NaN or None is
         a missing reading: it is not learned, and no transition is counted across it. A reading
         that the model cannot take raises ValueError before any is learned.
+
+        `times` are Unix seconds or datetimes, and NaN or None for a reading without one. A pandas
+        Series brings the times in its index.
         """
 
-    def trace(self, values: Readings) -> Trace:
+    def trace(self, values: Readings, times: Times | None = None) -> Trace:
         """`update`, with all that a `Monitor` needs to know of each reading."""
-        readings = as_readings(values)
-        return self.update(readings), readings, ABSENT
+        readings, times = as_readings(values), self.times_of(values, times)
+        return Trace(
+            self.update(readings, times), readings, clock=ABSENT if times is None else times
+        )
 
     def current(self) -> Distribution:
         """The distribution of what the stream produces now."""

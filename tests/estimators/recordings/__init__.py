@@ -85,7 +85,7 @@ def path_of(case):
 def answers(monitor, readings):
     """Give the readings to the monitor, and return all that a user would see of it."""
     values = [label or None for label in readings] if readings.dtype.kind == "U" else readings
-    tails, events = monitor.update(values, np.arange(len(values)) / 4)
+    tails, events = monitor.update(values, stamps=np.arange(len(values)) / 4)
     model = monitor.model
     return {
         "tails": tails[::7].tolist(),

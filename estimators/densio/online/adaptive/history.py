@@ -24,10 +24,29 @@ HISTORY = record(
     ("step", np.float64),  # of the lattice; 0 if there is none
     ("lowest", np.float64),
     ("highest", np.float64),
+    ("cadence", np.float64),  # the newest known, in seconds; until there is one, a step is 1
+    ("idle", np.float64),  # the time from the newest stored reading to the newest of any kind
     ("values", np.float64, RECENT),
     ("skipped", np.uint8, RECENT),  # how many readings were missing just before each
+    ("intervals", np.float32, RECENT),  # the time to each from the stored reading before it
     ("archive", np.float64, ARCHIVED),
+    ("archive_intervals", np.float32, ARCHIVED),  # the sum of the intervals in each group
 )
+
+
+@jit_inline
+def wait(history: Record, elapsed: float, cadence: float) -> None:
+    """Move on to the time of the next reading, which may be missing. A cadence of 0 is unknown."""
+    if cadence and not history.cadence:  # Earlier readings are taken to have come at this cadence.
+        history.idle *= cadence
+        for slot in range(RECENT):
+            history.intervals[slot] *= cadence
+        for group in range(ARCHIVED):
+            history.archive_intervals[group] *= cadence
+    history.cadence = cadence or history.cadence
+    history.idle += elapsed if cadence else history.cadence or 1.0
+    if history.idle < 0:  # The newest stored reading had a stray time.
+        history.idle = history.intervals[(history.stored - 1) % RECENT] = history.cadence
 
 
 @jit_inline
@@ -39,6 +58,9 @@ def append(history: Record, value: float, skipped: int) -> None:
         # A fixed place in each group would see only one phase of a short cycle.
         if evicted % THINNING <= int(group * GOLDEN_FRACTION * THINNING) % THINNING:
             history.archive[group % ARCHIVED] = history.values[slot]
+        earlier = history.archive_intervals[group % ARCHIVED] if evicted % THINNING else 0.0
+        history.archive_intervals[group % ARCHIVED] = earlier + history.intervals[slot]
+    history.intervals[slot], history.idle = history.idle, 0.0
     history.values[slot], history.skipped[slot] = value, min(skipped, 255)
     history.lowest = min(history.lowest, value) if history.stored else value
     history.highest = max(history.highest, value) if history.stored else value

@@ -8,7 +8,8 @@ from densio.arrays import Floats
 from densio.distributions import Distribution
 from densio.online import migrations
 from densio.online.adaptive import current, horizon, levels, network, one_step, state, stored
-from densio.online.model import Arrays, Chain, OnlineModel, Readings, Trace, as_readings
+from densio.online.clock import Clock, first_infinite
+from densio.online.model import Arrays, Chain, OnlineModel, Readings, Times, Trace, as_readings
 
 SETTLING_STEPS = 64
 """The steps from the occupancy after which `chain` gives P(k)."""
@@ -38,26 +39,27 @@ class Adaptive(OnlineModel):
 
     memory = 2**17
 
-    def __init__(self, *, discrete: bool | None = None) -> None:
+    def __init__(self, *, discrete: bool | None = None, timezone: str | None = None) -> None:
         if not (discrete is None or isinstance(discrete, bool | np.bool_)):
             raise ValueError(f"discrete must be True, False or None, not {discrete!r}.")
         self._discrete = None if discrete is None else bool(discrete)
-        self._state = state.blank()
+        self._state, self._clock = state.blank(), Clock(timezone)
 
     @property
     def count(self) -> int:
         return int(self._state["count"].item())
 
-    def update(self, values: Readings) -> Floats:
-        return self.trace(values)[0]
+    def update(self, values: Readings, times: Times | None = None) -> Floats:
+        return self.trace(values, times).tails
 
-    def trace(self, values: Readings) -> Trace:
-        readings = as_readings(values)
-        tails, centres = np.empty(len(readings)), np.empty(len(readings))
-        infinite = network.update(self._state, readings, not self.frozen, tails, centres)
-        if infinite >= 0:
+    def trace(self, values: Readings, times: Times | None = None) -> Trace:
+        readings, times = as_readings(values), self.times_of(values, times)
+        if (infinite := first_infinite(readings)) >= 0:
             raise ValueError(f"Reading {infinite} is {readings[infinite]}, which is not finite.")
-        return tails, readings, centres
+        table, wall = self._clock.advance(times, len(readings))
+        tails, centres = np.empty(len(readings)), np.empty(len(readings))
+        network.update(self._state, readings, table, not self.frozen, tails, centres)
+        return Trace(tails, readings, centres, wall)
 
     def _current(self) -> Distribution:
         return current.distribution(self._state, self._discrete)
@@ -85,10 +87,10 @@ class Adaptive(OnlineModel):
         )
 
     def _arrays(self) -> Arrays:
-        return stored.to_arrays(self._state)
+        return {**stored.to_arrays(self._state), **self._clock.arrays()}
 
     def _restore(self, arrays: Arrays) -> None:
-        self._state = stored.from_arrays(arrays)
+        self._state, self._clock = stored.from_arrays(arrays), self._clock.restored(arrays)
 
 
 def _names(lows: list[float], highs: list[float]) -> list[float | str]:

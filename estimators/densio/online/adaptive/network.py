@@ -107,17 +107,18 @@ class Cell(NamedTuple):
 
 
 @jit
-def update(state: State, values: Floats, learn: bool, tails: Floats, centres: Floats) -> int:
+def update(
+    state: State, values: Floats, timing: Floats, learn: bool, tails: Floats, centres: Floats
+) -> None:
     """Take readings, and write their tails and the regression's forecast of each.
 
     The forecast is NaN where the period has just changed: the next few hundred will be worse.
-    If a reading is infinite, take none and return its index. Otherwise return -1.
+    `timing` is the table of a `Timing`.
     """
-    for t in range(len(values)):
-        if math.isinf(values[t]):
-            return t
     net = state[0]
     for t in range(len(values)):
+        elapsed, cadence = (timing[0, t], timing[2, t]) if timing.shape[1] else (0.0, 0.0)
+        history.wait(net.history, elapsed, cadence)
         centres[t] = net.residual.centre
         tails[t] = _score_and_learn(net, values[t], learn)
         if net.since_review > net.review_interval:
@@ -128,7 +129,6 @@ def update(state: State, values: Floats, learn: bool, tails: Floats, centres: Fl
         if net.since_tabulation > min(net.history.stored // 16, MAX_TABULATION_INTERVAL - 1):
             _tabulate(net)
         _prepare(net)
-    return -1
 
 
 @jit_inline

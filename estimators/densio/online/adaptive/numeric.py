@@ -3,14 +3,12 @@
 import math
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from densio.arrays import Floats
 from densio.numerics.jit import jit_inline
-
-Record = Any
-"""A numpy record. Compiled code reads and writes its fields as attributes."""
+from densio.online.layout import Record as Record
+from densio.online.layout import record as record
 
 Numbers = NDArray[Any]
 """An array of a compact dtype."""
@@ -29,11 +27,6 @@ NEGLIGIBLE = 1e-30
 
 GOLDEN_FRACTION = 0.6180339887498949
 """The golden ratio less 1. Its multiples, modulo 1, spread evenly and never repeat."""
-
-
-def record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
-    """The dtype of a record with these (name, dtype) or (name, dtype, shape) fields."""
-    return np.dtype(list(fields), align=True)
 
 
 @jit_inline

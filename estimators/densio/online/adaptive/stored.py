@@ -45,6 +45,10 @@ _BOUNDS = {
     **{f"season_{name}": _PROFILE for name in ("previous", "means", "profile")},
     **{f"period_{name}": _FINITE for name in ("block_means", "autocovariance", "residuals")},
     "history_step": _SIZE,
+    **{
+        f"history_{name}": (0, 1e38)
+        for name in ("cadence", "idle", "intervals", "archive_intervals")
+    },
     **{f"history_{name}": _READING for name in ("values", "archive", "lowest", "highest")},
 }
 """The least and the most that an array may hold. Those not named here are counts."""

@@ -10,12 +10,13 @@ import numpy as np
 from densio.arrays import Floats
 from densio.distributions import Distribution
 from densio.online import migrations
+from densio.online.clock import Clock
 from densio.online.layout import Arrays, Layout, require_layout
 from densio.online.markov import recursion
 from densio.online.markov.labels import LabelList
 from densio.online.markov.states import Bins, Labels, Numbers, StateSpace
 from densio.online.markov.workspace import MAX_STATES, SCALARS, VECTORS
-from densio.online.model import ABSENT, Chain, OnlineModel, Readings, Trace
+from densio.online.model import Chain, OnlineModel, Readings, Times, Trace
 
 _MAX_COUNT = 1e100
 
@@ -46,6 +47,7 @@ class Markov(OnlineModel):
         *,
         edges: Iterable[float] | None = None,
         half_life: float | None = None,
+        timezone: str | None = None,
     ) -> None:
         if half_life is not None and not half_life >= 1:
             raise ValueError(f"half_life must be at least 1 reading, not {half_life}.")
@@ -55,6 +57,7 @@ class Markov(OnlineModel):
         if len(self._space.names) > MAX_STATES:
             raise ValueError(f"A model has at most {MAX_STATES} states.")
         self.labelled = not self._space.ordered
+        self._clock = Clock(timezone)
         self._scalars = np.array([(0, 0, 0, 1.0)], dtype=SCALARS)
         self._vectors = np.zeros((len(VECTORS), len(self._space.names)))
         self._transitions, self._counts = np.zeros((0, 2), np.uint8), np.zeros(0)
@@ -72,19 +75,20 @@ class Markov(OnlineModel):
     def categories(self) -> Sequence[float] | Sequence[str]:
         return () if isinstance(self._space, Bins) else self._space.names
 
-    def update(self, values: Readings) -> Floats:
-        return self.trace(values)[0]
+    def update(self, values: Readings, times: Times | None = None) -> Floats:
+        return self.trace(values, times).tails
 
-    def trace(self, values: Readings) -> Trace:
-        space, learn = self._space, not self.frozen
+    def trace(self, values: Readings, times: Times | None = None) -> Trace:
+        space, learn, times = self._space, not self.frozen, self.times_of(values, times)
         numbers, states = space.locate(values, learn)
+        wall = self._clock.advance(times, len(numbers)).wall
         if new_states := len(space.names) - self._vectors.shape[1]:
             self._vectors = np.hstack((self._vectors, np.zeros((len(VECTORS), new_states))))
         learned = self._scalars, self._vectors, self._transitions, self._counts
         tails, self._transitions, self._counts = recursion.update(
             *learned, states, self._half_life, space.ordered, learn
         )
-        return tails, numbers, ABSENT
+        return Trace(tails, numbers, clock=wall)
 
     def chain(self) -> Chain:
         return Chain(
@@ -129,12 +133,13 @@ class Markov(OnlineModel):
             "transitions": self._transitions.copy(),
             "counts": self._counts.copy(),
             **self._space.arrays(),
+            **self._clock.arrays(),
         }
 
     def _restore(self, arrays: Arrays) -> None:
         space, scalars = self._space.restored(arrays), _LAYOUT.from_arrays(arrays)
         _check(arrays, len(space.names))
-        self._space, self._scalars = space, scalars
+        self._space, self._scalars, self._clock = space, scalars, self._clock.restored(arrays)
         self._vectors = np.array([arrays[name] for name in VECTORS])
         self._transitions, self._counts = arrays["transitions"].copy(), arrays["counts"].copy()
 

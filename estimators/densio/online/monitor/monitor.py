@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from densio.arrays import Floats, as_floats
+from densio.arrays import Floats
 from densio.online import migrations
 from densio.online.layout import Arrays
-from densio.online.model import ABSENT, OnlineModel, Readings
+from densio.online.model import ABSENT, OnlineModel, Readings, Times
 from densio.online.monitor import diagnosis, pipeline, state
 from densio.online.monitor.event import Event
 from densio.online.monitor.findings import NOTHING, OUTLIER, RECORD
@@ -69,14 +69,18 @@ class Monitor(Versioned):
         """
         return float(self._state["surprise"][0])
 
-    def update(self, values: Readings, times: Floats | None = None) -> tuple[Floats, list[Event]]:
+    def update(
+        self, values: Readings, times: Times | None = None, *, stamps: Floats | None = None
+    ) -> tuple[Floats, list[Event]]:
         """Update the model. Return its tails, and the events that these readings raised.
 
-        `times` has one number for each value, and is only carried into the events.
+        `times` go to the model, and date the events. `stamps` date them in their place.
         """
-        times = ABSENT if times is None else _checked_times(times, values)
+        given = self.model.times_of(values, times)
+        dates = given if stamps is None else self.model.times_of(values, stamps)
+        times = ABSENT if dates is None else dates
         labelled, false_events = self.model.labelled, self._effective_false_events
-        tails, numbers, forecasts = self.model.trace(values)
+        tails, numbers, forecasts, *_ = self.model.trace(values, given)
         batch = self._state, numbers, forecasts, tails, times, false_events, labelled
         position, finding = pipeline.fold(*batch, 0, NOTHING)
         if not finding:
@@ -109,11 +113,3 @@ class Monitor(Versioned):
 
     def _restore(self, arrays: Arrays) -> None:
         self._state = state.from_arrays(arrays)
-
-
-def _checked_times(times: Floats, values: Readings) -> Floats:
-    times = as_floats(times)
-    size = len(values) if isinstance(values, list) else np.size(values)  # type: ignore[arg-type]
-    if times.shape != (size,):
-        raise ValueError(f"times must have one number for each of the {size} values.")
-    return times
