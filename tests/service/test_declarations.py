@@ -5,6 +5,7 @@ import signal
 import numpy as np
 import pytest
 
+from densio_service.core.commands import Declare
 from tests.runtime import NOW, noise, seconds_before, with_runtime
 
 
@@ -72,3 +73,28 @@ async def test_history_knows_which_times_were_the_senders(runtime):
     assert len((await runtime.stream()).history.manifest) == 1
     is_timed = ~np.isnan((await runtime.history()).given_times)
     assert is_timed.tolist() == [True] * 700 + [False] * 301 + [True]
+
+
+@with_runtime
+async def test_no_model_sees_a_time_of_arrival_even_when_it_relearns(runtime):
+    for value in noise(100):
+        runtime.seconds += 10
+        await runtime.write([value])
+    first = (await runtime.stream()).learner
+    await runtime.submit(Declare("s", {"timezone": "Asia/Tokyo"}))
+    await runtime.settle()
+    second = (await runtime.stream()).learner
+    assert second is not first
+    assert (second.model.count, first.model.cadence, second.model.cadence) == (100, None, None)
+
+
+@with_runtime
+async def test_a_zone_declared_later_gives_the_model_of_one_declared_first(runtime):
+    await runtime.submit(Declare("first", {"timezone": "Asia/Kolkata"}))
+    for name in "first", "s":
+        await runtime.write(noise(2000), seconds_before(NOW, 2000, 600), name=name)
+    await runtime.submit(Declare("s", {"timezone": "Asia/Kolkata"}))
+    await runtime.settle()
+    first, later = await runtime.stream("first"), await runtime.stream()
+    assert later.model.cadence == 600
+    np.testing.assert_equal(later.model.arrays(), first.model.arrays())

@@ -32,9 +32,9 @@ async def write_in_parts(runtime, values, times, size, keyed=False):
     return outcomes
 
 
-def assert_learned(stream, values, model=None):
+def assert_learned(stream, values, times, model=None):
     model = model or densio.Adaptive()
-    model.update(values)
+    model.update(values, times)
     np.testing.assert_equal(stream.model.arrays(), model.arrays())
 
 
@@ -82,7 +82,7 @@ def test_any_order_chunks_repeats_and_restarts_give_one_stream(seed, size, kind,
     )
     if size <= (keep or size):
         assert stream.count == np.isfinite(values).sum()
-        assert_learned(stream, cells.tolist(), stream.declaration.build(stream.model_name))
+        assert_learned(stream, cells.tolist(), times, stream.declaration.build(stream.model_name))
 
 
 @with_runtime
@@ -94,7 +94,7 @@ async def test_a_backlog_behind_a_live_reading_is_all_kept_and_learned(runtime):
     await runtime.settle()
     summary = await runtime.summary()
     assert (summary.count, summary.late, summary.history.first) == (10_801, 0, times[0])
-    assert_learned(await runtime.stream(), values)
+    assert_learned(await runtime.stream(), values, times)
 
 
 @with_runtime
@@ -135,7 +135,7 @@ async def test_one_reading_from_a_fast_clock_makes_no_other_late(runtime):
     assert (summary.value, summary.late, summary.count) == (values[-1], 0, 300)
     await runtime.write(values[100:101], times[100:101])
     await runtime.settle()
-    assert_learned(await runtime.stream(), values)
+    assert_learned(await runtime.stream(), values, times)
 
 
 @pytest.mark.parametrize("back", [NOW - 100, 3600])
@@ -189,7 +189,7 @@ async def test_keyed_readings_that_share_a_second_are_all_kept_in_order(runtime)
     times = NOW - 300 + np.arange(2000) // 10
     assert await write_in_parts(runtime, flags, times, 1, keyed=True) == {"accepted": 2000}
     assert (await runtime.history()).values.tolist() == flags.tolist()
-    assert_learned(await runtime.stream(), flags)
+    assert_learned(await runtime.stream(), flags, times)
     assert await runtime.write(flags[:50], times[:50], "resent") == {"duplicate": 50}
 
 

@@ -33,7 +33,7 @@ class PlainStream:
         for value, time in sorted(new, key=lambda reading: reading[1] or arrival):
             self.held.append((value, time or arrival))
             if time is None or time >= self.newest:
-                self.learned.append(value)
+                self.learned.append((value, time))
                 self.newest = time or self.newest
         self.held = sorted(self.held, key=lambda held: held[1])[-KEEP:]
         self.count += outcomes.count("accepted")
@@ -66,7 +66,7 @@ def test_screening_follows_the_rules(writes):
             stream = restarted(stream)
     stream.flush()
     model = densio.Markov(STATES)
-    model.update(plain.learned)
+    model.update(*np.array(plain.learned, float).reshape(-1, 2).T)
     assert stream.history.unarchived().sorted().times.tolist() == [time for _, time in plain.held]
     np.testing.assert_equal(stream.model.arrays(), model.arrays())
 

@@ -11,6 +11,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 import densio
 from densio.arrays import Bools, Floats, Ints
 from densio_service import limits
@@ -75,7 +77,9 @@ class Learner:
 
     def _learn(self, accepted: Accepted, chunk: slice) -> None:
         self.monitor.false_events = accepted.false_events
-        tails, events = self.monitor.update(accepted.readings[chunk], stamps=accepted.times[chunk])
+        stamps = accepted.times[chunk]
+        times = _given(stamps, accepted.is_timed[chunk])
+        tails, events = self.monitor.update(accepted.readings[chunk], times, stamps=stamps)
         if accepted.scores:
             scores, positions = accepted.scores
             scores[positions[chunk]] = tails
@@ -123,3 +127,10 @@ class Learner:
     def _leave_outbox(self, event: StoredEvent) -> None:
         if event in self.outbox:
             self.outbox.remove(event)
+
+
+def _given(times: Floats, is_timed: Bools) -> Floats | None:
+    """The sender's times. A time of arrival says nothing of the sensor."""
+    if (timed := np.count_nonzero(is_timed)) == len(times):
+        return times
+    return np.where(is_timed, times, np.nan) if timed else None
