@@ -7,6 +7,7 @@ import asyncio
 import logging
 import math
 import sqlite3
+import time
 import zlib
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +21,7 @@ from densio_service.storage import database
 from densio_service.storage.flush import flush
 from densio_service.storage.protocol import Applied, Checkpoint, Fold
 from densio_service.storage.watermark import read_watermark, write_watermark
-from densio_service.storage.writer import Writer
+from densio_service.storage.writer import Result, Writer
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ WATERMARK_INTERVAL_SECONDS = 0.5
 ENTRY_OVERHEAD_BYTES = 320
 """Added to each entry's size, for the fixed time that it takes to replay or to delete."""
 
-TRANSACTION_BYTES = 2**20
+TRANSACTION_BYTES = 2**18
 """Snapshots are saved, and the log deleted, in transactions of about this size. Each pays for one
 flush, and an append waits for at most one."""
 
@@ -59,6 +60,8 @@ class SqliteStorage:
         self._fsync = fsync
         self._sequence = 0  # of the last entry in the log
         self._watermark = 0
+        self._has_appended = False  # since the last step of background work
+        self._background = asyncio.Lock()
         self.log_bytes = self.unsaved_bytes = 0
         with self._explaining():
             new_folders = [each for each in (folder, *folder.parents) if not each.exists()]
@@ -114,9 +117,23 @@ class SqliteStorage:
             fold.replay(self._count(entry), entry)
 
     async def append(self, entry: bytes, apply: Callable[[int], Applied]) -> Applied:
+        self._has_appended = True
         row = self._sequence + 1, zlib.crc32(entry), entry
         await self._writer.run(sqlite3.Connection.execute, "INSERT INTO log VALUES (?, ?, ?)", row)
         return apply(self._count(entry))
+
+    async def _in_background(self, action: Callable[..., Result], *arguments: object) -> Result:
+        """One step of long work. While appends come, all such work gets half of the thread's time.
+
+        A client that waits for each answer would otherwise get only one write in between steps.
+        """
+        async with self._background:
+            start = time.perf_counter()
+            result = await self._writer.run(action, *arguments)
+            if self._has_appended:
+                self._has_appended = False
+                await asyncio.sleep(time.perf_counter() - start)
+            return result
 
     def _count(self, entry: bytes) -> int:
         """Account for the log's next entry, and return its sequence number."""
@@ -130,7 +147,7 @@ class SqliteStorage:
         await self._save_snapshots(checkpoint)
         await self._writer.run(_record_checkpoint, checkpoint.sequence, checkpoint.global_state)
         self.log_bytes -= covered_bytes
-        while await self._writer.run(_delete_oldest_entries, checkpoint.sequence):
+        while await self._in_background(_delete_oldest_entries, checkpoint.sequence):
             pass
 
     async def _save_snapshots(self, checkpoint: Checkpoint) -> None:
@@ -140,9 +157,9 @@ class SqliteStorage:
             snapshot = batch[name] = await checkpoint.snapshot(name)
             size += ENTRY_OVERHEAD_BYTES + (len(snapshot[1]) if snapshot else 0)
             if size >= TRANSACTION_BYTES:
-                await self._writer.run(_replace_snapshots, batch)
+                await self._in_background(_replace_snapshots, batch)
                 batch, size = {}, 0
-        await self._writer.run(_replace_snapshots, batch)
+        await self._in_background(_replace_snapshots, batch)
 
     async def put_blobs(self, blobs: Mapping[str, bytes]) -> None:
         rows, size = [], 0
@@ -150,7 +167,7 @@ class SqliteStorage:
             rows.append(row)
             size += len(row[1])
             if size >= TRANSACTION_BYTES or count == len(blobs):
-                await self._writer.run(_for_each, "INSERT INTO blobs VALUES (?, ?)", rows)
+                await self._in_background(_for_each, "INSERT INTO blobs VALUES (?, ?)", rows)
                 rows, size = [], 0
 
     async def get_blobs(self, names: Sequence[str]) -> list[bytes]:
@@ -162,7 +179,7 @@ class SqliteStorage:
     async def delete_blobs(self, names: Sequence[str]) -> None:
         for start in range(0, len(names), BLOBS_PER_STEP):
             rows = [(name,) for name in names[start : start + BLOBS_PER_STEP]]
-            await self._writer.run(_for_each, "DELETE FROM blobs WHERE name = ?", rows)
+            await self._in_background(_for_each, "DELETE FROM blobs WHERE name = ?", rows)
 
     async def blob_budget(self) -> float:
         return math.inf
