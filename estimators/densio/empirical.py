@@ -9,6 +9,7 @@ It compiles nothing that `Adaptive` does not, and its long steps are numpy's, wh
 
 import math
 import sys
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +17,9 @@ from numpy.typing import ArrayLike
 from densio.arrays import Floats, Ints, as_floats
 from densio.distributions import Distribution
 from densio.numerics import support
+from densio.online.adaptive import codes, holds, sample, sensor
 from densio.online.adaptive.polygon import Polygon
+from densio.online.clock import Times, times_of
 
 CENTRAL_POINTS = 1024
 """The distinct values around the median that decide if a sample is discrete. Only they can be."""
@@ -45,22 +48,102 @@ class Empirical(Distribution):
     Atoms follow the rule of fits and streams, and so does `discrete`. The mean and the deviation
     are the sample's own. NaN is left out. `fit` errs less and has tails, but must be compiled.
 
+    It treats a sensor's readings as `Adaptive` does, and takes the same declarations: error codes
+    are left out, and with `times`, readings that hold are weighed by how long they stood.
+
+    Attributes:
+        codes: The error codes that it found.
+        count: The readings that it describes.
+
     >>> Empirical([0, 1, 1, 1, np.nan] * 20).atoms
     {0.0: 0.25, 1.0: 0.75}
     """
 
-    def __init__(self, values: ArrayLike, discrete: bool | None = None) -> None:
-        points, counts = tally(as_floats(values).ravel())
+    def __init__(
+        self,
+        values: ArrayLike,
+        discrete: bool | None = None,
+        *,
+        times: Times | None = None,
+        bounds: sensor.Bounds | None = None,
+        missing: Iterable[float] | None = None,
+        wraps: float | None = None,
+        hold: bool | None = None,
+    ) -> None:
+        declared, seconds = (
+            sensor.declare(bounds, missing, wraps, hold),
+            times_of(values, times, None),
+        )
+        numbers, gaps, self.span = _in_time_order(as_floats(values).ravel(), seconds)
+        numbers, gaps = _without(numbers, gaps, declared.missing[:-1])
+        points, masses = tally(numbers)
         if not len(points) or np.isinf(points[[0, -1]]).any():
             raise ValueError("The sample needs at least one number, and none may be infinite.")
-        moments, shares = _moments(points, counts), _continuous_shares(points, counts, discrete)
-        is_atom = shares < 1
-        masses = counts[is_atom] * (1 - shares[is_atom]) / counts.sum()
-        atoms = dict(zip(points[is_atom].tolist(), masses.tolist(), strict=True))
-        if atoms:
-            points, counts = points[shares > 0], (counts * shares)[shares > 0]
-        super().__init__(_density(points, counts) if len(points) else None, atoms)
-        self._known_moments = moments
+        self.codes = _find_codes(numbers, gaps, points, masses)
+        if self.codes or wraps or bounds is not None:
+            numbers, gaps = _without(numbers, gaps, self.codes)
+            numbers = declared.support.confine(numbers)
+            points, masses = tally(numbers)
+        self.count, counts, squares = len(numbers), masses, masses
+        if declared.hold is not False and not holds.are_regular(gaps):
+            order = numbers.argsort()
+            if (held := holds.durations(numbers, order, gaps, 0, declared.hold)) is not None:
+                weighed = sample.tally(numbers, order, held)
+                points, masses, counts, squares = (part[weighed[1] > 0] for part in weighed)
+                sample.count_stays(masses, counts)
+        shares = _continuous_shares(points, counts, discrete)
+        found = _distribution(points, masses, squares, shares)
+        found = declared.support.restrict(found, censor=False)
+        super().__init__(found.density, found.atoms)
+        self._known_moments = _moments(points, masses)
+
+
+def _in_time_order(
+    values: Floats, times: Floats | None
+) -> tuple[Floats, Floats, tuple[float, float] | None]:
+    """The values, the time after each, and their span. Without times, all gaps are 1."""
+    if times is None or not len(times) or np.isnan(times).any():
+        return values, np.ones(len(values)), None
+    if (times[1:] < times[:-1]).any():
+        order = times.argsort(kind="stable")
+        values, times = values[order], times[order]
+    return values, np.diff(times, append=times[-1]), (times.item(0), times.item(-1))
+
+
+def _without(values: Floats, gaps: Floats, missing: ArrayLike) -> tuple[Floats, Floats]:
+    """Drop NaN and these values. The time after them is missing."""
+    is_missing = np.isnan(values) | np.isin(values, missing)
+    return (values[~is_missing], gaps[~is_missing]) if is_missing.any() else (values, gaps)
+
+
+def _find_codes(values: Floats, gaps: Floats, points: Floats, counts: Floats) -> list[float]:
+    """Try the outermost values that recur and stand apart, the farthest first."""
+    outer = np.unique(np.r_[: sensor.MAX_CODES, -sensor.MAX_CODES : 0] % len(points))
+    halves, found = points / 2, []
+    distances = np.abs(halves[outer] - halves[counts.cumsum().searchsorted(len(values) / 2)])
+    for k, distance in sorted(zip(outer, distances, strict=True), key=lambda pair: -pair[1]):
+        is_apart = np.diff(halves[max(k - 1, 0) : k + 2]).max(initial=0) > distance / 2
+        if counts[k] > 1 and is_apart and codes.is_code(points.item(k), values, gaps, 0):
+            found.append(points.item(k))
+            values, gaps = _without(values, gaps, found[-1])
+    return sorted(found)
+
+
+def _distribution(points: Floats, masses: Floats, squares: Floats, shares: Floats) -> Distribution:
+    """Of points as `sample.tally` gives them, and the share of each that is no atom."""
+    is_atom, is_spread = shares < 1, shares > 0
+    atomic = masses[is_atom] * (1 - shares[is_atom]) / masses.sum()
+    atoms = sample.as_atoms(points[is_atom], atomic)
+    if atoms:
+        # What is left of an atom is like the other points, however long its readings stood.
+        points, masses = points[is_spread], (masses * shares)[is_spread]
+        squares, plain = squares[~is_atom], masses[~is_atom[is_spread]]
+    else:
+        plain = masses
+    if not len(points):
+        return Distribution(None, atoms)
+    worth = plain.sum() / squares.sum() if len(plain) else 1.0  # In independent draws.
+    return Distribution(_density(points, masses * worth), atoms)
 
 
 def tally(values: Floats) -> tuple[Floats, Floats]:

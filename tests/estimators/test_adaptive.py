@@ -292,8 +292,8 @@ class TestExtremes:
         model, rng = fed(0.5, discrete=discrete), np.random.default_rng(0)
         for size, offset, unit, shape, model.frozen in parts:
             values = offset + unit * shape(rng.normal(size=size))
-            scored = ~np.isnan(values) & (not model.warming_up)
-            tails = model.update(values)[scored]
+            is_warm, trace = not model.warming_up, model.trace(values)
+            tails = trace.tails[~np.isnan(trace.readings) & is_warm]
             assert np.all((tails >= 0) & (tails <= 1))
         Adaptive().restore(model.arrays())
         json.dumps(model.chain().states, allow_nan=False)

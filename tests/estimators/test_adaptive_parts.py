@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy import integrate
 
+from densio import Adaptive
 from densio.online.adaptive import (
     backtest,
     changepoints,
     discretise,
     history,
     levels,
-    network,
     regimes,
     regression,
     state,
@@ -24,10 +24,10 @@ def rng():
     return np.random.default_rng(3)
 
 
-def learned(values):
-    net = state.blank()
-    network.update(net, np.array(values, float), True, *np.empty((2, len(values))))
-    return net
+def learned(values, model=None):
+    model = model or Adaptive()
+    model.update(values)
+    return model._state
 
 
 def test_history_keeps_the_newest_and_one_of_each_older_group():
@@ -110,11 +110,8 @@ def test_the_period_is_found(rng, shape, period):
 
 
 def periods_along(values):
-    net, periods = state.blank(), []
-    for part in values.reshape(-1, 250):
-        network.update(net, part, True, *np.empty((2, len(part))))
-        periods.append(net["season"]["period"].item())
-    return periods
+    model = Adaptive()
+    return [learned(part, model)["season"]["period"].item() for part in values.reshape(-1, 250)]
 
 
 @pytest.mark.parametrize(
@@ -143,10 +140,10 @@ def test_noise_has_no_period(rng):
 
 def test_the_backtest_sees_the_profile_as_it_was(rng):
     values = np.resize(rng.normal(0, 3, 500), 4000) + rng.normal(size=4000)
-    net, foreseen = learned(values[:3000]), []
+    net, foreseen = learned(values[:3000], model := Adaptive()), []
     for t in range(3000, 4000):
         foreseen.append(backtest.profile_at(net, 1))
-        network.update(net, values[t : t + 1], True, *np.empty((2, 1)))
+        model.update(values[t])
     rewound = backtest.expectations(net, values[3000:], np.arange(1000))
     np.testing.assert_allclose(rewound, foreseen, atol=1e-4)
 
@@ -162,11 +159,11 @@ def test_a_regime_starts_at_a_new_level_or_a_quiet_spell(rng):
 
 def test_readings_before_a_change_lose_their_weight(rng):
     values = rng.normal(size=1000)
-    weights, dependence = changepoints.weigh(values, values.argsort())
+    weights, dependence = changepoints.weigh(values, values.argsort(), 0)
     assert weights.min() > 0.9
     assert dependence < 2
     values[900:] += 3
-    weights, _ = changepoints.weigh(values, values.argsort())
+    weights, _ = changepoints.weigh(values, values.argsort(), 0)
     assert not weights[:890].any()
     assert weights[910:].min() > 0.9
 
@@ -189,7 +186,7 @@ def naive_weights(values):
 
 def test_weights_follow_their_formula():
     values = np.array([0.1, 0.2, 0.1, 0.0, 0.1, 3, 2, 2, 2, 3, 2.5])
-    weights, _ = changepoints.weigh(values, values.argsort())
+    weights, _ = changepoints.weigh(values, values.argsort(), 0)
     assert weights[0] < 1
     np.testing.assert_allclose(1 - weights, 1 - naive_weights(values), rtol=2e-3)
 

@@ -22,7 +22,7 @@ SAMPLES = {
     "rounded": lambda rng, n: rng.normal(size=n).round(2),
     "rounded twice": lambda rng, n: (rng.normal(0, 20, n).round() / 1.8).round(1),
     "rain": lambda rng, n: rng.gamma(2, size=n) * (rng.random(n) < 0.3),
-    "sentinel": lambda rng, n: np.where(rng.random(n) < 0.01, -999, rng.normal(size=n).round(2)),
+    "saturated": lambda rng, n: np.where(rng.random(n) < 0.01, 100, rng.normal(size=n).round(2)),
     "counts": lambda rng, n: rng.poisson(4, n).astype(float),
 }
 

@@ -8,7 +8,7 @@ from densio.online.registry import MODELS
 from tests.estimators import recordings
 from tests.estimators.recordings import SAVED_AT
 
-RETUNED_IN = {"Adaptive": 1, "Markov": 1, "Monitor": 1}
+RETUNED_IN = {"Adaptive": 2, "Markov": 1, "Monitor": 1}
 """The version in which each last changed its answers. Older recordings need only restore."""
 
 PATHS = sorted(recordings.FOLDER.glob("*.npz"))
@@ -61,10 +61,6 @@ def test_a_blank_model_answers_as_recorded(path):
     """If this fails, a log would replay differently: add a migration, and update RETUNED_IN."""
     readings, expected, _ = recordings.load(path)
     found = recordings.answers(blank(path), readings[:SAVED_AT])
-    if path.stem == "adaptive_counts-1-1":
-        # The first release made a density of this far forecast, with mass on negative counts.
-        assert expected["before"]["distributions"].pop()[0] < 0
-        assert found["distributions"].pop()[:7] == [0, 0, 1, 2, 3, 20, 21]
     assert_same(found, expected["before"])
 
 

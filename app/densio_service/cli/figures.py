@@ -10,6 +10,7 @@ import numpy as np
 
 from densio.arrays import Floats
 from densio.distributions import Distribution
+from densio.distributions.plot import COLOUR
 from densio_service.cli import charts
 from densio_service.cli.failures import printable
 
@@ -17,8 +18,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-COLOUR = "#1f6fb2"
-ATOM_COLOUR = "#d9701e"
 SAMPLE_COLOUR = "#d4d8dd"
 STYLE = {
     "text.parse_math": False,  # A name may hold dollar signs.
@@ -43,12 +42,9 @@ def draw_distribution(
             return
         low, high = charts.span(distribution)
         axes.set_xlim(low, high)
-        if charts.has_density(distribution):
-            if sample is not None:
-                _draw_sample(axes, distribution, sample, low, high)
-            _draw_density(axes, distribution, low, high)
-        if distribution.atoms:
-            _draw_atoms(axes.twinx() if charts.has_density(distribution) else axes, distribution)
+        if sample is not None and charts.has_density(distribution):
+            _draw_sample(axes, distribution, sample, low, high)
+        distribution.plot(axes)
 
 
 def draw_sources(path: Path, title: str, sources: Floats, rate: float | None) -> None:
@@ -101,24 +97,3 @@ def _draw_sample(
         edges = np.arange(first, high + width, width)
     heights = np.histogram(rest, edges)[0] / np.diff(edges) / len(sample)
     axes.stairs(heights, edges, fill=True, color=SAMPLE_COLOUR, label="sample")
-
-
-def _draw_density(axes: "Axes", distribution: Distribution, low: float, high: float) -> None:
-    edges = np.linspace(low, high, PIXELS + 1)
-    x, heights = (edges[:-1] + edges[1:]) / 2, charts.densities(distribution, edges)
-    axes.plot(x, heights, color=COLOUR, label="density")
-    first, last = distribution.ppf([0.05, 0.95])
-    middle = (first <= x) & (x <= last)
-    axes.fill_between(x, heights, where=middle, color=COLOUR, alpha=0.15, lw=0, label="5% to 95%")
-    axes.set(ylabel="density", ylim=0)
-    axes.legend()
-
-
-def _draw_atoms(axes: "Axes", distribution: Distribution) -> None:
-    values, masses = list(distribution.atoms), list(distribution.atoms.values())
-    colour = ATOM_COLOUR if charts.has_density(distribution) else COLOUR
-    axes.vlines(values, 0, masses, colors=colour)
-    axes.plot(values, masses, ".", color=colour)
-    axes.set_ylim(0)
-    axes.set_ylabel("probability of exactly this value", color=colour)
-    axes.spines.right.set_visible(charts.has_density(distribution))

@@ -145,8 +145,11 @@ class ReadPdf(StreamQuery[bytes], frozen=True):
             raise Problem(
                 409, "The span has no readings. The summary's `history` says what is kept."
             )
-        discrete = True if about.declared.get("states") else about.declared.get("discrete")
-        found = Empirical(values, discrete) if about.labels is None else Distribution(None, atoms)
+        if about.labels is None:
+            found: Distribution = (empirical := _empirical(past))
+            count = empirical.count
+        else:
+            found = Distribution(None, atoms)
         view = DistributionView(
             *astuple(describe(found, self.grid)),
             type="pdf",
@@ -155,6 +158,18 @@ class ReadPdf(StreamQuery[bytes], frozen=True):
             warming_up=count < WARM_UP,
         )
         return msgspec.json.encode(view)
+
+
+def _empirical(past: Past) -> Empirical:
+    declared = past.about.declared
+    return Empirical(
+        past.numbers,
+        True if declared.get("states") else declared.get("discrete"),
+        times=past.given_times,
+        bounds=declared.get("bounds"),
+        wraps=declared.get("wraps") or None,
+        hold=declared.get("hold"),
+    )
 
 
 class CountWithin(StreamsQuery[int], frozen=True):

@@ -3,13 +3,17 @@
 import math
 from collections.abc import Callable, Mapping
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from densio.arrays import Floats, clipped
+from densio.distributions import plot
 from densio.distributions.density import DEFAULT_POINTS, Curves, Density, mixture_moments
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Distribution:
@@ -24,6 +28,9 @@ class Distribution:
     >>> rain.cdf([-1, 0, 4]).tolist(), rain.mean()
     ([0.0, 0.75, 0.875], 1.0)
     """
+
+    span: tuple[float, float] | None = None
+    """The Unix times of the first and the last reading that it describes, if it has any."""
 
     # The defaults for no atoms, kept on the class so that the common case is quick to construct.
     is_numeric = True
@@ -57,6 +64,11 @@ class Distribution:
         self._masses = np.array(list(self.atoms.values()))
         self._mass_below = np.array([0.0, *accumulate(self.atoms.values())])
 
+    @property
+    def density(self) -> Density | None:
+        """The continuous part, scaled to a mass of 1."""
+        return self._density
+
     def pdf(self, x: ArrayLike) -> Floats:
         """The density of the continuous part."""
         return self._at(x, lambda points: self._continuous("pdf", points))
@@ -86,6 +98,13 @@ class Distribution:
     def ppf(self, q: ArrayLike) -> Floats:
         """The least x with cdf(x) ≥ q; NaN for a level outside [0, 1]."""
         return self._at(q, self._quantiles, within=(0.0, 1.0))
+
+    def interval(self, confidence: ArrayLike = 0.95) -> tuple[Floats, Floats]:
+        """The ends of the central interval that holds at least this share of the mass."""
+        share = np.asarray(confidence, float)
+        if not np.all((share >= 0) & (share <= 1)):
+            raise ValueError(f"confidence must be from 0 to 1, not {confidence!r}.")
+        return self.ppf((1 - share) / 2), self.ppf((1 + share) / 2)
 
     def rvs(
         self,
@@ -128,6 +147,18 @@ class Distribution:
         if self.atoms:
             pdf, cdf = self._scaled(pdf), self._with_atoms(self._mass_below, x, self._scaled(cdf))
         return x, pdf, cdf
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw it on these matplotlib axes, or on the current ones, and return them.
+
+        The density has its central 90% shaded. Atoms are stems, and labels are bars.
+        """
+        if ax is None:
+            from matplotlib import pyplot
+
+            ax = pyplot.gca()
+        plot.draw(self, ax)
+        return ax
 
     def __repr__(self) -> str:
         name = type(self).__name__

@@ -138,6 +138,16 @@ _ADAPTIVE_1_NAMES = {
 """The arrays that Adaptive's version 2 renamed. Their contents stayed the same."""
 
 
+_NO_SENSOR: Arrays = {
+    **{f"sensor_{name}": np.zeros((1, 8)) for name in ("codes", "distances")},
+    **{f"sensor_{name}": np.zeros(1, np.int64) for name in ("run", "floored")},
+    **{
+        f"sensor_{name}": np.zeros(1)
+        for name in ("previous", "suspect", "cleared", "resting", "heading")
+    },
+}
+
+
 def _give_adaptive_times(arrays: Arrays) -> Arrays:
     """Version 1 counted readings, so its history lies a step apart but for the missing ones."""
     arrays = {_ADAPTIVE_1_NAMES.get(name, name): array for name, array in arrays.items()}
@@ -149,6 +159,7 @@ def _give_adaptive_times(arrays: Arrays) -> Arrays:
     return {
         **arrays,
         **_NO_CLOCK,
+        **_NO_SENSOR,
         "history_cadence": np.zeros(1),
         "history_idle": arrays["gap_length"].astype(float),
         "history_intervals": arrays["history_skipped"].astype(np.float32) + 1,

@@ -97,6 +97,16 @@ class OnlineModel(Versioned):
         return ()
 
     @property
+    def codes(self) -> list[float]:
+        """The values that it has found to be error codes, and leaves out as missing."""
+        return []
+
+    @property
+    def span(self) -> tuple[float, float] | None:
+        """The Unix times that `current()` covers, if it has any. That distribution has it too."""
+        return self.current().span if self.count else None
+
+    @property
     def warming_up(self) -> bool:
         return self.count < WARM_UP
 

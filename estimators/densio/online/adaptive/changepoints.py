@@ -59,17 +59,18 @@ MIN_WEIGHT = 0.03
 
 
 @jit
-def weigh(values: Floats, order: Ints) -> tuple[Floats, float]:
+def weigh(values: Floats, order: Ints, start: int) -> tuple[Floats, float]:
     """Weights for readings in time order, and their autocorrelation time.
 
-    That is how many of them are worth one independent draw. `order` sorts the values.
+    That is how many of them are worth one independent draw. `order` sorts the values, and those
+    before `start` get no weight.
     """
     size = len(values)
     onsets, found, contrasts = np.empty(size), np.empty(size), np.empty(size)
     sums, variances = np.empty((SCORES, size + 1)), np.empty(size + 1)
     for t in range(size):
-        onsets[t] = t == 0  # The probability that the present distribution began at reading t.
-    start, autocorrelation_time = 0, 1.0
+        onsets[t] = t == start  # The probability that the present distribution began at t.
+    autocorrelation_time = 1.0
     for _ in range(MAX_PASSES):
         count = size - start
         if count < MIN_READINGS:

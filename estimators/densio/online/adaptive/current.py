@@ -1,21 +1,25 @@
 """The distribution of what the stream produces now.
 
-It is smoothed from the remembered readings. Left out are those from before a break (regimes.py) or
-a likely change (changepoints.py), those that a steady drift has outdated, and an incomplete cycle.
+It is smoothed from the remembered readings, each weighed by how long it stood if readings hold
+(holds.py). Left out are those from before a break (regimes.py) or a likely change
+(changepoints.py), those that a steady drift has outdated, and an incomplete cycle. None of that
+applies when the stream has only gone back to a usual level.
 """
 
 import math
 
 import numpy as np
 
-from densio.arrays import Floats
-from densio.distributions import Distribution
+from densio.arrays import Floats, Ints, clipped
+from densio.distributions import Distribution, Support
 from densio.numerics.jit import jit, jit_inline, jit_simd
 from densio.numerics.search import count_below
-from densio.online.adaptive import changepoints, history, regimes, sample
+from densio.online.adaptive import changepoints, history, holds, regimes, sample
 from densio.online.adaptive.history import RECENT, THINNING
 from densio.online.adaptive.numeric import mean_absolute_difference
 from densio.online.layout import State
+
+DAY = 86_400.0
 
 SEGMENTS = 8
 """To find a drift, a line is fitted through the means of this many segments."""
@@ -32,67 +36,90 @@ DRIFT_WINDOW = 3.0
 """For a drift of s deviations a reading, a window of (DRIFT_WINDOW / s)^⅔ errs least."""
 
 
-def distribution(state: State, discrete: bool | None) -> Distribution:
-    values, ages = regime(state)
+def distribution(
+    state: State, discrete: bool | None, support: Support, hold: bool | None, now: float | None
+) -> Distribution:
+    """`now` is the Unix time of the newest reading, or None if readings have no times."""
+    values, ages, gaps, (step, period, idle) = recall(state)
+    values = support.confine(values)
     order = values.argsort()
-    weights, autocorrelation_time = changepoints.weigh(values, order)
-    autocorrelation_time, step = _trim(state, values, ages, weights, autocorrelation_time)
+    durations = holds.durations(values, order, gaps, max(len(values) - RECENT, 0), hold)
+    if durations is None:
+        weights, autocorrelation_time = _weigh(values, order, ages, period)
+    else:
+        weights, autocorrelation_time = _weigh_by_time(values, durations), 1.0
     # Dependence makes a sample lopsided more than ragged, and smoothing cures only the latter.
     redundancy = math.sqrt(autocorrelation_time)
-    return sample.distribution(values, order, weights, redundancy, step, discrete)
+    found = sample.distribution(values, order, weights, redundancy, step, discrete)
+    found = support.restrict(found, censor=False)
+    if now is not None:
+        found.span = now - idle - _time_covered(weights, gaps), now - idle
+    return found
 
 
 @jit
-def regime(state: State) -> tuple[Floats, Floats]:
-    """The readings of the present regime, oldest first, and how many have come since each."""
+def recall(state: State) -> tuple[Floats, Floats, Floats, tuple[float, float, float]]:
+    """`history.recall`, and the scalars that Python would be slow to read."""
     past = state[0].history
-    recent = history.in_order(past.values, past.stored)
-    older = history.in_order(past.archive, (past.stored - len(recent) + THINNING - 1) // THINNING)
-    values, ages = np.empty(len(older) + len(recent)), np.empty(len(older) + len(recent))
-    for t in range(len(older)):
-        values[t], ages[t] = older[t], RECENT + THINNING * (len(older) - 1 - t)
-    recent_values, recent_ages = values[len(older) :], ages[len(older) :]
-    for t in range(len(recent)):
-        recent_values[t], recent_ages[t] = recent[t], len(recent) - 1 - t
-    start = regimes.start(values)
-    return values[start:], ages[start:]
+    values, ages, gaps = history.recall(past, True)
+    return values, ages, gaps, (past.step, float(state[0].season.period), past.idle)
 
 
 @jit
-def _trim(
-    state: State, values: Floats, ages: Floats, weights: Floats, autocorrelation_time: float
-) -> tuple[float, float]:
-    """Fit the weights to a drift, a cycle and the archive.
+def _time_covered(weights: Floats, gaps: Floats) -> float:
+    total, has_begun = 0.0, False
+    for t in range(len(gaps)):
+        has_begun |= weights[t] > 0
+        total += abs(gaps[t]) * has_begun
+    return total
 
-    Return the autocorrelation time of what is left, and the lattice's step.
-    """
+
+def _weigh_by_time(values: Floats, durations: Floats) -> Floats:
+    """Weigh the signal that the held readings make, as sampled at even times over whole days."""
+    ends = durations.cumsum()
+    edges = np.linspace(0, ends[-1], RECENT + 1)
+    signal = values[ends.searchsorted(edges[1:] - edges[1] / 2)]
+    weights, _ = _weigh(signal, signal.argsort(), np.arange(RECENT - 1.0, -1, -1), DAY / edges[1])
+    before = np.interp(np.append(0, ends), edges, np.append(0, weights.cumsum()))
+    return clipped(np.diff(before), 0, np.inf)
+
+
+@jit
+def _weigh(values: Floats, order: Ints, ages: Floats, period: float) -> tuple[Floats, float]:
+    """Weights for readings in time order, and their autocorrelation time."""
+    start = regimes.start(values)
+    weights, autocorrelation_time = changepoints.weigh(values, order, start)
     first = 0  # The oldest reading that is likelier than not to be of the present distribution.
     while weights[first] < 0.5:
         first += 1
-    window = _window(values, ages, first, state[0].season.period)
+    window = _drift_window(values[start:], ages[start:], first - start)
+    onset = max(first, len(ages) - count_below(ages[::-1], window))
+    earlier = regimes.start_of_alternation(values, order, ages, onset)
+    if earlier < onset:
+        start, first, window, autocorrelation_time = earlier, earlier, np.inf, THINNING
+        for t in range(len(values)):
+            weights[t] = t >= earlier
+    if 0 < period <= min(window, ages[first] + 1):
+        window = min(window, ages[first] + 1, RECENT if period <= RECENT else np.inf)
+        window = window // period * period
     for t in range(len(values)):
         # An archived reading stands for its dropped neighbours, if they were like it.
         worth = min(autocorrelation_time, THINNING) if ages[t] >= RECENT else 1.0
         weights[t] *= worth * (ages[t] < window)
-    return autocorrelation_time if window > ages[0] + 1 else 1.0, state[0].history.step
+    return weights, autocorrelation_time if window > ages[start] + 1 else 1.0
 
 
 @jit_inline
-def _window(values: Floats, ages: Floats, first: int, period: int) -> float:
-    """The age from which readings are dropped: for a drift, and to leave only whole cycles."""
-    window = _drift_window(values, ages)
+def _drift_window(values: Floats, ages: Floats, first: int) -> float:
+    """The age from which readings are dropped for a drift, in all of them or since a change."""
+    window = _valid_length(values, ages)
     if window < np.inf:  # The archive's ages are rough, which looks like noise.
-        window = min(window, _drift_window(values[-RECENT:], ages[-RECENT:]))
-    if first > 0:
-        window = min(window, _drift_window(values[first:], ages[first:]))
-    if 0 < period <= min(window, ages[first] + 1):
-        window = min(window, ages[first] + 1, RECENT if period <= RECENT else np.inf)
-        window = window // period * period
-    return window
+        window = min(window, _valid_length(values[-RECENT:], ages[-RECENT:]))
+    return min(window, _valid_length(values[first:], ages[first:])) if first else window
 
 
 @jit_simd
-def _drift_window(values: Floats, ages: Floats) -> float:
+def _valid_length(values: Floats, ages: Floats) -> float:
     """How many readings a steady drift leaves valid; infinite if there is none."""
     length = (ages[0] + 1) / SEGMENTS
     if length < regimes.MIN_LENGTH:

@@ -5,6 +5,7 @@ import numpy as np
 from densio.arrays import Floats
 from densio.numerics.jit import jit, jit_inline
 from densio.numerics.lattice import PRINTING_ERROR, lattice_step, least_move, misfit
+from densio.numerics.search import unsigned
 from densio.online.adaptive.numeric import GOLDEN_FRACTION, Numbers, Record, extremes, record
 
 RECENT = 1024
@@ -30,7 +31,7 @@ HISTORY = record(
     ("skipped", np.uint8, RECENT),  # how many readings were missing just before each
     ("intervals", np.float32, RECENT),  # the time to each from the stored reading before it
     ("archive", np.float64, ARCHIVED),
-    ("archive_intervals", np.float32, ARCHIVED),  # the sum of the intervals in each group
+    ("archive_intervals", np.float32, ARCHIVED),  # the time from each group to the next
 )
 
 
@@ -55,11 +56,14 @@ def append(history: Record, value: float, skipped: int) -> None:
     slot, evicted = history.stored % RECENT, history.stored - RECENT
     if evicted >= 0:
         group = evicted // THINNING
+        place, gap = evicted % THINNING, history.intervals[(slot + 1) % RECENT]
+        earlier = history.archive_intervals[group % ARCHIVED] if place else 0.0
         # A fixed place in each group would see only one phase of a short cycle.
-        if evicted % THINNING <= int(group * GOLDEN_FRACTION * THINNING) % THINNING:
+        is_due = place <= int(group * GOLDEN_FRACTION * THINNING) % THINNING
+        # A reading that stood for most of its group's time is kept wherever it is.
+        if gap > 2 * earlier or (is_due and earlier <= 2 * THINNING * gap):
             history.archive[group % ARCHIVED] = history.values[slot]
-        earlier = history.archive_intervals[group % ARCHIVED] if evicted % THINNING else 0.0
-        history.archive_intervals[group % ARCHIVED] = earlier + history.intervals[slot]
+        history.archive_intervals[group % ARCHIVED] = earlier + gap
     history.intervals[slot], history.idle = history.idle, 0.0
     history.values[slot], history.skipped[slot] = value, min(skipped, 255)
     history.lowest = min(history.lowest, value) if history.stored else value
@@ -78,6 +82,31 @@ def in_order(ring: Numbers, written: int) -> Numbers:
     for i in range(oldest):
         newer[i] = ring[i]
     return ordered
+
+
+@jit
+def recall(history: Record, with_archive: bool) -> tuple[Floats, Floats, Floats]:
+    """The readings, oldest first; how many have come since each; and the time to the next.
+
+    That time is negative if a missing reading came in it.
+    """
+    recent = min(history.stored, RECENT)
+    groups = (history.stored - recent + THINNING - 1) // THINNING
+    older = min(groups, ARCHIVED) * with_archive
+    size = older + recent
+    values, ages, gaps = np.empty(size), np.empty(size), np.empty(size)
+    for t in range(older):
+        group = unsigned((groups - older + t) % ARCHIVED)
+        values[t], gaps[t] = history.archive[group], history.archive_intervals[group]
+        ages[t] = RECENT + THINNING * (older - 1 - t)
+    for t in range(recent):
+        slot = unsigned((history.stored - recent + t) % RECENT)
+        following = unsigned((history.stored - recent + t + 1) % RECENT)
+        values[older + t], ages[older + t] = history.values[slot], recent - 1 - t
+        gaps[older + t] = history.intervals[following] * (-1 if history.skipped[following] else 1)
+    if recent:
+        gaps[-1] = 0.0
+    return values, ages, gaps
 
 
 @jit

@@ -105,7 +105,8 @@ def forecast(state: State, steps: int, discrete: bool | None) -> Distribution | 
 
 
 def _recall(state: State) -> Past:
-    memory, values = state["history"][0], current.regime(state)[0][-history.RECENT :]
+    memory, values = state["history"][0], current.recall(state)[0]
+    values = values[regimes.start(values) :][-history.RECENT :]
     skipped = history.in_order(memory["skipped"], memory["stored"])[-len(values) :]
     times = np.arange(len(values)) + skipped.cumsum(dtype=np.int64)
     return Past(state, values, times, float(memory["step"]), state["season"]["period"].item())
@@ -116,7 +117,7 @@ def _analogues(past: Past, test: Backtest, errors: Floats, lead: int) -> tuple[F
     values, centre, middle = past.values, test.centres[-1], np.median(errors)
     weights = _similarity(test.centres) * 0.5 ** ((len(values) - test.targets) / HALF_LIFE)
     weights *= np.maximum(
-        changepoints.weigh(values, values.argsort())[0][test.targets], OUTDATED_WEIGHT
+        changepoints.weigh(values, values.argsort(), 0)[0][test.targets], OUTDATED_WEIGHT
     )
     analogues = _with_ties(centre + errors, past, test)
     if (overlap := _overlap(errors - middle, lead)) > 1:

@@ -1,13 +1,23 @@
 """`Adaptive`, the class through which Python uses the compiled network."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 
 import numpy as np
 
 from densio.arrays import Floats
-from densio.distributions import Distribution
+from densio.distributions import Distribution, Support
 from densio.online import migrations
-from densio.online.adaptive import current, horizon, levels, network, one_step, state, stored
+from densio.online.adaptive import (
+    current,
+    horizon,
+    levels,
+    network,
+    one_step,
+    sensor,
+    state,
+    stored,
+)
 from densio.online.clock import Clock, first_infinite
 from densio.online.model import Arrays, Chain, OnlineModel, Readings, Times, Trace, as_readings
 
@@ -24,6 +34,7 @@ class Adaptive(OnlineModel):
 
     Readings on a lattice are served as atoms if they spread over few steps, and are otherwise
     taken to be rounded. `discrete=True` asks for atoms only, and `False` for a density only.
+    docs/sensors.md explains `bounds`, `missing`, `wraps` and `hold`.
 
     >>> model = Adaptive()
     >>> _ = model.update([0, 1] * 200)
@@ -39,15 +50,29 @@ class Adaptive(OnlineModel):
 
     memory = 2**17
 
-    def __init__(self, *, discrete: bool | None = None, timezone: str | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        discrete: bool | None = None,
+        timezone: str | None = None,
+        bounds: sensor.Bounds | None = None,
+        missing: Iterable[float] | None = None,
+        wraps: float | None = None,
+        hold: bool | None = None,
+    ) -> None:
         if not (discrete is None or isinstance(discrete, bool | np.bool_)):
             raise ValueError(f"discrete must be True, False or None, not {discrete!r}.")
         self._discrete = None if discrete is None else bool(discrete)
+        self._declared = sensor.declare(bounds, missing, wraps, hold)
         self._state, self._clock = state.blank(), Clock(timezone)
 
     @property
     def count(self) -> int:
         return int(self._state["count"].item())
+
+    @property
+    def codes(self) -> list[float]:
+        return sorted(code for code in self._state["sensor"]["codes"][0].tolist() if code)
 
     def update(self, values: Readings, times: Times | None = None) -> Floats:
         return self.trace(values, times).tails
@@ -57,17 +82,30 @@ class Adaptive(OnlineModel):
         if (infinite := first_infinite(readings)) >= 0:
             raise ValueError(f"Reading {infinite} is {readings[infinite]}, which is not finite.")
         table, wall = self._clock.advance(times, len(readings))
-        tails, centres = np.empty(len(readings)), np.empty(len(readings))
-        network.update(self._state, readings, table, not self.frozen, tails, centres)
-        return Trace(tails, readings, centres, wall)
+        size, (support, missing, _), learn = len(readings), self._declared, not self.frozen
+        screened, tails, centres = np.empty(size), np.empty(size), np.empty(size)
+        if network.update(
+            self._state, readings, table, missing, support.wraps, learn, screened, tails, centres
+        ):
+            return Trace(tails, screened, centres, wall, np.isnan(screened) & ~np.isnan(readings))
+        return Trace(tails, screened, centres, wall)
+
+    def _support(self) -> Support:
+        """The declared one, cut at 0 if the stream cannot be negative."""
+        support = self._declared.support
+        may_be_floored = support.low == -np.inf and support.high > 0 and not support.wraps
+        is_floored = may_be_floored and sensor.is_floored(self._state)
+        return Support(0.0, support.high) if is_floored else support
 
     def _current(self) -> Distribution:
-        return current.distribution(self._state, self._discrete)
+        hold, now = self._declared.hold, self.time_ahead(0)
+        return current.distribution(self._state, self._discrete, self._support(), hold, now)
 
     def _forecast(self, steps: int) -> Distribution:
         far = horizon.forecast(self._state, steps, self._discrete) if steps > 1 else None
         # With too few readings for a backtest, the one-step forecast is the best guess.
-        return far or one_step.forecast(self._state, self._discrete)
+        found = far or one_step.forecast(self._state, self._discrete)
+        return self._support().restrict(found, censor=self._discrete is not False)
 
     def chain(self) -> Chain:
         """The level expert's chain. A state is a number or an interval, and they move with time."""

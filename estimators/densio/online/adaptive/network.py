@@ -36,6 +36,7 @@ from densio.online.adaptive import (
     regression,
     regressors,
     season,
+    sensor,
     switch,
 )
 from densio.online.adaptive.numeric import (
@@ -108,19 +109,31 @@ class Cell(NamedTuple):
 
 @jit
 def update(
-    state: State, values: Floats, timing: Floats, learn: bool, tails: Floats, centres: Floats
-) -> None:
-    """Take readings, and write their tails and the regression's forecast of each.
+    state: State,
+    values: Floats,
+    timing: Floats,
+    missing_values: Floats,
+    wraps: float,
+    learn: bool,
+    readings: Floats,
+    tails: Floats,
+    centres: Floats,
+) -> bool:
+    """Take values, and write each one's screened reading, tail and forecast by the regression.
+
+    Return whether any was a code.
 
     The forecast is NaN where the period has just changed: the next few hundred will be worse.
     `timing` is the table of a `Timing`.
     """
-    net = state[0]
+    net, has_codes = state[0], False
     for t in range(len(values)):
         elapsed, cadence = (timing[0, t], timing[2, t]) if timing.shape[1] else (0.0, 0.0)
         history.wait(net.history, elapsed, cadence)
         centres[t] = net.residual.centre
-        tails[t] = _score_and_learn(net, values[t], learn)
+        readings[t] = sensor.screen(net, values[t], missing_values, wraps, learn)
+        has_codes |= math.isnan(readings[t]) and not math.isnan(values[t])
+        tails[t] = _score_and_learn(net, readings[t], learn)
         if net.since_review > net.review_interval:
             cycle = net.season.period
             _review(net)
@@ -129,6 +142,7 @@ def update(
         if net.since_tabulation > min(net.history.stored // 16, MAX_TABULATION_INTERVAL - 1):
             _tabulate(net)
         _prepare(net)
+    return has_codes
 
 
 @jit_inline
@@ -316,6 +330,7 @@ def _review(net: Record) -> None:
     start = regimes.start(values)
     values, skipped = values[start:], history.in_order(past.skipped, past.stored)[start:]
     history.refresh(past, values)
+    sensor.review(net, values)
     levels.place_states(net.levels, values, skipped, past.step, net.regressors.mean_move / 8)
     span = past.highest - past.lowest
     chosen = period.choose(net.period, net.season.period, values, skipped)

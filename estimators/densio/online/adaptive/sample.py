@@ -7,7 +7,7 @@ import numpy as np
 from densio.arrays import Floats, Ints
 from densio.distributions import Distribution
 from densio.numerics import support
-from densio.numerics.jit import jit, jit_inline, jit_simd
+from densio.numerics.jit import jit, jit_simd
 from densio.numerics.search import unsigned
 from densio.online.adaptive import kde
 from densio.online.adaptive.numeric import extremes
@@ -17,6 +17,12 @@ KERNEL_VARIANCE = 0.4
 
 FITTED_PARAMETERS = 3.0
 """The degrees of freedom that the smoothed form takes from the counts."""
+
+MIN_STAY = 0.01
+"""A value is an atom if each of its readings stood for this share of the time."""
+
+MIN_STAY_RATIO = 8.0
+"""That must also be this many times as long as the average reading."""
 
 AUTOMATIC, NO_ATOMS, ONLY_ATOMS = range(3)
 _MODES = {None: AUTOMATIC, False: NO_ATOMS, True: ONLY_ATOMS}
@@ -57,27 +63,29 @@ def _split(
     values: Floats, order: Ints, weights: Floats, redundancy: float, step: float, mode: int
 ) -> tuple[Masses, Masses, float, float]:
     """The atoms, the points for the density, their effective sample size, and their step."""
-    points, masses, counts, size = _tally(values, order, weights)
-    size = max(size / redundancy, 1.0)
+    points, masses, counts, squares = tally(values, order, weights)
+    size = max(1 / _sum(squares) / redundancy, 1.0)
+    has_stays = count_stays(masses, counts)
     seen, seen_masses = _select(points, counts), _select(masses, counts)
     shares, own_step, is_discrete = support.classify(seen, _select(counts, counts), seen_masses)
     step = own_step or step
-    atomic, spread = np.empty(len(seen)), np.empty(len(seen))
+    atomic, spread, squares = np.empty(len(seen)), np.empty(len(seen)), _select(squares, counts)
     for k in range(len(seen)):
         spread[k] = seen_masses[k] * (1.0 if mode == NO_ATOMS else shares[k])
         atomic[k] = seen_masses[k] - spread[k]
+        squares[k] *= (spread[k] / seen_masses[k]) ** (1 + has_stays)
     atoms = _select(seen, atomic), _select(atomic, atomic)
     centres, spread = _select(seen, spread), _select(spread, spread)
     # A single point can be spread only over its rounding cell.
     too_few = len(centres) < (1 if step and mode == NO_ATOMS else 2)
     if too_few or mode == ONLY_ATOMS or (mode == AUTOMATIC and is_discrete):
-        if step and extremes(counts)[1] > 1:
+        if step and extremes(counts)[1] > 1 and not has_stays:
             _smooth_counts(points, masses, size)
         return (points, masses), (centres[:0], spread[:0]), size, step
-    rest = _sum_and_squares(spread)[0]
+    rest = _sum(spread)
     for k in range(len(spread)):
         spread[k] /= rest
-    return atoms, (centres, spread), max(size * rest, 2.0), step
+    return atoms, (centres, spread), max(rest**2 / _sum(squares) / redundancy, 2.0), step
 
 
 @jit
@@ -90,29 +98,41 @@ def _select(values: Floats, keys: Floats) -> Floats:
     return selected[:size]
 
 
-@jit_inline
-def _tally(values: Floats, order: Ints, weights: Floats) -> tuple[Floats, Floats, Floats, float]:
-    """The distinct values, their masses, how often each came, and the effective sample size."""
-    points, masses, counts = np.empty(len(order)), np.empty(len(order)), np.empty(len(order))
-    last, point, mass, tied = 0, values[order[0]], 0.0, 0.0
+@jit
+def tally(values: Floats, order: Ints, weights: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """The distinct values, their masses, how often each came, and its readings' squared masses."""
+    points, masses = np.empty(len(order)), np.empty(len(order))
+    counts, squares, unit = np.empty(len(order)), np.empty(len(order)), 1 / _sum(weights)
+    last, point, mass, tied, square = 0, values[order[0]], 0.0, 0.0, 0.0
     for k in range(len(order)):
-        value, weight = values[unsigned(order[k])], weights[unsigned(order[k])]
+        value, weight = values[unsigned(order[k])], unit * weights[unsigned(order[k])]
         if value != point:
-            last, point, mass, tied = last + 1, value, 0.0, 0.0
-        mass, tied = mass + weight, tied + (weight > 0)
-        points[unsigned(last)], masses[unsigned(last)], counts[unsigned(last)] = point, mass, tied
-    total, squares = _sum_and_squares(weights)
-    for k in range(last + 1):
-        masses[k] /= total
-    return points[: last + 1], masses[: last + 1], counts[: last + 1], total**2 / squares
+            last, point, mass, tied, square = last + 1, value, 0.0, 0.0, 0.0
+        mass, tied, square = mass + weight, tied + (weight > 0), square + weight**2
+        points[unsigned(last)], masses[unsigned(last)] = point, mass
+        counts[unsigned(last)], squares[unsigned(last)] = tied, square
+    return points[: last + 1], masses[: last + 1], counts[: last + 1], squares[: last + 1]
+
+
+@jit
+def count_stays(masses: Floats, counts: Floats) -> bool:
+    """Count a value whose readings stood long as often as it would have been sampled.
+
+    Return whether there was one.
+    """
+    size, found = _sum(counts), False
+    for k in range(len(counts)):
+        if masses[k] > counts[k] * max(MIN_STAY, MIN_STAY_RATIO / size):
+            counts[k], found = math.ceil(masses[k] * size), True
+    return found
 
 
 @jit_simd
-def _sum_and_squares(weights: Floats) -> tuple[float, float]:
-    total = squares = 0.0
-    for t in range(len(weights)):
-        total, squares = total + weights[t], squares + weights[t] ** 2
-    return total, squares
+def _sum(values: Floats) -> float:
+    total = 0.0
+    for t in range(len(values)):
+        total += values[t]
+    return total
 
 
 @jit

@@ -16,6 +16,7 @@ from densio.online.adaptive import (
     regression,
     regressors,
     season,
+    sensor,
     switch,
 )
 from densio.online.adaptive.numeric import record
@@ -32,6 +33,7 @@ NETWORK = record(
     ("newest", np.float64),  # the last reading that was not missing or set aside
     ("widening", np.float64),  # of the errors' scales, after missing readings
     ("outliers", outliers.OUTLIERS),
+    ("sensor", sensor.SENSOR),
     ("switch", switch.SWITCH),
     ("regressors", regressors.REGRESSORS),
     ("residual", errors.ERRORS),

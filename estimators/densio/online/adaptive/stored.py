@@ -1,5 +1,7 @@
 """A model's state as named arrays, and the checks that arrays from outside must pass."""
 
+import sys
+
 from densio.numerics.jit import jit, jit_inline
 from densio.online.adaptive import errors, levels, network, period, regressors, season
 from densio.online.adaptive.numeric import LARGEST, SMALLEST, Numbers, Record
@@ -10,6 +12,7 @@ _COUNT_LIMIT = 2.0**62
 _READING = (-LARGEST, LARGEST)
 _SIZE = (0, 1e307)
 _FINITE = (-1e307, 1e307)
+_ANY = (-sys.float_info.max, sys.float_info.max)
 _PROFILE = (-_COUNT_LIMIT, _COUNT_LIMIT)
 
 _ERROR_BOUNDS = {
@@ -26,6 +29,9 @@ _BOUNDS = {
     "newest": _READING,
     "widening": (1, _COUNT_LIMIT),
     "outliers_distance": _SIZE,
+    **{f"sensor_{name}": _ANY for name in ("codes", "previous", "suspect", "cleared", "resting")},
+    "sensor_distances": _SIZE,
+    "sensor_heading": _FINITE,
     "regressors_mean_move": _SIZE,
     **{f"regressors_{name}": _READING for name in ("last", "lags")},
     **{f"regressors_{name}": _FINITE for name in ("median", "means", "excess", "line", "slope")},

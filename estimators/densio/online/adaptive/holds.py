@@ -1,0 +1,117 @@
+"""Tells whether a reading stands until the next, as when a sensor reports on change.
+
+There are two signs of it. Long gaps recur after like values, as after a light's 0. Or the readings
+come irregularly, and avoid repeating a value although they have few. In any other stream a gap is
+missing time, and all readings weigh the same.
+"""
+
+import math
+
+import numpy as np
+
+from densio.arrays import Floats, Ints
+from densio.numerics.jit import jit
+from densio.online.adaptive.history import THINNING
+
+ALIKE = 1.25
+"""Two gaps are alike if they are within this factor."""
+
+MAX_ALIKE_SHARE = 0.75
+"""Readings come irregularly if a smaller share of the gaps are like the one before."""
+
+MIN_CHANCE_REPEATS = 8.0
+"""The repeats that chance must be expected to give, for their lack to be a sign."""
+
+MAX_REPEAT_SHARE = 0.2
+"""A sensor that reports on change may send this share of those, as heartbeats."""
+
+LONG = 4.0
+"""A gap is tried as long from a quarter of the longest, then from a sixteenth, and so on."""
+
+SCALES = 6
+"""The number of those tries."""
+
+MIN_EVIDENCE = 3.5
+"""By how much the log-likelihood ratio must pass the log of the number of readings."""
+
+LIKE_VALUES = 16
+"""Like values are this many neighbours in rank, and their ties."""
+
+MAX_EXCESS = 8.0
+"""A gap this many times longer than any other after like values is an outage."""
+
+
+def durations(
+    values: Floats, order: Ints, gaps: Floats, archived: int, hold: bool | None
+) -> Floats | None:
+    """How long each reading stood, or None if all weigh the same.
+
+    Args:
+        order: Sorts the values, which are in time order.
+        gaps: The time after each. It is not positive where a missing reading ended the hold.
+        archived: How many of the first values each stand for THINNING readings.
+        hold: Whether readings hold, if that is declared.
+    """
+    if hold is False or are_regular(gaps[archived:]):
+        return None
+    held = np.maximum(gaps, 0)
+    if hold:
+        return held
+    ordered, each = values[order], held.copy()
+    each[:archived] /= THINNING
+    ends = np.append(np.flatnonzero(ordered[1:] != ordered[:-1]), len(values) - 1)
+    if not (_avoid_repeats(values, each, ends) or _long_gaps_recur(each[order], ends)):
+        return None
+    held[order] = _without_outages(held[order], ends)
+    return held
+
+
+@jit
+def are_regular(gaps: Floats) -> bool:
+    """Whether all known gaps are about the same, so that holding would change nothing."""
+    shortest, longest = math.inf, 0.0
+    for gap in gaps:
+        if gap > 0:
+            shortest, longest = min(shortest, gap), max(longest, gap)
+    return longest <= ALIKE * shortest
+
+
+def _avoid_repeats(values: Floats, gaps: Floats, ends: Ints) -> bool:
+    """`ends` are the ranks at which each group of tied values ends."""
+    size, counts = len(values), ends[1:] - ends[:-1]
+    chance = (counts.dot(counts - 1) + ends[0] * (ends[0] + 1)) / size
+    repeats = np.count_nonzero(values[1:] == values[:-1])
+    if chance < MIN_CHANCE_REPEATS or repeats > MAX_REPEAT_SHARE * chance:
+        return False
+    alike = (gaps[1:] <= ALIKE * gaps[:-1]) & (gaps[:-1] <= ALIKE * gaps[1:])
+    return bool(np.count_nonzero(alike) < MAX_ALIKE_SHARE * size)
+
+
+def _long_gaps_recur(gaps: Floats, ends: Ints) -> bool:
+    """Whether, after some range of values, half of the gaps that would be short are long.
+
+    The gaps are in the order of the values. The test is a CUSUM of the log-likelihood ratio.
+    """
+    known, long = (gaps > 0).cumsum()[ends], gaps.max()
+    for _ in range(SCALES):
+        long /= LONG
+        count = np.count_nonzero(is_long := gaps > long)
+        if count == known[-1]:
+            break
+        if count > 1:
+            ratio = math.log(1 + known[-1] / count) * is_long.cumsum()[ends] - math.log(2) * known
+            evidence = ratio - np.minimum.accumulate(np.minimum(ratio, 0))
+            if evidence.max() > math.log(known[-1]) + MIN_EVIDENCE:
+                return True
+    return False
+
+
+def _without_outages(gaps: Floats, ends: Ints) -> Floats:
+    """Shorten each gap that has no like after like values to the longest of theirs."""
+    cuts = ends[ends.searchsorted(np.arange(0, len(gaps) - 1, LIKE_VALUES)[1:] - 1)] + 1
+    starts = np.union1d(0, cuts[cuts <= len(gaps) - LIKE_VALUES])
+    sizes = np.diff(starts, append=len(gaps))
+    is_longest = gaps == np.maximum.reduceat(gaps, starts).repeat(sizes)
+    is_lone = is_longest & (np.add.reduceat(is_longest, starts) == 1).repeat(sizes)
+    others = np.maximum.reduceat(np.where(is_lone, 0, gaps), starts).repeat(sizes)
+    return np.where((gaps > MAX_EXCESS * others) & (others > 0), others, gaps)
