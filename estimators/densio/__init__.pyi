@@ -9,7 +9,9 @@ from .online.markov import Markov as Markov
 from .online.model import Chain as Chain
 from .online.model import NoReadingsError as NoReadingsError
 from .online.model import OnlineModel as OnlineModel
+from .online.monitor import SEVERITIES as SEVERITIES
 from .online.monitor import Event as Event
 from .online.monitor import Monitor as Monitor
+from .online.monitor import Recovery as Recovery
 from .separation import Separation as Separation
 from .separation import separate as separate

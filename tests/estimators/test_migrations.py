@@ -8,7 +8,7 @@ from densio.online.registry import MODELS
 from tests.estimators import recordings
 from tests.estimators.recordings import SAVED_AT
 
-RETUNED_IN = {"Adaptive": 2, "Markov": 1, "Monitor": 1}
+RETUNED_IN = {"Adaptive": 2, "Markov": 1, "Monitor": 2}
 """The version in which each last changed its answers. Older recordings need only restore."""
 
 PATHS = sorted(recordings.FOLDER.glob("*.npz"))

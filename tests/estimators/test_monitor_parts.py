@@ -3,19 +3,19 @@ import pytest
 from scipy import signal, stats
 
 from densio.numerics.jit import jit
-from densio.online.monitor import autocorrelation, baseline, cusum, fences, series
+from densio.online.monitor import autocorrelation, baseline, cusum, fences, ranks
 
 
 @jit
 def learn_all(state, values):
     for value in values:
-        series.learn(state[0], value, 0.0, False, True)
+        ranks.test(state[0], value, 0.0, False)
         if state[0].histogram.untabulated == 32:
             baseline.tabulate(state[0].histogram)
 
 
 def learned(values):
-    state = np.zeros(1, series.SERIES)
+    state = np.zeros(1, ranks.RANKS)
     learn_all(state, values)
     return state[0]
 

@@ -90,7 +90,8 @@ def test_altered_arrays_are_refused_or_harmless(data):
     monitor.update(eventful())
     arrays = monitor.arrays()
     for array in data.draw(st.lists(st.sampled_from(list(arrays.values())), max_size=4)):
-        extremes = [0, 1, 60, 255] if array.dtype.kind == "u" else [-1, 0, 2**31 - 1]
+        extremes = [0, 1, 60, 255] if array.dtype.kind == "u" else [-1, 0, 2**15 - 1]
+        extremes += [2**31 - 1] * (array.itemsize > 2)
         extremes += [np.nan, 1e30, -1e30] * (array.dtype.kind == "f")
         array.flat[data.draw(st.integers(0, array.size - 1))] = data.draw(st.sampled_from(extremes))
     with contextlib.suppress(ValueError):
@@ -103,10 +104,14 @@ def test_restore_names_the_array_that_is_wrong():
     saved = monitor.arrays()
     for name, array in saved.items():
         bad = np.full_like(array, np.nan) if array.dtype.kind == "f" else ~array
-        if name.endswith(("post_outlier_time", "onset_times")):  # A reading may have no time.
+        if name == "rule_index":  # It starts from -1.
+            bad -= 2
+        if (
+            name.endswith(("_time", "_times", "clock")) and name != "ranks_long_time"
+        ):  # A reading may have no time.
             monitor.restore({**saved, name: bad})
         else:
             with pytest.raises(ValueError, match=name):
                 monitor.restore({**saved, name: bad})
     with pytest.raises(ValueError, match="contradict"):
-        monitor.restore({**saved, "errors_histogram_counts": saved["errors_histogram_counts"] + 1})
+        monitor.restore({**saved, "ranks_histogram_counts": saved["ranks_histogram_counts"] + 1})

@@ -92,6 +92,9 @@ def _message(event: StoredEvent) -> str:
     if event.kind == "clock":
         step = _duration((event.before or 0) - (event.after or 0))
         return f"The sensor's clock moved back by {step}. The stream follows it."
+    if event.kind in ("stuck", "code"):
+        what = "Stuck at" if event.kind == "stuck" else "Sending the error code"
+        return f"{what} {event.value:g} for {event.index - (event.since or 0) + 1:,} readings."
     if event.kind == "outlier":
         if event.expected is None or not isinstance(event.value, float):
             return f"{event.value!r} was not expected."

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from densio_service.schema import Row, doc
 
-EventKind = Literal["outlier", "shift", "silent", "clock"]
+EventKind = Literal["outlier", "shift", "stuck", "limit", "code", "silent", "clock"]
 Change = Literal["level", "spread", "shape"]
 
 

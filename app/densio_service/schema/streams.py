@@ -10,7 +10,18 @@ from densio_service.schema.events import Event
 from densio_service.schema.writes import Totals
 
 Sort = Literal["name", "count", "updated", "surprise"]
-StreamStatus = Literal["silent", "warming_up", "frozen", "outlier", "shift", "clock", "normal"]
+StreamStatus = Literal[
+    "silent",
+    "warming_up",
+    "frozen",
+    "outlier",
+    "shift",
+    "stuck",
+    "limit",
+    "code",
+    "clock",
+    "normal",
+]
 
 
 class HistorySpan(Struct, Row):

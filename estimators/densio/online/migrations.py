@@ -83,22 +83,92 @@ _MONITOR_1 = {
 """The monitor's version 1 had one array for each dtype, which held these fields in this order.
 A colon gives the length of a field that is not a single number."""
 
+_MONITOR_2 = {
+    "int64": """seen codes rule_onset:10 rule_index rule_kinds averages_count averages_moves
+        averages_was_wild window_onset runs_repeats runs_moves""",
+    "float64": """codes_time gap clock cadence false_events lowest resettled recent:16
+        rule_centre:10 rule_spread:10 rule_ceiling:10 rule_limit:10 rule_peak:10 rule_total:10
+        rule_distances:10 rule_onset_time:10 rule_time rule_worst rule_lift rule_surprise
+        averages_previous averages_level averages_slow averages_bias averages_carried
+        averages_distance averages_usual_error averages_recent_error averages_usual_move
+        averages_least_move averages_forecast averages_tied window_onset_time window_before
+        window_jump window_slope window_usual_error ranks_lower_fence ranks_upper_fence
+        runs_onset_time profile_origin profile_hour profile_total profile_count profile_residual
+        profile_last profile_pooled jobs_start:4 jobs_length:4 jobs_last:4 jobs_size:4""",
+    "float32": """rule_excess:18 rule_seen:10 ranks_cusum_sums:9 ranks_inflation ranks_shifts
+        ranks_log_arl runs_mean:2 runs_count:2 runs_longest:2 runs_limit profile_means:48
+        profile_misses:48""",
+    "int16": "rule_count:10 rule_alarms:10 rule_unlearned rule_calm rule_cause rule_settled",
+    "uint8": """window_length window_displaced window_opposed window_lasts ranks_independent
+        ranks_kind ranks_shifted runs_resting profile_days:48 profile_slot jobs_days:4""",
+}
+"""The fields of version 2 that are not copied from version 1."""
+
 
 def _packed_record(dtype: str, fields: str) -> np.dtype[np.void]:
     parts = [field.partition(":") for field in fields.split()]
     return np.dtype([(name, dtype, (int(length),) if length else ()) for name, _, length in parts])
 
 
-_MONITOR_1_RECORDS = {dtype: _packed_record(dtype, fields) for dtype, fields in _MONITOR_1.items()}
-
-
-def _name_monitor_fields(arrays: Arrays) -> Arrays:
+def _unpack(fields: dict[str, str], arrays: Arrays | None = None) -> dict[str, NDArray[Any]]:
+    """An array for each field: from those of the dtypes, or else of zeros."""
     named: dict[str, NDArray[Any]] = {}
-    for dtype, record in _MONITOR_1_RECORDS.items():
-        require_layout(arrays, like={dtype: np.zeros(1, record).view(dtype)})
-        fields = np.frombuffer(arrays[dtype].tobytes(), record)
-        named |= {name: fields[name] for name in record.names or ()}
+    for dtype, names in fields.items():
+        packed = np.zeros(1, _packed_record(dtype, names))
+        if arrays is not None:
+            require_layout(arrays, like={dtype: packed.view(dtype)})
+            packed.view(dtype)[:] = arrays[dtype]
+        named |= {name: packed[name] for name in packed.dtype.names or ()}
     return named
+
+
+@np.errstate(all="ignore")  # What is not finite is refused by name when it is restored.
+def _give_monitor_ceilings(arrays: Arrays) -> Arrays:
+    """The baseline and the labels stay, and the covered ranges become ceilings.
+
+    The scores that version 1 lacked start young, with wide margins.
+    """
+    old, new = _unpack(_MONITOR_1, arrays), _unpack(_MONITOR_2)
+    new = {name.replace("readings_", "ranks_"): array for name, array in old.items()} | new
+    now = {name: array[0] for name, array in old.items()}
+    seen, newest, error = now["seen"], now["newest"], now["records_mean_error"]
+    repeats = 2 * now["repeat_sum"] / max(now["readings_moments_weight"], 1)
+    settings = {
+        **dict.fromkeys(("clock", "rule_time", "rule_onset_time", "runs_onset_time"), np.nan),
+        **{name: now[name] for name in ("seen", "lowest")},
+        "recent": newest,
+        "rule_index": now["index"] - 1,
+        "rule_onset": now["index"],
+        "rule_surprise": now["surprise"],
+        "rule_limit": 1e306,
+        "rule_peak": -1e306,
+        "rule_unlearned": 128,
+        "ranks_lower_fence": 1e306,
+        "averages_least_move": now["lattice_step"],
+        "runs_mean": repeats,
+        "runs_count": 4,
+    }
+    if seen >= 192:
+        settings |= {
+            **dict.fromkeys(("averages_count", "averages_moves"), 64),
+            **dict.fromkeys(("averages_level", "averages_slow"), now["records_level"]),
+            **{f"averages_{name}": error for name in ("usual_error", "recent_error")},
+            **dict.fromkeys(("averages_previous", "profile_origin"), newest),
+            "averages_usual_move": max(error, now["lattice_step"]),
+            "averages_tied": repeats / (repeats + 2),
+        }
+        ends = [
+            sign * now[f"records_{kind}_{end}"]
+            for kind in ("readings", "levels", "levels")
+            for sign, end in ((1, "highest"), (-1, "lowest"))
+        ]
+        middle, spread = ends[2] / 2 - ends[3] / 2, ends[2] / 4 + ends[3] / 4
+        new["rule_ceiling"][0, :6], new["rule_centre"][0, :6] = ends, [middle, -middle] * 3
+        new["rule_spread"][0, :6] = [spread + error] * 2 + [spread] * 4
+        new["rule_seen"][0, :6] = seen
+    for name, value in settings.items():
+        new[name][:] = value
+    return new
 
 
 _ADAPTIVE_1_NAMES = {
@@ -169,4 +239,4 @@ def _give_adaptive_times(arrays: Arrays) -> Arrays:
 
 ADAPTIVE: list[Migration] = [_give_adaptive_times]
 MARKOV: list[Migration] = [_compact_markov]
-MONITOR: list[Migration] = [_name_monitor_fields]
+MONITOR: list[Migration] = [_give_monitor_ceilings]

@@ -1,13 +1,12 @@
 """The autocorrelation time: how many readings of a series are worth one independent reading.
 
-A CUSUM that assumes independence is overstated by that factor. It is measured in four ways, as
-each misses what another sees. All but the last use ranks, less ½.
+A CUSUM that assumes independence is overstated by that factor. It is measured in three ways, as
+each misses what another sees. All use ranks, less ½.
 
     lag 1    (1 + r) / (1 - r), as in an AR(1) with the correlation r of neighbouring ranks
     level    the variance of their moving average, over what it would be if they were independent;
              a slow swing under noise has a small r, but shows here
     size     the same for their sizes, which swing when calm and rough spells take turns
-    repeat   the mean length of the run of equal readings in which a reading lies
 """
 
 import math
@@ -15,7 +14,8 @@ import math
 import numpy as np
 
 from densio.numerics.jit import jit, jit_inline
-from densio.online.monitor.baseline import RANKS, Record
+from densio.online.monitor.baseline import RANKS
+from densio.online.monitor.rule import Record
 
 MEMORY = 4000.0
 """In readings."""
@@ -40,9 +40,6 @@ EWMA_RATE = 1 / 16
 
 EWMA_CORRECTION = 1.2
 """That time falls short of the true one, so its excess over 1 is multiplied by this."""
-
-MAX_REPEATS = 32
-"""A run of repeats counts up to this length, so that a stuck sensor does not blunt the records."""
 
 _CENTRED_RANKS = (RANKS - 0.5).astype(np.float32)
 
@@ -106,38 +103,16 @@ def lag1_time(moments: Record) -> float:
 
 
 @jit_inline
-def level_time(moments: Record) -> float:
-    return _time_from_ewma(moments.ewma_squares, moments.squares, moments.weight)
-
-
-@jit_inline
-def size_time(moments: Record) -> float:
-    """Ties move the mean of the sizes from 0, so that mean is taken off."""
+def long_time(moments: Record) -> float:
+    """Of the level or the size. Ties move the mean of the sizes from 0, so it is taken off."""
     n = max(moments.weight, 1.0)
-    squares = moments.squares - (moments.sizes + n / 4) ** 2 / n
-    return _time_from_ewma(moments.size_ewma_squares - moments.sizes**2 / n, squares, n)
+    size_squares = moments.squares - (moments.sizes + n / 4) ** 2 / n
+    size_time = _time_from_ewma(moments.size_ewma_squares - moments.sizes**2 / n, size_squares, n)
+    return max(_time_from_ewma(moments.ewma_squares, moments.squares, n), size_time)
 
 
 @jit
-def _time_from_ewma(ewma_squares: float, squares: float, weight: float) -> float:
+def _time_from_ewma(ewma_squares: float, squares: float, n: float) -> float:
     """From the sums of squares of a moving average, and of the values that it averages."""
-    n = max(weight, 1.0)
     ratio = (2 / EWMA_RATE - 1) * ewma_squares / max(squares, MIN_VARIANCE * n)
     return 1 + EWMA_CORRECTION * max(ratio - 1 - VARIANCE_RATIO_NOISE / math.sqrt(n), 0.0)
-
-
-@jit_inline
-def note_repeat(state: Record) -> None:
-    state.repeats = min(state.repeats + 1, MAX_REPEATS)
-    state.repeat_sum += state.repeats
-
-
-@jit_inline
-def decay_repeats(state: Record, elapsed: int) -> None:
-    state.repeat_sum *= 1 - elapsed / MEMORY
-
-
-@jit_inline
-def repeat_time(state: Record) -> float:
-    """A run of L readings adds L (L - 1) / 2 to the repeat sum, so runs of L give a time of L."""
-    return float(1 + 2 * state.repeat_sum / max(state.readings.moments.weight, 1.0))

@@ -9,14 +9,11 @@ The bins lie on either side of a central one, and are fixed in terms of z = (x -
 
 import math
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 
 from densio.numerics.jit import jit, jit_inline
-
-Record = Any
-"""A numpy record. Compiled code reads and writes its fields as attributes."""
+from densio.online.monitor.rule import Record
 
 RECENT = 16
 """The number of newest readings that are kept. The bins are placed once there are that many."""
@@ -65,7 +62,7 @@ HISTOGRAM = np.dtype(
         ("length", np.int64),  # readings since the start
         ("total", np.int32),  # of the counts; 0 until the bins are placed
         ("untabulated", np.int32),  # readings counted since the last `tabulate`
-        ("sum", np.float32),  # of z, without outliers
+        ("sum", np.float32),  # of z
         ("squares", np.float32),  # the same of z²
         ("counts", np.uint16, BINS),
         ("edge_ranks", np.uint8, BINS + 1),  # as indices into RANKS
@@ -83,19 +80,13 @@ def restart(histogram: Record) -> None:
 
 
 @jit_inline
-def lagged(histogram: Record, lag: int) -> float:
-    """The reading `lag` steps before the newest."""
-    return float(histogram.recent[(histogram.length - 1 - lag) % RECENT])
-
-
-@jit_inline
 def remember(histogram: Record, value: float) -> None:
     histogram.recent[histogram.length % RECENT] = value
     histogram.length += 1
 
 
 @jit_inline
-def count(histogram: Record, value: float, outlying: bool) -> tuple[int, int]:
+def count(histogram: Record, value: float) -> tuple[int, int]:
     """Count a reading, and return the ranks of its bin's edges, as indices into RANKS."""
     if histogram.unit == 0:
         histogram.unit = abs(value - histogram.origin)
@@ -112,15 +103,9 @@ def count(histogram: Record, value: float, outlying: bool) -> tuple[int, int]:
     histogram.counts[b] += 1
     histogram.total += 1
     histogram.untabulated += 1
-    if not outlying:
-        histogram.sum += np.float32(z)
-        histogram.squares += np.float32(z * z)
+    histogram.sum += np.float32(z)
+    histogram.squares += np.float32(z * z)
     return histogram.edge_ranks[b], histogram.edge_ranks[b + np.uint64(1)]
-
-
-@jit_inline
-def mean(histogram: Record) -> float:
-    return float(histogram.origin + histogram.unit * (histogram.sum / max(histogram.total, 1)))
 
 
 @jit
@@ -128,7 +113,7 @@ def place_bins(histogram: Record) -> None:
     """Centre the bins on the recent readings, and count those."""
     histogram.origin, histogram.unit = _centre_and_unit(histogram)
     for value in histogram.recent:
-        count(histogram, value, False)
+        count(histogram, value)
     tabulate(histogram)
 
 
@@ -145,16 +130,6 @@ def highest_count(histogram: Record) -> int:
     for b in range(BINS):
         highest = max(highest, histogram.counts[b])
     return highest
-
-
-@jit
-def slope(histogram: Record) -> float:
-    """The recent slope: a median of three, so that a reading or two do not sway it."""
-    lag = RECENT - 5
-    a = lagged(histogram, 0) - lagged(histogram, lag)
-    b = lagged(histogram, 2) - lagged(histogram, 2 + lag)
-    c = lagged(histogram, 4) - lagged(histogram, 4 + lag)
-    return max(min(a, b), min(max(a, b), c)) / lag
 
 
 @jit

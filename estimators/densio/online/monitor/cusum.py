@@ -15,7 +15,8 @@ import numpy as np
 
 from densio.arrays import Floats
 from densio.numerics.jit import jit_inline
-from densio.online.monitor.baseline import NORMAL_SCORES, Record
+from densio.online.monitor.baseline import NORMAL_SCORES
+from densio.online.monitor.rule import Record
 
 Mixture = list[tuple[float, float, float]]
 """The weight, mean and sd of each normal component."""
@@ -56,7 +57,6 @@ CUSUM = np.dtype(
         ("onset_times", np.float64, KINDS),  # when each sum left 0
         ("run_lengths", np.int32, KINDS),  # readings since then
         ("sums", np.float32, KINDS),
-        ("peaks", np.float32, KINDS),  # of each sum, while it is high
     ],
     align=True,
 )
@@ -92,19 +92,11 @@ def add(cusum: Record, low: int, high: int, time: float) -> float:
 
 
 @jit_inline
-def skip(cusum: Record) -> None:
-    """Let a reading pass without changing the sums."""
+def excess(cusum: Record, log_arl: float) -> tuple[float, int]:
+    """The greatest ratio of any sum to its threshold, and its kind. `log_arl` is log(1 / rate)."""
+    greatest, chosen = 0.0, 0
     for kind in range(KINDS):
-        cusum.run_lengths[kind] += 1
-
-
-@jit_inline
-def note_peaks(cusum: Record) -> None:
-    for kind in range(KINDS):
-        cusum.peaks[kind] = max(cusum.peaks[kind], cusum.sums[kind])
-
-
-@jit_inline
-def clear(cusum: Record) -> None:
-    for kind in range(KINDS):
-        cusum.sums[kind] = cusum.peaks[kind] = 0
+        ratio = cusum.sums[kind] / (log_arl + THRESHOLD_OFFSETS[kind])
+        if ratio > greatest:
+            greatest, chosen = ratio, kind
+    return greatest, chosen

@@ -14,7 +14,8 @@ quantile, the rise has a sampling error in proportion to 1/√k.
 import math
 
 from densio.numerics.jit import jit, jit_inline
-from densio.online.monitor.baseline import Record, quantile
+from densio.online.monitor.baseline import quantile
+from densio.online.monitor.rule import Record
 
 INNER_TAIL = 0.15
 """The share of readings beyond the inner quantile."""
@@ -46,12 +47,6 @@ FARTHEST_COUNT = 0.3
 MAX_EXPONENT = 20.0
 """Keeps the exponential from overflowing."""
 
-USUAL_COUNT = 12.0
-"""Once this number of readings lie beyond a fence, they are usual, and it moves past them."""
-
-USUAL_MARGIN = 0.5
-"""How far past them it moves, as a share of their distance."""
-
 
 @jit
 def fit(histogram: Record, tail: float) -> tuple[float, float]:
@@ -68,13 +63,7 @@ def fit(histogram: Record, tail: float) -> tuple[float, float]:
         below, above = max(below, outer) * growth, max(above, outer) * growth
     else:
         below = above = farthest
-    usual_count = USUAL_COUNT + 2 * total * tail  # That is, beyond twice those that belong there.
-    usual_below, usual_above = _distances(histogram, median, usual_count)
-    margin = 1 + USUAL_MARGIN * USUAL_COUNT / usual_count
-    return (
-        median - max(min(below, farthest), margin * usual_below),
-        median + max(min(above, farthest), margin * usual_above),
-    )
+    return median - min(below, farthest), median + min(above, farthest)
 
 
 @jit

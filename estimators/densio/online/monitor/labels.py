@@ -9,10 +9,9 @@ import math
 
 import numpy as np
 
-from densio.numerics.jit import jit, jit_inline
-from densio.online.monitor import series, surprise, thresholds
-from densio.online.monitor.baseline import Record
-from densio.online.monitor.findings import NOTHING, OUTLIER
+from densio.numerics.jit import jit
+from densio.online.monitor.ranks import OUTLIER_SHARE
+from densio.online.monitor.rule import Record
 
 MIN_CHANGES = 60
 """The trials before a new transition can be an outlier."""
@@ -38,38 +37,19 @@ LABELS = np.dtype(
 )
 
 
-@jit_inline
-def test(state: Record, label: float, changed: bool, tail: float) -> int:
-    """Test a label, given as its index among the model's states, by its tail under the model."""
-    is_new = _note(state.labels, label, changed)
-    threshold = series.OUTLIER_SHARE * thresholds.rate(state)
-    if not tail <= threshold:  # In warm-up, the tail is NaN.
-        if tail < 1:
-            surprise.note(state, math.log(tail) / math.log(threshold))
-        return NOTHING
-    state.novel = True
-    if state.seen <= state.incident_until:
-        return OUTLIER
-    return OUTLIER if _is_unexpected(state, is_new) else NOTHING
-
-
-@jit_inline
-def _note(labels: Record, label: float, changed: bool) -> bool:
-    """Note a label, and return whether it counts as new."""
+@jit
+def test(labels: Record, label: float, changed: bool, tail: float, seen: int, rate: float) -> float:
+    """Take a label, given as its index among the model's states, and return its excess."""
     known = labels.known
     labels.known |= 1 << int(label) % KNOWN_BITS
     labels.changes += changed
-    return bool(labels.known != known or label >= KNOWN_BITS)
-
-
-@jit
-def _is_unexpected(state: Record, is_new: bool) -> bool:
-    """Whether the wait for a new label, or for a new transition, is over. Begin the next wait."""
-    labels = state.labels
-    trials, needed = (state.seen, MIN_READINGS) if is_new else (labels.changes, MIN_CHANGES)
+    threshold = OUTLIER_SHARE * rate
+    if not tail <= threshold:  # In warm-up, the tail is NaN.
+        return math.log(tail) / math.log(threshold) if tail < 1 else 0.0
+    is_new = labels.known != known or label >= KNOWN_BITS
+    trials, needed = (seen, MIN_READINGS) if is_new else (labels.changes, MIN_CHANGES)
     unexpected = trials > max(labels.wait_until[int(is_new)], needed)
     # However often new things come, one follows a wait of w at most once in e·w trials.
-    longest = 1 / (math.e * thresholds.rate(state))
-    wait = min((WAIT_AFTER_OUTLIER if unexpected else WAIT) * trials, longest)
+    wait = min((WAIT_AFTER_OUTLIER if unexpected else WAIT) * trials, 1 / (math.e * rate))
     labels.wait_until[int(is_new)] = trials + int(wait)
-    return bool(unexpected)
+    return 2.0 if unexpected else 0.0

@@ -1,51 +1,57 @@
 """The public class: it checks its input, runs the compiled loop, and builds the events."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from densio.arrays import Floats
 from densio.online import migrations
+from densio.online.clock import Times
 from densio.online.layout import Arrays
-from densio.online.model import ABSENT, OnlineModel, Readings, Times
-from densio.online.monitor import diagnosis, pipeline, state
-from densio.online.monitor.event import Event
-from densio.online.monitor.findings import NOTHING, OUTLIER, RECORD
+from densio.online.model import ABSENT, OnlineModel, Readings, Trace, as_readings
+from densio.online.monitor import describe, labels, pipeline, rule, state
+from densio.online.monitor.event import Event, Recovery
 from densio.online.versioned import Versioned
 
-MAX_FALSE_EVENTS = 1000.0
-
-MIN_FALSE_EVENTS = 1e-9
-"""A lower setting, other than 0, acts as this one."""
+Limits = tuple[float | None, float | None]
 
 
 class Monitor(Versioned):
-    """Gives readings to a model, and reports the outliers and shifts among them.
+    """Gives readings to a model, and reports the incidents among them.
 
-    `false_events` is how many events of both kinds a steady stream may raise in 100,000 readings.
-    0 turns them off. Events and state do not depend on how readings are batched. A monitor needs
-    192 readings of its own to report outliers (900 for a new label), and 450 for its full
-    sensitivity to shifts. Its `arrays` leave out the model's. docs/monitor.md explains the method.
+    `false_events` is how many events a steady stream may raise in 100,000 readings. 0 turns off all
+    but those of `limits`, the least and the most that a reading may be. Events and state do not
+    depend on how readings are batched. Its `arrays` leave out the model's, and these settings.
+    docs/monitor.md explains the method.
 
     >>> import densio
     >>> readings = np.random.default_rng(0).normal(20, 1, 3000)
     >>> readings[1000], readings[2000:] = 35, readings[2000:] + 2
     >>> tails, (spike, step) = Monitor(densio.Adaptive()).update(readings)
-    >>> spike.kind, spike.index, spike.value
-    ('outlier', 1000, 35.0)
+    >>> spike.kind, spike.index, spike.value, spike.severity
+    ('outlier', 1000, 35.0, 'warning')
     >>> step.change, round(step.since, -1), round(step.before), round(step.after)
     ('level', 2000, 20, 22)
     """
 
     MIGRATIONS = migrations.MONITOR
 
-    __slots__ = ("_effective_false_events", "_false_events", "_state", "model")
+    __slots__ = ("_effective", "_false_events", "_limits", "_range", "_state", "model", "paused")
 
-    def __init__(self, model: OnlineModel, false_events: float = 1.0) -> None:
+    _limits: Limits | None
+
+    def __init__(
+        self,
+        model: OnlineModel,
+        false_events: float = 1.0,
+        limits: Sequence[float | None] | None = None,
+    ) -> None:
         self.model = model
         self.false_events = false_events
+        self.limits = limits
+        self.paused = False
+        """While true the model follows the readings, but the monitor raises and learns nothing."""
         self._state = state.blank(model.count)
 
     @property
@@ -54,59 +60,111 @@ class Monitor(Versioned):
 
     @false_events.setter
     def false_events(self, rate: float) -> None:
-        if not 0 <= rate <= MAX_FALSE_EVENTS:
-            raise ValueError(f"false_events must be from 0 to {MAX_FALSE_EVENTS:g}, not {rate}.")
-        self._false_events = float(rate)
-        # With events off, the monitor runs as at the default, but returns none.
-        self._effective_false_events = max(self._false_events or 1.0, MIN_FALSE_EVENTS)
+        self._effective, self._false_events = rule.effective(rate), float(rate)
+
+    @property
+    def limits(self) -> Limits | None:
+        """A reading outside them opens an incident. Either may be None. Labels have none."""
+        return self._limits
+
+    @limits.setter
+    def limits(self, limits: Sequence[float | None] | None) -> None:
+        if limits is None:
+            self._limits, self._range = None, (-math.inf, math.inf)
+            return
+        ends = [None if end is None else float(end) for end in limits]
+        known = [end for end in ends if end is not None]
+        if len(ends) != 2 or not all(map(math.isfinite, known)) or known != sorted(known):
+            raise ValueError(f"limits must be a low and a high, each finite or None, not {limits}.")
+        low, high = ends
+        self._limits = (low, high) if known else None
+        self._range = -math.inf if low is None else low, math.inf if high is None else high
 
     @property
     def surprise(self) -> float:
         """How far the recent readings went towards an event: 1 is all the way.
 
-        It halves in 100 readings, and is about 0.4 on a steady stream. Beyond 1 it is
+        It halves in 100 readings, and is about 0.5 on a steady stream. Beyond 1 it is
         logarithmic, up to 10: 2 is a reading ten times as far out as an outlier has to be.
         """
-        return float(self._state["surprise"][0])
+        return float(self._state["rule"]["surprise"][0])
+
+    @property
+    def watching(self) -> bool:
+        """Whether it has seen enough to report an outlier."""
+        now = self._state[0]
+        if self.model.labelled:
+            changes = now["labels"]["changes"]
+            return bool(now["seen"] >= labels.MIN_READINGS or changes >= labels.MIN_CHANGES)
+        return bool(now["rule"]["limit"][state.HIGH] < rule.UNBOUNDED)
+
+    @property
+    def in_incident(self) -> bool:
+        return bool(self._state["rule"]["kinds"][0])
+
+    def dismiss(self) -> None:
+        """Drop the open incident with no `Recovery`. Trouble that goes on opens a new one."""
+        self._state["rule"]["kinds"], self._state["rule"]["unlearned"] = 0, rule.MAX_LAG
 
     def update(
         self, values: Readings, times: Times | None = None, *, stamps: Floats | None = None
     ) -> tuple[Floats, list[Event]]:
-        """Update the model. Return its tails, and the events that these readings raised.
+        """`watch`, without the recoveries."""
+        tails, reports = self.watch(values, times, stamps=stamps)
+        return tails, [report for report in reports if isinstance(report, Event)]
+
+    def watch(
+        self, values: Readings, times: Times | None = None, *, stamps: Floats | None = None
+    ) -> tuple[Floats, list[Event | Recovery]]:
+        """Update the model. Return its tails, and what these readings did to incidents, in order.
 
         `times` go to the model, and date the events. `stamps` date them in their place.
         """
-        given = self.model.times_of(values, times)
-        dates = given if stamps is None else self.model.times_of(values, stamps)
-        times = ABSENT if dates is None else dates
-        labelled, false_events = self.model.labelled, self._effective_false_events
-        tails, numbers, forecasts, *_ = self.model.trace(values, given)
-        batch = self._state, numbers, forecasts, tails, times, false_events, labelled
-        position, finding = pipeline.fold(*batch, 0, NOTHING)
-        if not finding:
-            return tails, []
-        events = []
-        readings = np.ravel(np.asarray(values, dtype=object)) if labelled else numbers
-        while finding:
-            if self._false_events:
-                events.append(self._event(finding, position, readings, times, tails))
-            position, finding = pipeline.fold(*batch, position + 1, finding)
-        return tails, events
+        model, labelled = self.model, self.model.labelled
+        times = model.times_of(values, times)
+        dates = times if stamps is None else model.times_of(values, stamps)
+        dates = ABSENT if dates is None else dates
+        trace = model.trace(values, times)
+        if self.paused:
+            self._skip(trace)
+            return trace.tails, []
+        low, high = (-math.inf, math.inf) if labelled else self._range
+        given = as_readings(values) if self._limits and not labelled else trace.readings
+        arrays = self._state, trace.readings, given, trace.tails, trace.clock, trace.codes, dates
+        batch = *arrays, self._effective, low, high, self._false_events > 0, labelled
+        position, action = pipeline.fold(*batch, 0)
+        if not action:
+            return trace.tails, []
+        reports = []
+        shown = np.ravel(np.asarray(values, dtype=object)) if labelled else as_readings(values)
+        while action:
+            value = str(shown[position]) if labelled else float(shown[position])
+            time = describe.as_time(dates[position]) if len(dates) else None
+            reports.append(self._report(action, position, time, value, trace))
+            position, action = pipeline.fold(*batch, position + 1)
+        return trace.tails, reports
 
-    @np.errstate(all="ignore")  # Near the largest numbers, a level or a spread may overflow.
-    def _event(
-        self, finding: int, position: int, readings: NDArray[Any], times: Floats, tails: Floats
-    ) -> Event:
-        now, labelled = self._state[0], self.model.labelled
-        index, tail = int(now["index"]) - 1, float(tails[position])
-        time = diagnosis.as_time(times[position]) if len(times) else None
-        value = str(readings[position]) if labelled else float(readings[position])
-        if finding in (OUTLIER, RECORD):
-            expected = None if labelled else diagnosis.expected_range(now, finding)
-            known_tail = None if math.isnan(tail) else tail
-            return Event("outlier", index, position, time, value, expected, known_tail)
-        details = diagnosis.shift(now, finding, labelled)
-        return Event("shift", index, position, time, value, **details)
+    def _skip(self, trace: Trace) -> None:
+        counted = np.count_nonzero(~np.isnan(trace.readings)) + np.count_nonzero(trace.codes)
+        self._state["rule"]["index"] += counted
+        self._state["gap"] += len(trace.readings)
+
+    def _report(
+        self, action: int, position: int, time: float | None, value: float | str, trace: Trace
+    ) -> Event | Recovery:
+        now = self._state[0]
+        index = int(now["rule"]["index"])
+        if action == rule.CLOSE:
+            return Recovery(index, position, time, value, describe.has_settled(now))
+        fields = describe.event(now, self.model.labelled)
+        if isinstance(value, float):  # An angle is reported in the turn in which it was given.
+            fields = describe.moved(fields, value - float(trace.readings[position]))
+        if fields["kind"] == "limit":
+            fields["expected"] = self._limits
+        elif fields["kind"] == "outlier" and not math.isnan(trace.tails[position]):
+            fields["tail"] = float(trace.tails[position])
+        opens = action == rule.OPEN
+        return Event(index=index, position=position, time=time, value=value, opens=opens, **fields)
 
     def _arrays(self) -> Arrays:
         return state.LAYOUT.to_arrays(self._state)

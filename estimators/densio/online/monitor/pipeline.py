@@ -1,152 +1,179 @@
-"""The way of one reading through a monitor: it is cleaned, tested, learned and debounced."""
+"""The way of one reading through a monitor: it is scored and tested, and the rule decides."""
 
 import math
 
-from densio.arrays import Floats
+import numpy as np
+
+from densio.arrays import Bools, Floats
 from densio.numerics.jit import jit, jit_inline
 from densio.online.layout import State
-from densio.online.monitor import (
-    cusum,
-    debounce,
-    labels,
-    model_warm_up,
-    post_outlier,
-    records,
-    rounding,
-    series,
-    surprise,
-    thresholds,
-)
-from densio.online.monitor.baseline import Record
-from densio.online.monitor.findings import ERRORS_CUSUM, NOTHING, OUTLIER, READINGS_CUSUM, RECORD
+from densio.online.monitor import clock, labels, limits, ranks, rule, runs, scores
+from densio.online.monitor.baseline import RECENT
+from densio.online.monitor.rule import NOTHING, Record
+from densio.online.monitor.state import CAUSES, CODE, CUSUM, HIGH, LABEL, LIMIT, LOW, STUCK
 
 LARGEST = 1e303
-"""Readings are clipped to this size, so that differences are finite."""
+"""Readings are clipped to this size, so that sums and differences are finite."""
+
+LAST_TIME = 1e15
+"""A reading with a later clock counts as untimed."""
+
+PER_READING = 1e-5
+"""`false_events` is in 100,000 readings."""
+
+CODES = 5
+"""Error codes in a row that are an incident."""
+
+SUSPECT_RUN = 0.5
+"""The excess of a run of repeats from which its readings are neither scored nor learned."""
+
+CADENCE_RATE = 1 / 32
+
+MAX_GAP = 1e4
+"""In cadences."""
+
+_ROSE, _FELL, _WIDENED, _RANKS, _OUTLIER, _STUCK, _CODE, _LIMIT = 2 ** np.arange(8)
+"""A bit for each kind. A shift has those of what it brings with it, unless only ranks found it."""
+
+_SPREAD = _WIDENED | _OUTLIER
+_UP, _DOWN = _ROSE | _SPREAD, _FELL | _SPREAD
+_TESTS = [_LIMIT, _CODE, _STUCK, _OUTLIER, _UP, _DOWN, _UP | _DOWN, _RANKS]
+
+WANDERING, AFTER_OUTLIER, INDEPENDENT, EVENTS_OFF = range(4)
+
+KINDS = np.array(
+    [
+        [_OUTLIER, _OUTLIER, *[_UP, _DOWN] * 3, _OUTLIER, _SPREAD, *_TESTS],
+        [_OUTLIER, _OUTLIER, *[0, 0] * 3, _OUTLIER, 0, *_TESTS],
+        [_OUTLIER, _OUTLIER, *[0, 0] * 3, 0, 0, *_TESTS],
+        [_LIMIT * (cause == LIMIT) for cause in range(CAUSES)],
+    ]
+)
+"""The kind of each cause, in each of those four modes. 0 mutes it."""
 
 
 @jit
 def fold(
     states: State,
     values: Floats,
-    forecasts: Floats,
+    given: Floats,
     tails: Floats,
+    clocks: Floats,
+    codes: Bools,
     times: Floats,
     false_events: float,
+    low: float,
+    high: float,
+    is_on: bool,
     labelled: bool,
     start: int,
-    reported: int,
 ) -> tuple[int, int]:
-    """Take readings from `start` up to one that raises an event. Return its position and finding.
+    """Take readings from `start` up to one on which the rule acts. Return its position and action.
 
-    The state is then as it was at that moment, so that the event can be described. The caller must
-    go on from the next position, with the finding that it `reported`, until NOTHING is returned.
-    `forecasts` and `times` may be empty.
+    The state then describes that moment. `given` has the values before the model unwrapped them,
+    for the limits `low` and `high`. `clocks`, `codes` and `times` may be empty.
     """
-    state = states[0]
-    if reported:
-        _finish(state, reported)
-    elif state.false_events != false_events and len(values):
-        thresholds.set_sensitivity(state, false_events)
+    state, scored = states[0], states[0].rule
     for t in range(start, len(values)):
-        if math.isnan(values[t]):
-            model_warm_up.note_missing(state)
+        is_code, time = len(codes) > 0 and codes[t], times[t] if len(times) else math.nan
+        if math.isnan(values[t]) and not is_code:
+            state.gap += 1
             continue
-        value = min(max(values[t], -LARGEST), LARGEST)
-        forecast = forecasts[t] if len(forecasts) else state.newest
-        time = times[t] if len(times) else math.nan
-        finding = _take(state, value, forecast, tails[t], time, labelled)
-        if finding and debounce.is_event(state, finding):
-            return t, finding
-        if finding or thresholds.is_due(state):
-            _finish(state, finding)
+        if scored.unlearned >= rule.MAX_LAG or state.false_events != false_events:
+            _review(state, false_events, labelled)
+        rule.begin(scored, time)
+        if is_code:
+            state.codes_time = state.codes_time if state.codes else time
+            state.codes, state.gap = state.codes + 1, state.gap + 1
+            scored.excess[CODE] = 2 * (state.codes >= CODES)
+        else:
+            if not low <= given[t] <= high:
+                scored.excess[LIMIT] = _limit_excess(given[t], low, high)
+            value = min(max(values[t], -LARGEST), LARGEST)
+            now = clocks[t] if len(clocks) and abs(clocks[t]) < LAST_TIME else math.nan
+            _take(state, value, tails[t], now, labelled)
+        mode = AFTER_OUTLIER if state.window.length else WANDERING
+        mode = INDEPENDENT if state.ranks.independent else mode
+        worst = rule.worst_excess(scored, KINDS[mode])
+        if not is_on:
+            mode, worst = EVENTS_OFF, float(scored.excess[LIMIT])
+        action = rule.decide(scored, KINDS[mode], worst)
+        if action:
+            return t, action
+        if rule.is_due(scored):
+            _review(state, false_events, labelled)
     return len(values), NOTHING
 
 
-@jit
-def _finish(state: Record, finding: int) -> None:
-    """What remains to do for a reading once its event, if any, has been described."""
-    if finding:
-        debounce.act_on(state, finding)
-    if thresholds.is_due(state):
-        thresholds.review(state)
+@jit_inline
+def _limit_excess(value: float, low: float, high: float) -> float:
+    """It grows by 1 with each width of the limits, or with each size of a single one."""
+    limit = min(max(value, low), high)
+    scale = high - low if math.isfinite(high - low) else abs(limit)
+    return min(2 + abs(value - limit) / (scale or 1.0), rule.MAX_EXCESS)
 
 
 @jit_inline
-def _take(
-    state: Record, value: float, forecast: float, tail: float, time: float, labelled: bool
-) -> int:
-    """Take one reading, and return what the tests found."""
-    if math.isnan(forecast):  # The model has just changed its period.
-        model_warm_up.begin_relearning(state)
-        forecast = value
-    value, error = rounding.clean(state, value, value - forecast)
-    has_error, moved = not model_warm_up.follows_gap(state), value != state.newest
-    _advance(state, value)
-
-    if labelled:
-        finding = labels.test(state, value, moved, tail)
-    else:
-        finding = _test_number(state, value, error if has_error else 0.0, has_error)
-    outlying = not labelled and finding in (OUTLIER, RECORD)
-    if outlying and not state.post_outlier.length:
-        post_outlier.begin(state, forecast, time)
-
-    readings_sum, errors_sum = series.learn(state.readings, value, time, outlying, True), 0.0
-    if has_error and state.autocorrelated:
-        in_cusum = not model_warm_up.is_relearning(state)
-        errors_sum = series.learn(state.errors, error, time, outlying, in_cusum)
-
-    if outlying or state.post_outlier.length:
-        return post_outlier.follow(state, outlying) or finding
-    if series.is_worth_testing(state.readings, readings_sum):
-        finding = _test_cusum(state, state.readings, READINGS_CUSUM) or finding
-    if series.is_worth_testing(state.errors, errors_sum):
-        finding = _test_cusum(state, state.errors, ERRORS_CUSUM) or finding
-    return finding
-
-
-@jit_inline
-def _advance(state: Record, value: float) -> None:
-    state.index += 1
+def _take(state: Record, value: float, tail: float, now: float, labelled: bool) -> None:
+    scored, newest = state.rule, state.recent[(state.seen - 1) % RECENT]
+    moved = not state.seen or abs(value - newest) > scores.PRECISION / 8 * abs(value)
+    value, state.codes = value if moved else newest, 0
+    if state.seen and 0 < abs(value - newest) < (state.averages.least_move or math.inf):
+        state.averages.least_move = abs(value - newest)
+    state.recent[state.seen % RECENT], state.lowest = value, min(state.lowest, newest)
     state.seen += 1
-    state.missing = 0
-    state.lowest, state.newest = min(state.lowest, state.newest), value
-    surprise.decay(state)
+    if labelled:
+        rate = state.false_events * PER_READING
+        scored.excess[LABEL] = labels.test(state.labels, value, moved, tail, state.seen, rate)
+    elif state.averages.count and not _take_number(state, value, moved, now):
+        return
+    is_tested = bool(labelled or state.ranks.independent)
+    scored.excess[CUSUM] = ranks.test(state.ranks, value, scored.time, is_tested)
+    if state.ranks.shifted:
+        limits.widen(state)
+    if not (labelled or state.averages.count) and state.ranks.histogram.total:
+        scores.start(state)
 
 
 @jit_inline
-def _test_number(state: Record, value: float, error: float, has_error: bool) -> int:
-    """Test a number against the fences and the records, and then take it into the records."""
-    score = _outlier_score(state, value, error, has_error)
-    finding = OUTLIER if score > 1 else records.test(state, value, error)
-    if finding:
-        state.novel = finding != OUTLIER or records.is_novel(state.records, value, error)
-    else:
-        model_warm_up.note_leap(state, error)
-    if not (finding and debounce.is_routine(state)):
-        surprise.note(state, score)
-    records.learn(state.records, value, error, state.seen)
-    return finding
+def _take_number(state: Record, value: float, moved: bool, now: float) -> bool:
+    """Score and test a number. Return whether it is ordinary enough for the baseline."""
+    scored = state.rule
+    pause, gap = _pause(state, now)
+    resting = value == 0 or value >= scored.ceiling[HIGH] or -value >= scored.ceiling[LOW]
+    stuck = runs.test(state.runs, moved, resting, scored.time, state.ranks.log_arl)
+    if not state.window.length:
+        scored.excess[STUCK] = stuck
+        if stuck > SUSPECT_RUN:
+            return False
+    may_be_job = not math.isnan(now) and scores.is_outside(state, value)
+    if may_be_job and clock.is_routine(state.jobs, value - scored.centre[HIGH], now):
+        return False
+    return not scores.test(state, value, now, pause, gap)
 
 
 @jit_inline
-def _outlier_score(state: Record, value: float, error: float, has_error: bool) -> float:
-    """How far out a reading lies, where 1 is on a fence. If autocorrelated, its error decides."""
-    if not state.autocorrelated:
-        return series.outlier_score(state.readings, value)
-    weight = model_warm_up.RELEARNING_WEIGHT if model_warm_up.is_relearning(state) else 1.0
-    return series.outlier_score(state.errors, weight * error) if has_error else 0.0
+def _pause(state: Record, now: float) -> tuple[float, float]:
+    """The time since the last reading: in seconds (0 if unknown), and in cadences (1 at least)."""
+    pause, gap = now - state.clock, min(state.gap + 1, MAX_GAP)
+    state.clock, state.gap = now, 0
+    if not pause > 0:
+        return 0.0, gap
+    cadence = state.cadence or pause
+    state.cadence = cadence + (min(pause, 4 * cadence) - cadence) * CADENCE_RATE
+    return pause, min(max(gap, pause / cadence), MAX_GAP)
 
 
 @jit
-def _test_cusum(state: Record, tested: Record, source: int) -> int:
-    """Test the sums of a series. `source` is READINGS_CUSUM or ERRORS_CUSUM."""
-    excused = source == ERRORS_CUSUM and model_warm_up.is_lagging(state)
-    if excused:
-        tested.cusum.sums[cusum.UP] = tested.cusum.sums[cusum.DOWN] = 0
-    cusum.note_peaks(tested.cusum)
-    if excused:
-        return NOTHING
-    score, kind = series.shift_score(tested)
-    surprise.note(state, score)
-    return source + kind if score > 1 else NOTHING
+def _review(state: Record, false_events: float, labelled: bool) -> None:
+    """Learn what is due, and renew all limits, so that a reading needs only comparisons."""
+    scored, elapsed = state.rule, 0
+    if rule.is_due(scored):
+        elapsed = int(scored.unlearned)
+        rule.learn(scored, false_events, limits.GROWTHS, limits.resettle(state))
+        runs.review(state.runs, elapsed)
+        state.window.lasts &= scored.kinds > 0 and not scored.settled
+    state.false_events = false_events
+    step = state.averages.least_move if state.ranks.histogram.unit else 0.0
+    ranks.review(state.ranks, state.seen, elapsed, false_events * PER_READING, step)
+    limits.renew(state)
