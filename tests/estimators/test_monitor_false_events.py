@@ -65,7 +65,9 @@ YOUNG = {
 def test_young_streams_are_quiet(process):
     rng, build = np.random.default_rng(3), densio.Markov if process == "labels" else densio.Adaptive
     found = sum(len(events(YOUNG[process](rng, 5000), build)) for _ in range(200))
-    assert found <= (90 if process in ("two levels", "showers") else 20)  # The setting allows 10 on average.
+    assert found <= (
+        90 if process in ("two levels", "showers") else 20
+    )  # The setting allows 10 on average.
 
 
 def test_a_ramp_is_quiet_although_its_steps_differ_in_their_last_bits():
