@@ -11,6 +11,7 @@ NAMES = [
     "tables",
     "jobs",
     "fleet",
+    "incidents",
     "stalls",
     "storage",
     "history",

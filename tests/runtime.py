@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 import numpy as np
 
-from densio_service.core.commands import Point, Write
+from densio_service.core.commands import Context, Point, Write
 from densio_service.core.idempotency import digest_of
 from densio_service.core.outcomes import Tally
 from densio_service.core.reports import summarise
@@ -88,7 +88,8 @@ class Runtime:
         return await self.source.stream(name)
 
     async def summary(self, name="s"):
-        return summarise(name, await self.stream(name), self.now())
+        now = Context(0, self.now(), 1.0, schedule=self.local.state.schedule)
+        return summarise(name, await self.stream(name), now)
 
     async def history(self, span=EVERYTHING, name="s"):
         return await ReadHistory(name, span).answer(self.source)
@@ -99,6 +100,7 @@ async def running(folder, seconds=0.0):
     """It ends with no checkpoint, as a kill does."""
     storage = SqliteStorage(folder, fsync=False)
     runtime = Runtime(storage, seconds)
+    runtime.folder = folder
     try:
         async with storage.feeding(runtime.local):
             yield runtime

@@ -58,6 +58,24 @@ FLEET_EVENTS = 20_000
 EVENT_PAGE = 1000
 """Events in one answer or push."""
 
+CLOSED_INCIDENTS = 10_000
+"""Closed incidents that are kept. All open ones are."""
+
+INCIDENT_EVENTS = 20
+"""Events that an incident keeps: its first, and its latest."""
+
+INCIDENT_PAGE = 1000
+"""Incidents in one answer."""
+
+WINDOWS = 1000
+"""Maintenance windows. Those that have ended give way to new ones."""
+
+RECEIVERS = 16
+"""URLs that are notified."""
+
+NOTICES = 20_000
+"""Notices that wait for a receiver. Beyond this, the oldest are only counted."""
+
 ALERT_SERIES = 200
 """Series of one metric about streams in trouble."""
 

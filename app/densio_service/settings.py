@@ -2,16 +2,17 @@
 
 import re
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 from urllib.parse import urlsplit
 
 import platformdirs
 from pydantic import Field, SecretStr, field_validator, model_validator
 from pydantic_core import PydanticUseDefault
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from densio_service import limits
 from densio_service.addresses import HOST, PORT, is_loopback
+from densio_service.schema.events import Severity
 from densio_service.timezones import UTC, Timezone
 
 
@@ -34,6 +35,12 @@ class Settings(BaseSettings):
         1, ge=0, le=limits.FALSE_EVENTS, description="Per 100,000 steady readings; 0 for no events"
     )
     timezone: Timezone = Field(UTC, description="IANA zone of the streams that declare none")
+    notify: Annotated[list[SecretStr], NoDecode] = Field(
+        default_factory=list,
+        max_length=limits.RECEIVERS,
+        description="An Apprise URL that is told of incidents; it may be repeated",
+    )
+    notify_severity: Severity = Field("warning", description="The least severity that is notified")
     max_streams: int = Field(50_000, ge=1, description="Most streams")
     max_history_bytes: int = Field(2**33, ge=0, description="Disk space for all streams' history")
     max_body_bytes: int = Field(64 * 2**20, ge=1024, description="Largest body or socket message")
@@ -82,6 +89,12 @@ class Settings(BaseSettings):
         if isinstance(port, str) and port.startswith(("tcp://", "udp://", "sctp://")):
             raise PydanticUseDefault
         return port
+
+    @field_validator("notify", mode="before")
+    @classmethod
+    def _split_at_spaces(cls, urls: object) -> object:
+        """The variable's URLs have spaces between them, since a URL may hold commas."""
+        return urls.split() if isinstance(urls, str) else urls
 
     @field_validator("nats")
     @classmethod

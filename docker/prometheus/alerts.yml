@@ -1,27 +1,20 @@
-# `max without (instance)` makes one alert of what several replicas report.
+# Every replica reports the whole fleet, so `max` makes one alert of what they all say.
 groups:
-  - name: densio-streams
+  - name: densio-incidents
     rules:
-      - alert: DensioStreamChanged
-        expr: max without (instance) (densio_stream_event_timestamp_seconds)
-        labels: {severity: warning}
+      - alert: DensioIncident
+        # The message is no label of the alert, which would else end and begin anew with each.
+        expr: max by (job, id, stream, severity) (densio_incident_open{severity!="info"})
         annotations:
-          summary: "{{ $labels.stream }}: {{ $labels.kind }}"
-      - alert: DensioStreamsChangedTogether
-        expr: max without (instance) (densio_group_changed)
+          summary: >-
+            {{ $labels.stream }}: {{ with printf "densio_incident_open{job=%q,id=%q}"
+            $labels.job $labels.id | query }}{{ . | first | label "message" }}{{ end }}
+      - alert: DensioManyIncidents
+        # Only 200 incidents have a series of their own.
+        expr: max by (job) (sum without (severity) (densio_incidents_open{severity!="info"})) > 200
         labels: {severity: critical}
         annotations:
-          summary: "{{ $value }} events in streams named {{ $labels.prefix }}*"
-      - alert: DensioStreamSilent
-        expr: time() - max without (instance) (densio_stream_silent_since_seconds)
-        labels: {severity: warning}
-        annotations:
-          summary: "{{ $labels.stream }} has been silent for {{ $value | humanizeDuration }}"
-      - alert: DensioStreamsSilentTogether
-        expr: max without (instance) (densio_group_silent)
-        labels: {severity: critical}
-        annotations:
-          summary: "Streams named {{ $labels.prefix }}* fell silent together"
+          summary: "{{ $value }} incidents are open; `densio incidents` lists them"
 
   - name: densio-service
     rules:
@@ -63,6 +56,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} cannot save snapshots, so its log grows"
+      - alert: DensioNoticesWaiting
+        expr: max without (instance) (densio_notices_waiting) > 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "Notices do not reach receiver {{ $labels.receiver }}; the server's log says why"
       - alert: DensioNearStreamLimit
         expr: densio_streams / densio_streams_limit > 0.9
         labels: {severity: warning}

@@ -1,4 +1,6 @@
 rule_files: [alerts.yml]
+# To pass alerts on:
+# alerting: {alertmanagers: [{static_configs: [{targets: ["localhost:9093"]}]}]}
 
 scrape_configs:
   - job_name: densio  # alerts.yml knows it by this name

@@ -51,13 +51,10 @@ def test_values_have_their_unit_and_a_moved_clock_is_marked(fresh_page, server, 
     http.put(stream, json={"unit": "<b>°C"})
     post(server, name, values=[*normal(99), 21.5], times=(now - 100 + np.arange(100)).tolist())
     event = {"kind": "clock", "index": 50, "time": now - 50, "raised": now, "live": True}
-    summary = http.get(stream).json() | {"status": ["clock", "warming_up"]}
-    page.route(f"**{stream}", lambda route: route.fulfill(json=summary))
     page.route(f"**{stream}/events", lambda route: route.fulfill(json={"events": [event]}))
     open_stream(page, server, name)
     expect(tile(page, "Latest")).to_contain_text("21.5 <b>°C")
     expect(tile(page, "Next reading")).to_contain_text("<b>°C")
-    expect(page.locator(".heading .badge")).to_have_text(["clock", "warming up"])
     expect(chart(page, READINGS)).to_contain_text("Clock")
     page.goto(f"{server.url}/#/?search={name}")
     expect(page.get_by_role("row", name=name)).to_contain_text("21.5 <b>°C")

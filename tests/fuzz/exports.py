@@ -6,7 +6,7 @@ import struct
 import msgspec
 import numpy as np
 
-from densio_service.core import maintenance
+from densio_service.core import housekeeping
 from densio_service.core.chunks import (
     compress,
     decompress,
@@ -106,9 +106,9 @@ def export(data):
         stream.write(Write("s", batch), context(2, seconds))
         if seconds == 1:
             relearn = Relearn("s", stream.history.version, snapshot.chunks)
-            maintenance.relearn(stream, relearn, context(3))
+            housekeeping.relearn(stream, relearn, context(3))
     loaded = restored(decode_snapshot(encode(snapshot_of(stream))))
-    msgspec.json.encode(summarise("s", loaded, NOW))
+    msgspec.json.encode(summarise("s", loaded, context(4)))
     for piece in loaded.history.unarchived().sorted().split():
         data = compress(piece)
         assert len(decompress(data)) == describe(1, piece, data)["count"]

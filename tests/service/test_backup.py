@@ -204,7 +204,7 @@ def test_a_bad_file_is_refused_before_anything_changes(run, saved, target):
 
 def test_no_changed_byte_passes_for_other_content(tmp_path):
     streams = [archive.SavedStream("a", 1.5, b"one\n"), archive.SavedStream("b", 2.0, b"")]
-    archive.write(path := tmp_path / "b", streams, {})
+    archive.write(path := tmp_path / "b", streams, archive.FileHeader(archive.VERSION))
     whole, harmless = path.read_bytes(), 0
     for place in range(len(whole)):
         path.write_bytes(whole[:place] + bytes([whole[place] ^ 16]) + whole[place + 1 :])
@@ -230,7 +230,7 @@ def test_a_failed_backup_leaves_the_last_one_and_other_files_alone(run, source, 
 
     whole = saved.read_bytes()
     with pytest.raises(KeyboardInterrupt):
-        archive.write(saved, failing(), {})
+        archive.write(saved, failing(), archive.FileHeader(archive.VERSION))
     assert (saved.read_bytes(), list(saved.parent.iterdir())) == (whole, [saved])
     saved.write_text("my notes")
     assert "is not a Densio backup" in run("backup", saved, source)[1]

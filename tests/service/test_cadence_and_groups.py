@@ -9,7 +9,7 @@ from densio_service.core.codec import decoder, encode
 from densio_service.core.commands import Alert, Context, Point
 from densio_service.core.event_feed import EventFeed, EventSelection, FeedSnapshot
 from densio_service.core.stream import Stream
-from densio_service.schema.events import StoredEvent
+from densio_service.schema.events import Transition
 
 NOW = 1.8e9
 RHYTHMS = {
@@ -65,7 +65,7 @@ def test_a_slow_clock_is_live_but_a_backfill_is_not(speed, is_live):
 
 
 def alerts(times, prefix, kind="shift"):
-    return [Alert(f"{prefix}{n}", StoredEvent(kind, n, t, t, True)) for n, t in enumerate(times)]
+    return [Alert(f"{prefix}{n}", Transition(kind, n, t, t, True)) for n, t in enumerate(times)]
 
 
 def feed_of(*lists):

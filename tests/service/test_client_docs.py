@@ -36,7 +36,9 @@ def test_every_method_is_documented():
         assert method.startswith("_") or re.search(rf"`{method}[`(]", PAGES["client.md"]), method
 
 
-@pytest.mark.parametrize("command", ["send", "show", "fit", "separate", "defaults", "delete"])
+@pytest.mark.parametrize(
+    "command", ["send", "show", "fit", "separate", "defaults", "delete", "incidents", "maintenance"]
+)
 def test_every_flag_is_documented(command, capsys):
     assert main([command, "--help"]) == 0
     flags = set(re.findall(r"(?<= )--[a-z-]+", capsys.readouterr().out))

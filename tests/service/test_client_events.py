@@ -82,4 +82,4 @@ def test_a_silent_stream_is_marked(embedded, name, capsys):
         assert main(["show", "--url", embedded.url, *arguments]) == 0
     listed, described = capsys.readouterr().out.split(f"\n{name}  now")
     assert listed.endswith("  silent, warming_up")
-    assert "silent: No readings for" in described
+    assert "silent: No readings since" in described

@@ -45,7 +45,16 @@ def test_every_page_is_listed_and_every_link_leads_somewhere():
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "streams.md", "history.md", "events.md", "jobs.md", "telegraf.md"]
+    "page",
+    [
+        "README.md",
+        "streams.md",
+        "history.md",
+        "events.md",
+        "incidents.md",
+        "jobs.md",
+        "telegraf.md",
+    ],
 )
 def test_curl_examples_give_what_they_show(server, page):
     examples = [block for block in blocks(page, "sh") if block.startswith("curl")]

@@ -72,9 +72,10 @@ def test_no_live_event_is_lost_to_a_reset_or_to_their_number(http, name):
         99
     ]
     values = steady(100_000, 3)
-    _, expected = densio.Monitor(densio.Adaptive(), false_events=1000).update(values)
+    times = [time.time()] * len(values)
+    _, expected = densio.Monitor(densio.Adaptive(), false_events=1000).update(values, times)
     http.put(f"/v1/streams/{name}b", json={"false_events": 1000})
-    write(http, f"{name}b", values=values, times=[time.time()] * len(values))
+    write(http, f"{name}b", values=values, times=times)
     published = http.get(f"/v1/events?stream={name}b&limit=1000").json()["events"]
     assert [event["index"] for event in published] == [event.index for event in expected][-1000:]
     assert len(published) > len(events_of(http, f"{name}b")) == 100

@@ -1,17 +1,17 @@
-"""/metrics and the shipped rules, with the real promtool and Prometheus."""
+"""/metrics and the shipped rules, with the real promtool, Prometheus and Alertmanager."""
 
 import re
 import shutil
 import subprocess
-from contextlib import suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-import httpx
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.nats import free_ports, until
 from tests.programs import program
+from tests.receiver import Webhook
 
 ROOT = Path(__file__).parents[2]
 SHIPPED = ROOT / "docker" / "prometheus"
@@ -55,6 +55,7 @@ def test_only_streams_in_trouble_or_asked_for_have_series(start):
         ("densio_refusals_total", "404"): 2,
         ("densio_events_total", "outlier"): 1,
         ("densio_events_total", "clock"): 0,
+        ("densio_incidents_open", "info"): 0,
         ("densio_streams",): 2,
         ("densio_history_limit_bytes",): 2**33,
     }.items() <= found.items()
@@ -82,27 +83,47 @@ def test_the_rules_pass_promtool():
     promtool("test", "rules", Path(__file__).with_name("alerts_test.yml"))
 
 
-def test_a_real_scrape_raises_one_alert_for_a_group(start, tmp_path):
-    server, (port,) = start(token="writes", read_token="reads"), free_ports(1)
+@contextmanager
+def running(name, port, *options):
+    command = [program(name), f"--web.listen-address=127.0.0.1:{port}", *options]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+def test_alertmanager_tells_of_an_incident_with_its_message_until_it_closes(start, tmp_path):
+    server, (port, manager) = start(token="writes", read_token="reads"), free_ports(2)
     server.http.headers["authorization"] = "Bearer writes"
-    upset(server.http, [f"hall/{n}" for n in range(20)])
+    upset(server.http, [AWKWARD])
+    (incident,) = server.http.get("/v1/incidents").json()["incidents"]
     config = shutil.copytree(SHIPPED, tmp_path / "config") / "prometheus.yml"
     text = config.read_text().replace("localhost:8000", f"127.0.0.1:{server.port}")
     text = text.replace("15s", "1s").replace("# authorization", "authorization")
+    text = text.replace("# alerting", "alerting").replace("localhost:9093", f"127.0.0.1:{manager}")
     config.write_text("global: {evaluation_interval: 1s}\n" + text)
     config.with_name("densio-read-token").write_text("reads")
-
-    def alerts():
-        with suppress(httpx.HTTPError):
-            reply = httpx.get(f"http://127.0.0.1:{port}/api/v1/alerts", trust_env=False)
-            return reply.raise_for_status().json()["data"]["alerts"]
-
-    options = [f"--config.file={config}", f"--web.listen-address=127.0.0.1:{port}"]
-    command = [program("prometheus"), *options, f"--storage.tsdb.path={tmp_path / 'series'}"]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as prometheus:
-        try:
-            (alert,) = until(alerts)
-        finally:
-            prometheus.kill()
-    assert alert["labels"]["alertname"] == "DensioStreamsChangedTogether"
-    assert alert["annotations"]["summary"] == "20 events in streams named hall/*"
+    with Webhook() as webhook:
+        (routes := tmp_path / "alertmanager.yml").write_text(
+            "route: {receiver: hook, group_wait: 0s, group_interval: 1s}\n"
+            f"receivers: [{{name: hook, webhook_configs: [{{url: 'http://{webhook.address}'}}]}}]"
+        )
+        routing = (
+            f"--config.file={routes}",
+            f"--storage.path={tmp_path}",
+            "--cluster.listen-address=",
+        )
+        scraping = f"--config.file={config}", f"--storage.tsdb.path={tmp_path / 'series'}"
+        with (
+            running("prometheus-alertmanager", manager, *routing),
+            running("prometheus", port, *scraping, "--rules.alert.resend-delay=1s"),
+        ):
+            (alert,) = until(lambda: webhook.taken)[0]["alerts"]
+            calm = np.random.default_rng(1).normal(size=200).tolist()
+            server.http.post(
+                "/v1/observations", json=[{"stream": AWKWARD, "value": x} for x in calm]
+            )
+            until(lambda: webhook.taken[-1]["status"] == "resolved")
+    assert (alert["status"], alert["labels"]["severity"]) == ("firing", incident["severity"])
+    assert alert["annotations"]["summary"] == f"{AWKWARD}: {incident['message']}"

@@ -253,28 +253,9 @@ def test_the_list_is_filtered_by_status(http, stream, name):
     assert having("normal") == ["-long-ago"]
     assert having("warming_up") == ["-ice", "-new"]
     assert having("frozen") == ["-ice"]
-    assert having("shift") == having("clock") == having("silent") == []
+    assert having("shift") == having("stuck") == having("silent") == []
     assert get(http, "/v1/streams", prefix=name, status="warming_up")["total"] == 2
     assert http.get("/v1/streams?status=sad").status_code == 422
-
-
-@with_runtime
-async def test_an_event_is_the_status_for_five_minutes_and_a_silence_until_it_ends(runtime):
-    async def write_every_second(count, lag):
-        for value in np.random.default_rng(lag).normal(size=count):
-            runtime.seconds += 1
-            await runtime.write([value], [runtime.now() - lag])
-        return (await runtime.summary()).status
-
-    assert await write_every_second(100, lag=0) == ["normal"]
-    assert await write_every_second(70, lag=3600) == ["clock"]
-    assert await write_every_second(280, lag=3600) == ["clock"]
-    assert await write_every_second(20, lag=3600) == ["normal"]
-    for _ in range(400):
-        runtime.seconds += 1
-        await runtime.watchdog.check()
-    assert (await runtime.summary()).status == ["silent"]
-    assert await write_every_second(1, lag=3600) == ["normal"]
 
 
 def test_deleting_by_prefix_first_says_how_many(http, stream, name):

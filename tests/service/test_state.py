@@ -25,6 +25,7 @@ from densio_service.core.shards import Shard
 from densio_service.core.state import State
 from densio_service.errors import Problem
 from densio_service.readings import Batch, batch_of
+from densio_service.schema.incidents import Window
 from densio_service.storage.protocol import FORMAT
 
 NAMES = [*"abcde"]
@@ -34,6 +35,7 @@ batches = st.integers(0, 9).map(lambda seed: Batch(np.random.default_rng(seed).n
 defaults = st.tuples(
     st.sampled_from(["", "a"]), st.sampled_from([None, {"keep": 9}, {"model": "markov"}])
 )
+windows = st.tuples(st.just("w"), st.sampled_from([None, Window("w", "a", 3.0, 9.0)]))
 commands = st.one_of(
     st.builds(Write, names, batches),
     st.builds(Write, names, batches),
@@ -42,7 +44,14 @@ commands = st.one_of(
     st.builds(
         Declare,
         names,
-        st.sampled_from([{"keep": 5}, {"frozen": True}, {"model": "markov", "edges": [0.0]}]),
+        st.sampled_from(
+            [
+                {"keep": 5},
+                {"frozen": True},
+                {"limits": [None, 3.0]},
+                {"model": "markov", "edges": [0.0]},
+            ]
+        ),
     ),
     st.builds(Silence, names, st.integers(1, 20).map(float)),
     st.builds(Reset, names) | st.builds(Delete, names),
@@ -60,7 +69,7 @@ def stored(state, name):
 
 def content(*states):
     snapshots = {n: snapshot_of(s.streams[n]) for s in states for n in list(s.streams.names)}
-    return {encode(state.feed.snapshot()) for state in states}, snapshots
+    return {state.global_state() for state in states}, snapshots
 
 
 def unpublished(state):
@@ -80,6 +89,7 @@ def test_any_way_through_a_log_ends_in_the_same_state(entries, data):
         false_events = 1.0 + 99 * (sequence % 2)
         entry = entry_of(some, float(sequence), false_events, unpublished(served))
         entry.defaults = data.draw(st.lists(defaults, max_size=1))
+        entry.windows = data.draw(st.lists(windows, max_size=1))
         log.append(encode(entry))
         served.apply(decode_entry(log[-1]), sequence)
         if sequence == checkpoint:

@@ -45,7 +45,7 @@ for declared, batch in [
         describe(distribution, GridOptions(x=(1.0,), q=(0.5,)))
     if not batch.labels:
         describe(Empirical(batch.values), GridOptions())
-    model.chain(), summarise("", stream, 0.0)
+    model.chain(), summarise("", stream, context)
 print(*sorted(entered() - before), sep="\\n", end="")
 """
 

@@ -12,6 +12,7 @@ from densio_service import dashboard
 from densio_service.api import (
     defaults,
     events,
+    incidents,
     influx,
     jobs,
     observations,
@@ -43,6 +44,7 @@ def create_app(service: Service) -> Middleware:
         observations.router,
         defaults.router,
         events.router,
+        incidents.router,
         jobs.router,
         results.router,
         influx.router,

@@ -12,7 +12,6 @@ from densio_service.api.spans import SpanOptions
 from densio_service.core.commands import Alert
 from densio_service.core.event_feed import EventSelection
 from densio_service.runtime.past import ReadEvents
-from densio_service.runtime.queries import PublishEvents
 from densio_service.runtime.reader import Span
 from densio_service.schema.events import FleetEvents, StreamEvents
 
@@ -32,9 +31,7 @@ class FleetQuery(SpanOptions, EventSelection):
 @router.get("/events", summary="The fleet's live events", responses=returns(FleetEvents))
 async def fleet_events(service: TheService, selection: Annotated[FleetQuery, Query()]) -> Response:
     selection.span()  # A backward span is refused, even if there are no events.
-    # Every shard logs the events that it has yet to publish, and this replica applies them.
-    await service.streams.read_all(PublishEvents())
-    await service.streams.read_barrier()
+    await service.streams.publish_all()
     return json_response(service.streams.feed.read(selection))
 
 

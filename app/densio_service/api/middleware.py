@@ -125,7 +125,7 @@ class Middleware:
 def _body_limit(method: str, path: str, settings: Settings) -> int:
     if method == "POST" and path.endswith("/import"):
         return min(settings.max_upload_bytes, limits.EXPORT_BYTES)
-    if method == "PUT":
+    if method == "PUT" or path == "/v1/maintenance":
         return min(settings.max_body_bytes, limits.DECLARATION_BYTES)
     return settings.max_body_bytes
 

@@ -42,6 +42,7 @@ async def metrics(service: TheService, prefix: Prefixes) -> Response:
         *prometheus.PROCESS_COLLECTOR.collect(),
         *fleet.of_changes(streams.feed, time.time()),
         *await streams.read_local(fleet.SilenceSeries()),
+        *fleet.of_incidents(streams.incidents),
         *await streams.read_local(fleet.StreamSeries(tuple(prefix))),
     ]
     collector = SimpleNamespace(collect=lambda: families)

@@ -1,6 +1,6 @@
 """The backup file. It is gzip, whose checksum shows any cut or damage, around:
 
-    {"densio_backup": 1, "defaults": {…}}         the format's version, and defaults by prefix
+    {"densio_backup": 1, "defaults": {…}, …}      the format's version, and what is no stream's
     {"name": …, "created": …, "size": SIZE}       for each stream: this line,
     SIZE bytes                                    its export, and a newline
     {"streams": COUNT}
@@ -20,6 +20,7 @@ import msgspec
 
 from densio_service.cli.failures import CommandError
 from densio_service.schema import Json
+from densio_service.schema.incidents import Window
 
 VERSION = 1
 MAX_LINE_BYTES = 2**12
@@ -40,6 +41,7 @@ class SavedStream(NamedTuple):
 class FileHeader(msgspec.Struct):
     densio_backup: int
     defaults: dict[str, Json] = {}
+    maintenance: list[Window] = []
 
 
 class StreamHeader(msgspec.Struct):
@@ -52,13 +54,13 @@ class Footer(msgspec.Struct):
     streams: int
 
 
-def write(path: Path, streams: Iterable[SavedStream], defaults: dict[str, Json]) -> int:
+def write(path: Path, streams: Iterable[SavedStream], header: FileHeader) -> int:
     """Return the number of streams. The file appears only when whole, and only for its owner."""
     descriptor, draft = tempfile.mkstemp(".partial", f"{path.name}.", path.parent)
     try:
         with os.fdopen(descriptor, "wb") as raw:
             with gzip.GzipFile("", "wb", compresslevel=1, fileobj=raw) as file:
-                file.write(_line(FileHeader(VERSION, defaults)))
+                file.write(_line(header))
                 count = 0
                 for name, created, export in streams:
                     file.writelines(

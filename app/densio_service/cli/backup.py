@@ -31,7 +31,9 @@ def backup(
         earlier = set() if force else _streams_in(path, file)
         with terminal.progress_bar("Saving") as progress:
             streams = _keeping_most_of(earlier, _exports(client, progress), file)
-            count = archive.write(path, streams, client.defaults())
+            windows = client.maintenance(ended=True)
+            header = archive.FileHeader(archive.VERSION, client.defaults(), windows)
+            count = archive.write(path, streams, header)
     size = path.stat().st_size
     if json:
         terminal.show_json({"streams": count, "bytes": size})

@@ -19,6 +19,7 @@ from densio_service.cli.remote import (
 )
 from densio_service.client import Client, DensioError
 from densio_service.schema import Json
+from densio_service.schema.incidents import Window
 
 REASONS_SHOWN = 10
 REFUSALS = (
@@ -49,7 +50,9 @@ def restore(
         with terminal.progress_bar(f"Checking {title}") as progress:
             for _ in archive.read(path, title, progress):
                 pass
-        reasons = [*_restore_defaults(client, archive.header_of(path, title).defaults, replace)]
+        header = archive.header_of(path, title)
+        reasons = [*_restore_defaults(client, header.defaults, replace)]
+        reasons += _restore_maintenance(client, header.maintenance)
         counts["refused"] = len(reasons)
         del reasons[REASONS_SHOWN:]
         with terminal.progress_bar("Restoring") as progress:
@@ -76,6 +79,19 @@ def _restore_defaults(client: Client, saved: dict[str, Json], replace: bool) -> 
             client.set_defaults(prefix, **fields)
         else:
             yield f"The defaults of {prefix!r}: The prefix is in use. `--replace` applies them."
+
+
+def _restore_maintenance(client: Client, saved: list[Window]) -> Iterator[str]:
+    """Yields why any are left out. Those that the server has are left as they are."""
+    present = {(window.prefix, window.start) for window in client.maintenance(ended=True)}
+    for window in saved:
+        try:
+            if (window.prefix, window.start) not in present:
+                client.add_maintenance(window.prefix, start=window.start, end=window.end)
+        except DensioError as error:
+            if error.status not in REFUSALS:
+                raise
+            yield f"The maintenance of {window.prefix!r}: {error.detail}"
 
 
 def _import(client: Client, saved: SavedStream, *, replace: bool) -> tuple[Status, str]:

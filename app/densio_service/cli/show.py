@@ -1,12 +1,10 @@
 """`densio show` and `densio readings`."""
 
-import math
 import sys
 import time
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 from cyclopts import Parameter
 from msgspec.structs import asdict, astuple
 from rich.text import Text
@@ -15,7 +13,7 @@ from densio_service.cli import charts, figures, terminal
 from densio_service.cli.failures import CommandError, Exit
 from densio_service.cli.flags import AsJson, Count, End, Plot, Start
 from densio_service.cli.remote import DEFAULT_SERVER, Server, connected, find_stream
-from densio_service.cli.terminal import counted
+from densio_service.cli.terminal import counted, date
 from densio_service.client import Client, Event, Summary
 from densio_service.schema.streams import Sort, StreamStatus
 from densio_service.schema.writes import OUTCOMES
@@ -130,21 +128,16 @@ def _describe(
 def _facts(summary: Summary, events: list[Event]) -> Text:
     others = [f"{n:,} {outcome}" for outcome in OUTCOMES[1:] if (n := summary[outcome])]
     kept, first, last, _ = astuple(summary.history)
-    span = f" from {_date(first)} to {_date(last)}" if kept else ""
+    span = f" from {date(first)} to {date(last)}" if kept else ""
     lines = [
         ("Readings", ", ".join([f"{summary.count:,} learned", *others])),
         ("History", f"{counted(kept, 'reading')}{span}"),
         ("Model", summary.model),
         ("Status", _status(summary).plain),
         ("Last write", _ago(summary.updated)),
-        *(("Events", f"{_date(e.time)}, {e.kind}: {e.message}") for e in reversed(events)),
+        *(("Events", f"{e.kind}: {e.message}") for e in reversed(events)),
     ]
     return terminal.facts(lines)
-
-
-def _date(moment: float) -> str:
-    """As --from and --to take it."""
-    return f"{np.datetime64(math.floor(moment), 's')}Z"
 
 
 def _ago(moment: float) -> str:

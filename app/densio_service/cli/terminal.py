@@ -1,11 +1,13 @@
 """Results go to stdout, and progress and notices to stderr. All that is printed is plain text."""
 
+import math
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import msgspec
+import numpy as np
 from rich.console import Console
 from rich.progress import (
     BarColumn,
@@ -78,6 +80,11 @@ def table(titles: Sequence[str], rows: Iterable[Iterable[object]], align: str = 
 
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def date(moment: float) -> str:
+    """As --from and --to take it."""
+    return f"{np.datetime64(math.floor(moment), 's')}Z"
 
 
 def span(start: str | None, end: str | None) -> str:

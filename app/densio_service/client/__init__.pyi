@@ -5,7 +5,9 @@ from .errors import DensioError as DensioError
 from .replies import Event as Event
 from .replies import FleetEvents as FleetEvents
 from .replies import Group as Group
+from .replies import Incident as Incident
 from .replies import Job as Job
 from .replies import Rejection as Rejection
 from .replies import Summary as Summary
+from .replies import Window as Window
 from .replies import Written as Written

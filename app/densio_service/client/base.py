@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, overload
 
 import httpx
 
-from densio_service.client import events, history, jobs, management, streams, subscriptions, writes
+from densio_service.client import (
+    events,
+    history,
+    incidents,
+    jobs,
+    management,
+    streams,
+    subscriptions,
+    writes,
+)
 from densio_service.client.calls import RETRY_SECONDS, TIMEOUT_SECONDS, Api, Call, Steps, T
 from densio_service.client.subscriptions import Subscription
 
@@ -89,6 +98,11 @@ class BaseClient(ABC):
     subscribe_events = IteratorMethod(events.subscribe_events)
     fleet_events = Method(events.fleet_events)
     events = Method(events.events)
+
+    add_maintenance = Method(incidents.add_maintenance)
+    maintenance = Method(incidents.maintenance)
+    delete_maintenance = Method(incidents.delete_maintenance)
+    incidents = Method(incidents.incidents)
 
     pdf = Method(streams.pdf)
     forecast = Method(streams.forecast)

@@ -1,4 +1,4 @@
-"""Outliers, shifts and silences: asked for, or followed on a socket."""
+"""Events: asked for, or followed on a socket."""
 
 import msgspec
 

@@ -25,6 +25,7 @@ class Declaration(TypedDict, total=False):
     keep: int | None
     frozen: bool | None
     false_events: float | None
+    limits: Sequence[float | None] | None
     unit: str | None
 
 

@@ -4,11 +4,22 @@ from msgspec import field
 
 from densio.arrays import Floats
 from densio_service.schema.events import Event, FleetEvents, Group
+from densio_service.schema.incidents import Incident, Window
 from densio_service.schema.jobs import Job
 from densio_service.schema.streams import Summary
 from densio_service.schema.writes import Rejection, TableReport, Totals
 
-__all__ = ["Event", "FleetEvents", "Group", "Job", "Rejection", "Summary", "Written"]
+__all__ = [
+    "Event",
+    "FleetEvents",
+    "Group",
+    "Incident",
+    "Job",
+    "Rejection",
+    "Summary",
+    "Window",
+    "Written",
+]
 
 
 class Written(Totals, repr_omit_defaults=True):

@@ -5,8 +5,11 @@ once. Arrivals in quick succession are one burst, and the gaps between bursts ar
 """
 
 import math
+from typing import Any, overload
 
 import msgspec
+
+from densio.arrays import Bools, Floats
 
 BURST_SECONDS = 0.7
 """Arrivals within this time are one burst. It is no common cadence, or jitter would merge some."""
@@ -36,9 +39,13 @@ LONG_GAP_DECAY = 0.99
 NEVER = 1e300
 
 
-def is_live(time: float, arrival: float, clock_lag: float) -> bool:
+@overload
+def is_live(time: float, arrival: float, clock_lag: float) -> bool: ...
+@overload
+def is_live(time: Floats, arrival: Floats, clock_lag: float) -> Bools: ...
+def is_live(time: Any, arrival: Any, clock_lag: float) -> Any:
     lag = arrival - time
-    return lag <= LIVE_SECONDS or abs(lag - clock_lag) <= LIVE_SECONDS
+    return (lag <= LIVE_SECONDS) | (abs(lag - clock_lag) <= LIVE_SECONDS)
 
 
 class Cadence(msgspec.Struct, gc=False):

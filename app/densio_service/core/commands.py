@@ -13,8 +13,10 @@ import numpy as np
 from densio_service.core.codec import decoder
 from densio_service.core.shards import Shard
 from densio_service.core.snapshot import Snapshot
+from densio_service.core.windows import NO_WINDOWS, Schedule
 from densio_service.readings import Batch
-from densio_service.schema.events import StoredEvent
+from densio_service.schema.events import Transition
+from densio_service.schema.incidents import Window
 from densio_service.storage.protocol import FORMAT
 
 
@@ -128,10 +130,23 @@ AnyCommand = (
 
 
 class Alert(msgspec.Struct, frozen=True, gc=False, array_like=True):
-    """A live event with its stream's name, on its way into the fleet's feed."""
+    """A transition with its stream's name, on its way to the fleet's feed and incidents."""
 
     stream: str
-    event: StoredEvent
+    event: Transition
+
+
+class Cursor(msgspec.Struct, frozen=True, array_like=True):
+    """How far a receiver of notices has got."""
+
+    receiver: str
+    sent: int
+    """The number of the last notice that it needs no more."""
+    hold: float
+    """The seconds for which no replica is to send it anything."""
+    token: str
+    replaces: str
+    """The token of the cursor that this follows. If that is no longer current, this is void."""
 
 
 class BatchId(msgspec.Struct, frozen=True, array_like=True):
@@ -161,6 +176,9 @@ class EntryHeader(msgspec.Struct, array_like=True):
     """Fields to add to the declaration of a prefix, or None to remove that."""
     timezone: str | None = None
     """The server's, if it has changed."""
+    windows: list[tuple[str, Window | None]] = []
+    """Maintenance windows by id, with None for one that is removed."""
+    cursors: list[Cursor] = []
 
     def stream_names(self) -> Iterator[str]:
         for address in _decode_addresses(self.commands):
@@ -174,14 +192,15 @@ class Entry(EntryHeader):
         return (command.stream for command in self.commands)
 
 
-class Context(msgspec.Struct, array_like=True, gc=False):
-    """What a command takes from its entry."""
+class Context(msgspec.Struct, gc=False):
+    """What a command takes from its entry, and from the global state before that."""
 
     sequence: int
     arrival: float
     false_events: float
     format: int = FORMAT
     checked_through: int = 0
+    schedule: Schedule = NO_WINDOWS
 
 
 class _Address(msgspec.Struct, array_like=True, gc=False):

@@ -20,7 +20,7 @@ DEFAULT_MODELS = {"numbers": "adaptive", "labels": "markov"}
 SENSOR_FIELDS = {"timezone", "bounds", "missing", "wraps", "hold"}
 """What the data cannot settle. A model takes those that it names, and relearns if they change."""
 
-STREAM_FIELDS = {"keep", "frozen", "false_events", "unit", *SENSOR_FIELDS}
+STREAM_FIELDS = {"keep", "frozen", "false_events", "limits", "unit", *SENSOR_FIELDS}
 """They may change at any time. The other fields are the model's name and its parameters."""
 
 
@@ -92,6 +92,9 @@ class Declaration(BaseModel):
         description="Per 100,000 steady readings, instead of the server's; 0 raises no events.",
     )
     unit: str | None = Field(None, max_length=limits.UNIT_LENGTH, description="Such as °C.")
+    limits: Range | None = Field(
+        None, description="A reading outside [low, high] opens an incident. Either may be null."
+    )
 
     @field_validator("unit")
     @classmethod

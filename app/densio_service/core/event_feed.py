@@ -1,7 +1,7 @@
 """The fleet's live events, numbered in the order of the log, and the groups that they form.
 
 A group is a burst: more streams with an event in a short time than the fleet's usual rate of
-events explains. Silences group with silences, and outliers with shifts.
+events explains. Silences group with silences, and all other kinds with each other.
 """
 
 from collections import Counter, deque
@@ -116,10 +116,10 @@ class EventFeed:
     def last(self) -> int:
         return self.items[-1].id if self.items else 0
 
-    def add(self, alert: Alert) -> None:
-        """Add an alert, unless it is known already: each replica of a shard may publish it."""
+    def add(self, alert: Alert) -> bool:
+        """Add an event, and say if it is new: each replica of a shard may publish it."""
         if alert in self._known:
-            return
+            return False
         self._known.add(alert)
         self.totals[alert.event.kind] += 1
         self.items.append(FeedItem(self.last + 1, alert))
@@ -129,6 +129,7 @@ class EventFeed:
             self._known.remove(oldest.alert)
             if oldest.group and self.groups[oldest.group].newest == oldest.id:
                 del self.groups[oldest.group]
+        return True
 
     def _group(self, item: FeedItem) -> None:
         is_silence = item.alert.event.kind == "silent"

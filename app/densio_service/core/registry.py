@@ -4,7 +4,7 @@ import logging
 from collections.abc import KeysView
 
 from densio_service import limits
-from densio_service.core import maintenance
+from densio_service.core import housekeeping
 from densio_service.core.commands import (
     Alert,
     AnyCommand,
@@ -46,7 +46,7 @@ class Registry:
         self._streams: dict[str, Stream | UnloadedStream] = {}
         self.defaults = defaults  # by prefix
         self.timezone = timezone  # the server's
-        self.orphans: set[Alert] = set()  # unpublished events of deleted or replaced streams
+        self.orphans: dict[Alert, None] = {}  # unpublished, of deleted or replaced streams
         self.garbage: set[tuple[str, int]] = set()  # chunks to delete, by stream and id
         self.unarchived: set[str] = set()  # streams that may have something to archive
 
@@ -114,7 +114,7 @@ class Registry:
             self.apply(command, context)
 
     def mark_published(self, alert: Alert) -> None:
-        self.orphans.discard(alert)
+        self.orphans.pop(alert, None)
         stream = self._streams.get(alert.stream)
         if isinstance(stream, UnloadedStream):
             stream.published.append(alert.event)
@@ -155,7 +155,7 @@ class Registry:
                 remedy = "Delete some, or raise --max-streams."
                 raise Problem(409, f"The limit is {command.limit:,} streams. {remedy}")
             case Archive():
-                self._discard(name, maintenance.archive(stream, command, context))
+                self._discard(name, housekeeping.archive(stream, command, context))
             case Declare() if is_new:
                 stream = self._create(name, command.declaration, context)
             case Import():
@@ -169,7 +169,7 @@ class Registry:
             case _:
                 stream = self._change(stream, command, context)
         if stream and isinstance(command, Declare | Import | Reset):
-            return Changed(summarise(name, stream, context.arrival), is_new, context.sequence)
+            return Changed(summarise(name, stream, context), is_new, context.sequence)
         return Changed()
 
     def _change(self, stream: Stream, command: AnyCommand, context: Context) -> Stream:
@@ -179,9 +179,9 @@ class Registry:
             case Inherit():
                 stream.inherit(command.declaration)
             case Silence():
-                maintenance.fall_silent(stream, command.last_seen, context)
+                housekeeping.fall_silent(stream, command, context)
             case Relearn():
-                maintenance.relearn(stream, command, context)
+                housekeeping.relearn(stream, command, context)
             case Reset():
                 unfrozen = {name: value for name, value in stream.own.items() if name != "frozen"}
                 return self._create(command.stream, unfrozen, context)
@@ -219,7 +219,7 @@ class Registry:
         stream = self._streams.pop(name, None)
         if isinstance(stream, Stream):  # One is still unloaded here only if it cannot be loaded.
             stream.flush()
-            self.orphans.update(Alert(name, event) for event in stream.learner.outbox)
+            self.orphans |= dict.fromkeys(Alert(name, event) for event in stream.learner.outbox)
             self._discard(name, stream.history.chunk_ids())
 
     def _discard(self, name: str, chunk_ids: set[int]) -> None:

@@ -1,22 +1,23 @@
-"""Builds the replies that describe streams, events and groups, with their messages."""
+"""Builds the replies that describe streams, events, groups and incidents."""
 
-import math
+from typing import cast
 
 from msgspec.structs import astuple
 
-from densio_service.core.commands import Alert
+from densio_service.core.commands import Alert, Context
+from densio_service.core.incidents import StoredIncident
+from densio_service.core.messages import Wording, event_message, incident_message
 from densio_service.core.stream import Stream
 from densio_service.schema.events import Event, FleetEvent, Group, GroupStats, StoredEvent
+from densio_service.schema.incidents import Incident
 from densio_service.schema.streams import HistorySpan, StreamStatus, Summary
 
-SECONDS_PER_UNIT = {"years": 31_557_600, "days": 86_400, "hours": 3600, "minutes": 60}
-
-STATUS_SECONDS = 300
-"""How long a live event is its stream's status."""
+EVENT_FIELDS = len(StoredEvent.__struct_fields__)
+"""A transition has more, which no reply shows."""
 
 
-def summarise(name: str, stream: Stream, now: float) -> Summary:
-    model, events = stream.model, stream.learner.events
+def summarise(name: str, stream: Stream, now: Context) -> Summary:
+    model, events, incident = stream.model, stream.learner.events, stream.learner.incident
     return Summary(
         **stream.totals._asdict(),
         count=stream.count,
@@ -37,19 +38,24 @@ def summarise(name: str, stream: Stream, now: float) -> Summary:
         value=_last_value(stream),
         surprise=stream.learner.monitor.surprise,
         silent=stream.cadence.silent,
-        last_event=describe_event(name, events[-1]) if events else None,
-        status=status_of(stream, now),
+        last_event=describe_event(name, events[-1], wording_of(stream)) if events else None,
+        status=status_of(name, stream, now),
+        severity=incident.severity if incident else None,
     )
 
 
-def status_of(stream: Stream, now: float) -> list[StreamStatus]:
-    holds: dict[StreamStatus, bool] = {
+def status_of(name: str, stream: Stream, now: Context) -> list[StreamStatus]:
+    learner, declaration = stream.learner, stream.declaration
+    kind = learner.incident.latest.kind if learner.incident else None
+    is_monitored = bool(declaration.sensitivity(now.false_events))
+    holds = {cast(StreamStatus, kind): bool(kind)}
+    holds |= {
         "silent": stream.cadence.silent,
-        "warming_up": stream.model.warming_up,
-        "frozen": bool(stream.declaration.frozen),
+        "warming_up": stream.model.warming_up or (is_monitored and not learner.monitor.watching),
+        "frozen": bool(declaration.frozen),
+        "maintenance": now.schedule.covers(name, now.arrival),
+        "unwatched": not is_monitored and declaration.limits in (None, [None, None]),
     }
-    for event in stream.learner.events[-1:]:  # A silence holds only until the next reading.
-        holds.setdefault(event.kind, event.live and now - event.raised < STATUS_SECONDS)
     return [status for status in holds if holds[status]] or ["normal"]
 
 
@@ -66,14 +72,32 @@ def _last_value(stream: Stream) -> float | str | None:
     return None if value in (stream.declaration.missing or ()) else value
 
 
-def describe_event(name: str, event: StoredEvent) -> Event:
-    return Event(*astuple(event), stream=name, message=_message(event))
+def wording_of(stream: Stream) -> Wording:
+    return Wording(stream.declaration.unit, stream.declaration.timezone)
+
+
+def describe_event(name: str, event: StoredEvent, wording: Wording) -> Event:
+    return Event(*astuple(event)[:EVENT_FIELDS], stream=name, message=wording.event(event))
 
 
 def describe_fleet_event(alert: Alert, event_id: int, group: int | None) -> FleetEvent:
-    name, event = alert.stream, alert.event
-    return FleetEvent(
-        *astuple(event), stream=name, message=_message(event), id=event_id, group=group
+    fields, message = astuple(alert.event)[:EVENT_FIELDS], event_message(alert.event)
+    return FleetEvent(*fields, stream=alert.stream, message=message, id=event_id, group=group)
+
+
+def describe_incident(incident: StoredIncident) -> Incident:
+    name, events = incident.stream, incident.events
+    return Incident(
+        id=incident.id,
+        stream=name,
+        status=incident.status,
+        severity=incident.severity,
+        kind=events[-1].kind,
+        opened=incident.opened,
+        closed=incident.closed,
+        ending=incident.closing.ending if incident.closing else None,
+        message=incident_message(incident),
+        events=[describe_event(name, e, Wording(e.unit, e.timezone)) for e in events],
     )
 
 
@@ -82,42 +106,3 @@ def describe_group(group: GroupStats) -> Group:
     verb = "fell silent" if "silent" in group.kinds else "changed"
     stats = {name: getattr(group, name) for name in GroupStats.__struct_fields__}
     return Group(**stats, message=f"{streams} {verb} together: {group.size:,} events.")
-
-
-def _message(event: StoredEvent) -> str:
-    if event.kind == "silent":
-        pause = _duration(event.time - (event.since_time or 0))
-        usual = _duration(event.cadence or 0)
-        return f"No readings for {pause}, where the usual gap is at most {usual}."
-    if event.kind == "clock":
-        step = _duration((event.before or 0) - (event.after or 0))
-        return f"The sensor's clock moved back by {step}. The stream follows it."
-    if event.kind in ("stuck", "code"):
-        what = "Stuck at" if event.kind == "stuck" else "Sending the error code"
-        return f"{what} {event.value:g} for {event.index - (event.since or 0) + 1:,} readings."
-    if event.kind == "outlier":
-        if event.expected is None or not isinstance(event.value, float):
-            return f"{event.value!r} was not expected."
-        value, low, high = _distinguishable(event.value, *event.expected)
-        return f"{value} where {low if low == high else f'{low} to {high}'} was expected."
-    onset = f"about {event.index - (event.since or 0) + 1:,} readings earlier"
-    if event.change == "shape" or event.before is None or event.after is None:
-        return f"The {event.change} of the distribution changed, {onset}."
-    before, after = _distinguishable(event.before, event.after)
-    verb = "rose" if event.after > event.before else "fell"
-    return f"The {event.change} {verb} from {before} to {after}, {onset}."
-
-
-def _distinguishable(*numbers: float) -> list[str]:
-    """The numbers, with enough digits to show how they differ."""
-    largest, span = max(map(abs, numbers)), max(numbers) / 2 - min(numbers) / 2
-    digits = 3 + max(0, round(math.log10(largest / span / 10))) if span else 6
-    whole = math.floor(math.log10(largest)) + 1 if 1 <= largest < 1e9 else 0
-    return [f"{number:.{min(max(digits, whole), 17)}g}" for number in numbers]
-
-
-def _duration(seconds: float) -> str:
-    for unit, size in SECONDS_PER_UNIT.items():
-        if seconds >= 2 * size:
-            return f"{seconds / size:.0f} {unit}"
-    return f"{max(seconds, 1):.0f} s"

@@ -37,6 +37,8 @@ def snapshot_of(stream: Stream) -> Snapshot:
         updated=stream.updated,
         events=learner.events.copy(),
         outbox=learner.outbox.copy(),
+        incident=learner.incident,
+        was_live=learner.was_live,
         cadence=copy(stream.cadence),
         keys=bytes(stream.keys),
     )
@@ -46,7 +48,8 @@ def portable(snapshot: Snapshot) -> Snapshot:
     """A copy for another server, where it raises no old alerts and learns its cadence anew."""
     history = pack(without_local_ids(unpack(snapshot.history)))
     timeline = replace(snapshot.timeline, run=None)
-    return replace(snapshot, history=history, timeline=timeline, cadence=Cadence(), outbox=[])
+    quiet = replace(snapshot, cadence=Cadence(), outbox=[], incident=None, was_live=False)
+    return replace(quiet, history=history, timeline=timeline)
 
 
 def restored(snapshot: Snapshot) -> Stream:
@@ -66,6 +69,7 @@ def restored_but_for_history(kind: type[AnyStream], snapshot: Snapshot) -> AnySt
     learner.monitor.restore(unpack(snapshot.monitor))
     learner.events = snapshot.events[-limits.STREAM_EVENTS :]
     learner.outbox, learner.first_index = snapshot.outbox.copy(), snapshot.first_index
+    learner.incident, learner.was_live = snapshot.incident, snapshot.was_live
     if stream.vocabulary is not None:
         stream.vocabulary.extend(snapshot.labels[: MAX_STATES + 1])
         stream.vocabulary.extend(cast(list[str], learner.model.categories))

@@ -14,7 +14,7 @@ from densio_service.core.cadence import Cadence
 from densio_service.core.chunks import verified, with_checksum
 from densio_service.core.codec import decoder, encode
 from densio_service.core.timeline import EARLIEST_TIME, Timeline
-from densio_service.schema.events import StoredEvent
+from densio_service.schema.events import Severity, StoredEvent, Transition
 
 SNAPSHOT_FORMAT = 3
 
@@ -45,6 +45,15 @@ class Progress(msgspec.Struct, gc=False):
     """Whether its model has yet to relearn under a declaration that came after its readings."""
 
 
+class OpenIncident(msgspec.Struct, frozen=True):
+    """A stream's own record of its open incident."""
+
+    first: Transition
+    latest: Transition
+    severity: Severity
+    """The highest so far."""
+
+
 class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True):
     format: int
     declaration: dict[str, Any]
@@ -61,7 +70,9 @@ class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True):
     created: float
     updated: float
     events: list[StoredEvent]
-    outbox: list[StoredEvent] = msgspec.field(name="untold")
+    outbox: list[Transition] = msgspec.field(name="untold")
+    incident: OpenIncident | None = None
+    was_live: bool = False
     cadence: Cadence = msgspec.field(name="pulse")
     keys: bytes = msgspec.field(name="seals")
     chunks: list[bytes] = []

@@ -1,7 +1,7 @@
 """All that a replica holds, and what an entry of the log does to it.
 
 A replica applies only its own shard's commands to streams. But every replica applies every entry's
-alerts, defaults and batch ids, so what those build up is global.
+alerts, defaults, windows, cursors and batch ids, so what those build up is global.
 
 Snapshots are taken a few streams at a time while writes go on. Each says which entry it covers, so
 replay skips, stream by stream, what is already in it.
@@ -13,6 +13,7 @@ import msgspec
 
 from densio_service.core.codec import decoder, encode
 from densio_service.core.commands import (
+    Alert,
     AnyCommand,
     Context,
     Entry,
@@ -23,10 +24,14 @@ from densio_service.core.commands import (
 )
 from densio_service.core.defaults import Fields, overlaid
 from densio_service.core.event_feed import EventFeed, FeedSnapshot
+from densio_service.core.incidents import Incidents, IncidentsSnapshot
+from densio_service.core.notices import Notices, NoticesSnapshot
 from densio_service.core.outcomes import Result
 from densio_service.core.producers import Deduplicator
 from densio_service.core.registry import Registry
 from densio_service.core.shards import Shard
+from densio_service.core.windows import Schedule
+from densio_service.schema.incidents import Window
 from densio_service.timezones import UTC
 
 
@@ -37,6 +42,9 @@ class GlobalState(msgspec.Struct):
     producers: dict[str, int] = msgspec.field(default_factory=dict, name="tickets")
     defaults: dict[str, Fields] = {}
     timezone: str = UTC
+    incidents: IncidentsSnapshot = msgspec.field(default_factory=IncidentsSnapshot)
+    notices: NoticesSnapshot = msgspec.field(default_factory=NoticesSnapshot)
+    windows: list[Window] = []
 
 
 decode_global_state = decoder(GlobalState)
@@ -52,10 +60,13 @@ class State:
         stored = decode_global_state(global_state) if global_state else GlobalState()
         self.streams = Registry(stored.defaults, stored.timezone)
         self.feed, self._producers = EventFeed(stored.feed), Deduplicator(stored.producers)
+        self.incidents, self.notices = Incidents(stored.incidents), Notices(stored.notices)
+        self.schedule = Schedule(stored.windows)
         self.sequence = sequence  # of the last entry applied
         self.unsaved: set[str] = set()  # streams changed or deleted since the last checkpoint
         self.unsaved_commands = 0
-        self.unpublished: set[str] = set()  # streams that may have events for the feed
+        # Streams that may have something to publish. An open incident's may be gone, and need that.
+        self.unpublished = set(filter(self.shard.holds, self.incidents.open))
         self._covered: dict[str, int] = {}  # the last entry in each snapshot that is ahead of us
         self._farthest_covered = 0
 
@@ -67,10 +78,16 @@ class State:
         self.unpublished.add(name)
 
     def global_state(self) -> bytes:
-        defaults, timezone = self.streams.defaults, self.streams.timezone
-        return encode(
-            GlobalState(self.feed.snapshot(), self._producers.highest, defaults, timezone)
+        stored = GlobalState(
+            self.feed.snapshot(),
+            self._producers.highest,
+            self.streams.defaults,
+            self.streams.timezone,
+            self.incidents.snapshot(),
+            self.notices.snapshot(),
+            list(self.schedule.windows.values()),
         )
+        return encode(stored)
 
     def apply(self, entry: Entry, sequence: int) -> list[Result]:
         """Returns the results of its commands, but for those of other shards or in a snapshot."""
@@ -98,14 +115,14 @@ class State:
         if entry.batches:
             self.apply(entry, sequence)  # Their producers may come here for the results.
         else:
-            context = _context(entry, sequence)
+            context = self._context(entry, sequence)
             for command in self._take_own(entry.commands, entry, sequence):
                 self.streams.replay(command, context)
             self._finish(entry, sequence)
         return entry
 
     def _run(self, commands: list[AnyCommand], entry: Entry, sequence: int) -> list[Result]:
-        context = _context(entry, sequence)
+        context = self._context(entry, sequence)
         apply = self.streams.apply
         return [apply(command, context) for command in self._take_own(commands, entry, sequence)]
 
@@ -134,19 +151,30 @@ class State:
         if entry.timezone:
             self.streams.timezone = entry.timezone
             self._hand_down("", entry, sequence)
+        for window_id, window in entry.windows:
+            self.schedule = self.schedule.changed(window_id, window)
+        for cursor in entry.cursors:
+            self.notices.move(cursor)
         for alert in entry.alerts:
-            self.feed.add(alert)
-            self.streams.mark_published(alert)
-            if alert.stream in self.streams.names:
-                self.unsaved.add(alert.stream)
+            self._take_alert(alert, entry.arrival)
+
+    def _take_alert(self, alert: Alert, arrival: float) -> None:
+        if alert.event.ending or self.feed.add(alert):
+            for incident in self.incidents.apply(alert):
+                self.notices.add(incident, arrival)
+        self.streams.mark_published(alert)
+        if alert.stream in self.streams.names:
+            self.unsaved.add(alert.stream)
+        if self.shard.holds(alert.stream):
+            self.unpublished.add(alert.stream)
 
     def _hand_down(self, prefix: str, entry: EntryHeader, sequence: int) -> None:
         """Each stream under the prefix gets a command of its own, so it depends on nothing else."""
         names = [name for name in self.streams.names if name.startswith(prefix)]
         commands: list[AnyCommand] = [Inherit(n, self.streams.inherited_by(n)) for n in names]
         for command in self._take_own(commands, entry, sequence):
-            self.streams.replay(command, _context(entry, sequence))
+            self.streams.replay(command, self._context(entry, sequence))
 
-
-def _context(entry: EntryHeader, sequence: int) -> Context:
-    return Context(sequence, entry.arrival, entry.false_events, entry.format, entry.checked_through)
+    def _context(self, entry: EntryHeader, sequence: int) -> Context:
+        rules = entry.false_events, entry.format, entry.checked_through, self.schedule
+        return Context(sequence, entry.arrival, *rules)

@@ -38,6 +38,7 @@ from densio_service.core.outcomes import (
 from densio_service.core.screening import Entering, Judged, find_repeats, judge, judge_all, select
 from densio_service.core.snapshot import Progress
 from densio_service.core.timeline import CLOCK_TOLERANCE_SECONDS, Timeline
+from densio_service.core.windows import Spans
 from densio_service.errors import Problem, Unchanged
 from densio_service.limits import BACKFILL_READINGS
 from densio_service.readings import Batch, without
@@ -53,6 +54,7 @@ UNDECLARED = Declaration()
 
 class Stream:
     kind_rule = staticmethod(reconsider_kind)
+    learner_class = Learner
 
     def __init__(
         self, own: Fields, inherited: Fields, context: Context, model: str | None = None
@@ -64,7 +66,8 @@ class Stream:
         self.totals = Tally()
         self.keys = KeyIndex()
         self._buffer = array("d")  # of each reading: value, time, whether timed, and arrival
-        self._buffered_under = 0.0, 0.0  # the server's sensitivity and the sender's clock lag
+        # The server's sensitivity, the sender's clock lag, and the stream's maintenance.
+        self._buffered_under: tuple[float, float, Spans | None] = 0.0, 0.0, None
         self._start_model(self.declaration.model or model or DEFAULT_MODELS["numbers"])
 
     def _set_declaration(self, own: Fields, inherited: Fields) -> None:
@@ -75,7 +78,7 @@ class Stream:
 
     def _start_model(self, name: str) -> None:
         self.model_name = name
-        self.learner, self.cadence = Learner(self.declaration.build(name)), Cadence()
+        self.learner, self.cadence = self.learner_class(self.declaration, name), Cadence()
         self.history = History(self.declaration.readings_kept, self.sequence)
         self.timeline, self.progress = Timeline(), Progress()
         self.states, self.vocabulary = NO_NUMBERS, cast(Vocabulary | None, None)
@@ -128,8 +131,11 @@ class Stream:
         else:
             time = arrival
         if self.cadence.starts_burst(time, arrival):
-            self.cadence.start_burst(time, arrival)
-        if (conditions := (context.false_events, self.cadence.clock_lag)) != self._buffered_under:
+            self._start_burst(time, arrival)
+        schedule = context.schedule
+        maintenance = schedule.spans_of(point.stream) if schedule.windows else None
+        conditions = context.false_events, self.cadence.clock_lag, maintenance
+        if conditions != self._buffered_under:
             self.drain_buffer()
             self._buffered_under = conditions
         self._buffer.fromlist([value, time, is_timed, arrival])
@@ -138,6 +144,13 @@ class Stream:
         if len(self._buffer) == 4 * BUFFERED_READINGS:
             self.drain_buffer()
         return progress.count
+
+    def _start_burst(self, time: float, arrival: float) -> None:
+        was_silent = self.cadence.silent
+        self.cadence.start_burst(time, arrival)
+        if was_silent and not self.cadence.silent:
+            self.drain_buffer()
+            self.learner.when_learned(partial(self.learner.end_silence, arrival))
 
     def point_may_repeat(self, time: float, arrival: float) -> bool:
         """If not, it is neither late nor stale either."""
@@ -153,9 +166,9 @@ class Stream:
             self.history.add(times, values, is_timed, self.timeline.era)
             self._note_newest(times, values)
             self._add_to_totals(Tally(accepted=len(values)))
-            default, clock_lag = self._buffered_under
-            false_events = self.declaration.sensitivity(default)
-            self.learner.add(Accepted(values, times, is_timed, arrivals, false_events, clock_lag))
+            default, clock_lag, maintenance = self._buffered_under
+            conditions = self.declaration.sensitivity(default), clock_lag, maintenance
+            self.learner.add(Accepted(values, times, is_timed, arrivals, *conditions))
 
     def flush(self) -> None:
         """Learn all that has been accepted, unless it was late."""
@@ -274,7 +287,7 @@ class Stream:
         newest = times.item(-1)
         is_old = is_backfill and not is_timed[-1]
         if tally.accepted and not is_old and self.cadence.starts_burst(newest, arrival):
-            self.cadence.start_burst(newest, arrival)
+            self._start_burst(newest, arrival)
         if is_frozen:
             self.progress.frozen_until = max(self.progress.frozen_until, newest)
         if (late := self._advance(entering, arrival)) is not None:
@@ -283,7 +296,8 @@ class Stream:
         self._note_newest(times, values)
         labels = judged.labels if self.takes_labels else None
         readings = self._numbers(values) if labels is None else [*map(labels.get, values.tolist())]
-        conditions = self.declaration.sensitivity(context.false_events), self.cadence.clock_lag
+        false_events = self.declaration.sensitivity(context.false_events)
+        conditions = false_events, self.cadence.clock_lag, context.schedule.spans_of(command.stream)
         arrivals = np.full(len(values), arrival)
         scores = None if tails is None else (tails, positions)
         self.learner.add(
@@ -369,7 +383,7 @@ class Stream:
             model = declaration.build(self.model_name)
             self.learner.when_learned(partial(self.learner.reconfigure, model))
             self.progress.is_redeclared = bool(self.count)
-        self.learner.when_learned(partial(self.learner.freeze, bool(declaration.frozen)))
+        self.learner.when_learned(partial(self.learner.redeclare, declaration))
         if (history := self.history).keep != declaration.readings_kept:
             history.keep, history.version = declaration.readings_kept, self.sequence
             history.set_unarchived(history.unarchived())

@@ -1,8 +1,6 @@
-"""The series about streams.
+"""The series about streams. By default only the streams in trouble have any."""
 
-By default only the streams in trouble have any, and a group has one in place of its streams.
-"""
-
+import heapq
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -10,8 +8,11 @@ from typing import get_args
 
 from prometheus_client.core import Metric
 
+from densio import SEVERITIES
 from densio_service import limits
 from densio_service.core.event_feed import EventFeed
+from densio_service.core.incidents import Incidents
+from densio_service.core.messages import incident_message
 from densio_service.errors import Problem
 from densio_service.metrics.families import counters, gauge, gauges
 from densio_service.runtime.queries import Query, Source
@@ -25,8 +26,26 @@ LEVELS = 0.05, 0.5, 0.95
 ITEMS_PER_SLICE = 1000
 
 
+def of_incidents(incidents: Incidents) -> Iterator[Metric]:
+    """The open ones. If they are too many for a series each, the gravest and oldest have one."""
+    counts = Counter(incident.severity for incident in incidents.open.values())
+    yield gauges(
+        "incidents_open", "Open incidents", ["severity"], {s: counts[s] for s in SEVERITIES}
+    )
+    shown = heapq.nsmallest(
+        limits.ALERT_SERIES,
+        incidents.open.values(),
+        key=lambda incident: (-SEVERITIES.index(incident.severity), incident.id),
+    )
+    labels = ["id", "stream", "severity", "kind", "message"]
+    series = {
+        (i.id, i.stream, i.severity, i.events[-1].kind, incident_message(i)): 1 for i in shown
+    }
+    yield gauges("incident_open", "1 for as long as an incident is open", labels, series)
+
+
 def of_changes(feed: EventFeed, now: float) -> Iterator[Metric]:
-    """The totals of events, and the recent outliers and shifts."""
+    """The totals of events, and the recent ones. A group has a series in place of its streams."""
     totals = {kind: feed.totals[kind] for kind in get_args(EventKind)}
     yield counters("events", "Live events of the fleet", ["kind"], totals)
     lone: dict[tuple[str, str], float] = {}

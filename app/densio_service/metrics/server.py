@@ -7,7 +7,7 @@ from itertools import accumulate
 from prometheus_client.core import HistogramMetricFamily, InfoMetricFamily, Metric
 
 from densio_service.core.outcomes import Tally
-from densio_service.metrics.families import counters, gauge
+from densio_service.metrics.families import counters, gauge, gauges
 from densio_service.metrics.requests import BOUNDS, Requests
 from densio_service.runtime.streams import Status
 from densio_service.settings import Settings
@@ -27,6 +27,7 @@ def of_streams(status: Status, settings: Settings) -> Iterator[Metric]:
     yield counters("snapshot_failures", "Failed rounds of snapshots", [], failures)
     readings = {outcome: status.readings[outcome] for outcome in Tally._fields}
     yield counters("readings", "Readings written", ["outcome"], readings)
+    yield gauges("notices_waiting", "Notices not yet sent", ["receiver"], status.waiting_notices)
 
 
 def of_requests(requests: Requests) -> Iterator[Metric]:

@@ -16,6 +16,7 @@ from densio_service.core.commands import (
     Alert,
     AnyCommand,
     BatchId,
+    Cursor,
     Declare,
     Entry,
     Import,
@@ -30,6 +31,7 @@ from densio_service.runtime.batcher import Batcher, Submission
 from densio_service.runtime.chunk_store import ChunkStore
 from densio_service.runtime.local import LocalShard
 from densio_service.runtime.repeats import mark_repeats
+from densio_service.schema.incidents import Window
 from densio_service.settings import Settings
 from densio_service.storage.protocol import FORMAT, Storage, StorageUnavailableError
 
@@ -52,13 +54,15 @@ class Committer(Batcher):
         clock: Clock = time.time,
     ) -> None:
         super().__init__(self._commit)
-        self.storage, self._local, self._settings, self._clock = storage, local, settings, clock
+        self.storage, self._local, self._settings, self.now = storage, local, settings, clock
         self._chunks = chunks
         self.fault: str | None = None  # why the last commit failed, if it did
         self.readings = OutcomeCounter()  # of the writes that this process logged
         self._alerts: list[Alert] = []
         self._defaults: list[tuple[str, Fields | None]] = []
         self._timezone: str | None = None
+        self._windows: list[tuple[str, Window | None]] = []
+        self._cursors: list[Cursor] = []
 
     async def publish(self, alerts: list[Alert]) -> None:
         """Log alerts, which puts them in the fleet's feed."""
@@ -67,6 +71,14 @@ class Committer(Batcher):
 
     async def set_default(self, prefix: str, fields: Fields | None) -> None:
         self._defaults.append((prefix, fields))
+        await self.submit([])
+
+    async def set_window(self, window_id: str, window: Window | None) -> None:
+        self._windows.append((window_id, window))
+        await self.submit([])
+
+    async def move_cursor(self, cursor: Cursor) -> None:
+        self._cursors.append(cursor)
         await self.submit([])
 
     async def log_timezone(self) -> None:
@@ -92,7 +104,7 @@ class Committer(Batcher):
     ) -> list[Result]:
         state, commands = self._local.state, self._within_limit(commands)
         entry = Entry(
-            self._clock(),
+            self.now(),
             commands,
             self._settings.false_events,
             self._alerts,
@@ -102,8 +114,11 @@ class Committer(Batcher):
             checked_through=state.sequence,
             defaults=self._defaults,
             timezone=self._timezone,
+            windows=self._windows,
+            cursors=self._cursors,
         )
         self._alerts, self._defaults, self._timezone = [], [], None
+        self._windows, self._cursors = [], []
         if self.storage.is_shared:
             entry.batches = [batch or BatchId("", 0, len(some)) for some, batch, _ in submissions]
         await mark_repeats(commands, entry.arrival, self._local, self._chunks)

@@ -14,7 +14,7 @@ from densio.empirical import Empirical, tally
 from densio.online.model import WARM_UP
 from densio_service import limits
 from densio_service.core.defaults import Fields
-from densio_service.core.reports import describe_event
+from densio_service.core.reports import describe_event, wording_of
 from densio_service.core.saving import snapshot_of
 from densio_service.core.snapshot import Snapshot, decode_events
 from densio_service.core.stream import Stream
@@ -193,12 +193,14 @@ class ReadEvents(StreamQuery[StreamEvents], frozen=True):
     """Without one, the most recent."""
 
     async def answer(self, source: Source) -> StreamEvents:
+        stream = await source.stream(self.stream)
         if self.span is None:
-            events = (await source.stream(self.stream)).learner.events[-limits.RECENT_EVENTS :]
+            events = stream.learner.events[-limits.RECENT_EVENTS :]
         else:
             events = await self._all_events(source)
             events = [event for event in events if self.span.start <= event.time <= self.span.end]
-        return StreamEvents([describe_event(self.stream, event) for event in events])
+        wording = wording_of(stream)
+        return StreamEvents([describe_event(self.stream, event, wording) for event in events])
 
     async def _all_events(self, source: Source) -> list[StoredEvent]:
         def take(stream: Stream) -> tuple[list[StoredEvent], list[int]]:

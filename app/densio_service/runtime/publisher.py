@@ -1,10 +1,13 @@
-"""Moves live events from the streams' outboxes into the fleet's feed, by way of the log."""
+"""Moves what the streams' outboxes hold to the fleet's feed and incidents, by way of the log."""
 
 import asyncio
+import math
 import time
 from contextlib import suppress
+from operator import itemgetter
 
 from densio_service.core.commands import Alert
+from densio_service.core.stream import Stream
 from densio_service.errors import Problem, Unchanged
 from densio_service.runtime.committer import Committer
 from densio_service.runtime.local import LocalShard
@@ -52,8 +55,32 @@ class Publisher:
                     alerts += [Alert(name, event) for event in stream.learner.outbox]
                     if stream.learner.is_behind:
                         state.unpublished.add(name)
+                alerts += self._close_if_abandoned(name, stream)
                 self._work += 0 if is_behind else time.perf_counter() - start
         # The next round finds them published, or tries again.
         state.unpublished.update(alert.stream for alert in alerts)
-        alerts += state.streams.orphans
-        return sorted(alerts, key=lambda alert: (alert.event.raised, alert.stream))
+        return _in_order([*state.streams.orphans, *alerts])
+
+    def _close_if_abandoned(self, name: str, stream: Stream | None) -> list[Alert]:
+        """The closing of the fleet's open incident, if its stream no longer knows of it.
+
+        That covers every way in which a stream can go or begin anew, wherever a crash falls.
+        """
+        incident = self._local.state.incidents.open.get(name)
+        if incident is None or self._committer.storage.behind:
+            return []
+        if stream and (
+            stream.learner.incident or stream.learner.outbox or stream.learner.is_behind
+        ):
+            return []
+        return [Alert(name, incident.removal(time.time()))]
+
+
+def _in_order(alerts: list[Alert]) -> list[Alert]:
+    """By when they were raised. Each stream's keep their order, even if the clock stepped back."""
+    latest: dict[str, float] = {}
+    keyed = []
+    for alert in alerts:
+        latest[alert.stream] = max(alert.event.raised, latest.get(alert.stream, -math.inf))
+        keyed.append(((latest[alert.stream], alert.stream), alert))
+    return [alert for _, alert in sorted(keyed, key=itemgetter(0))]

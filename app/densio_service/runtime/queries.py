@@ -9,6 +9,7 @@ import msgspec
 from pydantic import Field
 
 from densio_service import limits
+from densio_service.core.commands import Context
 from densio_service.core.registry import no_such_stream
 from densio_service.core.reports import status_of, summarise
 from densio_service.core.stream import Stream
@@ -38,6 +39,13 @@ class Source(NamedTuple):
     local: LocalShard
     publisher: Publisher
     reader: Reader
+    false_events: float = 1.0
+    """The server's setting."""
+
+    def now(self) -> Context:
+        """What a command would find, if it came now."""
+        state = self.local.state
+        return Context(state.sequence, time.time(), self.false_events, schedule=state.schedule)
 
     async def stream(self, name: str) -> Stream:
         if stream := await self.local.flushed(name):
@@ -71,7 +79,7 @@ class Show(StreamQuery[bytes], frozen=True):
 
 class Summarise(StreamQuery[Summary], frozen=True):
     async def answer(self, source: Source) -> Summary:
-        return summarise(self.stream, await source.stream(self.stream), time.time())
+        return summarise(self.stream, await source.stream(self.stream), source.now())
 
 
 class Flush(StreamQuery[None], frozen=True):
@@ -107,7 +115,7 @@ class Select(Query[Selected], frozen=True):
     selection: Selection
 
     async def answer(self, source: Source) -> Selected:
-        selection, local, now = self.selection, source.local, time.time()
+        selection, local, now = self.selection, source.local, source.now()
         rank, search = RANKS.get(selection.sort), selection.search.lower()
         if rank or selection.status:
             await source.publisher.publish()  # It flushes every stream, a few at a time.
@@ -115,7 +123,9 @@ class Select(Query[Selected], frozen=True):
         async for names in in_slices(local.state.streams.names, RANKS_PER_SLICE):
             named = [n for n in names if n.startswith(selection.prefix) and search in n.lower()]
             if status := selection.status:
-                named = [n for n in named if (s := local.load(n)) and status in status_of(s, now)]
+                named = [
+                    n for n in named if (s := local.load(n)) and status in status_of(n, s, now)
+                ]
             if rank:
                 matches += [(rank(stream), n) for n in named if (stream := local.load(n))]
             else:
@@ -161,7 +171,7 @@ class RequireRoom(StreamsQuery[None], frozen=True):
 
 
 class PublishEvents(Query[None], frozen=True):
-    """Is answered once the fleet's feed has the events of all readings so far."""
+    """Is answered once the fleet's feed and incidents reflect all readings so far."""
 
     async def answer(self, source: Source) -> None:
         await source.publisher.publish()

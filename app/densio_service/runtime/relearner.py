@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from densio_service.core.commands import Relearn
 from densio_service.core.history import newest_chunks
-from densio_service.core.maintenance import readings_to_relearn
+from densio_service.core.housekeeping import readings_to_relearn
 from densio_service.core.stream import Stream
 from densio_service.errors import Problem
 from densio_service.runtime.committer import Clock, Committer

@@ -10,22 +10,26 @@ from densio_service.background import forever, in_background
 from densio_service.core.commands import AnyCommand, Write
 from densio_service.core.defaults import Fields
 from densio_service.core.event_feed import EventFeed
+from densio_service.core.incidents import Incidents
 from densio_service.core.learner import CHUNK_READINGS
 from densio_service.core.outcomes import Changed, OutcomeCounter, Result
 from densio_service.core.shards import Shard
 from densio_service.errors import Problem, Unchanged
-from densio_service.runtime import archiver, relearner
+from densio_service.receivers import receivers_of
+from densio_service.runtime import archiver, notifier, relearner
 from densio_service.runtime.archiver import Archiver
 from densio_service.runtime.checkpoints import Checkpointer
 from densio_service.runtime.chunk_store import SWEEP_SECONDS, ChunkStore, new_chunk_id
 from densio_service.runtime.committer import Committer
 from densio_service.runtime.local import LocalShard
+from densio_service.runtime.notifier import Notifier
 from densio_service.runtime.past import HistorySizes
 from densio_service.runtime.publisher import Publisher
-from densio_service.runtime.queries import Answer, Flush, Query, Source, StreamQuery
+from densio_service.runtime.queries import Answer, Flush, PublishEvents, Query, Source, StreamQuery
 from densio_service.runtime.reader import Reader
 from densio_service.runtime.relearner import Relearner
 from densio_service.runtime.watchdog import CHECK_SECONDS, Watchdog
+from densio_service.schema.incidents import Window
 from densio_service.settings import Settings
 from densio_service.storage.protocol import Storage, StorageUnavailableError
 from densio_service.subscriptions import Hub
@@ -40,6 +44,8 @@ class Status(NamedTuple):
     history_bytes: int
     failed_checkpoints: int
     readings: OutcomeCounter
+    waiting_notices: dict[str, int]
+    """By receiver."""
 
 
 class Streams:
@@ -50,17 +56,24 @@ class Streams:
         local, self._history_budget = self._local, settings.max_history_bytes
         self._chunks = ChunkStore(storage, local)
         self._committer = committer = Committer(storage, local, self._chunks, settings)
-        self._source = Source(local, Publisher(local, committer), Reader(local, self._chunks))
+        publisher, reader = Publisher(local, committer), Reader(local, self._chunks)
+        self._source = Source(local, publisher, reader, settings.false_events)
         self._checkpointer = Checkpointer(storage, local, settings.snapshot_bytes)
         self._watchdog = Watchdog(local, committer, settings.false_events)
         self._relearner = Relearner(local, committer, self._source.reader)
         self._archiver = Archiver(local, committer, self._chunks, self._relearner.notice)
+        self._notifiers = [
+            Notifier(local, committer, receiver, settings.notify_severity)
+            for receiver in receivers_of(settings.notify)
+        ]
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Recover the state, then serve until the block ends."""
         async with self._storage.feeding(self._local):
             try:
+                for each in self._notifiers:
+                    await each.register()
                 async with in_background(
                     self._committer.log_timezone(),
                     forever(self._committer.probe),
@@ -71,6 +84,7 @@ class Streams:
                     forever(self._keep_to_budget, archiver.BUDGET_SECONDS),
                     forever(self._relearner.relearn_what_is_due, relearner.ROUND_SECONDS),
                     forever(self._chunks.sweep, SWEEP_SECONDS),
+                    *(forever(n.send_what_is_due, notifier.ROUND_SECONDS) for n in self._notifiers),
                 ):
                     yield
             finally:
@@ -143,6 +157,14 @@ class Streams:
         await self._committer.set_default(prefix, fields)
         return self._local.state.streams.defaults
 
+    async def read_windows(self) -> dict[str, Window]:
+        await self.read_barrier()
+        return self._local.state.schedule.windows
+
+    async def set_window(self, window_id: str, window: Window | None) -> None:
+        """Add or replace a maintenance window, or with None remove it."""
+        await self._committer.set_window(window_id, window)
+
     def require_unused_key(self, names: Iterable[str], digest: bytes) -> None:
         """Raise a Problem if one of the streams held here has seen the key with other readings."""
         for name in names:
@@ -167,6 +189,16 @@ class Streams:
     async def read_local(self, query: Query[Answer]) -> Answer:
         return await query.answer(self._source)
 
+    async def publish_all(self) -> None:
+        """Until `feed` and `incidents` reflect all readings so far, whichever shard has them."""
+        await self.read_all(PublishEvents())
+        await self.read_barrier()
+
+    @property
+    def incidents(self) -> Incidents:
+        """The fleet's incidents, which every replica has in full. They are only to be read."""
+        return self._local.state.incidents
+
     @property
     def feed(self) -> EventFeed:
         """The fleet's events, which every replica has in full. It is only to be read."""
@@ -189,6 +221,7 @@ class Streams:
             history_bytes=self._archiver.stored_bytes,
             failed_checkpoints=self._checkpointer.failures,
             readings=self._committer.readings,
+            waiting_notices={each.receiver.name: each.waiting for each in self._notifiers},
         )
 
 

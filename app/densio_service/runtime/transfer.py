@@ -27,7 +27,9 @@ async def rename(streams: Streams, old: str, new: str) -> Changed:
     """
     for _ in range(RENAME_TRIES):
         snapshot, sequence = await streams.read(Export(old))
-        snapshot.outbox = []  # They are published under the old name.
+        # Its events are published under the old name, but an open incident goes on under the new.
+        incident = snapshot.incident
+        snapshot.outbox = [*dict.fromkeys([incident.first, incident.latest])] if incident else []
         try:
             copy = await import_stream(streams, new, snapshot, replace=False)
         except Problem as problem:

@@ -1,7 +1,7 @@
 """Notices the streams that have fallen silent.
 
 It times each pause itself, on a monotonic clock, so that a step of the wall clock changes nothing,
-and time in which the server could not have heard a reading does not count.
+and neither maintenance nor time in which the server could not have heard a reading counts.
 """
 
 import time
@@ -51,10 +51,13 @@ class Watchdog:
 
     async def _find_silences(self, now: float) -> list[Silence]:
         streams, noticed, silences = self._state.streams, {}, []
+        schedule, wall_time = self._state.schedule, self._committer.now()
         async for names in in_slices(streams.names, STREAMS_PER_SLICE):
             for name in names:
                 stream = streams.get_if_loaded(name)
                 if stream is None or not stream.cadence.last_seen or stream.cadence.silent:
+                    continue
+                if schedule.windows and schedule.covers(name, wall_time):
                     continue
                 cadence, known = stream.cadence, self._noticed.get(name)
                 is_unchanged = known and known[0] == cadence.last_seen

@@ -1,4 +1,4 @@
-"""Outliers, shifts and silences, and the groups that they form."""
+"""Events, and the groups that they form."""
 
 from typing import Annotated, Literal
 
@@ -7,6 +7,8 @@ from msgspec import Struct
 from densio_service.schema import Row, doc
 
 EventKind = Literal["outlier", "shift", "stuck", "limit", "code", "silent", "clock"]
+Severity = Literal["info", "warning", "critical"]
+Ending = Literal["recovered", "settled", "resumed", "removed"]
 Change = Literal["level", "spread", "shape"]
 
 
@@ -19,11 +21,14 @@ class StoredEvent(Struct, frozen=True, gc=False, omit_defaults=True, repr_omit_d
     raised: Annotated[float, doc("When that reading arrived.")]
     live: Annotated[bool, doc("False for history, which raises no alert.")]
     value: Annotated[float | str | None, doc("The reading.")] = None
-    expected: Annotated[tuple[float, float] | None, doc("Outlier: low and high.")] = None
+    expected: Annotated[
+        tuple[float | None, float | None] | None,
+        doc("Outlier: low and high. Limit: the limits, with null for an open side."),
+    ] = None
     tail: Annotated[float | None, doc("Outlier: its tail probability.")] = None
     change: Annotated[Change | None, doc("Shift: what changed.")] = None
-    since: Annotated[int | None, doc("Shift: the estimated index of its onset.")] = None
-    since_time: Annotated[float | None, doc("When a shift or a silence began.")] = None
+    since: Annotated[int | None, doc("Shift, stuck, code: the index of its onset.")] = None
+    since_time: Annotated[float | None, doc("Shift, stuck, code, silent: when it began.")] = None
     before: Annotated[
         float | None, doc("Shift: the old level or spread. Clock: the time left.")
     ] = None
@@ -31,10 +36,32 @@ class StoredEvent(Struct, frozen=True, gc=False, omit_defaults=True, repr_omit_d
         None
     )
     cadence: Annotated[float | None, doc("Silent: the usual gap, in seconds.")] = None
+    severity: Annotated[Severity | None, doc("A moved clock has none, and is no incident.")] = None
+
+
+class Transition(StoredEvent, frozen=True):
+    """A live event, or the end of an incident, as its stream publishes it. It is stored too."""
+
+    opens: bool = False
+    """Whether it is its incident's first event."""
+    ending: Ending | None = None
+    """If set, this is no event: it closes the incident that opened at `since` and `since_time`."""
+    unit: str | None = None
+    timezone: str | None = None
+
+    def closing(
+        self, ending: Ending, time: float, raised: float, value: float | str | None = None
+    ) -> "Transition":
+        """The end of the incident that this event opened."""
+        place = self.kind, self.index, time, raised, True, value
+        return Transition(*place, since=self.index, since_time=self.time, ending=ending)
+
+    def closes(self, opening: "Transition") -> bool:
+        return (self.since, self.since_time) == (opening.index, opening.time)
 
 
 class Event(StoredEvent, Row, frozen=True, kw_only=True):
-    """An outlier, a shift or a silence. A field that does not apply is absent (in Python, None)."""
+    """A moment of trouble. A field that does not apply is absent (in Python, None)."""
 
     stream: str
     message: Annotated[str, doc("What happened, for people.")]

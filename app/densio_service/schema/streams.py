@@ -6,20 +6,21 @@ from typing import Annotated, Literal
 from msgspec import Struct
 
 from densio_service.schema import Json, Row, doc
-from densio_service.schema.events import Event
+from densio_service.schema.events import Event, Severity
 from densio_service.schema.writes import Totals
 
 Sort = Literal["name", "count", "updated", "surprise"]
 StreamStatus = Literal[
-    "silent",
-    "warming_up",
-    "frozen",
     "outlier",
     "shift",
     "stuck",
     "limit",
     "code",
-    "clock",
+    "silent",
+    "warming_up",
+    "frozen",
+    "maintenance",
+    "unwatched",
     "normal",
 ]
 
@@ -57,9 +58,9 @@ class Summary(Totals, Row, kw_only=True):
     silent: Annotated[bool, doc("Its readings have stopped.")]
     last_event: Event | None
     status: Annotated[
-        list[StreamStatus],
-        doc("All that hold. An event's kind holds for five minutes, if it is live and the last."),
+        list[StreamStatus], doc("All that hold, beginning with the kind of its open incident.")
     ]
+    severity: Annotated[Severity | None, doc("That of its open incident.")] = None
 
 
 class Default(Struct):

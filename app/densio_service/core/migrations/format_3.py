@@ -19,6 +19,7 @@ from densio_service.core.commands import Context, Point, Write
 from densio_service.core.defaults import Fields
 from densio_service.core.idempotency import DIGEST_BYTES
 from densio_service.core.kinds import Decision, StreamKind, has_readings, suggests_labels
+from densio_service.core.learner import Learner
 from densio_service.core.migrations.recent import Recent
 from densio_service.core.outcomes import DUPLICATE, REJECTED, STALE, Receipt
 from densio_service.core.saving import restored, restored_but_for_history, snapshot_of
@@ -27,6 +28,7 @@ from densio_service.core.snapshot import Snapshot, unpack
 from densio_service.core.stream import Stream
 from densio_service.core.timeline import EARLIEST_TIME, Timeline
 from densio_service.readings import Batch
+from densio_service.schema.events import StoredEvent
 
 DEFAULT_KEEP = 1024
 
@@ -43,10 +45,20 @@ def _kind_rule(stream: StreamKind, batch: Batch) -> Decision:
     return Decision(stream.takes_labels or not stream.count or run >= WARM_UP, run)
 
 
+class Format3Learner(Learner):
+    """It had no severities and no incidents, and its log names its events as they were."""
+
+    __slots__ = ()
+
+    def raise_event(self, event: StoredEvent) -> None:
+        super().raise_event(msgspec.structs.replace(event, severity=None))
+
+
 class Format3Stream(Stream):
     """It takes the entries of its format, and is `upgraded` for any other use."""
 
     kind_rule = staticmethod(_kind_rule)
+    learner_class = Format3Learner
 
     @classmethod
     def restored(cls, snapshot: Snapshot) -> "Format3Stream":
@@ -65,7 +77,7 @@ class Format3Stream(Stream):
         self.history.set_unarchived(Readings(ring["time"], ring["value"], eras, is_timed))
         # The upgraded stream must not depend on how much of it came from a snapshot.
         self.history.version = self.history.began = 0
-        progress.frozen_until = EARLIEST_TIME
+        progress.frozen_until, self.learner.was_live = EARLIEST_TIME, False
         self._note_newest(ring["time"], ring["value"])
         newest = float(ring["time"][is_timed].max(initial=EARLIEST_TIME))
         newest_past = float((ring["time"] - ring["lead"])[is_timed].max(initial=EARLIEST_TIME))

@@ -111,9 +111,11 @@ function area(runs, lower, upper) {
   return { x, y, mode: "none", fill: "toself", hoverinfo: "skip" };
 }
 
+const POINT_KINDS = ["outlier", "limit"];
+
 function outliers(events, axis, height) {
   const shown = events
-    .filter(({ kind }) => kind === "outlier")
+    .filter(({ kind }) => POINT_KINDS.includes(kind))
     .map((event) => ({ x: axis.locate(event.index, event.time), y: height(event.value) }))
     .filter(({ x }) => x !== undefined);
   return {
@@ -126,15 +128,15 @@ function outliers(events, axis, height) {
   };
 }
 
-/** A line where each shift began, where each silence did, and where the clock moved. */
+/** A line where each shift, flatline, run of codes or silence began, and where the clock moved. */
 function onsetLines(events, axis) {
   return events.flatMap((event) => {
     const isShift = event.kind === "shift";
-    const x = isShift
+    const x = event.since !== undefined
       ? axis.locate(event.since, event.since_time)
       : axis.locate(event.index, event.time);
-    if (event.kind === "outlier" || x === undefined) return [];
-    const color = colour(isShift ? "shift" : "silent");
+    if (POINT_KINDS.includes(event.kind) || x === undefined) return [];
+    const color = colour(event.since === undefined ? "silent" : "shift");
     const text = isShift ? `Shift in ${event.change}` : capitalised(event.kind);
     return {
       type: "line",

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from densio_service.core.chunks import MANIFEST, Readings, decompress
-from densio_service.core.commands import Archive, Context, Relearn
+from densio_service.core.commands import Archive, Context, Relearn, Silence
 from densio_service.core.learner import Accepted, Learner
 from densio_service.core.stream import Stream
 from densio_service.schema.events import StoredEvent
@@ -21,17 +21,23 @@ MAX_RELEARNED = 2**21
 """A model that remembers more is relearned only while its history is shorter."""
 
 
-def fall_silent(stream: Stream, last_seen: float, context: Context) -> None:
-    """Raise `silent`, unless it is raised already or a reading has come since `last_seen`."""
-    cadence, now = stream.cadence, context.arrival
-    if cadence.last_seen != last_seen or cadence.silent:
+def fall_silent(stream: Stream, command: Silence, context: Context) -> None:
+    """Raise `silent`, unless it is raised already, a reading has come, or it is maintenance."""
+    cadence, last_seen, now = stream.cadence, command.last_seen, context.arrival
+    if (
+        cadence.last_seen != last_seen
+        or cadence.silent
+        or context.schedule.covers(command.stream, now)
+    ):
         return
     stream.drain_buffer()
     cadence.silent = True
     if last_seen > now:  # The server's clock has stepped back since.
         last_seen = now - cadence.timeout(false_events=1)
     index, gap = max(stream.count - 1, 0), cadence.mean_gap
-    event = StoredEvent("silent", index, now, now, True, since_time=last_seen, cadence=gap)
+    event = StoredEvent(
+        "silent", index, now, now, True, since_time=last_seen, cadence=gap, severity="warning"
+    )
     stream.learner.when_learned(partial(stream.learner.raise_event, event))
 
 
@@ -80,11 +86,13 @@ def relearn(stream: Stream, command: Relearn, context: Context) -> None:
     present = int(np.count_nonzero(~np.isnan(readings.values)))
     if not present or (present < old.model.count and len(readings) < old.model.memory / 2):
         return
-    stream.learner = new = Learner(stream.declaration.build(stream.model_name))
+    stream.learner = new = Learner(stream.declaration, stream.model_name)
     learnable = int(np.count_nonzero(~np.isnan(stream.masked(readings.values))))
     new.first_index, new.outbox = max(stream.count - learnable, 0), old.outbox
+    new.incident = old.incident
     new.events = [event for event in old.events if event.live or event.time < readings.times[0]]
     arrivals = np.full(len(readings), context.arrival)
     false_events = stream.declaration.sensitivity(context.false_events)
     columns = stream.decode(readings.values), readings.times, readings.is_timed, arrivals
-    new.add(Accepted(*columns, false_events, 0.0, is_relearned=True))
+    maintenance = context.schedule.spans_of(command.stream)
+    new.add(Accepted(*columns, false_events, 0.0, maintenance, is_relearned=True))
