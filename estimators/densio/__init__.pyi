@@ -13,5 +13,8 @@ from .online.monitor import SEVERITIES as SEVERITIES
 from .online.monitor import Event as Event
 from .online.monitor import Monitor as Monitor
 from .online.monitor import Recovery as Recovery
+from .online.network import Dependency as Dependency
+from .online.network import Network as Network
+from .online.network import NetworkEvent as NetworkEvent
 from .separation import Separation as Separation
 from .separation import separate as separate
