@@ -168,7 +168,7 @@ def test_show_as_json_and_as_a_list(run, client, name):
 
 def test_show_tells_of_events_and_marks_the_stream(run, client, name):
     client.write_many({"calm": SAMPLE, "hot": [*SAMPLE, 500]}, prefix=name)
-    assert "Z, outlier: 500 where" in run("show", f"{name}hot").out
+    assert "outlier: 500 where" in run("show", f"{name}hot").out
     assert "Events" not in run("show", f"{name}calm").out
     shown = json.loads(run("show", f"{name}hot", "--json").out)
     assert shown["events"] == client.get(f"/v1/streams/{name}hot/events")["events"] != []

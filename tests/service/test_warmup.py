@@ -45,7 +45,7 @@ for declared, batch in [
         describe(distribution, GridOptions(x=(1.0,), q=(0.5,)))
     if not batch.labels:
         describe(Empirical(batch.values), GridOptions())
-    model.chain(), summarise("", stream, context)
+    model.chain(), summarise("", stream, Context(1, 0.0, 1.0))
 print(*sorted(entered() - before), sep="\\n", end="")
 """
 

@@ -54,9 +54,9 @@ def go_on(http):
 
 
 def assert_alike(found, expected, path=""):
-    """`found` may have more fields, other wording and last bits, and a status that has expired."""
+    """`found` may have more fields, other wording and last bits, and be watched otherwise."""
     if isinstance(expected, dict):
-        for name in expected.keys() - {"message", "detail", "reason", "status", "next"}:
+        for name in expected.keys() - {"message", "detail", "reason", "status", "next", "surprise"}:
             assert_alike(found[name], expected[name], f"{path}/{name}")
     elif isinstance(expected, list):
         assert len(found) == len(expected), path

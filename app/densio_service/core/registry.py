@@ -120,6 +120,8 @@ class Registry:
             stream.published.append(alert.event)
         elif stream:
             stream.drain_buffer()
+            if format_3.is_old(alert.event):
+                format_3.adopt(stream, alert.event)
             stream.learner.mark_published(alert.event)
 
     def _load(self, name: str, unloaded: UnloadedStream) -> None:

@@ -6,6 +6,7 @@ called a reading stale once it had forgotten a newer one.
 
 import hashlib
 import math
+from bisect import insort
 
 import msgspec
 import numpy as np
@@ -28,7 +29,7 @@ from densio_service.core.snapshot import Snapshot, unpack
 from densio_service.core.stream import Stream
 from densio_service.core.timeline import EARLIEST_TIME, Timeline
 from densio_service.readings import Batch
-from densio_service.schema.events import StoredEvent
+from densio_service.schema.events import StoredEvent, Transition
 
 DEFAULT_KEEP = 1024
 
@@ -141,6 +142,32 @@ class Format3Stream(Stream):
 
     def _advance(self, entering: Entering, arrival: float) -> Bools | None:
         return None
+
+
+def adopt(stream: Stream, published: Transition) -> None:
+    """Put an event that the log says was published in place of what replay found at its reading.
+
+    Today's monitor describes that otherwise, or finds nothing, but users were told of this one.
+    """
+    event = StoredEvent(*(getattr(published, name) for name in StoredEvent.__struct_fields__))
+    learner = stream.learner
+
+    def is_other(found: StoredEvent) -> bool:
+        is_alike = (found.kind == "silent") == (event.kind == "silent")
+        return not (is_alike and (found.index, found.time) == (event.index, event.time))
+
+    def put_in_place() -> None:
+        learner.outbox = list(filter(is_other, learner.outbox))
+        learner.events = list(filter(is_other, learner.events))
+        insort(learner.events, event, key=lambda each: (each.raised, each.index))
+
+    if event.raised >= stream.created:  # Else it is of a stream that this one has replaced.
+        learner.when_learned(put_in_place)
+
+
+def is_old(published: Transition) -> bool:
+    """Whether it is an event of format 3, which had no severities, closings or moved clocks."""
+    return not (published.severity or published.ending or published.kind == "clock")
 
 
 def load(snapshot: Snapshot) -> Stream:
