@@ -1,7 +1,8 @@
 """Density fits to a whole sample. docs/fits.md explains the method.
 
-`univariate` fits one variable, and `transition` a series' next value. Both check their input with
-`sample` and `options`, grow models with `early_stopping`, and save JSON by `serialisation`.
+`univariate` fits one variable, `joint` several, and `transition` a series' next value. They check
+their input with `sample` and `options`, grow models with `early_stopping`, and save JSON by
+`serialisation`.
 """
 
 from densio.batch.transition.fitting import fit_transition

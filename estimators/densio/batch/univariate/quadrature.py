@@ -34,8 +34,8 @@ def integrate(function: Function, knots: Floats) -> float:
 class LegendreTable:
     """A density as a polynomial on each of many panels, which integrates and inverts quickly."""
 
-    def __init__(self, pdf: Function, knots: Floats) -> None:
-        lows, highs, masses = _panels(pdf, knots, tolerance=1e-12)
+    def __init__(self, pdf: Function, knots: Floats, tolerance: float = 1e-12) -> None:
+        lows, highs, masses = _panels(pdf, knots, tolerance)
         order = np.argsort(lows)
         self._lows, self._highs = lows[order], highs[order]
         self._halves = (self._highs - self._lows) / 2

@@ -1,0 +1,105 @@
+"""Each column by itself: its atoms, its rounding, and the axes for the rest of it."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from densio.arrays import Floats
+from densio.batch.joint.axes import Axis
+from densio.batch.joint.rows import Name
+from densio.batch.options import ModelSpec
+from densio.batch.sample import LARGEST, Sample, read_sample
+from densio.batch.univariate.atoms import split_atoms
+from densio.batch.univariate.fitting import fit_sample
+from densio.options import Method
+from densio.progress import unreported
+
+MAX_LEVELS = 12
+"""A lattice with more values than this is a rounded density, which keeps their order."""
+
+MAX_ATOMS = 16
+"""A column with a density keeps only its heaviest atoms."""
+
+
+@dataclass(frozen=True)
+class Column:
+    name: Name
+    atoms: Floats
+    """Rising."""
+    plain: Axis | None
+    scores: Axis | None
+    """A column has both axes, or it is all atoms and has neither."""
+    bounds: tuple[float | None, float | None] = (None, None)
+    step: float | None = None
+    """To which the values were rounded."""
+
+    def __post_init__(self) -> None:
+        if self.atoms.ndim != 1 or (np.diff(self.atoms) <= 0).any():
+            raise ValueError("a column's atoms must rise")
+        if (self.plain is None) != (self.scores is None) or not (self.plain or len(self.atoms)):
+            raise ValueError("a column needs atoms, or both axes")
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        low, high = self.bounds
+        return -math.inf if low is None else low, math.inf if high is None else high
+
+    @property
+    def states(self) -> int:
+        """One for each atom, and then one for the density. Without atoms there are none."""
+        return len(self.atoms) and len(self.atoms) + (self.plain is not None)
+
+
+class FittedColumn(NamedTuple):
+    column: Column
+    values: Floats
+    """With their ties spread out, except on the atoms."""
+    penalty: float
+    """The nats by which the normal scores flatter the values that they were fitted to."""
+
+
+def fit_column(name: Name, x: Floats, method: Method, rng: np.random.Generator) -> FittedColumn:
+    if np.isnan(x).all():
+        raise ValueError(f"Column {name!r} has no values.")
+    if (extreme := np.nanmax(np.abs(x))) > LARGEST:
+        raise ValueError(f"Column {name!r} must be within ±{LARGEST:g}, but reaches ±{extreme:g}.")
+    counted = read_sample(x)
+    sample = counted.sample
+    masses, _, step, is_discrete = split_atoms(sample)
+    if is_discrete and (step is None or len(sample) <= MAX_LEVELS):
+        return FittedColumn(Column(name, sample.values, None, None), x, 0.0)
+
+    atoms = np.sort(sorted(masses, key=masses.__getitem__)[-MAX_ATOMS:])
+    if sample.has_ties:
+        is_free = ~np.isin(x, atoms)
+        x = np.where(is_free, x + _cell_widths(x, sample, step) * (rng.random(len(x)) - 0.5), x)
+        counted = read_sample(x[is_free])
+    rest = counted.sample.values
+    low, high = _bounds(atoms, rest)
+    margin, penalty = fit_sample(counted, (low, high), ModelSpec(method), False, unreported)
+    scores = Axis.normal_scores(margin, counted.present)
+    bounds = (low if low > -math.inf else None, high if high < math.inf else None)
+    # Kernels on a straight axis would spill over a bound.
+    plain = Axis.plain(rest) if bounds == (None, None) else scores
+    return FittedColumn(Column(name, atoms, plain, scores, bounds, step), x, penalty + 1)
+
+
+def _cell_widths(x: Floats, sample: Sample, step: float | None) -> Floats:
+    """How far to spread each value, since kernels would shrink onto ties.
+
+    That is the step of the rounding, or else a tie's distance to the nearest other value.
+    """
+    gaps = np.diff(sample.values)
+    nearest = np.minimum(np.append(gaps, gaps[-1]), np.insert(gaps, 0, gaps[0]))
+    widths = np.minimum(nearest, step) if step else nearest * (sample.counts > 1)
+    return widths[sample.values[:-1].searchsorted(x)]
+
+
+def _bounds(atoms: Floats, rest: Floats) -> tuple[float, float]:
+    """An atom at an extreme is a limit, such as no rain, unless it is as far off as an error code."""
+    reach = rest[-1] - rest[0]
+    under, over = atoms[atoms < rest[0]], atoms[atoms > rest[-1]]
+    low = under[rest[0] - under < reach].max(initial=-math.inf)
+    return float(low), float(over[over - rest[-1] < reach].min(initial=math.inf))

@@ -1,0 +1,205 @@
+"""Grow mixtures in folds, and stack them (Smyth and Wolpert, 1999).
+
+On each kind of axis, each fold grows a mixture of its own by splitting kernels, until the rows that
+it holds out stop gaining. The fit is the sum of all sizes, with the weights that suit those rows
+best. Averaging over folds and sizes costs nothing more, and smooths away each mixture's accidents.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from densio.arrays import Floats, Ints, clipped
+from densio.batch.early_stopping import StoppingRule, grow_together
+from densio.batch.joint.columns import Column
+from densio.batch.joint.engine import em
+from densio.batch.joint.engine.em import Kernels
+from densio.batch.joint.mixture import UNKNOWN, Part, Points, Space, log_density
+from densio.progress import Progress
+
+FOLDS = 4
+
+RUNS = 128
+"""Folds take turns at this many runs of rows, since a sensor's neighbouring rows are near copies."""
+
+SIZES = (1, 2, 3, 5, 8, 12, 18, 27, 41, 62, 93, 140)
+
+PATIENCE = 2
+SLACK = 0.1
+"""An axis is given up once it cannot come within this many nats a row of the other."""
+
+MIN_ROWS_PER_KERNEL = 2
+
+SPLIT = 0.8
+"""The halves of a normal distribution have their means this many deviations from its own."""
+
+EARLY_STEPS = 8
+BATCH_PER_KERNEL = 100
+"""After a split, the first steps of EM see only this many rows for each kernel."""
+
+MAX_STEPS = 40
+TOLERANCE = 5e-4
+"""EM stops at a gain of less than this, in nats a row."""
+
+DRAWS = 5
+STEPS_PER_DRAW = 2
+"""Where values are unknown, EM runs on draws of them (Celeux and Diebolt, 1985)."""
+
+FARTHEST = 1e6
+"""Training moves farther values in to here, since their squares would swamp the others'."""
+
+STACKING_STEPS = 8
+MIN_WEIGHT = 0.01
+
+
+class Candidate(NamedTuple):
+    """One size of mixture on one kind of axis."""
+
+    on_scores: bool
+    mixtures: Sequence[Kernels]
+    """One from each fold."""
+    logs: Floats
+    """Each row's log density under the mixture that did not see it."""
+
+    @property
+    def penalised(self) -> float:
+        return float(self.logs.sum())
+
+
+def search(
+    columns: Sequence[Column],
+    rows: Floats,
+    penalties: dict[bool, float],
+    rng: np.random.Generator,
+    progress: Progress,
+) -> list[Candidate]:
+    """All that were grown, after a first that has one broad kernel, which no row can fall outside.
+
+    `penalties` has the kinds of axis to try, as `on_scores`, and what each costs in nats.
+    """
+    order = rng.permutation(len(rows))
+    rows, folds = rows[order], order * min(RUNS, len(rows)) // len(rows) % FOLDS
+    plain = Space(columns, on_scores=False)
+    points, jacobians = plain.encode(rows)
+    broad = _first_kernel(plain, points, em.MIN_FREEDOM)
+    backstop = Candidate(False, [broad], log_density(broad, points) + jacobians)
+
+    def path(space: Space) -> Iterator[Candidate]:
+        points, jacobians = space.encode(rows)
+        jacobians -= penalties[space.on_scores] / len(rows)
+        for mixtures, logs in _cross_validate(space, points, folds, rng):
+            # The backstop takes over for an outlier, which must not decide between the sizes.
+            logs = np.logaddexp(logs + jacobians, backstop.logs - math.log(len(rows)))
+            yield Candidate(space.on_scores, mixtures, logs)
+
+    paths = [path(Space(columns, on_scores)) for on_scores in penalties]
+    return [backstop, *grow_together(paths, StoppingRule(PATIENCE, SLACK * len(rows)), progress)]
+
+
+def stack(candidates: Sequence[Candidate]) -> list[Part]:
+    """The sum of the candidates that suits the held-out rows best."""
+    logs = np.array([candidate.logs for candidate in candidates])
+    weights = _best_weights(np.exp(np.maximum(logs - logs.max(axis=0), -100)))
+    weights[1:] *= weights[1:] > MIN_WEIGHT
+    weights[0] += 1 / logs.shape[1]
+    by_axis: dict[bool, list[tuple[float, Kernels]]] = {}
+    for weight, (on_scores, mixtures, _) in zip(weights / weights.sum(), candidates, strict=True):
+        for kernels in mixtures if weight else ():
+            by_axis.setdefault(on_scores, []).append((weight / len(mixtures), kernels))
+    return [Part.of(on_scores, mixtures) for on_scores, mixtures in by_axis.items()]
+
+
+def _best_weights(heights: Floats) -> Floats:
+    """Maximise mean log(w · heights) − Σw over w ≥ 0, by Newton's method (Kim et al., 2020)."""
+    from scipy.optimize import nnls  # Slow to import, and loading a fit has no use for it.
+
+    size, count = heights.shape
+    weights = np.full(size, 1 / size)
+    for _ in range(STACKING_STEPS):
+        ratios = heights / (weights @ heights)
+        curvature = ratios @ ratios.T / count + 1e-6 * np.eye(size)
+        factor, target = np.linalg.cholesky(curvature), curvature @ weights + ratios.mean(axis=1) - 1
+        best = nnls(factor.T, np.linalg.solve(factor, target), maxiter=100 * size)[0]
+        weights = 0.1 * weights + 0.9 * best / best.sum()  # A full step could leave a row no mass.
+    return weights
+
+
+def _cross_validate(
+    space: Space, points: Points, folds: Ints, rng: np.random.Generator
+) -> Iterator[tuple[Sequence[Kernels], Floats]]:
+    """For each size, the folds' mixtures and the held-out log densities."""
+    first = _first_kernel(space, points, freedom=30.0)
+    held = [np.flatnonzero(folds == fold) for fold in range(FOLDS)]
+    tests = [points.take(which) for which in held]
+    near = points._replace(u=clipped(points.u, -FARTHEST, FARTHEST))
+    growing = (_grow(space, near.take(np.flatnonzero(folds != f)), first, rng) for f in range(FOLDS))
+    for mixtures in zip(*growing, strict=False):
+        logs = np.empty(len(folds))
+        for which, test, kernels in zip(held, tests, mixtures, strict=True):
+            logs[which] = log_density(kernels, test)
+        yield mixtures, logs
+
+
+def _first_kernel(space: Space, points: Points, freedom: float) -> Kernels:
+    """A standard kernel, with the sample's shares of the states."""
+    d = len(space.axes)
+    chances = np.bincount(points.states[points.states != UNKNOWN], minlength=space.state_count) + 0.01
+    for span in space.states.values():
+        chances[span] /= chances[span].sum()
+    return Kernels(np.ones(1), np.zeros((1, d)), np.eye(d)[None], np.full(1, freedom), chances[None])
+
+
+def _grow(
+    space: Space, points: Points, kernels: Kernels, rng: np.random.Generator
+) -> Iterator[Kernels]:
+    count, shares = points.u.shape[1], kernels.chances[0]
+    gaps = np.flatnonzero(np.isnan(points.u).any(axis=0) | (points.states == UNKNOWN).any(axis=0))
+    unknown = points.take(gaps)
+    for size in SIZES:
+        if size * MIN_ROWS_PER_KERNEL > count:
+            return
+        kernels = _split(kernels, size, MIN_ROWS_PER_KERNEL / count, rng)
+        if len(gaps):
+            for _ in range(DRAWS):
+                noise = rng.random((space.noise_size, len(gaps)))
+                u, points.states[:, gaps] = space.complete(kernels, unknown, np.arange(len(gaps)), noise)
+                points.u[:, gaps] = clipped(u, -FARTHEST, FARTHEST)
+                for _ in range(STEPS_PER_DRAW):
+                    em.step(*points, 0, count, kernels, shares)
+        else:
+            _converge(points, kernels, shares)
+        yield kernels._replace(weights=kernels.weights / kernels.weights.sum())
+
+
+def _converge(points: Points, kernels: Kernels, shares: Floats) -> None:
+    count, before = points.u.shape[1], -math.inf
+    batches = max(count // (BATCH_PER_KERNEL * (len(kernels.weights) + 3)), 1)
+    for step in range(EARLY_STEPS):
+        start = step % batches * (count // batches)
+        em.step(*points, start, start + count // batches, kernels, shares)
+    for _ in range(MAX_STEPS):
+        likelihood = em.step(*points, 0, count, kernels, shares)
+        if likelihood - before < TOLERANCE:
+            return
+        before = likelihood
+
+
+def _split(kernels: Kernels, size: int, least_weight: float, rng: np.random.Generator) -> Kernels:
+    """A copy without the lightest kernels, and with the heaviest halved in random directions."""
+    kept = np.argsort(-kernels.weights)[: np.count_nonzero(kernels.weights >= least_weight)]
+    halved = min(size - len(kept), len(kept))
+    parents = np.concatenate((kept, kept[:halved]))
+    weights, centres, scales, _, chances = grown = Kernels(*(array[parents] for array in kernels))
+    directions = rng.normal(size=(halved, centres.shape[1], 1))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    moves = SPLIT * np.linalg.cholesky(scales[:halved]) @ directions
+    leanings = rng.normal(size=chances[:halved].shape)
+    for half, sign in (slice(halved), 1), (slice(len(kept), None), -1):
+        weights[half] /= 2
+        centres[half] += sign * moves[:, :, 0]
+        scales[half] -= moves * moves.mT
+        chances[half] *= 2 * special.expit(sign * leanings)
+    return grown
