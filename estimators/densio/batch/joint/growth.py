@@ -28,20 +28,22 @@ RUNS = 128
 SIZES = (1, 2, 3, 5, 8, 12, 18, 27, 41, 62, 93, 140)
 
 PATIENCE = 2
-SLACK = 0.1
+LARGE_DROP = 15
+SLACK = 0.3
 """An axis is given up once it cannot come within this many nats a row of the other."""
 
 MIN_ROWS_PER_KERNEL = 2
 
-SPLIT = 0.8
+SPLIT = 0.9
 """The halves of a normal distribution have their means this many deviations from its own."""
 
-EARLY_STEPS = 8
+EARLY_STEPS = 5
 BATCH_PER_KERNEL = 100
 """After a split, the first steps of EM see only this many rows for each kernel."""
 
 MAX_STEPS = 40
-TOLERANCE = 5e-4
+TOLERANCE = 0.02
+REFIT=0
 """EM stops at a gain of less than this, in nats a row."""
 
 DRAWS = 5
@@ -96,7 +98,7 @@ def search(
             yield Candidate(space.on_scores, mixtures, logs)
 
     paths = [path(Space(columns, on_scores)) for on_scores in penalties]
-    return [backstop, *grow_together(paths, StoppingRule(PATIENCE, SLACK * len(rows)), progress)]
+    return [backstop, *grow_together(paths, StoppingRule(PATIENCE, SLACK * len(rows), LARGE_DROP), progress)]
 
 
 def stack(candidates: Sequence[Candidate]) -> list[Part]:
@@ -182,7 +184,7 @@ def _converge(points: Points, kernels: Kernels, shares: Floats) -> None:
         em.step(*points, start, start + count // batches, kernels, shares)
     for _ in range(MAX_STEPS):
         likelihood = em.step(*points, 0, count, kernels, shares)
-        if likelihood - before < TOLERANCE:
+        if (likelihood - before) * count < TOLERANCE * kernels.weights.size*(len(points.u)+1)*(len(points.u)+2)/2:
             return
         before = likelihood
 
