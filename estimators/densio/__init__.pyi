@@ -1,9 +1,9 @@
 from .batch import Fit as Fit
+from .batch import JointFit as JointFit
 from .batch import TransitionFit as TransitionFit
 from .batch import fit as fit
+from .batch import fit_joint as fit_joint
 from .batch import fit_transition as fit_transition
-from .batch.joint.fitting import fit_joint as fit_joint
-from .batch.joint.result import JointFit as JointFit
 from .distributions import Distribution as Distribution
 from .empirical import Empirical as Empirical
 from .online.adaptive import Adaptive as Adaptive

@@ -51,8 +51,12 @@ def test_a_chosen_workbook_is_fitted(page, server):
 def test_a_dropped_file_is_fitted_once_its_column_is_named(page, server, http):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"a": rng.normal(size=500), "b": rng.normal(50, 5, 500)})
-    drop(page, server, table, "fit", file=MARKUP)
+    drop(page, server, table, "fit")
+    traces(page, "The distribution of b")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Joint fit of table.csv")
+    drop(page, server, table, "transition", file=MARKUP)
     expect(page.get_by_role("alert")).to_contain_text("Choose one with “Columns”")
+    page.get_by_label("Task").select_option("fit")
     page.get_by_label("Columns").fill("b")
     page.keyboard.press("Enter")
     (curve,) = traces(page, FIT)

@@ -296,7 +296,7 @@ def test_separate_keeps_a_tables_times(run, tmp_path):
         ("send .", 1, "Is a directory"),
         ("fit -", 1, "no rows"),
         ("send -", 1, "no rows"),
-        ("fit mixed.npy", 1, "shape (3000, 2)"),
+        ("fit mixed.npy --kernels 2", 1, "shape (3000, 2)"),
         ("fit sample.npy --high 0", 1, "outside the bounds"),
         ("fit sample.npy --kernels many", 2, "--kernels"),
         ("fit sample.npy --kernels 3 --hidden 2", 2, "not a kernel fit"),

@@ -89,6 +89,7 @@ def test_the_readmes_commands_run(server, tmp_path):
         ("monitor.md", "monitor", densio.Monitor),
         ("markov.md", "model", densio.Markov),
         ("fits.md", "same", densio.Fit),
+        ("joint.md", "same", densio.JointFit),
         ("separation.md", "found", densio.Separation),
     ],
 )

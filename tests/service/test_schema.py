@@ -68,6 +68,7 @@ def real(fuzzed):
         jobs = [client.start_fit(stream=name) for name in ("numbers", "counts", "constant", "tiny")]
         jobs += [
             client.start_fit(NOISE, "transition"),
+            client.start_fit(RNG.laplace(size=(200, 2))),
             client.start_separation(RNG.laplace(size=(500, 2))),
         ]
         for job in jobs:
@@ -91,6 +92,7 @@ def sound_bodies(path, export):
         "observations": st.fixed_dictionaries({"values": st.lists(st.floats() | st.text())}),
         "fits": st.fixed_dictionaries({"stream": names}),
         "separations": st.fixed_dictionaries({"streams": st.lists(names, min_size=2, max_size=3)}),
+        "density": st.fixed_dictionaries({"values": rows}),
         "transform": st.fixed_dictionaries({"values": rows}),
     }
     if (last := path.rpartition("/")[2]) in as_json:

@@ -201,7 +201,8 @@ def test_one_row_for_many_streams(http, name, headers):
 def test_a_fit_takes_a_column(http):
     values = np.random.default_rng(0).normal(5, size=200)
     body = table("a,b", values, -values)
-    assert "Choose one with `value`" in http.post("/v1/fits", content=body).json()["detail"]
+    refusal = http.post("/v1/fits?kernels=2", content=body).json()
+    assert "Choose one with `value`" in refusal["detail"]
     job = http.post("/v1/fits?wait=170&method=kernel&value=b", content=body, headers=CURL).json()
     assert (job["table"]["columns"], job["options"]) == (["b"], {"method": "kernel"})
     assert job["result"]["mean"] == pytest.approx(-5, abs=0.2)

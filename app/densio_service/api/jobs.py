@@ -17,11 +17,11 @@ from densio_service.api import uploads
 from densio_service.api.replies import json_response, returns
 from densio_service.api.service import Service, TheService
 from densio_service.api.spans import SpanOptions
-from densio_service.api.uploads import FitBody, SeparationBody
+from densio_service.api.uploads import FitBody, NameOptions, SeparationBody
 from densio_service.errors import Problem
 from densio_service.formats.signals import Signals
 from densio_service.formats.tables import TableOptions
-from densio_service.jobs.kinds import KINDS, FitOptions, SeparationOptions, choose_fit
+from densio_service.jobs.kinds import KINDS, FitOptions, SeparationOptions, choose_fit, may_be_joint
 from densio_service.jobs.options import chosen
 from densio_service.jobs.scheduler import Scheduler
 from densio_service.jobs.store import RESULT, TIMES, VALUES, WEIGHTS, Arrays, JobRecord
@@ -46,7 +46,7 @@ class WaitOptions(Options):
     )
 
 
-class FitQuery(TableOptions, FitOptions, SpanOptions, WaitOptions):
+class FitQuery(TableOptions, FitOptions, NameOptions, SpanOptions, WaitOptions):
     pass
 
 
@@ -66,9 +66,13 @@ async def start_fit(
 ) -> Response:
     """With `wait`, it answers 200 and the `result` if the fit is done by then."""
     await service.jobs.require_room()
-    async with uploads.upload(service, request, uploads.FIT, query) as (body, table):
-        kind, options = choose_fit(_options(FitOptions, query, body))
+    several = may_be_joint(_options(FitOptions, query, None))
+    upload = uploads.upload(service, request, uploads.FIT, query, may_be_joint=several)
+    async with upload as (body, table):
         inputs = await _fit_inputs(service, body, _span(query, body))
+        kind, options = choose_fit(_options(FitOptions, query, body), inputs[VALUES].ndim > 1)
+        if kind == "joint" and (names := _column_names(query, body, table)):
+            options["columns"] = names
         job = await _submit(service.jobs, kind, options, inputs)
     return await _started(service.jobs, job, query.wait, table)
 
@@ -172,7 +176,7 @@ async def _started(jobs: Scheduler, job: JobRecord, wait: float, table: Json | N
     return response
 
 
-def _options(model: type[Options], query: Options, body: Options | Signals) -> Json:
+def _options(model: type[Options], query: Options, body: Options | Signals | None) -> Json:
     """The job's options. The body's win over the query's."""
     given = query.model_dump(include={*model.model_fields})
     if isinstance(body, Options):
@@ -191,20 +195,30 @@ def _span(query: SpanOptions, body: FitBody | SeparationBody | Signals) -> Span:
     return query.span()
 
 
+def _column_names(query: NameOptions, body: FitBody | Signals, table: Json | None) -> list[str]:
+    """Those that were given, or else the streams' or the table's."""
+    if isinstance(body, FitBody):
+        return body.column_names or query.column_names or body.streams or []
+    return query.column_names or (list(table["streams"]) if table else [])
+
+
 async def _fit_inputs(service: Service, body: FitBody | Signals, span: Span) -> Arrays:
     if isinstance(body, Signals):
-        inputs = {VALUES: np.atleast_1d(body.values.squeeze())}
-    elif body.values is not None and body.stream is None:
-        inputs = {VALUES: uploads.as_numbers(body.values, "values")}
-    elif body.stream is not None and body.values is None:
-        inputs = {
-            VALUES: (await read_sample(service.streams, checked_name(body.stream), span)).values
-        }
+        return {VALUES: np.atleast_1d(body.values.squeeze())}
+    if [body.values, body.stream, body.streams].count(None) != 2:
+        raise Problem(422, 'Send either "values" or "stream", or for a joint fit "streams".')
+    if body.stream is not None:
+        values = (await read_sample(service.streams, checked_name(body.stream), span)).values
+    elif body.streams is not None:
+        names = list(map(checked_name, body.streams))
+        values = (await read_signals(service.streams, names, span)).values
+    elif uploads.are_rows(body.values):
+        values = uploads.as_rows(cast(uploads.Rows, body.values))
     else:
-        raise Problem(422, 'Send either "values" or "stream".')
-    if isinstance(body, FitBody) and body.weights is not None:
-        inputs[WEIGHTS] = uploads.as_numbers(body.weights, "weights")
-    return inputs
+        values = uploads.as_numbers(cast(uploads.Values, body.values), "values")
+    if body.weights is None:
+        return {VALUES: values}
+    return {VALUES: values, WEIGHTS: uploads.as_numbers(body.weights, "weights")}
 
 
 async def _recording(service: Service, body: SeparationBody | Signals, span: Span) -> Signals:

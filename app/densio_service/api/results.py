@@ -2,9 +2,9 @@
 
 import asyncio
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated, Any
 
 import numpy as np
 from fastapi import APIRouter, Query, Request, Response
@@ -15,32 +15,61 @@ from pydantic import Field
 import densio
 from densio_service import limits
 from densio_service.api import uploads
-from densio_service.api.replies import json_response, returns
+from densio_service.api.replies import any_of, json_response, returns
 from densio_service.api.service import Service, TheService
 from densio_service.distributions import GridOptions, describe
 from densio_service.errors import Problem
 from densio_service.formats import signals
 from densio_service.formats.signals import Signals
 from densio_service.formats.tables import TableOptions
+from densio_service.jobs.conditions import narrowed
 from densio_service.jobs.store import MODEL, SOURCES, TIMES, JobRecord
-from densio_service.options import Options
-from densio_service.schema.jobs import Kind, load_model
+from densio_service.options import CommaSeparated, Options
+from densio_service.schema import Json
+from densio_service.schema.jobs import JointDraws, Kind, RowDensities, load_model
 from densio_service.schema.views import Draws, EvaluatedFit
 
 router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["results"])
 
+FITS: tuple[Kind, ...] = "fit", "transition", "joint"
+DRAWN: dict[int | str, Json] = {
+    "200": {
+        "description": "Done",
+        "content": {"application/json": {"schema": any_of(Draws, JointDraws)}},
+    }
+}
+
+LARGEST_LOG = 709.0
+"""Of a float. JSON has no infinity."""
+
 
 class GivenOptions(Options):
-    given: float | None = Field(None, description="For a transition fit: the previous value.")
+    given: list[str] = Field(
+        [],
+        max_length=limits.POINTS,
+        description="For a transition fit: the previous value. For a joint fit: `column:value`,"
+        " for any of its columns.",
+    )
 
 
-class PdfQuery(GridOptions, GivenOptions):
+class ColumnOptions(GivenOptions):
+    columns: Annotated[tuple[str, ...], CommaSeparated] = Field(
+        (),
+        description="Of a joint fit, by name or by number from 0. By default, all but the given.",
+    )
+
+
+class PdfQuery(GridOptions, ColumnOptions):
     pass
 
 
-class SamplesQuery(GivenOptions):
+class SamplesQuery(ColumnOptions):
     n: int = Field(1000, ge=1, le=limits.BATCH_LENGTH)
     seed: int | None = Field(None, ge=0)
+
+
+class DensityQuery(TableOptions, GivenOptions):
+    pass
 
 
 class DownloadQuery(Options):
@@ -58,22 +87,52 @@ class TransformQuery(TableOptions, DownloadQuery):
 async def evaluate_fit(
     service: TheService, job_id: str, query: Annotated[PdfQuery, Query()]
 ) -> Response:
-    def evaluate(fit: densio.Distribution) -> object:
+    def evaluate(fit: Any) -> object:
+        if not isinstance(fit, densio.Distribution):
+            raise ValueError(f"columns: Name the one to evaluate, of {fit.columns}.")
         described = EvaluatedFit(*astuple(describe(fit, query)))
-        if isinstance(fit, densio.Fit) and fit.continuous_mass and query.given is None:
+        if isinstance(fit, densio.Fit) and fit.continuous_mass and not query.given:
             described.score = fit.score(described.x).tolist()
         return described
 
-    return await _ask_fit(service, job_id, query.given, evaluate)
+    job = await _done(service, job_id, *FITS)
+    return await _ask(service, job, evaluate, query.given, query.columns)
 
 
-@router.get("/samples", summary="Draw from a fit", responses=returns(Draws))
+@router.get("/samples", summary="Draw from a fit", responses=DRAWN)
 async def sample_fit(
     service: TheService, job_id: str, query: Annotated[SamplesQuery, Query()]
 ) -> Response:
-    return await _ask_fit(
-        service, job_id, query.given, lambda fit: Draws(fit.rvs(query.n, query.seed).tolist())
-    )
+    def draw(fit: Any) -> object:
+        if isinstance(fit, densio.Distribution):
+            return Draws(fit.rvs(query.n, query.seed).tolist())
+        if query.n > (most := limits.BATCH_LENGTH // len(fit.columns)):
+            raise ValueError(f"n: At most {most:,} rows of these columns are drawn at once.")
+        return JointDraws(fit.columns, fit.rvs(query.n, query.seed).tolist())
+
+    job = await _done(service, job_id, *FITS)
+    return await _ask(service, job, draw, query.given, query.columns)
+
+
+@router.post("/density", summary="Evaluate a joint fit at rows", responses=returns(RowDensities))
+async def evaluate_rows(
+    service: TheService, job_id: str, request: Request, query: Annotated[DensityQuery, Query()]
+) -> Response:
+    """A row has the columns that are not `given`, and a missing value is integrated out."""
+
+    def evaluate(fit: Any) -> object:
+        if isinstance(fit, densio.Distribution):
+            raise ValueError("given: That leaves one column. Ask /pdf for it.")
+        rows = body.values if isinstance(body, Signals) else uploads.as_rows(body.values or [])
+        if len(rows := np.atleast_2d(rows)) > limits.POINTS or rows.ndim > 2:
+            raise ValueError(f"Send at most {limits.POINTS:,} rows, not the shape {rows.shape}.")
+        logs = fit.logpdf(dict(zip(table["streams"], rows.T, strict=True)) if table else rows)
+        heights = np.exp(np.minimum(logs, LARGEST_LOG))
+        return RowDensities(fit.columns, heights.tolist(), logs.tolist())
+
+    job = await _done(service, job_id, "joint")
+    async with uploads.upload(service, request, uploads.ROWS, query) as (body, table):
+        return await _ask(service, job, evaluate, query.given)
 
 
 @router.get("/model", summary="The fitted model, for the library's `from_json`")
@@ -129,25 +188,29 @@ async def _done(service: Service, job_id: str, *kinds: Kind) -> JobRecord:
     """The job, if it has a result and is of one of the kinds, if any are named."""
     job = await service.jobs.find(job_id)
     if kinds and job.kind not in kinds:
-        raise Problem(409, f"This route is for a {kinds[0]}, but the job is a {job.kind}.")
+        raise Problem(409, f"This route is for a {kinds[0]} job, but this is a {job.kind} job.")
     if job.status != "done":
         raise Problem(409, f"The job has no result: its status is {job.status}.")
     return job
 
 
-async def _ask_fit(
-    service: Service, job_id: str, given: float | None, ask: Callable[[densio.Distribution], object]
+async def _ask(
+    service: Service,
+    job: JobRecord,
+    ask: Callable[[Any], object],
+    given: Sequence[str],
+    columns: Sequence[str] = (),
 ) -> Response:
-    job = await _done(service, job_id, "fit", "transition")
     saved = await service.jobs.read(job, MODEL)
-    return await asyncio.to_thread(lambda: json_response(ask(_distribution(job, saved, given))))
 
+    def answer() -> Response:
+        model = load_model(job.kind, saved)
+        try:
+            return json_response(ask(narrowed(job.kind, model, given, columns)))
+        except ValueError as error:
+            raise Problem(422, str(error)) from None
 
-def _distribution(job: JobRecord, saved: bytes, given: float | None) -> densio.Distribution:
-    if given is not None and job.kind != "transition":
-        raise Problem(422, 'given: It needs a fit made with "method": "transition".')
-    fit = load_model(job.kind, saved)
-    return cast(densio.Distribution, fit.given(given) if job.kind == "transition" else fit)
+    return await asyncio.to_thread(answer)
 
 
 def _download(table: Signals, query: DownloadQuery, name: str) -> Response:

@@ -8,9 +8,10 @@ from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from fastapi import Request
-from pydantic import ConfigDict, Field, TypeAdapter
+from pydantic import ConfigDict, Discriminator, Field, Tag, TypeAdapter
 
 from densio.arrays import Floats
+from densio_service import limits
 from densio_service.api.bodies import is_float64, media_type, too_large
 from densio_service.api.service import Service
 from densio_service.api.spans import SpanOptions
@@ -19,6 +20,7 @@ from densio_service.api.tables import recognise
 from densio_service.errors import Problem
 from densio_service.formats import float64, json, signals
 from densio_service.formats.cells import to_batch
+from densio_service.formats.samples import read_sample_table
 from densio_service.formats.signals import Signals
 from densio_service.formats.tables import Disk, TableOptions, read_table
 from densio_service.jobs.kinds import FitOptions, SeparationOptions
@@ -28,10 +30,24 @@ from densio_service.schema import Json
 Parsed = TypeVar("Parsed")
 
 Values = Annotated[list[json.Value], json.FAIL_FAST]
+Rows = Annotated[list[Values], json.FAIL_FAST]
+ValuesOrRows = Annotated[
+    Annotated[Values, Tag("flat")] | Annotated[Rows, Tag("rows")],
+    Discriminator(lambda given: "rows" if are_rows(given) else "flat"),
+]
 
 
-class FitBody(FitOptions, SpanOptions):
-    """`values`, or the `stream` whose history to fit. Options may be in the query too."""
+class NameOptions(Options):
+    column_names: list[Annotated[str, Field(max_length=limits.NAME_LENGTH)]] = Field(
+        [], max_length=256, description="For a joint fit. In a query, give it once for each column."
+    )
+
+
+class FitBody(FitOptions, NameOptions, SpanOptions):
+    """`values`, or the `stream` whose history to fit. Options may be in the query too.
+
+    Rows of `values`, or several `streams`, make it a joint fit.
+    """
 
     model_config = ConfigDict(
         allow_inf_nan=True,
@@ -40,9 +56,10 @@ class FitBody(FitOptions, SpanOptions):
         },
     )
 
-    values: Values | None = None
+    values: ValuesOrRows | None = None
     weights: Values | None = None
     stream: str | None = None
+    streams: Annotated[list[str], Field(min_length=2, max_length=256)] | None = None
 
 
 class RowsBody(Options):
@@ -50,7 +67,7 @@ class RowsBody(Options):
 
     model_config = ConfigDict(allow_inf_nan=True)
 
-    values: Annotated[list[Values], json.FAIL_FAST] | None = None
+    values: Rows | None = None
 
 
 class SeparationBody(SeparationOptions, RowsBody, SpanOptions):
@@ -72,13 +89,19 @@ UPLOADS: dict[str, dict[str, TypeAdapter[Any] | None]] = {
     "/v1/fits": {"application/json": FIT, **_FILES, float64.MEDIA_TYPE: None},
     "/v1/separations": {"application/json": SEPARATION, **_FILES},
     "/v1/jobs/{job_id}/transform": {"application/json": ROWS, **_FILES},
+    "/v1/jobs/{job_id}/density": {"application/json": ROWS, **_FILES},
 }
 """For OpenAPI: the media types that each route takes, with the shape of its JSON."""
 
 
 @asynccontextmanager
 async def upload(
-    service: Service, request: Request, adapter: TypeAdapter[Parsed], options: TableOptions
+    service: Service,
+    request: Request,
+    adapter: TypeAdapter[Parsed],
+    options: TableOptions,
+    *,
+    may_be_joint: bool = False,
 ) -> AsyncIterator[tuple[Parsed | Signals, Json | None]]:
     """The body: its JSON, or the numbers of a file, which can be read until the block ends.
 
@@ -90,7 +113,11 @@ async def upload(
     def read(path: Path, disk: Disk) -> tuple[Parsed | Signals, Json | None]:
         file = signals.read_file(path)
         if file is None and is_table:
-            with read_table(path, options, one=adapter is FIT, numeric=True, disk=disk) as table:
+            with (
+                read_sample_table(path, options, may_be_joint=may_be_joint, disk=disk)
+                if adapter is FIT
+                else read_table(path, options, numeric=True, disk=disk)
+            ) as table:
                 return table.signals(), table.report() | {"streams": table.channels}
         if given := options.model_dump(include={*TableOptions.model_fields}, exclude_defaults=True):
             name = next(iter(given))
@@ -109,6 +136,10 @@ async def upload(
 
     async with spooled(service, headers, receive) as (path, disk):
         yield await asyncio.to_thread(read, path, disk)
+
+
+def are_rows(values: object) -> bool:
+    return isinstance(values, list) and bool(values) and isinstance(values[0], list)
 
 
 def as_numbers(cells: list[json.Value], field: str) -> Floats:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from densio import JointFit
+
 SAMPLE_COLOUR = "#d4d8dd"
 STYLE = {
     "text.parse_math": False,  # A name may hold dollar signs.
@@ -29,6 +31,9 @@ STYLE = {
 }
 PIXELS = 1200
 MAX_SOURCES = 32
+PAIR_DRAWS = 200_000
+PAIR_POINTS = 1000
+PAIR_CELLS = 80
 
 
 def draw_distribution(
@@ -47,6 +52,34 @@ def draw_distribution(
         distribution.plot(axes)
 
 
+def draw_pairs(path: Path, title: str, joint: "JointFit", sample: Floats | None = None) -> None:
+    """Each column's distribution, and under them each pair's, over some of the sample's rows."""
+    names, size = joint.columns, len(joint.columns)
+    marginals = [joint.marginal(name) for name in names]
+    spans = [charts.span(marginal) for marginal in marginals]
+    draws = joint.rvs(PAIR_DRAWS, random_state=0)
+    inches = max(7, 1.5 * size)
+    with _figure(path, height=inches, width=inches) as figure:
+        figure.suptitle(printable(title))
+        grid = figure.add_gridspec(size, size)
+        for row, column in np.transpose(np.tril_indices(size)).tolist():
+            axes = figure.add_subplot(grid[row, column], xlim=spans[column])
+            if row == column:
+                _draw_marginal(axes, marginals[row], spans[row])
+            else:
+                if sample is not None:
+                    points = sample[:: len(sample) // PAIR_POINTS + 1, [column, row]].T
+                    axes.plot(*points, ".", color="#8a929c", markersize=1.5, rasterized=True)
+                _draw_regions(axes, draws[:, [column, row]], [spans[column], spans[row]])
+            axes.locator_params(nbins=3)
+            axes.tick_params(labelbottom=row == size - 1, labelleft=column == 0 < row, labelsize=8)
+            if row == size - 1:
+                axes.set_xlabel(printable(str(names[column]))[:20])
+            if column == 0 < row:
+                axes.set_ylabel(printable(str(names[row]))[:20])
+        figure.supxlabel("Shaded: where the fit puts 50%, 90% and 99% of the rows", fontsize=9)
+
+
 def draw_sources(path: Path, title: str, sources: Floats, rate: float | None) -> None:
     shown = sources.T[:MAX_SOURCES]
     clock = np.arange(len(sources)) / (rate or 1)
@@ -63,15 +96,37 @@ def draw_sources(path: Path, title: str, sources: Floats, rate: float | None) ->
 
 
 @contextmanager
-def _figure(path: Path, height: float) -> Iterator["Figure"]:
+def _figure(path: Path, height: float, width: float = 8) -> Iterator["Figure"]:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     with rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure((8, height), layout="constrained")
+        figure = Figure((width, height), layout="constrained")
         yield figure
         figure.savefig(path)
+
+
+def _draw_marginal(axes: "Axes", distribution: Distribution, span: tuple[float, float]) -> None:
+    """As the mass in each cell, which puts atoms and density on one scale."""
+    edges = np.linspace(*span, PAIR_CELLS + 1)
+    axes.stairs(np.diff(distribution.cdf(edges)), edges, fill=True, color=COLOUR, alpha=0.7)
+    axes.yaxis.set_visible(False)
+    axes.spines.left.set_visible(False)
+
+
+def _draw_regions(axes: "Axes", draws: Floats, spans: Sequence[tuple[float, float]]) -> None:
+    """The fit's densest regions, from its draws, since a density alone would not show atoms."""
+    from scipy.ndimage import gaussian_filter
+
+    counts, x, y = np.histogram2d(draws[:, 0], draws[:, 1], PAIR_CELLS, spans)
+    heights = gaussian_filter(counts, 0.8)
+    falling = np.sort(heights, axis=None)[::-1]
+    ranks = falling.cumsum().searchsorted(np.array([0.99, 0.9, 0.5]) * falling.sum())
+    centres = (x[1:] + x[:-1]) / 2, (y[1:] + y[:-1]) / 2
+    for level in falling[ranks]:
+        axes.contourf(*centres, heights.T, [level, np.inf], colors=COLOUR, alpha=0.25, zorder=3)
+    axes.set(xlim=spans[0], ylim=spans[1])
 
 
 def _draw_bars(axes: "Axes", distribution: Distribution) -> None:

@@ -16,6 +16,7 @@ from cyclopts import Group, Parameter
 from densio_service.cli.failures import CommandError, Exit, flag, with_flags
 from densio_service.cli.terminal import counted, listed, progress_bar
 from densio_service.formats import signals
+from densio_service.formats.samples import read_sample_table
 from densio_service.formats.signals import Signals
 from densio_service.formats.tables import TableOptions, read_table
 
@@ -54,13 +55,20 @@ def on_disk(file: str) -> Iterator[Path]:
         yield copy
 
 
-def read_numbers(file: str, options: TableOptions, *, one: bool = False) -> Numbers:
-    """A .npy file, a WAV file or a table. With `one`, it must have a single column of readings."""
+def read_numbers(
+    file: str, options: TableOptions, *, one: bool = False, may_be_joint: bool = False
+) -> Numbers:
+    """A .npy file, a WAV file or a table.
+
+    With `one`, it must have a single column of readings, unless it `may_be_joint`.
+    """
     with on_disk(file) as path:
         if (found := signals.read_file(path)) is None:
             with (
                 progress_bar(f"Reading {title(file)}") as progress,
-                read_table(path, options, progress, one=one, numeric=True) as table,
+                read_sample_table(path, options, progress, may_be_joint=may_be_joint)
+                if one
+                else read_table(path, options, progress, numeric=True) as table,
             ):
                 return Numbers(table.signals(), list(table.channels), table.report())
         values = np.array(found.values)  # It may be mapped from a copy that is about to go.
@@ -70,7 +78,7 @@ def read_numbers(file: str, options: TableOptions, *, one: bool = False) -> Numb
     shape = values.shape
     if values.ndim < 2 or (one and values.size in shape):  # A single row will do for a column.
         values = values.reshape(-1, 1)
-    if values.ndim > 2 or (one and values.shape[1] != 1):
+    if values.ndim > 2 or (one and not may_be_joint and values.shape[1] != 1):
         wanted = "one column" if one else "rows of channels"
         raise CommandError(f"{title(file)} must hold {wanted}, not an array of shape {shape}.")
     channels = [f"channel {column}" for column in range(values.shape[1])]

@@ -130,6 +130,7 @@ class BaseClient(ABC):
 
     fit = Method(jobs.fit)
     fit_transition = Method(jobs.fit_transition)
+    fit_joint = Method(jobs.fit_joint)
     separate = Method(jobs.separate)
     start_fit = Method(jobs.start_fit)
     start_separation = Method(jobs.start_separation)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from densio.options import FitOptions, Method, SeparationOptions, TransitionOptions
+from densio.tables import names_of, read_rows
 from densio_service import limits
 from densio_service.client.calls import Api, Call, File, Progress, Steps, to_json
 from densio_service.client.errors import DensioError
@@ -21,7 +22,9 @@ from densio_service.formats.signals import MEDIA_TYPES, Format
 from densio_service.schema.jobs import FitMethod, Job, JobPage, Status, load_model
 
 if TYPE_CHECKING:  # They load numba, which a client that only writes has no use for.
-    from densio import Fit, Separation, TransitionFit
+    from densio import Fit, JointFit, Separation, TransitionFit
+
+    Model = Fit | TransitionFit | JointFit | Separation
 
 Data = ArrayLike | os.PathLike[str] | str
 """Numbers, or the path of a file."""
@@ -45,6 +48,15 @@ class FitArguments(FitOptions, SourceArguments, total=False):
     weights: ArrayLike | None
 
 
+class JointArguments(SourceArguments, total=False):
+    streams: Sequence[str]
+    columns: Sequence[str]
+
+
+class StartArguments(FitArguments, JointArguments, total=False):
+    pass
+
+
 class TransitionArguments(TransitionOptions, SourceArguments, total=False):
     stream: str
 
@@ -61,7 +73,10 @@ def fit(
     progress: Progress | None = None,
     **options: Unpack[FitArguments],
 ) -> "Steps[Fit]":
-    """`densio.fit` on the server, of numbers, a file or `stream=`."""
+    """`densio.fit` on the server, of numbers, a file or `stream=`.
+
+    With several columns it is `fit_joint`.
+    """
     started = yield from start_fit(api, x, method, **options)
     return cast("Fit", (yield from _model(api, started.id, progress)))
 
@@ -78,6 +93,22 @@ def fit_transition(
     return cast("TransitionFit", (yield from _model(api, started.id, progress)))
 
 
+def fit_joint(
+    api: Api,
+    X: Data | Mapping[str, ArrayLike] | None = None,
+    method: Method = "auto",
+    *,
+    progress: Progress | None = None,
+    **options: Unpack[JointArguments],
+) -> "Steps[JointFit]":
+    """`densio.fit_joint` on the server, of rows of numbers, a DataFrame, a file or `streams=`."""
+    started = yield from start_fit(api, X, method, **options)
+    if started.kind != "joint":
+        yield from delete_job(api, started.id)
+        raise ValueError("A joint fit needs several columns. Of a file, name them in table=.")
+    return cast("JointFit", (yield from _model(api, started.id, progress)))
+
+
 def separate(
     api: Api,
     X: Data | None = None,
@@ -92,12 +123,17 @@ def separate(
 
 def start_fit(
     api: Api,
-    x: Data | None = None,
+    x: Data | Mapping[str, ArrayLike] | None = None,
     method: FitMethod = "auto",
-    **options: Unpack[FitArguments],
+    **options: Unpack[StartArguments],
 ) -> Steps[Job]:
-    """Queue a fit, and return at once."""
-    return (yield from _start(api, "/v1/fits", x, {"method": method, **options}))
+    """Queue a fit, which is joint if it has several columns, and return at once."""
+    given: dict[str, Any] = {"method": method, **options}
+    names = given.pop("columns", None)
+    if len(labels := names_of(x) or ()) > 1:
+        x, names = read_rows(x), names or labels
+    given["column_names"] = names and list(map(str, names))
+    return (yield from _start(api, "/v1/fits", cast(Data, x), given))
 
 
 def start_separation(
@@ -148,11 +184,9 @@ def wait(
             raise TimeoutError(f"Job {job_id} is still {state.status} after {timeout} seconds.")
 
 
-def result(
-    api: Api, job_id: str, *, progress: Progress | None = None
-) -> "Steps[Fit | TransitionFit | Separation]":
+def result(api: Api, job_id: str, *, progress: Progress | None = None) -> "Steps[Model]":
     """Wait until a job is done, and return the library's own object for what it found."""
-    return cast("Fit | TransitionFit | Separation", (yield from _model(api, job_id, progress)))
+    return cast("Model", (yield from _model(api, job_id, progress)))
 
 
 def export_sources(api: Api, job_id: str, form: Format = "csv") -> Steps[bytes]:

@@ -4,10 +4,12 @@ A kind is an entry of `KINDS`, its name in `schema.jobs`, and its options in `de
 queue, the stores, the worker and the client need nothing more.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from msgspec.structs import asdict
 from numpy.typing import NDArray
 from pydantic import Field, field_validator
@@ -24,6 +26,9 @@ from densio_service.schema.jobs import FitMethod, Kind
 
 SEPARATED = 0.8
 """A separation's progress once it has the sources. The rest is fitting their densities."""
+
+CORRELATION_DRAWS = 20_000
+"""From a joint fit. Their correlations are within about 0.01 of its own."""
 
 
 @dataclass(frozen=True)
@@ -63,16 +68,30 @@ class SeparationOptions(Options):
     """Of `POST /v1/separations` and `densio separate`."""
 
 
-def choose_fit(options: Json) -> tuple[Kind, Json]:
-    """The kind of fit that `FitOptions` ask for, and the options that are left for it."""
+def choose_fit(options: Json, has_rows: bool = False) -> tuple[Kind, Json]:
+    """The kind of fit that `FitOptions` and the data ask for, and the options left for it."""
     if options.get("method") == "transition":
         return "transition", {name: options[name] for name in options if name != "method"}
-    return "fit", options
+    return "joint" if has_rows else "fit", options
+
+
+def may_be_joint(options: Json) -> bool:
+    """Whether `FitOptions` leave it to the data if a fit is of one column or of several."""
+    return options.keys() <= {"method"} and options.get("method") != "transition"
 
 
 def _check_column(shape: tuple[int, ...]) -> None:
     if len(shape) != 1 or not shape[0]:
         raise ValueError(f"A fit takes one column of values, not an array of shape {shape}.")
+
+
+def _check_rows(shape: tuple[int, ...]) -> None:
+    from densio.batch.joint.fitting import check_shape  # It loads numba.
+
+    try:
+        check_shape(shape)
+    except ValueError as error:
+        raise ValueError(f"{error} Of a table, choose some with `columns`.") from None
 
 
 def _check_recording(shape: tuple[int, ...]) -> None:
@@ -85,6 +104,23 @@ def _check_recording(shape: tuple[int, ...]) -> None:
 
 def _evaluated(distribution: densio.Distribution) -> Json:
     return asdict(describe(distribution, GridOptions()))
+
+
+def describe_joint(joint: "densio.JointFit") -> Json:
+    """Each column's distribution, and their rank correlations, of which a constant has none."""
+    draws = joint.rvs(CORRELATION_DRAWS, random_state=0).T
+    ranks = [
+        s.searchsorted(x) + s.searchsorted(x, "right")
+        for x, s in zip(draws, np.sort(draws), strict=True)
+    ]
+    with np.errstate(invalid="ignore"):
+        correlations = np.corrcoef(ranks).round(3).tolist()
+    return {
+        "columns": joint.columns,
+        "marginals": [_evaluated(joint.marginal(name)) for name in joint.columns],
+        "correlations": [[None if math.isnan(r) else r for r in row] for row in correlations],
+        "fit": joint.summary(),
+    }
 
 
 def _separation_result(found: "densio.Separation") -> Json:
@@ -108,6 +144,13 @@ KINDS: dict[Kind, JobKind] = {
         ),
         result=lambda fit: _evaluated(fit.marginal) | {"fit": fit.summary()},
         warm_up_shape=(600,),
+    ),
+    "joint": JobKind(
+        options=frozenset({"method", "columns"}),
+        check_shape=_check_rows,
+        estimate=lambda x, options, progress: densio.fit_joint(x, progress=progress, **options),
+        result=describe_joint,
+        warm_up_shape=(600, 2),
     ),
     "separation": JobKind(
         options=library.SeparationOptions.__optional_keys__,

@@ -9,10 +9,15 @@ from densio.options import Method
 from densio_service.schema import Json, Row, doc
 from densio_service.schema.writes import TableReport
 
-Kind = Literal["fit", "transition", "separation"]
+Kind = Literal["fit", "transition", "joint", "separation"]
 """`jobs.kinds` defines each. Stored jobs hold these names, so none may change."""
 
-MODELS: dict[Kind, str] = {"fit": "Fit", "transition": "TransitionFit", "separation": "Separation"}
+MODELS: dict[Kind, str] = {
+    "fit": "Fit",
+    "transition": "TransitionFit",
+    "joint": "JointFit",
+    "separation": "Separation",
+}
 """The name of the library's class for each kind's model. The class itself would load numba."""
 
 FitMethod = Literal[Method, "transition"]
@@ -47,6 +52,21 @@ class JobMessage(JobReport, tag_field="type", tag="job"):
 class JobPage(Struct):
     jobs: Annotated[list[Job], doc("Newest first.")]
     next: Annotated[str | None, doc("The path and query of the next page.")]
+
+
+class JointDraws(Struct):
+    """From a joint fit, when several columns are left."""
+
+    columns: list[str]
+    values: Annotated[list[list[float]], doc("A row for each draw.")]
+
+
+class RowDensities(Struct):
+    """A joint fit at each row."""
+
+    columns: list[str]
+    pdf: list[float]
+    logpdf: Annotated[list[float | None], doc("Null where the density is 0.")]
 
 
 def load_model(kind: Kind, saved: bytes) -> Any:

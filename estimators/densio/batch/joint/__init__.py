@@ -1,6 +1,5 @@
 """The joint distribution of several columns. docs/joint.md explains the method.
 
-rows             reads arrays and DataFrames
 columns, axes    find each column's atoms, undo its rounding, and map the rest to a standard scale
 mixture, engine  Student t kernels on those axes: densities and draws, given any of the columns
 growth           grows mixtures in folds, and stacks them

@@ -8,13 +8,13 @@ import numpy as np
 
 from densio.arrays import Floats
 from densio.batch.joint.axes import Axis
-from densio.batch.joint.rows import Name
 from densio.batch.options import ModelSpec
 from densio.batch.sample import LARGEST, Sample, read_sample
 from densio.batch.univariate.atoms import split_atoms
 from densio.batch.univariate.fitting import fit_sample
 from densio.options import Method
 from densio.progress import unreported
+from densio.tables import Name
 
 MAX_LEVELS = 12
 """A lattice with more values than this is a rounded density, which keeps their order."""
@@ -98,7 +98,7 @@ def _cell_widths(x: Floats, sample: Sample, step: float | None) -> Floats:
 
 
 def _bounds(atoms: Floats, rest: Floats) -> tuple[float, float]:
-    """An atom at an extreme is a limit, such as no rain, unless it is as far off as an error code."""
+    """An atom at an extreme is a limit, such as no rain, unless it is far off like a code."""
     reach = rest[-1] - rest[0]
     under, over = atoms[atoms < rest[0]], atoms[atoms > rest[-1]]
     low = under[rest[0] - under < reach].max(initial=-math.inf)

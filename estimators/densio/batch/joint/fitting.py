@@ -10,13 +10,25 @@ from densio.batch.joint import growth
 from densio.batch.joint.columns import fit_column
 from densio.batch.joint.network import train_network
 from densio.batch.joint.result import JointFit, JointRecord
-from densio.batch.joint.rows import check_shape, names_of, read_rows, require_distinct
 from densio.batch.options import read_options
 from densio.options import Method
 from densio.progress import Progress, section, unreported
+from densio.tables import names_of, read_rows, require_distinct
+
+MAX_COLUMNS = 16
+MIN_ROWS = 8
 
 MAX_ROWS = 100_000
 """Each column's own shape is learned from all rows, and their dependence from this many."""
+
+
+def check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2 or not 2 <= shape[1] <= MAX_COLUMNS:
+        raise ValueError(
+            f"A joint fit takes rows of 2 to {MAX_COLUMNS} columns, not an array of shape {shape}."
+        )
+    if shape[0] < MIN_ROWS:
+        raise ValueError(f"A joint fit needs {MIN_ROWS} rows with values, but has {shape[0]}.")
 
 
 def fit_joint(
@@ -38,7 +50,7 @@ def fit_joint(
         progress: Called with the share done, from 0 to 1. It may raise to stop the fit.
 
     Raises:
-        ValueError: The shape is wrong, or the column that it names is empty, not real or not finite.
+        ValueError: The shape is wrong, or a column, which it names, is empty or not finite numbers.
 
     >>> rng = np.random.default_rng(0)
     >>> flow = rng.uniform(0, 3, 2000)
@@ -78,6 +90,8 @@ def fit_joint(
         parts, network = growth.stack(growth.search(fitted, values, penalties, rng, report)), None
     missing = is_missing.sum(axis=0).tolist()
     kept = list(range(len(names)))
-    joint = JointFit(JointRecord(method, count, missing, bool(labels), fitted, parts, network, kept))
+    joint = JointFit(
+        JointRecord(method, count, missing, bool(labels), fitted, parts, network, kept)
+    )
     progress(1)
     return joint

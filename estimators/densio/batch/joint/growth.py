@@ -23,19 +23,23 @@ from densio.progress import Progress
 FOLDS = 4
 
 RUNS = 128
-"""Folds take turns at this many runs of rows, since a sensor's neighbouring rows are near copies."""
+"""Folds take turns at this many runs of rows, since a sensor's neighbouring rows are alike."""
 
 SIZES = (1, 2, 3, 5, 8, 12, 18, 27, 41, 62, 93, 140)
 
 PATIENCE = 2
-LARGE_DROP = 15
+"""An axis is given up after this many sizes without a gain."""
+
+LARGE_DROP = 15.0
+"""Or after one that loses this many nats, which is no plateau."""
+
 SLACK = 0.3
 """An axis is given up once it cannot come within this many nats a row of the other."""
 
 MIN_ROWS_PER_KERNEL = 2
 
 SPLIT = 0.9
-"""The halves of a normal distribution have their means this many deviations from its own."""
+"""The halves of a kernel start this many deviations from its centre."""
 
 EARLY_STEPS = 5
 BATCH_PER_KERNEL = 100
@@ -43,8 +47,7 @@ BATCH_PER_KERNEL = 100
 
 MAX_STEPS = 40
 TOLERANCE = 0.02
-REFIT=0
-"""EM stops at a gain of less than this, in nats a row."""
+"""EM stops at a gain of less than this many nats for each parameter. Noise costs each about ½."""
 
 DRAWS = 5
 STEPS_PER_DRAW = 2
@@ -53,8 +56,18 @@ STEPS_PER_DRAW = 2
 FARTHEST = 1e6
 """Training moves farther values in to here, since their squares would swamp the others'."""
 
+JITTER = 3e-6
+"""Noise on the standard scale. Without it, kernels would multiply to hug a copied column."""
+
+UNSEEN = 0.01
+"""Added to each state's count, since a large sample's chosen rows may lack a rare one."""
+
 STACKING_STEPS = 8
 MIN_WEIGHT = 0.01
+
+SPARE_ROWS = 0.01, 1.0
+"""Added weight for the backstop, and for the single plain kernel, which covers a new row just past
+an edge. More for the backstop would widen every tight conditional."""
 
 
 class Candidate(NamedTuple):
@@ -98,7 +111,10 @@ def search(
             yield Candidate(space.on_scores, mixtures, logs)
 
     paths = [path(Space(columns, on_scores)) for on_scores in penalties]
-    return [backstop, *grow_together(paths, StoppingRule(PATIENCE, SLACK * len(rows), LARGE_DROP), progress)]
+    return [
+        backstop,
+        *grow_together(paths, StoppingRule(PATIENCE, SLACK * len(rows), LARGE_DROP), progress),
+    ]
 
 
 def stack(candidates: Sequence[Candidate]) -> list[Part]:
@@ -106,7 +122,7 @@ def stack(candidates: Sequence[Candidate]) -> list[Part]:
     logs = np.array([candidate.logs for candidate in candidates])
     weights = _best_weights(np.exp(np.maximum(logs - logs.max(axis=0), -100)))
     weights[1:] *= weights[1:] > MIN_WEIGHT
-    weights[0] += 1 / logs.shape[1]
+    weights[:2] += np.array(SPARE_ROWS) / logs.shape[1]
     by_axis: dict[bool, list[tuple[float, Kernels]]] = {}
     for weight, (on_scores, mixtures, _) in zip(weights / weights.sum(), candidates, strict=True):
         for kernels in mixtures if weight else ():
@@ -123,7 +139,10 @@ def _best_weights(heights: Floats) -> Floats:
     for _ in range(STACKING_STEPS):
         ratios = heights / (weights @ heights)
         curvature = ratios @ ratios.T / count + 1e-6 * np.eye(size)
-        factor, target = np.linalg.cholesky(curvature), curvature @ weights + ratios.mean(axis=1) - 1
+        factor, target = (
+            np.linalg.cholesky(curvature),
+            curvature @ weights + ratios.mean(axis=1) - 1,
+        )
         best = nnls(factor.T, np.linalg.solve(factor, target), maxiter=100 * size)[0]
         weights = 0.1 * weights + 0.9 * best / best.sum()  # A full step could leave a row no mass.
     return weights
@@ -136,8 +155,11 @@ def _cross_validate(
     first = _first_kernel(space, points, freedom=30.0)
     held = [np.flatnonzero(folds == fold) for fold in range(FOLDS)]
     tests = [points.take(which) for which in held]
-    near = points._replace(u=clipped(points.u, -FARTHEST, FARTHEST))
-    growing = (_grow(space, near.take(np.flatnonzero(folds != f)), first, rng) for f in range(FOLDS))
+    jitter = JITTER * rng.standard_normal(points.u.shape)
+    near = points._replace(u=clipped(points.u, -FARTHEST, FARTHEST) + jitter)
+    growing = (
+        _grow(space, near.take(np.flatnonzero(folds != f)), first, rng) for f in range(FOLDS)
+    )
     for mixtures in zip(*growing, strict=False):
         logs = np.empty(len(folds))
         for which, test, kernels in zip(held, tests, mixtures, strict=True):
@@ -147,11 +169,13 @@ def _cross_validate(
 
 def _first_kernel(space: Space, points: Points, freedom: float) -> Kernels:
     """A standard kernel, with the sample's shares of the states."""
-    d = len(space.axes)
-    chances = np.bincount(points.states[points.states != UNKNOWN], minlength=space.state_count) + 0.01
+    d, known = len(space.axes), points.states[points.states != UNKNOWN]
+    chances = np.bincount(known, minlength=space.state_count).astype(float) + UNSEEN
     for span in space.states.values():
         chances[span] /= chances[span].sum()
-    return Kernels(np.ones(1), np.zeros((1, d)), np.eye(d)[None], np.full(1, freedom), chances[None])
+    return Kernels(
+        np.ones(1), np.zeros((1, d)), np.eye(d)[None], np.full(1, freedom), chances[None]
+    )
 
 
 def _grow(
@@ -159,7 +183,9 @@ def _grow(
 ) -> Iterator[Kernels]:
     count, shares = points.u.shape[1], kernels.chances[0]
     gaps = np.flatnonzero(np.isnan(points.u).any(axis=0) | (points.states == UNKNOWN).any(axis=0))
-    unknown = points.take(gaps)
+    unknown, origins = points.take(gaps), np.arange(len(gaps))
+    # A kernel that sees only its own draws of a column would otherwise wander off in it.
+    reach = 2 * np.nanmax(np.abs(points.u), axis=1, keepdims=True, initial=1)
     for size in SIZES:
         if size * MIN_ROWS_PER_KERNEL > count:
             return
@@ -167,8 +193,8 @@ def _grow(
         if len(gaps):
             for _ in range(DRAWS):
                 noise = rng.random((space.noise_size, len(gaps)))
-                u, points.states[:, gaps] = space.complete(kernels, unknown, np.arange(len(gaps)), noise)
-                points.u[:, gaps] = clipped(u, -FARTHEST, FARTHEST)
+                u, points.states[:, gaps] = space.complete(kernels, unknown, origins, noise)
+                points.u[:, gaps] = clipped(u, -reach, reach)
                 for _ in range(STEPS_PER_DRAW):
                     em.step(*points, 0, count, kernels, shares)
         else:
@@ -182,9 +208,10 @@ def _converge(points: Points, kernels: Kernels, shares: Floats) -> None:
     for step in range(EARLY_STEPS):
         start = step % batches * (count // batches)
         em.step(*points, start, start + count // batches, kernels, shares)
+    parameters = len(kernels.weights) * math.comb(len(points.u) + 2, 2)
     for _ in range(MAX_STEPS):
-        likelihood = em.step(*points, 0, count, kernels, shares)
-        if (likelihood - before) * count < TOLERANCE * kernels.weights.size*(len(points.u)+1)*(len(points.u)+2)/2:
+        likelihood = count * em.step(*points, 0, count, kernels, shares)
+        if likelihood - before < TOLERANCE * parameters:
             return
         before = likelihood
 

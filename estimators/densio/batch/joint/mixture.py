@@ -21,6 +21,8 @@ from densio.batch.joint.engine.em import Kernels
 TERMS_AT_ONCE = 2**17
 """Kernels times rows, so that memory does not grow with the rows."""
 
+ROWS_AT_ONCE = 2**14
+
 UNKNOWN = -1
 """The state of a value that is missing."""
 
@@ -87,11 +89,16 @@ class Space:
         heights = np.empty((len(centres), points.u.shape[1]))
         for which, some, _ in _heights(kernels, points):
             heights[:, which] = some
-        (u, states), chosen = points.take(origins), student.choose(heights, origins, noise[0].copy())
+        (u, states), chosen = (
+            points.take(origins),
+            student.choose(heights, origins, noise[0].copy()),
+        )
         student.draw_unknown(u, chosen, centres, scales, freedoms, as_floats(noise[1:]))
         for state, span, levels in zip(states, self.states.values(), noise[::-1], strict=False):
             gaps = np.flatnonzero(state == UNKNOWN)
-            state[gaps] = span.start + student.choose(chances[:, span].T.copy(), chosen[gaps], levels[gaps])
+            state[gaps] = span.start + student.choose(
+                chances[:, span].T.copy(), chosen[gaps], levels[gaps]
+            )
         return Points(u, states)
 
 
@@ -143,8 +150,10 @@ class Mixture:
 
     def sample(self, row: Floats, count: int, rng: np.random.Generator) -> Floats:
         """Rows that agree with the known values of this one."""
-        noise = rng.random((self.noise_size, count))
-        return self.complete(row[None], noise)
+        drawn = np.empty((count, len(row)))
+        for some in np.array_split(drawn, count // ROWS_AT_ONCE + 1):
+            some[:] = self.complete(row[None], rng.random((self.noise_size, len(some))))
+        return drawn
 
     def complete(self, rows: Floats, noise: Floats) -> Floats:
         """Draw each row's unknown values, once for each of its equal share of the `noise`."""

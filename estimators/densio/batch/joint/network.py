@@ -18,12 +18,15 @@ from scipy import special
 from densio.arrays import Floats, clipped
 from densio.batch.joint.columns import Column
 from densio.batch.joint.growth import Candidate
-from densio.batch.joint.mixture import Mixture, Part, Points, log_density
+from densio.batch.joint.mixture import ROWS_AT_ONCE, Mixture, Part, Points, log_density
 from densio.progress import Progress
 
 Singles = NDArray[np.float32]
 
 HIDDEN = 64
+
+MAX_BASE_FREEDOM = 30.0
+"""A normal base law would leave an outlier no density, which no bounded exponent can mend."""
 
 BASE_SHARE = 0.2
 """Of the proposal, so that the network also learns where there are no rows."""
@@ -37,12 +40,13 @@ NODES = 512
 NORMALISER_NODES = 2**17
 """Also the number of draws that the rows are contrasted with."""
 
-ROWS_AT_ONCE = 2**14
-
 STEPS = 4000
 BATCH = 128
 DRAWS_PER_ROW = 3
 LEARNING_RATE = 0.05
+DECAY = 0.01
+"""The precision of the weights' normal prior."""
+
 CHECKS = 40
 """How often the held-out rows are scored, to keep the best weights."""
 
@@ -136,10 +140,9 @@ def train_network(
 ) -> tuple[Part, Weights]:
     """The proposal and the network. `candidates` are a backstop, then mixtures of rising size."""
     backstop, single, best = (
-        candidate.mixtures[0]
-        for candidate in (*candidates[:2], max(candidates, key=lambda c: c.penalised))
+        max(some, key=lambda candidate: candidate.penalised).mixtures[0]
+        for some in (candidates[:1], candidates[:2], candidates)
     )
-    # A normal base law would leave an outlier no density, which no bounded exponent can mend.
     single = single._replace(freedoms=np.minimum(single.freedoms, MAX_BASE_FREEDOM))
     shares = (1 - 1.1 * BASE_SHARE, best), (BASE_SHARE, single), (0.1 * BASE_SHARE, backstop)
     part = Part.of(False, shares)
@@ -154,9 +157,6 @@ def train_network(
     weights = replace(weights, inner=inner, outer=outer)
     total = Network(columns, proposal, weights).log_density(nothing[None], NORMALISER_NODES)
     return part, replace(weights, log_normaliser=float(total[0]))
-
-
-MAX_BASE_FREEDOM = 30.0
 
 
 def _learn(
@@ -175,7 +175,7 @@ def _learn(
     offsets -= math.log(DRAWS_PER_ROW)
     is_held = np.arange(count) * min(count, 80) // count % 8 == 0
     taught, held = np.flatnonzero(~is_held), np.flatnonzero(is_held)
-    labels = np.repeat(np.float32([1, 0]), [BATCH, DRAWS_PER_ROW * BATCH])
+    labels = np.repeat(np.array([1, 0], np.float32), [BATCH, DRAWS_PER_ROW * BATCH])
 
     theta = np.zeros(HIDDEN * (width + 1) + 1, np.float32)
     inner, outer = theta[: HIDDEN * width].reshape(HIDDEN, width), theta[HIDDEN * width : -1]
@@ -190,7 +190,9 @@ def _learn(
     for step in range(STEPS + 1):
         if step % (STEPS // CHECKS) == 0:
             loss = np.logaddexp(0, -forward(held)[1]).mean()
-            loss += DRAWS_PER_ROW * np.logaddexp(0, forward(count + np.arange(ROWS_AT_ONCE))[1]).mean()
+            loss += (
+                DRAWS_PER_ROW * np.logaddexp(0, forward(count + np.arange(ROWS_AT_ONCE))[1]).mean()
+            )
             best = (float(loss), theta.copy()) if loss < best[0] else best
             progress(step / STEPS)
         noise = rng.integers(count, len(inputs), DRAWS_PER_ROW * BATCH)
@@ -205,9 +207,6 @@ def _learn(
         theta -= LEARNING_RATE * (1 - step / STEPS) * mean / (np.sqrt(square) + 1e-8)
     theta[:] = best[1]
     return inner.astype(float), outer.astype(float)
-
-
-DECAY = 0.01
 
 
 def _logistic(x: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import msgspec
 import numpy as np
@@ -13,12 +13,12 @@ from numpy.typing import ArrayLike
 from densio.arrays import Floats
 from densio.batch import serialisation
 from densio.batch.joint.columns import Column
-from densio.batch.joint.mixture import Mixture, Part
-from densio.batch.joint.network import ROWS_AT_ONCE, Network, Weights
-from densio.batch.joint.rows import Name, read_rows, require_distinct
+from densio.batch.joint.mixture import ROWS_AT_ONCE, Mixture, Part
+from densio.batch.joint.network import Network, Weights
 from densio.batch.joint.section import section
 from densio.distributions import Distribution
 from densio.options import Method
+from densio.tables import Name, read_rows, require_distinct
 
 FORMAT = "densio.JointFit"
 
@@ -78,7 +78,7 @@ class JointFit:
         if values.shape[-1:] != (width := len(self.columns),):
             raise ValueError(f"A row needs {width} values, but the shape is {values.shape}.")
         logs = self._log_density(values.reshape(-1, width), self._record.kept)
-        return logs.reshape(values.shape[:-1])[()]
+        return cast(Floats, logs.reshape(values.shape[:-1])[()])
 
     def pdf(self, rows: ArrayLike | Mapping[Any, ArrayLike]) -> Floats:
         """The exponential of `logpdf`."""
@@ -163,7 +163,7 @@ class JointFit:
     def _find(self, keys: Iterable[Any]) -> list[int]:
         """The indices of these columns in the record."""
         kept, names = self._record.kept, self.columns
-        known = dict(enumerate(kept)) | dict(zip(names, kept, strict=True))
+        known: dict[object, int] = {**dict(enumerate(kept)), **dict(zip(names, kept, strict=True))}
         found = []
         for key in keys:
             if not isinstance(key, str | Integral) or key not in known:

@@ -18,11 +18,11 @@ DRAWS = 2048
 QUANTILES = 64
 """Of that many draws, at which the quadrature's first panels end."""
 
-TOLERANCE = 1e-5
+TOLERANCE = 1e-4
 """Of the quadrature. Its error is far smaller where the density is smooth."""
 
 GRADING = 8.0 ** np.arange(1, 12)
-"""A panel is cut at these multiples of its neighbour's width, or it could miss a narrow peak's tail."""
+"""A panel is cut at these multiples of its neighbour's width, or it could miss a peak's tail."""
 
 REACH = 1e3
 """The tails are followed to this many times the range of the draws."""

@@ -5,7 +5,7 @@ import { poll } from "../connection.js";
 import { h, update } from "../dom.js";
 import { percent } from "../format.js";
 import { badge, card, heading, hint, emptyState, notice } from "../parts/basics.js";
-import { fitResult } from "../parts/fit-result.js";
+import { fitResult, jointResult } from "../parts/fit-result.js";
 import { jobTitle, uploadOf } from "../parts/job-names.js";
 import { separationResult } from "../parts/separation-result.js";
 
@@ -46,7 +46,7 @@ export function jobPage({ signal, subject: id, canWrite }) {
       uploadOf(id).notes.map((note) => notice("plain", note)),
     );
     if (!job.result) return;
-    const show = job.kind === "separation" ? separationResult : fitResult;
+    const show = { joint: jointResult, separation: separationResult }[job.kind] ?? fitResult;
     result.replaceChildren(show(job, signal));
   }
 

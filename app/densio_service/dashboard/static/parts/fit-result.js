@@ -46,6 +46,16 @@ export function fitResult({ id, kind, result }, signal) {
   );
 }
 
+export function jointResult({ id, result }, signal) {
+  const cards = result.columns.map((name, place) => {
+    const chart = new Chart(signal, `The distribution of ${name}`);
+    chart.draw(() => distributionFigure(result.marginals[place]));
+    return card(name, chart.element);
+  });
+  const model = fromServer("Model (JSON)", "model.json", `v1/jobs/${id}/model`);
+  return h("div", { class: "stack" }, cards, downloads([model]));
+}
+
 function givenSlider(path, marginal, chart, signal) {
   const { atoms, quantiles, std } = marginal;
   const [low, high] = [quantiles[0.01], quantiles[0.99]];

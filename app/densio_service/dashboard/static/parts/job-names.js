@@ -1,6 +1,11 @@
 // What to call a job. The server keeps neither a file's name nor how it was read, so this tab does.
 
-const KINDS = { fit: "Fit", transition: "Transition fit", separation: "Separation" };
+const KINDS = {
+  fit: "Fit",
+  transition: "Transition fit",
+  joint: "Joint fit",
+  separation: "Separation",
+};
 
 const key = (id) => `densio-job-${id}`;
 

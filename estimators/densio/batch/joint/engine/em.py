@@ -26,7 +26,7 @@ SHAPE_PRIOR = 0.3
 """A kernel's shape is drawn toward the mean of all shapes, by this many points for each column."""
 
 SIZE_PRIOR = 0.1
-"""A kernel of n points is widened by this / n² of the usual variance, so none shrinks to a point."""
+"""A kernel of n points is widened by this / n² of the usual variance, lest it collapse."""
 
 TAIL_PRIOR = 30.0
 """A kernel's 1/ν is drawn toward the mean of all, by this many points."""
@@ -34,8 +34,8 @@ TAIL_PRIOR = 30.0
 STATE_PRIOR = 0.5
 """A kernel's chances of atoms are drawn toward their shares of the sample, by this many points."""
 
-RIDGE = 1e-12
-"""The least variance in any direction, which is all that a copied column has of its own."""
+RIDGE = 1e-13
+"""Added to each variance, relative to the mean square, to cover its rounding error."""
 
 
 class Kernels(NamedTuple):
@@ -61,7 +61,9 @@ class _Sums(NamedTuple):
 
 
 @jit
-def step(points: Floats, states: Ints, start: int, stop: int, kernels: Kernels, shares: Floats) -> float:
+def step(
+    points: Floats, states: Ints, start: int, stop: int, kernels: Kernels, shares: Floats
+) -> float:
     """Update the kernels from some of the points, and return those points' mean log density.
 
     `shares` are the states' shares of the whole sample.
@@ -196,7 +198,7 @@ def _update_shapes(sums: _Sums, usual: Floats, variance: float, kernels: Kernels
             for j in range(i + 1):
                 shrunk = own * scale[i, j] + (1 - own) * size * usual[i, j]
                 scale[i, j] = scale[j, i] = widening * shrunk
-            scale[i, i] = max(scale[i, i], 0.0) * (1 + RIDGE) + RIDGE * (1 + centre[i] ** 2)
+            scale[i, i] += RIDGE * (1 + abs(scale[i, i]) + centre[i] ** 2)
 
 
 @jit
@@ -205,7 +207,9 @@ def _update_tails(sums: _Sums, kernels: Kernels) -> None:
     d, wanted, mean = kernels.centres.shape[1], np.empty(len(sums.counts)), 0.0
     for k in range(len(wanted)):
         freedom = np.rint(kernels.freedoms[k])
-        variation = sums.squares[k] / sums.monomials[k, 0] * sums.counts[k] / sums.monomials[k, 0] - 1
+        variation = (
+            sums.squares[k] / sums.monomials[k, 0] * sums.counts[k] / sums.monomials[k, 0] - 1
+        )
         excess = variation * freedom * (freedom + d + 2) / (2 * d) - 1
         wanted[k] = 1 / freedom + min(excess, 2.0) * (1 / (d + 2) + 1 / freedom)
         mean += kernels.weights[k] * wanted[k]

@@ -75,7 +75,9 @@ def draw_unknown(
             if i < known:
                 z[i] = (points[at, r] - expected) / factor[i, i]
             else:
-                radius = math.sqrt(spread * ((1 - noise[2 * at, r]) ** (-2 / (freedoms[k] + i)) - 1))
+                radius = math.sqrt(
+                    spread * ((1 - noise[2 * at, r]) ** (-2 / (freedoms[k] + i)) - 1)
+                )
                 z[i] = radius * math.cos(math.pi * noise[2 * at + 1, r])
                 points[at, r] = expected + factor[i, i] * z[i]
             spread += z[i] ** 2

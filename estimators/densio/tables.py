@@ -1,5 +1,6 @@
 """Tables of numbers as users hold them: arrays, DataFrames and dicts of columns."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
@@ -10,18 +11,6 @@ from densio.arrays import Floats
 
 Name = str | int
 """A column's name. Only a DataFrame or a dict has numbers for names."""
-
-MAX_COLUMNS = 16
-MIN_ROWS = 8
-
-
-def check_shape(shape: tuple[int, ...]) -> None:
-    if len(shape) != 2 or not 2 <= shape[1] <= MAX_COLUMNS:
-        raise ValueError(
-            f"A joint fit takes rows of 2 to {MAX_COLUMNS} columns, not an array of shape {shape}."
-        )
-    if shape[0] < MIN_ROWS:
-        raise ValueError(f"A joint fit needs {MIN_ROWS} rows with values, but has {shape[0]}.")
 
 
 def names_of(table: Any) -> list[Name] | None:
@@ -37,17 +26,17 @@ def read_rows(table: Any, wanted: Sequence[Name] | None = None) -> Floats:
     if (names := names_of(table)) is None:
         return _numbers(table, "The rows")
     require_distinct(names)
-    labels = dict(zip(names, getattr(table, "columns", table), strict=True))
-    if absent := [name for name in wanted or () if name not in labels]:
+    labels = dict(zip(map(str, names), getattr(table, "columns", table), strict=True))
+    if absent := [name for name in wanted or () if str(name) not in labels]:
         raise ValueError(f"The rows have no column {absent[0]!r}.")
-    columns = [_numbers(table[labels[name]], f"Column {name!r}") for name in wanted or names]
+    columns = [_numbers(table[labels[str(name)]], f"Column {name!r}") for name in wanted or names]
     if len({column.shape for column in columns}) != 1:
         raise ValueError("The table needs columns, and they must be equally long.")
     return np.stack(columns, axis=-1)
 
 
 def require_distinct(names: Sequence[Name]) -> None:
-    if repeated := [name for name in names if names.count(name) > 1]:
+    if repeated := [name for name, count in Counter(map(str, names)).items() if count > 1]:
         raise ValueError(f"Column {repeated[0]!r} occurs twice.")
 
 
@@ -57,7 +46,7 @@ def _numbers(cells: Any, what: str) -> Floats:
         if array.dtype.kind in "cmM":
             raise TypeError(f"the type is {array.dtype}")
         if array.dtype.kind == "O" and hasattr(cells, "isna"):  # pandas' NA is no float.
-            array = np.ma.asarray(np.where(cells.isna(), None, array))
+            array = np.ma.asarray(np.where(cells.isna(), np.nan, array))
         numbers: Floats = np.ma.filled(array.astype(float, copy=False), np.nan)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{what} must be real numbers: {str(error)[:200]}.") from error
