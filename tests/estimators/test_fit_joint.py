@@ -104,7 +104,7 @@ def test_it_follows_each_columns_unit_and_offset(named, unit):
 def test_rows_with_gaps_count():
     rows = ROWS.copy()
     rows[np.arange(2000), np.arange(2000) % 3] = np.nan  # No row is complete.
-    rows[(rows[:, 0] > 0) & (np.arange(2000) % 5 > 0), 1] = np.nan  # Nor is what is missing typical.
+    rows[(rows[:, 0] > 0) & (np.arange(2000) % 5 > 0), 1] = np.nan  # Nor are gaps at random.
     joint = densio.fit_joint(np.ma.masked_invalid(rows))
     assert (NORMAL.logpdf(NEW) - joint.logpdf(NEW)).mean() < 0.05
     assert joint.marginal(1).mean() == pytest.approx(0, abs=0.1)

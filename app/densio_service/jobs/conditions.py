@@ -19,7 +19,8 @@ def narrowed(kind: Kind, model: Any, given: Sequence[str], columns: Sequence[str
         known, wanted = dict(pairs), [_name(model, key) for key in columns]
         if len(known) < len(pairs) or known.keys() & wanted:
             raise ValueError("given: A column is given twice, or is also asked for.")
-        return (model.marginal([*wanted, *known]) if wanted else model).given(known)
+        marginal = model.marginal([*wanted, *known]) if wanted else model
+        return marginal.given(known) if known else marginal
     if columns:
         raise ValueError("columns: It needs a joint fit.")
     if kind == "transition":

@@ -49,9 +49,11 @@ MAX_STEPS = 40
 TOLERANCE = 0.02
 """EM stops at a gain of less than this many nats for each parameter. Noise costs each about ½."""
 
-DRAWS = 5
+FIRST_DRAWS = 60
+MIN_DRAWS = 10
 STEPS_PER_DRAW = 2
-"""Where values are unknown, EM runs on draws of them (Celeux and Diebolt, 1985)."""
+"""Where values are unknown, EM runs on draws of them (Celeux and Diebolt, 1985). The first sizes
+get more, since they have furthest to go."""
 
 FARTHEST = 1e6
 """Training moves farther values in to here, since their squares would swamp the others'."""
@@ -191,7 +193,7 @@ def _grow(
             return
         kernels = _split(kernels, size, MIN_ROWS_PER_KERNEL / count, rng)
         if len(gaps):
-            for _ in range(DRAWS):
+            for _ in range(max(FIRST_DRAWS // size, MIN_DRAWS)):
                 noise = rng.random((space.noise_size, len(gaps)))
                 u, points.states[:, gaps] = space.complete(kernels, unknown, origins, noise)
                 points.u[:, gaps] = clipped(u, -reach, reach)
