@@ -28,7 +28,7 @@ def test_the_commands_examples_run(start, tmp_path):
     path = {"PATH": f"{Path(DENSIO).parent}{os.pathsep}{os.environ['PATH']}"}
     command = ["bash", "-ec", "\n".join(blocks("cli.md", "sh"))]
     subprocess.run(command, env=environment(url=start().url) | path, cwd=tmp_path, check=True)
-    assert len(list(tmp_path.glob("*.png"))) == 3
+    assert len(list(tmp_path.glob("*.png"))) == 4
 
 
 def test_every_method_is_documented():

@@ -78,7 +78,8 @@ def fit(
     files.require_one_source(file, stream, span := terminal.span(start, end), table)
     files.refuse_overwriting([file] if file else [], output, plot)
     bounds = {} if low is None and high is None else {"bounds": (low, high)}
-    options, conditions = chosen(flags) | bounds, given or []
+    options: Json = chosen(flags) | bounds
+    conditions = given or []
     _check(options, conditions, len(stream or ()))
 
     if file:

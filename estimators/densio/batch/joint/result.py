@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -78,12 +78,13 @@ class JointFit:
         if values.shape[-1:] != (width := len(self.columns),):
             raise ValueError(f"A row needs {width} values, but the shape is {values.shape}.")
         logs = self._log_density(values.reshape(-1, width), self._record.kept)
-        return cast(Floats, logs.reshape(values.shape[:-1])[()])
+        return logs.reshape(values.shape[:-1])[()]
 
     def pdf(self, rows: ArrayLike | Mapping[Any, ArrayLike]) -> Floats:
         """The exponential of `logpdf`."""
         with np.errstate(over="ignore"):
-            return np.exp(self.logpdf(rows))
+            heights: Floats = np.exp(self.logpdf(rows))
+        return heights
 
     def rvs(
         self, size: int | None = None, random_state: int | np.random.Generator | None = None
@@ -92,7 +93,7 @@ class JointFit:
         if size is not None and not (isinstance(size, Integral) and size >= 0):
             raise ValueError(f"size must be a whole number of rows, not {size!r}.")
         rows = self._draw(1 if size is None else size, self._record.kept, random_state)
-        return rows[0] if size is None else rows
+        return rows.ravel() if size is None else rows
 
     def marginal(self, columns: Name | Iterable[Name]) -> Any:
         """The distribution of these columns: a `JointFit`, or for one column a `Distribution`."""
