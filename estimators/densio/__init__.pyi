@@ -18,5 +18,6 @@ from .online.monitor import Recovery as Recovery
 from .online.network import Dependency as Dependency
 from .online.network import Network as Network
 from .online.network import NetworkEvent as NetworkEvent
+from .online.paths.path import Path as Path
 from .separation import Separation as Separation
 from .separation import separate as separate

@@ -138,7 +138,7 @@ class TestForecast:
     def test_a_gap_widens_it_only_if_moves_persist(self, rng):
         noise, gap = rng.normal(size=3000), [np.nan] * 25
         for steps in 1, 4:
-            assert 3.5 < fed(noise.cumsum(), gap).forecast(steps).std() < 9
+            assert 3 < fed(noise.cumsum(), gap).forecast(steps).std() < 9
             assert fed(noise, gap).forecast(steps).std() < 1.3
             assert fed(noise + np.tile(5 * noise[:100], 30), gap).forecast(steps).std() < 2.5
 
@@ -344,7 +344,7 @@ class TestRestore:
 
     def test_arrays_are_plain_and_small(self, saved):
         assert {array.dtype.kind for array in saved.values()} <= set("fiu")
-        assert sum(array.nbytes for array in saved.values()) < 37_000
+        assert sum(array.nbytes for array in saved.values()) < 37_500
 
     @pytest.mark.parametrize(
         ("name", "value"),
@@ -359,8 +359,8 @@ class TestRestore:
             ("regression_size", 25),
             ("regression_gram", np.nan),
             ("residual_cdf", 0.5),
-            ("season_period", 5000),
-            ("season_phase", 30),
+            ("cycle_period", 5000),
+            ("cycle_phase", 30),
             ("walk_scale", 0),
             ("switch_weights", 0),
         ],

@@ -6,9 +6,10 @@ from scipy import integrate
 
 from densio import Adaptive
 from densio.online.adaptive import (
-    backtest,
     changepoints,
     discretise,
+    far,
+    grid,
     history,
     levels,
     regimes,
@@ -105,13 +106,13 @@ def test_the_period_is_found(rng, shape, period):
         "sine": 50 * np.sin(2 * np.pi * phases / period),
         "spike": 20.0 * (phases < 3),
     }[shape]
-    found = learned(np.resize(cycle, 7000) + rng.normal(size=7000))["season"]["period"].item()
+    found = learned(np.resize(cycle, 7000) + rng.normal(size=7000))["cycle"]["period"].item()
     assert found == pytest.approx(period, rel=0.003 if shape == "sine" else 0)
 
 
 def periods_along(values):
     model = Adaptive()
-    return [learned(part, model)["season"]["period"].item() for part in values.reshape(-1, 250)]
+    return [learned(part, model)["cycle"]["period"].item() for part in values.reshape(-1, 250)]
 
 
 @pytest.mark.parametrize(
@@ -135,17 +136,32 @@ def test_a_period_that_changes_a_little_is_followed_across_gaps(rng, old, new):
 
 
 def test_noise_has_no_period(rng):
-    assert learned(rng.normal(size=20_000))["season"]["period"] == 0
+    assert learned(rng.normal(size=20_000))["cycle"]["period"] == 0
 
 
-def test_the_backtest_sees_the_profile_as_it_was(rng):
+def test_far_forecasts_see_the_profile_as_it_was(rng):
     values = np.resize(rng.normal(0, 3, 500), 4000) + rng.normal(size=4000)
     net, foreseen = learned(values[:3000], model := Adaptive()), []
     for t in range(3000, 4000):
-        foreseen.append(backtest.profile_at(net, 1))
+        foreseen.append(far.recall(net, model._clock).expected(np.ones(1)).item())
         model.update(values[t])
-    rewound = backtest.expectations(net, values[3000:], np.arange(1000))
-    np.testing.assert_allclose(rewound, foreseen, atol=1e-4)
+    rewound = far.recall(net, model._clock).expected(np.arange(-999.0, 1))
+    np.testing.assert_allclose(rewound, foreseen, atol=0.02)
+
+
+@pytest.mark.parametrize("shape", ["noise", "meter", "spike"])
+def test_the_grid_keeps_the_means_of_its_newest_stretches(rng, shape):
+    values = rng.normal(size=(2000, 4)) + 1e6 + (shape == "meter") * np.arange(2000)[:, None] / 20
+    values[1500] += 1e6 * (shape == "spike")
+    values[1700:1710] = np.nan
+    model = Adaptive()
+    net = model._state[0]
+    for stretch, readings in enumerate(values):
+        for reading in readings[~np.isnan(readings)]:
+            grid.add(net["hours"], net["hour_means"], float(stretch), reading)
+    kept = grid.means(net["hours"], net["hour_means"])
+    np.testing.assert_allclose(kept, values.mean(axis=1)[-1345:-1], rtol=2e-4, atol=0)
+    assert np.nanmedian(abs(kept - values.mean(axis=1)[-1345:-1])) < 0.02
 
 
 def test_a_regime_starts_at_a_new_level_or_a_quiet_spell(rng):

@@ -84,14 +84,16 @@ def watch(model, values, parts):
         model.frozen = model.count % 7 == 1
 
 
-def test_rare_sentinels_can_suggest_the_longest_period():
+def test_rare_spikes_can_suggest_the_longest_period():
     """That period is one past the last lag that has an autocorrelation."""
     periods = set()
     for seed in range(2):
         rng, model = np.random.default_rng(seed), densio.Adaptive()
-        for part in np.where(rng.random((80, 500)) < 0.002, -9999, rng.normal(size=(80, 500))):
+        for part in np.where(
+            rng.random((80, 500)) < 0.002, -9999 + rng.random(500), rng.normal(size=(80, 500))
+        ):
             model.update(part)
-            periods.add(model.arrays()["season_period"].item())
+            periods.add(model.arrays()["cycle_period"].item())
     assert max(periods) == 1472
 
 

@@ -66,7 +66,7 @@ def edited(stream, name, odd, way=1):
 @target(
     edited(0, "walk_means", 1e307),
     edited(1, "regression_coefficients", 1e307, way=3),
-    edited(2, "season_unit", 1e307),
+    edited(2, "cycle_packing_reach", 1e307),
     edited(3, "levels_gain", 1e-320),
     edited(4, "levels_visits", 32),
     edited(5, "transitions", 2, way=3),

@@ -218,21 +218,76 @@ _NO_SENSOR: Arrays = {
 }
 
 
-def _give_adaptive_times(arrays: Arrays) -> Arrays:
-    """Version 1 counted readings, so its history lies a step apart but for the missing ones."""
-    arrays = {_ADAPTIVE_1_NAMES.get(name, name): array for name, array in arrays.items()}
-    like: Arrays = {
-        "history_skipped": np.zeros((1, 1024), np.uint8),
-        "gap_length": np.zeros(1, np.int64),
+_ADAPTIVE_1_CONVERTED: Arrays = {
+    "history_skipped": np.zeros((1, 1024), np.uint8),
+    "regression_features": np.zeros((1, 24)),
+    "regression_gram": np.zeros((1, 24, 24)),
+    "period_block_means": np.zeros((1, 224)),
+    "season_previous": np.zeros((1, 2)),
+    "season_means": np.zeros((1, 3)),
+    "season_profile": np.zeros((1, 1472), np.float32),
+    **dict.fromkeys(("season_origin", "season_unit"), np.zeros(1)),
+    **dict.fromkeys(("season_period", "season_phase", "season_age"), np.zeros(1, np.int64)),
+    **dict.fromkeys(("gap_length", "period_clock"), np.zeros(1, np.int64)),
+}
+
+
+def _packed(name: str, values: NDArray[Any], origin: float) -> tuple[Arrays, NDArray[np.int16]]:
+    """The arrays of a packing around `origin`, and the values in it. NaN is an empty cell."""
+    distances = np.abs(np.nan_to_num(values - origin))
+    reach = 8 * max(distances.max(), 1e-303)
+    cells = np.copysign(np.rint(32767 * (distances / reach) ** 0.25), values - origin)
+    packing = {
+        f"{name}_packing_origin": np.array([origin]),
+        f"{name}_packing_reach": np.array([reach]),
     }
-    require_layout(arrays, like)
+    return packing, np.where(np.isnan(values), -32768, np.nan_to_num(cells)).astype(np.int16)
+
+
+def _grid(
+    name: str, cells: str, means: NDArray[Any], written: int, mean: float, readings: int
+) -> Arrays:
+    packing, packed = _packed(
+        name, means, float(np.nan_to_num(means[0, (written - 1) % means.size]))
+    )
+    numbers = {"newest": written - 1, "open": written, "readings": readings, "mean": mean}
+    fields = {f"{name}_{field}": np.array([number], float) for field, number in numbers.items()}
+    return {**packing, **fields, cells: packed, f"{name}_written": np.array([written], np.int64)}
+
+
+@np.errstate(all="ignore")  # What is not finite is refused once it is migrated.
+def _give_adaptive_times(arrays: Arrays) -> Arrays:
+    """Version 1 counted readings, and had no hours. Version 2 packs more into the same memory."""
+    old = {_ADAPTIVE_1_NAMES.get(name, name): array for name, array in arrays.items()}
+    require_layout(old, like=_ADAPTIVE_1_CONVERTED)
+    origin, unit, skipped = old["season_origin"], old["season_unit"], old["history_skipped"]
+    profile = old["season_profile"].astype(float) * (np.arange(1472) < old["season_period"])
+    packing, profile = _packed("cycle", origin + unit * profile, origin.item())
+    block, place = divmod(old["period_clock"].item(), 16)
+    means, columns = old["period_block_means"].copy(), np.arange(24)
+    mean = means[0, block % 224] * 16 / max(place, 1)
+    means[0, block % 224], means[0, max(block, 0) :] = means[0, (block + 1) % 224], np.nan
     return {
-        **arrays,
+        **old,
         **_NO_CLOCK,
         **_NO_SENSOR,
+        **packing,
+        **_grid("hours", "hour_means", np.full((1, 1344), np.nan), 0, 0.0, 0),
+        **_grid("period_blocks", "period_block_means", means, block, mean, place),
+        **{f"cycle_{name}": old[f"season_{name}"] for name in ("period", "phase", "age")},
+        **{
+            f"cycle_{name}": origin + unit * old[f"season_{name}"] for name in ("previous", "means")
+        },
+        "cycle_profile": profile,
+        "wall": np.zeros(1),
+        "regression_features": np.pad(old["regression_features"], ((0, 0), (0, 12))),
+        "regression_gram": old["regression_gram"][
+            :, columns, (columns + np.arange(13)[:, None]) % 24
+        ],
         "history_cadence": np.zeros(1),
-        "history_idle": arrays["gap_length"].astype(float),
-        "history_intervals": arrays["history_skipped"].astype(np.float32) + 1,
+        "history_idle": old["gap_length"].astype(float),
+        "history_waited": old["gap_length"],
+        "history_intervals": np.where(skipped, -1.0 - skipped, 1).astype(np.float32),
         "history_archive_intervals": np.full((1, 256), 8, np.float32),
     }
 

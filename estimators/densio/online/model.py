@@ -2,26 +2,31 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from densio.arrays import Bools, Floats, as_floats
+from densio.arrays import Bools, Floats, Ints, as_floats
 from densio.distributions import Distribution
-from densio.online.clock import Clock, times_of
+from densio.online.clock import Clock, as_times, times_of
 from densio.online.clock import Times as Times
 from densio.online.layout import Arrays as Arrays
 from densio.online.layout import require_layout as require_layout
+from densio.online.paths.path import Path
 from densio.online.versioned import Versioned
 
 WARM_UP = 32
 """Readings that a model learns before it scores any."""
 
 MAX_STEPS = 10_000
-"""The farthest forecast."""
+MAX_WEEKS = 8
+"""A forecast by steps reaches as far as the first, and one for a time as the farther of both."""
+
+MAX_PATH_TIMES = 2500
+"""Above a week of five-minute readings."""
 
 Readings = ArrayLike | Sequence[float | str | None]
 
@@ -30,16 +35,11 @@ ABSENT = np.empty(0)
 
 
 class Trace(NamedTuple):
-    """What a `Monitor` needs to know of each reading. The last three arrays may be empty."""
+    """What a `Monitor` needs to know of each reading. The last two arrays may be empty."""
 
     tails: Floats
     readings: Floats
     """As numbers, and NaN if missing."""
-    forecasts: Floats = ABSENT
-    """Point forecasts. Without them, each reading stands as the forecast of the next.
-
-    NaN says that the model has just changed its period, and must relearn.
-    """
     clock: Floats = ABSENT
     """The wall-clock time in the stream's zone, as seconds. NaN for an untimed reading."""
     codes: Bools = np.empty(0, np.bool_)
@@ -148,12 +148,58 @@ class OnlineModel(Versioned):
         self._require_readings()
         return self._current()
 
-    def forecast(self, steps: int = 1) -> Distribution:
-        """The distribution of the reading `steps` readings ahead."""
-        if not 1 <= steps <= MAX_STEPS or steps != int(steps):
-            raise ValueError(f"steps must be a whole number from 1 to {MAX_STEPS}, not {steps}.")
+    def forecast(self, steps: int = 1, *, at: Times | None = None) -> Distribution:
+        """The distribution of the reading `steps` readings ahead, or of the one `at` a time.
+
+        On a stream with times, a step is a cadence.
+        """
+        if at is None:
+            steps = _checked_steps(steps)
+            self._require_readings()
+            return self._forecast(steps)
+        ahead = self._steps_to(as_times(at, self._clock.zone))
+        if steps != 1 or len(ahead) != 1:
+            raise ValueError("Give either steps or one time. For several times, ask for a path.")
+        return self._forecast(int(ahead[0]))
+
+    def path(
+        self, steps: int | None = None, *, until: Times | None = None, at: Times | None = None
+    ) -> Path:
+        """The next `steps` readings, or those `until` a time, or those `at` several times.
+
+        `until` gives at most MAX_PATH_TIMES times, which are then several cadences apart.
+        """
+        if sum(given is not None for given in (steps, until, at)) != 1:
+            raise ValueError("Give one of steps, until and at.")
+        if at is not None:
+            times = as_times(at, self._clock.zone).copy()
+            if not (times.ndim == 1 and 1 <= len(times) <= MAX_STEPS):
+                raise ValueError(f"at must be a flat sequence of 1 to {MAX_STEPS} times.")
+            return self._path(self._steps_to(times), times)
+        if until is not None:
+            end = as_times(until, self._clock.zone)
+            if end.shape != (1,):
+                raise ValueError("until must be one time.")
+            last = int(self._steps_to(end, lambda exact: np.floor(exact + 1e-3))[0])
+            ahead = np.arange(last, 0, -math.ceil(last / MAX_PATH_TIMES))[::-1]
+        else:
+            ahead = np.arange(1, _checked_steps(steps) + 1)
+            self._require_readings()
+        cadence = self.cadence
+        return self._path(ahead, self._clock.now + ahead * cadence if cadence else None)
+
+    def _steps_to(self, times: Floats, rounded: Callable[[Floats], Floats] = np.rint) -> Ints:
         self._require_readings()
-        return self._forecast(int(steps))
+        if not (cadence := self.cadence):
+            raise ValueError("This stream's readings have no times, so ask by steps.")
+        now = self._clock.now
+        if not (times > now).all():
+            raise ValueError(f"A forecast must be for after the newest reading, at {now:.3f}.")
+        if times.max() > now + max(MAX_STEPS * cadence, MAX_WEEKS * 7 * 86400):
+            raise ValueError(
+                f"A forecast reaches at most {MAX_WEEKS} weeks or {MAX_STEPS} cadences ahead."
+            )
+        return np.maximum(rounded((times - now) / cadence), 1).astype(np.int64)
 
     @abstractmethod
     def chain(self) -> Chain:
@@ -165,9 +211,18 @@ class OnlineModel(Versioned):
     @abstractmethod
     def _forecast(self, steps: int) -> Distribution: ...
 
+    def _path(self, steps: Ints, times: Floats | None) -> Path:
+        raise ValueError(f"The model {type(self).__name__} has no paths.")
+
     def _require_readings(self) -> None:
         if not self.count:
             raise NoReadingsError("The model has no readings yet: call update first.")
+
+
+def _checked_steps(steps: Any) -> int:
+    if not 1 <= steps <= MAX_STEPS or steps != int(steps):
+        raise ValueError(f"steps must be a whole number from 1 to {MAX_STEPS}, not {steps}.")
+    return int(steps)
 
 
 def as_readings(values: Any) -> Floats:

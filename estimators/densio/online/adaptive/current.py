@@ -62,7 +62,7 @@ def recall(state: State) -> tuple[Floats, Floats, Floats, tuple[float, float, fl
     """`history.recall`, and the scalars that Python would be slow to read."""
     past = state[0].history
     values, ages, gaps = history.recall(past, True)
-    return values, ages, gaps, (past.step, float(state[0].season.period), past.idle)
+    return values, ages, gaps, (past.step, float(state[0].cycle.period), past.idle)
 
 
 @jit

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from densio.arrays import Floats
+from densio.arrays import Floats, Ints
 from densio.numerics.jit import jit, jit_inline
 from densio.numerics.lattice import PRINTING_ERROR, lattice_step, least_move, misfit
 from densio.numerics.search import unsigned
-from densio.online.adaptive.numeric import GOLDEN_FRACTION, Numbers, Record, extremes, record
+from densio.online.adaptive.numeric import GOLDEN_FRACTION, Numbers, Record, clip, extremes, record
+from densio.online.clock.cadence import LOCK_RATE
 
 RECENT = 1024
 """The number of newest readings that are all kept."""
@@ -20,6 +21,9 @@ THINNING = 8
 MOVES_FOR_LATTICE = 4
 """The moves that must fit a lattice before it is believed, if no two readings are tied."""
 
+MAX_SKIPPED = 2.0**50
+"""Steps without a reading are cut to this, so that they fit an integer."""
+
 HISTORY = record(
     ("stored", np.int64),  # readings ever appended
     ("step", np.float64),  # of the lattice; 0 if there is none
@@ -27,9 +31,10 @@ HISTORY = record(
     ("highest", np.float64),
     ("cadence", np.float64),  # the newest known, in seconds; until there is one, a step is 1
     ("idle", np.float64),  # the time from the newest stored reading to the newest of any kind
+    ("waited", np.int64),  # readings of any kind in that time
     ("values", np.float64, RECENT),
-    ("skipped", np.uint8, RECENT),  # how many readings were missing just before each
-    ("intervals", np.float32, RECENT),  # the time to each from the stored reading before it
+    # The time to each from the stored reading before it; negative if a missing reading came in it.
+    ("intervals", np.float32, RECENT),
     ("archive", np.float64, ARCHIVED),
     ("archive_intervals", np.float32, ARCHIVED),  # the time from each group to the next
 )
@@ -46,17 +51,17 @@ def wait(history: Record, elapsed: float, cadence: float) -> None:
             history.archive_intervals[group] *= cadence
     history.cadence = cadence or history.cadence
     history.idle += elapsed if cadence else history.cadence or 1.0
+    history.waited += 1
     if history.idle < 0:  # The newest stored reading had a stray time.
         history.idle = history.intervals[(history.stored - 1) % RECENT] = history.cadence
 
 
 @jit_inline
-def append(history: Record, value: float, skipped: int) -> None:
-    """Store a reading that came after `skipped` missing ones."""
+def append(history: Record, value: float) -> None:
     slot, evicted = history.stored % RECENT, history.stored - RECENT
     if evicted >= 0:
         group = evicted // THINNING
-        place, gap = evicted % THINNING, history.intervals[(slot + 1) % RECENT]
+        place, gap = evicted % THINNING, abs(history.intervals[(slot + 1) % RECENT])
         earlier = history.archive_intervals[group % ARCHIVED] if place else 0.0
         # A fixed place in each group would see only one phase of a short cycle.
         is_due = place <= int(group * GOLDEN_FRACTION * THINNING) % THINNING
@@ -64,8 +69,8 @@ def append(history: Record, value: float, skipped: int) -> None:
         if gap > 2 * earlier or (is_due and earlier <= 2 * THINNING * gap):
             history.archive[group % ARCHIVED] = history.values[slot]
         history.archive_intervals[group % ARCHIVED] = earlier + gap
-    history.intervals[slot], history.idle = history.idle, 0.0
-    history.values[slot], history.skipped[slot] = value, min(skipped, 255)
+    history.intervals[slot] = -history.idle if history.waited > 1 else history.idle
+    history.values[slot], history.idle, history.waited = value, 0.0, 0
     history.lowest = min(history.lowest, value) if history.stored else value
     history.highest = max(history.highest, value) if history.stored else value
     history.stored += 1
@@ -103,10 +108,23 @@ def recall(history: Record, with_archive: bool) -> tuple[Floats, Floats, Floats]
         slot = unsigned((history.stored - recent + t) % RECENT)
         following = unsigned((history.stored - recent + t + 1) % RECENT)
         values[older + t], ages[older + t] = history.values[slot], recent - 1 - t
-        gaps[older + t] = history.intervals[following] * (-1 if history.skipped[following] else 1)
+        gaps[older + t] = history.intervals[following]
     if recent:
         gaps[-1] = 0.0
     return values, ages, gaps
+
+
+@jit_inline
+def skipped(history: Record, count: int) -> Ints:
+    """For each of the newest readings, the steps without one just before it."""
+    steps, lateness, rate = np.empty(count, np.int64), 0.0, 1 / (history.cadence or 1.0)
+    for t in range(count):
+        late = lateness + rate * abs(
+            history.intervals[unsigned((history.stored - count + t) % RECENT)]
+        )
+        steps[t] = max(int(min(late, MAX_SKIPPED) + 0.5) - 1, 0)
+        lateness = clip((1 - LOCK_RATE) * (late - steps[t] - 1), 1.0)
+    return steps
 
 
 @jit

@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from densio.arrays import Floats
+from densio.arrays import Floats, Ints
 from densio.distributions import Distribution, Support
 from densio.online import migrations
 from densio.online.adaptive import (
     current,
-    horizon,
+    far,
     levels,
     network,
     one_step,
@@ -20,6 +20,7 @@ from densio.online.adaptive import (
 )
 from densio.online.clock import Clock, first_infinite
 from densio.online.model import Arrays, Chain, OnlineModel, Readings, Times, Trace, as_readings
+from densio.online.paths.path import Path
 
 SETTLING_STEPS = 64
 """The steps from the occupancy after which `chain` gives P(k)."""
@@ -83,12 +84,20 @@ class Adaptive(OnlineModel):
             raise ValueError(f"Reading {infinite} is {readings[infinite]}, which is not finite.")
         table, wall = self._clock.advance(times, len(readings))
         size, (support, missing, _), learn = len(readings), self._declared, not self.frozen
-        screened, tails, centres = np.empty(size), np.empty(size), np.empty(size)
+        screened, tails = np.empty(size), np.empty(size)
         if network.update(
-            self._state, readings, table, missing, support.wraps, learn, screened, tails, centres
+            self._state,
+            readings,
+            table,
+            wall,
+            missing,
+            support.wraps,
+            learn,
+            screened,
+            tails,
         ):
-            return Trace(tails, screened, centres, wall, np.isnan(screened) & ~np.isnan(readings))
-        return Trace(tails, screened, centres, wall)
+            return Trace(tails, screened, wall, np.isnan(screened) & ~np.isnan(readings))
+        return Trace(tails, screened, wall)
 
     def _support(self) -> Support:
         """The declared one, cut at 0 if the stream cannot be negative."""
@@ -102,10 +111,14 @@ class Adaptive(OnlineModel):
         return current.distribution(self._state, self._discrete, self._support(), hold, now)
 
     def _forecast(self, steps: int) -> Distribution:
-        far = horizon.forecast(self._state, steps, self._discrete) if steps > 1 else None
-        # With too few readings for a backtest, the one-step forecast is the best guess.
-        found = far or one_step.forecast(self._state, self._discrete)
+        if steps == 1:
+            found = one_step.forecast(self._state, self._discrete)
+        else:
+            found = far.forecast(self._state, self._clock, steps, self._discrete)
         return self._support().restrict(found, censor=self._discrete is not False)
+
+    def _path(self, steps: Ints, times: Floats | None) -> Path:
+        return far.path(self._state, self._clock, steps, times, self._discrete, self._support())
 
     def chain(self) -> Chain:
         """The level expert's chain. A state is a number or an interval, and they move with time."""

@@ -21,21 +21,24 @@ All state is one record of fixed size, and only this module decides when its par
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from densio.arrays import Floats
 from densio.numerics.jit import jit, jit_inline
 from densio.numerics.lattice import ROUNDING
 from densio.online.adaptive import (
     calibration,
     errors,
+    grid,
     history,
     levels,
     missing,
     outliers,
     period,
+    profile,
     regimes,
     regression,
     regressors,
-    season,
     sensor,
     switch,
 )
@@ -48,6 +51,7 @@ from densio.online.adaptive.numeric import (
     sanitise,
 )
 from densio.online.adaptive.switch import LEVEL, RESIDUAL, WALK
+from densio.online.clock.cadence import CADENCE, ELAPSED, MAX_TIME, STEPS
 from densio.online.layout import State
 from densio.online.model import WARM_UP
 
@@ -112,37 +116,60 @@ def update(
     state: State,
     values: Floats,
     timing: Floats,
+    walls: Floats,
     missing_values: Floats,
     wraps: float,
     learn: bool,
     readings: Floats,
     tails: Floats,
-    centres: Floats,
 ) -> bool:
-    """Take values, and write each one's screened reading, tail and forecast by the regression.
+    """Take values, and write each one's screened reading and tail. Return whether any was a code.
 
-    Return whether any was a code.
-
-    The forecast is NaN where the period has just changed: the next few hundred will be worse.
-    `timing` is the table of a `Timing`.
+    `timing` and `walls` are the parts of a `Timing`.
     """
     net, has_codes = state[0], False
     for t in range(len(values)):
-        elapsed, cadence = (timing[0, t], timing[2, t]) if timing.shape[1] else (0.0, 0.0)
-        history.wait(net.history, elapsed, cadence)
-        centres[t] = net.residual.centre
+        absent, wall = 0, math.nan
+        if len(walls):
+            history.wait(net.history, timing[ELAPSED, t], timing[CADENCE, t])
+            absent, wall = _catch_up(net, timing[:, t], walls[t], learn), walls[t]
+        else:
+            history.wait(net.history, 0.0, 0.0)
         readings[t] = sensor.screen(net, values[t], missing_values, wraps, learn)
         has_codes |= math.isnan(readings[t]) and not math.isnan(values[t])
-        tails[t] = _score_and_learn(net, readings[t], learn)
-        if net.since_review > net.review_interval:
-            cycle = net.season.period
-            _review(net)
-            if net.season.period != cycle:
-                centres[t] = math.nan
-        if net.since_tabulation > min(net.history.stored // 16, MAX_TABULATION_INTERVAL - 1):
-            _tabulate(net)
-        _prepare(net)
+        for left in range(absent, -1, -1):  # Absent rows are missing readings.
+            tails[t] = _score_and_learn(net, math.nan if left else readings[t], learn)
+            if net.since_review > net.review_interval:
+                _review(net)
+            if net.since_tabulation > min(net.history.stored // 16, MAX_TABULATION_INTERVAL - 1):
+                _tabulate(net)
+            _prepare(net)
+        if net.history.waited == 0 and abs(wall) <= MAX_TIME:
+            grid.add(net.hours, net.hour_means, np.floor(wall / 3600), net.newest)
     return has_codes
+
+
+@jit_inline
+def _catch_up(net: Record, timing: Floats, wall: float, learn: bool) -> int:
+    """Leap over an outage or a change of clocks. Return the absent rows that are left to impute."""
+    steps, leap = int(timing[STEPS]) - 1, wall - net.wall - timing[ELAPSED]
+    net.wall = wall if abs(wall) <= MAX_TIME else 0.0
+    absent = min(max(steps, 0), missing.MAX_EXTRAPOLATED)
+    if net.count and (steps != absent or abs(leap) >= profile.CLOCK_CHANGES[0]):
+        _leap(net, steps - absent, profile.clock_change(net.cycle, leap, timing[CADENCE]), learn)
+    return absent
+
+
+@jit
+def _leap(net: Record, steps: int, clock_change: int, learn: bool) -> None:
+    """`steps` is negative when the leap to a stray time is taken back."""
+    profile.skip(net.cycle, steps + clock_change)
+    if learn:
+        period.skip(net.period, steps)
+    if steps > 0 and net.regressors.mean_move > 0:
+        net.widening = missing.widening(net, steps)
+        regressors.shift(net.regressors, net.regressors.slope * steps * missing.is_ramp(net))
+    _prepare(net)
 
 
 @jit_inline
@@ -256,7 +283,7 @@ def _impute(net: Record, learn: bool) -> float:
     if learn:
         period.observe(net.period, value, 0.0)
     if net.regressors.mean_move > 0:
-        net.widening = missing.widening(net)
+        net.widening = missing.widening(net, 1)
     return value
 
 
@@ -270,7 +297,7 @@ def _reverts_to_mean(net: Record) -> bool:
 def _advance(net: Record, value: float, observed: bool, learn: bool) -> None:
     """Move on by one reading, observed or imputed."""
     anchored = not learn and _reverts_to_mean(net)
-    season.advance(net.season, value, observed and learn, anchored)
+    profile.advance(net.cycle, value, observed and learn, anchored)
     error = value - net.residual.centre
     regressors.advance(net.regressors, value, error, net.residual.scale, anchored)
     if observed and learn:
@@ -287,7 +314,7 @@ def _remember(net: Record, value: float) -> None:
     """Store a reading, and bring the next review forward if it fits no lattice point or state."""
     tied = net.regressors.mean_move > 0 and _is_tied(net, value) and not levels.at_point(net.levels)
     net.repeat_countdown = REPEAT_MEMORY if tied else max(net.repeat_countdown - 1, 0)
-    history.append(net.history, value, net.gap_length)
+    history.append(net.history, value)
     net.gap_length = 0
     net.since_review += 1
     net.since_tabulation += 1
@@ -302,9 +329,9 @@ def _prepare(net: Record) -> None:
     """Set up the forecast of the next reading."""
     features, last = net.regression.features, net.regressors.last
     regressors.write_features(net.regressors, features)
-    if net.season.period:
+    if net.cycle.period:
         limit, scale = regressors.MOVE_LIMIT * net.regressors.mean_move, net.residual.means[-1]
-        season.write_features(net.season, last, limit, scale, features[regressors.FEATURES :])
+        profile.write_features(net.cycle, last, limit, scale, features[regressors.FEATURES :])
     net.residual.centre = clip(last + regression.predict(net.regression), LARGEST)
     net.walk.centre = last
     may_repeat = net.repeat_countdown > 0 or levels.at_point(net.levels)
@@ -328,16 +355,16 @@ def _review(net: Record) -> None:
     past = net.history
     values = history.in_order(past.values, past.stored)
     start = regimes.start(values)
-    values, skipped = values[start:], history.in_order(past.skipped, past.stored)[start:]
+    values, skipped = values[start:], history.skipped(past, len(values) - start)
     history.refresh(past, values)
     sensor.review(net, values)
     levels.place_states(net.levels, values, skipped, past.step, net.regressors.mean_move / 8)
     span = past.highest - past.lowest
-    chosen = period.choose(net.period, net.season.period, values, skipped)
-    if period.is_correction(net.season.period, chosen):
-        season.stretch(net.season, chosen)
-    if chosen and (chosen != net.season.period or season.outgrown(net.season, values[-1], span)):
-        season.adopt(net.season, chosen, values, skipped, span)
-        net.regression.size = regressors.FEATURES + season.FEATURES
+    chosen = period.choose(net.period, net.cycle.period, values, skipped)
+    if period.is_correction(net.cycle.period, chosen):
+        profile.stretch(net.cycle, chosen)
+    if chosen:
+        profile.review(net.cycle, chosen, values, skipped, span)
+        net.regression.size = regressors.FEATURES + profile.FEATURES
     net.since_review = net.uncovered_run = 0
     net.review_interval = min(2 * net.review_interval + 1, len(values) // 2, MAX_REVIEW_INTERVAL)

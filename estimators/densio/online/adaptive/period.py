@@ -15,7 +15,7 @@ import numpy as np
 
 from densio.arrays import Floats
 from densio.numerics.jit import jit, jit_inline
-from densio.online.adaptive.history import in_order
+from densio.online.adaptive import grid
 from densio.online.adaptive.numeric import Numbers, Record, clip, extremes, record
 
 MIN_PERIOD = 12
@@ -84,10 +84,14 @@ MIN_ERROR = 0.002
 MAX_ERROR = 0.025
 """The most."""
 
+CLOCK_TURN = MAX_PERIOD * 2**40
+"""The count of steps starts again here, so that no leaps in time make it overflow."""
+
 PERIOD = record(
     ("clock", np.int64),  # readings observed, missing ones included
     ("weight", np.float64),  # the same, decayed like the sums
-    ("block_means", np.float64, BLOCKS),
+    ("blocks", grid.GRID),
+    ("block_means", np.int16, BLOCKS),
     ("autocovariance", np.int16, MAX_PERIOD),  # Σ residual(t) · residual(t - lag)
     ("residuals", np.int8, MAX_PERIOD),  # a ring, written backwards
 )
@@ -96,8 +100,7 @@ PERIOD = record(
 @jit_inline
 def observe(finder: Record, value: float, residual: float) -> None:
     """Take in a reading, and its residual: its distance from the fast mean, in mean moves."""
-    block, place = finder.clock // BLOCK % BLOCKS, finder.clock % BLOCK
-    finder.block_means[block] = value / BLOCK + (finder.block_means[block] if place else 0.0)
+    grid.add(finder.blocks, finder.block_means, float(finder.clock // BLOCK), value)
     head = MAX_PERIOD - 1 - finder.clock % MAX_PERIOD
     size = np.int16(clip(RESIDUAL_GAIN * residual, RESIDUAL_LIMIT))
     finder.clock += 1
@@ -110,6 +113,14 @@ def observe(finder: Record, value: float, residual: float) -> None:
         finder.weight *= 7 / 8
         for lag in range(MAX_PERIOD):
             finder.autocovariance[lag] -= (finder.autocovariance[lag] + 4) >> 3
+
+
+@jit_inline
+def skip(finder: Record, steps: int) -> None:
+    """Move over steps without a reading, or back over those to a stray time."""
+    for step in range(min(abs(steps), MAX_PERIOD)):
+        finder.residuals[MAX_PERIOD - 1 - (finder.clock + step) % MAX_PERIOD] = 0
+    finder.clock = (finder.clock + steps) % CLOCK_TURN
 
 
 @jit_inline
@@ -155,7 +166,7 @@ def _propose(finder: Record, present: int) -> int:
     sums = finder.autocovariance
     noise = sums[0] / math.sqrt(finder.weight + 1)  # The standard error of a sum.
     sharp = _sharp_period(sums, noise)
-    smooth, error = _smooth_period(in_order(finder.block_means, finder.clock // BLOCK + 1)[:-1])
+    smooth, error = _smooth_period(grid.means(finder.blocks, finder.block_means))
     # Block means also show a short cycle, at a multiple of up to BLOCK periods.
     distinct = sums[sharp] < STRONG_CORRELATION * sums[0] or smooth > (BLOCK + 1) * sharp
     if smooth and distinct and abs(sharp - smooth) > 2 * MAX_ERROR * smooth:
@@ -227,11 +238,13 @@ def _smooth_period(means: Floats) -> tuple[float, float]:
 
 @jit_inline
 def _block_difference(means: Floats, lag: int) -> float:
-    later, total = means[lag:], 0.0
+    later, total, pairs = means[lag:], 0.0, 0
     stride = 2 if len(later) > 3 * MIN_OVERLAP else 1  # Of many blocks, half will do.
     for b in range(0, len(later), stride):
-        total += abs(later[b] - means[b])
-    return total / ((len(later) - 1) // stride + 1)
+        difference = abs(later[b] - means[b])
+        if not math.isnan(difference):  # An outage leaves blocks empty.
+            total, pairs = total + difference, pairs + 1
+    return total / pairs if pairs else math.inf
 
 
 @jit_inline

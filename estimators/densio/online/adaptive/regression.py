@@ -43,10 +43,11 @@ MAX_FEATURE = 1e9
 REGRESSION = record(
     ("size", np.int64),  # features in use
     ("mean_norm", np.float64),  # the features' mean squared norm, in scales
-    ("features", np.float64, FEATURES),
+    ("features", np.float64, FEATURES + FEATURES // 2),  # and the first again, while learning
     ("coefficients", np.float64, FEATURES),
     ("cross", np.float64, FEATURES),
-    ("gram", np.float64, (FEATURES, FEATURES)),
+    # The symmetric matrix by its diagonals, which wrap around: [k, i] is its entry i, i + k.
+    ("gram", np.float64, (FEATURES // 2 + 1, FEATURES)),
 )
 
 
@@ -85,11 +86,13 @@ def learn(regression: Record, move: float, error: float, scale: float) -> None:
     leverage = norm / tolerated
     weight = 1 / (max(1.0, abs(error) * per_scale / HUBER) + leverage)
     target = weight * clip(move * per_scale, MAX_FEATURE)
-    for i in range(size):
-        weighted = weight * features[i]
+    for i in range(FEATURES // 2):
+        features[FEATURES + i] = features[i]
+    for i in range(FEATURES):
         regression.cross[i] += target * features[i]
-        for j in range(size):
-            regression.gram[i, j] += weighted * features[j]
+    for k in range(FEATURES // 2 + 1):
+        for i in range(FEATURES):
+            regression.gram[k, i] += weight * features[i] * features[i + k]
 
 
 @jit
@@ -97,10 +100,13 @@ def solve(regression: Record, elapsed: int) -> None:
     """Decay the sums for `elapsed` readings, and solve (gram + ridge) β = cross."""
     size, gram, keep = regression.size, regression.gram, decay_factor(elapsed, HALF_LIFE)
     factor = np.empty((size, size))
+    for k in range(len(gram)):
+        for i in range(FEATURES):
+            gram[k, i] = gram[k, i] * keep + NEGLIGIBLE
     for i in range(size):
         regression.cross[i] = regression.cross[i] * keep + NEGLIGIBLE
-        for j in range(size):
-            factor[i, j] = gram[i, j] = gram[i, j] * keep + NEGLIGIBLE
+        for j in range(i + 1):
+            factor[i, j] = gram[i - j, j] if i - j < len(gram) else gram[FEATURES + j - i, i]
         factor[i, i] += RIDGE
     cholesky(factor, RIDGE)
     for i, coefficient in enumerate(cholesky_solve(factor, regression.cross[:size])):

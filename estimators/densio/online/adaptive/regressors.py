@@ -8,7 +8,7 @@ import numpy as np
 
 from densio.arrays import Floats
 from densio.numerics.jit import jit_inline
-from densio.online.adaptive.numeric import SMALLEST, Record, clip, record
+from densio.online.adaptive.numeric import LARGEST, SMALLEST, Record, clip, record
 
 LAGS = 11
 """Readings before the newest that are features, so the regression contains an AR(12)."""
@@ -70,6 +70,18 @@ def restart(recent: Record, value: float, mean_move: float) -> None:
         recent.lags[k] = value
     for k in range(len(RATES)):
         recent.means[k] = value
+
+
+@jit_inline
+def shift(recent: Record, distance: float) -> None:
+    """Move the whole recent course, as a ramp does over a gap."""
+    distance = clip(recent.last + distance, LARGEST) - recent.last
+    recent.last = clip(recent.last + distance, LARGEST)
+    recent.median, recent.line = recent.median + distance, recent.line + distance
+    for k in range(LAGS):
+        recent.lags[k] = clip(recent.lags[k] + distance, LARGEST)
+    for k in range(len(RATES)):
+        recent.means[k] += distance
 
 
 @jit_inline

@@ -9,18 +9,22 @@ from numpy.typing import NDArray
 from densio.online.adaptive import (
     calibration,
     errors,
+    grid,
     history,
     levels,
     outliers,
     period,
+    profile,
     regression,
     regressors,
-    season,
     sensor,
     switch,
 )
 from densio.online.adaptive.numeric import record
 from densio.online.layout import State
+
+HOURS = 8 * 7 * 24
+"""The hours, by the wall clock, whose means are kept."""
 
 NETWORK = record(
     ("count", np.int64),
@@ -32,6 +36,7 @@ NETWORK = record(
     ("repeat_countdown", np.int64),  # readings for which REPEAT still takes part
     ("newest", np.float64),  # the last reading that was not missing or set aside
     ("widening", np.float64),  # of the errors' scales, after missing readings
+    ("wall", np.float64),  # the wall-clock time of the newest reading, or 0 if it had none
     ("outliers", outliers.OUTLIERS),
     ("sensor", sensor.SENSOR),
     ("switch", switch.SWITCH),
@@ -41,9 +46,11 @@ NETWORK = record(
     ("calibration", calibration.CALIBRATION),
     ("regression", regression.REGRESSION),
     ("levels", levels.LEVELS),
-    ("season", season.SEASON),
+    ("cycle", profile.CYCLE),
     ("period", period.PERIOD),
     ("history", history.HISTORY),
+    ("hours", grid.GRID),
+    ("hour_means", np.int16, HOURS),
 )
 
 
@@ -57,6 +64,7 @@ def _blank_bytes() -> NDArray[np.uint8]:
     state["residual"]["blend"] = state["walk"]["blend"] = 1 / len(errors.RATES)
     state["calibration"]["cdf"] = calibration.EDGES
     state["regression"]["size"] = regressors.FEATURES
+    state["hour_means"] = state["period"]["block_means"] = grid.EMPTY
     return state.view(np.uint8)
 
 

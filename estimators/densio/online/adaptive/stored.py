@@ -3,7 +3,7 @@
 import sys
 
 from densio.numerics.jit import jit, jit_inline
-from densio.online.adaptive import errors, levels, network, period, regressors, season
+from densio.online.adaptive import errors, levels, network, period, profile, regressors
 from densio.online.adaptive.numeric import LARGEST, SMALLEST, Numbers, Record
 from densio.online.adaptive.state import NETWORK
 from densio.online.layout import Arrays, Layout, State
@@ -13,7 +13,8 @@ _READING = (-LARGEST, LARGEST)
 _SIZE = (0, 1e307)
 _FINITE = (-1e307, 1e307)
 _ANY = (-sys.float_info.max, sys.float_info.max)
-_PROFILE = (-_COUNT_LIMIT, _COUNT_LIMIT)
+_TIME = (0, 1e38)
+_GRIDS = ("hours", "period_blocks")
 
 _ERROR_BOUNDS = {
     "centre": _READING,
@@ -45,16 +46,18 @@ _BOUNDS = {
     "levels_marginal_weight": levels.MARGINAL_WEIGHT_RANGE,
     "levels_lows": _FINITE,
     "levels_highs": _FINITE,
-    "season_period": (0, period.MAX_PERIOD),
-    "season_origin": _READING,
-    "season_unit": _SIZE,
-    **{f"season_{name}": _PROFILE for name in ("previous", "means", "profile")},
-    **{f"period_{name}": _FINITE for name in ("block_means", "autocovariance", "residuals")},
+    "wall": _FINITE,
+    "int16": _FINITE,
+    "cycle_period": (0, period.MAX_PERIOD),
+    **{f"cycle_{name}": _FINITE for name in ("previous", "means")},
+    **{f"{name}_packing_origin": _READING for name in ("cycle", *_GRIDS)},
+    **{f"{name}_packing_reach": _SIZE for name in ("cycle", *_GRIDS)},
+    **{f"{name}_{field}": _FINITE for name in _GRIDS for field in ("newest", "open", "mean")},
+    "period_clock": (0, period.CLOCK_TURN),
+    "period_residuals": _FINITE,
     "history_step": _SIZE,
-    **{
-        f"history_{name}": (0, 1e38)
-        for name in ("cadence", "idle", "intervals", "archive_intervals")
-    },
+    **{f"history_{name}": _TIME for name in ("cadence", "idle", "archive_intervals")},
+    "history_intervals": (-_TIME[1], _TIME[1]),
     **{f"history_{name}": _READING for name in ("values", "archive", "lowest", "highest")},
 }
 """The least and the most that an array may hold. Those not named here are counts."""
@@ -81,11 +84,11 @@ def _invariants(state: State) -> tuple[tuple[str, bool], ...]:
     net = state[0]
     table, cycle, started, is_constant = (
         net.levels,
-        net.season,
+        net.cycle,
         net.count > 0,
         net.regressors.mean_move == 0,
     )
-    features = regressors.FEATURES + season.FEATURES * (cycle.period > 0)
+    features = regressors.FEATURES + profile.FEATURES * (cycle.period > 0)
     scale = min(net.residual.scale, net.walk.scale)
     return (
         ("a model with readings stores some", started <= net.history.stored <= net.count),
@@ -93,7 +96,7 @@ def _invariants(state: State) -> tuple[tuple[str, bool], ...]:
         ("they are in order", _are_in_order(table)),
         ("they were visited", not started or _were_visited(table)),
         ("the phase is within the period", cycle.phase < max(cycle.period, 1)),
-        ("a cycle has a unit", cycle.period == 0 or cycle.unit > 0),
+        ("a cycle has a reach", cycle.period == 0 or cycle.packing.reach > 0),
         ("the regression has the cycle's features", net.regression.size == features),
         ("the calibration is a cdf", _is_cdf(net.calibration.cdf[:])),
         (

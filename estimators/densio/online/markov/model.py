@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from densio.arrays import Floats
+from densio.arrays import Floats, Ints
 from densio.distributions import Distribution
 from densio.online import migrations
 from densio.online.clock import Clock
 from densio.online.layout import Arrays, Layout, require_layout
 from densio.online.markov import recursion
 from densio.online.markov.labels import LabelList
+from densio.online.markov.path import ChainPath
 from densio.online.markov.states import Bins, Labels, Numbers, StateSpace
 from densio.online.markov.workspace import MAX_STATES, SCALARS, VECTORS
 from densio.online.model import Chain, OnlineModel, Readings, Times, Trace
+from densio.online.paths.path import Path
 
 _MAX_COUNT = 1e100
 
@@ -103,11 +105,22 @@ class Markov(OnlineModel):
         return self._space.distribution(_shares(self._vector("average")))
 
     def _forecast(self, steps: int) -> Distribution:
-        matrix, now = self._matrix(), self._scalars[0]
-        # After a gap the state is unknown, so the next reading has the current distribution.
-        following = self._vector("average") if now["in_gap"] else matrix[now["last"]]
-        ahead = following @ np.linalg.matrix_power(matrix, steps - 1)
+        matrix = self._matrix()
+        ahead = self._following(matrix) @ np.linalg.matrix_power(matrix, steps - 1)
         return self._space.distribution(_shares(ahead))
+
+    def _path(self, steps: Ints, times: Floats | None) -> Path:
+        if self.labelled:
+            raise ValueError("Labels have no order, so they have no path. Ask for a forecast.")
+        matrix = self._matrix()
+        first = _shares(self._following(matrix))
+        return ChainPath(steps, times, first, matrix, self._space.distribution)
+
+    def _following(self, matrix: Floats) -> Floats:
+        """After a gap the state is unknown, so the next reading has the current distribution."""
+        now = self._scalars[0]
+        following: Floats = self._vector("average") if now["in_gap"] else matrix[now["last"]]
+        return following
 
     def _vector(self, name: str) -> Floats:
         vector: Floats = self._vectors[VECTORS.index(name)]

@@ -1,0 +1,145 @@
+"""Gives what the model remembers to `densio.online.paths`, for forecasts of many steps."""
+
+from functools import partial
+
+import numpy as np
+
+from densio.arrays import Floats, Ints, clipped
+from densio.distributions import Distribution, Support
+from densio.numerics.jit import jit
+from densio.online.adaptive import discretise, grid, history, one_step, profile, regimes, sample
+from densio.online.adaptive.numeric import LARGEST
+from densio.online.clock import Clock
+from densio.online.clock.zone import from_wall, to_wall
+from densio.online.layout import State
+from densio.online.paths.forecaster import Forecaster
+from densio.online.paths.futures import Futures
+from densio.online.paths.lead import LEVELS
+from densio.online.paths.series import Memory
+
+HOUR = 3600.0
+
+MAX_AGE = (8192.0, 56 * 24 * HOUR, 400 * 24 * HOUR)
+"""Readings older than both the steps and the first seconds, or than the second, are left out."""
+
+OUTDATED_RANGE = 100.0
+"""Readings from before a break are left out if they make the range this many times wider."""
+
+REWOUND_CYCLES = 8
+"""The most cycles that are taken out of the profile again: each multiplies its rounding error."""
+
+SAMPLE = (np.arange(500) + 0.5) / 500
+"""The levels of the quantiles from which a distribution is smoothed."""
+
+
+def forecast(state: State, clock: Clock, steps: int, discrete: bool | None) -> Distribution:
+    row = _forecaster(state, clock).quantiles(np.array([steps]))[0]
+    values = _on_lattice(state, discrete, np.interp(SAMPLE, LEVELS, row))
+    step = state["history"]["step"].item()
+    return sample.distribution(values, values.argsort(), np.ones(len(values)), 1.0, step, discrete)
+
+
+def path(
+    state: State,
+    clock: Clock,
+    steps: Ints,
+    times: Floats | None,
+    discrete: bool | None,
+    support: Support,
+) -> Futures:
+    """It holds a copy of the state, since it works out its answers only when asked."""
+    state = np.frombuffer(state.view(np.uint8).copy(), state.dtype)
+    snap = partial(_on_lattice, state, discrete)
+    return Futures(steps, times, _forecaster(state, clock), snap, support)
+
+
+def _forecaster(state: State, clock: Clock) -> Forecaster:
+    return Forecaster(recall(state, clock), lambda: one_step.forecast(state, None).ppf(LEVELS))
+
+
+def recall(state: State, clock: Clock) -> Memory:
+    values, gaps, hours, cycle, (idle, unit, newest_hour, newest, followed) = _read(state)
+    times = (gaps.cumsum() - gaps.sum() - idle) / unit
+    if idle and newest != values[-1]:  # A frozen model has followed the stream, and stored none.
+        times, values = np.append(times, 0.0), np.append(values, followed)
+    # Readings that share a time must still have an order.
+    times += 1e-3 * np.arange(1 - len(times), 1) / len(times)
+    cadence, now, zone = clock.cadence or 0.0, clock.now, clock.zone
+    oldest = MAX_AGE[0]
+    if cadence:
+        oldest = min(
+            max(oldest, MAX_AGE[1] / cadence), max(MAX_AGE[2] / cadence, history.RECENT / 4)
+        )
+    first = int(times.searchsorted(times[-1] - oldest))
+    times, values, recent = times[first:], values[first:], len(times) - first
+    expected = partial(_expected, state, cycle, times, values)
+
+    if 0 < cadence <= HOUR:
+        start = to_wall(np.array([now + times[0] * cadence]), zone).item()
+        numbers = newest_hour + np.arange(1 - len(hours), 1)
+        is_older = (numbers < start // HOUR) & (numbers > (start // HOUR - 2 * len(hours)))
+        is_older &= ~np.isnan(hours)
+        middles = numbers[is_older] * HOUR + (HOUR - cadence) / 2 + start % cadence
+        older = np.minimum((from_wall(middles, zone) - now) / cadence, times[0] - 0.5)
+        times, values = np.append(older, times), np.append(hours[is_older], values)
+    first = regimes.start(values)
+    if not (first and 0 < np.ptp(values[first:]) < np.ptp(values) / OUTDATED_RANGE):
+        first = 0
+    return Memory(
+        times[first:],
+        values[first:],
+        max(len(times) - recent - first, 0),
+        cadence,
+        lambda ahead: to_wall(now + ahead * cadence, zone),
+        len(cycle),
+        expected,
+    )
+
+
+@jit
+def _read(state: State) -> tuple[Floats, Floats, Floats, Floats, tuple[float, ...]]:
+    """The recent readings, the time to each, the hours, the profile, and scalars."""
+    net, past = state[0], state[0].history
+    values, _, gaps = history.recall(past, False)
+    for t in range(len(gaps) - 1, -1, -1):
+        gaps[t] = abs(gaps[t - 1]) if t else 0.0
+    cycle = grid.unpacked(net.cycle.packing, net.cycle.profile[: net.cycle.period])
+    scalars = past.idle, past.cadence or 1.0, net.hours.newest, net.newest, net.regressors.last
+    return values, gaps, grid.means(net.hours, net.hour_means), cycle, scalars
+
+
+def _expected(state: State, cycle: Floats, times: Floats, values: Floats, asked: Floats) -> Floats:
+    """The profile at the times asked. For those of readings, as it was before it took each in."""
+    period, cycle = len(cycle), np.roll(cycle, -state["cycle"]["phase"].item())
+    if asked[0] > 0:
+        return np.asarray(cycle[(np.rint(asked).astype(int) - 1) % period])
+    steps, age = np.rint(times).astype(int), state["cycle"]["age"].item()
+    before, phases, end = np.empty(len(steps)), (steps - 1) % period, len(steps)
+    for _ in range(REWOUND_CYCLES):
+        start = int(steps.searchsorted(steps[end - 1] - period, "right")) if end else 0
+        ages = np.maximum(age - len(steps) + np.arange(start, end), 0)
+        rates = np.maximum(profile.RATE, 1 / (1 + ages // period))
+        earlier = (cycle[phases[start:end]] - rates * values[start:end]) / np.maximum(
+            1 - rates, 0.5
+        )
+        earlier = np.where(rates < 1, earlier, cycle.mean())
+        before[start:end] = cycle[phases[start:end]] = clipped(earlier, -LARGEST, LARGEST)
+        end = start
+    before[:end] = cycle[phases[:end]]
+    return before[len(steps) - len(asked) :]
+
+
+def _on_lattice(state: State, discrete: bool | None, values: Floats) -> Floats:
+    """Move values of any shape to those that the stream can take."""
+    past = state["history"][0]
+    seen, values = (
+        history.in_order(past["values"], past["stored"]),
+        clipped(values, -LARGEST, LARGEST),
+    )
+    if past["step"]:
+        values = np.ascontiguousarray(values)
+        discretise.snap(values.reshape(-1), seen, seen[-1], past["step"])
+    elif discrete:
+        points = np.unique(seen)
+        values = points[np.searchsorted(points[:-1] / 2 + points[1:] / 2, values)]
+    return clipped(values, *discretise.bounds(seen[regimes.start(seen) :]))

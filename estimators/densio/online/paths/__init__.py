@@ -1,0 +1,1 @@
+"""Forecasts of many steps, and whole futures. `forecaster.py` explains the method."""
