@@ -90,7 +90,8 @@ class Cadence(msgspec.Struct, gc=False):
             self.clock_lag = self.lag
 
     def _learn(self, gap: float) -> None:
-        if not self.silent and gap > self.timeout(false_events=1):
+        is_long = gap > MIN_TIMEOUT_GAPS * self.mean_gap  # Cheaper than `timeout`.
+        if is_long and not self.silent and gap > self.timeout(false_events=1):
             return  # The server was down, or it would have called this a silence.
         decayed = LONG_GAP_DECAY * self.longest, LONG_GAP_DECAY * self.second_longest
         self.longest, self.second_longest, _ = sorted((gap, *decayed), reverse=True)

@@ -11,7 +11,7 @@ fleet has it (incidents.py).
 """
 
 from bisect import insort
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -50,13 +50,12 @@ class Accepted(NamedTuple):
     """An array for their tail probabilities, and each reading's position in it."""
     is_relearned: bool = False
 
-    def runs(self, chunk: slice) -> Iterator[tuple[slice, bool, bool]]:
+    def runs(self, chunk: slice) -> list[tuple[slice, bool, bool]]:
         """The chunk in runs of readings, with whether those are live, and in maintenance."""
         times, arrivals, maintenance = self.times[chunk], self.arrivals[chunk], self.maintenance
-        may_be_old = self.is_backfill or self.is_relearned
-        if not (may_be_old or maintenance) and (arrivals - times).max() <= LIVE_SECONDS:
-            yield chunk, True, False
-            return
+        lag = arrivals.item(arrivals.argmax()) - times.item(times.argmin())  # quicker than `max`
+        if lag <= LIVE_SECONDS and not (self.is_backfill or self.is_relearned or maintenance):
+            return [(chunk, True, False)]
         live = is_live(times, arrivals, self.clock_lag) & (not self.is_relearned)
         if self.is_backfill:
             live &= self.is_timed[chunk]
@@ -64,9 +63,10 @@ class Accepted(NamedTuple):
         if maintenance:  # A live reading's arrival counts too, since its sensor's clock may be off.
             paused = maintenance.cover(times) | (live & maintenance.cover(arrivals))
         changes = np.flatnonzero(np.diff(live) | np.diff(paused)) + 1
-        for start, stop in pairwise([0, *changes.tolist(), len(times)]):
-            run = slice(chunk.start + start, chunk.start + stop)
-            yield run, live.item(start), paused.item(start)
+        return [
+            (slice(chunk.start + start, chunk.start + stop), live.item(start), paused.item(start))
+            for start, stop in pairwise([0, *changes.tolist(), len(times)])
+        ]
 
 
 class Learner:
@@ -119,7 +119,8 @@ class Learner:
 
     def _learn(self, accepted: Accepted, chunk: slice) -> None:
         monitor = self.monitor
-        monitor.false_events = accepted.false_events
+        if monitor.false_events != accepted.false_events:
+            monitor.false_events = accepted.false_events
         for run, live, monitor.paused in accepted.runs(chunk):
             if live and not self.was_live:
                 self._go_live(accepted.arrivals.item(run.start))

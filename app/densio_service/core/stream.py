@@ -130,11 +130,11 @@ class Stream:
             self.timeline.advance(time, self._ahead_from(arrival))
         else:
             time = arrival
-        if self.cadence.starts_burst(time, arrival):
+        cadence, schedule = self.cadence, context.schedule
+        if cadence.starts_burst(time, arrival):
             self._start_burst(time, arrival)
-        schedule = context.schedule
         maintenance = schedule.spans_of(point.stream) if schedule.windows else None
-        conditions = context.false_events, self.cadence.clock_lag, maintenance
+        conditions = context.false_events, cadence.clock_lag, maintenance
         if conditions != self._buffered_under:
             self.drain_buffer()
             self._buffered_under = conditions
@@ -298,7 +298,8 @@ class Stream:
         readings = self._numbers(values) if labels is None else [*map(labels.get, values.tolist())]
         false_events = self.declaration.sensitivity(context.false_events)
         conditions = false_events, self.cadence.clock_lag, context.schedule.spans_of(command.stream)
-        arrivals = np.full(len(values), arrival)
+        arrivals = np.empty(len(values))
+        arrivals.fill(arrival)  # `np.full` takes three times as long.
         scores = None if tails is None else (tails, positions)
         self.learner.add(
             Accepted(readings, times, is_timed, arrivals, *conditions, is_backfill, scores)
