@@ -38,6 +38,15 @@ MIN_GAIN = 1.5
 MAX_LOSS = 3.0
 """The search over FACTORS ends at a log-likelihood this far below the best."""
 
+SPACING = 4
+"""The sample's detail is measured on spacings across this many values."""
+
+MIN_DETAIL = 2.0
+"""Detail counts if it gains this much log-likelihood, times the root of the sample's size."""
+
+REFINEMENT = 4.0
+"""A sample with detail that the kernels miss gets this many times more cells."""
+
 MIN_HEIGHT = 0.025
 """A floor on the density, in readings per spacing, lest one lone reading widen every kernel."""
 
@@ -86,12 +95,39 @@ def _smooth(
     points = np.empty(len(values))
     for k in range(len(values)):
         points[k] = clip((values[k] - origin) / unit, MAX_DISTANCE)
-    cells = _cells(points, masses, step / unit)
-    widths = _widths(cells, _spacings(cells, max(PILOT_MASS, 1.5 / size)), size)
+    cells, widths, score = _fit(points, masses, size, step / unit, 1.0)
+    if _spacing_score(points, masses, size) > score + MIN_DETAIL * math.sqrt(size):
+        finer_cells, finer_widths, finer_score = _fit(points, masses, size, step / unit, REFINEMENT)
+        if finer_score > score + MIN_DETAIL * math.sqrt(size):
+            cells, widths = finer_cells, finer_widths
     knots = _knots(cells, widths)
     heights = _heights(knots, cells, widths)
     _add_tails(knots, heights, widths, size)
     return origin, unit, knots, heights
+
+
+@jit
+def _fit(
+    points: Floats, masses: Floats, size: float, step: float, refinement: float
+) -> tuple[Cells, Floats, float]:
+    """The cells, their kernels' half-widths, and the leave-one-out log-likelihood."""
+    cells = _cells(points, masses, step, CELLS * refinement)
+    pilot = max(PILOT_MASS / refinement**2, 1.5 / size)
+    widths, score = _widths(cells, _spacings(cells, pilot), size)
+    return cells, widths, score
+
+
+@jit_inline
+def _spacing_score(points: Floats, masses: Floats, size: float) -> float:
+    """The log-likelihood that the sample's own spacings suggest, as in Vasicek's entropy."""
+    score = covered = 0.0
+    for k in range(0, len(points) - SPACING, SPACING):
+        mass = 0.0
+        for i in range(SPACING):
+            mass += (masses[k + i] + masses[k + i + 1]) / 2
+        score += mass * (math.log(mass / (points[k + SPACING] - points[k])) - 0.5 / SPACING)
+        covered += mass
+    return size * score / covered
 
 
 @jit_inline
@@ -105,15 +141,15 @@ def _add_tails(knots: Floats, heights: Floats, widths: Floats, size: float) -> N
 
 
 @jit
-def _cells(points: Floats, masses: Floats, step: float) -> Cells:
-    """Group neighbours. A cell is full at a mass of π √(u (1 - u)) / CELLS, where u is its rank."""
+def _cells(points: Floats, masses: Floats, step: float, count: float) -> Cells:
+    """Group neighbours. A cell is full at a mass of π √(u (1 - u)) / count, where u is its rank."""
     centres, weights, least = np.empty(len(points)), np.empty(len(points)), np.empty(len(points))
     size, first, start, below, mass, moment = 0, 0, points[0], 0.0, 0.0, 0.0
     for k in range(len(points)):
         extent, within = points[k] - start, k - first
         mass, moment = mass + masses[k], moment + masses[k] * extent
         middle = below + mass / 2
-        full = (CELLS / math.pi * mass) ** 2 >= middle * (1 - middle)
+        full = (count / math.pi * mass) ** 2 >= middle * (1 - middle)
         following = points[k + 1] if k + 1 < len(points) else np.inf
         span, gaps = (extent, within) if within > 2 else (points[k] - points[max(k - 3, 0)], 1)
         if full or (following - points[k]) * gaps > MIN_GAP * span:
@@ -174,7 +210,7 @@ def _heights(at: Floats, cells: Cells, widths: Floats) -> Floats:
 
 
 @jit
-def _widths(cells: Cells, spacings: Floats, size: float) -> Floats:
+def _widths(cells: Cells, spacings: Floats, size: float) -> tuple[Floats, float]:
     """The kernels' half-widths, by the factor that best predicts each reading from the others."""
     chosen, most = spacings, -np.inf
     for factor in FACTORS:
@@ -190,7 +226,7 @@ def _widths(cells: Cells, spacings: Floats, size: float) -> Floats:
             chosen, most = widths, score
         elif score < most - MAX_LOSS:
             break
-    return chosen
+    return chosen, most
 
 
 @jit_inline
