@@ -51,6 +51,13 @@ class Density(ABC):
     def sf(self, x: Floats) -> Floats:
         return 1 - self.cdf(x)
 
+    def truncated(self, low: float, high: float) -> "Density":
+        """Given that the value lies from `low` to `high`, where it has some mass."""
+        from densio.distributions.histogram import Histogram  # Which imports this module.
+
+        edges = np.union1d(self.knots(), self.ppf(np.array([UNDRAWN**3, 1 - UNDRAWN**3])))
+        return Histogram(edges, np.maximum(np.diff(self.cdf(edges)), 0)).truncated(low, high)
+
     def curves(self, points: int) -> Curves:
         """The density at `points` points, placed as `grid` explains."""
         from densio.distributions import grid  # Loads numba, which the client can do without.

@@ -52,6 +52,14 @@ class Histogram(Density):
         )
         return halves + halves
 
+    def truncated(self, low: float, high: float) -> "Histogram":
+        first = max(int(self._edges.searchsorted(low, "right")) - 1, 0)
+        edges = self._edges[first : self._edges.searchsorted(high) + 1].copy()
+        edges[0], edges[-1] = max(edges[0], low), min(edges[-1], high)
+        bins = slice(first, first + len(edges) - 1)
+        kept = np.maximum(edges[1:] / 2 - edges[:-1] / 2, TINY) / self._half_widths[bins]
+        return Histogram(edges, kept * self._masses[bins])
+
     def knots(self) -> Floats:
         """Each edge, which belongs to the bin below it, and a point just above it."""
         edges = self._edges[:-1]

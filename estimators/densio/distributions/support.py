@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from densio.arrays import Floats, clipped
-from densio.distributions.density import Density
 from densio.distributions.histogram import Histogram
 from densio.distributions.univariate import Distribution
 
@@ -56,19 +55,21 @@ class Support(NamedTuple):
             distribution = self._wrapped(distribution)
         if self.low == -math.inf and self.high == math.inf:
             return distribution
-        density, atoms = distribution.density, defaultdict[float, float](float)
+        density, values = distribution.density, [*distribution.atoms]
+        bounds = np.array([self.low, self.high], float)
+        below, through = (0.0, 1.0) if density is None else density.cdf(bounds).tolist()
+        is_cut = below > 0 or through < 1
+        if not is_cut and (not values or self.low <= values[0] <= values[-1] <= self.high):
+            return distribution
+        atoms = defaultdict[float, float](float)
         for value, mass in distribution.atoms.items():
             atoms[min(max(value, self.low), self.high)] += mass
-        if density is not None:
-            below, through = density.cdf(np.array([self.low, self.high], float)).tolist()
+        if density is not None and is_cut:
             is_outside = through - below < MIN_ATOM
-            for bound, share in (self.low, below), (self.high, 1 - through):
+            for bound, share in zip(bounds.tolist(), (below, 1 - through), strict=True):
                 if is_outside or (censor and share >= MIN_ATOM):
-                    atoms[float(bound)] += share * distribution.continuous_mass
-            if is_outside:
-                density = None
-            elif below > 0 or through < 1:
-                density = Truncated(density, self.low, self.high)
+                    atoms[bound] += share * distribution.continuous_mass
+            density = None if is_outside else density.truncated(*bounds.tolist())
         return Distribution(density, atoms)
 
     def _wrap(self, angles: Floats, start: float) -> Floats:
@@ -103,34 +104,3 @@ class Support(NamedTuple):
         # The mass on turns farther out is as good as uniform.
         masses += max(1 - masses.sum(), 0) * np.diff(edges) / self.wraps
         return Distribution(Histogram(edges, masses), atoms)
-
-
-class Truncated(Density):
-    """A density, given that the value lies from `low` to `high`."""
-
-    def __init__(self, density: Density, low: float, high: float) -> None:
-        self._density, self._low, self._high = density, low, high
-        self._below, through = density.cdf(np.array([low, high], float)).tolist()
-        self._mass = through - self._below
-
-    def pdf(self, x: Floats) -> Floats:
-        return self.pdf_and_cdf(x)[0]
-
-    def cdf(self, x: Floats) -> Floats:
-        return self.pdf_and_cdf(x)[1]
-
-    def pdf_and_cdf(self, x: Floats) -> tuple[Floats, Floats]:
-        pdf, cdf = self._density.pdf_and_cdf(x)
-        is_within = (self._low <= x) & (x <= self._high)
-        return pdf * is_within / self._mass, clipped((cdf - self._below) / self._mass, 0.0, 1.0)
-
-    def ppf(self, q: Floats) -> Floats:
-        levels = np.minimum(self._below + q * self._mass, 1.0)
-        return clipped(self._density.ppf(levels), self._low, self._high)
-
-    def knots(self) -> Floats:
-        return clipped(self._density.knots(), self._low, self._high)
-
-    def moments(self) -> tuple[float, float]:
-        edges = np.union1d(self.knots(), self.ppf(np.array([0.0, 1.0])))
-        return Histogram(edges, np.maximum(np.diff(self.cdf(edges)), 0)).moments()

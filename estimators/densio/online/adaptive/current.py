@@ -3,7 +3,7 @@
 It is smoothed from the remembered readings, each weighed by how long it stood if readings hold
 (holds.py). Left out are those from before a break (regimes.py) or a likely change
 (changepoints.py), those that a steady drift has outdated, and an incomplete cycle. None of that
-applies when the stream has only gone back to a usual level.
+applies when the stream only swings between its usual levels (alternation.py).
 """
 
 import math
@@ -13,8 +13,8 @@ import numpy as np
 from densio.arrays import Floats, Ints, clipped
 from densio.distributions import Distribution, Support
 from densio.numerics.jit import jit, jit_inline, jit_simd
-from densio.numerics.search import count_below
-from densio.online.adaptive import changepoints, history, holds, regimes, sample
+from densio.numerics.search import count_below, unsigned
+from densio.online.adaptive import alternation, changepoints, history, holds, regimes, sample
 from densio.online.adaptive.history import RECENT, THINNING
 from densio.online.adaptive.numeric import mean_absolute_difference
 from densio.online.layout import State
@@ -50,7 +50,7 @@ def distribution(
         weights, autocorrelation_time = _weigh_by_time(values, durations), 1.0
     # Dependence makes a sample lopsided more than ragged, and smoothing cures only the latter.
     redundancy = math.sqrt(autocorrelation_time)
-    found = sample.distribution(values, order, weights, redundancy, step, discrete)
+    found = sample.distribution(values, order, weights, redundancy, step, discrete, durations is not None)
     found = support.restrict(found, censor=False)
     if now is not None:
         found.span = now - idle - _time_covered(weights, gaps), now - idle
@@ -65,12 +65,13 @@ def recall(state: State) -> tuple[Floats, Floats, Floats, tuple[float, float, fl
     return values, ages, gaps, (past.step, float(state[0].cycle.period), past.idle)
 
 
-@jit
+@jit_simd
 def _time_covered(weights: Floats, gaps: Floats) -> float:
-    total, has_begun = 0.0, False
-    for t in range(len(gaps)):
-        has_begun |= weights[t] > 0
-        total += abs(gaps[t]) * has_begun
+    first, total = 0, 0.0
+    while weights[first] == 0:
+        first += 1
+    for t in range(first, len(gaps)):
+        total += abs(gaps[unsigned(t)])
     return total
 
 
@@ -94,7 +95,7 @@ def _weigh(values: Floats, order: Ints, ages: Floats, period: float) -> tuple[Fl
         first += 1
     window = _drift_window(values[start:], ages[start:], first - start)
     onset = max(first, len(ages) - count_below(ages[::-1], window))
-    earlier = regimes.start_of_alternation(values, order, ages, onset)
+    earlier = alternation.start(values, order, ages, onset)
     if earlier < onset:
         start, first, window, autocorrelation_time = earlier, earlier, np.inf, THINNING
         for t in range(len(values)):

@@ -69,11 +69,13 @@ def durations(
 @jit
 def are_regular(gaps: Floats) -> bool:
     """Whether all known gaps are about the same, so that holding would change nothing."""
-    shortest, longest = math.inf, 0.0
-    for gap in gaps:
-        if gap > 0:
-            shortest, longest = min(shortest, gap), max(longest, gap)
-    return longest <= ALIKE * shortest
+    usual, unlike = 0.0, 0
+    for usual in gaps:
+        if usual > 0:
+            break
+    for t in range(len(gaps)):
+        unlike += (gaps[t] > 0) & ((gaps[t] > ALIKE * usual) | (ALIKE * gaps[t] < usual))
+    return unlike == 0
 
 
 def _avoid_repeats(values: Floats, gaps: Floats, ends: Ints) -> bool:

@@ -20,6 +20,9 @@ class Polygon(Density):
     (0.5, 0.125)
     """
 
+    _bounds = -math.inf, math.inf
+    """Of a truncated one, which rounding must not carry a quantile past."""
+
     def __init__(self, origin: float, unit: float, knots: Floats, heights: Floats) -> None:
         self._origin, self._unit = origin, unit
         self._table, mean, std = _tabulate(knots, heights)
@@ -35,10 +38,16 @@ class Polygon(Density):
         return _evaluate(self._table, self._origin, self._unit, as_floats(x))
 
     def ppf(self, q: Floats) -> Floats:
-        return _invert(self._table, self._origin, self._unit, as_floats(q))
+        return _invert(self._table, self._origin, self._unit, as_floats(q), *self._bounds)
 
     def moments(self) -> tuple[float, float]:
         return self._moments
+
+    def truncated(self, low: float, high: float) -> "Polygon":
+        ends = (low - self._origin) / self._unit, (high - self._origin) / self._unit
+        within = Polygon(self._origin, self._unit, *_cut(self._table, *ends))
+        within._bounds = low, high
+        return within
 
     def knots(self) -> Floats:
         knots: Floats = self._origin + self._unit * self._table[0]
@@ -57,6 +66,18 @@ def _tabulate(knots: Floats, heights: Floats) -> tuple[Floats, float, float]:
         table[0, k], table[1, k], table[2, k] = knots[k], heights[k] / total, table[2, k] / total
     mean, std = _moments(knots, table[1])
     return table, mean, std
+
+
+@jit
+def _cut(table: Floats, low: float, high: float) -> tuple[Floats, Floats]:
+    """The knots and heights from `low` to `high`."""
+    knots, heights = table[0].copy(), table[1].copy()
+    first, last = count_below(knots[1:-1], np.nextafter(low, np.inf)), _segment(knots, high) + 1
+    for end, inner, at in (first, first + 1, low), (last, last - 1, high):
+        share = max((at - knots[end]) / (knots[inner] - knots[end]), 0.0)
+        if share:
+            knots[end], heights[end] = at, heights[end] + share * (heights[inner] - heights[end])
+    return knots[first : last + 1], heights[first : last + 1]
 
 
 @jit_inline
@@ -96,10 +117,10 @@ def _quantile(table: Floats, level: float) -> float:
 
 
 @jit
-def _invert(table: Floats, origin: float, unit: float, q: Floats) -> Floats:
+def _invert(table: Floats, origin: float, unit: float, q: Floats, low: float, high: float) -> Floats:
     found = np.empty(len(q))
     for i in range(len(q)):
-        found[i] = origin + unit * _quantile(table, q[i])
+        found[i] = min(max(origin + unit * _quantile(table, q[i]), low), high)
     return found
 
 

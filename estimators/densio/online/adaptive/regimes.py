@@ -1,15 +1,12 @@
 """Finds a structural break so plain that the readings before it say nothing about those after.
 
 A break is a jump, unlike the stream's other moves, after which it lies at a new level or is quieter
-than ever. Subtler changes are weighed in changepoints.py. Neither counts if the stream has only
-gone back to a usual level, as a light does each morning.
+than ever. Subtler changes are weighed in changepoints.py.
 """
 
-import math
-
-from densio.arrays import Floats, Ints
+from densio.arrays import Floats
 from densio.numerics.jit import jit, jit_inline
-from densio.online.adaptive.numeric import SMALLEST, extremes
+from densio.online.adaptive.numeric import extremes
 
 MIN_LENGTH = 8
 """The fewest readings that make a regime."""
@@ -28,18 +25,6 @@ MAX_QUIET_SHARE = 0.08
 
 MAX_CANDIDATES = 3
 """The jumps that are examined, newest first."""
-
-BLOCK = 8
-"""Earlier readings are compared with the present level in blocks of this many."""
-
-MIN_EXCURSION = 3.0
-"""A stream was away from a level if it was this many times farther than when it was there."""
-
-MAX_BLOCK_RANGE = 6.0
-"""A block that spans more interquartile ranges of the present readings only passed their level."""
-
-MIN_AWAY_SHARE = 0.125
-"""An excursion that came only once is usual if it took this share of the remembered time."""
 
 
 @jit
@@ -71,57 +56,3 @@ def _is_new(earlier: Floats, later: Floats, jump: float, mean_move: float) -> bo
         quiet += move <= QUIET_RATIO * mean_move
     new_level = max(near, jumps) < MAX_PRECEDENT_SHARE * len(earlier)
     return new_level or (len(earlier) >= MIN_LENGTH and quiet < MAX_QUIET_SHARE * len(earlier))
-
-
-@jit
-def start_of_alternation(values: Floats, order: Ints, ages: Floats, onset: int) -> int:
-    """If the readings from `onset` have gone back to a usual level, since when that has gone on.
-
-    They have if the stream was at their level before an excursion, which was long or had come
-    before. It has gone on for as long as the stream has kept to the range of the two. Otherwise
-    the answer is `onset`.
-    """
-    if onset < 2 * BLOCK:
-        return onset
-    level, spread = _median_and_iqr(values, order, onset)
-    logs, away, back = 0.0, 0.0, onset
-    while True:
-        if back < BLOCK:
-            return onset
-        block = values[back - BLOCK : back]
-        distance, (low, high) = max(_distance(block, level), spread, SMALLEST), extremes(block)
-        if MIN_EXCURSION * distance < away and high - low <= MAX_BLOCK_RANGE * spread:
-            break
-        logs, back = logs + math.log(distance), back - BLOCK
-        away = math.exp(logs * BLOCK / (onset - back))  # A few far readings make no excursion.
-    is_usual = ages[back] - ages[onset] >= MIN_AWAY_SHARE * ages[0]
-    low, high = extremes(values[back:])
-    start, reach = back, max(high - level, level - low)
-    while start >= BLOCK:
-        distance = _distance(values[start - BLOCK : start], level)
-        if distance > 2 * reach:
-            break
-        start, is_usual = start - BLOCK, is_usual or distance > away * 0.75
-    return onset if not is_usual else start if start >= BLOCK else 0
-
-
-@jit_inline
-def _median_and_iqr(values: Floats, order: Ints, start: int) -> tuple[float, float]:
-    """Of the values from `start` on."""
-    size, rank = len(values) - start, 0
-    lower = median = upper = 0.0
-    for t in order:
-        if t >= start:
-            lower = values[t] if 4 * rank <= size else lower
-            median = values[t] if 2 * rank <= size else median
-            upper = values[t] if 4 * rank <= 3 * size else upper
-            rank += 1
-    return median, upper - lower
-
-
-@jit_inline
-def _distance(block: Floats, level: float) -> float:
-    mean = 0.0
-    for value in block:
-        mean += abs(value - level) / BLOCK
-    return mean

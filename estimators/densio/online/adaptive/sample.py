@@ -39,6 +39,7 @@ def distribution(
     redundancy: float,
     step: float,
     discrete: bool | None,
+    are_held: bool = False,
 ) -> Distribution:
     """Split the sample by the rule in `numerics.support`, and smooth each part.
 
@@ -47,9 +48,10 @@ def distribution(
         weights: One for each value. It may be 0.
         redundancy: How many of the values are worth one independent draw.
         step: Of the stream's lattice, or 0. It serves if the sample shows none of its own.
+        are_held: Whether the weights are how long the readings stood.
     """
     mode = _MODES[discrete]
-    atoms, spread, size, step = _split(values, order, weights, redundancy, step, mode)
+    atoms, spread, size, step = _split(values, order, weights, redundancy, step, mode, are_held)
     density = kde.density(*spread, size, step) if len(spread[0]) else None
     return Distribution(density, as_atoms(*atoms) if len(atoms[0]) else None)
 
@@ -60,26 +62,28 @@ def as_atoms(points: Floats, masses: Floats) -> dict[float, float]:
 
 @jit
 def _split(
-    values: Floats, order: Ints, weights: Floats, redundancy: float, step: float, mode: int
+    values: Floats, order: Ints, weights: Floats, redundancy: float, step: float, mode: int, are_held: bool
 ) -> tuple[Masses, Masses, float, float]:
     """The atoms, the points for the density, their effective sample size, and their step."""
     points, masses, counts, squares = tally(values, order, weights)
     size = max(1 / _sum(squares) / redundancy, 1.0)
-    has_stays = count_stays(masses, counts)
+    if are_held:
+        count_stays(masses, counts)
     seen, seen_masses = _select(points, counts), _select(masses, counts)
     shares, own_step, is_discrete = support.classify(seen, _select(counts, counts), seen_masses)
     step = own_step or step
     atomic, spread, squares = np.empty(len(seen)), np.empty(len(seen)), _select(squares, counts)
     for k in range(len(seen)):
-        spread[k] = seen_masses[k] * (1.0 if mode == NO_ATOMS else shares[k])
+        share = 1.0 if mode == NO_ATOMS else shares[k]
+        spread[k] = seen_masses[k] * share
         atomic[k] = seen_masses[k] - spread[k]
-        squares[k] *= (spread[k] / seen_masses[k]) ** (1 + has_stays)
+        squares[k] *= share * share if are_held else share
     atoms = _select(seen, atomic), _select(atomic, atomic)
     centres, spread = _select(seen, spread), _select(spread, spread)
     # A single point can be spread only over its rounding cell.
     too_few = len(centres) < (1 if step and mode == NO_ATOMS else 2)
     if too_few or mode == ONLY_ATOMS or (mode == AUTOMATIC and is_discrete):
-        if step and extremes(counts)[1] > 1 and not has_stays:
+        if step and extremes(counts)[1] > 1 and not are_held:
             _smooth_counts(points, masses, size)
         return (points, masses), (centres[:0], spread[:0]), size, step
     rest = _sum(spread)
@@ -90,7 +94,12 @@ def _split(
 
 @jit
 def _select(values: Floats, keys: Floats) -> Floats:
-    """`values[keys > 0]`, which compiles far sooner."""
+    """`values[keys > 0]`, which compiles far sooner. It makes no copy if all are selected."""
+    size = 0
+    for k in range(len(keys)):
+        size += keys[k] > 0
+    if size in (0, len(values)):
+        return values[:size]
     selected, size = np.empty(len(values)), 0
     for k in range(len(values)):
         selected[unsigned(size)] = values[k]
@@ -115,16 +124,12 @@ def tally(values: Floats, order: Ints, weights: Floats) -> tuple[Floats, Floats,
 
 
 @jit
-def count_stays(masses: Floats, counts: Floats) -> bool:
-    """Count a value whose readings stood long as often as it would have been sampled.
-
-    Return whether there was one.
-    """
-    size, found = _sum(counts), False
+def count_stays(masses: Floats, counts: Floats) -> None:
+    """Count a value whose readings stood long as often as it would have been sampled."""
+    size = _sum(counts)
     for k in range(len(counts)):
         if masses[k] > counts[k] * max(MIN_STAY, MIN_STAY_RATIO / size):
-            counts[k], found = math.ceil(masses[k] * size), True
-    return found
+            counts[k] = math.ceil(masses[k] * size)
 
 
 @jit_simd

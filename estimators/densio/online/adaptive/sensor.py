@@ -164,16 +164,15 @@ def _unwrap(sensor: Record, angle: float, wraps: float, is_first: bool) -> float
 @jit_inline
 def review(net: Record, values: Floats) -> None:
     """Take in the recent readings, whose range the history has just taken."""
-    net.sensor.floored, net.sensor.cleared = _is_floored(net, values), 0.0
+    net.sensor.floored = net.history.lowest >= 0 and (net.sensor.floored or floor.has_floor(values))
+    net.sensor.cleared = 0.0
 
 
 @jit
 def is_floored(state: State) -> bool:
     """Whether the stream cannot be negative. A floor that it has shown outlasts its history."""
-    past = state[0].history
-    return _is_floored(state[0], history.in_order(past.values, past.stored))
-
-
-@jit_inline
-def _is_floored(net: Record, values: Floats) -> bool:
-    return bool(net.history.lowest >= 0 and (net.sensor.floored or floor.has_floor(values)))
+    sensor, past = state[0].sensor, state[0].history
+    is_young = past.stored < history.RECENT  # Later, the reviews are often enough.
+    if past.lowest < 0 or sensor.floored or not is_young:
+        return bool(past.lowest >= 0 and sensor.floored)
+    return floor.has_floor(history.in_order(past.values, past.stored))
