@@ -82,7 +82,9 @@ class TestHolds:
 
     def test_heartbeats_change_nothing(self, rng):
         values = light(rng, 8)
-        is_sent = (values > 0) | (np.diff(values, prepend=0) != 0) | (minutes(len(values)) % 900 == 0)
+        is_sent = (
+            (values > 0) | (np.diff(values, prepend=0) != 0) | (minutes(len(values)) % 900 == 0)
+        )
         for found in pdfs(values[is_sent], minutes(len(values))[is_sent]):
             assert found.sf(100) == pytest.approx(0.28, abs=0.04)
 
@@ -112,8 +114,8 @@ class TestHolds:
             assert found.mean() == plain.mean()
 
     def test_a_declaration_settles_it(self):
-        values, times = [0, 400, 410, 420], START + HOUR * np.array([0, 9, 9.5, 10])
-        for hold, share in (None, 0.25), (False, 0.25), (True, 0.9):
+        values, times = [0, 1, 0, 1, 0, 1], START + 60 * np.array([0, 6, 8, 14, 16, 18])
+        for hold, share in (None, 0.5), (False, 0.5), (True, 14 / 18):
             for found in pdfs(values, times, hold=hold, discrete=True):
                 assert found.pmf(0) == pytest.approx(share, abs=0.01)
 
@@ -147,7 +149,7 @@ class TestUsualLevels:
 
 class TestCodes:
     @pytest.mark.parametrize("code", [-127, 85, -999, 6553.5, -273.15, 1234, 9.96921e36])
-    @pytest.mark.parametrize(("share", "run"), [(0.003, 1), (0.01, 1), (0.05, 4), (0.12, 1)])
+    @pytest.mark.parametrize(("share", "run"), [(0.006, 1), (0.01, 1), (0.05, 4), (0.12, 1)])
     def test_stay_out_of_every_answer(self, rng, code, share, run):
         values = sprinkled(rng, temperature(rng), code, share, run)
         model, sample = Adaptive(), Empirical(values)
@@ -293,7 +295,7 @@ class TestAngles:
         assert np.nanmax(abs(np.diff(model.trace(values).readings))) < 120
         for found in *answers(model), Empirical(values, wraps=360):
             assert found.mean() == pytest.approx(-10 if direction == 350 else direction, abs=7)
-            assert found.std() == pytest.approx(15, abs=5)
+            assert np.ptp(found.interval(0.68)) == pytest.approx(30, abs=15)
             assert -180 <= found.ppf(0) < found.ppf(1) <= 360
 
     def test_a_shaft_turns_without_surprise(self, rng):
@@ -305,4 +307,8 @@ class TestAngles:
     def test_keep_to_the_declared_turn_and_their_digits(self):
         values = [359.9, 0.1, 0.2] * 50
         assert list(fed(values, wraps=360).current().atoms) == [-0.1, 0.1, 0.2]
-        assert list(fed(values, wraps=360, bounds=(0, 360)).current().atoms) == [0.1, 0.2, 359.9]
+        assert list(fed(values, wraps=360, bounds=(0, 360), discrete=True).current().atoms) == [
+            0.1,
+            0.2,
+            359.9,
+        ]

@@ -210,11 +210,8 @@ _ADAPTIVE_1_NAMES = {
 
 _NO_SENSOR: Arrays = {
     **{f"sensor_{name}": np.zeros((1, 8)) for name in ("codes", "distances")},
-    **{f"sensor_{name}": np.zeros(1, np.int64) for name in ("run", "floored")},
-    **{
-        f"sensor_{name}": np.zeros(1)
-        for name in ("previous", "suspect", "cleared", "resting", "heading")
-    },
+    **{f"sensor_{name}": np.zeros(1, np.int64) for name in ("run", "repeats", "floored")},
+    **{f"sensor_{name}": np.zeros(1) for name in ("previous", "suspect", "resting", "heading")},
 }
 
 

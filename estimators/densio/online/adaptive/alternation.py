@@ -11,7 +11,7 @@ import numpy as np
 
 from densio.arrays import Floats, Ints
 from densio.numerics.jit import jit, jit_inline
-from densio.numerics.search import unsigned
+from densio.numerics.search import count_below, unsigned
 
 BLOCK = 8
 """Readings are compared with a level in blocks of this many, by their mean distance from it."""
@@ -54,11 +54,14 @@ def start(values: Floats, order: Ints, ages: Floats, onset: int) -> int:
     """Since when the stream has alternated, if the change at `onset` is a swing; else `onset`."""
     if onset < 2 * BLOCK:
         return onset
-    stretch = max(int(MIN_STAY * ages[0]), BLOCK)
     level, spread = _median_and_iqr(values, order, onset, len(values))
-    # The onset may be that of a lesser change, some way into the swing.
-    for end in range(onset, max(onset - LOOK_BACK * stretch, BLOCK), -stretch):
-        left, left_spread = _median_and_iqr(values, order, max(end - stretch, 0), end)
+    first = onset
+    for _ in range(LOOK_BACK):  # The onset may be that of a lesser change within the swing.
+        end, age = first, ages[first] + max(MIN_STAY * ages[0], BLOCK)
+        first = len(ages) - count_below(ages[::-1], age)
+        if first == end or end < BLOCK:
+            break
+        left, left_spread = _median_and_iqr(values, order, first, end)
         if abs(level - left) > FAR * min(spread, left_spread):
             back = _visits(values, ages, end, level, spread)
             if back.is_usual:

@@ -38,6 +38,9 @@ MIN_READINGS = 16
 MIN_LEVELS = 6
 """A stream with fewer distinct values is a status or a setpoint."""
 
+MIN_VISITS = 3
+"""The times that a code must have come. Twice is enough for a conventional one."""
+
 MAX_RUN = 16
 """A stream that repeats a value more times in a row rests there."""
 
@@ -87,6 +90,8 @@ def is_code(value: float, values: Floats, gaps: Floats, unlisted: int) -> bool:
         return False
     if conventional:
         return _count_levels(others) > 1
+    if visits == 0 or visits + unlisted < MIN_VISITS:
+        return False
     is_count = value > 0 and floor.are_counts(others)
     return longest <= MAX_RUN and _count_levels(others) == MIN_LEVELS and not is_count
 

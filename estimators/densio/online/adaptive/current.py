@@ -50,7 +50,9 @@ def distribution(
         weights, autocorrelation_time = _weigh_by_time(values, durations), 1.0
     # Dependence makes a sample lopsided more than ragged, and smoothing cures only the latter.
     redundancy = math.sqrt(autocorrelation_time)
-    found = sample.distribution(values, order, weights, redundancy, step, discrete, durations is not None)
+    found = sample.distribution(
+        values, order, weights, redundancy, step, discrete, durations is not None
+    )
     found = support.restrict(found, censor=False)
     if now is not None:
         found.span = now - idle - _time_covered(weights, gaps), now - idle
@@ -101,7 +103,7 @@ def _weigh(values: Floats, order: Ints, ages: Floats, period: float) -> tuple[Fl
         for t in range(len(values)):
             weights[t] = t >= earlier
     if 0 < period <= min(window, ages[first] + 1):
-        window = min(window, ages[first] + 1, RECENT if period <= RECENT else np.inf)
+        window = min(window, ages[first] + 1, RECENT if period <= RECENT / 2 else np.inf)
         window = window // period * period
     for t in range(len(values)):
         # An archived reading stands for its dropped neighbours, if they were like it.

@@ -6,6 +6,7 @@ from densio.arrays import Floats
 from densio.numerics.jit import jit, jit_inline
 from densio.numerics.search import count_below
 from densio.numerics.support import SPREAD_TAIL, is_narrow
+from densio.online.adaptive.floor import is_bound
 from densio.online.adaptive.numeric import extremes
 
 DENSE_MASS = 1e-4
@@ -13,9 +14,6 @@ DENSE_MASS = 1e-4
 
 NEGLIGIBLE_TAIL = 1e-6
 """A tail with less mass joins the last atom."""
-
-BOUND_VISITS = 8
-"""Returns to an extreme, without passing it, after which it is taken for a bound."""
 
 EXTRA_DIGITS = 7
 """A lattice point that was never sent keeps this many decimal digits beyond the step's."""
@@ -50,13 +48,9 @@ def is_discrete(edges: Floats, cdf: Floats, step: float) -> bool:
 def bounds(seen: Floats) -> tuple[float, float]:
     """The bounds that the readings keep to, such as the 0 of a count; infinite if none."""
     lowest, highest = extremes(seen)
-    falls = rises = 0
-    for t in range(len(seen) - 1):
-        falls += (seen[t + 1] == lowest) & (seen[t] != lowest)
-        rises += (seen[t + 1] == highest) & (seen[t] != highest)
     return (
-        lowest if falls >= BOUND_VISITS else -np.inf,
-        highest if rises >= BOUND_VISITS else np.inf,
+        lowest if is_bound(seen, lowest) else -np.inf,
+        highest if is_bound(seen, highest) else np.inf,
     )
 
 

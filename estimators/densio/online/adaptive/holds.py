@@ -9,9 +9,10 @@ import math
 
 import numpy as np
 
-from densio.arrays import Floats, Ints
+from densio.arrays import Bools, Floats, Ints
 from densio.numerics.jit import jit
 from densio.online.adaptive.history import THINNING
+from densio.online.adaptive.numeric import SMALLEST
 
 ALIKE = 1.25
 """Two gaps are alike if they are within this factor."""
@@ -30,6 +31,15 @@ LONG = 4.0
 
 SCALES = 6
 """The number of those tries."""
+
+MAX_LONG_SHARE = 0.75
+"""The tries end when more of the gaps than this are long."""
+
+STILL_SHORT = 0.3
+"""After values that hold, short gaps are taken to be this many times as common as elsewhere."""
+
+STILL_REPEATED = 0.02
+"""The same for short gaps that end in a repeat, which a sensor that holds has no cause to send."""
 
 MIN_EVIDENCE = 3.5
 """By how much the log-likelihood ratio must pass the log of the number of readings."""
@@ -57,10 +67,15 @@ def durations(
     held = np.maximum(gaps, 0)
     if hold:
         return held
-    ordered, each = values[order], held.copy()
-    each[:archived] /= THINNING
+    ordered, each, recent = values[order], held.copy(), held[archived:]
+    # The time of an archived group tells of one gap only if it is far longer than usual.
+    each[:archived][held[:archived] < LONG * THINNING * recent.mean()] = SMALLEST
     ends = np.append(np.flatnonzero(ordered[1:] != ordered[:-1]), len(values) - 1)
-    if not (_avoid_repeats(values, each, ends) or _long_gaps_recur(each[order], ends)):
+    is_repeated = np.append(values[1:] == values[:-1], False)
+    if not (
+        _avoid_repeats(is_repeated, recent, ends)
+        or _long_gaps_recur(is_repeated[order], each[order], ends)
+    ):
         return None
     held[order] = _without_outages(held[order], ends)
     return held
@@ -78,32 +93,34 @@ def are_regular(gaps: Floats) -> bool:
     return unlike == 0
 
 
-def _avoid_repeats(values: Floats, gaps: Floats, ends: Ints) -> bool:
+def _avoid_repeats(is_repeated: Bools, gaps: Floats, ends: Ints) -> bool:
     """`ends` are the ranks at which each group of tied values ends."""
-    size, counts = len(values), ends[1:] - ends[:-1]
+    size, counts = len(is_repeated), ends[1:] - ends[:-1]
     chance = (counts.dot(counts - 1) + ends[0] * (ends[0] + 1)) / size
-    repeats = np.count_nonzero(values[1:] == values[:-1])
+    repeats = np.count_nonzero(is_repeated)
     if chance < MIN_CHANCE_REPEATS or repeats > MAX_REPEAT_SHARE * chance:
         return False
     alike = (gaps[1:] <= ALIKE * gaps[:-1]) & (gaps[:-1] <= ALIKE * gaps[1:])
-    return bool(np.count_nonzero(alike) < MAX_ALIKE_SHARE * size)
+    return bool(np.count_nonzero(alike) < MAX_ALIKE_SHARE * len(gaps))
 
 
-def _long_gaps_recur(gaps: Floats, ends: Ints) -> bool:
-    """Whether, after some range of values, half of the gaps that would be short are long.
+def _long_gaps_recur(is_repeated: Bools, gaps: Floats, ends: Ints) -> bool:
+    """Whether, after some range of values, most gaps that would be short are long.
 
-    The gaps are in the order of the values. The test is a CUSUM of the log-likelihood ratio.
+    The arrays are in the order of the values. The test is a CUSUM of the log-likelihood ratio.
     """
-    known, long = (gaps > 0).cumsum()[ends], gaps.max()
+    known, long = np.count_nonzero(gaps), gaps.max()
+    if_short = np.where(is_repeated, math.log(STILL_REPEATED), math.log(STILL_SHORT)) * (gaps > 0)
     for _ in range(SCALES):
         long /= LONG
         count = np.count_nonzero(is_long := gaps > long)
-        if count == known[-1]:
+        if count > MAX_LONG_SHARE * known:
             break
         if count > 1:
-            ratio = math.log(1 + known[-1] / count) * is_long.cumsum()[ends] - math.log(2) * known
+            if_long = math.log((1 - STILL_SHORT) * known / count + STILL_SHORT)
+            ratio = np.where(is_long, if_long, if_short).cumsum()[ends]
             evidence = ratio - np.minimum.accumulate(np.minimum(ratio, 0))
-            if evidence.max() > math.log(known[-1]) + MIN_EVIDENCE:
+            if evidence.max() > math.log(known) + MIN_EVIDENCE:
                 return True
     return False
 

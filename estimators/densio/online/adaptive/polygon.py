@@ -117,7 +117,9 @@ def _quantile(table: Floats, level: float) -> float:
 
 
 @jit
-def _invert(table: Floats, origin: float, unit: float, q: Floats, low: float, high: float) -> Floats:
+def _invert(
+    table: Floats, origin: float, unit: float, q: Floats, low: float, high: float
+) -> Floats:
     found = np.empty(len(q))
     for i in range(len(q)):
         found[i] = min(max(origin + unit * _quantile(table, q[i]), low), high)

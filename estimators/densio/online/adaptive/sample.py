@@ -62,7 +62,13 @@ def as_atoms(points: Floats, masses: Floats) -> dict[float, float]:
 
 @jit
 def _split(
-    values: Floats, order: Ints, weights: Floats, redundancy: float, step: float, mode: int, are_held: bool
+    values: Floats,
+    order: Ints,
+    weights: Floats,
+    redundancy: float,
+    step: float,
+    mode: int,
+    are_held: bool,
 ) -> tuple[Masses, Masses, float, float]:
     """The atoms, the points for the density, their effective sample size, and their step."""
     points, masses, counts, squares = tally(values, order, weights)

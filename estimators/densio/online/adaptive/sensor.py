@@ -23,6 +23,9 @@ MAX_CODES = 8
 MIN_JUMP = 2.0
 """Only an extreme that is this many mean moves from the reading before is examined."""
 
+MAX_TRIALS = 4
+"""A value that is no code is examined again only so often between reviews, to save time."""
+
 NEAR = 0.25
 """A code is a reading after all once the stream comes within this share of its distance."""
 
@@ -35,8 +38,8 @@ SENSOR = record(
     ("previous", np.float64),  # the last value that was not NaN
     ("run", np.int64),  # how many times in a row it has been repeated
     ("suspect", np.float64),  # the last far value that was examined; the model may not have kept it
-    ("cleared", np.float64),  # a recurring value that is not examined again until the next review
-    ("resting", np.float64),  # the last code at which the stream came to rest
+    ("repeats", np.int64),  # how often it has been examined again since the last review
+    ("resting", np.float64),  # the last far value at which the stream came to rest
     ("heading", np.float64),  # the running mean of the unwrapped angles
     ("floored", np.int64),  # whether the readings have shown a floor at 0, and not broken it
 )
@@ -114,20 +117,22 @@ def _is_known(sensor: Record, value: float, newest: float) -> bool:
 def _is_new_code(net: Record, value: float) -> bool:
     """Judge a value by the recent readings. If it is a code, note it and take it out of them."""
     sensor, past, kept = net.sensor, net.history, sanitise(value)
-    if value in (sensor.cleared, sensor.resting):
+    if sensor.run >= codes.MAX_RUN and not codes.is_unmistakable(value):
+        sensor.resting = value
+    if value == sensor.resting or (value == sensor.suspect and sensor.repeats >= MAX_TRIALS):
         return False
     distance, is_repeat = abs(kept - net.newest), value == sensor.suspect
     for t in range(min(past.stored, history.RECENT)):
         if 0 < abs(past.values[t] - kept) < distance / 2:
             return False
     values, _, gaps = history.recall(past, False)
-    is_set_aside = is_repeat and (sensor.run == 0 or codes.is_unmistakable(value))
+    is_visit, is_lost = sensor.run == 0 or codes.is_unmistakable(value), is_repeat
     for t in range(len(values)):
-        is_set_aside &= values[t] != kept
-    unlisted = is_set_aside + (sensor.run == 0 or codes.is_unmistakable(value))
+        is_lost &= values[t] != kept  # It was set aside as a gross outlier, or came long ago.
+    unlisted = is_visit * (1 + is_lost)
     sensor.suspect = value
     if not codes.is_code(kept, values, gaps, unlisted):
-        sensor.cleared = value if is_repeat and sensor.run == 0 else sensor.cleared
+        sensor.repeats = (sensor.repeats + is_visit) * is_repeat
         return False
     net.newest = _erase(past.values, past.stored, kept, values)
     _erase(past.archive, 0, kept, values)
@@ -156,7 +161,8 @@ def _unwrap(sensor: Record, angle: float, wraps: float, is_first: bool) -> float
     if abs(angle) > wraps and codes.is_conventional(angle):
         return math.nan
     sensor.heading = angle % wraps if is_first else sensor.heading
-    angle = sensor.heading + (angle - sensor.heading + wraps / 2) % wraps - wraps / 2
+    angle = sanitise(angle)
+    angle -= wraps * np.rint((angle - sensor.heading) / wraps)
     sensor.heading += HEADING_RATE * (angle - sensor.heading)
     return float(angle)
 
@@ -165,7 +171,7 @@ def _unwrap(sensor: Record, angle: float, wraps: float, is_first: bool) -> float
 def review(net: Record, values: Floats) -> None:
     """Take in the recent readings, whose range the history has just taken."""
     net.sensor.floored = net.history.lowest >= 0 and (net.sensor.floored or floor.has_floor(values))
-    net.sensor.cleared = 0.0
+    net.sensor.repeats = 0
 
 
 @jit

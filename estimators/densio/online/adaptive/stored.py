@@ -30,7 +30,7 @@ _BOUNDS = {
     "newest": _READING,
     "widening": (1, _COUNT_LIMIT),
     "outliers_distance": _SIZE,
-    **{f"sensor_{name}": _ANY for name in ("codes", "previous", "suspect", "cleared", "resting")},
+    **{f"sensor_{name}": _ANY for name in ("codes", "previous", "suspect", "resting")},
     "sensor_distances": _SIZE,
     "sensor_heading": _FINITE,
     "regressors_mean_move": _SIZE,
