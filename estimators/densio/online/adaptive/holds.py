@@ -74,7 +74,7 @@ def durations(
     is_repeated = np.append(values[1:] == values[:-1], False)
     if not (
         _avoid_repeats(is_repeated, recent, ends)
-        or _long_gaps_recur(is_repeated[order], each[order], ends)
+        or _long_gaps_recur(is_repeated[order], each[order], ends, np.count_nonzero(recent))
     ):
         return None
     held[order] = _without_outages(held[order], ends)
@@ -104,12 +104,13 @@ def _avoid_repeats(is_repeated: Bools, gaps: Floats, ends: Ints) -> bool:
     return bool(np.count_nonzero(alike) < MAX_ALIKE_SHARE * len(gaps))
 
 
-def _long_gaps_recur(is_repeated: Bools, gaps: Floats, ends: Ints) -> bool:
+def _long_gaps_recur(is_repeated: Bools, gaps: Floats, ends: Ints, known: int) -> bool:
     """Whether, after some range of values, most gaps that would be short are long.
 
-    The arrays are in the order of the values. The test is a CUSUM of the log-likelihood ratio.
+    The arrays are in the order of the values, and `known` gaps are single ones. The test is a
+    CUSUM of the log-likelihood ratio.
     """
-    known, long = np.count_nonzero(gaps), gaps.max()
+    long = gaps.max()
     if_short = np.where(is_repeated, math.log(STILL_REPEATED), math.log(STILL_SHORT)) * (gaps > 0)
     for _ in range(SCALES):
         long /= LONG
