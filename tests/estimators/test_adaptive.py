@@ -166,6 +166,12 @@ class TestCurrent:
         heights = answer.pdf(np.linspace(*truth.ppf([0.02, 0.98]), 200))
         assert np.abs(np.diff(heights)).sum() < 2.2 * heights.max()
 
+    def test_keeps_many_narrow_modes_apart(self, rng):
+        answer = fed(rng.integers(12, size=3000) + rng.normal(0, 0.12, 3000)).current()
+        points = rng.integers(12, size=1000) + rng.normal(0, 0.12, 1000)
+        truth = stats.norm(0, 0.12).pdf(points - points.round()) / 12
+        assert np.minimum(answer.pdf(points) / truth, 1).mean() > 0.87
+
     def test_follows_a_change_in_counts(self, rng):
         model, values, distances = fed(rng.poisson(3, 2000)), np.arange(40), []
         for part in rng.poisson(10, (100, 10)):
@@ -287,9 +293,12 @@ class TestExtremes:
             max_size=4,
         ),
         discrete=st.sampled_from([None, True, False]),
+        declared=st.sampled_from(
+            [{}, {}, {"wraps": 360}, {"bounds": (0, 1)}, {"bounds": (None, -7), "wraps": 1e-3}]
+        ),
     )
-    def test_any_stream_leaves_a_sound_model(self, parts, discrete):
-        model, rng = fed(0.5, discrete=discrete), np.random.default_rng(0)
+    def test_any_stream_leaves_a_sound_model(self, parts, discrete, declared):
+        model, rng = fed(0.5, discrete=discrete, **declared), np.random.default_rng(0)
         for size, offset, unit, shape, model.frozen in parts:
             values = offset + unit * shape(rng.normal(size=size))
             is_warm, trace = not model.warming_up, model.trace(values)

@@ -1,9 +1,13 @@
+import io
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from scipy import stats
 
+import densio
 from densio import Distribution
 from densio.distributions import Histogram
 
@@ -88,3 +92,36 @@ def test_labels_have_only_atoms():
     )
     with pytest.raises(TypeError, match="no order"):
         distribution.mean()
+
+
+def test_an_interval_is_central_and_takes_in_atoms():
+    rain = Distribution(Histogram(np.array([0.0, 8.0]), np.ones(1)), atoms={0.0: 0.5})
+    assert rain.interval(0.5) == (0, 4)
+    assert np.array(rain.interval([0.5, 1])).tolist() == [[0, 0], [4, 8]]
+    with pytest.raises(ValueError, match="from 0 to 1, not 95"):
+        rain.interval(95)
+
+
+def test_a_plot_shows_the_density_the_atoms_or_the_labels():
+    rain = Distribution(Histogram(np.array([0.0, 8.0]), np.ones(1)), atoms={0.0: 0.75})
+    density, atoms = rain.plot(Figure().subplots()).figure.axes
+    x, pdf = density.lines[0].get_data()
+    assert np.trapezoid(pdf, x) == pytest.approx(0.25, abs=0.01)
+    assert atoms.lines[0].get_xydata().tolist() == [[0, 0.75]]
+    bars = Distribution(atoms={"on": 0.2, r"$\off$": 0.8}).plot(Figure().subplots())
+    assert [bar.get_width() for bar in bars.patches] == [0.8, 0.2]
+    bars.figure.savefig(io.BytesIO())
+
+
+@pytest.mark.parametrize("kind", ["histogram", "polygon", "fit"])
+def test_a_truncated_density_keeps_its_shape(kind):
+    values = np.random.default_rng(0).normal(size=300)
+    whole = {
+        "histogram": lambda: Histogram(*np.histogram(values)[::-1]),
+        "polygon": lambda: densio.Empirical(values).density,
+        "fit": lambda: densio.fit(values).density,
+    }[kind]()
+    part, x = whole.truncated(-0.3, 1.1), np.linspace(-0.3, 1.1, 30)
+    below = whole.cdf(x)
+    np.testing.assert_allclose(part.cdf(x), (below - below[0]) / np.ptp(below), atol=2e-3)
+    assert part.ppf(np.array([0.0, 1.0])) == pytest.approx([-0.3, 1.1])

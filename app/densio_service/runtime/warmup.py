@@ -32,4 +32,9 @@ def warm_up() -> None:
         for distribution in model.current(), model.forecast(), model.forecast(2):
             describe(distribution, GridOptions())
         model.chain()
-    describe(densio.Empirical(noise), GridOptions())
+    bounded = densio.Adaptive(bounds=(-1, 1))
+    bounded.update(noise, times := np.abs(noise).cumsum())
+    bounded.current()
+    describe(
+        densio.Empirical(np.where(noise > 2, -999, noise), times=times, hold=True), GridOptions()
+    )

@@ -54,7 +54,7 @@ def start(values: Floats, order: Ints, ages: Floats, onset: int) -> int:
     """Since when the stream has alternated, if the change at `onset` is a swing; else `onset`."""
     if onset < 2 * BLOCK:
         return onset
-    level, spread = _median_and_iqr(values, order, onset, len(values))
+    level, spread = _median_and_iqr(values, order, (onset + len(values)) // 2, len(values))
     first = onset
     for _ in range(LOOK_BACK):  # The onset may be that of a lesser change within the swing.
         end, age = first, ages[first] + max(MIN_STAY * ages[0], BLOCK)
