@@ -15,9 +15,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from densio.arrays import Floats, Ints, as_floats
-from densio.distributions import Distribution
+from densio.distributions import Distribution, Support
 from densio.numerics import support
-from densio.online.adaptive import codes, holds, sample, sensor
+from densio.online.adaptive import codes, floor, holds, sample, sensor
 from densio.online.adaptive.polygon import Polygon
 from densio.online.clock import Times, times_of
 
@@ -70,30 +70,30 @@ class Empirical(Distribution):
         wraps: float | None = None,
         hold: bool | None = None,
     ) -> None:
-        declared, seconds = (
-            sensor.declare(bounds, missing, wraps, hold),
-            times_of(values, times, None),
-        )
+        support, absent, hold = sensor.declare(bounds, missing, wraps, hold)
+        seconds = times_of(values, times, None)
         numbers, gaps, self.span = _in_time_order(as_floats(values).ravel(), seconds)
-        numbers, gaps = _without(numbers, gaps, declared.missing[:-1])
+        numbers, gaps = _without(numbers, gaps, absent[:-1])
         points, masses = tally(numbers)
         if not len(points) or np.isinf(points[[0, -1]]).any():
             raise ValueError("The sample needs at least one number, and none may be infinite.")
-        self.codes = _find_codes(numbers, gaps, points, masses)
-        if self.codes or wraps or bounds is not None:
+        self.codes = _find_codes(numbers, gaps, points, masses, support.wraps)
+        if self.codes or support != Support():
             numbers, gaps = _without(numbers, gaps, self.codes)
-            numbers = declared.support.confine(numbers)
+            numbers = support.confine(numbers)
             points, masses = tally(numbers)
         self.count, counts, squares = len(numbers), masses, masses
-        if declared.hold is not False and not holds.are_regular(gaps):
+        if hold is not False and not holds.are_regular(gaps):
             order = numbers.argsort()
-            if (held := holds.durations(numbers, order, gaps, 0, declared.hold)) is not None:
+            if (held := holds.durations(numbers, order, gaps, 0, hold)) is not None:
                 weighed = sample.tally(numbers, order, held)
                 points, masses, counts, squares = (part[weighed[1] > 0] for part in weighed)
                 sample.count_stays(masses, counts)
         shares = _continuous_shares(points, counts, discrete)
         found = _distribution(points, masses, squares, shares)
-        found = declared.support.restrict(found, censor=False)
+        if support.may_have_floor and floor.has_floor(numbers):
+            support = support._replace(low=0.0)
+        found = support.restrict(found, censor=False)
         super().__init__(found.density, found.atoms)
         self._known_moments = _moments(points, masses)
 
@@ -116,9 +116,14 @@ def _without(values: Floats, gaps: Floats, missing: ArrayLike) -> tuple[Floats, 
     return (values[~is_missing], gaps[~is_missing]) if is_missing.any() else (values, gaps)
 
 
-def _find_codes(values: Floats, gaps: Floats, points: Floats, counts: Floats) -> list[float]:
+def _find_codes(
+    values: Floats, gaps: Floats, points: Floats, counts: Floats, wraps: float
+) -> list[float]:
     """Try the outermost values that recur and stand apart, the farthest first."""
     outer = np.unique(np.r_[: sensor.MAX_CODES, -sensor.MAX_CODES : 0] % len(points))
+    if wraps:
+        beyond = [angle for angle in points[outer].tolist() if codes.is_no_angle(angle, wraps)]
+        return beyond if len(beyond) < len(points) else []
     halves, found = points / 2, []
     distances = np.abs(halves[outer] - halves[counts.cumsum().searchsorted(len(values) / 2)])
     for k, distance in sorted(zip(outer, distances, strict=True), key=lambda pair: -pair[1]):

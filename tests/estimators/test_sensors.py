@@ -241,6 +241,7 @@ class TestFloor:
             model.update(part)
             for found in answers(model):
                 assert found.ppf(0) >= 0
+        assert Empirical(values, discrete=False).ppf(0) >= 0
 
     def test_outlasts_the_zeros_but_not_a_negative_reading(self, rng):
         model = fed(np.append(np.zeros(600), rng.exponential(size=5000)))

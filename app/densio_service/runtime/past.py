@@ -129,6 +129,9 @@ class ReadPdf(StreamQuery[bytes], frozen=True):
 
     async def answer(self, source: Source) -> bytes:
         past = await ReadHistory(self.stream, self.span).answer(source)
+        # A short span may hold too few of the stream's error codes to tell them by itself.
+        if found := (await source.stream(self.stream)).model.codes:
+            past = past._replace(values=without(found, past.values))
         return await asyncio.to_thread(self._render, past)
 
     def _render(self, past: Past) -> bytes:

@@ -42,6 +42,11 @@ class Support(NamedTuple):
     high: float = math.inf
     wraps: float = 0.0
 
+    @property
+    def may_have_floor(self) -> bool:
+        """Whether it leaves open that the quantity cannot be negative."""
+        return self.low == -math.inf and self.high > 0 and not self.wraps
+
     def confine(self, values: Floats) -> Floats:
         """Readings or draws, of any shape, wrapped into one turn and clipped to the bounds."""
         if self.wraps:

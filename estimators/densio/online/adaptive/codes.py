@@ -64,6 +64,12 @@ def is_unmistakable(value: float) -> bool:
 
 
 @jit
+def is_no_angle(value: float, wraps: float) -> bool:
+    """On a circle nothing is far, so only a conventional value beyond a turn is a code."""
+    return abs(value) > wraps and is_conventional(value)
+
+
+@jit
 def is_code(value: float, values: Floats, gaps: Floats, unlisted: int) -> bool:
     """Judge a value by readings in time order, and by the time after each.
 

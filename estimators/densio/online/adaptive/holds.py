@@ -74,7 +74,7 @@ def durations(
     is_repeated = np.append(values[1:] == values[:-1], False)
     if not (
         _avoid_repeats(is_repeated, recent, ends)
-        or _long_gaps_recur(is_repeated[order], each[order], ends, np.count_nonzero(recent))
+        or _long_gaps_recur(is_repeated[order], each[order], ends, int(np.count_nonzero(recent)))
     ):
         return None
     held[order] = _without_outages(held[order], ends)

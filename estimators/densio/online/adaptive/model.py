@@ -102,8 +102,7 @@ class Adaptive(OnlineModel):
     def _support(self) -> Support:
         """The declared one, cut at 0 if the stream cannot be negative."""
         support = self._declared.support
-        may_be_floored = support.low == -np.inf and support.high > 0 and not support.wraps
-        is_floored = may_be_floored and sensor.is_floored(self._state)
+        is_floored = support.may_have_floor and sensor.is_floored(self._state)
         return Support(0.0, support.high) if is_floored else support
 
     def _current(self) -> Distribution:

@@ -158,7 +158,7 @@ def _erase(ring: Numbers, written: int, code: float, values: Floats) -> float:
 @jit_inline
 def _unwrap(sensor: Record, angle: float, wraps: float, is_first: bool) -> float:
     """The angle, moved by whole turns to lie nearest the heading."""
-    if abs(angle) > wraps and codes.is_conventional(angle):
+    if codes.is_no_angle(angle, wraps):
         return math.nan
     sensor.heading = angle % wraps if is_first else sensor.heading
     angle = sanitise(angle)
