@@ -17,10 +17,13 @@ Numbers = Annotated[tuple[float, ...], Bounded, CommaSeparated]
 Levels = Annotated[tuple[Annotated[float, Field(gt=0, lt=1)], ...], Bounded, CommaSeparated]
 
 
-class GridOptions(Options):
+class LevelOptions(Options):
+    q: Levels = Field((0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99), description="Quantile levels.")
+
+
+class GridOptions(LevelOptions):
     x: Numbers = Field((), description="Points to evaluate at, instead of a grid.")
     points: int = Field(200, ge=2, le=limits.POINTS, description="The size of the grid.")
-    q: Levels = Field((0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99), description="Quantile levels.")
 
 
 def describe(distribution: Distribution, grid: GridOptions) -> EvaluatedDistribution:
@@ -35,7 +38,7 @@ def describe(distribution: Distribution, grid: GridOptions) -> EvaluatedDistribu
     return EvaluatedDistribution(
         mean=distribution.mean(),
         std=distribution.std(),
-        quantiles=dict(zip(_as_keys(grid.q), distribution.ppf(grid.q).tolist(), strict=True)),
+        quantiles=dict(zip(as_keys(grid.q), distribution.ppf(grid.q).tolist(), strict=True)),
         atoms=atoms,
         x=x.tolist(),
         pdf=np.minimum(pdf, sys.float_info.max).tolist(),  # JSON has no infinity.
@@ -44,6 +47,6 @@ def describe(distribution: Distribution, grid: GridOptions) -> EvaluatedDistribu
 
 
 @functools.lru_cache(maxsize=8)
-def _as_keys(levels: tuple[float, ...]) -> list[str]:
+def as_keys(levels: tuple[float, ...]) -> list[str]:
     """Cached, because nearly every request asks for the same few levels."""
     return [str(level) for level in levels]

@@ -37,6 +37,9 @@ DEFAULTS = 1000
 
 UNIT_LENGTH = 40
 
+PATH_NUMBERS = 100_000
+"""Times by quantile levels, in one path."""
+
 MISSING_VALUES = 32
 """Values that a stream may declare to mean no reading."""
 

@@ -4,11 +4,11 @@ from .batch import TransitionFit as TransitionFit
 from .batch import fit as fit
 from .batch import fit_joint as fit_joint
 from .batch import fit_transition as fit_transition
+from .chain import Chain as Chain
 from .distributions import Distribution as Distribution
 from .empirical import Empirical as Empirical
 from .online.adaptive import Adaptive as Adaptive
 from .online.markov import Markov as Markov
-from .online.model import Chain as Chain
 from .online.model import NoReadingsError as NoReadingsError
 from .online.model import OnlineModel as OnlineModel
 from .online.monitor import SEVERITIES as SEVERITIES

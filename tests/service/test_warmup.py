@@ -33,6 +33,8 @@ for declared, batch in [
     )),
     ({}, Batch(noise, rng.permutation(n).astype(float))),
     ({}, batch_of([f"mode {count}" for count in counts], None)),
+    ({"hold": True, "bounds": [0.0, None]}, Batch(counts, np.sort(rng.uniform(0, 5000, n)))),
+    ({"wraps": 360.0, "timezone": "Europe/Berlin"}, Batch(noise % 360, np.arange(n) * 900.0 - 9e6)),
     ({"discrete": True}, Batch(noise)),
     ({"discrete": False}, Batch(counts)),
     ({"states": [0, 1, 2], "half_life": 9.0}, Batch(counts)),
@@ -44,7 +46,8 @@ for declared, batch in [
         describe(distribution, GridOptions())
         describe(distribution, GridOptions(x=(1.0,), q=(0.5,)))
     if not batch.labels:
-        describe(Empirical(batch.values), GridOptions())
+        describe(Empirical(batch.values, times=batch.times), GridOptions())
+        model.path(300).quantiles([0.5]), model.path(3).crossing(below=0)
     model.chain(), summarise("", stream, Context(1, 0.0, 1.0))
 print(*sorted(entered() - before), sep="\\n", end="")
 """

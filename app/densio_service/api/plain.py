@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from densio_service.api.bodies import Headers, idempotency_key, is_float64, parse_body
 from densio_service.api.receipts import raise_if_none_accepted
 from densio_service.api.service import Service
-from densio_service.api.spans import SpanOptions
+from densio_service.api.views import ForecastOptions, PathOptions, PdfOptions
 from densio_service.api.writes import (
     BatchOptions,
     Key,
@@ -24,14 +24,17 @@ from densio_service.formats import float64, json
 from densio_service.options import Options
 from densio_service.runtime.past import ReadPdf
 from densio_service.runtime.queries import Show
-from densio_service.runtime.views import ForecastOptions
-from densio_service.schema.views import DistributionView, StatesView, TransitionsView, View
+from densio_service.schema.views import (
+    DistributionView,
+    PathView,
+    StatesView,
+    TransitionsView,
+    View,
+)
 from densio_service.schema.writes import WriteReply
 
 Handler = Callable[[Service, str, Any, Headers, bytes], Awaitable[bytes]]
 """(service, stream's name, options, headers, body) to the JSON of a 200."""
-
-DEFAULT_GRID = GridOptions()
 
 
 @dataclass(frozen=True)
@@ -67,28 +70,23 @@ async def _observe_many(
     return msgspec.json.encode(raise_if_none_accepted(await reply()))
 
 
-async def _poll(view: View, service: Service, name: str, options: Options, *_: object) -> bytes:
-    grid = options if isinstance(options, GridOptions) else DEFAULT_GRID
-    return await service.streams.read(Show(name, view, grid))
-
-
-class PdfOptions(SpanOptions, GridOptions):
-    @cached_property
-    def grid(self) -> GridOptions:
-        return GridOptions.model_construct(x=self.x, points=self.points, q=self.q)
-
-
 async def _pdf(service: Service, name: str, options: PdfOptions, *_: object) -> bytes:
     if options.has_span:
         return await service.streams.read(ReadPdf(name, options.span(), options.grid))
     return await service.streams.read(Show(name, "pdf", options.grid))
 
 
-def _polled(
-    view: View, summary: str, options: type[Options], reply: type[msgspec.Struct]
-) -> PlainRoute:
-    path = f"/v1/streams/{{name}}/{view}"
-    return PlainRoute("GET", path, summary, partial(_poll, view), options, reply)
+async def _forecast(service: Service, name: str, options: ForecastOptions, *_: object) -> bytes:
+    return await service.streams.read(Show(name, "forecast", options.grid, options.forecast()))
+
+
+async def _path(service: Service, name: str, options: PathOptions, *_: object) -> bytes:
+    grid = GridOptions.model_construct(q=options.q)
+    return await service.streams.read(Show(name, "path", grid, options.path()))
+
+
+async def _chain(view: View, service: Service, name: str, *_: object) -> bytes:
+    return await service.streams.read(Show(name, view))
 
 
 ROUTES = [
@@ -118,9 +116,38 @@ ROUTES = [
         PdfOptions,
         DistributionView,
     ),
-    _polled("forecast", "The distribution of a later reading", ForecastOptions, DistributionView),
-    _polled("states", "The probability of each state", Options, StatesView),
-    _polled("transitions", "The transition matrix", Options, TransitionsView),
+    PlainRoute(
+        "GET",
+        "/v1/streams/{name}/forecast",
+        "The distribution of a later reading",
+        _forecast,
+        ForecastOptions,
+        DistributionView,
+    ),
+    PlainRoute(
+        "GET",
+        "/v1/streams/{name}/path",
+        "The band of the coming readings, and the chance that they cross a limit",
+        _path,
+        PathOptions,
+        PathView,
+    ),
+    PlainRoute(
+        "GET",
+        "/v1/streams/{name}/states",
+        "The probability of each state",
+        partial(_chain, "states"),
+        Options,
+        StatesView,
+    ),
+    PlainRoute(
+        "GET",
+        "/v1/streams/{name}/transitions",
+        "The transition matrix",
+        partial(_chain, "transitions"),
+        Options,
+        TransitionsView,
+    ),
 ]
 _BY_ADDRESS = {(route.method, route.path): route for route in ROUTES}
 _BY_ADDRESS |= {("HEAD", route.path): route for route in ROUTES if route.method == "GET"}

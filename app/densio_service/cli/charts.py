@@ -30,7 +30,7 @@ def distribution_parts(distribution: Distribution) -> list[Text]:
     if not has_axis(distribution):
         parts = [_bars(distribution)]
     elif distribution.atoms and has_density(distribution):
-        caption = Text(f"the other {_percent(distribution.continuous_mass)}\n", "dim")
+        caption = Text(f"the other {percent(distribution.continuous_mass)}\n", "dim")
         parts = [_bars(distribution), Text.assemble(caption, _chart(distribution))]
     else:
         parts = [_chart(distribution)]
@@ -140,7 +140,7 @@ def _axis(low: float, high: float, width: int) -> Text:
     unit = 10.0 ** math.floor(math.log10((high - low) / width))
     for step in unit * np.outer([1, 10, 100, 1000], [1, 2, 5]).ravel():
         ticks = step * np.arange(math.ceil(low / step), math.floor(high / step) + 1)
-        labels = [_rounded(x, step) for x in ticks]
+        labels = [rounded(x, step) for x in ticks]
         if max(map(len, labels), default=0) + 6 <= width * step / (high - low):
             break
     line, under = [rule] * width, ""
@@ -164,12 +164,12 @@ def _bars(distribution: Distribution) -> Text:
     width = min(BAR_WIDTH, out.width // 3) / max(tallest, rows[-1][1])
     return table(
         ["exactly" if has_density(distribution) else "value", "chance", ""],
-        [(name, _percent(mass), Text(block * round(mass * width), COLOUR)) for name, mass in rows],
+        [(name, percent(mass), Text(block * round(mass * width), COLOUR)) for name, mass in rows],
         align="<><",
     )
 
 
-def _percent(fraction: float) -> str:
+def percent(fraction: float) -> str:
     if fraction < 0.0005:
         return "<0.1%"
     return ">99.9%" if 0.9995 <= fraction < 1 else f"{fraction:.1%}"
@@ -182,12 +182,12 @@ def value_formatter(distribution: Distribution) -> Callable[[float], str]:
 
     def format_value(x: float) -> str:
         is_exact = x in distribution.atoms and not distribution.continuous_mass
-        return format_atom(x) if is_exact else _rounded(x, spread / 100)
+        return format_atom(x) if is_exact else rounded(x, spread / 100)
 
     return format_value
 
 
-def _rounded(x: float, step: float) -> str:
+def rounded(x: float, step: float) -> str:
     """x, to the decimal place of `step`."""
     if not (step > 0 and math.isfinite(x + step)):
         return f"{x:.15g}"

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from densio import JointFit
+    from densio_service.cli.band import Band
 
 SAMPLE_COLOUR = "#d4d8dd"
 STYLE = {
@@ -27,6 +28,7 @@ STYLE = {
     "axes.spines.right": False,
     "axes.titlelocation": "left",
     "legend.frameon": False,
+    "date.converter": "concise",
     "savefig.dpi": 150,
 }
 PIXELS = 1200
@@ -78,6 +80,21 @@ def draw_pairs(path: Path, title: str, joint: "JointFit", sample: Floats | None 
             if column == 0 < row:
                 axes.set_ylabel(printable(str(names[row]))[:20])
         figure.supxlabel("Shaded: where the fit puts 50%, 90% and 99% of the rows", fontsize=9)
+
+
+def draw_band(path: Path, title: str, band: "Band") -> None:
+    def placed(positions: Floats) -> Any:
+        return positions if band.zone is None else [*map(band.moment, positions.tolist())]
+
+    with _figure(path, height=4.5) as figure:
+        axes, ahead = figure.subplots(), placed(band.ahead)
+        lowest, low, median, high, highest = band.quantiles
+        axes.plot(placed(band.past), band.readings, color="black", linewidth=0.8, label="readings")
+        axes.plot(ahead, median, color=COLOUR, label="median")
+        axes.fill_between(ahead, low, high, color=COLOUR, alpha=0.3, lw=0, label="50%")
+        axes.fill_between(ahead, lowest, highest, color=COLOUR, alpha=0.15, lw=0, label="90%")
+        axes.set(title=printable(title), xlabel=str(band.zone or "readings after the newest"))
+        axes.legend()
 
 
 def draw_sources(path: Path, title: str, sources: Floats, rate: float | None) -> None:

@@ -36,7 +36,7 @@ def show(*parts: Text | None) -> None:
 
 
 def show_json(content: object) -> None:
-    sys.stdout.buffer.write(msgspec.json.encode(content) + b"\n")
+    sys.stdout.buffer.write(msgspec.json.encode(content, enc_hook=np.ndarray.tolist) + b"\n")
 
 
 def notify(message: str) -> None:

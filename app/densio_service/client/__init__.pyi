@@ -2,6 +2,7 @@ from .asynchronous import AsyncClient as AsyncClient
 from .blocking import Client as Client
 from .distribution import StreamDistribution as StreamDistribution
 from .errors import DensioError as DensioError
+from .path import StreamPath as StreamPath
 from .replies import Event as Event
 from .replies import FleetEvents as FleetEvents
 from .replies import Group as Group

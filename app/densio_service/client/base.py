@@ -106,6 +106,7 @@ class BaseClient(ABC):
 
     pdf = Method(streams.pdf)
     forecast = Method(streams.forecast)
+    path = Method(streams.path)
     evaluate = Method(streams.evaluate)
     chain = Method(streams.chain)
     summary = Method(streams.summary)

@@ -28,6 +28,8 @@ class StreamDistribution(Distribution):
         stream: The stream's name.
         count: The readings that it had learned, or those of the span.
         warming_up: Whether those are too few to go by.
+        time: The Unix time that a timed stream's forecast is for, or else None.
+        span: The first and last Unix time that a timed stream's pdf covers, or else None.
     """
 
     def __init__(self, view: DistributionView) -> None:
@@ -36,6 +38,7 @@ class StreamDistribution(Distribution):
         self.stream = view.stream
         self.count = view.count
         self.warming_up = view.warming_up
+        self.time, self.span = view.time, view.span
         self._exact_moments = view.mean, view.std
 
     def _moments(self) -> tuple[float, float]:

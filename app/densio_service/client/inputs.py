@@ -59,11 +59,16 @@ def span_query(start: Moment, end: Moment) -> dict[str, str | float]:
     return {name: _moment(time, margin) for name, time, margin in ends if time is not None}
 
 
+def time_query(**moments: Moment) -> dict[str, str | float]:
+    """Those that are given."""
+    return {name: _moment(time, 0) for name, time in moments.items() if time is not None}
+
+
 def _moment(time: Moment, margin: float) -> str | float:
     if isinstance(time, str):
         return time
     if not np.isfinite(seconds := _time(time, "s")):
-        raise ValueError(f"A span cannot begin or end at {time}. Pass None to leave it open.")
+        raise ValueError(f"{time} is no time. Pass None to leave it out.")
     may_be_rounded = isinstance(time, date | np.datetime64) and seconds % 1
     return seconds + margin if may_be_rounded else seconds
 

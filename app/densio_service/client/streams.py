@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from densio.online.model import Chain
+from densio.chain import Chain
 from densio_service import limits
 from densio_service.client.calls import Api, Call, Steps, stream_path
 from densio_service.client.distribution import LEVELS, POINTS, StreamDistribution
-from densio_service.client.inputs import Moment, span_query
+from densio_service.client.inputs import Moment, span_query, time_query
+from densio_service.client.path import StreamPath
 from densio_service.schema import Json
 from densio_service.schema.streams import Sort, StreamPage, StreamStatus, Summary
-from densio_service.schema.views import DistributionView, StatesView, TransitionsView
+from densio_service.schema.views import DistributionView, PathView, StatesView, TransitionsView
 
 CHAIN_ATTEMPTS = 3
 """At getting the states and the transitions with no write between the two requests."""
@@ -31,11 +32,31 @@ def pdf(
 
 
 def forecast(
-    api: Api, stream: str, steps: int = 1, *, points: int = POINTS
+    api: Api, stream: str, steps: int | None = None, *, at: Moment = None, points: int = POINTS
 ) -> Steps[StreamDistribution]:
-    """The distribution of the reading `steps` ahead."""
-    call = _evaluation(stream, (), LEVELS, {"points": points, "steps": steps})
+    """The distribution of the reading `steps` ahead (by default the next), or `at` a time."""
+    query = {"points": points, "steps": 1 if steps is None and at is None else steps}
+    call = _evaluation(stream, (), LEVELS, query | time_query(at=at))
     return StreamDistribution((yield from api.json(call, DistributionView)))
+
+
+def path(
+    api: Api,
+    stream: str,
+    steps: int | None = None,
+    *,
+    until: Moment = None,
+    q: ArrayLike = (),
+    above: float | None = None,
+    below: float | None = None,
+) -> Steps[StreamPath]:
+    """The quantiles `q` of each of the next `steps` readings, or of those `until` a time.
+
+    With `above` or `below`, it has the chance that a reading has crossed that limit by each time.
+    """
+    query = {"steps": steps, "q": _joined(q), "above": above, "below": below}
+    call = Call("GET", stream_path(stream, "path"), query | time_query(until=until))
+    return StreamPath.of((yield from api.json(call, PathView)))
 
 
 def evaluate(
@@ -46,22 +67,23 @@ def evaluate(
     q: ArrayLike = (),
     points: int | None = None,
     steps: int | None = None,
+    at: Moment = None,
     start: Moment = None,
     end: Moment = None,
 ) -> Steps[Json]:
-    """The server's own JSON for the current distribution, a span's or, with `steps`, a forecast.
+    """The server's own JSON for the pdf, a span's or, with `steps` or `at`, a forecast.
 
     It is exact at the points `x` (or on a grid of size `points`) and at the levels `q`.
     """
-    query = {"points": points, "steps": steps, **span_query(start, end)}
+    query = {"points": points, "steps": steps, **time_query(at=at), **span_query(start, end)}
     return (yield from api.json(_evaluation(stream, x, q, query), Json))
 
 
 def _evaluation(stream: str, x: ArrayLike, q: ArrayLike, query: Json) -> Call:
     if np.size(x) + np.size(q) > MAX_NUMBERS_IN_URL:
         raise ValueError(f"x and q may hold {MAX_NUMBERS_IN_URL:,} numbers in all. Ask in parts.")
-    path = stream_path(stream, "pdf" if query.get("steps") is None else "forecast")
-    return Call("GET", path, {"x": _joined(x), "q": _joined(q), **query})
+    view = "pdf" if query.get("steps") is None and "at" not in query else "forecast"
+    return Call("GET", stream_path(stream, view), {"x": _joined(x), "q": _joined(q), **query})
 
 
 def chain(api: Api, stream: str) -> Steps[Chain]:

@@ -19,6 +19,7 @@ from densio_service.client.calls import (
 )
 from densio_service.client.distribution import LEVELS, POINTS, StreamDistribution
 from densio_service.client.errors import DensioError
+from densio_service.client.inputs import Moment, time_query
 from densio_service.schema import Json
 from densio_service.schema.views import DistributionView, View
 
@@ -84,13 +85,20 @@ class Subscription(Generic[T]):
 
 
 def subscribe(
-    api: Api, *streams: str, steps: int | None = None, rate: float = 10, points: int = POINTS
+    api: Api,
+    *streams: str,
+    steps: int | None = None,
+    at: Moment = None,
+    rate: float = 10,
+    points: int = POINTS,
 ) -> Subscription[StreamDistribution]:
     """Each stream's distribution, now and when it changes, at most `rate` times a second.
 
-    With `steps`, it is the forecast. A stream need not exist yet. A lost connection is made anew.
+    With `steps` or `at`, it is the forecast; an `at` such as "6h" moves on with each push. A stream
+    need not exist yet. A lost connection is made anew.
     """
-    view = {"view": "pdf"} if steps is None else {"view": "forecast", "steps": steps}
+    ahead = ({} if steps is None else {"steps": steps}) | time_query(at=at)
+    view = {"view": "forecast" if ahead else "pdf"} | ahead
     requests = _requests(streams, rate, view | {"points": points, "q": LEVELS})
 
     def parse(message: Json) -> list[StreamDistribution]:

@@ -33,6 +33,8 @@ def summarise(name: str, stream: Stream, now: Context) -> Summary:
         history=_describe_history(stream),
         late=stream.progress.late,
         clock_lag=stream.cadence.clock_lag,
+        cadence=model.cadence,
+        codes=model.codes,
         created=stream.created,
         updated=stream.updated,
         value=_last_value(stream),

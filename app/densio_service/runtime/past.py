@@ -159,6 +159,7 @@ class ReadPdf(StreamQuery[bytes], frozen=True):
             stream=self.stream,
             count=count,
             warming_up=count < WARM_UP,
+            span=found.span,
         )
         return msgspec.json.encode(view)
 

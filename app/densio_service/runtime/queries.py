@@ -19,6 +19,7 @@ from densio_service.options import Options
 from densio_service.runtime.local import LocalShard
 from densio_service.runtime.publisher import Publisher
 from densio_service.runtime.reader import Reader
+from densio_service.runtime.views import Ahead
 from densio_service.scheduling import in_slices, one_by_one
 from densio_service.schema.streams import Sort, StreamStatus, Summary
 from densio_service.schema.views import View
@@ -70,11 +71,14 @@ class StreamsQuery(Query[Answer], frozen=True):
 
 class Show(StreamQuery[bytes], frozen=True):
     view: View
-    grid: GridOptions
+    grid: GridOptions = GridOptions()
+    ahead: Ahead = Ahead()
 
     async def answer(self, source: Source) -> bytes:
         stream = await source.stream(self.stream)
-        return source.local.views.render(self.stream, stream, self.view, self.grid)
+        return await source.local.views.render(
+            self.stream, stream, self.view, self.grid, self.ahead
+        )
 
 
 class Summarise(StreamQuery[Summary], frozen=True):

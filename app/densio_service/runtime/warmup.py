@@ -18,10 +18,13 @@ from densio_service.readings import Batch, batch_of
 
 def warm_up() -> None:
     noise = np.random.default_rng(0).normal(size=2000)
+    times = 600.0 * np.arange(-len(noise), 0)
+    cycle = np.where(times % 60_000, noise + 9 * np.sin(times / 5000), -999)
     context = Context(sequence=1, arrival=0.0, false_events=1.0)
     for declaration, batch in [
-        (Declaration(), Batch(noise + 9 * np.sin(np.arange(len(noise)) / 8))),
+        (Declaration(), Batch(cycle, times)),
         (Declaration(), Batch(noise.round())),
+        (Declaration(bounds=[-1, 1]), Batch(noise, np.abs(noise).cumsum() - 1e4)),
         (Declaration(edges=[0.0]), Batch(noise)),
         (Declaration(), batch_of([f"{x:.1f} label" for x in noise], None)),
     ]:
@@ -32,9 +35,6 @@ def warm_up() -> None:
         for distribution in model.current(), model.forecast(), model.forecast(2):
             describe(distribution, GridOptions())
         model.chain()
-    bounded = densio.Adaptive(bounds=(-1, 1))
-    bounded.update(noise, times := np.abs(noise).cumsum())
-    bounded.current()
-    describe(
-        densio.Empirical(np.where(noise > 2, -999, noise), times=times, hold=True), GridOptions()
-    )
+        if not model.labelled:
+            model.path(2).crossing(above=0)
+    describe(densio.Empirical(cycle, times=times, hold=True), GridOptions())

@@ -51,6 +51,10 @@ class Summary(Totals, Row, kw_only=True):
     clock_lag: Annotated[
         float, doc("How far its sensor's clock is known to be behind, in seconds.")
     ]
+    cadence: Annotated[float | None, doc("The seconds in a forecast's step; null if untimed.")]
+    codes: Annotated[
+        list[float], doc("Values that look like codes for no reading, which the model leaves out.")
+    ]
     created: Annotated[float, doc("Unix seconds.")]
     updated: Annotated[float, doc("When the last write arrived, in Unix seconds.")]
     value: Annotated[float | str | None, doc("The last reading; null if it was missing.")]

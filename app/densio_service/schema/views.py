@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from densio_service.schema import doc
 
-View = Literal["pdf", "forecast", "states", "transitions"]
+View = Literal["pdf", "forecast", "path", "states", "transitions"]
 
 State = int | float | str
 Learned = Annotated[int, doc("Readings learned.")]
@@ -51,7 +51,27 @@ class DistributionView(EvaluatedDistribution, kw_only=True):
     stream: str
     count: Annotated[int, doc("Readings learned or, for a span, those in it.")]
     warming_up: WarmingUp
-    steps: Annotated[int | None, doc("For a forecast: how many readings ahead.")] = None
+    steps: Annotated[int | None, doc("For a forecast by steps: how many.")] = None
+    time: Annotated[float | None, doc("For a timed stream's forecast: its Unix time.")] = None
+    span: Annotated[
+        tuple[float, float] | None, doc("For a timed stream's pdf: the Unix times that it covers.")
+    ] = None
+
+
+class PathView(Struct, tag_field="type", tag="path", omit_defaults=True):
+    """The forecasts for a run of times. Each list has an item for each of them."""
+
+    stream: str
+    count: Learned
+    warming_up: WarmingUp
+    steps: Annotated[list[int], doc("Cadences after the newest reading, or readings if untimed.")]
+    times: Annotated[list[float] | None, doc("Unix seconds; null for an untimed stream.")]
+    quantiles: Annotated[
+        dict[str, list[float]], Meta(description="By level.", examples=[{"0.05": [20.1, 19.8]}])
+    ]
+    crossing: Annotated[
+        list[float] | None, doc("The chance that a reading has passed `above` or `below` by then.")
+    ] = None
 
 
 class ChainView(Struct, tag_field="type"):

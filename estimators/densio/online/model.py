@@ -3,13 +3,13 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from densio.arrays import Bools, Floats, Ints, as_floats
+from densio.chain import Chain as Chain
 from densio.distributions import Distribution
 from densio.online.clock import Clock, as_times, times_of
 from densio.online.clock import Times as Times
@@ -48,21 +48,6 @@ class Trace(NamedTuple):
 
 class NoReadingsError(ValueError):
     """A distribution was asked of a model that has learned nothing."""
-
-
-@dataclass(frozen=True)
-class Chain:
-    """A model's states and how it moves between them."""
-
-    states: list[Any]
-    probabilities: Floats
-    """The paper's P(k)."""
-    occupancy: Floats
-    """The share of readings in each state."""
-    matrix: Floats
-    """matrix[i, j] = P(next is j | now i)."""
-    counts: Floats
-    """Transitions seen. Under forgetting, the newest weighs 1."""
 
 
 class OnlineModel(Versioned):

@@ -1,7 +1,6 @@
 """What a socket can subscribe to: a view of a stream, the fleet's events, or a job."""
 
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Literal
 
 import msgspec
@@ -11,21 +10,24 @@ from pydantic import Field
 from densio_service import limits
 from densio_service.api.jobs import report
 from densio_service.api.service import Service
-from densio_service.api.websocket.outbox import MessageId, Render
+from densio_service.api.views import ForecastOptions, PathOptions
+from densio_service.api.websocket.outbox import MessageId, Render, error_message
 from densio_service.api.websocket.session import Session
 from densio_service.core.event_feed import EventSelection
 from densio_service.errors import Problem
 from densio_service.jobs.scheduler import topic
 from densio_service.readings import checked_name
 from densio_service.runtime.queries import Show
-from densio_service.runtime.views import ForecastOptions
+from densio_service.runtime.views import Ahead
 from densio_service.schema import Json
 from densio_service.schema.jobs import JobMessage
 from densio_service.schema.views import View
 from densio_service.subscriptions import EVENTS
 
+VIEW_OF_OPTION = {"at": "forecast", "until": "path", "above": "path", "below": "path"}
 
-class SubscriptionOptions(ForecastOptions):
+
+class SubscriptionOptions(ForecastOptions, PathOptions):
     view: View | Literal["events"] = "pdf"
     rate: float = Field(10, ge=0, le=limits.PUSH_RATE)  # pushes a second; 0 for none
     after: int | None = Field(None, ge=0)  # for events
@@ -64,12 +66,16 @@ async def subscribe_to_stream(
         selection = EventSelection(after=options.after, stream=name)
         await _subscribe_to_events(service, session, selection, rate)
         return
-    # Only what changes the message, so that subscribers share its rendering.
-    grid = ForecastOptions.model_construct(
-        **{field: getattr(options, field) for field in ForecastOptions.model_fields}
-    )
-    render = partial(service.streams.peek, Show(name, options.view, grid))
-    session.subscribe((name, options.view), name, rate, _on_change(render, {"stream": name}))
+    view = options.view
+    for option, owner in VIEW_OF_OPTION.items():
+        if getattr(options, option) is not None and view != owner:
+            raise Problem(422, f'{option}: It is an option of "view": "{owner}".')
+    ahead = {"forecast": options.forecast, "path": options.path}.get(view, Ahead)
+
+    def render() -> Awaitable[bytes]:  # A relative time moves on with each push.
+        return service.streams.peek(Show(name, view, options.grid, ahead()))
+
+    session.subscribe((name, view), name, rate, _on_change(render, {"stream": name}))
 
 
 async def subscribe_to_job(service: Service, session: Session, job_id: str, rate: float) -> None:
@@ -115,10 +121,13 @@ def _on_change(render: Callable[[], Awaitable[bytes]], subject: dict[str, str]) 
         except Problem as problem:
             if problem.status == 503:
                 raise
-            if last is None:  # It has not been there yet.
+            if problem.status == 422:  # The stream has passed the time asked for, or has no times.
+                news = error_message(problem)
+            elif last is None:  # It has not been there yet.
                 return None
-            gone = {"type": "deleted" if problem.status == 404 else "reset"}
-            text = msgspec.json.encode(gone | subject)
+            else:
+                news = {"type": "deleted" if problem.status == 404 else "reset"}
+            text = msgspec.json.encode(news | subject)
         before, last = last, hash(text)
         return None if last == before else text
 

@@ -9,11 +9,9 @@ from pydantic import BaseModel
 from densio_service.core.codec import decode_floats, encode_floats
 from densio_service.core.commands import AnyCommand, BatchId
 from densio_service.core.outcomes import Changed, Receipt, Result
-from densio_service.distributions import GridOptions
 from densio_service.errors import Problem
 from densio_service.runtime import past, queries
 from densio_service.runtime.queries import Answer
-from densio_service.runtime.views import ForecastOptions
 
 AnyQuery = (
     queries.Show
@@ -91,9 +89,7 @@ def _to_plain(thing: Any) -> object:
 
 
 def _from_plain(kind: Any, plain: Any) -> object:
-    if isinstance(plain, dict):  # A grid may come with a forecast's steps.
-        return (ForecastOptions if kind is GridOptions else kind).model_validate(plain)
-    return decode_floats(kind, plain)
+    return kind.model_validate(plain) if isinstance(plain, dict) else decode_floats(kind, plain)
 
 
 encode = msgspec.msgpack.Encoder(enc_hook=_to_plain).encode
