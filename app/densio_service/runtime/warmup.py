@@ -18,7 +18,7 @@ from densio_service.readings import Batch, batch_of
 
 def warm_up() -> None:
     noise = np.random.default_rng(0).normal(size=2000)
-    times = 600.0 * np.arange(-len(noise), 0)
+    times = np.arange(-600.0 * len(noise), 0, 600, dtype=float)
     cycle = np.where(times % 60_000, noise + 9 * np.sin(times / 5000), -999)
     context = Context(sequence=1, arrival=0.0, false_events=1.0)
     for declaration, batch in [
