@@ -245,7 +245,7 @@ def test_it_answers_as_recorded(path):
         ("sensors", 65),
         ("sensors", 5),
         ("names", 0),
-        ("waiting", 159),
+        ("waiting", 287),
         ("due", 0),
         ("cells", 81),
         ("covariance", -1),

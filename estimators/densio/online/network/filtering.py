@@ -6,6 +6,7 @@ import numpy as np
 
 from densio.arrays import Floats
 from densio.numerics.jit import jit, jit_inline
+from densio.online.network.gaussian import FARTHEST
 
 INNOVATION, RESIDUAL = range(2)
 
@@ -56,7 +57,8 @@ def follow(
             _hide(precision, row, doubt)
         _multiply(innovation, precision, gradient)
         for j in range(d):
-            last[j] = forecast[j] - gradient[j] if math.isnan(row[j]) else row[j]
+            estimate = min(max(forecast[j] - gradient[j], -FARTHEST), FARTHEST)
+            last[j] = estimate if math.isnan(row[j]) else row[j]
             errors[t, INNOVATION, j] = (row[j] - forecast[j]) / math.sqrt(variance[j])
             residual = gradient[j] / math.sqrt(abs(precision[j, j]))
             errors[t, RESIDUAL, j] = np.nan if math.isnan(row[j]) else residual

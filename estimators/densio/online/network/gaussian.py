@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from densio.arrays import Bools, Floats, as_floats
+from densio.arrays import Bools, Floats, as_floats, clipped
+from densio.numerics.jit import jit
 from densio.online.layout import State
 from densio.online.network.results import Dependency
 
@@ -20,6 +21,8 @@ ROBUST = 2.0
 
 FARTHEST = 1e6
 """Readings are clipped to so many sd."""
+
+LARGEST = 1e308
 
 FIRST_MOVE = 6.0
 """A sensor that has never moved has no sd. Any move of it counts as so many."""
@@ -46,8 +49,9 @@ class Gaussian:
 
     def _derive(self) -> None:
         d, joint = len(self.unit), self._covariance.copy()
-        np.fill_diagonal(joint, np.where(joint.diagonal() > 0, joint.diagonal(), 1))
-        joint.flat[:: 2 * d + 1] += RIDGE / max(self._weight[0], RIDGE)
+        variances = np.where(joint.diagonal() > 0, joint.diagonal(), 1)
+        ridge = RIDGE / max(self._weight[0], RIDGE)
+        np.fill_diagonal(joint, variances + ridge * np.maximum(variances, 1))
         self.marginal = joint[d:, d:].copy()
         self._last_precision = _inverse(self.marginal)
         self.transition = self._last_precision @ joint[d:, :d]
@@ -64,16 +68,13 @@ class Gaussian:
         self.precision[:d, d:] = cross.T
         self.precision[d:, d:] = self._last_precision - cross @ self.transition.T
 
-    @np.errstate(all="ignore")
     def standardise(self, rows: Floats) -> Floats:
-        moves = rows - self.centre
-        standard = np.where(self.unit > 0, moves / self.unit, FIRST_MOVE * np.sign(moves))
-        return np.minimum(np.maximum(standard, -FARTHEST), FARTHEST)
+        return _standardise(as_floats(rows), self.centre, self.unit)
 
     def reading(self, j: int, standard: float) -> float:
         """The inverse of `standardise`, for sensor j."""
         reading = float(self.centre[j]) + float(self.unit[j]) * standard
-        return min(max(reading, -1e308), 1e308)
+        return min(max(reading, -LARGEST), LARGEST)
 
     def expected(self, pair: Floats, j: int, ahead: bool = False) -> tuple[float, float]:
         """Sensor j's standard mean and variance given the others, or if `ahead`, the last row."""
@@ -89,74 +90,92 @@ class Gaussian:
         rows = self.precision[hidden]
         covariance = _inverse(rows[:, hidden])
         known = np.where(hidden, 0, pairs - self.mean)
-        return self.mean[hidden] - known @ rows.T @ covariance, covariance
-
-    def errors_given_others(self, pairs: Floats) -> Floats:
-        """Each reading's standard error given the other sensors alone, without its own last."""
-        d, diagonal = len(self.unit), self.precision.diagonal()
-        gradient = (self._filled(pairs)[0] - self.mean) @ self.precision
-        share = self.precision.diagonal(d) / diagonal[d:]
-        precision = diagonal[:d] - share * self.precision.diagonal(d)
-        errors: Floats = (gradient[:, :d] - share * gradient[:, d:]) / np.sqrt(precision)
-        return np.where(np.isnan(pairs[:, :d]), np.nan, errors)
+        means = self.mean[hidden] - known @ rows.T @ covariance
+        return clipped(means, -FARTHEST, FARTHEST), covariance
 
     def forget(self) -> None:
         """Let all that was learned weigh as one row, which keeps each sensor's unit in range."""
         self._weight[0] = min(self._weight[0], 1)
 
-    def learn(self, rows: Floats, last_rows: Floats) -> None:
-        """One step of EM for missing readings, with Huber's weights for far ones."""
+    def move_to(self, rows: Floats) -> None:
+        """Take these rows' mean for its own, and keep all else."""
+        pairs = np.hstack([self.standardise(rows), np.full(rows.shape, np.nan)])
+        self._fill(pairs)
+        self.mean[:] = np.tile(pairs[:, : len(self.unit)].mean(0), 2)
+        self._rescale()
+        self._derive()
+
+    def learn(self, rows: Floats, last_rows: Floats) -> Floats:
+        """One step of EM for missing readings, with Huber's weights for far ones.
+
+        Returns the error that `expected` would have made of each reading, in its sd.
+        """
         self._place(rows)
         pairs = np.hstack([self.standardise(rows), self.standardise(last_rows)])
-        pairs, doubts = self._filled(pairs)
+        doubts = self._fill(pairs)
         moves = pairs - self.mean
-        distances = ((moves @ self.precision) * moves).mean(1)
+        gradients = moves @ self.precision
+        errors = np.where(np.isnan(rows), np.nan, self._errors(gradients))
+        distances = np.einsum("ij,ij->i", gradients, moves) / len(self.mean)
         usual = max(np.sort(distances)[len(rows) // 2], 1)
         weights = 1 / np.maximum(distances / (ROBUST * usual), 1)
-        scatter = (moves.T * weights) @ moves
+        step = weights @ moves / weights.sum()
+        moves -= step
+        moves *= np.sqrt(weights)[:, None]
+        scatter = moves.T @ moves
         for members, hidden, covariance in doubts:
             scatter[np.ix_(hidden, hidden)] += weights[members].sum() * covariance
 
         kept = self._weight[0] * np.exp(-weights.sum() / MEMORY)
         self._weight[0] = total = kept + weights.sum()
-        step = weights @ moves / total
-        self.mean += step
-        self._covariance[:] = (kept * self._covariance + scatter) / total - np.outer(step, step)
+        share = weights.sum() / total
+        self.mean += share * step
+        self._covariance += share * np.outer(step, step)
+        self._covariance[:] = (1 - share) * self._covariance + scatter / total
         self._rescale()
         self._derive()
+        return errors
+
+    def _errors(self, gradients: Floats) -> Floats:
+        """Each sensor's standard error, once its own last reading is eliminated."""
+        d, own = len(self.unit), self.precision.diagonal()
+        cross = self.precision.diagonal(d)
+        share = cross / own[d:]
+        errors = gradients[:, :d] - share * gradients[:, d:]
+        return as_floats(errors / np.sqrt(own[:d] - share * cross))
 
     @np.errstate(over="ignore")
     def _place(self, rows: Floats) -> None:
         """Give a first centre and unit to each sensor that lacks one, and now shows it."""
-        differs = ~np.isnan(rows) & (rows != self.centre)
-        for j in np.flatnonzero((self.unit == 0) & differs.any(0)):
+        for j in np.flatnonzero(self.unit == 0):
             readings = np.sort(rows[~np.isnan(rows[:, j]), j])
+            if (readings == self.centre[j]).all():
+                continue
             if np.isnan(self.centre[j]):
                 self.centre[j] = readings[len(readings) // 2]
             moves = np.sort(abs(readings[readings != self.centre[j]] - self.centre[j]))
-            self.unit[j] = min(moves[len(moves) // 2], 1e300) if len(moves) else 0
+            self.unit[j] = min(moves[len(moves) // 2], LARGEST) if len(moves) else 0
 
-    def _filled(self, pairs: Floats) -> tuple[Floats, list[tuple[list[int], Bools, Floats]]]:
-        """The pairs with their gaps estimated; and for each pattern of gaps, its covariance."""
+    def _fill(self, pairs: Floats) -> list[tuple[list[int], Bools, Floats]]:
+        """Fill gaps with estimates. For each pattern, return its rows, mask and covariance."""
         gaps, patterns, doubts = np.isnan(pairs), defaultdict(list), []
         for t in np.flatnonzero(gaps.any(1)).tolist():
             patterns[gaps[t].tobytes()].append(t)
-        pairs = pairs.copy()
         for members in patterns.values():
             hidden = gaps[members[0]]
             pairs[np.ix_(members, hidden)], covariance = self._given(pairs[members], hidden)
             doubts.append((members, hidden, covariance))
-        return pairs, doubts
+        return doubts
 
     @np.errstate(over="ignore")
     def _rescale(self) -> None:
         """Move each centre and unit to the sensor's mean and sd."""
         d, moving = len(self.unit), self.unit > 0
         sd = np.sqrt(np.maximum(self._covariance.diagonal()[:d], 0))
-        centre = np.clip(self.centre + self.unit * self.mean[:d], -1e308, 1e308)
-        unit = np.clip(self.unit * sd, np.maximum(1e-13 * abs(centre), 1e-300), 1e300)
+        centre = np.clip(self.centre + self.unit * self.mean[:d], -LARGEST, LARGEST)
+        unit = np.clip(self.unit * sd, np.maximum(1e-13 * abs(centre), 1e-300), LARGEST)
         shift, factor = np.zeros(d), np.zeros(d)
-        np.divide(centre - self.centre, self.unit, out=shift, where=moving)
+        np.divide(centre / 2 - self.centre / 2, self.unit / 2, out=shift, where=moving)
         np.divide(self.unit, unit, out=factor, where=moving)
         self.centre[:], self.unit[:] = centre, np.where(moving, unit, 0)
         factor = np.concatenate((factor, factor))
@@ -177,6 +196,18 @@ class Gaussian:
             for sensor, on in np.argwhere(abs(strengths) >= least).tolist()
         ]
         return sorted(edges, key=lambda edge: -abs(edge.strength))
+
+
+@jit
+def _standardise(rows: Floats, centre: Floats, unit: Floats) -> Floats:
+    standard = np.empty(rows.shape)
+    for t in range(len(rows)):
+        for j in range(len(unit)):
+            move = rows[t, j] - centre[j]
+            limit = FARTHEST if unit[j] else FIRST_MOVE
+            size = move / unit[j] if move else 0.0
+            standard[t, j] = limit if size > limit else -limit if size < -limit else size
+    return standard
 
 
 def _inverse(matrix: Floats) -> Floats:

@@ -23,6 +23,10 @@ WARM_UP = 250
 PATIENCE = 600.0
 """With so many strained rows in memory, trouble has lasted or keeps recurring, and is learned."""
 
+MAX_MOVES, MOVES_MEMORY = 1.2, 50_000.0
+"""A lasting change moves the mean, as when a sensor is replaced, and so may the change back. From
+the third, the machine has several states, and the covariance widens to hold them all."""
+
 YOUTH = 5
 """A young network's errors are soon out of date, so it remembers them for 1/5 of its age."""
 
@@ -115,8 +119,10 @@ class Learner:
         now, waiting = self.now, int(self.now["waiting"])
         held = min(DELAY if self.is_warm else 1, waiting)
         ripe = waiting - held
+        centre, unit = self.gaussian.centre.copy(), self.gaussian.unit.copy()
         if len(chosen := self._choose(ripe)):
             self._learn(chosen)
+        self._convert_filter(centre, unit)
         for queue in self._cells, self._jumps, self._status:
             queue[:held] = queue[ripe:waiting]
         self._rows[: held + 1] = self._rows[ripe : waiting + 1]
@@ -125,16 +131,23 @@ class Learner:
         self._derive()
 
     def _choose(self, ripe: int) -> Ints:
+        """Which of the first `ripe` rows to learn."""
         now, status = self.now, self._status[: self.now["waiting"]]
-        strained = status == STRAINED
+        strained, was_patient = status == STRAINED, now["strain"] <= PATIENCE
         now["strain"] = now["strain"] * math.exp(-ripe / MEMORY) + strained[:ripe].sum()
-        chosen = (status[:ripe] != SKIPPED) & ~np.isnan(self._rows[1 : ripe + 1]).all(1)
+        now["moves"] *= math.exp(-ripe / MOVES_MEMORY)
         if now["strain"] > PATIENCE:
             now["settled"] |= strained[:ripe].any()
             now["strain"] *= strained.any()  # Once this trouble is over, the next starts afresh.
-        elif strained.any():
-            chosen &= np.convolve(strained, np.ones(DELAY + 1))[DELAY : DELAY + ripe] == 0
-        return np.flatnonzero(chosen)
+            if was_patient and strained.all() and now["moves"] < MAX_MOVES:
+                now["moves"] += 1
+                self.gaussian.move_to(self._rows[1 : ripe + 1])
+                # Errors from before the move would pass for usual ones.
+                status[:], self._means[:], self._jump[:] = SKIPPED, 0, 0
+            strained[:] = False
+        is_clear = np.convolve(strained, np.ones(DELAY + 1))[DELAY : DELAY + ripe] == 0
+        is_read = ~np.isnan(self._rows[1 : ripe + 1]).all(1)
+        return np.flatnonzero(is_clear & is_read & (status[:ripe] != SKIPPED))
 
     def _learn(self, chosen: Ints) -> None:
         now, model = self.now, self.gaussian
@@ -143,24 +156,26 @@ class Learner:
             # The rows before a sensor's first would long hide what it depends on.
             chosen, now["age"] = chosen[arrivals[0] :], 0
             model.forget()
-        rows, last_rows = self._rows[chosen + 1], self._rows[chosen]
-        memory = min(max(now["age"], FIRST_BLOCK) / YOUTH, MEMORY)
+        errors = model.learn(self._rows[chosen + 1], self._rows[chosen])
         if now["age"]:
-            pairs = np.hstack([model.standardise(rows), model.standardise(last_rows)])
-            cells = self._cells[chosen].reshape(len(chosen), -1)
-            sizes.count(self.counts[:GIVEN_OTHERS].reshape(-1, sizes.CELLS), cells, memory)
-            cells = sizes.cells_of(model.errors_given_others(pairs))
-            sizes.count(self.counts[GIVEN_OTHERS], cells, memory)
-            share = 1 - math.exp(-len(chosen) / min(now["age"] / 2, MEMORY / 2))
-            variance = np.nansum(self._jumps[chosen] ** 2) / len(chosen)
-            now["jump_variance"] += share * (variance - now["jump_variance"])
+            self._count(chosen, errors)
         now["age"] += len(chosen)
 
-        centre, unit = model.centre.copy(), model.unit.copy()
-        model.learn(rows, last_rows)
-        # The filter goes on in the new units.
-        newest = model.standardise(self.newest()[0])
+    def _convert_filter(self, centre: Floats, unit: Floats) -> None:
+        """From those former units to the new."""
         with np.errstate(all="ignore"):
-            estimates = np.nan_to_num(model.standardise(centre + unit * self.last))
-        self.last[:] = np.where(np.isnan(newest), estimates, newest)
-        self.doubt[~np.isnan(newest)] = self.doubt[:, ~np.isnan(newest)] = 0
+            estimates = centre + unit * self.last
+        newest, estimates = self.gaussian.standardise(np.array([self.newest()[0], estimates]))
+        is_read = ~np.isnan(newest)
+        self.last[:] = np.where(is_read, newest, np.where(np.isnan(estimates), 0, estimates))
+        self.doubt[is_read] = self.doubt[:, is_read] = 0
+
+    def _count(self, chosen: Ints, errors_given_others: Floats) -> None:
+        now, age = self.now, int(self.now["age"])
+        memory = min(max(age, FIRST_BLOCK) / YOUTH, MEMORY)
+        cells = self._cells[chosen].reshape(len(chosen), -1)
+        sizes.count(self.counts[:GIVEN_OTHERS].reshape(-1, sizes.CELLS), cells, memory)
+        sizes.count(self.counts[GIVEN_OTHERS], sizes.cells_of(errors_given_others), memory)
+        share = 1 - math.exp(-2 * len(chosen) / min(age, MEMORY))
+        variance = np.nansum(self._jumps[chosen] ** 2) / len(chosen)
+        now["jump_variance"] += share * (variance - now["jump_variance"])

@@ -31,7 +31,7 @@ KINDS = np.array([JUMP] + [STRAIN] * MAX_SENSORS)
 """Of each score: the machine's, then the sensors'."""
 
 SETTINGS = {
-    JUMP: table.Setting(floor=4.0, margin=0.0, growth=1.3, memory=2000.0),
+    JUMP: table.Setting(floor=4.1, margin=0.0, growth=1.3, memory=2000.0),
     STRAIN: table.Setting(floor=1.58, margin=0.2, growth=1.6, memory=math.inf),
 }
 """At the default `false_events`. Real faults often jump less far than an earlier one did."""

@@ -27,7 +27,8 @@ CLIP, CLIP_GROWTH = 2.0, 3.0
 while a lasting error of any size is reached at an exponential pace."""
 
 MOST, MOST_BLAME = 200.0, 1000.0
-"""Of a residual, so that the means are back soon after a fault, however large."""
+"""Of a residual, so that the means are back soon after a fault, however large. For blame, a row's
+residuals are scaled down together, which keeps their order."""
 
 
 @jit
@@ -49,7 +50,9 @@ def score(
     """
     n, _, d = errors.shape
     for t in range(n):
-        total, is_read = 0.0, False
+        total, is_read, largest = 0.0, False, MOST_BLAME
+        for j in range(d):
+            largest = max(largest, abs(errors[t, RESIDUAL, j]))
         for j in range(d):
             residual = errors[t, RESIDUAL, j]
             if math.isnan(residual):
@@ -67,7 +70,7 @@ def score(
                 total += low + (at - cell) * (high - low)
             bias = means[0, j] = _track(means[0, j], residual)
             spread = means[1, j] = _track(means[1, j], abs(residual))
-            means[2, j] += RATE * (min(abs(residual), MOST_BLAME) ** 2 - means[2, j])
+            means[2, j] += RATE * ((residual * (MOST_BLAME / largest)) ** 2 - means[2, j])
             cells[t, BIAS, j], cells[t, SPREAD, j] = int(place(bias)), int(place(spread))
             # The root keeps a growing error from escalating its incident again and again.
             scores[t, 1 + j] = math.sqrt(max(abs(bias) / usual[0, j], spread / usual[1, j]))

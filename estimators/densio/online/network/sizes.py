@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from densio.arrays import Floats, as_floats
+from densio.arrays import Floats, as_floats, clipped
 from densio.distributions import Histogram
 from densio.numerics.jit import jit, jit_inline
 
@@ -27,12 +27,13 @@ _FIRST = int(np.float64(SMALLEST).view(np.int64))
 EDGES: Floats = (_FIRST + (np.arange(CELLS + 1) << _CELL_BITS)).view(np.float64)
 _LARGEST = float(EDGES[-2] * 0.999)
 _TAILS = np.minimum(EDGES[:-1, None] / EDGES[:-1], 1) ** TAIL_POWER
+_BELOW = np.triu(np.ones((CELLS, CELLS)), 1)
 
 
 @jit_inline
 def place(error: float) -> float:
     """The cell of an error's size, and as the fraction, how far into it. It needs no logarithm."""
-    size = np.float64(min(max(abs(error), SMALLEST), _LARGEST))
+    size = np.float64(max(abs(error), SMALLEST) if abs(error) < _LARGEST else _LARGEST)  # NaN too
     return float(size.view(np.int64) - _FIRST) / (1 << _CELL_BITS)
 
 
@@ -71,8 +72,8 @@ def surprisals(counts: NDArray[np.float32]) -> Floats:
 
 def quantiles(counts: NDArray[np.float32], level: float) -> Floats:
     shares = _shares(counts)
-    passed = np.clip((level - shares.cumsum(-1)) / (shares + 1e-300) + 1, 0, 1)
-    return as_floats(passed @ np.diff(EDGES))
+    passed = (level - shares @ _BELOW) / (shares + 1e-300)
+    return as_floats(clipped(passed, 0, 1) @ np.diff(EDGES))
 
 
 def density(counts: NDArray[np.float32], centre: float, unit: float) -> Histogram | None:
@@ -80,7 +81,7 @@ def density(counts: NDArray[np.float32], centre: float, unit: float) -> Histogra
     shares = _shares(counts)
     masses = shares - TAIL_SHARE * np.diff(shares @ _TAILS, append=0).clip(max=0)
     with np.errstate(over="ignore"):
-        edges = centre + unit * np.concatenate((-EDGES[:0:-1], [0], EDGES[1:]))
+        edges = centre + min(unit, 1e308) * np.concatenate((-EDGES[:0:-1], [0], EDGES[1:]))
     edges, cells = np.unique(edges.clip(-1e308, 1e308), return_index=True)
     if len(edges) < 2 or not masses.any():
         return None

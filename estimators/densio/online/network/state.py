@@ -11,7 +11,7 @@ from densio.online.network.sizes import CELLS
 
 MAX_SENSORS = 64
 
-FIRST_BLOCK, LEAST_BLOCK, MOST_BLOCK = 64, 32, 128
+FIRST_BLOCK, LEAST_BLOCK, MOST_BLOCK = 64, 32, 256
 """The rows between fits, which grow rarer with age."""
 
 DELAY = 32
@@ -24,7 +24,7 @@ _HUGE = (-1e100, 1e100)
 _BOUNDS: dict[str, Bounds | None] = {
     **dict.fromkeys(("centre", "rows", "jumps")),  # NaN is a missing reading.
     **dict.fromkeys(("mean", "covariance", "last", "doubt", "means", "jump"), _HUGE),
-    "unit": (0, 1e300),
+    "unit": (0, 1e308),
     "jump_variance": (0, 1e100),
     "cells": (0, CELLS),
     "waiting": (0, WAITING - 1),
@@ -53,6 +53,7 @@ def record(d: int) -> np.dtype[np.void]:
             # learning.py
             ("jump_variance", np.float64),
             ("strain", np.float64),  # recent rows in which a sensor had left the others
+            ("moves", np.float64),  # recent times that the mean was moved to a lasting change
             ("age", np.int64),  # rows learned
             ("due", np.int64),  # rows until the next fit
             ("waiting", np.int64),  # rows not yet learned; the arrays below have one entry each
@@ -87,6 +88,7 @@ def from_arrays(arrays: Arrays, d: int) -> State:
         raise ValueError(f"Arrays 'waiting' and 'due' must add up to at most {WAITING}.")
     if np.isinf(now["centre"]).any() or np.isinf(now["rows"]).any():
         raise ValueError("Arrays 'centre' and 'rows' must not be infinite.")
-    if np.linalg.eigvalsh(now["covariance"] + now["covariance"].T)[0] < -1e-6:
+    sd = np.sqrt(np.maximum(now["covariance"].diagonal(), 1))
+    if np.linalg.eigvalsh((now["covariance"] + now["covariance"].T) / np.outer(sd, sd))[0] < -1e-6:
         raise ValueError("Array 'covariance' must be positive semi-definite.")
     return state
