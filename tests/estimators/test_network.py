@@ -92,14 +92,46 @@ def test_a_fault_is_not_learned_so_it_is_reported_again():
     assert [event.index // 100 for event in opened(reports)] == [20, 30]
 
 
-def test_a_lasting_change_settles_and_other_faults_are_still_found():
-    rows = machine(6000)
-    rows[2000:, 1] += 5
-    rows[5500:, 4] += 2
+@pytest.mark.parametrize(("change", "incidents"), [("replaced", 2), ("unplugged", 3)])
+def test_a_lasting_change_settles_and_the_next_fault_is_found(change, incidents):
+    rows = machine(8000)
+    if change == "replaced":
+        rows[2000:, 1] += 30
+    else:
+        rows[2000:4000, 1] = -999
+        rows[7500:7600, 1] += 4  # The rows in which it stood still have loosened its relations.
+    rows[7500:7600, 1] += 1.5
     reports = watch(rows)
-    (recovery,) = [report for report in reports if isinstance(report, densio.Recovery)]
-    assert (recovery.settled, recovery.index < 3200) == (True, True)
-    assert [event.suspects[0] for event in opened(reports)] == [1, 4]
+    recoveries = [report for report in reports if isinstance(report, densio.Recovery)]
+    assert [recovery.settled for recovery in recoveries] == [True] * (incidents - 1) + [False]
+    assert recoveries[0].index < 3200
+    assert [event.suspects[0] for event in opened(reports)] == [1] * incidents
+
+
+def test_a_state_that_keeps_recurring_is_learned():
+    rows, t = machine(12_000), np.arange(12_000)
+    rows[:, 1] += 3 * np.clip(4 * np.sin((t - 400) / 150) - 1, 0, 1) * (t > 400)
+    events = opened(watch(rows))
+    assert events
+    assert events[-1].index < 6000
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(12))
+def test_extreme_columns_leave_it_finite_and_restorable(seed):
+    rng, t = np.random.default_rng(seed), np.arange(1500)
+    walk = rng.normal(size=1500).cumsum().clip(-17, 17)
+    columns = [walk, walk * 1e307, walk * 1e-310, 1e15 + walk.round(), t, np.exp(t / 3)]
+    columns += [np.exp(-t / 2), (t > 700) * walk * 1e20, rng.choice([-1.7e308, 1.7e308], 1500)]
+    rows = np.column_stack(columns)[:, rng.integers(len(columns), size=4)]
+    rows[rng.random(rows.shape) < rng.choice([0, 0.5], 4)] = np.nan
+    rows[rng.integers(1500), 0] = 1e308
+    network = densio.Network()
+    for batch in np.split(rows, 3):
+        for event in network.update(batch)[1]:
+            assert np.isfinite(event.values + event.expected).all()
+        network.restore(network.arrays())
+        assert np.isfinite([network.expected(j).ppf([0.1, 0.9]) for j in range(4)]).all()
 
 
 @pytest.mark.parametrize("at", [5, 100, 1000])

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from densio.arrays import Bools, Floats, Ints
 from densio.online.layout import State
@@ -36,7 +37,7 @@ LEAST_COUNT = 32
 WEIGHTS = np.array([0.6, 1.4])[:, None, None]
 """Of an innovation and of a residual, in the machine's score."""
 
-SD_PER_ROOT, SD_FOR_SKEW, SD_PER_COUPLING = 1.1, 0.6, 0.3
+SD_PER_ROOT, SD_FOR_SKEW, SD_PER_COUPLING = 1.2, 0.6, 0.3
 """The machine's score is in sd, but of no less than steady noise needs to stay quiet. That grows
 with the root of the number of sensors, and with the skew of a sum whose terms move as one."""
 
@@ -45,6 +46,8 @@ LEAST_USUAL = np.array([[0.5], [1.0]])
 ALLOWANCE = np.array([[1.6], [1.1]])
 """The usual size of a bias and of a spread: that quantile, but no less than Gaussian noise has,
 and then with an allowance that makes the two equally rare."""
+
+_POOLS = ThreadpoolController()
 
 
 class Learner:
@@ -113,7 +116,9 @@ class Learner:
         self._status[end - len(status) : end] = status
         self.now["due"] -= len(status)
         if not self.now["due"]:
-            self._fit()
+            # On matrices this small, further threads only spin, at many times the cost.
+            with _POOLS.limit(limits=1, user_api="blas"):
+                self._fit()
 
     def _fit(self) -> None:
         now, waiting = self.now, int(self.now["waiting"])
