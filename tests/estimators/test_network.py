@@ -92,14 +92,10 @@ def test_a_fault_is_not_learned_so_it_is_reported_again():
     assert [event.index // 100 for event in opened(reports)] == [20, 30]
 
 
-@pytest.mark.parametrize(("change", "incidents"), [("replaced", 2), ("unplugged", 3)])
-def test_a_lasting_change_settles_and_the_next_fault_is_found(change, incidents):
+@pytest.mark.parametrize(("until", "incidents"), [(8000, 2), (4000, 3)])
+def test_a_lasting_change_settles_and_the_next_fault_is_found(until, incidents):
     rows = machine(8000)
-    if change == "replaced":
-        rows[2000:, 1] += 30
-    else:
-        rows[2000:4000, 1] = -999
-        rows[7500:7600, 1] += 4  # The rows in which it stood still have loosened its relations.
+    rows[2000:until, 1] -= 999
     rows[7500:7600, 1] += 1.5
     reports = watch(rows)
     recoveries = [report for report in reports if isinstance(report, densio.Recovery)]
@@ -306,6 +302,19 @@ def test_a_pause_raises_nothing_and_learns_nothing():
     assert (np.isnan(surprises).all(), reports) == (True, [])
     network.paused = False
     assert [event.index // 50 for event in opened(network.watch(rows[3010:])[1])] == [70]
+
+
+@pytest.mark.parametrize("gap", ["paused", "missing"])
+def test_trouble_is_not_dated_to_rows_that_were_not_judged(gap):
+    rows, network = machine(1600), densio.Network()
+    rows[1000:1500] = np.nan if gap == "missing" else rows[1000:1500]
+    rows[1500:, 1] += 30
+    network.update(rows[:1000], np.arange(1000))
+    network.paused = gap == "paused"
+    network.update(rows[1000:1500])
+    network.paused = False
+    event = network.update(rows[1500:], np.arange(1500, 1600))[1][0]
+    assert event.since == event.since_time == 1500
 
 
 def test_trouble_that_goes_on_reopens_a_dismissed_incident():

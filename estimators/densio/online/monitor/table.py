@@ -44,7 +44,9 @@ def run(
         rule.begin(now, times[t])
         alarm, is_judged = 0, False
         for k in range(scores.shape[1]):
-            if not math.isnan(scores[t, k]):
+            if math.isnan(scores[t, k]):
+                now.onset[k] = now.index + 1
+            else:
                 rule.observe(now, k, scores[t, k])
                 alarm |= kinds[k] if now.excess[k] > 1 else 0
                 is_judged = True

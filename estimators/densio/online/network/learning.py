@@ -5,7 +5,7 @@ import math
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from densio.arrays import Bools, Floats, Ints
+from densio.arrays import Floats, Ints
 from densio.online.layout import State
 from densio.online.network import filtering, scores, sizes
 from densio.online.network.gaussian import Gaussian
@@ -110,7 +110,7 @@ class Learner:
         found[:, 0] /= self._jump_sd
         return found, blame
 
-    def judge(self, status: Bools | Ints) -> None:
+    def judge(self, status: Ints) -> None:
         """Take the status of the rows just scored, and fit if that is due."""
         end = self.now["waiting"]
         self._status[end - len(status) : end] = status

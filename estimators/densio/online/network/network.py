@@ -14,7 +14,7 @@ from densio.online.model import NoReadingsError
 from densio.online.monitor import rule, table
 from densio.online.monitor.event import Recovery
 from densio.online.network import sizes, state
-from densio.online.network.learning import SKIPPED, Learner
+from densio.online.network.learning import CALM, SKIPPED, STRAINED, Learner
 from densio.online.network.results import Dependency, NetworkEvent
 from densio.online.network.rows import as_table
 from densio.online.network.scores import GIVEN_OTHERS
@@ -63,6 +63,7 @@ class Network(Versioned):
         self._names: tuple[str, ...] = ()
         self._learner: Learner | None = None
         self._rule = rule.blank(len(KINDS))
+        # The floors are the limits from the first row judged: the ceilings need no warm-up.
         self._rule["seen"], self._rule["unlearned"] = rule.LIMITED_FROM, rule.MAX_LAG
 
     @property
@@ -74,6 +75,7 @@ class Network(Versioned):
         self._rate = rule.effective(rate)
         self._false_events = float(rate)
         self._settings = np.array([SETTINGS[kind] for kind in KINDS.tolist()]).T.copy()
+        # A Gaussian tail's threshold grows as the root of log(1 / rate).
         self._settings[0] *= math.sqrt(1 - math.log(self._rate) / math.log(1e6))
 
     @property
@@ -161,7 +163,8 @@ class Network(Versioned):
         happened: list[NetworkEvent | Recovery] = []
         if self.paused or not learner.is_warm:
             self._rule["index"] += len(rows)
-            learner.judge(alarms + SKIPPED * self.paused)
+            self._rule["onset"] = self.count
+            learner.judge(np.full(len(rows), SKIPPED if self.paused else CALM))
             return happened
         batch = self._rule, scores, times, self._settings, KINDS, self._rate, surprises, alarms
         t, action = table.run(*batch, 0)
@@ -176,7 +179,7 @@ class Network(Versioned):
                 pair = learner.newest(skip=len(rows) - 1 - t)
                 happened.append(self._event(learner, where, action == rule.OPEN, pair, blame[t]))
             t, action = table.run(*batch, t + 1)
-        learner.judge(alarms >= STRAIN)
+        learner.judge(np.where(alarms & STRAIN, STRAINED, CALM))
         return happened if self._false_events else []
 
     def _event(
