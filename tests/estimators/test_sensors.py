@@ -80,6 +80,11 @@ class TestHolds:
         for found in pdfs(states, START + lengths.cumsum() - lengths):
             assert found.pmf(0) == pytest.approx(stays[0] / sum(stays), abs=0.05)
 
+    def test_a_count_that_is_sent_on_change(self, rng):
+        counts = rng.poisson(0.3, 12_000)
+        for found in pdfs(*on_change(counts)):
+            assert found.pmf(0) == pytest.approx(np.exp(-0.3), abs=0.05)
+
     def test_heartbeats_change_nothing(self, rng):
         values = light(rng, 8)
         is_sent = (
@@ -142,6 +147,14 @@ class TestUsualLevels:
         model = fed(values, times := minutes(len(values)))
         assert model.current().cdf(1900) < 0.01
         assert model.span == (times[-100], times[-1])
+
+    def test_whole_cycles_are_counted_in_time(self, rng):
+        times = minutes(12_000)[rng.random(12_000) < 0.8]
+        values = 5 * np.sin(times * 2 * np.pi / DAY) + rng.normal(size=len(times))
+        model = fed(values[:7000], times[:7000])
+        for part in np.array_split(np.arange(7000, len(times)), 10):
+            model.update(values[part], times[part])
+            assert abs(model.current().mean()) < 0.3
 
     def test_only_timed_readings_have_a_span(self, rng):
         assert Adaptive().span is fed(rng.normal(size=50)).span is Empirical([1, 2]).span is None

@@ -61,8 +61,8 @@ class Support(NamedTuple):
         if self.low == -math.inf and self.high == math.inf:
             return distribution
         density, values = distribution.density, [*distribution.atoms]
-        bounds = np.array([self.low, self.high], float)
-        below, through = (0.0, 1.0) if density is None else density.cdf(bounds).tolist()
+        bounds = float(self.low), float(self.high)
+        below, through = (0.0, 1.0) if density is None else density.cdf(np.array(bounds)).tolist()
         is_cut = below > 0 or through < 1
         if not is_cut and (not values or self.low <= values[0] <= values[-1] <= self.high):
             return distribution
@@ -71,10 +71,10 @@ class Support(NamedTuple):
             atoms[min(max(value, self.low), self.high)] += mass
         if density is not None and is_cut:
             is_outside = through - below < MIN_ATOM
-            for bound, share in zip(bounds.tolist(), (below, 1 - through), strict=True):
+            for bound, share in zip(bounds, (below, 1 - through), strict=True):
                 if is_outside or (censor and share >= MIN_ATOM):
                     atoms[bound] += share * distribution.continuous_mass
-            density = None if is_outside else density.truncated(*bounds.tolist())
+            density = None if is_outside else density.truncated(*bounds)
         return Distribution(density, atoms)
 
     def _wrap(self, angles: Floats, start: float) -> Floats:

@@ -21,6 +21,9 @@ from densio.online.layout import State
 
 DAY = 86_400.0
 
+ROUNDING = 1e-5
+"""The share of a period by which a sum of intervals, which are float32, may fall short of it."""
+
 SEGMENTS = 8
 """To find a drift, a line is fitted through the means of this many segments."""
 
@@ -41,11 +44,13 @@ def distribution(
 ) -> Distribution:
     """`now` is the Unix time of the newest reading, or None if readings have no times."""
     values, ages, gaps, (step, period, idle) = recall(state)
-    values = support.confine(values)
     order = values.argsort()
+    if support.wraps or values[order[0]] < support.low or values[order[-1]] > support.high:
+        values = support.confine(values)
+        order = values.argsort()
     durations = holds.durations(values, order, gaps, max(len(values) - RECENT, 0), hold)
     if durations is None:
-        weights, autocorrelation_time = _weigh(values, order, ages, period)
+        weights, autocorrelation_time = _weigh(values, order, ages, gaps, period)
     else:
         weights, autocorrelation_time = _weigh_by_time(values, durations), 1.0
     # Dependence makes a sample lopsided more than ragged, and smoothing cures only the latter.
@@ -60,11 +65,12 @@ def distribution(
 
 
 @jit
-def recall(state: State) -> tuple[Floats, Floats, Floats, tuple[float, float, float]]:
+def recall(state: State) -> tuple[Floats, Floats, Floats, tuple[float, ...]]:
     """`history.recall`, and the scalars that Python would be slow to read."""
     past = state[0].history
     values, ages, gaps = history.recall(past, True)
-    return values, ages, gaps, (past.step, float(state[0].cycle.period), past.idle)
+    period = state[0].cycle.period * (past.cadence or 1.0)
+    return values, ages, gaps, (past.step, period, past.idle)
 
 
 @jit_simd
@@ -82,14 +88,20 @@ def _weigh_by_time(values: Floats, durations: Floats) -> Floats:
     ends = durations.cumsum()
     edges = np.linspace(0, ends[-1], RECENT + 1)
     signal = values[ends.searchsorted(edges[1:] - edges[1] / 2)]
-    weights, _ = _weigh(signal, signal.argsort(), np.arange(RECENT - 1.0, -1, -1), DAY / edges[1])
+    ages, gaps = np.arange(RECENT - 1.0, -1, -1), np.append(np.diff(edges[1:]), 0)
+    weights, _ = _weigh(signal, signal.argsort(), ages, gaps, DAY)
     before = np.interp(np.append(0, ends), edges, np.append(0, weights.cumsum()))
     return clipped(np.diff(before), 0, np.inf)
 
 
 @jit
-def _weigh(values: Floats, order: Ints, ages: Floats, period: float) -> tuple[Floats, float]:
-    """Weights for readings in time order, and their autocorrelation time."""
+def _weigh(
+    values: Floats, order: Ints, ages: Floats, gaps: Floats, period: float
+) -> tuple[Floats, float]:
+    """Weights for readings in time order, and their autocorrelation time.
+
+    `ages` count readings. The `gaps` after them, and the cycle's `period`, are times.
+    """
     start = regimes.start(values)
     weights, autocorrelation_time = changepoints.weigh(values, order, start)
     first = 0  # The oldest reading that is likelier than not to be of the present distribution.
@@ -102,14 +114,29 @@ def _weigh(values: Floats, order: Ints, ages: Floats, period: float) -> tuple[Fl
         start, first, window, autocorrelation_time = earlier, earlier, np.inf, THINNING
         for t in range(len(values)):
             weights[t] = t >= earlier
-    if 0 < period <= min(window, ages[first] + 1):
-        window = min(window, ages[first] + 1, RECENT if period <= RECENT / 2 else np.inf)
-        window = window // period * period
+    if period > 0:
+        window = _whole_cycles(ages[first:], gaps[first:], period, window)
     for t in range(len(values)):
         # An archived reading stands for its dropped neighbours, if they were like it.
         worth = min(autocorrelation_time, THINNING) if ages[t] >= RECENT else 1.0
         weights[t] *= worth * (ages[t] < window)
     return weights, autocorrelation_time if window > ages[start] + 1 else 1.0
+
+
+@jit_inline
+def _whole_cycles(ages: Floats, gaps: Floats, period: float, window: float) -> float:
+    """The most readings within the window that cover whole cycles, if any do.
+
+    The archive's ages are rough, so it takes part only if the rest does not cover two.
+    """
+    time, cycles, whole = 0.0, 0.0, window
+    for t in range(len(ages) - 1, -1, -1):
+        time += abs(gaps[t])
+        if ages[t] > window or (ages[t] > RECENT and cycles >= 2):
+            break
+        if time >= (cycles + 1 - ROUNDING) * period:
+            cycles, whole = np.floor(time / period + ROUNDING), ages[t]
+    return whole
 
 
 @jit_inline

@@ -72,6 +72,7 @@ def durations(
     each[:archived][held[:archived] < LONG * THINNING * recent.mean()] = SMALLEST
     ends = np.append(np.flatnonzero(ordered[1:] != ordered[:-1]), len(values) - 1)
     is_repeated = np.append(values[1:] == values[:-1], False)
+    is_repeated[:archived] = False  # Those did not come in a row.
     if not (
         _avoid_repeats(is_repeated, recent, ends)
         or _long_gaps_recur(is_repeated[order], each[order], ends, int(np.count_nonzero(recent)))
