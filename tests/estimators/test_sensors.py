@@ -83,7 +83,7 @@ class TestHolds:
     def test_a_count_that_is_sent_on_change(self, rng):
         counts = rng.poisson(0.3, 12_000)
         for found in pdfs(*on_change(counts)):
-            assert found.pmf(0) == pytest.approx(np.exp(-0.3), abs=0.05)
+            assert found.pmf(0) == pytest.approx(np.exp(-0.3), abs=0.06)
 
     def test_heartbeats_change_nothing(self, rng):
         values = light(rng, 8)

@@ -63,10 +63,12 @@ def append(history: Record, value: float) -> None:
         group = evicted // THINNING
         place, gap = evicted % THINNING, abs(history.intervals[(slot + 1) % RECENT])
         earlier = history.archive_intervals[group % ARCHIVED] if place else 0.0
-        # A fixed place in each group would see only one phase of a short cycle.
-        is_due = place <= int(group * GOLDEN_FRACTION * THINNING) % THINNING
-        # A reading that stood for most of its group's time is kept wherever it is.
-        if gap > 2 * earlier or (is_due and earlier <= 2 * THINNING * gap):
+        total = earlier + gap
+        for ahead in range(2, THINNING - place + 1):
+            total += abs(history.intervals[unsigned(slot + ahead) % unsigned(RECENT)])
+        # The reading that stood at one instant of the group's time is kept. A fixed instant would
+        # see only one phase of a short cycle.
+        if earlier <= (group * GOLDEN_FRACTION - np.floor(group * GOLDEN_FRACTION)) * total:
             history.archive[group % ARCHIVED] = history.values[slot]
         history.archive_intervals[group % ARCHIVED] = earlier + gap
     history.intervals[slot] = -history.idle if history.waited > 1 else history.idle
