@@ -132,6 +132,13 @@ def test_rounded_values_get_no_spikes():
     assert (NORMAL.logpdf(NEW) - joint.logpdf(NEW)).mean() < 0.02
 
 
+def test_heaps_of_a_coarser_rounding_keep_their_place():
+    heaped = np.where(np.arange(2000) % 2, A, (A * 8).round() / 8)
+    joint = densio.fit_joint({"a": heaped, "b": A + 0.1 * C})
+    assert joint.summary()["atoms"] == [0, 0]
+    assert joint.given({"a": 0.5}).std() == pytest.approx(0.1, abs=0.03)
+
+
 def test_copies_and_sums_of_columns_are_kept():
     joint = densio.fit_joint(np.column_stack([A, B, 1.8 * A + 32, A + B]))
     a, b, copy, total = np.transpose(joint.rvs(500, 0))

@@ -12,6 +12,7 @@ from densio.batch.options import ModelSpec
 from densio.batch.sample import LARGEST, Sample, read_sample
 from densio.batch.univariate.atoms import split_atoms
 from densio.batch.univariate.fitting import fit_sample
+from densio.batch.univariate.ties import MIN_HEAPS
 from densio.options import Method
 from densio.progress import unreported
 from densio.tables import Name
@@ -19,8 +20,12 @@ from densio.tables import Name
 MAX_LEVELS = 12
 """A lattice with more values than this is a rounded density, which keeps their order."""
 
-MAX_ATOMS = 16
-"""A column with a density keeps only its heaviest atoms."""
+HEAVY_ATOM = 0.1
+"""Among MIN_HEAPS atoms or more, a lighter one is only a coarser rounding or a held reading. It
+joins the density, where its place tells about the other columns."""
+
+MAX_HEAP_WIDTH = 0.1
+"""Such a heap is spread as far as the next, but over at most this share of the quartiles' range."""
 
 
 @dataclass(frozen=True)
@@ -71,30 +76,42 @@ def fit_column(name: Name, x: Floats, method: Method, rng: np.random.Generator) 
     if is_discrete and (step is None or len(sample) <= MAX_LEVELS):
         return FittedColumn(Column(name, sample.values, None, None), x, 0.0)
 
-    atoms = np.sort(sorted(masses, key=masses.__getitem__)[-MAX_ATOMS:])
+    found, shares = np.array(list(masses)), np.array(list(masses.values()))
+    is_extreme = np.isin(found, sample.values[[0, -1]])
+    atoms = found[(len(found) < MIN_HEAPS) | (shares >= HEAVY_ATOM) | is_extreme]
+    low, high = _bounds(atoms, np.setdiff1d(sample.values, atoms, assume_unique=True))
     if sample.has_ties:
+        widths = _cell_widths(sample, step, heaps=np.setdiff1d(found, atoms))
+        moves = widths[sample.values[:-1].searchsorted(x)] * (rng.random(len(x)) - 0.5)
         is_free = ~np.isin(x, atoms)
-        x = np.where(is_free, x + _cell_widths(x, sample, step) * (rng.random(len(x)) - 0.5), x)
+        x = np.where(is_free & (low < x + moves) & (x + moves < high), x + moves, x)
         counted = read_sample(x[is_free])
-    rest = counted.sample.values
-    low, high = _bounds(atoms, rest)
     margin, penalty = fit_sample(counted, (low, high), ModelSpec(method), False, unreported)
     scores = Axis.normal_scores(margin, counted.present)
     bounds = (low if low > -math.inf else None, high if high < math.inf else None)
     # Kernels on a straight axis would spill over a bound.
-    plain = Axis.plain(rest) if bounds == (None, None) else scores
+    plain = Axis.plain(counted.sample.values) if bounds == (None, None) else scores
     return FittedColumn(Column(name, atoms, plain, scores, bounds, step), x, penalty + 1)
 
 
-def _cell_widths(x: Floats, sample: Sample, step: float | None) -> Floats:
-    """How far to spread each value, since kernels would shrink onto ties.
+def _cell_widths(sample: Sample, step: float | None, heaps: Floats) -> Floats:
+    """How far to spread each distinct value, since kernels would shrink onto ties.
 
     That is the step of the rounding, or else a tie's distance to the nearest other value.
     """
-    gaps = np.diff(sample.values)
-    nearest = np.minimum(np.append(gaps, gaps[-1]), np.insert(gaps, 0, gaps[0]))
+    nearest = _nearest_distances(sample.values)
     widths = np.minimum(nearest, step) if step else nearest * (sample.counts > 1)
-    return widths[sample.values[:-1].searchsorted(x)]
+    low, high = sample.quantiles(0.25, 0.75)
+    at = sample.values.searchsorted(heaps)
+    widths[at] = np.maximum(
+        widths[at], np.minimum(_nearest_distances(heaps), MAX_HEAP_WIDTH * (high - low))
+    )
+    return widths
+
+
+def _nearest_distances(rising: Floats) -> Floats:
+    gaps = np.diff(rising, prepend=-math.inf, append=math.inf)
+    return np.minimum(gaps[1:], gaps[:-1])
 
 
 def _bounds(atoms: Floats, rest: Floats) -> tuple[float, float]:
