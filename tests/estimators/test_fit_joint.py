@@ -147,6 +147,15 @@ def test_copies_and_sums_of_columns_are_kept():
     assert joint.given({0: 1}).marginal("1").std() == pytest.approx(0.6, abs=0.04)
 
 
+def test_a_ring_among_idle_columns_is_found():
+    rng = np.random.default_rng(0)
+    rows, angles = rng.normal(size=(3000, 6)), rng.uniform(0, 2 * np.pi, 3000)
+    rows[:, :2] = 0.1 * rows[:, :2] + np.column_stack([np.cos(angles), np.sin(angles)])
+    rotation = stats.ortho_group.rvs(6, random_state=0)
+    draws = densio.fit_joint(rows @ rotation).rvs(1000, 0) @ rotation.T
+    assert np.hypot(*draws.T[:2]).std() < 0.15
+
+
 def test_an_outlier_spoils_nothing():
     joint = densio.fit_joint(np.vstack([ROWS, [1e30, 0, 0]]))
     assert (NORMAL.logpdf(NEW) - joint.logpdf(NEW)).mean() < 0.02

@@ -7,6 +7,7 @@ best. Averaging over folds and sizes costs nothing more, and smooths away each m
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,11 @@ RUNS = 128
 
 SIZES = (1, 2, 3, 5, 8, 12, 18, 27, 41, 62, 93, 140)
 
+SURE_SIZES = SIZES[:3]
+AMPLE_ROWS = 15
+"""These sizes count as no failure if they have this many rows for each parameter, since a ring
+gains nothing from its first few kernels."""
+
 PATIENCE = 2
 """An axis is given up after this many sizes without a gain."""
 
@@ -38,7 +44,7 @@ SLACK = 0.3
 
 MIN_ROWS_PER_KERNEL = 2
 
-SPLIT = 0.9
+SPLIT = 0.7
 """The halves of a kernel start this many deviations from its centre."""
 
 EARLY_STEPS = 5
@@ -113,10 +119,10 @@ def search(
             yield Candidate(space.on_scores, mixtures, logs)
 
     paths = [path(Space(columns, on_scores)) for on_scores in penalties]
-    return [
-        backstop,
-        *grow_together(paths, StoppingRule(PATIENCE, SLACK * len(rows), LARGE_DROP), progress),
-    ]
+    sure = sum(AMPLE_ROWS * _parameters(size, len(plain.axes)) <= len(rows) for size in SURE_SIZES)
+    first = [candidate for candidates in paths for candidate in islice(candidates, sure)]
+    rule = StoppingRule(PATIENCE, SLACK * len(rows), LARGE_DROP)
+    return [backstop, *first, *grow_together(paths, rule, progress)]
 
 
 def stack(candidates: Sequence[Candidate]) -> list[Part]:
@@ -210,12 +216,16 @@ def _converge(points: Points, kernels: Kernels, shares: Floats) -> None:
     for step in range(EARLY_STEPS):
         start = step % batches * (count // batches)
         em.step(*points, start, start + count // batches, kernels, shares)
-    parameters = len(kernels.weights) * math.comb(len(points.u) + 2, 2)
+    parameters = _parameters(len(kernels.weights), len(points.u))
     for _ in range(MAX_STEPS):
         likelihood = count * em.step(*points, 0, count, kernels, shares)
         if likelihood - before < TOLERANCE * parameters:
             return
         before = likelihood
+
+
+def _parameters(size: int, d: int) -> int:
+    return size * math.comb(d + 2, 2)
 
 
 def _split(kernels: Kernels, size: int, least_weight: float, rng: np.random.Generator) -> Kernels:
