@@ -1,4 +1,4 @@
-"""Laws of several columns. Each takes (rng, rows, columns), and gives rows and their log density."""
+"""Laws of several columns. From (rng, rows, columns), each gives rows and their log density."""
 
 import numpy as np
 from scipy import special, stats

@@ -139,6 +139,11 @@ def test_heaps_of_a_coarser_rounding_keep_their_place():
     assert joint.given({"a": 0.5}).std() == pytest.approx(0.1, abs=0.03)
 
 
+def test_held_readings_are_not_learned_by_heart():
+    joint = densio.fit_joint(ROWS[:100].repeat(20, axis=0))
+    assert (NORMAL.logpdf(NEW) - joint.logpdf(NEW)).mean() < 0.15
+
+
 def test_copies_and_sums_of_columns_are_kept():
     joint = densio.fit_joint(np.column_stack([A, B, 1.8 * A + 32, A + B]))
     a, b, copy, total = np.transpose(joint.rvs(500, 0))

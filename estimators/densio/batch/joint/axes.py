@@ -1,15 +1,23 @@
 """A rising map from a column's values to a standard scale."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
 from densio.arrays import Floats, clipped
-from densio.distributions import Distribution
+from densio.batch.sample import Bounds
 
-KNOTS = 49
+GRID = 400
+TAIL_STEPS = np.geomspace(0.25, 32, 24)
+"""Beyond each extreme, in units of the length that holds one value's mass."""
+
+TAIL_MASS = 0.05
+"""The knots end where this much of one value's mass is left."""
+
+KNOT_SPACING = 0.15
 
 FARTHEST = 1e60
 """Standard values stop here, so that their squares never overflow."""
@@ -43,13 +51,28 @@ class Axis:
         return cls(np.array([middle]), np.zeros(1), np.array([NORMAL_QUARTILES / (high - low)]))
 
     @classmethod
-    def normal_scores(cls, margin: Distribution, count: int) -> "Axis":
-        """u = Φ⁻¹(F(x)), on which the margin is normal, out to a tenth of one value's mass."""
-        u = np.linspace(1, -1, KNOTS) * special.ndtri(0.1 / count)
-        x, first = np.unique(margin.ppf(special.ndtr(u)), return_index=True)
-        slopes = margin.pdf(x) * math.sqrt(2 * math.pi) * np.exp(u[first] ** 2 / 2)
-        is_usable = (slopes > 0) & (slopes < math.inf)
-        return cls(x[is_usable], u[first][is_usable], slopes[is_usable])
+    def normal_scores(
+        cls, pdf: Callable[[Floats], Floats], values: Floats, bounds: Bounds
+    ) -> "Axis":
+        """u = Φ⁻¹(F(x)), on which a density that was fitted to the rising values is normal.
+
+        Any rising map would be valid, so F comes from the midpoint rule on a grid of the values.
+        """
+        ranks = special.ndtr(np.linspace(1, -1, GRID) * special.ndtri(0.5 / len(values)))
+        grid = np.unique(values[(ranks * len(values)).astype(int)])
+        with np.errstate(divide="ignore", over="ignore"):
+            tails = np.minimum(1 / (len(values) * pdf(grid[[0, -1]])), grid[-1] - grid[0])
+        under, over = grid[0] - tails[0] * TAIL_STEPS[::-1], grid[-1] + tails[1] * TAIL_STEPS
+        grid = np.unique(np.clip(np.concatenate((under, grid, over)), *bounds))
+        widths = np.diff(grid)
+        heights = pdf(np.concatenate((grid[1:], grid[:-1] + widths / 2))).reshape(2, -1)
+        below = np.cumsum(widths * heights[1])
+        u = special.ndtri(below / below[-1])
+        is_inside = np.abs(u) < -special.ndtri(TAIL_MASS / len(values))
+        usable = np.flatnonzero(is_inside & (heights[0] > 0) & (heights[0] < math.inf))
+        knots = usable[np.unique(np.floor(u[usable] / KNOT_SPACING), return_index=True)[1]]
+        slopes = heights[0, knots] / below[-1] * math.sqrt(2 * math.pi) * np.exp(u[knots] ** 2 / 2)
+        return cls(grid[1:][knots], u[knots], slopes)
 
     def forward(self, x: Floats) -> tuple[Floats, Floats]:
         """u, and the log of du/dx."""

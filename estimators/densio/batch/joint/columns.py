@@ -81,13 +81,14 @@ def fit_column(name: Name, x: Floats, method: Method, rng: np.random.Generator) 
     atoms = found[(len(found) < MIN_HEAPS) | (shares >= HEAVY_ATOM) | is_extreme]
     low, high = _bounds(atoms, np.setdiff1d(sample.values, atoms, assume_unique=True))
     if sample.has_ties:
-        widths = _cell_widths(sample, step, heaps=np.setdiff1d(found, atoms))
-        moves = widths[sample.values[:-1].searchsorted(x)] * (rng.random(len(x)) - 0.5)
-        is_free = ~np.isin(x, atoms)
-        x = np.where(is_free & (low < x + moves) & (x + moves < high), x + moves, x)
-        counted = read_sample(x[is_free])
+        heaps, is_free = np.setdiff1d(found, atoms), ~np.isin(x, atoms)
+        widths = _cell_widths(sample, step, heaps)[sample.values[:-1].searchsorted(x)]
+        moved = x + widths * (rng.random(len(x)) - 0.5)
+        spread = np.where(is_free & (low < moved) & (moved < high), moved, x)
+        # The margin must see ties that are mere repeats, so as to count them once.
+        x, counted = spread, read_sample((spread if step or len(heaps) else x)[is_free])
     margin, penalty = fit_sample(counted, (low, high), ModelSpec(method), False, unreported)
-    scores = Axis.normal_scores(margin, counted.present)
+    scores = Axis.normal_scores(margin.pdf, counted.sample.values, (low, high))
     bounds = (low if low > -math.inf else None, high if high < math.inf else None)
     # Kernels on a straight axis would spill over a bound.
     plain = Axis.plain(counted.sample.values) if bounds == (None, None) else scores

@@ -80,14 +80,15 @@ def fit_joint(
         values[:, j], penalty = spread[used], penalty + cost * len(used) / count
         progress(0.1 * (j + 1) / len(names))
 
+    penalties = {False: 0.0} if method == "mlp" else {False: 0.0, True: penalty}
+    folds, grown = growth.assign_folds(rows[used]), 0.4 if method == "mlp" else 0.95
+    candidates = growth.search(fitted, values, folds, penalties, rng, section(progress, 0.1, grown))
     if method == "mlp":
-        candidates = growth.search(fitted, values, {False: 0}, rng, section(progress, 0.1, 0.4))
-        report = section(progress, 0.4, 0.95)
-        proposal, network = train_network(fitted, values, candidates, rng, report)
+        report = section(progress, grown, 0.95)
+        proposal, network = train_network(fitted, values, folds, candidates, rng, report)
         parts = [proposal]
     else:
-        penalties, report = {False: 0, True: penalty}, section(progress, 0.1, 1)
-        parts, network = growth.stack(growth.search(fitted, values, penalties, rng, report)), None
+        parts, network = growth.stack(candidates), None
     missing = is_missing.sum(axis=0).tolist()
     kept = list(range(len(names)))
     joint = JointFit(

@@ -26,6 +26,9 @@ FOLDS = 4
 RUNS = 128
 """Folds take turns at this many runs of rows, since a sensor's neighbouring rows are alike."""
 
+LONGEST_HOLD = 1 / 32
+"""As a share of the rows. A longer run of equal ones is a state that all folds must see."""
+
 SIZES = (1, 2, 3, 5, 8, 12, 18, 27, 41, 62, 93, 140)
 
 SURE_SIZES = SIZES[:3]
@@ -92,9 +95,19 @@ class Candidate(NamedTuple):
         return float(self.logs.sum())
 
 
+def assign_folds(rows: Floats) -> Ints:
+    """A held reading stays in the fold where it began, or kernels would gain by learning it."""
+    places = np.arange(len(rows))
+    is_new = np.concatenate(([True], (np.abs(np.diff(rows, axis=0)) > 0).any(axis=1)))
+    starts = np.maximum.accumulate(places * is_new)
+    places = np.where(places - starts < LONGEST_HOLD * len(rows), starts, places)
+    return np.unique(places * RUNS // len(rows), return_inverse=True)[1] % FOLDS
+
+
 def search(
     columns: Sequence[Column],
     rows: Floats,
+    folds: Ints,
     penalties: dict[bool, float],
     rng: np.random.Generator,
     progress: Progress,
@@ -104,7 +117,7 @@ def search(
     `penalties` has the kinds of axis to try, as `on_scores`, and what each costs in nats.
     """
     order = rng.permutation(len(rows))
-    rows, folds = rows[order], order * min(RUNS, len(rows)) // len(rows) % FOLDS
+    rows, folds = rows[order], folds[order]
     plain = Space(columns, on_scores=False)
     points, jacobians = plain.encode(rows)
     broad = _first_kernel(plain, points, em.MIN_FREEDOM)

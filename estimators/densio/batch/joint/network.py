@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from densio.arrays import Floats, clipped
+from densio.arrays import Bools, Floats, Ints, clipped
 from densio.batch.joint.columns import Column
 from densio.batch.joint.growth import Candidate
 from densio.batch.joint.mixture import ROWS_AT_ONCE, Mixture, Part, Points, log_density
@@ -134,6 +134,7 @@ class Network:
 def train_network(
     columns: Sequence[Column],
     rows: Floats,
+    folds: Ints,
     candidates: Sequence[Candidate],
     rng: np.random.Generator,
     progress: Progress,
@@ -153,7 +154,8 @@ def train_network(
 
     rows = proposal.complete(rows, rng.random((proposal.noise_size, len(rows))))
     draws = proposal.sample(nothing, NORMALISER_NODES, rng)
-    inner, outer = _learn(untrained.contrast(rows), untrained.contrast(draws), rng, progress)
+    contrasts = untrained.contrast(rows), untrained.contrast(draws)
+    inner, outer = _learn(*contrasts, folds == 0, rng, progress)
     weights = replace(weights, inner=inner, outer=outer)
     total = Network(columns, proposal, weights).log_density(nothing[None], NORMALISER_NODES)
     return part, replace(weights, log_normaliser=float(total[0]))
@@ -162,6 +164,7 @@ def train_network(
 def _learn(
     rows: tuple[Singles, Singles],
     draws: tuple[Singles, Singles],
+    is_held: Bools,
     rng: np.random.Generator,
     progress: Progress,
 ) -> tuple[Floats, Floats]:
@@ -173,7 +176,6 @@ def _learn(
     count, width = rows[0].shape
     inputs, offsets = (np.concatenate(pair) for pair in zip(rows, draws, strict=True))
     offsets -= math.log(DRAWS_PER_ROW)
-    is_held = np.arange(count) * min(count, 80) // count % 8 == 0
     taught, held = np.flatnonzero(~is_held), np.flatnonzero(is_held)
     labels = np.repeat(np.array([1, 0], np.float32), [BATCH, DRAWS_PER_ROW * BATCH])
 
