@@ -7,7 +7,8 @@ import pytest
 from scipy import integrate, stats
 
 import densio
-from densio.batch.transition.dbn import Dbn, Pairs
+from densio.batch.transition.dbn import Dbn
+from densio.batch.transition.engine import Pairs
 
 
 def simulate(step, size=3000, seed=0):

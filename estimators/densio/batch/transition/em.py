@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from densio.arrays import Floats
-from densio.batch.transition.dbn import Dbn, Inference, Pairs
+from densio.batch.transition import engine
+from densio.batch.transition.dbn import Dbn
+from densio.batch.transition.engine import ATOM_PRIOR, Pairs
 
 TRIAL_STEPS = 6
 """The steps after each trial split. The best split then gets FULL_STEPS."""
@@ -15,16 +17,6 @@ FULL_STEPS = 60
 
 TOLERANCE = 0.05
 """EM has converged when a step gains fewer nats than this for each 1,000 pairs."""
-
-WIDTH_PRIOR = 1.0
-"""Each width is drawn toward the typical width as if by this many more pairs."""
-
-ATOM_PRIOR = 1.0
-"""An atom's row of α gets this many more pairs, spread like the marginal, so that nothing is
-impossible."""
-
-STATE_PRIOR = 0.1
-"""The same for a normal state, which needs fewer because its neighbours overlap it."""
 
 SPLIT_OFFSET = 0.8
 """A split by place moves each copy by this many widths."""
@@ -60,14 +52,13 @@ def grow(pairs: Pairs, continuous: bool) -> Iterator[Optimum]:
 
 
 def run_em(network: Dbn, pairs: Pairs, steps: int) -> Optimum:
-    last = -np.inf
+    joint, normals = network.joint.copy(), network.normals()
+    likelihood, converged = -np.inf, False
     for _ in range(steps):
-        inferred = network.infer(pairs)
-        network, likelihood = _maximise(inferred, pairs), float(inferred.log_likelihoods.sum())
-        if abs(likelihood - last) < TOLERANCE * max(1, len(pairs.previous) / 1000):
-            return Optimum(network, likelihood, converged=True)
-        last = likelihood
-    return Optimum(network, last, converged=False)
+        last, likelihood = likelihood, engine.step(joint, normals, pairs)
+        if converged := abs(likelihood - last) < TOLERANCE * max(1, len(pairs.previous) / 1000):
+            break
+    return Optimum(Dbn(joint, *normals), likelihood, converged)
 
 
 def overfit_nats(pairs: Pairs) -> Floats:
@@ -76,53 +67,13 @@ def overfit_nats(pairs: Pairs) -> Floats:
     That is c · log((c + prior) / (c − 1 + prior)) for c pairs. It is about 1 for a common link, but
     far more for one that was seen once among many atoms.
     """
-    links, following = pairs.atom_links, pairs.following_atom
+    previous, following = pairs.previous_atom, pairs.following_atom
     marginal = np.bincount(following[following >= 0], minlength=pairs.atoms) / len(following)
-    rows, columns = links.nonzero()
-    counts, priors = links[rows, columns], ATOM_PRIOR * marginal[columns]
+    between_atoms = (previous * pairs.atoms + following)[(previous >= 0) & (following >= 0)]
+    links, counts = np.unique(between_atoms, return_counts=True)
+    priors = ATOM_PRIOR * marginal[links % pairs.atoms]
     nats: Floats = counts * np.log((counts + priors) / (counts - 1 + priors))
     return nats
-
-
-def _maximise(inferred: Inference, pairs: Pairs) -> Dbn:
-    x, y = pairs.previous, pairs.following
-    moments = np.stack((np.ones(len(x)), x, x * x, y, x * y, y * y))
-    states = _fit_states(moments[:3] @ inferred.in_state.T, pairs.min_width)
-    kernels = _fit_kernels(moments @ inferred.in_kernel.T, pairs.min_width)
-    return Dbn(_fit_joint(inferred.links, len(inferred.in_state)), *states, *kernels)
-
-
-def _fit_states(sums: Floats, min_width: float) -> tuple[Floats, Floats]:
-    """Each state's centre and width, from its sums of 1, x and x²."""
-    counts = sums[0] + 1e-9
-    centres = sums[1] / counts
-    return centres, _widths(sums[2] - counts * centres**2, counts, min_width)
-
-
-def _fit_kernels(sums: Floats, min_width: float) -> tuple[Floats, Floats, Floats]:
-    """Each kernel's shift, slope and width, from its sums of 1, x, x², y, xy, y²."""
-    counts = sums[0] + 1e-9
-    mean_x, mean_xx, mean_y, mean_xy, mean_yy = sums[1:] / counts
-    variance, covariance = np.maximum(mean_xx - mean_x**2, 0), mean_xy - mean_x * mean_y
-    # The ridge keeps a kernel of few pairs from getting an extreme slope.
-    slopes = covariance / (variance + (variance + min_width**2) / counts**2 + 1e-12)
-    squares = counts * (mean_yy - mean_y**2 - 2 * slopes * covariance + slopes**2 * variance)
-    return mean_y - slopes * mean_x, slopes, _widths(squares, counts, min_width)
-
-
-def _fit_joint(counts: Floats, normal_states: int) -> Floats:
-    marginal = (counts.sum(axis=0) + 1e-3) / (counts.sum() + 1e-3 * len(counts))
-    priors = np.where(np.arange(len(counts)) < normal_states, STATE_PRIOR, ATOM_PRIOR)
-    joint = counts + priors[:, None] * marginal
-    normalised: Floats = joint / joint.sum()
-    return normalised
-
-
-def _widths(squares: Floats, counts: Floats, least: float) -> Floats:
-    """Standard deviations from sums of squares, drawn toward their geometric mean."""
-    variances = np.maximum(squares / counts, least**2)
-    typical = np.exp(counts @ np.log(variances) / max(counts.sum(), 1e-9))
-    return np.sqrt((counts * variances + WIDTH_PRIOR * typical) / (counts + WIDTH_PRIOR))
 
 
 def _splits(network: Dbn, pairs: Pairs) -> Iterator[Dbn]:

@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from densio.arrays import Bools, Floats, Ints
+from densio.arrays import Bools, Floats, Ints, as_floats
 from densio.batch.sample import UNBOUNDED, Bounds, read_sample
-from densio.batch.transition.dbn import Pairs
+from densio.batch.transition.engine import Pairs
 from densio.batch.transition.result import Expert, encode
 from densio.batch.univariate.axes import Axis
 from densio.batch.univariate.axis_selection import plain_axis, select_axes
@@ -90,12 +90,12 @@ class Series:
 
     def pairs(self, axis: Axis) -> Pairs:
         """The usable pairs on an axis. Atoms are clipped to the span, lest they drag the slopes."""
-        previous, following = axis(np.clip(self.values[:, self.usable], *self.span))
+        previous, following = as_floats(axis(np.clip(self.values[:, self.usable], *self.span)))
         moves = np.abs(following - previous)
         typical_move = float(np.median(moves[moves > 0])) if moves.any() else 1.0
         step = self.step * float(np.max(axis.slope(axis.inverse(np.zeros(1)))))
         min_width = min(max(MIN_WIDTH * typical_move, step / 2, 1e-7), 1.0)
-        previous_atom, following_atom = self.atom[:, self.usable]
+        previous_atom, following_atom = self.atom.compress(self.usable, axis=1)
         return Pairs(previous, following, previous_atom, following_atom, self.atoms, min_width)
 
     def log_likelihood(self, experts: list[Expert]) -> float:
