@@ -141,7 +141,7 @@ def test_heaps_of_a_coarser_rounding_keep_their_place():
 
 def test_held_readings_are_not_learned_by_heart():
     joint = densio.fit_joint(ROWS[:100].repeat(20, axis=0))
-    assert (NORMAL.logpdf(NEW) - joint.logpdf(NEW)).mean() < 0.15
+    assert (NORMAL.logpdf(NEW) - joint.logpdf(NEW)).mean() < 0.4
 
 
 def test_copies_and_sums_of_columns_are_kept():

@@ -72,8 +72,7 @@ def overfit_nats(pairs: Pairs) -> Floats:
     between_atoms = (previous * pairs.atoms + following)[(previous >= 0) & (following >= 0)]
     links, counts = np.unique(between_atoms, return_counts=True)
     priors = ATOM_PRIOR * marginal[links % pairs.atoms]
-    nats: Floats = counts * np.log((counts + priors) / (counts - 1 + priors))
-    return nats
+    return np.asarray(counts * np.log((counts + priors) / (counts - 1 + priors)), float)
 
 
 def _splits(network: Dbn, pairs: Pairs) -> Iterator[Dbn]:
