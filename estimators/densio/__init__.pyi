@@ -21,3 +21,4 @@ from .online.network import NetworkEvent as NetworkEvent
 from .online.paths.path import Path as Path
 from .separation import Separation as Separation
 from .separation import separate as separate
+from .separation import separate_recent as separate_recent

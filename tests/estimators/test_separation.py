@@ -111,6 +111,7 @@ def test_gaussian_sources_get_a_note(gaussians, memory):
     found = densio.separate(sources @ mixture(("normal",) * (gaussians + 1))[1].T)
     match = np.abs(np.corrcoef(sources[:, 0], found.sources.T)[0, 1:])
     assert match.max() > 0.999
+    assert not found.converged
     note = next(note for note in found.notes if "cannot be told apart" in note)
     assert {int(c) for c in note if c.isdigit()} == set(range(gaussians + 1)) - {match.argmax()}
 
@@ -123,6 +124,7 @@ def test_dependence_that_no_unmixing_removes_is_reported():
     angle = np.random.default_rng(0).uniform(0, 2 * np.pi, 3000)
     found = densio.separate(np.column_stack([np.cos(angle), np.sin(angle)]))
     assert found.dependence > 0.2
+    assert not found.converged
     assert noted(found, "still depend")
 
 

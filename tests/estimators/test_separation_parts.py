@@ -5,15 +5,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg, stats
+from scipy.signal import lfilter
 
 from densio.separation import signals
 from densio.separation.linear import angle_search, dependence
-from densio.separation.linear.glitches import follows_a_channel, without_glitches
+from densio.separation.linear.equations import Equations
 from densio.separation.linear.steepest import information_gradient
 from densio.separation.nonlinear import fisher_scoring
 from densio.separation.nonlinear.warps import Warp
+from densio.separation.preprocess.outliers import whiten
 from densio.separation.preprocess.rounding import rounding_deviations
-from densio.separation.preprocess.whitening import whiten
 from densio.separation.scores import cells, estimation
 
 
@@ -105,20 +106,21 @@ def test_whitening_is_white_and_hardly_feels_a_gross_outlier():
 def test_glitches_are_left_out_and_the_rest_is_made_white():
     rng = np.random.default_rng(0)
     rows = rng.uniform(-1, 1, (2000, 4)) @ linalg.hadamard(4)
-    rows[:20, 2] = 5
-    white = without_glitches(rows, whiten(rows))
+    rows[:1500:15, 2] += 8
+    white = whiten(rows)
     rest = white.matrix @ (rows[-1000:] - white.centre).T
-    assert 1970 < white.signals.shape[1] <= 1980
+    assert 1890 < white.signals.shape[1] <= 1900
     np.testing.assert_allclose(white.signals[:, -100:], rest[:, -100:], atol=1e-5)
     np.testing.assert_allclose(np.cov(white.signals, bias=True), np.eye(4), atol=1e-5)
     np.testing.assert_allclose(white.matrix @ white.inverse, np.eye(4), atol=1e-9)
 
 
-def test_an_output_that_is_one_channel_is_noticed():
-    mixing = linalg.hadamard(4).astype(float)
-    assert not follows_a_channel(np.linalg.inv(mixing))
-    mixing[:, 0] = 1, 0.1, 0, 0
-    assert follows_a_channel(np.linalg.inv(mixing))
+def test_an_equation_weighs_as_many_independent_samples_as_it_has():
+    noise, memory = np.random.default_rng(0).normal(size=(2, 100_000)), 0.9
+    for outputs, expected in (noise, 1), (lfilter([1], [1, -memory], noise), 0.19 / 1.81):
+        values = Equations(2)
+        values.measure(standard(*outputs), reweigh=True)
+        assert values.weights[0, 1] == pytest.approx(expected, rel=0.1)
 
 
 def test_rounding_noise_is_read_off_the_values():

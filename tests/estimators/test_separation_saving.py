@@ -45,6 +45,7 @@ def test_version_1_keeps_opening():
         stored(version=99),
         stored(mean=[1]),
         stored(mean=[1, float("nan")]),
+        stored(channels=["one"]),
         stored(fills=[[2, 0]]),
         stored(warps=CONTENT["warps"][:1]),
         stored(warps=[[[0, 0], [0, 1]]] * 2),

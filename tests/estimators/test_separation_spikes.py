@@ -27,11 +27,12 @@ def test_spikes_do_no_harm(kind, height, channels):
     assert len(found.spike_rows) < 40
 
 
-@pytest.mark.parametrize("fraction", [0.03, 0.08])
-def test_many_spikes_do_not_hide_each_other(fraction):
+@pytest.mark.parametrize("fraction", [0.03, 0.1, 0.25])
+@pytest.mark.parametrize(("mean", "deviation"), [(500, 20), (0, 1e6), (30, 1)])
+def test_many_spikes_do_not_hide_each_other(fraction, mean, deviation):
     X, mixing = mixture()
     rng = np.random.default_rng(1)
-    X[:, 1] += (rng.random(len(X)) < fraction) * rng.normal(500, 20, len(X))
+    X[:, 1] += (rng.random(len(X)) < fraction) * rng.normal(mean, deviation, len(X))
     assert worst_sir(densio.separate(X), mixing) > 27
 
 
@@ -53,6 +54,7 @@ def test_a_heartbeat_that_moves_two_outputs_is_no_fault():
     mixing = mixture()[1]
     found = densio.separate(sources @ mixing.T)
     assert len(found.spike_rows) < 0.05 * (beat > 0.2).sum()
+    assert found.converged
     assert np.abs(np.corrcoef(found.sources.T, sources[:, 2])[-1, :-1]).max() > 0.999
 
 
@@ -81,13 +83,17 @@ def test_spikes_are_the_sources_if_nothing_else_happens(rows, fraction):
     assert worst_sir(found, np.diag(X.std(axis=0))) > 40
 
 
-def test_huge_faults_that_drown_every_output_are_refused_with_a_remedy():
-    X, refusals = mixture(USUAL * 2, rows=500)[0], []
-    for seed in range(80):
-        rng = np.random.default_rng(seed)
-        try:
-            densio.separate(X + (rng.random(X.shape) < 0.1) * rng.normal(0, 1e20, X.shape))
-        except ValueError as error:
-            refusals.append(str(error))
-    assert refusals
-    assert all("by NaN" in refusal for refusal in refusals)
+@pytest.mark.parametrize("seed", range(12))
+def test_huge_faults_in_every_channel_give_no_wrong_answer_that_has_converged(seed):
+    X, mixing = mixture(USUAL * 2, rows=1000)
+    rng = np.random.default_rng(seed)
+    found = densio.separate(X + (rng.random(X.shape) < 0.1) * rng.normal(0, 1e20, X.shape))
+    assert not found.converged or worst_sir(found, mixing) > 12
+
+
+def test_spikes_too_low_to_find_are_not_called_converged():
+    X, _ = mixture((*USUAL, "uniform"))
+    X[:, 1] += 6 * (np.random.default_rng(1).random(len(X)) < 0.1)
+    found = densio.separate(X)
+    assert not found.converged
+    assert noted(found, "still depend")

@@ -1,6 +1,7 @@
 """`densio.separate` on recordings with gaps, fill values, and channels that add no source."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import densio
@@ -119,3 +120,17 @@ def test_everything_untidy_at_once():
     found = densio.separate(X)
     assert worst_sir(found, np.vstack([mixing, [0, 0, 0], mixing[0]]) * units[:, None]) > 35
     assert noted(found, "-9999", "gaps", "spikes", "constant", "Channels 0 and 6", "3 sources")
+
+
+def test_a_data_frame_gives_its_names_to_the_result_and_the_notes():
+    X = mixture()[0]
+    table = pd.DataFrame(X, columns=["flow", "heat", "load"]).assign(off=0.0, dead=np.nan)
+    found = densio.separate(table.astype({"flow": "Float64", "dead": "Float64"}))
+    assert found.summary()["channels"] == list(table)
+    assert noted(found, "channel 'off': constant", "channel 'dead': mostly gaps")
+    opened = Separation.from_json(found.to_json())
+    shuffled = table.assign(site="north").iloc[:, ::-1]
+    np.testing.assert_allclose(opened.transform(shuffled), found.sources)
+    assert densio.separate(pd.DataFrame(X)).channels is None
+    with pytest.raises(ValueError, match="3 names"):
+        densio.separate(X, channels=["flow"])

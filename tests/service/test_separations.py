@@ -46,6 +46,15 @@ def test_sources_download_in_every_format(http):
     assert_recovered(sound)
 
 
+def test_a_result_has_the_names_of_its_channels(http):
+    table = "left,right,off\n" + "".join(f"{a},{b},0\n" for a, b in MIXED)
+    found = http.post(START, content=table, headers={"content-type": "text/csv"}).json()["result"]
+    assert found["channels"] == ["left", "right", "off"]
+    assert "Left out channel 'off': constant." in found["notes"]
+    given = http.post(START, json={"values": MIXED.tolist(), "column_names": ["a", "b"]})
+    assert http.get(f"{path_of(given)}/model").json()["content"]["channels"] == ["a", "b"]
+
+
 def test_a_separation_applies_to_new_rows_and_back(http):
     rows = [*MIXED.tolist(), [None, 1.0]]
     job = path_of(http.post(START, json={"values": rows}))

@@ -50,7 +50,7 @@ class FitQuery(TableOptions, FitOptions, NameOptions, SpanOptions, WaitOptions):
     pass
 
 
-class SeparationQuery(TableOptions, SeparationOptions, SpanOptions, WaitOptions):
+class SeparationQuery(TableOptions, SeparationOptions, NameOptions, SpanOptions, WaitOptions):
     pass
 
 
@@ -87,6 +87,8 @@ async def start_separation(
         values, rate, times = await _recording(service, body, _span(query, body))
         inputs = {VALUES: values} if times is None else {VALUES: values, TIMES: times}
         options = _options(SeparationOptions, query, body)
+        if names := _column_names(query, body, table):
+            options["channels"] = names
         job = await _submit(service.jobs, "separation", options, inputs, rate)
     return await _started(service.jobs, job, query.wait, table)
 
@@ -195,9 +197,11 @@ def _span(query: SpanOptions, body: FitBody | SeparationBody | Signals) -> Span:
     return query.span()
 
 
-def _column_names(query: NameOptions, body: FitBody | Signals, table: Json | None) -> list[str]:
+def _column_names(
+    query: NameOptions, body: FitBody | SeparationBody | Signals, table: Json | None
+) -> list[str]:
     """Those that were given, or else the streams' or the table's."""
-    if isinstance(body, FitBody):
+    if not isinstance(body, Signals):
         return body.column_names or query.column_names or body.streams or []
     return query.column_names or (list(table["streams"]) if table else [])
 

@@ -39,7 +39,9 @@ ValuesOrRows = Annotated[
 
 class NameOptions(Options):
     column_names: list[Annotated[str, Field(max_length=limits.NAME_LENGTH)]] = Field(
-        [], max_length=256, description="For a joint fit. In a query, give it once for each column."
+        [],
+        max_length=256,
+        description="For a joint fit or a separation. In a query, give it once for each column.",
     )
 
 
@@ -70,7 +72,7 @@ class RowsBody(Options):
     values: Rows | None = None
 
 
-class SeparationBody(SeparationOptions, RowsBody, SpanOptions):
+class SeparationBody(SeparationOptions, NameOptions, RowsBody, SpanOptions):
     """A row of `values` for each sample, or the `streams` whose history to separate."""
 
     model_config = ConfigDict(

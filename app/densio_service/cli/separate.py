@@ -56,7 +56,10 @@ def separate(
     else:
         recording, channels, report = _read(file, table)
         with terminal.computing("Separating") as progress:
-            found = densio.separate(recording.values, progress=progress, **chosen(options))
+            names = channels if report or len(file) > 1 else None  # An array's have only numbers.
+            found = densio.separate(
+                recording.values, channels=names, progress=progress, **chosen(options)
+            )
         rate = recording.sample_rate()
         if output:
             with output.open("wb") as saved:

@@ -63,6 +63,7 @@ class TransitionArguments(TransitionOptions, SourceArguments, total=False):
 
 class SeparationArguments(SeparationOptions, SourceArguments, total=False):
     streams: Sequence[str]
+    channels: Sequence[str]
 
 
 def fit(
@@ -140,7 +141,12 @@ def start_separation(
     api: Api, X: Data | None = None, **options: Unpack[SeparationArguments]
 ) -> Steps[Job]:
     """Queue a separation, and return at once."""
-    return (yield from _start(api, "/v1/separations", X, options))
+    given: dict[str, Any] = {**options}
+    names, labels = given.pop("channels", None), names_of(X) or []
+    if labels != list(range(len(labels))):  # Columns that are merely numbered have no names.
+        names = names or labels
+    given["column_names"] = names and list(map(str, names))
+    return (yield from _start(api, "/v1/separations", X, given))
 
 
 def job(api: Api, job_id: str) -> Steps[Job]:

@@ -153,7 +153,7 @@ KINDS: dict[Kind, JobKind] = {
         warm_up_shape=(600, 2),
     ),
     "separation": JobKind(
-        options=library.SeparationOptions.__optional_keys__,
+        options=library.SeparationOptions.__optional_keys__ | {"channels"},
         check_shape=_check_recording,
         estimate=lambda x, options, progress: densio.separate(
             x, progress=section(progress, 0, SEPARATED), **options

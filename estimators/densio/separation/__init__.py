@@ -8,11 +8,20 @@ channels, and its score is ψ = −p′/p for its density p. `pipeline` runs the
     linear             separate linear mixtures, with learned `scores`
     ordering, notes    order the sources, and explain the `result`
 
-docs/separation.md has the method.
+`live` runs them on the recent rows of a stream. docs/separation.md has the method.
 """
 
+from densio.separation.live import MAX_WINDOW, separate_recent
 from densio.separation.pipeline import separate
 from densio.separation.preprocess.recording import MAX_CHANNELS, MAX_VALUES, check_shape
 from densio.separation.result import Separation
 
-__all__ = ["MAX_CHANNELS", "MAX_VALUES", "Separation", "check_shape", "separate"]
+__all__ = [
+    "MAX_CHANNELS",
+    "MAX_VALUES",
+    "MAX_WINDOW",
+    "Separation",
+    "check_shape",
+    "separate",
+    "separate_recent",
+]

@@ -15,7 +15,10 @@ COPY_CORRELATION = 1 - 1e-10
 SOLE_SOURCE_FRACTION = 0.97
 """A source that explains more than this fraction of a channel's variance has it to itself."""
 
-DEPENDENT_NATS = 0.05
+FAINT_FRACTION = 0.1
+"""Gaussian sources that together explain less of the channels' variances are faint noise."""
+
+DEPENDENT_NATS = 0.04
 """Two sources get a warning if their mutual information is above this, and is significant."""
 
 SIGNIFICANT_DEVIATIONS = 8.0
@@ -26,7 +29,7 @@ def describe(recording: Recording, found: Unmixed, asked: int | None) -> list[st
     """The notes on a linear separation. `asked` is the number of sources asked for."""
     notes, sources = [], len(found.unmixing)
     if found.rank < len(recording.channels):
-        notes += _redundancy(recording.channels, found)
+        notes += _redundancy(recording, found)
     if spikes := len(recording.rows) - len(found.used):
         notes.append(f"Left out {counted(spikes, 'row')} with spikes that no source explains.")
     if asked is None and sources < found.rank:
@@ -34,22 +37,31 @@ def describe(recording: Recording, found: Unmixed, asked: int | None) -> list[st
             f"The {len(recording.channels)} channels hold {counted(sources, 'source')} and faint "
             f"noise, which was left out. Ask for {found.rank} sources to keep it."
         )
-    if len(gaussian := found.gaussian.nonzero()[0]) > 1:
+    if len(alike := np.flatnonzero(found.indistinct.any(axis=1))):
         notes.append(
-            f"{named('Source', gaussian)} look Gaussian, so they cannot be told apart: "
-            "any rotation of them fits as well."
+            f"{named('Source', alike)} look Gaussian and alike in time, so they cannot be told "
+            "apart: any rotation of them fits as well."
         )
-    dependence = found.dependence
-    if dependence.largest() > DEPENDENT_NATS and len(
-        pairs := dependence.pairs(SIGNIFICANT_DEVIATIONS)
-    ):
+    if len(pairs := _dependent_pairs(found)):
         notes.append(
             f"{named('Source', sorted(pairs[0]))} still depend on each other: they may be parts "
-            "of one signal, or the mixing may be of another kind."
+            "of one signal, or the channels may hold faults, or the mixing may be of another kind."
         )
     if not found.converged:
         notes.append(f"The solver had not converged after {found.iterations} steps.")
     return notes
+
+
+def has_converged(found: Unmixed) -> bool:
+    """Whether the solver has settled, on sources that are independent and can be told apart.
+
+    Two things are no failure: that a heartbeat spills over several outputs, and faint noise.
+    """
+    if found.indistinct.any():
+        alike = standard_loadings(found.mixing)[:, found.indistinct.any(axis=1)]
+        if np.square(alike).sum() > FAINT_FRACTION * len(alike):
+            return False
+    return found.converged and all(found.bursty[pair].any() for pair in _dependent_pairs(found))
 
 
 def describe_warps(recording: Recording, inversion: Inversion, found: Unmixed) -> list[str]:
@@ -61,23 +73,28 @@ def describe_warps(recording: Recording, inversion: Inversion, found: Unmixed) -
     fractions = standard_loadings(found.mixing) ** 2
     if len(alone := recording.channels[fractions.max(axis=1) > SOLE_SOURCE_FRACTION]):
         notes.append(
-            f"One source fills {named('channel', alone)}, so distortion there may have been left "
-            "in that source."
+            f"One source fills {named('channel', alone, recording.names)}, so distortion there "
+            "may have been left in that source."
         )
     return notes
 
 
-def _redundancy(names: Ints, found: Unmixed) -> list[str]:
+def _dependent_pairs(found: Unmixed) -> Ints:
+    return found.dependence.pairs(SIGNIFICANT_DEVIATIONS, DEPENDENT_NATS)
+
+
+def _redundancy(recording: Recording, found: Unmixed) -> list[str]:
     """Why the channels span fewer directions than there are channels."""
-    notes = []
+    notes, channels, names = [], recording.channels, recording.names
     varies = found.span.any(axis=1)
     if not varies.all():
-        notes.append(f"Left out {named('channel', names[~varies])}: constant.")
-    names, loadings = names[varies], standard_loadings(found.span[varies])
+        notes.append(f"Left out {named('channel', channels[~varies], names)}: constant.")
+    channels, loadings = channels[varies], standard_loadings(found.span[varies])
     original = (np.abs(loadings @ loadings.T) > COPY_CORRELATION).argmax(axis=1)
     originals, copies = np.unique(original, return_counts=True)
     for first in originals[copies > 1]:
-        notes.append(f"{named('Channel', names[original == first])} carry the same signal.")
+        same = named("Channel", channels[original == first], names)
+        notes.append(f"{same} carry the same signal.")
     if found.rank < len(originals):
-        notes.append(f"The {len(names)} channels hold only {counted(found.rank, 'source')}.")
+        notes.append(f"The {len(channels)} channels hold only {counted(found.rank, 'source')}.")
     return notes

@@ -32,7 +32,7 @@ def count_sources(found: Unmixed) -> int:
 def select_and_order(found: Unmixed, sources: int) -> Unmixed:
     """Keep `sources` outputs, put the strongest first, and choose their signs.
 
-    Gaussian outputs are the first to go. An output curvatures with the channel on which it loads
+    Gaussian outputs are the first to go. An output rises with the channel on which it loads
     most.
     """
     loadings = standard_loadings(found.mixing)
@@ -47,6 +47,8 @@ def select_and_order(found: Unmixed, sources: int) -> Unmixed:
         unmixing=found.unmixing.take(kept, axis=0) * signs[:, None],
         mixing=found.mixing.take(kept, axis=1) * signs,
         gaussian=found.gaussian[kept],
+        indistinct=found.indistinct.take(kept, axis=0).take(kept, axis=1),
+        bursty=found.bursty[kept],
         dependence=found.dependence.among(kept),
     )
 

@@ -1,5 +1,6 @@
 """The steps of a separation, from a user's table to the result."""
 
+from collections.abc import Sequence
 from numbers import Integral
 from typing import get_args
 
@@ -12,9 +13,9 @@ from densio.progress import Progress, section, unreported
 from densio.separation.linear.unmixing import Unmixed, unmix
 from densio.separation.nonlinear.inversion import find_warps
 from densio.separation.nonlinear.warps import IDENTITY, Warp
-from densio.separation.notes import describe, describe_warps
+from densio.separation.notes import describe, describe_warps, has_converged
 from densio.separation.ordering import count_sources, select_and_order
-from densio.separation.preprocess.recording import Recording, as_table, drop_unusable
+from densio.separation.preprocess.recording import Recording, as_table, channel_names, drop_unusable
 from densio.separation.result import Separation
 
 SOLVERS = get_args(Solver)
@@ -30,18 +31,21 @@ def separate(
     sources: int | None = None,
     solver: Solver = "newton",
     mixing: Mixing = "linear",
+    channels: Sequence[str] | None = None,
     progress: Progress | None = None,
 ) -> Separation:
     """Find the independent sources that were mixed into the columns of X.
 
     It minimises the mutual information of the outputs y = W (x − mean), that is
-    Σᵢ H(yᵢ) − log |det W|, and learns each output's density on the way.
+    Σᵢ H(yᵢ) − log |det W|, and learns each output's density on the way. Where the rows depend
+    on time, it separates their differences too, so give them in order.
 
     Args:
         X: One row for each sample and one column for each channel. NaN is a gap.
         sources: How many to keep. By default, all but copies and faint sensor noise.
         solver: "newton" is fast. "steepest" is the paper's eq. 16, on the MLP of `densio.fit`.
         mixing: "post-nonlinear" also undoes a monotonic distortion in each channel.
+        channels: Their names, for the result and its notes. By default, a DataFrame's.
         progress: Called now and then with the fraction of the work that is done, from 0 to 1.
 
     >>> rng = np.random.default_rng(0)
@@ -53,7 +57,7 @@ def separate(
     table = as_table(X, check_size=True)
     _check_options(table.shape[1], sources, solver, mixing)
     progress = progress or unreported
-    recording = drop_unusable(table)
+    recording = drop_unusable(table, channel_names(X, channels, table.shape[1]))
     if mixing == "linear":
         inversion, rows, wanted = None, recording.values, sources
         solving = section(progress, 0, PROGRESS_WHEN_SOLVED)
@@ -111,23 +115,24 @@ def _assemble(
         mixing=mixing,
         unmixing=unmixing,
         mean=mean,
-        converged=found.converged,
+        converged=has_converged(found),
         iterations=found.iterations,
         dependence=found.dependence.largest(),
         notes=notes,
         fills=recording.fills,
         warps=warps,
+        channels=recording.names,
         used_rows=recording.rows[found.used],
     )
     if len(found.used) < len(recording.rows):
         result.spike_rows = np.delete(recording.rows, found.used)
     result.sources = result.transform(table)
-    _rescale(result)
+    rescale(result)
     return result
 
 
-def _rescale(result: Separation) -> None:
-    """Make each variance exactly 1. The solvers' single precision leaves it a little off."""
+def rescale(result: Separation) -> None:
+    """Make each variance exactly 1, which the solvers' single precision does not."""
     used = result.sources
     if len(result.used_rows) < len(used):
         used = used[result.used_rows]

@@ -15,11 +15,12 @@ from densio.separation.phrases import counted
 from densio.separation.preprocess.fills import Fill
 from densio.separation.preprocess.recording import as_table
 from densio.separation.signals import blocks
+from densio.tables import names_of, read_rows
 
 FORMAT = "densio.Separation"
 
 
-class SeparationRecord(msgspec.Struct, frozen=True):
+class SeparationRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     """All that is saved of a separation."""
 
     mixing: np.ndarray
@@ -31,6 +32,7 @@ class SeparationRecord(msgspec.Struct, frozen=True):
     notes: list[str]
     fills: list[Fill]
     warps: list[Warp] | None
+    channels: list[str] | None = None
 
     def __post_init__(self) -> None:
         shape = self.mixing.shape
@@ -40,6 +42,8 @@ class SeparationRecord(msgspec.Struct, frozen=True):
             raise ValueError("a fill value names a channel that does not exist")
         if self.warps is not None and len(self.warps) != len(self.mean):
             raise ValueError("it needs one warp for each channel")
+        if self.channels is not None and len(self.channels) != len(self.mean):
+            raise ValueError("it needs one name for each channel")
         if not all(warp.curvatures() for warp in self.warps or []):
             raise ValueError("a warp does not rise")
 
@@ -57,7 +61,9 @@ class Separation:
         mixing: Channels × sources.
         unmixing: Sources × channels. A channel that was left out has a column of zeros.
         mean: Of each channel, over the rows that were used.
-        converged: Whether the solver's last step was small against the sampling error.
+        channels: Their names, or None if they have none.
+        converged: Whether the solver settled, on sources that are independent and can be told
+            apart. If not, the notes say why.
         iterations: How many steps the solver took.
         dependence: The mutual information of the most dependent pair of sources, in nats.
         notes: What was done about untidy input, and what to beware of.
@@ -76,6 +82,7 @@ class Separation:
     notes: list[str]
     fills: list[Fill] = field(default_factory=list)
     warps: list[Warp] | None = None
+    channels: list[str] | None = None
     sources: Floats = field(default_factory=lambda: np.empty((0, 0)))
     used_rows: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     spike_rows: Ints = field(default_factory=lambda: np.empty(0, np.int64))
@@ -88,7 +95,13 @@ class Separation:
         return [fit(source[self.used_rows]) for source in self.sources.T]
 
     def transform(self, X: ArrayLike) -> Floats:
-        """The sources of these rows of channels. A row with a gap gives a row of NaN."""
+        """The sources of these rows of channels. A row with a gap gives a row of NaN.
+
+        A DataFrame's columns are taken by name if it has all the channels, and else by position.
+        """
+        names = [str(name) for name in names_of(X) or ()]
+        if self.channels and names != self.channels and set(self.channels) <= set(names):
+            X = read_rows(X, self.channels)
         table = _with_columns(X, len(self.mean), "channels")
         sources = np.empty((len(table), len(self.unmixing)))
         with np.errstate(invalid="ignore", over="ignore"):
@@ -110,6 +123,7 @@ class Separation:
         """The matrices and the diagnostics, in the types of strict JSON."""
         return {
             "model": "linear" if self.warps is None else "post-nonlinear",
+            "channels": self.channels,
             "mixing": self.mixing.tolist(),
             "unmixing": self.unmixing.tolist(),
             "mean": self.mean.tolist(),

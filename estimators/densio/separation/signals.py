@@ -12,6 +12,9 @@ Signals = NDArray[np.float32]
 BLOCK_VALUES = 2**16
 """Long tables are worked on in blocks of this many values, which stay in the processor's cache."""
 
+RUN_LENGTH = 250
+"""Thinning that keeps the order in time takes runs of this many samples."""
+
 MAX_SIGNAL = 1e15
 """Signals are clipped to this size, so that their squares fit single precision."""
 
@@ -43,10 +46,13 @@ def blocks(rows: Floats) -> list[slice]:
     return [slice(start, start + size) for start in range(0, len(rows), size)]
 
 
-def thin(signals: Signals, limit: int) -> Signals:
-    """At most `limit` samples, from all over the recording."""
-    count = signals.shape[1]
-    return signals if count <= limit else signals.take(spread_indices(count, limit), axis=1)
+def thin(signals: Signals, limit: int, in_runs: bool = False) -> Signals:
+    """At most `limit` samples, from all over the recording: single ones, or runs of RUN_LENGTH."""
+    count, run = signals.shape[1], RUN_LENGTH if in_runs else 1
+    if count <= limit:
+        return signals
+    starts = run * spread_indices(count // run, limit // run)
+    return signals.take((starts[:, None] + np.arange(run)).ravel(), axis=1)
 
 
 @functools.lru_cache(maxsize=8)

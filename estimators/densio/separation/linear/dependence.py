@@ -33,12 +33,13 @@ class Dependence(NamedTuple):
     def among(self, outputs: Ints) -> "Dependence":
         return Dependence(self.statistic.take(outputs, 0).take(outputs, 1), self.samples)
 
-    def pairs(self, deviations: float) -> Ints:
-        """The pairs that are `deviations` above chance, worst first: at most 2 × the outputs."""
-        threshold = DEGREES_OF_FREEDOM + deviations * (2 * DEGREES_OF_FREEDOM) ** 0.5
-        pairs = np.array((self.statistic > threshold).nonzero())
-        if pairs.size == 0:
+    def pairs(self, deviations: float, nats: float = 0.0) -> Ints:
+        """The pairs above chance by `deviations` and by `nats`: the worst 2 × outputs, in order."""
+        excess = max(deviations * (2 * DEGREES_OF_FREEDOM) ** 0.5, 2 * self.samples * nats)
+        threshold = DEGREES_OF_FREEDOM + excess
+        if self.statistic.max() <= threshold:
             return np.empty((0, 2), np.int64)
+        pairs = np.array((self.statistic > threshold).nonzero())
         worst_first = (-self.statistic[pairs[0], pairs[1]]).argsort()
         worst: Ints = pairs.T.take(worst_first[: 2 * len(self.statistic)], axis=0)
         return worst

@@ -7,7 +7,7 @@ the nearest rotation. Here φ is the output's score less its part along y.
 import numpy as np
 from scipy.linalg import lapack
 
-from densio.arrays import Floats
+from densio.arrays import Bools, Floats, Ints
 from densio.separation.linear.angle_search import rotate_pairs
 from densio.separation.linear.dependence import measure_dependence
 from densio.separation.linear.gaussianity import within_chance
@@ -33,32 +33,40 @@ SLIGHT_DEPENDENCE = 1.5
 MAX_ANGLE_SEARCHES = 3
 
 
-def search(white: Signals, tolerance: float = TOLERANCE) -> tuple[Floats, int]:
+def search(white: Signals, is_far: Bools) -> tuple[Floats, int]:
     """A rotation that roughly separates the signals, and the number of steps taken."""
-    rotation, non_gaussianity, steps = _iterate(white, np.eye(len(white)), tolerance)
+    rotation, non_gaussianity, steps = _iterate(white, np.eye(len(white)))
     if len(white) >= MANY_MIXED and (mixed := within_chance(non_gaussianity)).sum() >= MANY_MIXED:
-        update, more = _iterate_on_tanh(combine(rotation[mixed], white), tolerance)
+        update, more = _iterate_on_tanh(combine(rotation[mixed], white))
         rotation[mixed] = update @ rotation[mixed]
-        rotation, _, further = _iterate(white, rotation, tolerance)
+        rotation, _, further = _iterate(white, rotation)
         steps += more + further
     for _ in range(MAX_ANGLE_SEARCHES):
         outputs = combine(rotation, white)
-        if not rotate_pairs(
-            outputs, rotation, measure_dependence(outputs).pairs(SLIGHT_DEPENDENCE)
-        ):
+        pairs = measure_dependence(outputs).pairs(SLIGHT_DEPENDENCE)
+        if is_far.any():
+            pairs = np.vstack([pairs, _peaking_together(outputs[:, is_far])])
+        if not rotate_pairs(outputs, rotation, pairs):
             break
-        rotation, _, more = _iterate(white, rotation, tolerance)
+        rotation, _, more = _iterate(white, rotation)
         steps += more
     return rotation, steps
 
 
-def _iterate(white: Signals, rotation: Floats, tolerance: float) -> tuple[Floats, Floats, int]:
+def _peaking_together(far: Signals) -> Ints:
+    """The pairs that share far samples most. Those are too few to show in their dependence."""
+    shared = np.tril(far**2 @ far.T**2, -1)
+    most = np.argsort(-shared, axis=None)[: min(2 * len(far), np.count_nonzero(shared))]
+    return np.column_stack(np.unravel_index(most, shared.shape))
+
+
+def _iterate(white: Signals, rotation: Floats) -> tuple[Floats, Floats, int]:
     """Iterate on learned scores.
 
     Returns the rotation, each output's non-Gaussianity, and the steps taken.
     """
     steps, moved = 0, np.inf
-    while moved > tolerance and steps < MAX_STEPS:
+    while moved > TOLERANCE and steps < MAX_STEPS:
         scores, (fisher, non_gaussianity, _) = coarse_scores(combine(rotation, white))
         update = _nearest_rotation(mean_products(scores, white) @ rotation.T, fisher - 1)
         moved = ((1 - np.abs(update.diagonal())) * np.maximum(fisher / PEAKED_FISHER, 1) ** 2).max()
@@ -66,13 +74,13 @@ def _iterate(white: Signals, rotation: Floats, tolerance: float) -> tuple[Floats
     return rotation, non_gaussianity, steps
 
 
-def _iterate_on_tanh(white: Signals, tolerance: float) -> tuple[Floats, int]:
+def _iterate_on_tanh(white: Signals) -> tuple[Floats, int]:
     """Iterate on a tanh score, and return the rotation and the steps taken.
 
     A mix of many sources is so nearly Gaussian that a learned score would fit only its noise.
     """
     rotation, steps, moved = np.eye(len(white)), 0, np.inf
-    while moved > tolerance and steps < MAX_STEPS + 2 * len(white):
+    while moved > TOLERANCE and steps < MAX_STEPS + 2 * len(white):
         outputs = combine(rotation, white)
         scores = np.tanh(TANH_SLOPE * outputs)
         products = mean_products(scores, outputs)

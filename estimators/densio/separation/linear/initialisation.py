@@ -1,63 +1,45 @@
-"""Get from complete rows to outputs that are roughly separated and free of faults."""
+"""Get from complete rows to outputs that are roughly separated and free of faults.
+
+The `rounds` run on the values and then, if those depend on time, on their differences.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from densio.arrays import Floats, Ints
+from densio.arrays import Bools, Floats, Ints
 from densio.separation.linear import newton
-from densio.separation.linear.dependence import CLEAR_DEPENDENCE, measure_dependence
+from densio.separation.linear.dynamics import depend_on_time
 from densio.separation.linear.fixed_point import search
-from densio.separation.linear.glitches import follows_a_channel, without_glitches
-from densio.separation.linear.spikes import MIN_PEAKS, find_spikes
-from densio.separation.preprocess.rounding import rounding_deviations
-from densio.separation.preprocess.whitening import Whitening, whiten
+from densio.separation.linear.rounds import sample_size, search_in_rounds, try_directions
+from densio.separation.linear.solution import unit_variance
+from densio.separation.preprocess.outliers import whiten
+from densio.separation.preprocess.whitening import Whitening
 from densio.separation.signals import (
     Signals,
-    blocks,
     combine,
     mean_products,
     project,
-    spread_indices,
+    thin,
 )
 
-# The search looks at a sample of the rows, of the largest size that these three give.
-MIN_SAMPLE_ROWS = 3000
-SAMPLE_PER_CHANNEL = 200
-SAMPLE_PER_PAIR = 3
+MAX_SPIKE_ROWS = 4
+"""A jump that is taken back within this many rows is a spike. Any other is a step, and stays."""
 
-RARE_FRACTION = 0.02
-"""Rare rows that the sample has missed are added to it, up to this fraction of its size."""
+FAINT_CORRELATION = 0.3
+"""A roughly separated output with less autocorrelation may be a white source and a leak."""
 
-OFF_SPAN_DEVIATIONS = 1e-4
-"""A row shows a direction that the sample lacks if it is this many standard deviations of a channel
-outside the sample's span."""
+JUMP_VARIANCE = 5.0
+"""An output moves by jumps if they make its differences' variance this many times the bulk's."""
 
-OFF_SPAN_ROUNDINGS = 10.0
-"""Such a row must also be outside by this multiple of the channel's rounding error."""
+FAULTY_STEPS = 2
+"""That variance leaves out so many jumps, which a sensor that is zeroed anew would make."""
 
-HIGH_SPIKE = 12.0
-"""Only spikes of more standard deviations than this may reveal a source by themselves. Lower ones
-would too often fall on some line by chance."""
-
-PEAK_TOLERANCE = 1e-4
-"""The search's tolerance when a few peaks are all that it has to go by."""
+MAX_LEAK = 0.1
+"""How much of another source a search may leave in an output."""
 
 LEAK_RIDGE = 1e-4
 """Keeps a covariance that was measured in single precision positive definite."""
-
-MIN_EIGENVALUE = 1e-6
-"""The least eigenvalue of the outputs' correlations that single precision can work with."""
-
-FAULTY_FRACTION = 0.001
-"""A recording with spikes in more than this fraction of its rows is taken to have glitches too."""
-
-MIN_CHANGES_PER_SPIKE = 0.25
-"""If the other rows change less often than this, the spikes are all that happens. They are then the
-sources, and are kept."""
-
-MAX_ROUNDS = 4
-"""Large faults hide smaller ones, so the search is repeated without those that it has found."""
 
 
 class InitialSolution(NamedTuple):
@@ -68,54 +50,118 @@ class InitialSolution(NamedTuple):
     outputs: Signals
     used: Ints
     whitening: Whitening
+    in_time: bool
+    """Whether the rows depend on time."""
     steps: int
 
 
-class Trial(NamedTuple):
-    """The outputs that one unmixing gives for all the rows, and the spikes among them."""
-
-    unmixing: Floats
-    outputs: Signals
-    spikes: Ints
-    whitening: Whitening
-
-
-def sample_size(channels: int) -> int:
-    return max(MIN_SAMPLE_ROWS, SAMPLE_PER_CHANNEL * channels, SAMPLE_PER_PAIR * channels**2)
-
-
-def initialise(rows: Floats, sources: int | None) -> InitialSolution:
+def initialise(rows: Floats, sources: int | None, ordered: bool) -> InitialSolution:
     """A rough separation of the rows that are not spikes, with centred outputs."""
-    trial, used, steps = _search_in_rounds(rows, sources)
-    if len(used) < len(rows):
-        rows = rows.take(used, axis=0)
-    outputs, unmixing = trial.outputs, trial.unmixing
-    outputs -= outputs.sum(axis=1, keepdims=True) / len(rows)
-    mean = np.full(len(rows), 1 / len(rows)) @ rows  # Several times faster than rows.mean(axis=0).
-    if trial.whitening.winsorised.any():
-        correction = _without_leaks(mean_products(outputs, outputs))
-        outputs, unmixing = combine(correction, outputs), correction @ unmixing
-        _check_distinct(outputs)
-    return InitialSolution(mean, unmixing, outputs, used, trial.whitening, steps)
-
-
-def _search_in_rounds(rows: Floats, sources: int | None) -> tuple[Trial, Ints, int]:
-    """Search, leave out the spikes, and search again.
-
-    Returns the last trial, the rows that it is about, and the steps taken.
-    """
-    first, steps = _search_rows(rows, sources, is_faulty=False)
-    trial, used = first, np.arange(len(rows))
-    for _ in range(MAX_ROUNDS - 1):
-        if len(trial.spikes) == 0:
-            break
-        used = np.delete(used, trial.spikes)
-        rest, spikes = rows.take(used, axis=0), len(rows) - len(used)
-        if np.count_nonzero((rest[1:] != rest[:-1]).any(axis=1)) < MIN_CHANGES_PER_SPIKE * spikes:
-            return first, np.arange(len(rows)), steps
-        trial, more = _search_rows(rest, sources, is_faulty=spikes > FAULTY_FRACTION * len(rows))
+    white, (unmixing, outputs, is_spike), steps = search_in_rounds(rows, sources)
+    size = sample_size(rows.shape[1])
+    outputs = outputs.compress(~is_spike, axis=1) if is_spike.any() else outputs
+    in_time = ordered and bool(depend_on_time(thin(outputs, size, in_runs=True)).any())
+    if in_time:
+        unmixing, is_spike, more = _search_differences(rows, white, unmixing, is_spike)
+        outputs = project(rows, white.centre, unmixing).compress(~is_spike, axis=1)
         steps += more
-    return trial, used, steps
+    used = np.flatnonzero(~is_spike)
+    mean = (~is_spike / len(used)) @ rows  # Several times faster than rows[used].mean(axis=0).
+    outputs -= outputs.sum(axis=1, keepdims=True) / len(used)
+    if in_time:
+        correction = _search_white_outputs(outputs, size)
+    elif white.winsorised.any():
+        correction = _without_leaks(mean_products(outputs, outputs))
+    else:
+        return InitialSolution(mean, unmixing, outputs, used, white, in_time, steps)
+    outputs = combine(correction, outputs)
+    return InitialSolution(mean, correction @ unmixing, outputs, used, white, in_time, steps)
+
+
+def _search_differences(
+    rows: Floats, white: Whitening, unmixing: Floats, is_spike: Bools
+) -> tuple[Floats, Bools, int]:
+    """Improve the values' unmixing and spikes by the differences. Also returns the steps taken."""
+    used = np.flatnonzero(~is_spike)
+    changes = np.diff(rows[used], axis=0)
+    if not np.ptp(changes, axis=0).any():
+        return unmixing, is_spike, 0
+    _, (found, moves, is_jump), steps = search_in_rounds(changes, within=white)
+    if len(found) < len(unmixing):  # A source is a ramp, or moves only by jumps like faults.
+        return unmixing, is_spike, steps
+    directions = unit_variance(found @ white.inverse, np.eye(len(unmixing)))
+    directions = _without_slow_leaks(
+        directions, project(changes, np.zeros_like(white.centre), white.matrix)
+    )
+    squares = np.partition(np.square(moves), -FAULTY_STEPS)[:, :-FAULTY_STEPS]
+    if squares.mean(axis=1).max() > JUMP_VARIANCE:
+        # A source that moves only by rare jumps, like a switch, shows better in the values.
+        by_values = newton.refine(white.signals, unmixing @ white.inverse)
+        if (
+            _largest_leak(project(changes, np.zeros_like(white.centre), by_values @ white.matrix))
+            < MAX_LEAK
+        ):
+            directions = by_values
+    unmixing, _, is_still_spike = try_directions(rows, white, directions)
+    is_spike = is_spike & is_still_spike  # The others are peaks that the values did not separate.
+    # A spike that is low against a slow source's range is still high against its differences.
+    is_spike[used[_between_jumps(moves, np.flatnonzero(is_jump))]] = True
+    return unmixing, is_spike, steps
+
+
+def _largest_leak(moves: Signals) -> float:
+    """The largest regression of one output's differences on those of a rougher one."""
+    covariance = mean_products(moves, moves)
+    leaks = np.abs(covariance) / np.maximum.outer(covariance.diagonal(), covariance.diagonal())
+    return float(np.tril(leaks, -1).max())
+
+
+def _between_jumps(moves: Signals, jumps: Ints) -> Bools:
+    """Which rows lie between a faulty difference and the nearest one that takes most of it back."""
+    offsets = np.array([sign * k for k in range(1, MAX_SPIKE_ROWS + 1) for sign in (1, -1)])
+    beside = (jumps[:, None] + offsets).clip(0, moves.shape[1] - 1)
+    jump = moves[:, jumps, None].astype(np.float64)
+    takes_back = np.square(jump + moves[:, beside]).sum(axis=0) < np.square(jump).sum(axis=0) / 2
+    between = np.zeros(moves.shape[1] + 1, bool)
+    for at, near, back in zip(jumps, beside, takes_back, strict=True):
+        if back.any():
+            first, last = sorted((at, near[back.argmax()]))
+            between[first + 1 : last + 1] = True
+    return between
+
+
+def _without_slow_leaks(directions: Floats, moves: Signals) -> Floats:
+    """Take from each direction its regression on smoother ones, where that is small.
+
+    The directions are among white signals, whose differences are `moves`. A leak that hardly shows
+    in an output's differences may still fill its values. But a regression that would show in them
+    too comes of drift, or of chance.
+    """
+    roughness = combine(directions, moves).std(axis=1).astype(np.float64)
+    for j in np.argsort(roughness):
+        leaks = directions @ directions[j]
+        is_hidden = np.abs(leaks) * roughness[j] < MAX_LEAK * roughness
+        is_hidden &= roughness > roughness[j]
+        directions = directions - np.outer(leaks * is_hidden, directions[j])
+        sizes = np.linalg.norm(directions, axis=1)
+        directions, roughness = directions / sizes[:, None], roughness / sizes
+    return directions
+
+
+def _search_white_outputs(outputs: Signals, size: int) -> Floats:
+    """Search again, by their values, the outputs that do not depend on time.
+
+    Their differences are nearer to Gaussian than they are, and have lost their skewness.
+    """
+    correction = np.eye(len(outputs))
+    white = np.flatnonzero(~depend_on_time(thin(outputs, size, in_runs=True), FAINT_CORRELATION))
+    if len(white) > 1:
+        again = whiten(thin(outputs, size)[white].T.astype(np.float64))
+        if len(again.matrix) == len(white):
+            correction[np.ix_(white, white)] = (
+                search(again.signals, again.winsorised)[0] @ again.matrix
+            )
+    return correction
 
 
 def _without_leaks(covariance: Floats) -> Floats:
@@ -127,107 +173,3 @@ def _without_leaks(covariance: Floats) -> Floats:
     ordered = covariance[np.ix_(order, order)]
     factor = np.linalg.cholesky(ordered + LEAK_RIDGE * np.diag(ordered.diagonal()))
     return np.linalg.inv(factor)[:, np.argsort(order)]
-
-
-def _check_distinct(outputs: Signals) -> None:
-    """Spikes that were too many to find can drown everything else in all the outputs."""
-    covariance = mean_products(outputs, outputs)
-    deviations = np.sqrt(covariance.diagonal())
-    if np.linalg.eigvalsh(covariance / np.outer(deviations, deviations))[0] < MIN_EIGENVALUE:
-        raise ValueError(
-            "Too many rows hold huge values to tell the faults from the sources. "
-            "Replace the faulty readings by NaN."
-        )
-
-
-def _search_rows(rows: Floats, sources: int | None, is_faulty: bool) -> tuple[Trial, int]:
-    """Search a sample of the rows. Returns the trial on all rows, and the steps taken."""
-    size = sample_size(rows.shape[1])
-    if len(rows) <= 1.5 * size:  # A sample would save little.
-        return _search_sample(rows, rows, sources, is_faulty)
-    picked = spread_indices(len(rows), size)
-    sample = rows[picked]
-    if (sample == sample[0]).all():  # The sample has missed all that happens.
-        return _search_sample(rows, rows, sources, is_faulty)
-    trial, steps = _search_sample(rows, sample, sources, is_faulty)
-    # A source that peaks only a few times may be missing from the sample.
-    rare = np.concatenate((trial.spikes, _off_span(rows, trial.whitening)))
-    if 0 < len(rare) < RARE_FRACTION * len(rows):
-        rare = rare[spread_indices(len(rare), min(len(rare), int(RARE_FRACTION * size)))]
-        richer, more = _search_sample(rows, rows[np.union1d(picked, rare)], sources, is_faulty)
-        if len(richer.spikes) <= len(trial.spikes) or len(richer.outputs) > len(trial.outputs):
-            return richer, steps + more
-    return trial, steps
-
-
-def _search_sample(
-    rows: Floats, sample: Floats, sources: int | None, is_faulty: bool
-) -> tuple[Trial, int]:
-    """Search this sample. Of the directions tried, the best leave the fewest spikes in `rows`.
-
-    In a faulty recording the search does without the glitches. It starts again that way if it
-    finds many spikes, or an output that glitches may have drawn to a channel.
-    """
-    white = whiten(sample, sources)
-    if is_faulty:
-        white = without_glitches(sample, white)
-    rotation, steps = search(white.signals)
-    best = _try_directions(rows, white, rotation)
-    if not is_faulty and (
-        len(best.spikes) > FAULTY_FRACTION * len(rows) or follows_a_channel(best.unmixing)
-    ):
-        best, more = _search_sample(rows, sample, sources, is_faulty=True)
-        return best, steps + more
-    if len(best.spikes) == 0:
-        return best, steps
-    # Before any row is given up, see whether better directions explain it.
-    refined = newton.descend(white.signals, rotation, tolerance=newton.ROUGH_TOLERANCE)
-    best = min(
-        _try_directions(rows, white, refined.unmixing), best, key=lambda one: len(one.spikes)
-    )
-    high = (np.abs(best.outputs[:, best.spikes]) > HIGH_SPIKE).any(axis=0)
-    if high.sum() >= MIN_PEAKS and (by_peaks := _directions_of_peaks(sample, white)) is not None:
-        other = _try_directions(rows, white, by_peaks)
-        if len(other.spikes) <= len(best.spikes) - MIN_PEAKS:
-            best = other
-    return best, steps
-
-
-def _directions_of_peaks(sample: Floats, white: Whitening) -> Floats | None:
-    """Directions found with the far rows at full height, if they also separate the other rows.
-
-    A source that is Gaussian but for a few peaks can be found in no other way.
-    """
-    if not white.winsorised.any():
-        return None
-    plain = whiten(sample, len(white.matrix), passes=0)
-    if len(plain.matrix) != len(white.matrix):
-        return None
-    directions: Floats = search(plain.signals, PEAK_TOLERANCE)[0] @ plain.matrix @ white.inverse
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    ordinary = combine(directions, white.signals.compress(~white.winsorised, axis=1))
-    return None if len(measure_dependence(ordinary).pairs(CLEAR_DEPENDENCE)) else directions
-
-
-def _try_directions(rows: Floats, white: Whitening, directions: Floats) -> Trial:
-    """Apply these directions among the white signals to all the rows, and find the spikes."""
-    unmixing = directions @ white.matrix
-    outputs = project(rows, white.centre, unmixing)
-    ordinary = combine(directions, white.signals)
-    if white.winsorised.any():
-        ordinary = ordinary.compress(~white.winsorised, axis=1)
-    return Trial(unmixing, outputs, find_spikes(outputs, ordinary, unmixing), white)
-
-
-def _off_span(rows: Floats, white: Whitening) -> Ints:
-    """The rows that the sample's directions cannot make, if it has fewer than the channels."""
-    if not len(white.matrix) == len(white.variances) < rows.shape[1]:
-        return np.arange(0)
-    allowed = OFF_SPAN_DEVIATIONS * np.hypot.reduce(white.inverse, axis=1)
-    allowed = np.maximum(allowed, OFF_SPAN_ROUNDINGS * rounding_deviations(rows))
-    outside = np.empty(len(rows), bool)
-    for block in blocks(rows):
-        centred = rows[block] - white.centre
-        residual = centred - centred @ white.matrix.T @ white.inverse.T
-        outside[block] = (np.abs(residual) > allowed).any(axis=1)
-    return np.flatnonzero(outside)

@@ -2,21 +2,21 @@
 
 At a minimum, Gᵢⱼ = E[ψᵢ(yᵢ) yⱼ] is 0 for all i ≠ j. A step W ← (I − E) W lowers it by about
 Hᵢⱼ Eᵢⱼ + Eⱼᵢ, where Hᵢⱼ = E[ψᵢ′ yⱼ²]. So each pair of outputs has a 2 × 2 system of its own.
-
-An output's bandwidth is the finest detail that its score may have, and it follows the size of the
-last step. A sharper score would fit the very leak that is to be removed, as when two mixed binary
-sources make four sharp peaks.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 from densio.arrays import Floats
-from densio.numerics.jit import jit, jit_simd
+from densio.numerics.jit import jit
 from densio.progress import Progress, open_ended, unreported
+from densio.separation.linear.dynamics import covariance_of_moves
+from densio.separation.linear.equations import (
+    FIRST_BANDWIDTH,
+    Equations,
+    equation_sets,
+    measure_together,
+)
 from densio.separation.linear.solution import Solution, decorrelate, unit_variance
-from densio.separation.scores.estimation import NO_ARRAY, Scores, fine_scores
 from densio.separation.signals import Signals, combine, mean_products, thin
 
 MAX_STEPS = 80
@@ -36,27 +36,8 @@ THINNING = 5
 MIN_THINNED_VARIANCE = 0.02
 """A thinned stage is skipped if some output has less than this fraction of its variance there."""
 
-FIRST_BANDWIDTH = 0.1
-"""In standard deviations."""
-
-MIN_BANDWIDTH = 5e-4
-
-MAX_SHARPENING = 5.0
-"""The largest factor by which one step narrows a bandwidth."""
-
-SHARP_ENOUGH = 0.1
-"""The bandwidth no longer limits a score once bandwidth² × E[ψ′] is below this."""
-
-CAP_PER_EXTENT = 2.0
-"""In G, yⱼ is capped at this multiple of its extent, or at MIN_CAP if that is more."""
-
-MIN_CAP = 0.1
-
-SPARSE_RATIO = 0.15
-"""An output is sparse if E[|y|]² ÷ E[y²] is below this. A Gaussian has 0.64."""
-
-CURVATURE_SLACK = 2.0
-"""With sparse outputs Hᵢⱼ is measured, and is believed only to within this factor."""
+REWEIGH_AT = (0, 1, 4, 12)
+"""The steps at which the equations are weighed: few, as it is slow and unsettles the solver."""
 
 MIN_DETERMINANT = 0.02
 """The floor under a pair's determinant. That of two Gaussian outputs is 0."""
@@ -77,16 +58,7 @@ SLOW_DECAY = 0.6
 MAX_GAIN = 8.0
 
 
-class SolverState(NamedTuple):
-    """What the solver carries from one step to the next, and updates in place."""
-
-    last_step: Floats
-    """The last E, before its gain was applied."""
-    gain: Floats
-    bandwidth: Floats
-
-
-def solve(signals: Signals, min_samples: int, progress: Progress) -> Solution:
+def solve(signals: Signals, in_time: bool, min_samples: int, progress: Progress) -> Solution:
     """Finish separating centred signals that are roughly separated already.
 
     It works up from a thinned recording of at least `min_samples` samples to the whole.
@@ -94,130 +66,91 @@ def solve(signals: Signals, min_samples: int, progress: Progress) -> Solution:
     sizes = [signals.shape[1]]
     while sizes[0] // THINNING >= min_samples:
         sizes.insert(0, sizes[0] // THINNING)
-    unmixing, bandwidth, total = np.eye(len(signals)), np.full(len(signals), FIRST_BANDWIDTH), 0
+    unmixing, total = np.eye(len(signals)), 0
+    sets = equation_sets(len(signals), in_time)
     for size in sizes[:-1]:
-        part = thin(signals, size)
+        part = thin(signals, size, in_runs=in_time)
         part -= part.mean(axis=1, keepdims=True)
         squares = np.vecdot(part, part) * sizes[-1] / size
         if (squares > MIN_THINNED_VARIANCE * np.vecdot(signals, signals)).all():
-            rough = descend(part, unmixing, bandwidth, ROUGH_TOLERANCE)
+            rough = _descend(part, unmixing, sets, ROUGH_TOLERANCE, unreported)
             unmixing, total = rough.unmixing, total + rough.iterations
-    solution = descend(signals, unmixing, bandwidth, TOLERANCE, progress)
+    solution = _descend(signals, unmixing, sets, TOLERANCE, progress)
     return solution._replace(iterations=total + solution.iterations)
 
 
-def descend(
-    signals: Signals,
-    unmixing: Floats,
-    bandwidth: Floats | None = None,
-    tolerance: float = TOLERANCE,
-    progress: Progress = unreported,
-) -> Solution:
-    """Take Newton steps from `unmixing`, keeping the outputs at unit variance.
+def refine(white: Signals, directions: Floats) -> Floats:
+    """Better directions among white signals, though not the best."""
+    sets = equation_sets(len(white), in_time=False)
+    return _descend(white, directions, sets, ROUGH_TOLERANCE, unreported).unmixing
 
-    `bandwidth` is updated in place, so that a later call can go on from it.
-    """
-    count, samples = signals.shape
-    covariance = mean_products(signals, signals)
-    unmixing = unit_variance(unmixing, covariance)
-    bandwidth = np.full(count, FIRST_BANDWIDTH) if bandwidth is None else bandwidth
-    state = SolverState(np.zeros((count, count)), np.ones((count, count)), bandwidth)
-    outputs, scores, curvatures = np.empty_like(signals), np.empty_like(signals), NO_ARRAY
+
+def _descend(
+    signals: Signals, unmixing: Floats, sets: list[Equations], tolerance: float, progress: Progress
+) -> Solution:
+    """Take Newton steps from `unmixing`, keeping the outputs at unit variance."""
+    (count, samples), in_time = signals.shape, len(sets) > 1
+    covariance = moves = mean_products(signals, signals)
+    if in_time:
+        moves = covariance_of_moves(signals)
+    unmixing, outputs = unit_variance(unmixing, covariance), np.empty_like(signals)
+    last_step, gain = np.zeros((count, count)), np.ones((count, count))
     iterations, converged = 0, False
     while not converged and iterations < MAX_STEPS:
         combine(unmixing, signals, out=outputs)
-        learned = fine_scores(outputs, bandwidth, scores, curvatures)
-        is_sharp = _is_sharp(bandwidth, learned)
-        capped_variances, any_sparse = _cap(outputs, learned.extent)
-        gradient = mean_products(scores, outputs)
-        hessian = learned.fisher[:, None] * capped_variances  # If the outputs are independent.
-        if curvatures is not NO_ARRAY:
-            hessian *= _curvature_ratio(curvatures, outputs)
-        elif any_sparse:  # From the next step on, measure H instead.
-            curvatures = np.empty_like(signals)
-
-        step, size = _next_step(gradient, hessian, state)
+        gradient, hessian, _, learned, is_sharp = measure_together(
+            sets, outputs, reweigh=iterations in REWEIGH_AT
+        )
+        step, size = _next_step(gradient, hessian, last_step, gain)
+        for equations in sets:
+            equations.follow(step)
         unmixing = unit_variance(unmixing - step @ unmixing, covariance)
         converged = is_sharp and size * samples <= tolerance**2
-        if iterations > 1 and _are_merging(unmixing, covariance):
-            unmixing, converged = decorrelate(unmixing, covariance), False
-            bandwidth[:] = FIRST_BANDWIDTH
+        if iterations > 1 and _are_merging(unmixing, covariance, moves):
+            unmixing = unit_variance(decorrelate(unit_variance(unmixing, moves), moves), covariance)
+            converged = False
+            for equations in sets:
+                equations.bandwidth[:] = FIRST_BANDWIDTH
         iterations += 1
         progress(open_ended(iterations, halfway=4))
     return Solution(unmixing, learned, converged, iterations)
 
 
-def _are_merging(unmixing: Floats, covariance: Floats) -> bool:
-    """Whether two outputs are closing in on the same source."""
-    correlations = np.abs(unmixing @ covariance @ unmixing.T)
-    return bool(np.count_nonzero(correlations > MAX_CORRELATION) > len(unmixing))
+def _are_merging(unmixing: Floats, covariance: Floats, moves: Floats) -> bool:
+    """Whether two outputs are closing in on the same source, in their values and differences.
 
-
-@jit_simd
-def _cap(outputs: Signals, extent: Floats) -> tuple[Floats, bool]:
-    """Cap the outputs in place, so that the top few peaks of a heavy tail do not decide all.
-
-    The gradient stays 0 at independence. Returns each E[y × capped y], and whether any is sparse.
+    Either alone may correlate: the values by drift, and a smooth output's differences by a leak.
     """
-    count, samples = outputs.shape
-    variances, sparse = np.empty(count), False
-    for j in range(count):
-        cap = np.float32(max(CAP_PER_EXTENT * extent[j], MIN_CAP))
-        products = sizes = np.float32(0)
-        for t in range(samples):
-            y = outputs[j, t]
-            outputs[j, t] = capped = min(max(y, -cap), cap)
-            products += y * capped
-            sizes += abs(y)
-        variances[j] = products / samples
-        sparse |= (sizes / samples) ** 2 < SPARSE_RATIO
-    return variances, sparse
-
-
-def _curvature_ratio(curvatures: Signals, capped: Signals) -> Floats:
-    """E[ψᵢ′ yⱼ²] over E[ψᵢ′] E[yⱼ²], which is 1 at independence. `capped` is overwritten.
-
-    A sparse output's few peaks leak to where ψᵢ is flat, and then it is far less.
-    """
-    squares = np.square(capped, out=capped)
-    ratio = mean_products(curvatures, squares) / squares.mean(axis=1)
-    clipped: Floats = np.clip(1, ratio / CURVATURE_SLACK, ratio * CURVATURE_SLACK)
-    return clipped
+    close = np.abs(unmixing @ covariance @ unmixing.T) > MAX_CORRELATION
+    if np.count_nonzero(close) > len(unmixing):
+        scaled = unit_variance(unmixing, moves)
+        close &= np.abs(scaled @ moves @ scaled.T) > MAX_CORRELATION
+    return bool(np.count_nonzero(close) > len(unmixing))
 
 
 @jit
-def _is_sharp(bandwidth: Floats, learned: Scores) -> bool:
-    """Whether every score is as sharp as its output needs."""
-    for i in range(len(bandwidth)):
-        if bandwidth[i] > MIN_BANDWIDTH and bandwidth[i] ** 2 * learned.fisher[i] > SHARP_ENOUGH:
-            return False
-    return True
-
-
-@jit
-def _next_step(gradient: Floats, hessian: Floats, state: SolverState) -> tuple[Floats, float]:
+def _next_step(
+    gradient: Floats, hessian: Floats, last_step: Floats, gain: Floats
+) -> tuple[Floats, float]:
     """The step E, and the mean of Eᵢⱼ² ÷ (n × its sampling variance).
 
         Eᵢⱼ = (Hⱼᵢ Gᵢⱼ − Gⱼᵢ) / (Hᵢⱼ Hⱼᵢ − 1)
 
-    Its variance is Hⱼᵢ / (Hᵢⱼ Hⱼᵢ − 1) / n, the Cramér-Rao bound.
+    Its variance is Hⱼᵢ / (Hᵢⱼ Hⱼᵢ − 1) / n, the Cramér-Rao bound. Each element's `gain`, and
+    its `last_step` before that gain, are updated in place.
     """
     count, size = len(gradient), 0.0
     step = np.zeros((count, count))
     for i in range(count):
-        moved = 0.0
         for j in range(count):
             if i != j:
-                own, other = max(hessian[i, j], 1.0), max(hessian[j, i], 1.0)
-                determinant = max(own * other - 1, MIN_DETERMINANT)
+                product = hessian[i, j] * hessian[j, i]
+                other = hessian[j, i] / min(np.sqrt(product), 1.0)
+                determinant = max(product - 1, MIN_DETERMINANT)
                 full = (other * gradient[i, j] - gradient[j, i]) / determinant
-                gain = _next_gain(state.gain[i, j], full, state.last_step[i, j])
-                state.gain[i, j], state.last_step[i, j] = gain, full
-                step[i, j] = min(max(gain * full, -MAX_STEP_SIZE), MAX_STEP_SIZE)
+                gain[i, j], last_step[i, j] = _next_gain(gain[i, j], full, last_step[i, j]), full
+                step[i, j] = min(max(gain[i, j] * full, -MAX_STEP_SIZE), MAX_STEP_SIZE)
                 size += step[i, j] ** 2 / (other / determinant + MIN_STEP_VARIANCE)
-                moved += step[i, j] ** 2
-        bandwidth = max(np.sqrt(moved), state.bandwidth[i] / MAX_SHARPENING, MIN_BANDWIDTH)
-        state.bandwidth[i] = min(bandwidth, MAX_STEP_SIZE)
     return step, size / max(count * (count - 1), 1)
 
 

@@ -17,7 +17,8 @@ from densio.separation.linear.dependence import measure_dependence
 from densio.separation.linear.unmixing import unmix
 from densio.separation.nonlinear.fisher_scoring import WarpedModel, cost, train
 from densio.separation.nonlinear.warps import IDENTITY, Warp, warp_columns
-from densio.separation.preprocess.whitening import whiten
+from densio.separation.preprocess.outliers import whiten
+from densio.separation.preprocess.whitening import signal_subspace
 from densio.separation.signals import MAX_SIGNAL, spread_indices
 
 MAX_SOURCES = 32
@@ -104,7 +105,7 @@ def find_warps(rows: Floats, sources: int | None, progress: Progress) -> Inversi
 
 def _gains_too_little(rows: Floats, model: WarpedModel) -> bool:
     """Whether a linear separation explains the rows about as well as this model."""
-    linear = unmix(rows, None)
+    linear = unmix(rows, None, ordered=False)
     if linear.rank < rows.shape[1]:
         return False
     clean = rows[linear.used]
@@ -121,7 +122,7 @@ def _basis_channels(rows: Floats, sources: int | None) -> Ints:
     from scipy.stats import rankdata  # Slow to import, and linear mixing does not need it.
 
     normal = special.ndtri((rankdata(rows, axis=0) - 0.5) / len(rows))
-    rank = min(len(whiten(rows).variances), len(whiten(normal).variances))
+    rank = min(len(signal_subspace(whiten(x), x, None).variances) for x in (rows, normal))
     _, pivots = linalg.qr(normal - normal.mean(axis=0), mode="r", pivoting=True)
     return np.sort(pivots[: min(sources or rank, rank)]).astype(np.int64)
 
@@ -133,7 +134,7 @@ def _without_spikes(rows: Floats) -> Floats:
     reach = np.where(high > low, OUTLIER_RANGES * (high - low), np.inf)
     rows = rows[((rows > low - reach) & (rows < high + reach)).all(axis=1)]
     warps = [_gaussian_warp(x) for x in rows.T]
-    explained: Floats = rows[unmix(warp_columns(rows, warps), None).used]
+    explained: Floats = rows[unmix(warp_columns(rows, warps), None, ordered=False).used]
     return explained
 
 
@@ -145,7 +146,7 @@ def _starts(rows: Floats, trial: Floats) -> Iterator[WarpedModel]:
         shapes.append([Warp(x, special.ndtr(z / SHORT_TAIL_SCALE)) for x, z in gaussian])
         shapes.append([Warp(x, x - x[0]) for x, _ in gaussian])
     for warps in shapes:
-        unmixing = unmix(warp_columns(trial, warps), None).unmixing
+        unmixing = unmix(warp_columns(trial, warps), None, ordered=False).unmixing
         if len(unmixing) == len(warps):
             yield WarpedModel(warps, unmixing)
             if few:

@@ -1,5 +1,6 @@
 """Check a recording, and find the rows and channels that hold data."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from densio.arrays import Bools, Floats, Ints
 from densio.separation.phrases import counted, named
 from densio.separation.preprocess.fills import Fill, find_fills
+from densio.tables import names_of, read_rows
 
 MAX_CHANNELS = 256
 MAX_VALUES = 2**27
@@ -32,6 +34,8 @@ class Recording(NamedTuple):
     rows: Ints
     channels: Ints
     """`rows` and `channels` are the places of `values` in the table."""
+    names: list[str] | None
+    """Of all the table's channels."""
     fills: list[Fill]
     notes: list[str]
 
@@ -64,6 +68,8 @@ def as_table(values: ArrayLike, check_size: bool = False) -> Floats:
         table = np.asarray(values)
     except ValueError as error:
         raise ValueError("The rows must all have the same length.") from error
+    if table.dtype.kind == "O" and names_of(values):  # A dict, or a column that needs care.
+        table = read_rows(values)
     if table.ndim != 2:
         raise ValueError(f"Give a table with one row for each sample, not shape {table.shape}.")
     if check_size:
@@ -78,9 +84,19 @@ def as_table(values: ArrayLike, check_size: bool = False) -> Floats:
         raise ValueError(f"The values must be real numbers: {error}.") from error
 
 
-def drop_unusable(table: Floats) -> Recording:
+def channel_names(X: object, given: Sequence[str] | None, count: int) -> list[str] | None:
+    """Those that were given, or else a DataFrame's, unless it merely numbers its columns."""
+    if given is None:
+        labels = names_of(X)
+        return None if labels in (None, list(range(count))) else list(map(str, labels or ()))
+    if isinstance(given, str) or len(given) != count:
+        raise ValueError(f"Give a list of {count} names: one for each channel.")
+    return list(map(str, given))
+
+
+def drop_unusable(table: Floats, names: list[str] | None) -> Recording:
     """The rows and channels that tell something about the sources."""
-    recording = _without_gaps(table)
+    recording = _without_gaps(table, names)
     frozen = _frozen_rows(recording.values)
     if frozen is None:
         return recording
@@ -104,38 +120,38 @@ def _frozen_rows(rows: Floats) -> Bools | None:
     return frozen if (~frozen).sum() >= ROWS_PER_CHANNEL * rows.shape[1] else None
 
 
-def _without_gaps(table: Floats) -> Recording:
+def _without_gaps(table: Floats, names: list[str] | None) -> Recording:
     """Leave out the channels that are mostly gaps, and then the rows with a gap."""
     rows, channels = np.arange(len(table)), np.arange(table.shape[1])
     lowest, huge = table.min(), MAX_SUM / len(table)
     fills = find_fills(table, lowest)
     if not fills and lowest >= -huge and table.max() <= huge:
-        return Recording(table, rows, channels, fills, [])
+        return Recording(table, rows, channels, names, fills, [])
     gaps = ~((table >= -huge) & (table <= huge))
     for channel, value in fills:
         gaps[:, channel] |= table[:, channel] == value
-    notes = _describe_fills(fills)
+    notes = _describe_fills(fills, names)
 
     partly_read = gaps[~gaps.all(axis=1)]
     gaps_by_channel = partly_read.sum(axis=0)
     dead = gaps_by_channel > len(partly_read) / 2
     if dead.any():
-        notes.append(f"Left out {named('channel', channels[dead])}: mostly gaps.")
+        notes.append(f"Left out {named('channel', channels[dead], names)}: mostly gaps.")
     complete = ~gaps[:, ~dead].any(axis=1) & ~dead.all()
     rows, channels = rows[complete], channels[~dead]
     if len(rows) < ROWS_PER_CHANNEL * max(len(channels), 1):
         raise ValueError(
             f"Only {len(rows):,} of {len(table):,} rows have no gap, which is too few. "
-            f"Channel {gaps_by_channel.argmax()} has the most gaps."
+            f"{named('Channel', [int(gaps_by_channel.argmax())], names)} has the most gaps."
         )
     if not complete.all():
         notes.append(f"Left out {counted(len(table) - len(rows), 'row')} with gaps.")
-    return Recording(table[np.ix_(rows, channels)], rows, channels, fills, notes)
+    return Recording(table[np.ix_(rows, channels)], rows, channels, names, fills, notes)
 
 
-def _describe_fills(fills: list[Fill]) -> list[str]:
+def _describe_fills(fills: list[Fill], names: list[str] | None) -> list[str]:
     notes = []
     for value in sorted({value for _, value in fills}):
-        where = named("channel", (channel for channel, fill in fills if fill == value))
+        where = named("channel", (channel for channel, fill in fills if fill == value), names)
         notes.append(f"The value {value:g} in {where} was taken for a gap.")
     return notes

@@ -1,13 +1,13 @@
-"""Turn channels into uncorrelated signals of unit variance, whatever their units and spikes."""
+"""Turn channels into uncorrelated signals of unit variance, whatever their units."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from densio.arrays import Bools, Floats
-from densio.numerics.jit import jit, jit_simd
+from densio.numerics.jit import jit_simd
 from densio.separation.preprocess.rounding import rounding_deviations
-from densio.separation.signals import Signals
+from densio.separation.signals import Signals, blocks
 
 NULL_VARIANCE = 1e-13
 """A direction with less than this fraction of the largest variance is floating-point error."""
@@ -27,30 +27,12 @@ ROUNDING_FRACTION = 0.4
 NOISE_GAP = 4.0
 """A fall in variance by this factor separates the sources from the sensors' noise."""
 
-FAR_DISTANCE = 6.0
-"""A row beyond this many standard deviations is winsorised."""
+OFF_SPAN_DEVIATIONS = 1e-4
+"""A row shows a direction that a whitening lacks if it is this many standard deviations of a
+channel outside its span."""
 
-WINSORISED_DISTANCE = 3.5
-"""Where a winsorised row is put, in standard deviations."""
-
-TOLERATED_EXCESS = 0.1
-"""Far rows are left where they are if together they add less than this to the variance."""
-
-OUTER_DISTANCE = 3.0
-"""The standard deviations beyond which a row counts toward MASKING_FRACTION."""
-
-MASKING_FRACTION = 0.025
-"""With more outer rows, gross outliers may have inflated the variance until none looks far."""
-
-GROSS_SPREADS = 20.0
-"""The first pass also winsorises rows to within this many spreads of each channel's median. A
-spread is the distance that 90% of the rows stay within."""
-
-SPREAD_ROWS = 199
-"""About this many rows are used to measure the median and the spread."""
-
-PASSES = 3
-"""Winsorising shrinks the standard deviations, which may show more far rows to the next pass."""
+OFF_SPAN_ROUNDINGS = 10.0
+"""Such a row must also be outside by this multiple of the channel's rounding error."""
 
 
 class Whitening(NamedTuple):
@@ -66,39 +48,20 @@ class Whitening(NamedTuple):
     winsorised: Bools
 
 
-def whiten(rows: Floats, sources: int | None = None, passes: int = PASSES) -> Whitening:
-    """Whiten the rows, after winsorising the far ones: moving them towards the centre.
+def principal_components(
+    channels: Floats, winsorised: Bools, within: Whitening | None = None
+) -> Whitening:
+    """Whiten by the eigenvectors of the channels' correlations, without the null directions.
 
-    A far row may be a fault or the peak of a spiky source, and only the separation can tell which.
-    Winsorised, it keeps its direction: a fault does little harm, and a source is still found.
-    Given a number of `sources`, weaker directions are dropped if they stand clearly apart.
+    Given a whitening to stay `within`, its signals take the channels' place.
     """
-    channels = np.array(rows.T, order="C")
-    white = _principal_components(channels, np.zeros(len(rows), bool))
-    for attempt in range(passes):
-        distance = _distances(white.signals, channel_residuals(white.matrix, white.signals))
-        shrink = _shrinkage(channels, distance, is_first=attempt == 0)
-        if shrink is None:
-            break
-        _winsorise(channels, shrink)
-        white.winsorised[shrink < 1] = True
-        white = _principal_components(channels, white.winsorised)
-    white = _without_rounding(white, rows)
-    return white if sources is None else _without_noise(white, sources)
-
-
-def channel_residuals(matrix: Floats, signals: Signals | Floats) -> Signals:
-    """How far each channel is from what the others predict, in standard deviations.
-
-    A fault in channel c moves white signals along column c of the matrix that made them.
-    """
-    axes = matrix / np.maximum(np.hypot.reduce(matrix, axis=0), 1e-308)
-    residuals: Signals = axes.T.astype(signals.dtype) @ signals
-    return residuals
-
-
-def _principal_components(channels: Floats, winsorised: Bools) -> Whitening:
-    """Whiten by the eigenvectors of the channels' correlations, without the null directions."""
+    if within is not None:
+        inner = principal_components(within.matrix @ channels, winsorised)
+        return inner._replace(
+            centre=within.inverse @ inner.centre,
+            matrix=inner.matrix @ within.matrix,
+            inverse=within.inverse @ inner.inverse,
+        )
     centre, spread, standard = _standardise(channels)
     variances, axes = np.linalg.eigh(standard @ standard.T)
     if variances[-1] == 0:
@@ -141,64 +104,23 @@ def _standardise(channels: Floats) -> tuple[Floats, Floats, Floats]:
     return centre, spread, standard
 
 
-@jit
-def _distances(signals: Signals, residuals: Signals) -> Signals:
-    """How far out each sample is, in standard deviations.
-
-    That is its largest residual, or its radius less √count − 1 if that is more.
-    """
-    count, samples = signals.shape
-    distance = np.zeros(samples, np.float32)
-    for i in range(count):
-        for t in range(samples):
-            distance[t] += signals[i, t] * signals[i, t]
-    for t in range(samples):
-        distance[t] = np.sqrt(distance[t]) - np.float32(np.sqrt(count) - 1)
-    for c in range(len(residuals)):
-        for t in range(samples):
-            distance[t] = max(distance[t], abs(residuals[c, t]))
-    return distance
+def signal_subspace(white: Whitening, rows: Floats, sources: int | None) -> Whitening:
+    """Drop rounding noise and, given a number of `sources`, directions that are clearly weaker."""
+    white = _without_rounding(white, rows)
+    return white if sources is None else _without_noise(white, sources)
 
 
-def _shrinkage(channels: Floats, distance: Signals, is_first: bool) -> Floats | None:
-    """By what factor to scale each row, or None if there is no need."""
-    outer = distance[distance > OUTER_DISTANCE]
-    far, samples = outer[outer > FAR_DISTANCE], len(distance)
-    is_excessive = far @ far > TOLERATED_EXCESS * samples
-    is_masked = is_first and len(outer) > MASKING_FRACTION * samples
-    if not is_excessive and not is_masked:
-        return None
-    shrink = np.where(
-        is_excessive & (distance > FAR_DISTANCE),
-        WINSORISED_DISTANCE / np.maximum(distance, FAR_DISTANCE),
-        1.0,
-    )
-    if is_first:
-        shrink = np.minimum(shrink, _gross_shrinkage(channels))
-    return shrink if shrink.min() < 1 else None
-
-
-def _winsorise(channels: Floats, shrink: Floats) -> None:
-    """Scale each row about the centre by its factor s, in place.
-
-    That also quietens the sources that did not peak, so √(1 − s²) of an ordinary row is added,
-    which gives them their variance back.
-    """
-    moved, ordinary = np.flatnonzero(shrink < 1), np.flatnonzero(shrink == shrink.max())
-    centre = channels.take(ordinary, axis=1).mean(axis=1, keepdims=True)
-    donors = ordinary[np.arange(len(moved)) * len(ordinary) // len(moved)]
-    filling = (channels[:, donors] - centre) * np.sqrt(1 - shrink[moved] ** 2)
-    channels[:, moved] = centre + filling + (channels[:, moved] - centre) * shrink[moved]
-
-
-def _gross_shrinkage(channels: Floats) -> Floats:
-    """Shrinkage enough for gross outliers, which set the variance themselves."""
-    few = channels[:, :: max(channels.shape[1] // SPREAD_ROWS, 1)]
-    median = np.sort(few, axis=1)[:, few.shape[1] // 2, None]
-    spread = np.sort(np.abs(few - median), axis=1)[:, few.shape[1] * 9 // 10, None]
-    distance = (np.abs(channels - median) / np.where(spread, spread, np.inf)).max(axis=0)
-    shrink: Floats = GROSS_SPREADS / np.maximum(distance, GROSS_SPREADS)
-    return shrink
+def off_span(rows: Floats, white: Whitening) -> Bools:
+    """Which rows the whitening's directions cannot make, if it has fewer than the channels."""
+    outside = np.zeros(len(rows), bool)
+    if len(white.matrix) == len(white.variances) < rows.shape[1]:
+        allowed = OFF_SPAN_DEVIATIONS * np.hypot.reduce(white.inverse, axis=1)
+        allowed = np.maximum(allowed, OFF_SPAN_ROUNDINGS * rounding_deviations(rows))
+        for block in blocks(rows):
+            centred = rows[block] - white.centre
+            residual = centred - centred @ white.matrix.T @ white.inverse.T
+            outside[block] = (np.abs(residual) > allowed).any(axis=1)
+    return outside
 
 
 def _without_rounding(white: Whitening, rows: Floats) -> Whitening:

@@ -26,7 +26,7 @@ export function separationResult({ id, result }, signal) {
     .slice(0, MAX_SOURCES)
     .map((_, source) => new Chart(signal, `Source ${source}, and its density`, "strip"));
   const matrix = new Chart(signal, "The mixing matrix, as a heat map");
-  matrix.draw(() => mixingFigure(mixing, uploadOf(id).columns));
+  matrix.draw(() => mixingFigure(mixing, result.channels ?? uploadOf(id).columns));
   retryUntilDone(signal, () => firstNumbers(path, drawnRows * densities.length, signal)).then(
     (numbers) => {
       charts.forEach((chart, source) => {
