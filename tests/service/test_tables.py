@@ -98,14 +98,14 @@ def test_a_timed_file_sent_again_with_a_fresh_key_doubles_nothing(http, stream, 
         assert counts(reply) == expected
 
 
-def test_a_file_of_one_row_is_new_only_under_a_new_key(http, name):
+def test_a_file_of_one_row_is_learned_once_under_any_key(http, name):
     def send(**headers):
         body = table("time,a,b", [START], [1], [2])
         return counts(http.post(f"/v1/observations?prefix={name}", content=body, headers=headers))
 
     assert send(**{"idempotency-key": "first"}) == [2, 0, 0, 2]
     assert send(**{"idempotency-key": "first"}) == send() == [0, 2, 0, 2]
-    assert send(**{"idempotency-key": "second"}) == [2, 0, 0, 4]  # as from a sensor at 10 Hz
+    assert send(**{"idempotency-key": "second"}) == [0, 2, 0, 2]
 
 
 def test_a_key_makes_an_untimed_file_safe_to_send_again(http, stream):

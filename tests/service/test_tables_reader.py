@@ -165,7 +165,7 @@ def test_small_tables(read, content, options, expected):
         ("air,id=1 t=2.5 17\n", {}, "line protocol"),
         ("time,value\n", {}, "no rows"),
         ("", {}, "no rows"),
-        (b"PK\x03\x04junk", {}, "cannot be read as a workbook"),
+        (b"PK\x03\x04junk", {}, "cut short, damaged"),
         (b"v\n\xff1\n", {"encoding": "utf-8"}, "not utf-8"),
         (csv(), {"value": "heat"}, "no column 'heat', only 'time', 'temp', 'power'"),
         (csv(), {"one": True}, "'temp', 'power'. Choose one with `value`"),

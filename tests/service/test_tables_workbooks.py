@@ -208,7 +208,7 @@ def test_a_hidden_sheet_is_read_only_if_named(read):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (archive({"readings.csv": b"1\n2\n"}), "zip archive, but not a workbook"),
+        (archive({"README.md": b"1\n2\n"}), "holds no table"),
         (workbook({SHEET: PARTS[SHEET][:-300]}), "damaged"),
         (FORMATS["xls"][:2000], "damaged"),
         (workbook(sheet()), "no rows"),
@@ -268,6 +268,6 @@ def test_a_stray_cell_in_the_last_row_is_affordable(read):
 
 
 def test_a_slow_workbook_is_stopped(read, monkeypatch):
-    monkeypatch.setattr(limits, "WORKBOOK_CPU_SECONDS", limits.Allowance(1, 0, 1))
+    monkeypatch.setattr(limits, "CHILD_CPU_SECONDS", limits.Allowance(1, 0, 1))
     with pytest.raises(Problem, match="at most 1 s"):
         read(ods([[1 / 3] * 2], repeats=10**6))

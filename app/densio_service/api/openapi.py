@@ -8,9 +8,9 @@ from pydantic import TypeAdapter
 from densio_service.api.parameters import NAME_DESCRIPTION
 from densio_service.api.plain import ROUTES, PlainRoute
 from densio_service.api.replies import returns
+from densio_service.api.tables import TableWriteOptions
 from densio_service.api.uploads import UPLOADS
 from densio_service.formats import signals
-from densio_service.formats.tables import TableOptions
 from densio_service.formats.tables.recognition import MEDIA_TYPES
 from densio_service.schema import Json
 from densio_service.schema.errors import ProblemDetails
@@ -108,7 +108,7 @@ def _parameters(route: PlainRoute) -> list[Json]:
     is_for_one_stream = "{name}" in route.path
     options = route.options.model_json_schema()["properties"]
     if route.bodies:
-        for name, schema in TableOptions.model_json_schema()["properties"].items():
+        for name, schema in TableWriteOptions.model_json_schema()["properties"].items():
             if name not in options and not (name == "prefix" and is_for_one_stream):
                 options[name] = schema | {"description": f"For a table. {schema['description']}"}
     query = [

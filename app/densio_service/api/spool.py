@@ -59,7 +59,7 @@ async def spooled(
             path = Path(folder.name, "upload")
             with path.open("wb") as file:  # noqa: ASYNC230 (small writes, to the page cache)
                 await copy_body(headers, receive, limit, keep)
-            yield path, Disk(path.parent, space.grow)
+            yield path, Disk(path.parent, space.grow, limit)
         finally:
             await asyncio.to_thread(folder.cleanup)  # Removing a large file takes a while.
 

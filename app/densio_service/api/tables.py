@@ -17,7 +17,9 @@ from densio_service.api.service import Service
 from densio_service.api.spool import spooled
 from densio_service.api.writes import Key, WriteOptions, write_many
 from densio_service.errors import Problem
-from densio_service.formats.tables import Table, TableOptions, read_table, recognition
+from densio_service.formats import tables
+from densio_service.formats.signals import MEDIA_TYPES
+from densio_service.formats.tables import Table, TableOptions, recognition
 from densio_service.formats.tables.table import (
     READINGS_PER_CHUNK,
     StreamPart,
@@ -29,13 +31,14 @@ from densio_service.runtime.queries import CountReadings, RequireRoom
 from densio_service.runtime.streams import Streams
 from densio_service.schema.writes import OUTCOMES, Rejection, TableReport, WriteReply
 
-TABLE_OPTION = re.compile(
-    rf"(?:^|&)({'|'.join(TableOptions.model_fields.keys() - WriteOptions.model_fields)})=".encode()
-)
-
 
 class TableWriteOptions(TableOptions):
     scores: bool = Field(False, description=WriteOptions.model_fields["scores"].description)
+    dry_run: bool = Field(False, description="Store nothing, and show a `preview` of the table.")
+
+
+TABLE_OPTIONS = TableWriteOptions.model_fields.keys() - WriteOptions.model_fields
+TABLE_OPTION = re.compile(rf"(?:^|&)({'|'.join(TABLE_OPTIONS)})=".encode())
 
 
 async def recognise(headers: Headers, receive: Receive, query: bytes) -> tuple[bool, Receive]:
@@ -45,12 +48,13 @@ async def recognise(headers: Headers, receive: Receive, query: bytes) -> tuple[b
         raise Problem(415, "Send the file itself, not a form: curl --data-binary @FILE.")
     if kind in recognition.VAGUE_TYPES:
         start, receive = await peek(headers, receive, recognition.BYTES_NEEDED)
-    is_table = recognition.is_table(kind, start)
-    if not is_table and (option := TABLE_OPTION.search(query)):
+    option = TABLE_OPTION.search(query)
+    is_table = recognition.is_table(kind, start, has_options=bool(option))
+    if option and not is_table and not kind.startswith(("audio/", MEDIA_TYPES["npy"])):
         raise Problem(
             422,
-            f"{option[1].decode()}: It is an option for tables, but the body is empty, one line, or"
-            " like JSON. Send a table with curl --data-binary @FILE, or with its Content-Type.",
+            f"{option[1].decode()}: It is an option for tables, but the body is JSON or of another"
+            " type. Send a table with curl --data-binary @FILE, or with its Content-Type.",
         )
     return is_table, receive
 
@@ -64,11 +68,14 @@ async def write_table(
 ) -> WriteReply:
     """Write the body's one column to the stream `name` or, with no name, each to its own."""
     async with spooled(service, headers, receive) as (path, disk):
-        table = await asyncio.to_thread(read_table, path, options, one=bool(name), disk=disk)
+        table = await asyncio.to_thread(tables.read_table, path, options, one=bool(name), disk=disk)
         try:
             if name:
                 table.streams = [name]
             await _check_room(service, table, options.scores)
+            if options.dry_run:
+                report = cast(TableReport, table.report())
+                return WriteReply(0, 0, 0, 0, 0, 0, table=report, preview=table.preview())
             service.refuse_if_stopping()
             return await _learn(service.streams, table, idempotency_key(headers), options.scores)
         finally:
@@ -92,18 +99,16 @@ async def _learn(streams: Streams, table: Table, key: str | None, scores: bool) 
         max(READINGS_PER_CHUNK, 2 * sum(table.lengths) // limits.KEYS if needs_keys else 0)
     )
     is_backfill = max(table.lengths, default=0) > limits.BACKFILL_READINGS
-    begun: set[str] = set()
     for number in count():
         chunk = await asyncio.to_thread(next, chunks, None)
         if chunk is None:
             break
         try:
             reply = await write_many(
-                streams, _batches(chunk), Key(_key_of(number, key)), scores, is_backfill, begun
+                streams, _batches(chunk), Key(_key_of(number, key)), scores, is_backfill
             )()
         except Problem as problem:
             raise _interrupted(problem, merger.total) from None
-        begun.update(part.stream for part in chunk)
         reply.rejections = [_located(rejection, chunk, table) for rejection in reply.rejections]
         merger.add(reply, np.concatenate([part.indices for part in chunk]))
     counts = await streams.read_all(CountReadings(table.streams))

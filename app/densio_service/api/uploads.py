@@ -18,11 +18,11 @@ from densio_service.api.spans import SpanOptions
 from densio_service.api.spool import spooled
 from densio_service.api.tables import recognise
 from densio_service.errors import Problem
-from densio_service.formats import float64, json, signals
+from densio_service.formats import float64, json, signals, tables
 from densio_service.formats.cells import to_batch
 from densio_service.formats.samples import read_sample_table
 from densio_service.formats.signals import Signals
-from densio_service.formats.tables import Disk, TableOptions, read_table
+from densio_service.formats.tables import Disk, TableOptions
 from densio_service.jobs.kinds import FitOptions, SeparationOptions
 from densio_service.options import Options
 from densio_service.schema import Json
@@ -118,10 +118,13 @@ async def upload(
             with (
                 read_sample_table(path, options, may_be_joint=may_be_joint, disk=disk)
                 if adapter is FIT
-                else read_table(path, options, numeric=True, disk=disk)
+                else tables.read_table(path, options, numeric=True, disk=disk)
             ) as table:
                 return table.signals(), table.report() | {"streams": table.channels}
-        if given := options.model_dump(include={*TableOptions.model_fields}, exclude_defaults=True):
+        given = options.model_dump(include={*TableOptions.model_fields}, exclude_defaults=True)
+        if file is not None:
+            file = file.channels(given.pop("value", None), given.pop("columns", None))
+        if given:
             name = next(iter(given))
             raise Problem(422, f"{name}: It is an option for tables, and the body is not one.")
         return (read_other(path) if file is None else file), None
@@ -132,6 +135,8 @@ async def upload(
         if path.stat().st_size > limit:
             raise too_large(limit)
         body = path.read_bytes()
+        if not body.strip():
+            raise Problem(422, "The body is empty. Send JSON, a .npy file, a WAV file or a table.")
         if "json" not in media_type(headers) and not body.lstrip().startswith((b"{", b"[")):
             raise Problem(415, "The body must be JSON, a .npy file, a WAV file or a table.")
         return json.parse(adapter, body)

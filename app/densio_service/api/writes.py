@@ -7,7 +7,7 @@ MAX_ROWS_AT_ONCE, which that function commits in slices.
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Container, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from math import nan
@@ -84,15 +84,14 @@ def write_many(
     key: Key,
     scores: bool,
     backfill: bool,
-    begun: Container[str],
 ) -> PendingReply:
     """A misnamed stream's readings are rejected. A reused key fails the whole write.
 
-    `begun` has the streams that got readings from an earlier part of the same table.
+    No new key vouches for a table's readings, since a file may be sent again under any.
     """
     digest = digest_of(key.text, batches)
     commands = [
-        Write(name, batch, digest, scores, backfill, is_continuation=name in begun)
+        Write(name, batch, digest, scores, backfill, is_continuation=True)
         for name, batch, _ in batches
     ]
     return _Plan(commands, [batch.positions for batch in batches], scores).submit(streams)

@@ -15,10 +15,10 @@ from cyclopts import Group, Parameter
 
 from densio_service.cli.failures import CommandError, Exit, flag, with_flags
 from densio_service.cli.terminal import counted, listed, progress_bar
-from densio_service.formats import signals
+from densio_service.formats import signals, tables
 from densio_service.formats.samples import read_sample_table
 from densio_service.formats.signals import Signals
-from densio_service.formats.tables import TableOptions, read_table
+from densio_service.formats.tables import TableOptions
 
 TABLE = Group(
     "Reading a table",
@@ -68,11 +68,12 @@ def read_numbers(
                 progress_bar(f"Reading {title(file)}") as progress,
                 read_sample_table(path, options, progress, may_be_joint=may_be_joint)
                 if one
-                else read_table(path, options, progress, numeric=True) as table,
+                else tables.read_table(path, options, progress, numeric=True) as table,
             ):
                 return Numbers(table.signals(), list(table.channels), table.report())
+        found = found.channels(options.value, options.columns)
         values = np.array(found.values)  # It may be mapped from a copy that is about to go.
-    if given := options.model_fields_set:
+    if given := options.model_fields_set - {"value", "columns"}:
         message = f"{flag(min(given))} is for tables, and {title(file)} is not one."
         raise CommandError(message, Exit.USAGE)
     shape = values.shape
@@ -80,7 +81,10 @@ def read_numbers(
         values = values.reshape(-1, 1)
     if values.ndim > 2 or (one and not may_be_joint and values.shape[1] != 1):
         wanted = "one column" if one else "rows of channels"
-        raise CommandError(f"{title(file)} must hold {wanted}, not an array of shape {shape}.")
+        remedy = " Choose a channel with `--value 1`." if values.ndim == 2 else ""
+        raise CommandError(
+            f"{title(file)} must hold {wanted}, not an array of shape {shape}.{remedy}"
+        )
     channels = [f"channel {column}" for column in range(values.shape[1])]
     return Numbers(found._replace(values=values), channels, None)
 

@@ -2,6 +2,8 @@
 
 import shlex
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
 import msgspec
@@ -12,9 +14,14 @@ from densio_service.cli.files import NO_TABLE_FLAGS, TableFlags
 from densio_service.cli.flags import AsJson
 from densio_service.cli.remote import DEFAULT_SERVER, Server, connected
 from densio_service.client import Written
+from densio_service.formats import tables
+from densio_service.formats.tables import TableOptions
+from densio_service.formats.timestamps import EPOCH
+from densio_service.readings import checked_name
 from densio_service.schema.writes import OUTCOMES
 
 REASONS_SHOWN = 3
+READINGS_SHOWN = 30
 MEANINGS = {"accepted": "learned", "duplicate": "sent before"}
 
 
@@ -23,15 +30,19 @@ def send(
     /,
     *,
     stream: str | None = None,
+    dry_run: bool = False,
     json: AsJson = False,
     server: Server = DEFAULT_SERVER,
     table: TableFlags = NO_TABLE_FLAGS,
 ) -> Exit:
     """
     Args:
-        file: CSV, TSV, spaced columns, a workbook or JSON Lines, or - for stdin.
+        file: CSV, TSV, spaced columns, JSON Lines, a workbook, Parquet or a zip, or - for stdin.
         stream: Send one column to this stream.
+        dry_run: Show the first rows as they would be stored, and send nothing.
     """
+    if dry_run:
+        return _preview(file, stream, json, table)
     title, options = files.title(file), table.model_dump(exclude_unset=True)
     with (
         files.on_disk(file) as path,
@@ -45,6 +56,37 @@ def send(
     else:
         _report(title, written, stream, server.url)
     return Exit.SOME_REJECTED if written.rejected else Exit.OK
+
+
+def _preview(file: str, stream: str | None, as_json: bool, options: TableOptions) -> Exit:
+    """The server's own reader is run here, so no server is needed."""
+    with (
+        files.on_disk(file) as path,
+        terminal.progress_bar(f"Reading {files.title(file)}") as progress,
+        tables.read_table(path, options, progress, one=bool(stream)) as table,
+    ):
+        table.streams = list(map(checked_name, [stream] if stream else table.streams))
+        report, rows = table.report(), table.preview()
+    if as_json:
+        terminal.show_json({"table": report, "preview": rows})
+        return Exit.OK
+    cells = [
+        [str(row["line"]), _in_utc(row["time"]), name, "missing" if value is None else str(value)]
+        for row in rows
+        for name, value in row["readings"].items()
+    ]
+    terminal.show(
+        terminal.heading(files.title(file), "nothing sent"),
+        terminal.table(["line", "time (UTC)", "stream", "reading"], cells[:READINGS_SHOWN], "><<"),
+        terminal.facts([*files.table_facts(report), ("Streams", terminal.listed(table.streams))]),
+    )
+    return Exit.OK
+
+
+def _in_utc(time: float | None) -> str:
+    with suppress(OverflowError):
+        return "none" if time is None else str(EPOCH + timedelta(seconds=time))
+    return str(time)
 
 
 def _report(title: str, written: Written, stream: str | None, url: str | None) -> None:

@@ -133,7 +133,9 @@ class Delivery:
             rejections.append(Rejection(rejection.index - starts[at], rejection.reason, names[at]))
         scores = [] if tails is None else np.split(tails, starts[1:])
         by_name = dict(zip(names, scores, strict=False))
-        return Written(**total.totals(), rejections=rejections, tails=by_name, table=None)
+        return Written(
+            preview=None, **total.totals(), rejections=rejections, tails=by_name, table=None
+        )
 
 
 def _needs_key(times: Floats | None, is_first: bool) -> bool:

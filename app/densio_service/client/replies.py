@@ -7,7 +7,7 @@ from densio_service.schema.events import Event, FleetEvents, Group
 from densio_service.schema.incidents import Incident, Window
 from densio_service.schema.jobs import Job
 from densio_service.schema.streams import Summary
-from densio_service.schema.writes import Rejection, TableReport, Totals
+from densio_service.schema.writes import PreviewRow, Rejection, TableReport, Totals
 
 __all__ = [
     "Event",
@@ -31,6 +31,8 @@ class Written(Totals, repr_omit_defaults=True):
     """With `scores`: each stream's two-sided tail probabilities, in the order given."""
     table: TableReport | None = None
     """For a file: what was read and what was skipped."""
+    preview: list[PreviewRow] | None = None
+    """With `dry_run`: the file's first rows, as they would be stored."""
 
     @property
     def tail(self) -> Floats:

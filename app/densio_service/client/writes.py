@@ -96,9 +96,16 @@ def upload(
 
     `options` are the table reader's, such as `prefix`. The reply's `table` tells what was read.
     With `scores=True`, its `tail` runs through the file row by row.
+    With `dry_run=True`, nothing is stored, and its `preview` has the first rows.
     """
     route = "/v1/observations" if stream is None else stream_path(stream, "observations")
     call = Call("POST", route, options, File(path, progress), "text/csv", new_key())
     reply = yield from api.json(call, WriteReply)
     tails = {stream or "": np.array(reply.tail, dtype=float)} if reply.tail else {}
-    return Written(**reply.totals(), rejections=reply.rejections, tails=tails, table=reply.table)
+    return Written(
+        **reply.totals(),
+        rejections=reply.rejections,
+        tails=tails,
+        table=reply.table,
+        preview=reply.preview,
+    )

@@ -36,7 +36,7 @@ class Write(Command):
     repeats: bytes = b""
     """A bit for each reading: whether the stream's history had it just before this was logged."""
     is_continuation: bool = False
-    """Whether an earlier command had older readings of the same write, as in a long table."""
+    """Whether it is part of a table, whose readings are matched by time and value under any key."""
 
 
 class Point(Command, gc=False, omit_defaults=True):

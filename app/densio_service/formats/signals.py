@@ -1,7 +1,8 @@
 """Tables of numbers as files: .npy and WAV in; those, CSV and JSON out."""
 
 import io
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -23,6 +24,9 @@ MEDIA_TYPES: dict[Format, str] = {
 }
 NUMBERS_PER_CHUNK = 2**16
 
+CUT_SHORT = re.compile(r"reshape|buffer|mmap|EOF|end of file")
+"""How numpy and scipy speak of a file that ends too soon."""
+
 GAP_IN_STEPS = 2.5
 """A longer step between times, in usual steps, is a gap. Rounded times may take double steps."""
 
@@ -33,6 +37,17 @@ class Signals(NamedTuple):
     rate: int | None = None
     """Samples a second, if the source says."""
     times: Floats | None = None
+
+    def channels(self, value: str | None, columns: Sequence[str] | None) -> "Signals":
+        """Those that the options `value` or `columns` give by their numbers from 1, or else all."""
+        given = [value] if value else columns
+        if not given:
+            return self
+        values = self.values if self.values.ndim > 1 else self.values.reshape(-1, 1)
+        known = {str(at + 1): at for at in range(values.shape[1])}
+        if unknown := [text for text in given if text not in known]:
+            raise Problem(422, f"There is no channel {unknown[0][:50]!r}, only 1 to {len(known)}.")
+        return self._replace(values=values[:, [known[text] for text in given]])
 
     def sample_rate(self) -> float | None:
         """Samples a second: as stated, or else the mean by the times, without their gaps."""
@@ -59,7 +74,9 @@ def read_file(path: Path) -> Signals | None:
     try:
         return read(path)
     except Exception as error:  # Damaged headers make these readers raise all kinds.
-        raise Problem(422, f"The {kind} file cannot be read: {str(error)[:200]}") from None
+        is_explained = type(error) is ValueError and not CUT_SHORT.search(str(error))
+        cause = str(error)[:200] if is_explained else "It is cut short or damaged. Export it again."
+        raise Problem(422, f"The {kind} file cannot be read: {cause}") from None
 
 
 def _read_npy(path: Path) -> Signals:

@@ -53,6 +53,14 @@ class TableReport(TypedDict):
     notes: Annotated[list[str], doc("What was assumed.")]
 
 
+class PreviewRow(TypedDict):
+    """A row of a table, as it would be stored."""
+
+    line: int
+    time: Annotated[float | None, doc("In Unix seconds, or null if it has none.")]
+    readings: Annotated[dict[str, float | str | None], doc("By stream. A missing one is null.")]
+
+
 class WriteReply(Totals, omit_defaults=True):
     """What became of the readings sent. The five outcomes add up to their number."""
 
@@ -65,3 +73,4 @@ class WriteReply(Totals, omit_defaults=True):
         doc("With `scores`: two-sided tail probabilities, in the order sent."),
     ] = None
     table: Annotated[TableReport | None, doc("For a table.")] = None
+    preview: Annotated[list[PreviewRow] | None, doc("With `dry_run`: the first rows.")] = None

@@ -1,18 +1,18 @@
-"""Tables to readings: CSV, TSV, columns split by spaces, JSON Lines and workbooks.
+"""Tables to readings: CSV, TSV, columns split by spaces, JSON Lines, workbooks, Parquet.
 
-`reader` takes a file through four steps:
+`reader` takes a file through these steps:
 
-    sources/   split it into `blocks` of rows, whose cells are text
-    infer/     work out its `TableLayout` from the first rows
-    load/      read all rows into records, which `sort` keeps on disk
-    table      hand the readings out in time order
+    sources   split it into `blocks` of text cells, in each likely `dialect`
+    layout    read the first rows in each way, with their `header`, and keep the best reading
+    roles     tell which columns are the `timing`, the names and the readings
+    loader    read all rows' `times` and `values` into records, which `sort` keeps on disk
+    table     hand the readings out in time order
 
-The first three use `parse/`, which reads single cells. To add a format, write a function in
-`sources/` that returns a `RowSource`, and call it from `sources/detect.py`.
+To add a format, return a `RowSource` for it from `sources.open_sources`.
 """
 
 import lazy_loader
 
-# The public names are in __init__.pyi. They load on first use, since the process that reads a
-# workbook needs none, and must start quickly.
+# The public names are in __init__.pyi. They load on first use: the process that unpacks a file
+# needs none, and a server needs Arrow only once it gets a table.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,39 +1,37 @@
 """What every kind of file is turned into: blocks of rows, whose cells are text."""
 
-from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, compress, count
-from typing import Literal, NamedTuple
+from itertools import compress, count
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
 from densio.arrays import Ints
 from densio_service.errors import Problem
 from densio_service.formats.tables import limits
 
 TextRow = list[str]
-TextCells = Sequence[str]
+
+Cells: TypeAlias = pa.StringArray
+"""Part of a column. Arrow splits, compares and converts cells with no Python object for each."""
 
 
 @dataclass(frozen=True)
-class FlatRows:
-    """Rows of one length, end to end. A list for each would keep the garbage collector busy."""
+class Grid:
+    """Rows of one length, column by column."""
 
-    cells: list[str]
-    width: int
+    columns: list[Cells]
 
     def __iter__(self) -> Iterator[TextRow]:
-        return (self.cells[at : at + self.width] for at in range(0, len(self.cells), self.width))
-
-    def columns(self) -> list[TextCells]:
-        return [self.cells[at :: self.width] for at in range(self.width)]
+        return map(list, zip(*(cells.to_pylist() for cells in self.columns), strict=True))
 
 
 class RowBlock(NamedTuple):
     """Some consecutive rows."""
 
-    rows: list[TextRow] | FlatRows
+    rows: list[TextRow] | Grid
     lines: Sequence[int]
     """Where each row starts, from 1."""
     progress: float
@@ -44,13 +42,17 @@ class RowBlock(NamedTuple):
 class RowSource:
     blocks: Callable[[], Generator[RowBlock, None, None]]
     """Reads the file from its start, each time that it is called."""
-    format: Literal["csv", "spaces", "jsonl", "xlsx", "xlsb", "xls", "ods"]
+    format: str
     encoding: str | None = None
     delimiter: str | None = None
     sheet: str | None = None
     """Its name, if the file is a workbook."""
     keys: TextRow | None = None
     """The columns' names, if they are not in a row of their own."""
+    decimal: str | None = None
+    """The decimal mark, if the format settles it."""
+    cost: float = 0
+    """How badly its dialect fits the file, beside the others."""
 
     @property
     def is_sheet(self) -> bool:
@@ -58,18 +60,17 @@ class RowSource:
         return self.sheet is not None
 
 
-def flatten_if_uniform(rows: list[TextRow]) -> list[TextRow] | FlatRows:
-    """Rows of different lengths are returned as they are."""
-    if len(set(map(len, rows))) != 1 or not rows[0]:
-        return rows
-    return FlatRows(list(chain.from_iterable(rows)), len(rows[0]))
+def as_cells(texts: Sequence[str]) -> Cells:
+    try:
+        return pa.array(texts, pa.string())
+    except UnicodeError:
+        raise Problem(422, "The file has half of a surrogate pair, which is not text.") from None
 
 
-def factorize(cells: TextCells) -> tuple[list[str], Ints]:
+def factorize(cells: Cells) -> tuple[list[str], Ints]:
     """The distinct cells in the order first seen, and which of them each cell is."""
-    numbers = defaultdict[str, int](count().__next__)
-    which = np.fromiter(map(numbers.__getitem__, cells), np.int64, len(cells))
-    return list(numbers), which
+    encoded = cells.dictionary_encode()
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy().astype(np.int64)
 
 
 def check_width(columns: int) -> None:

@@ -15,11 +15,11 @@ DISTINCT_TEXTS = 100_000
 TEXT_LENGTH = 1000
 """What is read of a workbook's cell, and the most that nested keys of JSON may add up to."""
 
-CELLS_PER_BLOCK = 2**14
-"""Read at a time, from JSON Lines or a sheet."""
+CELLS_PER_BLOCK = 2**17
+"""Read at a time, from JSON or Parquet."""
 
-WORKBOOKS_AT_ONCE = 2
-"""Each is read by a process of its own. Others wait."""
+CHILDREN_AT_ONCE = 2
+"""Each packed file is read by a process of its own. Others wait."""
 
 WORKBOOK_BYTES = 2**28
 """Of the file."""
@@ -36,10 +36,13 @@ class Allowance(NamedTuple):
         return min(self.base + self.per_mib * file_bytes // 2**20, self.most)
 
 
+UNPACKED_MIB = Allowance(base=128, per_mib=100, most=4096)
+"""The file in an archive, or the text of a Parquet file's cells."""
+
 WORKBOOK_INFLATED_MIB = Allowance(base=32, per_mib=100, most=256)
 """A workbook's parts once inflated, and also the text of a sheet's cells."""
 
-WORKBOOK_MEMORY_MIB = Allowance(base=256, per_mib=500, most=1536)
+CHILD_MEMORY_MIB = Allowance(base=256, per_mib=500, most=1536)
 """calamine takes 32 bytes for each cell, empty or not, of the rectangle round the filled ones."""
 
-WORKBOOK_CPU_SECONDS = Allowance(base=10, per_mib=20, most=180)
+CHILD_CPU_SECONDS = Allowance(base=10, per_mib=20, most=180)

@@ -22,7 +22,7 @@ class TableOptions(Options):
     prefix: str = Field("", description="Put before the name of each stream.")
     header: int | None = Field(None, ge=0, description="The header's line, or 0 if there is none.")
     time: NameList = Field(
-        None, description="The time column, a date and a time-of-day column, or `none`."
+        None, description="The time's column or columns, such as year,month,day, or `none`."
     )
     name: NameList = Field(None, description="The columns that name each row's stream, or `none`.")
     value: str | None = Field(None, description="The one column of readings.")
@@ -34,7 +34,7 @@ class TableOptions(Options):
         None, description="The strptime format of the times, such as %y%m%d %H%M."
     )
     timezone: str | None = Field(
-        None, description="The zone of times without an offset, such as Europe/Paris. Else UTC."
+        None, description="The zone of times without an offset, such as Europe/Paris."
     )
     precision: Precision | None = Field(None, description="The unit of times that are numbers.")
     delimiter: str | None = Field(
@@ -42,7 +42,9 @@ class TableOptions(Options):
     )
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark.")
     encoding: str | None = Field(None, description="The text encoding, such as cp1252.")
-    sheet: str | None = Field(None, description="The sheet of an xlsx file: its name or number.")
+    sheet: str | None = Field(
+        None, description="A workbook's sheet, or a zip's file: its name or number."
+    )
 
     @field_validator("delimiter")
     @classmethod

@@ -4,16 +4,17 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from copy import deepcopy
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from densio_service.errors import Problem
+from densio_service.formats.tables import stated
 from densio_service.formats.tables.diagnostics import Diagnostics, quote_some
-from densio_service.formats.tables.infer.header import find_preamble
-from densio_service.formats.tables.infer.layout import TableLayout, sample_columns
-from densio_service.formats.tables.infer.roles import assign_roles
-from densio_service.formats.tables.load.loader import Loader
+from densio_service.formats.tables.layout import Layout, choose_layout
+from densio_service.formats.tables.loader import Loader
 from densio_service.formats.tables.options import TableOptions
+from densio_service.formats.tables.roles import assign_roles
 from densio_service.formats.tables.sort import TEMPORARY_FOLDER, Disk, ExternalSort
-from densio_service.formats.tables.sources.detect import open_source
+from densio_service.formats.tables.sources import open_sources
 from densio_service.formats.tables.table import Table
 
 
@@ -34,24 +35,35 @@ def read_table(
         numeric: Skip the columns of labels.
         disk: Where the readings wait until they are used.
     """
-    first_diagnostics = Diagnostics()
-    source = open_source(path, options, first_diagnostics)
-    preamble = find_preamble(source, options.header, first_diagnostics)
-    columns = sample_columns(source, preamble)
-    while True:  # A second time only if the later rows show that a column names the streams.
-        diagnostics = deepcopy(first_diagnostics)
-        roles = assign_roles(columns, options, diagnostics, one=one, numeric=numeric)
-        loader = Loader(TableLayout(source, preamble, columns, roles), options, diagnostics)
-        with ExitStack() as unless_returned:
-            sorter = unless_returned.enter_context(closing(ExternalSort(disk)))
-            loader.fill(sorter, progress)
-            if (overlooked := loader.order.restarting_column()) is None:
-                table = loader.table(sorter)
-                if one:
-                    _require_one(table.streams)
-                unless_returned.pop_all()
-                return table
-        options = options.model_copy(update={"name": (overlooked.name,)})
+    with TemporaryDirectory(dir=disk.folder) as folder:
+        first_diagnostics = Diagnostics()
+        sources = open_sources(path, options, first_diagnostics, disk._replace(folder=Path(folder)))
+        layout = choose_layout(sources, options.header)
+        options = _heed_preamble(layout, options, first_diagnostics)
+        while True:  # A second time only if the later rows show that a column names the streams.
+            diagnostics = deepcopy(first_diagnostics)
+            roles = assign_roles(layout, options, diagnostics, one=one, numeric=numeric)
+            loader = Loader(layout, roles, options, diagnostics)
+            with ExitStack() as unless_returned:
+                sorter = unless_returned.enter_context(closing(ExternalSort(disk)))
+                loader.fill(sorter, progress)
+                if (overlooked := loader.restarting_column()) is None:
+                    table = loader.table(sorter)
+                    if one:
+                        _require_one(table.streams)
+                    unless_returned.pop_all()
+                    return table
+            options = options.model_copy(update={"name": (overlooked.name,)})
+
+
+def _heed_preamble(layout: Layout, options: TableOptions, diagnostics: Diagnostics) -> TableOptions:
+    """Report the rows above the data, and add the codes for no reading that they state."""
+    for line, _ in layout.preamble.above:
+        if line != layout.preamble.line:
+            diagnostics.skipped.add_row(line, "above the data, and not the header")
+    for code in (codes := stated.missing_codes(layout.preamble)):
+        diagnostics.notes.add(f"{code} is a missing reading, as the file says.")
+    return options.model_copy(update={"missing": (*(options.missing or ()), *codes)})
 
 
 def _require_one(streams: list[str]) -> None:

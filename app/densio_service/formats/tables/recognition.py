@@ -4,7 +4,7 @@ import json
 import re
 
 from densio_service.formats import float64
-from densio_service.formats.tables.sources import workbook
+from densio_service.formats.tables import child
 
 MEDIA_TYPES = (
     "text/csv",
@@ -14,6 +14,8 @@ MEDIA_TYPES = (
     "application/vnd.ms-excel",  # xls, and on Windows also CSV
     "application/vnd.ms-excel.sheet.binary.macroenabled.12",
     "application/vnd.oasis.opendocument.spreadsheet",
+    "application/vnd.apache.parquet",
+    "application/zip",
 )
 OTHER_NAMES = (
     "text/tsv",
@@ -23,6 +25,9 @@ OTHER_NAMES = (
     "application/jsonlines",
     "application/x-jsonlines",
     "application/ndjson",
+    "application/x-parquet",
+    "application/x-zip-compressed",
+    "application/gzip",
 )
 VAGUE_TYPES = ("", "application/x-www-form-urlencoded", "text/plain", float64.MEDIA_TYPE)
 """What clients send when they are told nothing."""
@@ -43,18 +48,36 @@ JSON_WITHIN = re.compile(
 )
 KEY_AND_VALUE = re.compile(r"[A-Za-z]\w*\s*[:=]", re.ASCII)
 
+FOREIGN = {
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|table)\b": "an HTML page",
+    rb"(\xef\xbb\xbf)?\s*<(\?xml|\w+ xmlns)": "an XML document",
+    rb"%PDF-": "a PDF document",
+    rb"\x89HDF|CDF[\x01\x02\x05]": "an HDF5 or NetCDF file",
+    rb"MATLAB \d\.\d MAT-file": "a MATLAB file",
+    rb"TDSm": "a TDMS file",
+    rb"SQLite format 3": "an SQLite database",
+    rb"ARROW1\0": "an Arrow file",
+    rb"\x93NUMPY": "a .npy array, which only fits and separations take",
+    rb"(?s)(RIFF|RIFX|RF64)....WAVE": "a WAV recording, which only fits and separations take",
+    rb"(?s)7z\xbc\xaf|Rar!\x1a|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|.{257}ustar[\0 ]": (
+        "an archive other than zip or gzip"
+    ),
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "an image",
+}
 
-def is_table(media_type: str, start: bytes) -> bool:
+
+def is_table(media_type: str, start: bytes, *, has_options: bool = False) -> bool:
     """By its type or, if that says nothing, by its first bytes.
 
-    Anything like JSON is left to be refused as JSON, and so is a single line.
+    Anything like JSON is left to be refused as JSON, and so is a single line, unless the sender
+    `has_options` for a table.
     """
     if media_type not in VAGUE_TYPES:
         return media_type in MEDIA_TYPES + OTHER_NAMES
-    if start.startswith(workbook.MAGICS):
+    if media_type == float64.MEDIA_TYPE and not has_options and not PLAIN_TEXT.match(start):
+        return start.startswith(child.PACKED)
+    if start.startswith((*child.PACKED, child.GZIP)) or foreign_format(start):
         return True
-    if media_type == float64.MEDIA_TYPE and not PLAIN_TEXT.match(start):
-        return False
     if start.startswith(b"{") and start.find(b"{", 1) < 0:  # a reading from `curl -d`
         return False
     text = start.decode(json.detect_encoding(start), "replace").strip()
@@ -62,5 +85,10 @@ def is_table(media_type: str, start: bytes) -> bool:
         return JSON_LINES.match(text) is not None
     lines = re.split(r"\r\n?|\n", text)
     if len(lines) < 2 and len(start) < BYTES_NEEDED:
-        return False
+        return has_options
     return not (JSON_WITHIN.search(text) or all(map(KEY_AND_VALUE.match, lines)))
+
+
+def foreign_format(start: bytes) -> str | None:
+    """What the file is, if it is a known thing other than a table."""
+    return next((name for mark, name in FOREIGN.items() if re.match(mark, start)), None)

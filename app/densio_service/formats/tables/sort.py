@@ -41,6 +41,8 @@ class Disk(NamedTuple):
     folder: Path | None
     reserve: Callable[[int], None]
     """Is told of all bytes before they are written, and may refuse them with a Problem."""
+    most_unpacked: float = math.inf
+    """The bytes to which a packed file may grow."""
 
     def array(self, *shape: int) -> Floats:
         """Backed by a file, so that it needs no memory that the system cannot take back."""

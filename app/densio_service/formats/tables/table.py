@@ -1,5 +1,6 @@
 """A file that has been read and checked, and waits to be used."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,9 +11,10 @@ import numpy as np
 from densio.arrays import Ints
 from densio_service.errors import Problem
 from densio_service.formats.signals import Signals
-from densio_service.formats.tables.diagnostics import quote
+from densio_service.formats.tables.diagnostics import quote, quote_some
 from densio_service.formats.tables.sort import NO_LABEL, ExternalSort, ReadingArray
 from densio_service.readings import Batch
+from densio_service.schema.writes import PreviewRow
 
 READINGS_PER_CHUNK = 20_000
 STREAMS_PER_CHUNK = 200
@@ -20,6 +22,8 @@ STREAMS_PER_CHUNK = 200
 
 MOST_SORTED_AT_ONCE = 2**18
 """Readings. Sorting more at once would also hold up other clients."""
+
+PREVIEW_ROWS = 10
 
 
 class StreamPart(NamedTuple):
@@ -50,10 +54,29 @@ class Table:
     """The texts that the sorted records refer to by index."""
     description: dict[str, Any]
     sorter: ExternalSort
+    first_rows: list[ReadingArray]
 
     def report(self) -> dict[str, Any]:
         """What was read, as JSON builtins. `skipped` and `notes` are lists of sentences."""
         return self.description | {"streams": self.streams}
+
+    def preview(self) -> list[PreviewRow]:
+        """The file's first rows, as they would be stored."""
+        return [
+            PreviewRow(
+                line=row["line"].item(0),
+                time=time if self.is_timed and math.isfinite(time := row["time"].item(0)) else None,
+                readings={
+                    self.streams[stream]: self.labels[label]
+                    if label != NO_LABEL
+                    else value
+                    if math.isfinite(value)
+                    else None
+                    for value, stream, label in row[["value", "stream", "label"]].tolist()
+                },
+            )
+            for row in self.first_rows
+        ]
 
     def chunks(self, size: int = READINGS_PER_CHUNK) -> Iterator[list[StreamPart]]:
         """Each stream's readings, oldest first, in chunks of about `size` readings in all.
@@ -103,7 +126,9 @@ class Table:
     def _samples(self) -> int:
         """The channels' common length. Raises a Problem if they cannot be put side by side."""
         if not self.channels:
-            raise Problem(422, "The table has no column of numbers.")
+            for part in next(self.chunks()):
+                _require_numbers(part)
+            raise Problem(422, f"There are no readings in {quote_some(self.streams)}.")
         if self.unreadable_times:
             fault = describe_unreadable_time(*min(self.unreadable_times.items()))
             raise Problem(422, f"{fault} Correct it, or give `time=none`.")
@@ -147,8 +172,8 @@ def _require_numbers(part: StreamPart) -> None:
         position, label = min(part.batch.labels.items())
         raise Problem(
             422,
-            f"Line {part.lines[position]}: {quote(label)} is not a number. If it means that there"
-            " is no reading, give it as `missing`.",
+            f"Line {part.lines[position]}: {quote(label)} is not a number. Choose another column"
+            f" than {quote(part.stream)}, or give it as `missing` if it means no reading.",
         )
 
 

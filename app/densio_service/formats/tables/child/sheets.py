@@ -1,5 +1,8 @@
 """The choice of a workbook's sheet, and its cells as text."""
 
+import csv
+import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
@@ -9,14 +12,14 @@ from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVis
 
 from densio_service.errors import Problem
 from densio_service.formats.tables import limits
-from densio_service.formats.tables.diagnostics import quote, quote_some
-from densio_service.formats.tables.parse.numbers import values_by_mark
-from densio_service.formats.tables.sources.calamine import SheetRows
+from densio_service.formats.tables.child import named
 
 SHEETS_COMPARED = 100
 ROWS_COMPARED = 200
 CELLS_COMPARED = 20
 """Sheets are compared by the first filled cells of their first rows."""
+
+NUMBER = re.compile(r"[-+]?\d[\d.,e-]*+(?<!-\d\d)")
 
 FIRST_YEAR = 1905
 """A time of day that runs on past midnight is stored as a date, before this year."""
@@ -26,16 +29,8 @@ def choose(book: CalamineWorkbook, given: str | None) -> tuple[str, list[str]]:
     """The name of the sheet to read, and those of the others. `given` is a name or a number."""
     sheets = {s.name: s for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet}
     visible = [name for name, sheet in sheets.items() if sheet.visible == SheetVisibleEnum.Visible]
-    chosen = _named(list(sheets), given) if given else _first_with_data(book, visible)
+    chosen = named(list(sheets), given) if given else _first_with_data(book, visible)
     return chosen, [name for name in sheets if name != chosen]
-
-
-def _named(names: list[str], given: str) -> str:
-    known = {str(number): name for number, name in enumerate(names, 1)}
-    known |= {name.casefold(): name for name in names}
-    if given.casefold() not in known:
-        raise Problem(422, f"sheet: There is no {quote(given)}, only {quote_some(names)}.")
-    return known[given.casefold()]
 
 
 def _first_with_data(book: CalamineWorkbook, names: list[str]) -> str:
@@ -43,7 +38,7 @@ def _first_with_data(book: CalamineWorkbook, names: list[str]) -> str:
 
     def rows_of_numbers(name: str) -> int:
         return sum(
-            any(map(values_by_mark, islice(filter(None, row), CELLS_COMPARED)))
+            any(map(NUMBER.fullmatch, islice(filter(None, row), CELLS_COMPARED)))
             for _, row in islice(_TextSheet(book, name, ".").rows({}), ROWS_COMPARED)
         )
 
@@ -55,14 +50,19 @@ def _first_with_data(book: CalamineWorkbook, names: list[str]) -> str:
     return next(name for name, count in counts.items() if 2 * count >= max(counts.values()))
 
 
-def blocks(
+def write_csv(
     book: CalamineWorkbook, name: str, decimal: str, blanks: Mapping[int, list[int]]
-) -> Iterator[SheetRows]:
-    """`blanks` has the cells to leave empty: their columns from 0, by their row from 1."""
-    sheet = _TextSheet(book, name, decimal)
-    rows = sheet.rows(blanks)
-    while block := list(islice(rows, limits.CELLS_PER_BLOCK // sheet.width + 1)):
-        yield [row for _, row in block], [line for line, _ in block]
+) -> Iterator[int]:
+    """Print each row on the line of its number, and yield its length.
+
+    `blanks` has the cells to leave empty: their columns from 0, by their row from 1.
+    """
+    with open(sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False) as file:
+        output, previous = csv.writer(file), 0
+        for line, row in _TextSheet(book, name, decimal).rows(blanks):
+            file.write("\n" * (line - previous - 1))
+            yield output.writerow(row)
+            previous = line
 
 
 class _TextSheet:
@@ -71,7 +71,6 @@ class _TextSheet:
         self._decimal = decimal
         # `iter_rows` starts at the sheet's first row, but at its first filled column.
         self._margin = self._sheet.start[1] if self._sheet.start else 0
-        self.width = max(self._margin + self._sheet.width, 1)
 
     def rows(self, blanks: Mapping[int, list[int]]) -> Iterator[tuple[int, list[str]]]:
         """The rows that are not blank, each with its number and up to its last filled cell."""
@@ -92,7 +91,7 @@ class _TextSheet:
             case float():
                 return repr(cell).removesuffix(".0").replace(".", self._decimal)
             case str():
-                return cell[: limits.TEXT_LENGTH] if cell.strip() else ""
+                return " ".join(cell[: limits.TEXT_LENGTH].splitlines()).strip()
             case date() if cell.year < FIRST_YEAR and column in self._clock_columns:
                 return str(cell.time() if isinstance(cell, datetime) else time())
             case datetime() if cell.time() == time():

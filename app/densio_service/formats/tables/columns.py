@@ -1,6 +1,8 @@
 """A column's first cells, and what they show."""
 
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,9 +10,14 @@ import numpy as np
 
 from densio.arrays import Floats
 from densio_service.formats.cells import PER_SECOND, Precision
-from densio_service.formats.tables.blocks import TextCells
-from densio_service.formats.tables.parse import numbers
-from densio_service.formats.tables.parse.kinds import CellKind, kinds_of
+from densio_service.formats.tables.blocks import Cells, as_cells
+from densio_service.formats.tables.cells import (
+    CellKind,
+    kind_of,
+    proven_mark,
+    unit_of,
+    values_by_mark,
+)
 
 UNIX_SECONDS = (3e8, 5e9)
 """1979 to 2128. In milliseconds or finer units, those years are far outside this range."""
@@ -40,14 +47,18 @@ HUGE = 1e300
 @dataclass(eq=False)
 class Column:
     position: int
-    cells: TextCells
+    cells: Sequence[str]
     name: str = ""
     has_header: bool = False
+    caption: str = ""
+    """Its name, and its cells in the rows between the header and the data, such as a unit."""
 
     def __post_init__(self) -> None:
-        kinds = kinds_of(self.cells)
-        self.filled = [cell.strip() for cell in self.cells if kinds[cell] is not CellKind.MISSING]
+        kinds = {cell: kind_of(cell) for cell in set(self.cells)}
+        self.filled = [cell for cell in self.cells if kinds[cell] is not CellKind.MISSING]
         self.kind = self._most_common([kinds[cell] for cell in self.cells])
+        self.distinct = len(set(self.filled))
+        self.recurs = 2 * self.distinct <= len(self.filled)  # as names and labels do
         self.is_numeric = self.kind in (CellKind.NUMBER, CellKind.QUANTITY)
         self.unit = self._most_common_unit if self.kind is CellKind.QUANTITY else ""
 
@@ -62,28 +73,26 @@ class Column:
 
     @cached_property
     def _most_common_unit(self) -> str:
-        units = Counter(map(numbers.unit_of, self.filled))
+        units = Counter(map(unit_of, self.filled))
         return next((unit for unit, n in units.items() if 2 * n > len(self.filled)), "")
 
     @cached_property
     def mark(self) -> str | None:
         """The decimal mark, if a cell proves it."""
-        return numbers.proven_mark(self.filled, self.unit) if self.is_numeric else None
+        return proven_mark(self.filled, self.unit) if self.is_numeric else None
 
     @cached_property
     def numbers(self) -> Floats:
-        found = (numbers.values_by_mark(cell).get(self.mark or ".") for cell in self.filled)
+        with suppress(ValueError):  # Most columns are plain, and there may be thousands.
+            if self.mark != ",":
+                return np.array([x for x in map(float, self.filled) if abs(x) < HUGE])
+        found = (values_by_mark(cell).get(self.mark or ".") for cell in self.filled)
         finite = [number for number in found if number is not None and abs(number) < HUGE]
         return np.array(finite, dtype=float)
 
     @cached_property
-    def distinct(self) -> int:
-        return len(set(self.filled))
-
-    @property
-    def recurs(self) -> bool:
-        """Whether its cells come again and again, as names and labels do."""
-        return 2 * self.distinct <= len(self.filled)
+    def arrow(self) -> Cells:
+        return as_cells(self.cells)
 
     @property
     def is_free_text(self) -> bool:
@@ -91,9 +100,14 @@ class Column:
             return False
         return self.distinct > MOST_LABELS or (not self.recurs and self.distinct > FEW_ROWS // 2)
 
-    @property
+    @cached_property
     def is_whole(self) -> bool:
         return self.kind is CellKind.NUMBER and not np.any(self.numbers % 1)
+
+    @property
+    def digits(self) -> str:
+        """Those of its typical number, if all are whole."""
+        return f"{np.median(self.numbers):.0f}" if self.is_whole and len(self.numbers) else ""
 
     @property
     def counts_rows(self) -> bool:
@@ -103,9 +117,7 @@ class Column:
 
     @property
     def is_sorted(self) -> bool:
-        """Whether most steps go one way. It may start again for each stream."""
-        steps = np.sign(np.diff(self.numbers))
-        return bool(abs(steps.sum()) >= MOSTLY * np.abs(steps).sum() > 0)
+        return runs_one_way(self.numbers)
 
     @property
     def is_evenly_spaced(self) -> bool:
@@ -119,6 +131,12 @@ class Column:
     @property
     def is_unix_time(self) -> bool:
         return len(self.numbers) > 0 and unix_unit(float(np.median(self.numbers))) is not None
+
+
+def runs_one_way(numbers: Floats) -> bool:
+    """Whether most steps do. They may start again for each stream."""
+    steps = np.sign(np.diff(numbers))
+    return bool(abs(steps.sum()) >= MOSTLY * np.abs(steps).sum() > 0)
 
 
 def unix_unit(stamp: float) -> Precision | None:

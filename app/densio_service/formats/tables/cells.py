@@ -1,8 +1,13 @@
-"""Numbers as people write them: with either decimal mark, thousands separators and units."""
+"""What a single cell spells, whatever its column: a number, a date, or neither."""
 
+import math
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from enum import IntEnum, auto
+
+from densio_service.formats.cells import read_value
+from densio_service.formats.tables import dates
 
 OTHER_MARK = {".": ",", ",": "."}
 SPELLING = {
@@ -16,7 +21,12 @@ GROUP_GAP = re.compile(r"(?<=\d)[ '’\u00a0\u202f](?=\d{3}(?!\d))")
 ACCOUNTING_MINUS = re.compile(r"^\((.+)\)$|^(.+)-$")  # (4) or 4-
 WITH_UNIT = re.compile(r"([$€£¥]?)\s*(.*?\d)\s*((?:[^\W\d_]|[%°‰$€£¥℃℉])[^\s,;=]{0,9})?")
 
-LONGEST_QUANTITY = 60
+
+COMMENT = re.compile(r"\s*#(?!\d|[A-Z/0]+[!?]|N/A)")
+"""A comment starts with "#", unless it is like "#2" or a spreadsheet's "#DIV/0!"."""
+
+PLACEHOLDER = re.compile(r"[-–—.,*?_/ ]+|MM")
+"""What loggers write in a column of numbers for no reading."""
 
 
 def values_by_mark(text: str, unit: str = "") -> dict[str, float]:
@@ -39,7 +49,7 @@ def values_by_mark(text: str, unit: str = "") -> dict[str, float]:
 
 def unit_of(text: str) -> str:
     """The "°C" of "21.5 °C", or nothing."""
-    match = WITH_UNIT.fullmatch(text.strip()[:LONGEST_QUANTITY])
+    match = WITH_UNIT.fullmatch(text.strip()[: dates.LONGEST_CELL])
     return match[1] + (match[3] or "") if match and values_by_mark(match[2]) else ""
 
 
@@ -49,3 +59,36 @@ def proven_mark(cells: Iterable[str], unit: str = "") -> str | None:
         if ("." in cell or "," in cell) and len(found := values_by_mark(cell, unit)) == 1:
             return next(iter(found))
     return None
+
+
+class CellKind(IntEnum):
+    MISSING = auto()
+    NUMBER = auto()
+    QUANTITY = auto()  # a number with its unit
+    DATE = auto()  # with or without a time of day
+    CLOCK = auto()  # a time of day alone
+    TEXT = auto()
+
+
+TIMES = (CellKind.DATE, CellKind.CLOCK)
+
+
+def kind_of(cell: str) -> CellKind:
+    value = read_value(cell)
+    if not isinstance(value, str):
+        return CellKind.MISSING if math.isnan(value) else CellKind.NUMBER
+    if len(value) > dates.LONGEST_CELL:
+        return CellKind.TEXT
+    if PLACEHOLDER.fullmatch(value):
+        return CellKind.MISSING
+    if values_by_mark(value):
+        return CellKind.NUMBER
+    if dates.CLOCK.fullmatch(value):
+        return CellKind.CLOCK
+    if dates.is_date(value):
+        return CellKind.DATE
+    return CellKind.QUANTITY if unit_of(value) else CellKind.TEXT
+
+
+def is_comment(text: str) -> bool:
+    return COMMENT.match(text) is not None

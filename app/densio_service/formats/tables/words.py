@@ -12,6 +12,7 @@ TIME = _all_of(
     changed updated created recorded received zeit zeitstempel datum uhrzeit tijd tijdstip temps
     heure horodatage fecha hora ora tid czas время дата 时间 時間 日時"""
 )
+STRONG_TIME = TIME - {"t", "ts", "seconds", "changed", "updated", "created", "received"}
 TIME_UNITS = {
     **dict.fromkeys(("s", "sec", "secs", "seconds"), ("seconds", 1.0)),
     **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), ("milliseconds", 1e3)),
@@ -20,12 +21,27 @@ TIME_UNITS = {
     **dict.fromkeys(("min", "minutes"), ("minutes", 1 / 60)),
     **dict.fromkeys(("h", "hours"), ("hours", 1 / 3600)),
 }
-AROUND_TIME = _all_of("utc gmt local last at of the reading sample event log start").union(
-    TIME_UNITS
-)
+FILLERS = _all_of("utc ut gmt local lst last at of the reading sample event log start ending")
+AROUND_TIME = FILLERS.union(TIME_UNITS)
+FIELDS = {
+    word: field
+    for field, names in {
+        "Y": "year yr yy yyyy jahr jaar année annee año ano anno år",
+        "m": "month mo mon mm mth monat maand mois mes mês mese månad",
+        "d": "day dy dd da tag dag jour dia día giorno",
+        "j": "doy dayyear yearday yday jday julianday julday jd julian",
+        "H": "hour hr hh hhmm hhmmss hrmn hrmin hourminute stunde uur heure hora ora",
+        "M": "minute min mn mi minuto",
+        "S": "second sec ss sekunde",
+        "f": "ms msec millisecond milliseconds millitm",
+    }.items()
+    for word in names.split()
+}
+"""The names of a date's and a clock's fields, each with its letter in `strptime`."""
+
 NAME = _all_of(
     """name stream entity sensor tag tagname metric series topic variable device channel field
-    measurement parameter signal key station item point"""
+    measurement parameter signal key station item point var"""
 )
 END = _all_of("end stop to until bis ende tot fin")
 IDENTIFIER = frozenset({"id", "no", "nr", "number"})
@@ -36,7 +52,7 @@ SUMMARY = _all_of("total totals sum subtotal average avg mean min max summe gesa
 FAULT = re.compile(r"#[A-Z/0]+[!?]|ERR(OR)?|FAULT|FAIL(ED)?|[Oo]ffline|None")
 UNIT = re.compile(
     r"[\[(].*[\])]|.*[%°/²³µ].*|-|unitless|units?|deg.*|volts?|sec|min|ts|rn|avg|smp|rpm|pp[mb]|lux"
-    r"|[kmhc]?(?:[smgvawlnjkcf]|pa|wh|hz|bar)|h|psi|db|utc|yyyy.*|hh:.*",
+    r"|yr|mo|dy|hr|mn|[kmhc]?(?:[smgvawlnjkcf]|pa|wh|hz|bar)|h|psi|db|utc|yyyy.*|hh:.*",
     re.IGNORECASE,
 )
 
@@ -61,7 +77,22 @@ def mentions(header: str, words: frozenset[str], beside: frozenset[str] = frozen
 
 def means_time(header: str) -> bool:
     """True of "Time (ms)", but not of "response time"."""
-    return mentions(header, TIME, AROUND_TIME)
+    return mentions(header, TIME, AROUND_TIME) or words_of(header) == ["x", "value"]
+
+
+def hints_time(header: str) -> bool:
+    """True of "response time" too, and of "MESS_DATUM", "Year" and "YYYYMMDD"."""
+    found = words_of(header)
+    is_pattern = any(word.startswith(("yyyy", "timestamp", "datetime")) for word in found)
+    is_named = field_of(header) == "Y" or (len(header) > 2 and means_time(header))
+    return is_pattern or is_named or not STRONG_TIME.isdisjoint(found)
+
+
+def field_of(header: str) -> str:
+    """The field that it names, or nothing: "j" for "Day of year", and "Y" for "Year_RTM"."""
+    found = [word for word in words_of(UNIT_IN_BRACKETS.sub("", header)) if word not in FILLERS]
+    leads = len(found) > 1 and found[0] in ("year", "month", "day", "hour", "minute")
+    return FIELDS.get("".join(found)) or (FIELDS[found[0]] if leads else "")
 
 
 def means_name(header: str) -> bool:

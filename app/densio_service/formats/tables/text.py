@@ -39,8 +39,8 @@ def detect_encoding(path: Path) -> str:
     if found["encoding"] is None:
         raise Problem(
             415,
-            "The file is neither text nor a workbook. Unpack it, or save it as CSV or xlsx. If it"
-            " is text, give its `encoding`.",
+            "The file is binary, in a format that is not read. Export it as CSV. If it is text,"
+            " give its `encoding`.",
         )
     return found["encoding"].lower().replace("ascii", "utf-8")  # Later lines may need more.
 
@@ -53,7 +53,3 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
     except UnicodeError as error:
         cause = getattr(error, "reason", error)
         raise Problem(422, f"The file is not {encoding} ({cause}). Give its `encoding`.") from None
-
-
-def fraction_read(file: TextIO, size: int) -> float:
-    return file.buffer.tell() / size

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from densio_service.errors import Problem
-from densio_service.formats.tables.blocks import TextCells
+from densio_service.formats.tables import stated, timing, words
+from densio_service.formats.tables.cells import TIMES, CellKind
+from densio_service.formats.tables.columns import FEW_ROWS, Column
 from densio_service.formats.tables.diagnostics import Diagnostics, quote, quote_some
-from densio_service.formats.tables.infer import words
-from densio_service.formats.tables.infer.columns import FEW_ROWS, Column
+from densio_service.formats.tables.fields import ZONE
+from densio_service.formats.tables.layout import Layout
 from densio_service.formats.tables.options import TableOptions
-from densio_service.formats.tables.parse import dates
-from densio_service.formats.tables.parse.kinds import CellKind
+from densio_service.formats.tables.timing import Timing
 
 MANY_REPEATS = 0.3
 """If a larger fraction of rows repeat an earlier time, the table may be in long form."""
@@ -31,54 +32,80 @@ REASONS_QUOTED = 5
 
 @dataclass(frozen=True)
 class Roles:
-    time: list[Column]
-    """No column, one, or a date and a time of day."""
+    time: Timing | None
     names: list[Column]
     """In long form, their cells name each row's stream."""
     readings: list[Column]
     unused: dict[Column, str]
     """Each with the reason."""
+    possible_names: list[Column]
+    """Those that later rows could still show to name the streams."""
 
 
 def assign_roles(
-    columns: list[Column],
-    options: TableOptions,
-    diagnostics: Diagnostics,
-    *,
-    one: bool,
-    numeric: bool,
+    layout: Layout, options: TableOptions, diagnostics: Diagnostics, *, one: bool, numeric: bool
 ) -> Roles:
     """What the options give is kept. The rest is worked out in the order time, names, readings."""
     if options.value and options.columns:
         raise Problem(422, "Give either `value` or `columns`.")
-    wanted = (options.value,) if options.value else options.columns
+    columns, wanted = layout.columns, (options.value,) if options.value else options.columns
     readings = _given(columns, "value" if options.value else "columns", wanted)
-    time, names = _given(columns, "time", options.time), _given(columns, "name", options.name)
-    if time and len(time) > 2:
-        raise Problem(422, "time: Give one column, or a date and a time of day.")
-    given = {*(readings or ()), *(time or ()), *(names or ())}
+    dates, names = _given(columns, "time", options.time), _given(columns, "name", options.name)
+    given = {*(readings or ()), *(dates or ()), *(names or ())}
     free = [column for column in columns if column not in given]
-    if time is None:
-        time = _find_time(free, is_alone=len(columns) == 1)
-    free = [column for column in free if column not in time]
+    time, other_times = _find_time(free, dates, options, needs_time=not numeric)
+    keys = time.columns if time else []
+    free = [column for column in free if column not in keys]
     if names is None:
-        names = _find_names(free, time, readings or [])
+        names = _find_names([c for c in free if c not in other_times], keys, readings or [])
     free = [column for column in free if column not in names]
     if readings:
         unused = dict.fromkeys(free, "not asked for")
     else:
-        unused = _without_readings(free, options, is_long=bool(names), numeric=numeric)
+        unused = dict.fromkeys((c for c in free if c in other_times), "times")
+        unused |= dict.fromkeys(
+            (c for c in layout.empty_columns() if c in free), "empty, or nearly"
+        )
+        rest = [column for column in free if column not in unused]
+        unused |= _without_readings(rest, is_long=bool(names), numeric=numeric)
         readings = [column for column in free if column not in unused]
         if one and len(readings) > 1:
             readings = [_single_column(readings)]
             unused = {c: unused.get(c, "one column is read") for c in free if c not in readings}
     if not readings:
         raise _no_readings(unused)
-    if time and not names and _fraction_repeated(time) > MANY_REPEATS:
+    if time and not names and _fraction_repeated(keys) > MANY_REPEATS:
         diagnostics.notes.add(
             "Many rows have equal times. If a column tells them apart, see `name`."
         )
-    return Roles(time, names, readings, unused)
+    if options.only and not names:
+        raise Problem(422, "only: No column names the streams. Give `name`, or use `columns`.")
+    is_open = time and not names and options.name is None and len(columns) > len(keys) + 1
+    texts = [column for column in free if column.kind is CellKind.TEXT]
+    possible = texts + [column for column in free[:MOST_KEYS_TRIED] if column.is_whole]
+    return Roles(time, names, readings, unused, [c for c in possible if is_open and c.recurs])
+
+
+def _find_time(
+    free: list[Column], given: list[Column] | None, options: TableOptions, *, needs_time: bool
+) -> tuple[Timing | None, set[Column]]:
+    """The time, and the columns that hold the same or other times."""
+    if given == []:
+        return None, set()
+    time = timing.choose(found := timing.candidates(free))
+    if options.date_format and free and not given:  # It is for the likeliest column, if no other.
+        named = [column for column in free if words.hints_time(column.name)] or free
+        given = time.columns if time else named[:1]
+    time = timing.given(given, options.date_format) if given else time
+    others = [column for column in free if not time or column not in time.parts]
+    if needs_time and not given:
+        timing.refuse_unused(time, others)
+    if time and (zone := stated.zone_column(others, time.columns)):
+        time = Timing(time.parts | {zone: ZONE})
+    is_dated = time is not None and not time.is_relative
+    repeated = {c for c in others if is_dated and words.field_of(c.name) in ("Y", "m", "d", "j")}
+    dated = {column for other in found if not other.is_relative for column in other.columns}
+    return time, dated | {column for column in repeated if column.is_whole and column.recurs}
 
 
 def _no_readings(unused: dict[Column, str]) -> Problem:
@@ -94,6 +121,8 @@ def _given(columns: list[Column], option: str, given: Sequence[str] | None) -> l
     known = {str(column.position + 1): column for column in columns}
     known |= {column.name.casefold(): column for column in columns}
     known |= {column.name: column for column in columns}
+    if (whole := ",".join(given)) in known:  # A header may have a comma.
+        return [known[whole]]
     if option in ("time", "name") and [text.lower() for text in given] == ["none"]:
         return []
     found = [known.get(text.strip()) or known.get(text.strip().casefold()) for text in given]
@@ -101,55 +130,6 @@ def _given(columns: list[Column], option: str, given: Sequence[str] | None) -> l
         absent, names = given[found.index(None)], quote_some([column.name for column in columns])
         raise Problem(422, f"{option}: There is no column {quote(absent)}, only {names}.")
     return list(dict.fromkeys(filter(None, found)))
-
-
-def _find_time(columns: list[Column], *, is_alone: bool) -> list[Column]:
-    """The first candidate with about as many different times as any other.
-
-    That passes over a column with the date of the export. The start of a period is preferred to
-    its end.
-    """
-    candidates = [
-        _with_clock(column, columns) for column in columns if column.kind is CellKind.DATE
-    ]
-    if not is_alone:
-        candidates += [[column] for column in columns if _is_numeric_time(column)]
-    if not candidates:  # Times that cannot be read are better refused than passed over.
-        named = (c for c in columns if c.kind is CellKind.TEXT and words.means_time(c.name))
-        return [c for c in named if any(map(str.isdigit, c.filled[0]))][:1]
-    candidates.sort(key=lambda time: bool(words.END.intersection(words.words_of(time[0].name))))
-    counts = [len(set(_keys(candidate))) for candidate in candidates]
-    return next(c for c, count in zip(candidates, counts, strict=True) if 2 * count > max(counts))
-
-
-def _with_clock(date: Column, columns: list[Column]) -> list[Column]:
-    """The date, and if it has no time of day, the column that does: "End time" for "End date"."""
-    clocks = [column for column in columns if column.kind is CellKind.CLOCK]
-    if not clocks or any(dates.clock_of(cell).seconds for cell in date.filled):
-        return [date]
-
-    def affinity(clock: Column) -> tuple[int, int, int]:
-        shared = set(words.words_of(clock.name)).intersection(words.words_of(date.name))
-        return len(shared), -abs(clock.position - date.position), clock.position
-
-    return [date, max(clocks, key=affinity)]
-
-
-def _is_numeric_time(column: Column) -> bool:
-    """A header alone does not settle it: `T` may be a temperature, and `time` a lap time."""
-    if column.kind is not CellKind.NUMBER:
-        return False
-    if not column.has_header:
-        is_clock = column.is_evenly_spaced and not column.counts_rows
-        return (column.is_unix_time and column.is_sorted) or (column.position == 0 and is_clock)
-    if not words.means_time(column.name):
-        return False
-    header = words.words_of(column.name)
-    if header == ["t"]:
-        is_first = column.position == 0 and column.name == "t"
-        return column.is_unix_time or column.is_evenly_spaced or (is_first and column.is_sorted)
-    may_be_a_duration = "time" in header and "date" not in header
-    return column.is_unix_time or column.is_sorted or not may_be_a_duration
 
 
 def _find_names(columns: list[Column], time: list[Column], given: list[Column]) -> list[Column]:
@@ -206,19 +186,15 @@ def _distinguishing(
     return []
 
 
-def _without_readings(
-    columns: list[Column], options: TableOptions, *, is_long: bool, numeric: bool
-) -> dict[Column, str]:
+def _without_readings(columns: list[Column], *, is_long: bool, numeric: bool) -> dict[Column, str]:
     """The columns that hold no readings, each with the reason."""
     unused = {}
     for column in columns:
         if is_long and words.means_value(column.name):
             continue
-        if column.kind is CellKind.CLOCK:
-            unused[column] = "times of day"
-        elif column.kind is CellKind.DATE or (options.time is None and _is_another_time(column)):
+        if column.kind in TIMES:
             unused[column] = "times"
-        elif column.kind is CellKind.MISSING and (is_long or not column.has_header):
+        elif column.kind is CellKind.MISSING and is_long:
             unused[column] = "empty in the first rows"
         elif len(columns) > 1 and _is_row_number(column):
             unused[column] = "row numbers"
@@ -233,10 +209,6 @@ def _without_readings(
         elif column.kind is CellKind.TEXT and (numeric or (is_long and has_numbers)):
             unused[column] = "not numbers"
     return unused
-
-
-def _is_another_time(column: Column) -> bool:
-    return column.is_numeric and words.means_time(column.name) and column.is_unix_time
 
 
 def _is_row_number(column: Column) -> bool:
@@ -262,7 +234,7 @@ def _single_column(readings: list[Column]) -> Column:
     )
 
 
-def _keys(columns: Sequence[Column]) -> list[TextCells]:
+def _keys(columns: Sequence[Column]) -> list[tuple[str, ...]]:
     return list(zip(*(column.cells for column in columns), strict=True))
 
 

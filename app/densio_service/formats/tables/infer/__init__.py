@@ -1,1 +1,0 @@
-"""A table's layout and conventions, worked out from its cells."""

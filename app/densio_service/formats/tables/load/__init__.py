@@ -1,1 +1,0 @@
-"""The pass over all rows, which turns cells into names, times and values."""

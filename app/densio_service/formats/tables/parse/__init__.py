@@ -1,1 +1,0 @@
-"""What a single cell spells, whatever its column: a number, a date, or neither."""
