@@ -133,5 +133,5 @@ def _cell_cost(cell: str, width: int) -> float:
     if kind is not CellKind.TEXT:
         return sum(map(cell.count, ";\t|")) + (cell.endswith(",") or cell.startswith(","))
     typed = sum(kind_of(word) is not CellKind.TEXT for word in cell.split()[:SAMPLE_LINES])
-    joined = sum(map(cell.count, MARKS)) + len(NAMED_NUMBER.findall(cell)) + cell.endswith(":") / 2
+    joined = sum(map(cell.count, MARKS)) + len(NAMED_NUMBER.findall(cell)) + (cell[-1] in ":,;") / 2
     return WORD_COST + joined + max(min(typed - 1, 1 if width > 1 else typed), 0)
