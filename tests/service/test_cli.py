@@ -300,7 +300,7 @@ def test_separate_keeps_a_tables_times(run, tmp_path):
         ("fit sample.npy --high 0", 1, "outside the bounds"),
         ("fit sample.npy --kernels many", 2, "--kernels"),
         ("fit sample.npy --kernels 3 --hidden 2", 2, "not a kernel fit"),
-        ("fit sample.npy --value x", 2, "--value is for tables"),
+        ("fit sample.npy --sheet x", 2, "--sheet is for tables"),
         ("fit sample.npy --given 1", 2, "--method transition"),
         ("fit sample.npy --method transition --low 0", 2, "--low"),
         ("fit sample.npy --plot nowhere/a.png", 2, "no folder"),

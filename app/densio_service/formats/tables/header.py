@@ -182,7 +182,7 @@ class _Shape:
         if len(names[0]) > 1 and is_comment(names[0]):
             names[0] = names[0].lstrip("# ")
         if self.source.format == "spaces":
-            names = [name.rstrip(",;") for name in names]
+            names = [name.rstrip(",;") for name in names if name != "|"] or [""]
         if len(names) == self.width - 1 and not self.source.is_sheet:
             kinds = [kind_of(cell) for cell in self.data[0]]
             if self.source.format == "spaces" and TIMES in pairwise(kinds):
