@@ -25,7 +25,7 @@ WITH_UNIT = re.compile(r"([$€£¥]?)\s*(.*?\d)\s*((?:[^\W\d_]|[%°‰$€£¥�
 COMMENT = re.compile(r"\s*#(?!\d|[A-Z/0]+[!?]|N/A)")
 """A comment starts with "#", unless it is like "#2" or a spreadsheet's "#DIV/0!"."""
 
-PLACEHOLDER = re.compile(r"[-–—.,*?_/ ]+|MM")
+PLACEHOLDER = re.compile(r"[-–—.,*?_/ ]+|MM?")
 """What loggers write in a column of numbers for no reading."""
 
 

@@ -29,7 +29,7 @@ CLOCK = re.compile(
     ( (?:UTC|GMT)? \s* [-+]\d\d? (?: :?\d\d )? (?![-/.\d])  # an offset, but no date
     | (?-i: [A-Z]{3,5}\b (?! [-\s]* \d\d?\b ) )             # a zone's letters, but no month
     | Z\b
-    )? \)?""",
+    )? [)\]]?""",
     re.IGNORECASE | re.VERBOSE,
 )
 UNORDERED = re.compile(r"(?<![\d./-])(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)\.?")
@@ -78,7 +78,7 @@ def split(cell: str) -> tuple[str, str, str]:
         cell = pattern.sub(replacement, cell)
     match = CLOCK.search(cell)
     if match is None:
-        return cell.strip(" ,"), "", ""
+        return cell.strip(" ,["), "", ""
     date = cell[: match.start()] + cell[match.end() :]
     return date.strip(" ,-[]"), match[1], (match[2] or "").strip()
 

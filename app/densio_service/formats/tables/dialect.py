@@ -35,7 +35,7 @@ SAMPLE_CHARACTERS = 2**13
 WORD = re.compile(r'"([^"]*)"|(\S+(?: [AP]M\b)?)')
 LOG_WORD = re.compile(
     r"(?:([^\W\d][\w.()/%°]{0,40}+(?: [^\W\d][\w()]{0,40}+){0,3}) ?[:=]\s*)?"
-    r"([^\s,;|]+(?: [AP]M\b)?)"
+    r"([^\s,;|]+(?:(?<=:\d\d),\d{3}(?= ))?(?: [AP]M\b)?)"
 )
 DIGIT = re.compile(r"\d")
 ODD_NUMBER = re.compile(r"0\d\d?$|\S+ \d")

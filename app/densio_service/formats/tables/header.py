@@ -149,6 +149,7 @@ def _likeness(row: TextRow, kinds: list[CellKind]) -> float:
         is_data = any(found[at] is kinds[at] for at in times)
     else:
         is_title = kind_of(row[0]) is CellKind.TEXT and (kinds[0] is not CellKind.TEXT or not known)
+        is_title |= not agreeing and not set(kinds).isdisjoint(TIMES)
         is_data = not is_title and 2 * len(agreeing) >= len(known) and 2 * len(row) > len(kinds)
     return max(len(agreeing), 0.5) / len(typed) if is_data else 0
 
@@ -219,7 +220,10 @@ def _best_header(above: list[NumberedRow], shape: _Shape) -> NumberedRow | None:
     scored: dict[tuple[str, ...], tuple[float, NumberedRow]] = {}
     distance = 0.0
     for line in reversed(above):
-        names, is_remark = shape.align(line.row), is_comment(line.row[0]) and line.row[0] != "#"
+        names = shape.align(line.row)
+        is_remark = is_comment(line.row[0]) and (
+            line.row[0] != "#" or shape.source.delimiter == " "
+        )
         named, filled = shape.share_named(names), sum(map(bool, names))
         is_prose = any(map(PROSE.search, names)) or (shape.width == 1 and " " in names[0])
         has_time = any(map(words.hints_time, names))

@@ -13,7 +13,7 @@ from densio.arrays import Floats
 from densio_service.errors import Problem
 from densio_service.formats.tables import fields, words
 from densio_service.formats.tables.cells import CellKind
-from densio_service.formats.tables.columns import MOSTLY, Column, runs_one_way
+from densio_service.formats.tables.columns import FEW_ROWS, MOSTLY, Column, runs_one_way
 from densio_service.formats.tables.dates import DAY, is_abbreviation
 from densio_service.formats.tables.diagnostics import quote, quote_some
 from densio_service.formats.tables.fields import CLOCK, COUNT, DATE, MERIDIEM
@@ -64,7 +64,7 @@ def candidates(columns: list[Column], *, are_given: bool = False) -> list[Timing
     for start in columns:
         days = _days(start, columns, are_given) if len(found) < MOST_TRIED else []
         ways = [_refined(day, columns, are_given) for day in days]
-        if start.is_numeric and len(start.digits) == 4 and not (start.has_header or are_given):
+        if len(start.digits) in (2, 4) and not (are_given or words.field_of(start.name) == "Y"):
             ways = [way for way in ways if runs_one_way(way.times) and way.score[1] > 0.5]
         found += sorted(ways, key=lambda way: way.score, reverse=True)[:1]
     used = {column for timing in found for column in timing.columns}
@@ -111,6 +111,7 @@ def refuse_unused(timing: Timing | None, others: list[Column]) -> None:
         is_named = words.means_time(column.name)
         if column.is_numeric:
             is_part = column in named and (len(named) > 1 or column.is_sorted)
+            is_part |= not timing and _is_like_year(column) and len(column.cells) >= FEW_ROWS
             is_unix = column.position == 0 and column.is_unix_time and column.is_sorted
             is_suspect = is_part or is_unix or bool(timing and (is_named or column in named))
         else:
@@ -122,7 +123,7 @@ def refuse_unused(timing: Timing | None, others: list[Column]) -> None:
                 422,
                 f"Column {quote(column.name)} seems to hold times, such as"
                 f" {quote(column.filled[0])}, but {cause}. Give `time=none` to take the rows in"
-                " their order, or `time` and `date_format`.",
+                " their order, or else `time` (its columns, from the year down) or `date_format`.",
             )
 
 
@@ -141,12 +142,25 @@ def _days(start: Column, columns: list[Column], are_given: bool) -> list[Timing]
         if "d" in named and "m" not in named:
             named.setdefault("j", named["d"])
         own = next((own for own in ("md", "j", "m") if {*own} <= named.keys()), "")
-        if own or (len(digits) == 4 and start.is_sorted and not start.recurs):
+        if own or (len(digits) == 4 and start.is_sorted and start.distinct == len(start.filled)):
             ways = [year | {named[field]: field for field in own}]
-    if not ways and is_open and digits[:2] in ("19", "20") and len(digits) == 4:
-        after = columns[columns.index(start) + 1 :]
-        ways = [year | dict(zip(after, own, strict=False)) for own in ("md", "jmd", "j") if after]
+    if not ways and (
+        _is_like_year(start) or (is_open and len(digits) in (2, 4) and start is columns[0])
+    ):
+        before, after = columns[: (at := columns.index(start))], columns[at + 1 :]
+        # After a day and a month, nothing tells their order.
+        is_last = len(before) > 1 and all(0 < len(c.digits) <= 2 for c in before[-2:])
+        owns = ("md", "jmd", "j") if len(digits) == 4 else ("md",)
+        ways = [
+            year | dict(zip(after, o, strict=False))
+            for o in owns
+            if len(o) <= len(after) * (not is_last)
+        ]
     return [timing for timing in map(Timing, ways) if timing.is_readable]
+
+
+def _is_like_year(column: Column) -> bool:
+    return re.fullmatch(r"(19|20)\d\d", column.digits) is not None and column.distinct <= 3
 
 
 def _refined(timing: Timing, columns: list[Column], are_given: bool) -> Timing:
@@ -154,16 +168,18 @@ def _refined(timing: Timing, columns: list[Column], are_given: bool) -> Timing:
     last, role = next(reversed(timing.parts.items()))
     field = FINER.get(role[-1], "f") if role != DATE else "H" if timing.is_daily else "f"
     own, options = set(words.words_of(last.name)), {}
-    for column in (c for c in columns if c not in timing.parts and c.filled):
-        gap = column.position - last.position
-        if finer := _finer(timing, column, field, gap == 1, are_given):
+    for gap, column in enumerate(columns, -columns.index(last)):
+        is_free = column.filled and column not in timing.parts
+        if is_free and (finer := _finer(timing, column, field, gap == 1, are_given)):
             options[len(own.intersection(words.words_of(column.name))), -abs(gap), gap] = finer
     return _refined(options[max(options)], columns, are_given) if options else timing
 
 
 def _finer(old: Timing, column: Column, field: str, is_next: bool, is_given: bool) -> Timing | None:
     """The timing with this column as its next field, if the name or the effect says so."""
-    name, is_open = column.name, is_given or (is_next and not column.has_header and field != "f")
+    name, first = column.name, old.columns[0]
+    is_unnamed = not column.has_header or (_is_like_year(first) and not words.field_of(first.name))
+    is_open = is_given or (is_next and is_unnamed and field != "f")
     is_clock = field == "H" and (words.means_time(name) or is_abbreviation(name))
     is_dotted = (is_clock or is_open) and fields.DOTTED_CLOCK.match(column.filled[0])
     if field == "H" and (column.kind is CellKind.CLOCK or is_dotted):
@@ -184,7 +200,7 @@ def _finer(old: Timing, column: Column, field: str, is_next: bool, is_given: boo
     adds = new.score[0] > old.score[0] and runs_one_way(new.times)
     is_fixed = column.distinct == 1 and (is_clock or (field != "H" and is_padded))
     is_sure = is_given or (is_next and (is_named or is_fixed or (is_clock and is_padded)))
-    return new if is_sure or (adds and (column.has_header or is_padded or is_cyclic)) else None
+    return new if is_sure or (adds and (is_named or is_clock or is_padded or is_cyclic)) else None
 
 
 def _is_count(column: Column) -> bool:
