@@ -1,7 +1,6 @@
 """What every kind of file is turned into: blocks of rows, whose cells are text."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import compress, count
 from typing import NamedTuple, TypeAlias
 
@@ -18,46 +17,28 @@ Cells: TypeAlias = pa.StringArray
 """Part of a column. Arrow splits, compares and converts cells with no Python object for each."""
 
 
-@dataclass(frozen=True)
-class Grid:
-    """Rows of one length, column by column."""
-
-    columns: list[Cells]
-
-    def __iter__(self) -> Iterator[TextRow]:
-        return map(list, zip(*(cells.to_pylist() for cells in self.columns), strict=True))
-
-
 class RowBlock(NamedTuple):
-    """Some consecutive rows."""
+    """Some consecutive rows: as a list, or else by their `columns` if all have one length."""
 
-    rows: list[TextRow] | Grid
-    lines: Sequence[int]
-    """Where each row starts, from 1."""
-    progress: float
-    """The fraction of the file that has been read."""
+    lines: Sequence[int]  # where each starts, from 1
+    progress: float  # the fraction of the file that has been read
+    ragged: Sequence[TextRow] = ()
+    columns: Sequence[Cells] = ()
+
+    def rows(self) -> Iterator[tuple[int, TextRow]]:
+        uniform = zip(*(cells.to_pylist() for cells in self.columns), strict=True)
+        return zip(self.lines, self.ragged or map(list, uniform), strict=False)
 
 
-@dataclass(frozen=True)
-class RowSource:
-    blocks: Callable[[], Generator[RowBlock, None, None]]
-    """Reads the file from its start, each time that it is called."""
+class RowSource(NamedTuple):
+    blocks: Callable[[], Generator[RowBlock, None, None]]  # from the start, at each call
     format: str
     encoding: str | None = None
     delimiter: str | None = None
-    sheet: str | None = None
-    """Its name, if the file is a workbook."""
-    keys: TextRow | None = None
-    """The columns' names, if they are not in a row of their own."""
-    decimal: str | None = None
-    """The decimal mark, if the format settles it."""
-    cost: float = 0
-    """How badly its dialect fits the file, beside the others."""
-
-    @property
-    def is_sheet(self) -> bool:
-        """If so, no cell can shift to another column, and a row ends at its last filled cell."""
-        return self.sheet is not None
+    sheet: str | None = None  # In one, no cell can shift, and a row ends at its last filled cell.
+    keys: TextRow | None = None  # the columns' names, if they are not in a row of their own
+    decimal: str | None = None  # the decimal mark, if the format settles it
+    cost: float = 0  # how badly its dialect fits the file
 
 
 def as_cells(texts: Sequence[str]) -> Cells:

@@ -10,14 +10,8 @@ import numpy as np
 
 from densio.arrays import Floats
 from densio_service.formats.cells import PER_SECOND, Precision
-from densio_service.formats.tables.blocks import Cells, as_cells
-from densio_service.formats.tables.cells import (
-    CellKind,
-    kind_of,
-    proven_mark,
-    unit_of,
-    values_by_mark,
-)
+from densio_service.formats.tables import cells
+from densio_service.formats.tables.cells import CellKind, kind_of
 
 UNIX_SECONDS = (3e8, 5e9)
 """1979 to 2128. In milliseconds or finer units, those years are far outside this range."""
@@ -34,11 +28,8 @@ WORDS_PER_NUMBER = 4
 MOSTLY = 0.8
 """The fraction of steps that must agree for a column to be sorted, or to count rows."""
 
-NEARLY_ALL = 0.95
-"""The fraction of steps that must be regular for a column to be a sampling clock."""
-
-CLOCK_JITTER = 0.15
-"""How far the steps of a sampling clock may be from the usual one, as a fraction of it."""
+NEARLY_ALL, CLOCK_JITTER = 0.95, 0.15
+"""That fraction of a sampling clock's steps are within this fraction of the usual one."""
 
 HUGE = 1e300
 """Larger numbers are ignored, since their differences could overflow."""
@@ -56,43 +47,30 @@ class Column:
     def __post_init__(self) -> None:
         kinds = {cell: kind_of(cell) for cell in set(self.cells)}
         self.filled = [cell for cell in self.cells if kinds[cell] is not CellKind.MISSING]
-        self.kind = self._most_common([kinds[cell] for cell in self.cells])
+        counts = Counter(map(kinds.__getitem__, self.filled))
+        counts[CellKind.TEXT] //= WORDS_PER_NUMBER
+        kind = max(counts, key=lambda kind: (counts[kind], kind is not CellKind.TEXT))
+        units = Counter(map(cells.unit_of, self.filled if kind is CellKind.QUANTITY else ()))
+        self.unit = next((unit for unit, n in units.items() if 2 * n > len(self.filled)), "")
+        kind = CellKind.TEXT if kind is CellKind.QUANTITY and not self.unit else kind
+        self.kind = kind if self.filled else CellKind.MISSING
+        self.is_numeric = self.kind in (CellKind.NUMBER, CellKind.QUANTITY)
         self.distinct = len(set(self.filled))
         self.recurs = 2 * self.distinct <= len(self.filled)  # as names and labels do
-        self.is_numeric = self.kind in (CellKind.NUMBER, CellKind.QUANTITY)
-        self.unit = self._most_common_unit if self.kind is CellKind.QUANTITY else ""
-
-    def _most_common(self, kinds: list[CellKind]) -> CellKind:
-        if not self.filled:
-            return CellKind.MISSING
-        counts = {kind: kinds.count(kind) for kind in dict.fromkeys(kinds)}
-        counts.pop(CellKind.MISSING, None)
-        counts[CellKind.TEXT] = counts.get(CellKind.TEXT, 0) // WORDS_PER_NUMBER
-        kind = max(counts, key=lambda kind: (counts[kind], kind is not CellKind.TEXT))
-        return CellKind.TEXT if kind is CellKind.QUANTITY and not self._most_common_unit else kind
-
-    @cached_property
-    def _most_common_unit(self) -> str:
-        units = Counter(map(unit_of, self.filled))
-        return next((unit for unit, n in units.items() if 2 * n > len(self.filled)), "")
 
     @cached_property
     def mark(self) -> str | None:
         """The decimal mark, if a cell proves it."""
-        return proven_mark(self.filled, self.unit) if self.is_numeric else None
+        return cells.proven_mark(self.filled, self.unit) if self.is_numeric else None
 
     @cached_property
     def numbers(self) -> Floats:
         with suppress(ValueError):  # Most columns are plain, and there may be thousands.
             if self.mark != ",":
                 return np.array([x for x in map(float, self.filled) if abs(x) < HUGE])
-        found = (values_by_mark(cell).get(self.mark or ".") for cell in self.filled)
+        found = (cells.values_by_mark(cell).get(self.mark or ".") for cell in self.filled)
         finite = [number for number in found if number is not None and abs(number) < HUGE]
         return np.array(finite, dtype=float)
-
-    @cached_property
-    def arrow(self) -> Cells:
-        return as_cells(self.cells)
 
     @property
     def is_free_text(self) -> bool:

@@ -16,7 +16,7 @@ from dateutil import parser
 
 from densio_service.formats.timestamps import EPOCH, parse_datetime, to_seconds
 
-DAY = 86_400
+HOUR, DAY = 3600, 86_400
 LONGEST_CELL = 80
 
 Order = Literal["dmy", "mdy", "ymd"]
@@ -34,28 +34,24 @@ CLOCK = re.compile(
 )
 UNORDERED = re.compile(r"(?<![\d./-])(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)\.?")
 YEAR_FIRST = re.compile(r"(\d{4})[-/.年]\s*(\d\d?)(?:[-/.月]\s*(\d\d?)[日.]?)?")
+WITH_MONTH = re.compile(r"\D*\d\d?\W*[^\W\d]{3,}\W*\d\d+|[^\W\d]\D+\d\d?\W+\d\d+")
 DATE_LIKE = re.compile(r"\d.*[A-Za-z]{3}.*\d\d|[A-Za-z]{3}.*\d.*\d{4}")
 """31 Jan 26 or Jan 31, 2026: worth giving to the slow parser."""
 
-RESPELLINGS = [
-    (re.compile(pattern), replacement)
-    for pattern, replacement in {
-        # An interval stands for its start.
-        r"(:\d\d[.\d]*Z?|^\d{4}-\d\d-\d\d)(?:/(?:\d{4}-|P)| [-–] \d\d?[-/.:]\d).*": r"\1",
-        r"^((?:19|20)\d\d)([01]\d)([0-3]\d)[ T_:-](?=\d\d)": r"\1-\2-\3 ",  # 20260131:1200
-        r"([-/.]\d{1,4})[ T_-](\d\d)([-_.h]?)(\d\d)\3(\d\d(?:\.\d+)?)(?=$|Z|[ +-])": r"\1 \2:\4:\5",
-        r"([-/.]\d\d?[-/.]\d{1,4})[ T_](\d\d?)[-_.h]?(\d\d)(?=$|Z)": r"\1 \2:\3",
-        r"(-\d\d-\d\d)[ T](\d\d)$": r"\1 \2:00",
-        r"(\d:\d\d:\d\d):(\d{3})\b": r"\1.\2",
-        r"(?<=\d)_(?=\d\d:)": " ",
-    }.items()
-]
+RESPELLINGS = {
+    # An interval stands for its start.
+    r"(:\d\d[.\d]*Z?|^\d{4}-\d\d-\d\d)(?:/(?:\d{4}-|P)| [-–] \d\d?[-/.:]\d).*": r"\1",
+    r"^((?:19|20)\d\d)([01]\d)([0-3]\d)[ T_:-](?=\d\d)": r"\1-\2-\3 ",  # 20260131:1200
+    r"([-/.]\d{1,4})[ T_-](\d\d)([-_.h]?)(\d\d)\3(\d\d(?:\.\d+)?)(?=$|Z|[ +-])": r"\1 \2:\4:\5",
+    r"([-/.]\d\d?[-/.]\d{1,4})[ T_](\d\d?)[-_.h]?(\d\d)(?=$|Z)": r"\1 \2:\3",
+    r"(-\d\d-\d\d)[ T](\d\d)$": r"\1 \2:00",
+    r"(\d:\d\d:\d\d):(\d{3})\b": r"\1.\2",
+    r"(?<=\d)_(?=\d\d:)": " ",
+}
 """Other ways of writing a date and its time, and how they become one that `split` takes."""
 
 TWO_DEFAULTS = datetime(2000, 1, 1, 0), datetime(2004, 3, 3, 3)
 """dateutil fills in what a text lacks. Parsing it with two defaults shows what that was."""
-
-HOUR = 3600
 
 UTC_NAMES = ("Z", "UT", "UTC", "GMT")
 OFFSET = re.compile(r"(?:UTC?|GMT)?\s*([-+−])\s*(\d\d?)(?::?([0-5]\d))?", re.IGNORECASE)
@@ -72,12 +68,9 @@ def split(cell: str) -> tuple[str, str, str]:
     """
     if len(cell) > LONGEST_CELL:
         return "?", "", ""
-    if match := CLOCK.fullmatch(cell):
-        return "", match[1], (match[2] or "").strip()
-    for pattern, replacement in RESPELLINGS:
-        cell = pattern.sub(replacement, cell)
-    match = CLOCK.search(cell)
-    if match is None:
+    for pattern, replacement in () if CLOCK.fullmatch(cell) else RESPELLINGS.items():
+        cell = re.sub(pattern, replacement, cell)
+    if not (match := CLOCK.search(cell)):
         return cell.strip(" ,["), "", ""
     date = cell[: match.start()] + cell[match.end() :]
     return date.strip(" ,-[]"), match[1], (match[2] or "").strip()
@@ -91,10 +84,7 @@ def is_date(text: str) -> bool:
     if UNORDERED.fullmatch(date) or YEAR_FIRST.fullmatch(date):
         return True
     if clock:  # The month may be in another language.
-        return (
-            re.fullmatch(r"\D*\d\d?\W*[^\W\d]{3,}\W*\d\d+|[^\W\d]\D+\d\d?\W+\d\d+", date)
-            is not None
-        )
+        return WITH_MONTH.fullmatch(date) is not None
     return DATE_LIKE.search(date) is not None and not math.isnan(read_date(date, "dmy"))
 
 
@@ -104,7 +94,7 @@ def read_date(text: str, order: Order | None) -> float:
     try:
         if match := YEAR_FIRST.fullmatch(text):
             return to_seconds(datetime(int(match[1]), int(match[2]), int(match[3] or 1)))
-        if match := UNORDERED.fullmatch(text) or UNORDERED.search(text):
+        if match := UNORDERED.search(text):
             fields = dict(zip(order or "", match.group(1, 3, 4), strict=True))
             year = datetime.strptime(fields["y"], "%Y" if len(fields["y"]) > 2 else "%y").year
             day = datetime(year, int(fields["m"]), int(fields["d"]))

@@ -12,18 +12,15 @@ from pathlib import Path
 from typing import TextIO
 
 import pyarrow as pa
-from pyarrow import csv as arrow_csv
+from pyarrow import csv as arrow
 
 from densio_service.errors import Problem
 from densio_service.formats.tables import dialect, limits
-from densio_service.formats.tables.blocks import Grid, RowBlock, RowSource, TextRow
+from densio_service.formats.tables.blocks import Cells, RowBlock, RowSource, TextRow
 from densio_service.formats.tables.text import open_text
 
 FIRST_CHARACTERS, MOST_CHARACTERS = 2**13, 2**20
 """Blocks grow, since those with the preamble and the sample are read row by row."""
-
-NO_DELIMITER = "\x1f"
-"""Stands in for the delimiter of a file with one column."""
 
 WIDE_GAP = re.compile(r"\s{2,}|\t")
 
@@ -40,11 +37,8 @@ def open_delimited(path: Path, encoding: str, delimiter: str, lines: list[str]) 
         keys = next(names for own, names, _ in parts if own == wording)
         blocks = partial(_split_lines, path, encoding, partial(_log_cells, wording))
         return RowSource(blocks, "log", encoding, keys=keys)
-    return open_csv(path, encoding, delimiter, dialect.find_quotation(lines, delimiter))
-
-
-def open_csv(path: Path, encoding: str, delimiter: str, quotation: str = '"') -> RowSource:
-    blocks = partial(_split_csv, path, encoding, delimiter or NO_DELIMITER, quotation)
+    quotation = dialect.find_quotation(lines, delimiter)
+    blocks = partial(split_csv, path, encoding, delimiter or dialect.NO_DELIMITER, quotation)
     return RowSource(blocks, "csv", encoding, delimiter or None)
 
 
@@ -56,73 +50,53 @@ def _texts(file: TextIO) -> Iterator[str]:
         size = min(2 * size, MOST_CHARACTERS)
 
 
-def _split_csv(
-    path: Path, encoding: str, delimiter: str, quotation: str
+def split_csv(
+    path: Path, encoding: str, delimiter: str, quote: str
 ) -> Generator[RowBlock, None, None]:
-    padding = re.compile(rf"(?<={quotation}) +(?={re.escape(delimiter)}|[\r\n]|$)")
+    # `strict` catches stray quotes, but would refuse spaces after a closing one too.
+    padding = re.compile(rf"(?<={quote}) +(?={re.escape(delimiter)}|[\r\n]|$)")
+    read = partial(csv.reader, delimiter=delimiter, quotechar=quote, skipinitialspace=True)
     line, size = 1, path.stat().st_size
     with open_text(path, encoding) as file:
         for text in _texts(file):
             if not text.strip("\n"):  # A sheet may have a million blank rows.
                 line += len(text)
-                continue
-            if grid := _split_uniform(text, delimiter, quotation):
-                following = line + len(grid.columns[0])
-                yield RowBlock(grid, range(line, following), file.buffer.tell() / size)
-                line = following
-                continue
-            # `strict` catches stray quotes, but would refuse spaces after a closing one too.
-            lines = _lines_of(padding.sub("", text) if f"{quotation} " in text else text)
-            reader = csv.reader(
-                chain(lines, file),  # A quoted cell may go on beyond the block.
-                delimiter=delimiter,
-                quotechar=quotation,
-                skipinitialspace=True,
-                strict=True,
-            )
-            rows, starts, start = [], [], line
-            while reader.line_num < len(lines):
-                try:
-                    rows.append(next(reader))
-                except csv.Error as error:
-                    if line + reader.line_num > start + 1 or "expected after" not in str(error):
-                        raise _cannot_split(start, lines[start - line], quotation) from None
-                    # Within one line, as in a title, stray quotes can swallow no rows.
-                    rows.append(lines[start - line].rstrip("\r\n").split(delimiter))
-                starts.append(start)
-                start = line + reader.line_num
-            line = start
-            yield RowBlock(rows, starts, file.buffer.tell() / size)
+            elif columns := _split_uniform(text, delimiter, quote):
+                numbers = range(line, line := line + len(columns[0]))
+                yield RowBlock(numbers, file.buffer.tell() / size, columns=columns)
+            else:
+                lines, rows, starts = _lines_of(padding.sub("", text)), [], []
+                reader = read(chain(lines, file), strict=True)  # A quoted cell may go on beyond.
+                while (at := reader.line_num) < len(lines):
+                    starts.append(line + at)
+                    try:
+                        rows.append(next(reader))
+                    except csv.Error as error:
+                        if reader.line_num > at + 1 or "expected after" not in str(error):
+                            cause = "an open quotation" if quote in lines[at] else "too long a cell"
+                            raise Problem(422, f"Line {line + at} has {cause}.") from None
+                        # Within one line, as in a title, stray quotes can swallow no rows.
+                        rows.append(lines[at].rstrip("\r\n").split(delimiter))
+                line += reader.line_num
+                yield RowBlock(starts, file.buffer.tell() / size, rows)
 
 
-def _cannot_split(line: int, text: str, quotation: str) -> Problem:
-    if quotation in text:
-        return Problem(422, f"Line {line} opens a quotation that does not end with its cell.")
-    return Problem(422, f"Line {line} has a cell of over {csv.field_size_limit():,} characters.")
-
-
-def _split_uniform(text: str, delimiter: str, quotation: str) -> Grid | None:
-    """The cells, if each line is one row and all have one length. It is ten times as quick."""
-    if quotation in text and (text.count(quotation) % 2 or f" {quotation}" in text):
-        return None
-    if "\r" in text and text.count("\r") != text.count("\r\n"):
-        return None
-    if not delimiter.isascii() or text.count(delimiter, 0, text.find("\n")) > limits.COLUMNS:
-        return None
+def _split_uniform(text: str, delimiter: str, quote: str) -> list[Cells]:
+    """The columns, if each line is one row and all have one length. It is many times as quick."""
+    has_odd_quotes = quote in text and (text.count(quote) % 2 or f" {quote}" in text)
+    has_odd_ends = "\r" in text and text.count("\r") != text.count("\r\n")
+    if has_odd_quotes or has_odd_ends or text.count(delimiter, 0, text.find("\n")) > limits.COLUMNS:
+        return []
     with suppress(ValueError):  # Arrow's errors are among these.
-        table = arrow_csv.read_csv(
-            pa.py_buffer(data := text.encode()),
-            arrow_csv.ReadOptions(
-                use_threads=False, block_size=len(data) + 1, autogenerate_column_names=True
-            ),
-            arrow_csv.ParseOptions(
-                delimiter=delimiter, quote_char=quotation, ignore_empty_lines=False
-            ),
-            arrow_csv.ConvertOptions(check_utf8=False, default_column_type=pa.string()),
+        table = arrow.read_csv(
+            pa.py_buffer(text.encode()),
+            arrow.ReadOptions(use_threads=False, block_size=2**24, autogenerate_column_names=True),
+            arrow.ParseOptions(delimiter=delimiter, quote_char=quote, ignore_empty_lines=False),
+            arrow.ConvertOptions(check_utf8=False, default_column_type=pa.string()),
         )
         if len(table) == text.count("\n", 0, -1) + 1:
-            return Grid([column.combine_chunks() for column in table.columns])
-    return None
+            return [column.combine_chunks() for column in table.columns]
+    return []
 
 
 def _lines_of(text: str) -> list[str]:
@@ -137,8 +111,7 @@ def _split_lines(
     with open_text(path, encoding) as file:
         for text in _texts(file):
             rows = list(map(split, _lines_of(text)))
-            yield RowBlock(rows, range(line, line + len(rows)), file.buffer.tell() / size)
-            line += len(rows)
+            yield RowBlock(range(line, line := line + len(rows)), file.buffer.tell() / size, rows)
 
 
 def _spaced_cells(width: int, line: str) -> TextRow:

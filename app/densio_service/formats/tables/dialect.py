@@ -7,37 +7,33 @@ plain word. clevercsv's own score would take decimal commas, and spaces in a cel
 import csv
 import re
 from collections import Counter
-from contextlib import suppress
 
 from densio_service.formats.tables.blocks import TextRow
 from densio_service.formats.tables.cells import CellKind, is_comment, kind_of
 from densio_service.formats.tables.options import TableOptions
 
 MARKS = ";\t|,"
-ONE_COLUMN = ""
+ONE_COLUMN, NO_DELIMITER = "", "\x1f"  # The second stands in for the first in a parser.
 SPACES = " "
 """Any run of white space."""
 LOG = "log"
 """Any mixture of marks and spaces, with values that may have names: `08:00 -> t: 21.5, rh=40`."""
 
 BASE_COSTS = {**dict.fromkeys(MARKS, 0.0), ONE_COLUMN: 0.0, SPACES: 0.1, LOG: 1.15}
-RAGGED_COST = 2.0
-WORD_COST = 0.25
-ODD_NUMBER_COST = 0.2
-"""Of a unit, of a space between thousands, or of a leading zero."""
+RAGGED_COST, WORD_COST, ODD_NUMBER_COST = 2.0, 0.25, 0.2
+"""An odd number has a unit, a space between its thousands, or a leading zero."""
 
 MARGIN = 1.0
 """Splits that cost this much more than the best are not worth reading further."""
 
-SAMPLE_LINES = 30
-SAMPLE_CHARACTERS = 2**13
+SAMPLE_LINES, SAMPLE_CHARACTERS = 30, 2**13
 
 WORD = re.compile(r'"([^"]*)"|(\S+(?: [AP]M\b)?)')
 LOG_WORD = re.compile(
     r"(?:([^\W\d][\w.()/%°]{0,40}+(?: [^\W\d][\w()]{0,40}+){0,3}) ?[:=]\s*)?"
     r"([^\s,;|]+(?:(?<=:\d\d),\d{3}(?= ))?(?: [AP]M\b)?)"
 )
-DIGIT = re.compile(r"\d")
+DIGIT, VALUE = re.compile(r"\d"), re.compile(r"\W*\d")
 ODD_NUMBER = re.compile(r"0\d\d?$|\S+ \d")
 NAMED_NUMBER = re.compile(r"[^\W\d]\d? ?[:=] ?-?\d|->")
 
@@ -47,10 +43,8 @@ def lines_of_data(start: list[str]) -> list[str]:
     lines = [line.strip("\r\n") for line in start if line.strip() and not is_comment(line)]
     lines = list(filter(DIGIT.search, lines)) or lines
     most = min(SAMPLE_LINES, SAMPLE_CHARACTERS * len(lines) // (sum(map(len, lines)) + 1) + 3)
-    return [
-        line[: SAMPLE_CHARACTERS // 2] + line[SAMPLE_CHARACTERS // 2 :][-99:]
-        for line in lines[len(lines) // 2 :][-most:]
-    ]
+    half = SAMPLE_CHARACTERS // 2  # Of a long line, the start and the end are enough.
+    return [line[:half] + line[half:][-99:] for line in lines[len(lines) // 2 :][-most:]]
 
 
 def likely_delimiters(lines: list[str], options: TableOptions) -> dict[str, float]:
@@ -82,48 +76,30 @@ def split_words(line: str) -> TextRow:
 
 def split_log(line: str) -> tuple[tuple[str, ...], TextRow, TextRow]:
     """A line's wording without its values, the names of these if they have any, and the values."""
-    wording, names, values = [], [], []
-    for name, word in LOG_WORD.findall(line):
-        if name or (DIGIT.search(word) and not word[0].isalpha()):
-            wording.append(name)
-            names.append(name)
-            values.append(word)
-        else:
-            wording.append(word)
-    return tuple(wording), names, values
+    words = [(name, word, name or VALUE.match(word)) for name, word in LOG_WORD.findall(line)]
+    wording = tuple(name if is_value else word for name, word, is_value in words)
+    return wording, [n for n, _, kept in words if kept], [w for _, w, kept in words if kept]
 
 
 def _cost(lines: list[str], delimiter: str) -> float | None:
     """The mean over the lines, where those with more digits count more. None if it splits none."""
-    rows = [_split(line, delimiter) for line in lines]
-    weights = [len(DIGIT.findall(line)) + 1 for line in lines]
-    shapes = Counter[object]()
-    for line, row, weight in zip(lines, rows, weights, strict=True):
-        shapes[split_log(line)[0] if delimiter == LOG else len(row)] += weight
-    usual, agreeing = shapes.most_common(1)[0]
-    if (usual == 1 and delimiter != ONE_COLUMN) or (
-        delimiter == LOG and agreeing * 2 < sum(weights)
-    ):
-        return None
-    cost = RAGGED_COST * (sum(weights) - agreeing)
-    for line, row, weight in zip(lines, rows, weights, strict=True):
-        cost += weight * sum(
-            _cell_cost(cell.strip(), len(row)) for cell in row if f'"{cell}"' not in line
-        )
+    shapes, cost = Counter[object](), 0.0
+    for line in lines:
+        weight, row = len(DIGIT.findall(line)) + 1, split_words(line)
         if delimiter == LOG:  # It drops words and cuts cells, which must not make it the cheapest.
-            cost += weight * (WORD_COST * (len(split_log(line)[0]) - len(row)) + line.count('"'))
+            wording, _, row = split_log(line)
+            cost += weight * (WORD_COST * (len(wording) - len(row)) + line.count('"'))
+        elif delimiter != SPACES:
+            mark = delimiter or NO_DELIMITER
+            row = next(csv.reader([line], delimiter=mark, skipinitialspace=True))
+        shapes[wording if delimiter == LOG else len(row)] += weight
+        cost += weight * sum(_cell_cost(c.strip(), len(row)) for c in row if f'"{c}"' not in line)
+    (usual, agreeing), total = shapes.most_common(1)[0], shapes.total()
+    if (usual == 1 and delimiter != ONE_COLUMN) or (delimiter == LOG and 2 * agreeing < total):
+        return None
     has_regular_tabs = len({line.count("\t") for line in lines}) == 1 and "\t" in lines[0].strip()
-    return cost / sum(weights) + BASE_COSTS[delimiter] + (delimiter == SPACES and has_regular_tabs)
-
-
-def _split(line: str, delimiter: str) -> TextRow:
-    if delimiter == SPACES:
-        return split_words(line)
-    if delimiter == LOG:
-        return split_log(line)[2]
-    with suppress(csv.Error):
-        return next(csv.reader([line], delimiter=delimiter or "\x1f", skipinitialspace=True))
-    return [line]
+    base = BASE_COSTS[delimiter] + (delimiter == SPACES and has_regular_tabs)
+    return base + (cost + RAGGED_COST * (total - agreeing)) / total
 
 
 def _cell_cost(cell: str, width: int) -> float:

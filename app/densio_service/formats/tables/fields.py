@@ -10,20 +10,22 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import lru_cache
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from densio.arrays import Floats
+from densio_service.formats.cells import PER_SECOND, Precision
 from densio_service.formats.tables import dates
 from densio_service.formats.tables.blocks import Cells, factorize
 from densio_service.formats.tables.dates import DAY, HOUR, UTC_NAMES, Order, offset_of
 
 DATE = "date"
 """With or without a time of day."""
-CLOCK, MERIDIEM, ZONE = "clock", "AM or PM", "zone"
+DAY_ALONE, CLOCK, MERIDIEM, ZONE = "day", "clock", "AM or PM", "zone"
 COUNT = "count"
 """Of seconds, say, since 1970 or since a start."""
 
@@ -32,6 +34,7 @@ RANGES |= {"H": (0, 24), "M": (0, 60), "S": (0, 60.999), "f": (0, 999)}
 SECONDS = {"H": HOUR, "M": 60, "S": 1, "f": 1e-3}
 """Unlike in `strptime`, "f" counts milliseconds."""
 
+FINE_UNITS: tuple[Precision, ...] = "us", "ns"
 DIGITS = re.compile(r"[0-9]{1,14}([.,][0-9]+)?")
 DOTTED_CLOCK = re.compile(r"^(\d\d?)\.(\d\d)\.(\d\d)$")
 
@@ -40,13 +43,16 @@ def read_times(
     parts: Sequence[tuple[Cells, str]], order: Order | None, trusts_letters: bool = True
 ) -> tuple[Floats, Floats]:
     """Naive times, NaN where unreadable, and the offsets that the rows state, as by `offset_of`."""
+
+    def read(cells: Cells, role: str) -> Floats:
+        return _each(cells, lambda cell: _read_cell(cell, role, order, trusts_letters)).T
+
     naive, offsets = np.zeros(len(parts[0][0])), np.full(len(parts[0][0]), np.nan)
     fields: dict[str, Floats] = {}
     has_clock = any(role == CLOCK for _, role in parts)
     for cells, role in parts:
         if role in (DATE, CLOCK, ZONE):
-            read = partial(_read_each, role=role) if role != DATE else _read_dates
-            seconds, stated = read(cells, order=order, trusts_letters=trusts_letters)
+            seconds, stated = _read_dates(cells, read) if role == DATE else read(cells, role)
             naive += seconds // DAY * DAY if role == DATE and has_clock else seconds
             offsets = np.where(np.isnan(stated), offsets, stated)
         elif role == MERIDIEM:
@@ -59,24 +65,22 @@ def read_times(
     return naive + (_days(fields) * DAY if fields.keys() & {"Y", "y"} else 0), offsets
 
 
-def _read_dates(cells: Cells, order: Order | None, trusts_letters: bool) -> Floats:
+def _read_dates(cells: Cells, read: Callable[[Cells, str], Floats]) -> Floats:
     """A row of naive times, and one of offsets."""
-    for zone, offset in (None, math.nan), ("UTC", 0.0):
+    for (zone, offset), unit in product(((None, math.nan), ("UTC", 0.0)), FINE_UNITS):
         with suppress(pa.ArrowInvalid):  # ISO 8601, as is usual, needs no Python loop.
-            cells[:1].cast(kind := pa.timestamp("us", zone))  # A failure costs for each cell.
-            seconds = cells.cast(kind).cast(pa.int64()).to_numpy() / 1e6
+            cells[:1].cast(kind := pa.timestamp(unit, zone))  # A failure costs for each cell.
+            seconds = cells.cast(kind).cast(pa.int64()).to_numpy() / PER_SECOND[unit]
             return np.array([seconds, np.full(len(cells), offset)])
-    # Most other cells can be cut at a space, into halves that repeat.
-    halves = pc.split_pattern(pc.binary_join_element_wise(cells, "", " "), " ", max_splits=1)
-    found = _read_each(pc.list_element(halves, 1), CLOCK, order, trusts_letters)
-    found[0] += _each(pc.list_element(halves, 0), lambda day: dates.read_date(day, order))
+    # Most other cells can be cut at a space or a T, into halves that repeat.
+    halves = pc.split_pattern_regex(
+        pc.binary_join_element_wise(cells, "", " "), "[ T]", max_splits=1
+    )
+    found = read(pc.list_element(halves, 1), CLOCK)
+    found[0] += read(pc.list_element(halves, 0), DAY_ALONE)[0]
     if len(unread := np.flatnonzero(np.isnan(found[0]))):
-        found[:, unread] = _read_each(cells.take(unread), DATE, order, trusts_letters)
+        found[:, unread] = read(cells.take(unread), DATE)
     return found
-
-
-def _read_each(cells: Cells, role: str, order: Order | None, trusts_letters: bool) -> Floats:
-    return _each(cells, lambda cell: _read_cell(cell, role, order, trusts_letters)).T
 
 
 def _each(cells: Cells, read: Callable[[str], object]) -> Floats:
@@ -88,10 +92,11 @@ def _each(cells: Cells, read: Callable[[str], object]) -> Floats:
 @lru_cache(maxsize=DAY)
 def _read_cell(cell: str, role: str, order: Order | None, trusts: bool) -> tuple[float, float]:
     cell = DOTTED_CLOCK.sub(r"\1:\2:\3", cell.strip()) if role == CLOCK else cell
-    date, clock, zone = ("", "", cell) if role == ZONE else dates.split(cell)
+    whole = {ZONE: ("", "", cell), DAY_ALONE: (cell, "", "")}
+    date, clock, zone = whole.get(role) or dates.split(cell)
     seconds = dates.read_clock(clock) if clock or role == CLOCK else 0.0
-    if date or role == DATE:
-        seconds += dates.read_date(date, order) if role == DATE else math.nan
+    if date or role in (DATE, DAY_ALONE):
+        seconds += dates.read_date(date, order) if role != CLOCK else math.nan
     is_used = trusts or zone.upper() in UTC_NAMES or zone[-1:].isdigit()
     return seconds, offset_of(zone) if is_used else math.nan
 

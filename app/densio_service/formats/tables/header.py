@@ -40,16 +40,13 @@ class NumberedRow(NamedTuple):
 
 
 class Preamble(NamedTuple):
-    names: TextRow
-    """One for each column. Empty where the header has none."""
-    width: int
-    """The cells that most rows have."""
-    first_line: int
-    """Where the data starts."""
-    above: list[NumberedRow]
-    """All rows before that. Files that were joined end to end repeat them."""
-    line: int | None = None
-    """The header's line, if there is a header."""
+    """The header and the other rows above the data."""
+
+    names: TextRow  # one for each column, and empty where the header has none
+    width: int  # the cells that most rows have
+    first_line: int  # where the data starts
+    above: list[NumberedRow]  # Files that were joined end to end repeat these rows.
+    line: int | None = None  # the header's, if there is one
 
 
 def find_preamble(source: RowSource, given: int | None) -> Preamble:
@@ -62,10 +59,10 @@ def find_preamble(source: RowSource, given: int | None) -> Preamble:
         raise no_rows()
     body = _body([row for _, row in lines], source)
     check_width(width := max(map(len, body)))
-    rows = [row + [""] * (width - len(row)) * source.is_sheet for _, row in lines]
+    rows = [row + [""] * (width - len(row)) * bool(source.sheet) for _, row in lines]
     start = 0 if source.keys else _start_of_data(rows, body, given is None)
     above = [line for line in sample if line.number < lines[start].number]
-    data = [line.row for line in lines[start:] if source.is_sheet or len(line.row) == width]
+    data = [line.row for line in lines[start:] if source.sheet or len(line.row) == width]
     header = next((line for line in above if line.number == given), None)
     if given and not header:
         raise Problem(422, f"header: Line {given} is blank, or beyond the end.")
@@ -92,7 +89,7 @@ def _sample(source: RowSource, header: int) -> list[NumberedRow]:
     sample, cells, rows = [], 0, 0
     with closing(source.blocks()) as blocks:
         for block in blocks:
-            for number, row in zip(block.lines, block.rows, strict=True):
+            for number, row in block.rows():
                 check_width(filled := filled_length(row))
                 if filled and number > header - SAMPLE_ROWS // 2:
                     sample.append(NumberedRow(number, [cell.strip() for cell in row]))
@@ -106,7 +103,7 @@ def _body(rows: list[TextRow], source: RowSource) -> list[TextRow]:
     """Rows that are surely data: late ones, of the length that holds most of the digits."""
     rows = [row for row in rows if any(re.match(r"\W{0,2}\d", cell) for cell in row)] or rows
     later = rows[len(rows) // 2 :][-ROWS_COMPARED:]
-    if source.is_sheet:
+    if source.sheet:
         return later
     weights = Counter[int]()
     for row in later + rows[-ROWS_COMPARED:]:  # The later half counts twice.
@@ -184,7 +181,7 @@ class _Shape:
             names[0] = names[0].lstrip("# ")
         if self.source.format == "spaces":
             names = [name.rstrip(",;") for name in names if name != "|"] or [""]
-        if len(names) == self.width - 1 and not self.source.is_sheet:
+        if len(names) == self.width - 1 and not self.source.sheet:
             kinds = [kind_of(cell) for cell in self.data[0]]
             if self.source.format == "spaces" and TIMES in pairwise(kinds):
                 names.insert(kinds.index(CellKind.CLOCK), "")  # One name spans a date and its time.
@@ -195,7 +192,7 @@ class _Shape:
     def fits(self, names: TextRow) -> bool:
         if self.source.format == "spaces":
             return len(names) == self.width
-        return len(names) >= self.needed or self.source.is_sheet
+        return len(names) >= self.needed or bool(self.source.sheet)
 
     def share_named(self, names: TextRow) -> float:
         """Of the columns in use. Numbers too can be names, if the row starts like a header."""

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from densio.arrays import Ints
 from densio_service.errors import Problem
 from densio_service.formats.tables import header, timing, words
-from densio_service.formats.tables.blocks import Cells, Grid, RowBlock, RowSource, TextRow, as_cells
+from densio_service.formats.tables.blocks import Cells, RowBlock, RowSource, TextRow, as_cells
 from densio_service.formats.tables.cells import CellKind, is_comment
 from densio_service.formats.tables.columns import FEW_ROWS, Column
 from densio_service.formats.tables.diagnostics import Diagnostics, quote
@@ -80,8 +80,7 @@ class Layout:
         suspects = SUMMARIES | {""} | {row[0] for row in self._above}  # as a row's first cell
         with closing(self.source.blocks()) as blocks:
             for block in blocks:
-                rows, lines, progress = block
-                columns = rows.columns if isinstance(rows, Grid) else []
+                lines, progress, _, columns = block
                 first = pc.utf8_trim_whitespace(columns[0]) if columns else None
                 if (
                     first is None
@@ -102,7 +101,7 @@ class Layout:
         self, block: RowBlock, suspects: set[str], diagnostics: Diagnostics, time: Sequence[Column]
     ) -> tuple[list[Cells], list[int]]:
         cells, lines, width = [], [], len(self.preamble.names)
-        for line, row in zip(block.lines, block.rows, strict=True):
+        for line, row in block.rows():
             if line < self.preamble.first_line or not row:
                 continue
             if len(row) != width or (first := row[0].strip()) in suspects or "#" in first:
@@ -111,7 +110,7 @@ class Layout:
                 if reason := self._reason_to_skip(row, time):
                     diagnostics.skipped.add_row(line, reason)
                     continue
-                if len(row) < self.preamble.width and not self.source.is_sheet:
+                if len(row) < self.preamble.width and not self.source.sheet:
                     diagnostics.notes.add_row(line, "short, so the last cells are missing")
                 row = row[:width] + [""] * (width - len(row))
             cells += row
@@ -128,7 +127,7 @@ class Layout:
             is_word = any(c.kind is CellKind.TEXT for c in self.columns[first : first + 1])
             if not is_word or (time and not any(row[time[0].position :][:1])):
                 return "a summary"
-        if self.source.is_sheet:  # Its cells cannot shift, and notes may stand beside it.
+        if self.source.sheet:  # Its cells cannot shift, and notes may stand beside it.
             return None if first < width else "beside the table"
         if any(row[width:]):
             return f"more than the table's {width} cells"

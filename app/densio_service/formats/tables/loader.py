@@ -88,12 +88,13 @@ class Loader:
         return None
 
     def table(self, sorter: ExternalSort) -> Table:
-        source, notes = self._layout.source, self._diagnostics.notes
+        source = self._layout.source
+        notes, skipped = self._diagnostics.notes, self._diagnostics.skipped
         alike = {unicodedata.normalize("NFKC", n).casefold().rstrip("."): n for n in self._names}
         for name in sorted(self._names.keys() - alike.values())[:1]:
             notes.add(f"{quote(name)} and a name spelled much like it are different streams.")
         for column, reason in self._roles.unused.items():
-            self._diagnostics.skipped.add_column(column.name, reason)
+            skipped.add(f"Column {quote(column.name)}: {reason}.")
         for column in (column for column in self._roles.readings if column.unit):
             notes.add(f"Column {quote(column.name)} is in {column.unit}.")
         headers = [column.name for column in self._roles.readings]
@@ -117,7 +118,7 @@ class Loader:
             is_timed=bool(self._roles.time),
             newest_first=bool(self._steps[0] > self._steps[2]),
             labels=list(self._labels),
-            description=found | self._diagnostics.report(),
+            description=found | {"skipped": skipped.all(), "notes": notes.all()},
             sorter=sorter,
             first_rows=self._first_rows,
         )

@@ -73,11 +73,13 @@ def _outcome(code: int, messages: bytes, request: child.Request) -> child.Unpack
     if code == 1:  # Python's code for an uncaught exception
         raise RuntimeError(f"The child process failed: {messages.decode(errors='replace')}")
     if sys.platform != "win32" and code == -signal.SIGXCPU:
-        raise Problem(
-            413, f"A file of this size may take at most {request.cpu_seconds} s to read. Split it."
-        )
+        raise Problem(413, f"This file may take at most {request.cpu_seconds} s to read. Split it.")
     if code:
-        raise child.out_of_memory(request)
+        raise Problem(
+            413,
+            f"This file may take at most {request.memory_mib:,} MiB of memory to read. Save it as"
+            " CSV or, in a workbook, delete any cells far from the table.",
+        )
     outcome: child.Unpacked | child.Refusal = _decode_outcome(messages.splitlines()[-1])
     if isinstance(outcome, child.Refusal):
         raise Problem(outcome.status, outcome.detail)

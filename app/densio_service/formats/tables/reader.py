@@ -6,13 +6,12 @@ from copy import deepcopy
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from densio_service.errors import Problem
 from densio_service.formats.tables import stated
-from densio_service.formats.tables.diagnostics import Diagnostics, quote_some
+from densio_service.formats.tables.diagnostics import Diagnostics
 from densio_service.formats.tables.layout import Layout, choose_layout
 from densio_service.formats.tables.loader import Loader
 from densio_service.formats.tables.options import TableOptions
-from densio_service.formats.tables.roles import assign_roles
+from densio_service.formats.tables.roles import assign_roles, not_one
 from densio_service.formats.tables.sort import TEMPORARY_FOLDER, Disk, ExternalSort
 from densio_service.formats.tables.sources import open_sources
 from densio_service.formats.tables.table import Table
@@ -49,8 +48,8 @@ def read_table(
                 loader.fill(sorter, progress)
                 if (overlooked := loader.restarting_column()) is None:
                     table = loader.table(sorter)
-                    if one:
-                        _require_one(table.streams)
+                    if one and len(table.streams) > 1:
+                        raise not_one(table.streams, "`value` or `only`, or pool with `name=none`")
                     unless_returned.pop_all()
                     return table
             options = options.model_copy(update={"name": (overlooked.name,)})
@@ -64,12 +63,3 @@ def _heed_preamble(layout: Layout, options: TableOptions, diagnostics: Diagnosti
     for code in (codes := stated.missing_codes(layout.preamble)):
         diagnostics.notes.add(f"{code} is a missing reading, as the file says.")
     return options.model_copy(update={"missing": (*(options.missing or ()), *codes)})
-
-
-def _require_one(streams: list[str]) -> None:
-    if len(streams) > 1:
-        raise Problem(
-            422,
-            f"This takes one stream, but the table has {len(streams):,}: {quote_some(streams)}."
-            " Choose one with `value` or `only`, or pool the rows with `name=none`.",
-        )

@@ -46,7 +46,7 @@ JSON_WITHIN = re.compile(
     | ^[^"\n]* \} \s* $               # a line ends an object""",
     re.MULTILINE | re.VERBOSE,
 )
-KEY_AND_VALUE = re.compile(r"[A-Za-z]\w*\s*[:=]", re.ASCII)
+KEY_AND_VALUE = re.compile(r"[A-Za-z]\w*\s*[:=](?!.*[ ,;\t][A-Za-z]\w*[:=])", re.ASCII)
 
 FOREIGN = {
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|table)\b": "an HTML page",

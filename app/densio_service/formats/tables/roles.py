@@ -1,8 +1,8 @@
 """Which columns are the time, the names and the readings."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import combinations
+from typing import NamedTuple
 
 from densio_service.errors import Problem
 from densio_service.formats.tables import stated, timing, words
@@ -27,19 +27,13 @@ MOST_KEYS_TRIED = 12
 MOST_KEYS_AT_ONCE = 2
 """The search for a key tries combinations of candidate columns, within these limits."""
 
-REASONS_QUOTED = 5
 
-
-@dataclass(frozen=True)
-class Roles:
+class Roles(NamedTuple):
     time: Timing | None
-    names: list[Column]
-    """In long form, their cells name each row's stream."""
+    names: list[Column]  # In long form, their cells name each row's stream.
     readings: list[Column]
-    unused: dict[Column, str]
-    """Each with the reason."""
-    possible_names: list[Column]
-    """Those that later rows could still show to name the streams."""
+    unused: dict[Column, str]  # each with the reason
+    possible_names: list[Column]  # those that later rows could still show to name the streams
 
 
 def assign_roles(
@@ -73,11 +67,10 @@ def assign_roles(
             readings = [_single_column(readings)]
             unused = {c: unused.get(c, "one column is read") for c in free if c not in readings}
     if not readings:
-        raise _no_readings(unused)
+        reasons = "; ".join([f"{quote(c.name)}: {reason}" for c, reason in unused.items()][:5])
+        raise Problem(422, f"No column has readings ({reasons or 'only times'}). Give `value`.")
     if time and not names and _fraction_repeated(keys) > MANY_REPEATS:
-        diagnostics.notes.add(
-            "Many rows have equal times. If a column tells them apart, see `name`."
-        )
+        diagnostics.notes.add("Many rows share a time. If a column tells them apart, see `name`.")
     if options.only and not names:
         raise Problem(422, "only: No column names the streams. Give `name`, or use `columns`.")
     is_open = time and not names and options.name is None and len(columns) > len(keys) + 1
@@ -106,12 +99,6 @@ def _find_time(
     repeated = {c for c in others if is_dated and words.field_of(c.name) in ("Y", "m", "d", "j")}
     dated = {column for other in found if not other.is_relative for column in other.columns}
     return time, dated | {column for column in repeated if column.is_whole and column.recurs}
-
-
-def _no_readings(unused: dict[Column, str]) -> Problem:
-    reasons = [f"{quote(column.name)}: {reason}" for column, reason in unused.items()]
-    hint = f" ({'; '.join(reasons[:REASONS_QUOTED])})" if reasons else ""
-    return Problem(422, f"The table has no column of readings{hint}. Name one with `value`.")
 
 
 def _given(columns: list[Column], option: str, given: Sequence[str] | None) -> list[Column] | None:
@@ -167,7 +154,7 @@ def _distinguishing(
     columns: list[Column], keys: list[Column], numeric: list[Column]
 ) -> list[Column]:
     """The fewest columns that, with `keys`, are different on each row."""
-    rows, moments = len(keys[0].cells), len(set(_keys(keys)))
+    rows, moments = len(keys[0].cells), len(_keys(keys))
 
     def could_name(column: Column) -> bool:
         if len(column.filled) < MOSTLY_FILLED * rows:
@@ -227,18 +214,20 @@ def _single_column(readings: list[Column]) -> Column:
     for choice in numeric, [column for column in numeric if words.means_value(column.name)]:
         if len(choice) == 1:
             return choice[0]
-    raise Problem(
-        422,
-        f"This takes one column of readings, but the table has {len(readings)}:"
-        f" {quote_some([column.name for column in readings])}. Choose one with `value`.",
+    raise not_one([column.name for column in readings], "`value`")
+
+
+def not_one(names: list[str], remedy: str) -> Problem:
+    found = f"{len(names):,}: {quote_some(names)}"
+    return Problem(
+        422, f"This takes one stream, but the table has {found}. Choose one with {remedy}."
     )
 
 
-def _keys(columns: Sequence[Column]) -> list[tuple[str, ...]]:
-    return list(zip(*(column.cells for column in columns), strict=True))
+def _keys(columns: Sequence[Column]) -> set[tuple[str, ...]]:
+    return set(zip(*(column.cells for column in columns), strict=True))
 
 
 def _fraction_repeated(columns: Sequence[Column]) -> float:
     """The fraction of rows that have the same cells in these columns as an earlier row."""
-    keys = _keys(columns)
-    return 1 - len(set(keys)) / len(keys)
+    return 1 - len(_keys(columns)) / len(columns[0].cells)

@@ -3,14 +3,14 @@
 import json
 import re
 from collections.abc import Generator, Iterator
-from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from densio_service.errors import Problem
 from densio_service.formats.tables import child, delimited, dialect, limits, packed, text
-from densio_service.formats.tables.blocks import Grid, RowBlock, RowSource, as_cells, check_width
+from densio_service.formats.tables.blocks import RowBlock, RowSource, as_cells, check_width
 from densio_service.formats.tables.diagnostics import Diagnostics, quote
 from densio_service.formats.tables.options import TableOptions
 from densio_service.formats.tables.recognition import foreign_format
@@ -35,7 +35,7 @@ def open_sources(
     if first_bytes.startswith((*child.PACKED, child.GZIP)):
         path, found = packed.unpack(path, options, diagnostics, disk)
         if found.format != "archive":
-            blocks = delimited.open_csv(path, "utf-8", ",").blocks
+            blocks = partial(delimited.split_csv, path, "utf-8", ",", '"')
             return [RowSource(blocks, found.format, None, None, found.sheet, found.keys, ".")]
         if depth:
             raise Problem(415, "The file is an archive within an archive. Unpack it.")
@@ -50,7 +50,7 @@ def open_sources(
     if (lines := dialect.lines_of_data(start)) and all(map(LINE_PROTOCOL.match, lines)):
         raise Problem(415, "This is InfluxDB line protocol, not a table. Post it to /write.")
     return [
-        replace(delimited.open_delimited(path, encoding, delimiter, lines), cost=cost)
+        delimited.open_delimited(path, encoding, delimiter, lines)._replace(cost=cost)
         for delimiter, cost in dialect.likely_delimiters(lines, options).items()
     ]
 
@@ -66,14 +66,14 @@ def _open_json_lines(path: Path, encoding: str, diagnostics: Diagnostics) -> Row
     for key in (key for key in lists if key not in keys):
         if rows == 1:
             raise _not_json_lines(f"The file is one JSON document, with a list under {quote(key)}")
-        diagnostics.skipped.add_column(key, "lists")
+        diagnostics.skipped.add(f"Column {quote(key)}: lists.")
 
     def blocks() -> Generator[RowBlock, None, None]:
         rest = _json_lines(path, encoding)
         while part := list(islice(rest, limits.CELLS_PER_BLOCK // (len(keys) + len(lists) + 1))):
             lines, records, progress = zip(*part, strict=True)
-            grid = Grid([as_cells([record.get(key) or "" for record in records]) for key in keys])
-            yield RowBlock(grid, lines, progress[-1])
+            columns = [as_cells([record.get(key) or "" for record in records]) for key in keys]
+            yield RowBlock(lines, progress[-1], columns=columns)
 
     return RowSource(blocks, "jsonl", encoding, keys=as_cells([*keys]).to_pylist(), decimal=".")
 

@@ -25,6 +25,11 @@ MOST_SORTED_AT_ONCE = 2**18
 
 PREVIEW_ROWS = 10
 
+UNALIGNED = (
+    "The table's streams were not read at the same times. Choose some with `only`, or send the"
+    " table to /v1/observations and use its streams."
+)
+
 
 class StreamPart(NamedTuple):
     """Some readings of one stream, in time order."""
@@ -41,17 +46,12 @@ class Table:
     """Use it in a `with` block, which ends by removing its readings from the disk."""
 
     streams: list[str]
-    lengths: list[int]
-    """How many readings each stream has."""
-    channels: list[str]
-    """The streams that are mostly numbers: the columns of `signals()`."""
-    unreadable_times: dict[int, str]
-    """The first few cells that could not be read as times, by line."""
+    lengths: list[int]  # how many readings each stream has
+    channels: list[str]  # the streams that are mostly numbers: the columns of `signals()`
+    unreadable_times: dict[int, str]  # the first few such cells, by line
     is_timed: bool
-    newest_first: bool
-    """If so, rows with equal times are also taken from the bottom up."""
-    labels: list[str]
-    """The texts that the sorted records refer to by index."""
+    newest_first: bool  # If so, rows with equal times are also taken from the bottom up.
+    labels: list[str]  # to which the sorted records refer by index
     description: dict[str, Any]
     sorter: ExternalSort
     first_rows: list[ReadingArray]
@@ -62,21 +62,15 @@ class Table:
 
     def preview(self) -> list[PreviewRow]:
         """The file's first rows, as they would be stored."""
-        return [
-            PreviewRow(
-                line=row["line"].item(0),
-                time=time if self.is_timed and math.isfinite(time := row["time"].item(0)) else None,
-                readings={
-                    self.streams[stream]: self.labels[label]
-                    if label != NO_LABEL
-                    else value
-                    if math.isfinite(value)
-                    else None
-                    for value, stream, label in row[["value", "stream", "label"]].tolist()
-                },
-            )
-            for row in self.first_rows
-        ]
+        rows = []
+        for row in self.first_rows:
+            readings: dict[str, float | str | None] = {}
+            for time, value, stream, label, _, line in row.tolist():  # noqa: B007
+                number = value if math.isfinite(value) else None
+                readings[self.streams[stream]] = number if label == NO_LABEL else self.labels[label]
+            time = time if self.is_timed and math.isfinite(time) else None
+            rows.append(PreviewRow(line=line, time=time, readings=readings))
+        return rows
 
     def chunks(self, size: int = READINGS_PER_CHUNK) -> Iterator[list[StreamPart]]:
         """Each stream's readings, oldest first, in chunks of about `size` readings in all.
@@ -111,7 +105,7 @@ class Table:
             if times is not None and columns[part.stream] == 0:
                 times[rows] = part.batch.times
             elif times is not None and np.any(times[rows] != part.batch.times):
-                raise _unaligned()
+                raise Problem(422, UNALIGNED)
         return Signals(values, times=times)
 
     def close(self) -> None:
@@ -135,7 +129,7 @@ class Table:
         length_of = dict(zip(self.streams, self.lengths, strict=True))
         lengths = {length_of[channel] for channel in self.channels}
         if len(lengths) > 1:
-            raise _unaligned()
+            raise Problem(422, UNALIGNED)
         return lengths.pop()
 
     def _parts(self, records: ReadingArray) -> Iterator[StreamPart]:
@@ -146,19 +140,14 @@ class Table:
             records[field].take(order) for field in ("value", "time", "stream", "label", "index")
         )
         lines, indices = lines.take(order), indices.astype(np.int64)
-        has_labels = set(np.unique(streams[labels != NO_LABEL]).tolist())
         starts = np.flatnonzero(np.diff(streams, prepend=-1)).tolist()
         for start, stop in pairwise([*starts, len(records)]):
             own, stream = slice(start, stop), streams.item(start)
             batch = Batch(values[own], times[own] if self.is_timed else None)
-            if stream in has_labels:
-                batch.labels = self._labels_by_position(labels[own])
+            if len(positions := np.flatnonzero(labels[own] != NO_LABEL)):
+                texts = map(self.labels.__getitem__, labels[own][positions].tolist())
+                batch.labels = dict(zip(positions.tolist(), texts, strict=True))
             yield StreamPart(self.streams[stream], batch, indices[own], lines[own])
-
-    def _labels_by_position(self, numbers: Ints) -> dict[int, str]:
-        positions = np.flatnonzero(numbers != NO_LABEL)
-        labels = map(self.labels.__getitem__, numbers[positions].tolist())
-        return dict(zip(positions.tolist(), labels, strict=True))
 
 
 def describe_unreadable_time(line: int, cell: str) -> str:
@@ -175,11 +164,3 @@ def _require_numbers(part: StreamPart) -> None:
             f"Line {part.lines[position]}: {quote(label)} is not a number. Choose another column"
             f" than {quote(part.stream)}, or give it as `missing` if it means no reading.",
         )
-
-
-def _unaligned() -> Problem:
-    return Problem(
-        422,
-        "The table's streams were not read at the same times. Choose some with `only`, or send"
-        " the table to /v1/observations and use its streams.",
-    )

@@ -12,6 +12,7 @@ import numpy as np
 from densio.arrays import Floats
 from densio_service.errors import Problem
 from densio_service.formats.tables import fields, words
+from densio_service.formats.tables.blocks import as_cells
 from densio_service.formats.tables.cells import CellKind
 from densio_service.formats.tables.columns import FEW_ROWS, MOSTLY, Column, runs_one_way
 from densio_service.formats.tables.dates import DAY, is_abbreviation
@@ -39,7 +40,7 @@ class Timing:
         """Those that can be read, in the order of day and month that reads most."""
         if self.counts:
             return self.columns[0].numbers
-        parts = [(column.arrow, role) for column, role in self.parts.items()]
+        parts = [(as_cells(column.cells), role) for column, role in self.parts.items()]
         readings = (fields.read_times(parts, order)[0] for order in ("dmy", "mdy"))
         return max((times[~np.isnan(times)] for times in readings), key=len)
 

@@ -11,13 +11,7 @@ from densio.arrays import Floats, Ints
 from densio_service.errors import Problem
 from densio_service.formats.cells import read_value
 from densio_service.formats.tables.blocks import Cells, factorize
-from densio_service.formats.tables.cells import (
-    PLACEHOLDER,
-    TIMES,
-    CellKind,
-    proven_mark,
-    values_by_mark,
-)
+from densio_service.formats.tables.cells import PLACEHOLDER, CellKind, proven_mark, values_by_mark
 from densio_service.formats.tables.columns import Column
 from densio_service.formats.tables.diagnostics import quote
 from densio_service.formats.tables.layout import Layout
@@ -31,11 +25,10 @@ class DecimalMarks:
     """Evidence for a column whose first cells, such as 1,234, fit either decimal mark."""
 
     def __init__(self, layout: Layout, columns: list[Column]) -> None:
-        self._layout, self._columns = layout, [c for c in columns if c.kind not in TIMES]
+        self._layout, self._columns = layout, [c for c in columns if c.kind is not CellKind.DATE]
         self._proven: dict[Column, str] | None = None
         marks = {column.mark for column in layout.columns if column.mark}
-        self.usual = marks.pop() if len(marks) == 1 else layout.source.decimal
-        """That of the table's other columns, if they agree."""
+        self.usual = marks.pop() if len(marks) == 1 else layout.source.decimal  # if they agree
         self.delimiter = layout.source.delimiter
 
     def search(self, column: Column) -> str | None:
@@ -85,10 +78,10 @@ class ValueReader:
         with suppress(pa.ArrowInvalid):
             if self.mark != ",":
                 return np.array(cells.cast(pa.float64()))
-        plain = pc.if_else(
-            pc.match_substring_regex(cells, PLAIN_NUMBER[self.mark or "."]), cells, "nan"
+        is_plain = pc.match_substring_regex(cells, PLAIN_NUMBER[self.mark or "."])
+        return np.array(
+            pc.replace_substring(pc.if_else(is_plain, cells, "nan"), ",", ".").cast("f8")
         )
-        return np.array(pc.replace_substring(plain, ",", ".").cast(pa.float64()))
 
     def _read_cell(self, cell: str, line: int) -> float | str:
         is_text = self.column.kind is CellKind.TEXT

@@ -24,18 +24,14 @@ TIME_UNITS = {
 FILLERS = _all_of("utc ut gmt local lst last at of the reading sample event log start ending")
 AROUND_TIME = FILLERS.union(TIME_UNITS)
 FIELDS = {
-    word: field
-    for field, names in {
-        "Y": "year yr yy yyyy jahr jaar année annee año ano anno år",
-        "m": "month mo mon mm mth monat maand mois mes mês mese månad",
-        "d": "day dy dd da tag dag jour dia día giorno",
-        "j": "doy dayyear yearday yday jday julianday julday jd julian",
-        "H": "hour hr hh hhmm hhmmss hrmn hrmin hourminute stunde uur heure hora ora",
-        "M": "minute min mn mi minuto",
-        "S": "second sec ss sekunde",
-        "f": "ms msec millisecond milliseconds millitm",
-    }.items()
-    for word in names.split()
+    "Y": _all_of("year yr yy yyyy jahr jaar année annee año ano anno år"),
+    "m": _all_of("month mo mon mm mth monat maand mois mes mês mese månad"),
+    "d": _all_of("day dy dd da tag dag jour dia día giorno"),
+    "j": _all_of("doy dayyear yearday yday jday julianday julday jd julian"),
+    "H": _all_of("hour hr hh hhmm hhmmss hrmn hrmin hourminute stunde uur heure hora ora"),
+    "M": _all_of("minute min mn mi minuto"),
+    "S": _all_of("second sec ss sekunde"),
+    "f": _all_of("ms msec millisecond milliseconds millitm"),
 }
 """The names of a date's and a clock's fields, each with its letter in `strptime`."""
 
@@ -55,8 +51,6 @@ UNIT = re.compile(
     r"|yr|mo|dy|hr|mn|[kmhc]?(?:[smgvawlnjkcf]|pa|wh|hz|bar)|h|psi|db|utc|yyyy.*|hh:.*",
     re.IGNORECASE,
 )
-
-
 WORD = re.compile(r"[^\W_]+")
 CAMEL_CASE_BOUNDARY = re.compile(r"(?<=[a-z])(?=[A-Z])")
 UNIT_IN_BRACKETS = re.compile(r"[\[(].*")
@@ -64,9 +58,7 @@ UNIT_IN_BRACKETS = re.compile(r"[\[(].*")
 
 def words_of(header: str) -> list[str]:
     """The words of "lastChanged_UTC" are last, changed and utc."""
-    return WORD.findall(
-        (header if header.islower() else CAMEL_CASE_BOUNDARY.sub(" ", header)).lower()
-    )
+    return WORD.findall(CAMEL_CASE_BOUNDARY.sub(" ", header).lower())
 
 
 def mentions(header: str, words: frozenset[str], beside: frozenset[str] = frozenset()) -> bool:
@@ -92,7 +84,8 @@ def field_of(header: str) -> str:
     """The field that it names, or nothing: "j" for "Day of year", and "Y" for "Year_RTM"."""
     found = [word for word in words_of(UNIT_IN_BRACKETS.sub("", header)) if word not in FILLERS]
     leads = len(found) > 1 and found[0] in ("year", "month", "day", "hour", "minute")
-    return FIELDS.get("".join(found)) or (FIELDS[found[0]] if leads else "")
+    spellings = ["".join(found), *found[:leads]]
+    return next((field for word in spellings for field in FIELDS if word in FIELDS[field]), "")
 
 
 def means_name(header: str) -> bool:

@@ -16,16 +16,14 @@ PACKED = XLS, PARQUET, b"PK\x03\x04", b"PK\x05\x06"
 
 class Request(msgspec.Struct):
     sheet: str | None
-    decimal: str
-    """The mark to write fractions with."""
+    decimal: str  # the mark to write fractions with
     memory_mib: int
     cpu_seconds: int
 
 
 class Unpacked(msgspec.Struct, tag=True):
     format: str
-    sheet: str | None = None
-    """The sheet that was read, or the file that was chosen among several."""
+    sheet: str | None = None  # that was read, or the file that was chosen among several
     keys: list[str] | None = None
     skipped: list[str] = []
     notes: list[str] = []
@@ -43,11 +41,3 @@ def named(names: list[str], given: str) -> str:
     if given.casefold() not in known:
         raise Problem(422, f"sheet: There is no {quote(given)}, only {quote_some(names)}.")
     return known[given.casefold()]
-
-
-def out_of_memory(request: Request) -> Problem:
-    return Problem(
-        413,
-        f"A file of this size may take at most {request.memory_mib:,} MiB of memory to read."
-        " Save it as CSV or, in a workbook, delete any cells far from the table.",
-    )

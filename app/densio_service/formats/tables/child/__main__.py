@@ -1,5 +1,6 @@
 """The child's entry: limit itself, and print the file's content and the outcome."""
 
+import errno
 import gzip
 import re
 import shutil
@@ -36,9 +37,15 @@ def main() -> None:
     outcome: Unpacked | Refusal
     try:
         outcome = _print_content(path, start, request)
+    except Problem as problem:
+        outcome = Refusal(problem.status, problem.detail)
     except BaseException as error:  # Damage raises all kinds, and a Rust panic is no Exception.
-        refusal = _refusal(error, "Parquet" if is_parquet else "a workbook or an archive", request)
-        outcome = Refusal(refusal.status, refusal.detail)
+        # calamine has a cap of its own on a sheet's rectangle, and no type for that error.
+        if isinstance(error, MemoryError) or "Cell limit exceeded" in str(error):
+            sys.exit(errno.ENOMEM)
+        kind = "Parquet" if is_parquet else "a workbook or an archive"
+        cause = "it is cut short, damaged, protected by a password or another kind of document"
+        outcome = Refusal(422, f"The file starts like {kind}, but {cause}. Export it again.")
     sys.stderr.buffer.write(b"\n" + msgspec.json.encode(outcome))
 
 
@@ -117,19 +124,6 @@ def _print_sheet(path: Path, form: str, inflated: int, request: Request) -> Unpa
 def _require_at_most(most: int, size: int, subject: str) -> None:
     if size > most:
         raise Problem(413, f"{subject} at most {most:,} bytes. Save it as CSV.")
-
-
-def _refusal(error: BaseException, kind: str, request: Request) -> Problem:
-    if isinstance(error, Problem):
-        return error
-    # calamine has a cap of its own on a sheet's rectangle, and no type for that error.
-    if isinstance(error, MemoryError) or "Cell limit exceeded" in str(error):
-        return child.out_of_memory(request)
-    return Problem(
-        422,
-        f"The file starts like {kind}, but it is cut short, damaged, protected by a password or"
-        " another kind of document. Export it again, or as CSV.",
-    )
 
 
 if __name__ == "__main__":
