@@ -1,12 +1,15 @@
 """False events and delays of `densio.Monitor`, beside River's ADWIN.
 
-With --data, also their events on real series, and the labelled windows of the Numenta Anomaly
-Benchmark (NAB) that each catches. The monitor was tuned on NAB, the pump and the office.
+With --data, also the planted faults that each catches in real series, their events on those series
+untouched, their score on the Numenta Anomaly Benchmark (NAB), and what each score of the monitor
+adds. A third of the series were kept aside while the monitor was tuned.
 """
 
 import argparse
 import json
 import time
+from collections import defaultdict
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +19,8 @@ from river import drift
 from scipy import signal
 
 import densio
+from benchmarks import faults
+from densio.online.monitor import pipeline, state
 
 STREAMS = 20
 """Of each steady process. ADWIN and the higher sensitivities get fewer."""
@@ -37,6 +42,22 @@ READINGS_AFTER = 1000
 
 TIMED_READINGS = 1_000_000
 
+TIMED_ASIDE = range(1, 29, 3)
+NAB_ASIDE = (0, 2, 4, 8, 11, 14, 20, 22)
+"""The series that were kept aside, in the order of their files and columns."""
+
+ABLATIONS = {
+    "reading": [state.HIGH, state.LOW],
+    "mean": [state.MEAN_HIGH, state.MEAN_LOW],
+    "slow": [state.SLOW_HIGH, state.SLOW_LOW],
+    "clock": [state.CLOCK_HIGH, state.CLOCK_LOW],
+    "jump": [state.JUMP],
+    "rough": [state.ROUGH, state.SMOOTH],
+    "stuck": [state.STUCK],
+    "window": [state.STEP_UP, state.STEP_DOWN, state.SCATTER],
+    "CUSUM": [state.CUSUM],
+}
+
 
 def cycle(rng, n):
     period, height = rng.choice([24, 50, 100, 288]), rng.choice([2, 5, 10])
@@ -55,6 +76,7 @@ def switching(rng, n, states, stay):
 STEADY = {
     "normal": lambda rng, n: rng.normal(size=n),
     "AR(0.9)": lambda rng, n: autoregressive(rng, n, 0.9),
+    "AR(0.99)": lambda rng, n: autoregressive(rng, n, 0.99),
     "noisy cycle": cycle,
     "Poisson(4)": lambda rng, n: rng.poisson(4, n).astype(float),
     "Student's t(3)": lambda rng, n: rng.standard_t(3, n),
@@ -85,16 +107,16 @@ CHANGES = {
 """What follows standard normal readings, and its right name."""
 
 
-def events(values, false_events=1.0):
+def events(values, false_events=1.0, times=None):
     model = densio.Markov() if values.dtype.kind == "U" else densio.Adaptive()
-    return densio.Monitor(model, false_events).update(values)[1]
+    return densio.Monitor(model, false_events).update(values, times)[1]
 
 
-def monitor(values, false_events=1.0):
-    return [event.index for event in events(values, false_events)]
+def monitor(values, false_events=1.0, times=None):
+    return [event.position for event in events(values, false_events, times)]
 
 
-def adwin(values):
+def adwin(values, times=None):
     detector, alarms = drift.ADWIN(), []
     for index, value in enumerate(values.tolist()):
         detector.update(value)
@@ -151,53 +173,90 @@ def report_spikes(rng):
             print(f"{size:2} sd after {onset:4}: {np.mean(hits):4.0%}")
 
 
-def labelled_series(folder):
-    """Each NAB series, and for each of its windows which readings lie in it."""
-    windows = json.loads((folder / "nab_windows.json").read_text())
-    for path in sorted(folder.glob("nab/*.csv")):
-        table = pd.read_csv(path, parse_dates=["timestamp"])
-        inside = [table["timestamp"].between(*window) for window in windows[path.name]]
-        yield np.array(table["value"], float), np.array(inside, bool).reshape(-1, len(table))
-
-
-def columns(table):
-    return [np.array(table[name].dropna(), float) for name in table]
-
-
-def held_out_series(folder):
-    """The columns of all timed tables that are not from NAB. No rule or constant has seen them."""
+def timed_series(folder):
+    """The Unix times and the values of each column of each table."""
     for path in sorted(folder.glob("timed/*.csv.gz")):
-        if not (folder / "series/nab" / path.stem).exists():
-            yield from columns(pd.read_csv(path).drop(columns="time"))
+        table = pd.read_csv(path)
+        times = seconds(table.pop("time"))
+        for _, values in table.items():
+            yield times[values.notna()], values.dropna().to_numpy(float)
 
 
-def report_windows(title, series):
-    print(f"\n{title}: {len(series)} series")
-    readings, windows = (sum(map(len, part)) for part in zip(*series, strict=True))
-    detectors = {
-        "ADWIN": adwin,
-        **{f"Densio at {s}": partial(monitor, false_events=s) for s in (1, 10)},
+def nab_series(folder):
+    """Each one's times and values, and the first and the last position of each labelled window."""
+    windows = json.loads((folder / "series/nab_windows.json").read_text())
+    for path in sorted(folder.glob("series/nab/*.csv")):
+        table = pd.read_csv(path, parse_dates=["timestamp"])
+        stamps = table["timestamp"]
+        spans = [np.flatnonzero(stamps.between(*span))[[0, -1]] for span in windows[path.name]]
+        yield seconds(stamps), table["value"].to_numpy(float), spans
+
+
+def seconds(stamps):
+    since_1970 = pd.to_datetime(stamps, utc=True) - pd.Timestamp(0, tz="UTC")
+    return since_1970.dt.total_seconds().to_numpy()
+
+
+def nab_credit(position):
+    """For an event this many window lengths after a window's end."""
+    return 2 / (1 + np.exp(5 * min(position, 4))) - 1
+
+
+def nab_points(alarms, length, spans):
+    """By NAB's standard profile: up to 1 for a window, -1 for a miss, to -0.11 for other events."""
+    alarms, points = [at for at in alarms if at >= min(0.15 * length, 750)], 0.0
+    for first, last in spans:
+        hits = [(at - last - 1) / (last - first + 1) for at in alarms if first <= at <= last]
+        points += nab_credit(hits[0]) / nab_credit(-1) if hits else -1
+    for at in alarms:
+        if not any(first <= at <= last for first, last in spans):
+            lates = [(at - last) / (last - first) for first, last in spans if last < at]
+            points += 0.11 * (nab_credit(min(lates)) if lates else -1)
+    return points
+
+
+def score(detect, timed, nab):
+    """`detect` maps values and times to the positions of events."""
+    hits = defaultdict(list)
+    for _, _, trials in timed:
+        for name, times, values, first in trials:
+            hits[name].append(max(detect(values, times=times), default=-1) >= first)
+    caught = {fault.__name__: 100 * np.mean(hits[fault.__name__]) for fault in faults.FAULTS}
+    untouched = sum(len(detect(values, times=times)) for times, values, _ in timed)
+    points = sum(nab_points(detect(x, times=times), len(x), spans) for times, x, spans in nab)
+    return caught | {
+        "mean caught, %": np.mean(list(caught.values())),
+        "events in 10,000": 1e4 * untouched / sum(len(values) for _, values, _ in timed),
+        "NAB score": 50 + 50 * points / sum(len(spans) for _, _, spans in nab),
     }
-    for name, detect in detectors.items():
-        hits = [inside[:, detect(values)] for values, inside in series]
-        caught = sum(some.any(axis=1).sum() for some in hits)
-        others = sum((~some.any(axis=0)).sum() for some in hits) / readings * 10_000
-        share = f"{caught}/{windows} windows, {caught / windows:.0%}"
-        print(f"{name:13} {share}; {others:.1f} other events per 10,000")
+
+
+@contextmanager
+def muted(causes):
+    kinds = pipeline.KINDS.copy()
+    pipeline.KINDS[:, causes] = 0
+    yield
+    pipeline.KINDS[:] = kinds
+
+
+def split(series, aside):
+    """Those that were tuned on, and those that were kept aside."""
+    return ([one for k, one in enumerate(series) if (k in aside) == kept] for kept in (False, True))
 
 
 def report_real(folder):
-    report_windows("NAB, in-sample", list(labelled_series(folder / "series")))
-    pump = pd.read_csv(folder / "series/pump_skab.csv", sep=";", index_col=0)
-    office = pd.read_csv(folder / "series/office_occupancy.csv").drop(columns="date")
-    groups = {"pump, in-sample": columns(pump), "office, in-sample": columns(office)}
-    groups["held out"] = list(held_out_series(folder))
-    print("\nEvents per 10,000 readings, without labels")
-    for name, series in groups.items():
-        readings = sum(map(len, series))
-        ours, theirs = (sum(len(f(x)) for x in series) / readings * 1e4 for f in (monitor, adwin))
-        size = f"{len(series):3} series, {readings:7} readings"
-        print(f"{name:18} {size}  ADWIN {theirs:5.1f}  Densio {ours:4.1f}")
+    timed = [(*series, list(faults.planted(*series))) for series in timed_series(folder)]
+    nab = list(nab_series(folder))
+    tuned, aside = zip(split(timed, TIMED_ASIDE), split(nab, NAB_ASIDE), strict=True)
+    columns = {"all": (timed, nab), "tuned on": tuned, "kept aside": aside}
+    table = {name: score(monitor, *series) for name, series in columns.items()}
+    table["ADWIN, kept aside"] = score(adwin, *aside)
+    print(f"\nReal series\n{pd.DataFrame(table).round(1)}")
+    ablation = {"nothing": table["kept aside"]}
+    for name, causes in ABLATIONS.items():
+        with muted(causes):
+            ablation[name] = score(monitor, *aside)
+    print(f"\nKept aside, without\n{pd.DataFrame(ablation).round(1).to_string()}")
 
 
 def nanoseconds_a_reading(update, batches):
@@ -232,11 +291,13 @@ def main():
     parser.add_argument(
         "--seed", type=int, default=15_151, help="the default was not used in tuning"
     )
+    parser.add_argument("--only", choices=["false_events", "shifts", "spikes", "cost", "real"])
     arguments = parser.parse_args()
     rng = np.random.default_rng(arguments.seed)
     for report in report_false_events, report_shifts, report_spikes, report_cost:
-        report(rng)
-    if arguments.data:
+        if arguments.only in (None, report.__name__.removeprefix("report_")):
+            report(rng)
+    if arguments.data and arguments.only in (None, "real"):
         report_real(arguments.data)
 
 

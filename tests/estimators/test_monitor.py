@@ -59,7 +59,7 @@ def test_a_shift_is_found_soon_named_and_dated(change, onset):
     for _ in range(80):
         found = events(np.r_[rng.normal(size=onset), after(rng)])
         shifts += [event for event in found if event.change and event.index >= onset]
-    assert 65 <= len(shifts) <= 83
+    assert 78 <= len(shifts) <= 83
     assert np.median([event.index for event in shifts]) <= onset + delay
     assert np.median([abs(event.since - onset) for event in shifts]) <= 8
     rightly_named = [event for event in shifts if event.change == change]

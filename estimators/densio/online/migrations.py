@@ -84,21 +84,22 @@ _MONITOR_1 = {
 A colon gives the length of a field that is not a single number."""
 
 _MONITOR_2 = {
-    "int64": """seen codes rule_onset:10 rule_index rule_kinds averages_count averages_moves
-        averages_was_wild window_onset runs_repeats runs_moves""",
+    "int64": """seen codes rule_onset:11 rule_index rule_kinds averages_count averages_moves
+        averages_was_wild window_onset runs_repeats runs_moves runs_recurs_until""",
     "float64": """codes_time gap clock cadence false_events lowest resettled recent:16
-        rule_centre:10 rule_spread:10 rule_ceiling:10 rule_limit:10 rule_peak:10 rule_total:10
-        rule_distances:10 rule_onset_time:10 rule_time rule_worst rule_lift rule_surprise
+        rule_centre:11 rule_spread:11 rule_ceiling:11 rule_limit:11 rule_peak:11 rule_total:11
+        rule_distances:11 rule_onset_time:11 rule_time rule_worst rule_lift rule_surprise
         averages_previous averages_level averages_slow averages_bias averages_carried
         averages_distance averages_usual_error averages_recent_error averages_usual_move
         averages_least_move averages_forecast averages_tied window_onset_time window_before
         window_jump window_slope window_usual_error ranks_lower_fence ranks_upper_fence
         runs_onset_time profile_origin profile_hour profile_total profile_count profile_residual
-        profile_last profile_pooled jobs_start:4 jobs_length:4 jobs_last:4 jobs_size:4""",
-    "float32": """rule_excess:18 rule_seen:10 ranks_cusum_sums:9 ranks_inflation ranks_shifts
+        profile_last profile_pooled profile_mean profile_gain profile_miss calm_levels:2
+        jobs_start:4 jobs_last:4 jobs_size:4""",
+    "float32": """rule_excess:19 rule_seen:11 ranks_cusum_sums:9 ranks_inflation ranks_shifts
         ranks_log_arl runs_mean:2 runs_count:2 runs_longest:2 runs_limit profile_means:48
         profile_misses:48""",
-    "int16": "rule_count:10 rule_alarms:10 rule_unlearned rule_calm rule_cause rule_settled",
+    "int16": "rule_count:11 rule_alarms:11 rule_unlearned rule_calm rule_cause rule_settled",
     "uint8": """window_length window_displaced window_opposed window_lasts ranks_independent
         ranks_kind ranks_shifted runs_resting profile_days:48 profile_slot jobs_days:4""",
 }
@@ -166,6 +167,7 @@ def _give_monitor_ceilings(arrays: Arrays) -> Arrays:
         new["rule_ceiling"][0, :6], new["rule_centre"][0, :6] = ends, [middle, -middle] * 3
         new["rule_spread"][0, :6] = [spread + error] * 2 + [spread] * 4
         new["rule_seen"][0, :6] = seen
+        new["rule_ceiling"][0, 8], new["rule_seen"][0, 8] = now["records_largest_error"], 32
     for name, value in settings.items():
         new[name][:] = value
     return new

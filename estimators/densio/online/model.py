@@ -82,6 +82,11 @@ class OnlineModel(Versioned):
         return ()
 
     @property
+    def missing(self) -> list[float]:
+        """The values that were declared to mean no reading."""
+        return []
+
+    @property
     def codes(self) -> list[float]:
         """The values that it has found to be error codes, and leaves out as missing."""
         return []

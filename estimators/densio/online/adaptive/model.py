@@ -72,6 +72,10 @@ class Adaptive(OnlineModel):
         return int(self._state["count"].item())
 
     @property
+    def missing(self) -> list[float]:
+        return [float(value) for value in self._declared.missing[:-1]]
+
+    @property
     def codes(self) -> list[float]:
         return sorted(code for code in self._state["sensor"]["codes"][0].tolist() if code)
 

@@ -20,22 +20,26 @@ HOUR, DAY = 3600.0, 86_400.0
 MIN_DAYS = 4
 """An hour has no score until it has been seen on this many days."""
 
-PROFILE_RATE = 0.15
+PROFILE_RATE = 0.12
 MISS_RATE = 0.1
 """The weights of a day in an hour's mean, and in the usual size of its miss."""
 
 POOLED_RATE = 0.02
 """The weight of an hour in the usual miss of all hours."""
 
-POOLED_SHARE = 0.7
+POOLED_SHARE = 0.5
 """That miss steadies an hour's own, which rests on few days."""
 
 MAX_MISS = 4.0
 """In usual misses. A day moves the profile by no more, so that a holiday is not learned."""
 
 PERSISTENCE = 0.8
+"""The share of one hour's distance from the profile that is expected in the next."""
 
-SMOOTHING = 2400.0
+USEFUL = 1.5
+"""A profile says nothing if it misses by more than this many changes from hour to hour."""
+
+SMOOTHING = 2200.0
 """In seconds."""
 
 LARGEST = 1e30
@@ -50,7 +54,13 @@ JOB_SLACK = 1800.0
 JOB_MARGIN = 1.5
 """How much larger it may be."""
 
-LONGEST_JOB, JOB_MEMORY = 6 * HOUR, 15 * DAY
+LONGEST_JOB = 3 * HOUR
+"""A job is not scored. What recurs for longer is part of the stream's day, and is learned."""
+
+NEWS, JOB, WORKING_HOURS = range(3)
+
+JOB_MEMORY = 15 * DAY
+"""A job is forgotten if it has not run for so long."""
 
 ROUTINE_FROM = 3
 """The day from which a job is no news."""
@@ -63,7 +73,10 @@ PROFILE = np.dtype(
         ("count", np.float64),
         ("residual", np.float64),  # r
         ("last", np.float64),  # the mean r of the hour before
-        ("pooled", np.float64),
+        ("miss", np.float64),  # the largest in the newest hour
+        ("pooled", np.float64),  # the usual miss of all hours
+        ("mean", np.float64),  # of the hour before, less the origin
+        ("gain", np.float64),  # positive while the profile is USEFUL
         ("means", np.float32, 48),
         ("misses", np.float32, 48),
         ("days", np.uint8, 48),
@@ -75,7 +88,6 @@ PROFILE = np.dtype(
 ROUTINE = np.dtype(
     [
         ("start", np.float64, JOBS),  # the clock at a job's first reading on its first day
-        ("length", np.float64, JOBS),  # in seconds
         ("last", np.float64, JOBS),  # the clock at its newest reading
         ("size", np.float64, JOBS),  # its farthest distance from the stream's centre
         ("days", np.uint8, JOBS),
@@ -97,12 +109,11 @@ def score(profile: Record, value: float, clock: float, pause: float) -> float:
     profile.residual += (offset - profile.means[slot] - profile.residual) * min(
         pause / SMOOTHING, 1.0
     )
-    miss = _usual_miss(profile)
-    if profile.days[slot] < MIN_DAYS or not miss:
+    miss = profile.residual - PERSISTENCE * profile.last
+    profile.miss = max(profile.miss, abs(miss))
+    if profile.days[slot] < MIN_DAYS or not profile.pooled > 0 < profile.gain:
         return math.nan
-    return float(
-        min(max((profile.residual - PERSISTENCE * profile.last) / miss, -LARGEST), LARGEST)
-    )
+    return float(min(max(miss / _usual_miss(profile), -LARGEST), LARGEST))
 
 
 def usual(profile: Record) -> tuple[float, float]:
@@ -124,44 +135,50 @@ def _turn(profile: Record, clock: float) -> None:
     if profile.count:
         days = profile.days[slot] = min(profile.days[slot] + 1, 100)
         most = MAX_MISS * _usual_miss(profile) if days > MIN_DAYS and profile.pooled else LARGEST
-        error = profile.total / profile.count - profile.means[slot]
+        mean = profile.total / profile.count
+        error = mean - profile.means[slot]
         carried = PERSISTENCE * profile.last if days > 1 else 0.0
         error = carried + min(max(error - carried, -most), most)
         profile.means[slot] += error * max(1 / days, PROFILE_RATE)
         if days > 1:
-            miss = min(abs(profile.residual - carried), most)
+            miss = min(profile.miss, most)
             profile.misses[slot] += (miss - profile.misses[slot]) * max(1 / (days - 1), MISS_RATE)
             profile.pooled += (miss - profile.pooled) * POOLED_RATE
             profile.last = error
-    profile.hour, profile.total, profile.count = np.floor(clock / HOUR), 0, 0
+            gain = USEFUL * abs(mean - profile.mean) - abs(error - carried)
+            profile.gain += (gain - profile.gain) * POOLED_RATE
+        profile.mean = mean
+    profile.hour = np.floor(clock / HOUR)
+    profile.total = profile.count = profile.miss = 0
     is_weekend = (np.floor(profile.hour / 24) + 3) % 7 >= 5  # 1970 began on a Thursday.
     profile.slot = int(profile.hour % 24) + 24 * is_weekend
 
 
 @jit
-def is_routine(jobs: Record, distance: float, clock: float) -> bool:
-    """Note an outlier at this distance from the centre. Return whether it comes every day."""
+def recall(jobs: Record, distance: float, clock: float) -> int:
+    """Note an outlier at this distance from the centre. Return NEWS, JOB or WORKING_HOURS.
+
+    On a job's second day only its first reading is news, so that the stream does not settle on it.
+    """
     oldest = 0
     for j in range(JOBS):
-        since, pause = clock - jobs.start[j], clock - jobs.last[j]
-        if jobs.days[j] and 0 <= pause < JOB_MEMORY and distance * np.sign(jobs.size[j]) > 0:
-            if since < LONGEST_JOB and pause <= 2 * JOB_SLACK:  # Its first run goes on.
-                jobs.length[j], jobs.last[j] = since, clock
-                jobs.size[j] = math.copysign(max(abs(distance), abs(jobs.size[j])), distance)
-                return False
-            if since < DAY - JOB_SLACK and pause <= 2 * JOB_SLACK:  # It lasts too long for a job.
-                jobs.length[j], jobs.last[j] = -DAY, clock
-                return False
-            on_time = (since + JOB_SLACK) % DAY <= jobs.length[j] + 2 * JOB_SLACK
-            if on_time and abs(distance) <= JOB_MARGIN * abs(jobs.size[j]):
-                jobs.days[j] = min(jobs.days[j] + (pause > DAY / 2), ROUTINE_FROM)
-                jobs.last[j] = clock
-                return bool(jobs.days[j] == ROUTINE_FROM)
+        pause, days = clock - jobs.last[j], jobs.days[j]
+        phase = (clock - jobs.start[j] + JOB_SLACK) % DAY - JOB_SLACK
+        size = distance / jobs.size[j] if days and 0 <= pause < JOB_MEMORY else 0.0
+        if size > 0 and pause <= 2 * JOB_SLACK and days == 1:
+            jobs.size[j], jobs.last[j] = distance if size > 1 else jobs.size[j], clock
+            return NEWS
+        if 0 < size <= JOB_MARGIN and pause <= 2 * JOB_SLACK:
+            jobs.last[j] = clock
+            return JOB if phase < LONGEST_JOB else WORKING_HOURS
+        if 0 < size <= JOB_MARGIN and phase <= JOB_SLACK:
+            jobs.days[j], jobs.last[j] = min(days + 1, ROUTINE_FROM), clock
+            return JOB if jobs.days[j] == ROUTINE_FROM else NEWS
         if _keep_until(jobs, j) < _keep_until(jobs, oldest):
             oldest = j
     jobs.start[oldest] = jobs.last[oldest] = clock
-    jobs.length[oldest], jobs.size[oldest], jobs.days[oldest] = 0, distance, 1
-    return False
+    jobs.size[oldest], jobs.days[oldest] = distance, 1
+    return NEWS
 
 
 @jit_inline

@@ -54,10 +54,14 @@ def event(state: Record, labelled: bool) -> Fields:
 
 def has_settled(state: Record) -> bool:
     """Whether the incident that has just closed left the stream in a new state."""
-    scored, window = state["rule"], state["window"]
-    if scored["cause"] in (causes.STEP_UP, causes.STEP_DOWN):
-        return bool(abs(state["averages"]["level"] - window["before"]) > abs(window["jump"]) / 2)
-    return bool(scored["settled"] or scored["cause"] == causes.CUSUM)
+    cause, window, level = state["rule"]["cause"], state["window"], state["averages"]["level"]
+    if cause == causes.CUSUM:
+        return True
+    if cause in (causes.STEP_UP, causes.STEP_DOWN):
+        return bool(np.sign(window["jump"]) * (level - window["before"]) > abs(window["jump"]) / 2)
+    is_elsewhere = not state["calm_levels"][0] <= level <= state["calm_levels"][1]
+    is_spread = cause in (causes.ROUGH, causes.SMOOTH, causes.SCATTER)
+    return bool(state["rule"]["settled"] and (is_spread or is_elsewhere))
 
 
 def moved(fields: Fields, offset: float) -> Fields:
@@ -106,7 +110,7 @@ def _slow_shift(state: Record, cause: int) -> Fields:
     scored, averages, profile = state["rule"], state["averages"], state["profile"]
     since = min(scored["onset"][cause], scored["index"])
     onset = _onset(since, scored["onset_time"][cause])
-    if cause == causes.ROUGH:
+    if cause in (causes.ROUGH, causes.SMOOTH):
         before, after = (SD_PER_SPREAD * averages[f"{age}_error"] for age in ("usual", "recent"))
         return _shift(state, "spread", before, after) | onset
     recent = _recent(state, min(scored["index"] - since + 1, RECENT))

@@ -11,7 +11,7 @@ import numpy as np
 
 from densio.numerics.jit import jit
 from densio.online.monitor.ranks import OUTLIER_SHARE
-from densio.online.monitor.rule import Record
+from densio.online.monitor.rule import PASSED, Record
 
 MIN_CHANGES = 60
 """The trials before a new transition can be an outlier."""
@@ -52,4 +52,4 @@ def test(labels: Record, label: float, changed: bool, tail: float, seen: int, ra
     # However often new things come, one follows a wait of w at most once in e·w trials.
     wait = min((WAIT_AFTER_OUTLIER if unexpected else WAIT) * trials, 1 / (math.e * rate))
     labels.wait_until[int(is_new)] = trials + int(wait)
-    return 2.0 if unexpected else 0.0
+    return PASSED if unexpected else 0.0

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from numbers import Real
 
 import numpy as np
 
@@ -72,11 +73,12 @@ class Monitor(Versioned):
         if limits is None:
             self._limits, self._range = None, (-math.inf, math.inf)
             return
-        ends = [None if end is None else float(end) for end in limits]
+        ends = list(limits) if np.iterable(limits) else []
         known = [end for end in ends if end is not None]
-        if len(ends) != 2 or not all(map(math.isfinite, known)) or known != sorted(known):
+        are_finite = all(isinstance(end, Real) and math.isfinite(end) for end in known)
+        if len(ends) != 2 or not are_finite or known != sorted(known):
             raise ValueError(f"limits must be a low and a high, each finite or None, not {limits}.")
-        low, high = ends
+        low, high = (None if end is None else float(end) for end in ends)
         self._limits = (low, high) if known else None
         self._range = -math.inf if low is None else low, math.inf if high is None else high
 
@@ -129,9 +131,17 @@ class Monitor(Versioned):
             self._skip(trace)
             return trace.tails, []
         low, high = (-math.inf, math.inf) if labelled else self._range
-        given = as_readings(values) if self._limits and not labelled else trace.readings
+        given = self._given(values, trace) if self._limits and not labelled else trace.readings
         arrays = self._state, trace.readings, given, trace.tails, trace.clock, trace.codes, dates
-        batch = *arrays, self._effective, low, high, self._false_events > 0, labelled
+        batch = (
+            *arrays,
+            self._effective,
+            low,
+            high,
+            self._false_events > 0,
+            labelled,
+            pipeline.KINDS,
+        )
         position, action = pipeline.fold(*batch, 0)
         if not action:
             return trace.tails, []
@@ -143,6 +153,13 @@ class Monitor(Versioned):
             reports.append(self._report(action, position, time, value, trace))
             position, action = pipeline.fold(*batch, position + 1)
         return trace.tails, reports
+
+    def _given(self, values: Readings, trace: Trace) -> Floats:
+        """The values that limits hold for. One that only looks like a code may be a real one."""
+        given = as_readings(values)
+        if len(trace.codes) and self.model.missing:
+            return np.where(np.isin(given, self.model.missing), np.nan, given)
+        return given
 
     def _skip(self, trace: Trace) -> None:
         counted = np.count_nonzero(~np.isnan(trace.readings)) + np.count_nonzero(trace.codes)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from densio.arrays import Bools, Floats
+from densio.arrays import Bools, Floats, Ints
 from densio.numerics.jit import jit, jit_inline
 from densio.online.layout import State
 from densio.online.monitor import clock, labels, limits, ranks, rule, runs, scores
@@ -27,6 +27,12 @@ CODES = 5
 SUSPECT_RUN = 0.5
 """The excess of a run of repeats from which its readings are neither scored nor learned."""
 
+SLOW_CADENCE = 240.0
+"""In seconds. A faster stream remembers for as long as this one, so that its days make no news."""
+
+MAX_PATIENCE = 240.0
+"""But no more times as many readings."""
+
 CADENCE_RATE = 1 / 32
 
 MAX_GAP = 1e4
@@ -43,9 +49,9 @@ WANDERING, AFTER_OUTLIER, INDEPENDENT, EVENTS_OFF = range(4)
 
 KINDS = np.array(
     [
-        [_OUTLIER, _OUTLIER, *[_UP, _DOWN] * 3, _OUTLIER, _SPREAD, *_TESTS],
-        [_OUTLIER, _OUTLIER, *[0, 0] * 3, _OUTLIER, 0, *_TESTS],
-        [_OUTLIER, _OUTLIER, *[0, 0] * 3, 0, 0, *_TESTS],
+        [_OUTLIER, _OUTLIER, *[_UP, _DOWN] * 3, _OUTLIER, _SPREAD, _SPREAD, *_TESTS],
+        [_OUTLIER, _OUTLIER, *[0, 0] * 3, _OUTLIER, 0, 0, *_TESTS],
+        [_OUTLIER, _OUTLIER, *[0, 0] * 3, 0, 0, 0, *_TESTS],
         [_LIMIT * (cause == LIMIT) for cause in range(CAUSES)],
     ]
 )
@@ -66,12 +72,13 @@ def fold(
     high: float,
     is_on: bool,
     labelled: bool,
+    kinds: Ints,
     start: int,
 ) -> tuple[int, int]:
     """Take readings from `start` up to one on which the rule acts. Return its position and action.
 
     The state then describes that moment. `given` has the values before the model unwrapped them,
-    for the limits `low` and `high`. `clocks`, `codes` and `times` may be empty.
+    for the limits `low` and `high`. `clocks`, `codes` and `times` may be empty. `kinds` is KINDS.
     """
     state, scored = states[0], states[0].rule
     for t in range(start, len(values)):
@@ -82,22 +89,22 @@ def fold(
         if scored.unlearned >= rule.MAX_LAG or state.false_events != false_events:
             _review(state, false_events, labelled)
         rule.begin(scored, time)
+        if given[t] < low or given[t] > high:
+            scored.excess[LIMIT] = _limit_excess(given[t], low, high)
         if is_code:
             state.codes_time = state.codes_time if state.codes else time
             state.codes, state.gap = state.codes + 1, state.gap + 1
-            scored.excess[CODE] = 2 * (state.codes >= CODES)
+            scored.excess[CODE] = rule.PASSED * (state.codes >= CODES)
         else:
-            if not low <= given[t] <= high:
-                scored.excess[LIMIT] = _limit_excess(given[t], low, high)
             value = min(max(values[t], -LARGEST), LARGEST)
             now = clocks[t] if len(clocks) and abs(clocks[t]) < LAST_TIME else math.nan
             _take(state, value, tails[t], now, labelled)
         mode = AFTER_OUTLIER if state.window.length else WANDERING
         mode = INDEPENDENT if state.ranks.independent else mode
-        worst = rule.worst_excess(scored, KINDS[mode])
+        worst = rule.worst_excess(scored, kinds[mode])
         if not is_on:
             mode, worst = EVENTS_OFF, float(scored.excess[LIMIT])
-        action = rule.decide(scored, KINDS[mode], worst)
+        action = rule.decide(scored, kinds[mode], worst)
         if action:
             return t, action
         if rule.is_due(scored):
@@ -110,7 +117,7 @@ def _limit_excess(value: float, low: float, high: float) -> float:
     """It grows by 1 with each width of the limits, or with each size of a single one."""
     limit = min(max(value, low), high)
     scale = high - low if math.isfinite(high - low) else abs(limit)
-    return min(2 + abs(value - limit) / (scale or 1.0), rule.MAX_EXCESS)
+    return min(rule.PASSED + abs(value - limit) / (scale or 1.0), rule.MAX_EXCESS)
 
 
 @jit_inline
@@ -146,10 +153,14 @@ def _take_number(state: Record, value: float, moved: bool, now: float) -> bool:
         scored.excess[STUCK] = stuck
         if stuck > SUSPECT_RUN:
             return False
-    may_be_job = not math.isnan(now) and scores.is_outside(state, value)
-    if may_be_job and clock.is_routine(state.jobs, value - scored.centre[HIGH], now):
-        return False
-    return not scores.test(state, value, now, pause, gap)
+    if not math.isnan(now) and scores.is_outside(state, value):
+        recalled = clock.recall(state.jobs, value - scored.centre[HIGH], now)
+        if recalled == clock.WORKING_HOURS:
+            limits.admit(state, value)
+        if recalled != clock.NEWS:
+            return False
+    outlying = scores.test(state, value, now, pause, gap)
+    return not (outlying or state.window.length or state.window.lasts)
 
 
 @jit_inline
@@ -168,12 +179,15 @@ def _pause(state: Record, now: float) -> tuple[float, float]:
 def _review(state: Record, false_events: float, labelled: bool) -> None:
     """Learn what is due, and renew all limits, so that a reading needs only comparisons."""
     scored, elapsed = state.rule, 0
+    patience = min(max(SLOW_CADENCE / (state.cadence or math.inf), 1.0), MAX_PATIENCE)
     if rule.is_due(scored):
         elapsed = int(scored.unlearned)
-        rule.learn(scored, false_events, limits.GROWTHS, limits.resettle(state))
+        rule.learn(
+            scored, false_events / patience**2, limits.GROWTHS, limits.resettle(state, patience)
+        )
         runs.review(state.runs, elapsed)
         state.window.lasts &= scored.kinds > 0 and not scored.settled
     state.false_events = false_events
     step = state.averages.least_move if state.ranks.histogram.unit else 0.0
-    ranks.review(state.ranks, state.seen, elapsed, false_events * PER_READING, step)
+    ranks.review(state.ranks, state.seen, elapsed, false_events * PER_READING, step, patience)
     limits.renew(state)

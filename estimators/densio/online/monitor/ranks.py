@@ -15,7 +15,7 @@ import numpy as np
 from densio.numerics.jit import jit, jit_inline
 from densio.online.monitor import autocorrelation, baseline, cusum, fences
 from densio.online.monitor.baseline import RECENT
-from densio.online.monitor.rule import UNBOUNDED, Record
+from densio.online.monitor.rule import PASSED, UNBOUNDED, Record
 
 OUTLIER_SHARE = 0.06
 """Each fence's share of the false events. With those in cusum.py, some are left to spare."""
@@ -43,6 +43,9 @@ INDEPENDENT_TIME = 1.8
 
 LOWEST_CORRELATION = -0.3
 """Nor are they with a lower correlation between neighbours."""
+
+MIN_RANK_VARIANCE = 0.015
+"""With less, nearly all readings are equal, and ranks say nothing. Without ties it is 1/12."""
 
 MANY_SHIFTS = 2.8
 SHIFT_MEMORY = 4000.0
@@ -102,11 +105,13 @@ def test(ranks: Record, value: float, time: float, is_tested: bool) -> float:
         return 0.0
     ratio, ranks.kind = cusum.excess(ranks.cusum, ranks.log_arl)
     ranks.shifted = ratio > ranks.inflation
-    return float(ratio / ranks.inflation)
+    return PASSED if ranks.shifted else float(ratio / ranks.inflation)
 
 
 @jit
-def review(ranks: Record, seen: int, elapsed: int, rate: float, step: float) -> None:
+def review(
+    ranks: Record, seen: int, elapsed: int, rate: float, step: float, patience: float
+) -> None:
     """Renew the thresholds `elapsed` readings after the last time. Readings round to `step`."""
     histogram, moments = ranks.histogram, ranks.moments
     autocorrelation.decay(moments, elapsed)
@@ -117,11 +122,11 @@ def review(ranks: Record, seen: int, elapsed: int, rate: float, step: float) -> 
         ranks.long_time = autocorrelation.long_time(moments)
     time = max(time, ranks.long_time)
     was_independent, correlation = ranks.independent, autocorrelation.correlation(moments)
-    ranks.shifts *= math.exp(-elapsed / SHIFT_MEMORY)
-    is_restless = ranks.shifts > MANY_SHIFTS + 3 * rate * SHIFT_MEMORY
-    ranks.independent = (
-        time < INDEPENDENT_TIME and correlation > LOWEST_CORRELATION and not is_restless
-    )
+    ranks.shifts *= math.exp(-elapsed / (patience * SHIFT_MEMORY))
+    is_restless = ranks.shifts > MANY_SHIFTS + 3 * rate * patience * SHIFT_MEMORY
+    is_dependent = time > INDEPENDENT_TIME or correlation < LOWEST_CORRELATION
+    is_tied = moments.squares <= MIN_RANK_VARIANCE * moments.weight
+    ranks.independent = not (is_dependent or is_tied or is_restless)
     small_sample = 1 + SMALL_SAMPLE * (time - 0.5) / (histogram.total + 1)
     ranks.inflation = time * small_sample * max(MATURE / (seen + 1), 1.0) ** 2
 

@@ -57,18 +57,23 @@ LASTING = 32
 """A score lasts if it passed its limit in this many readings of one lag, up to the last few."""
 
 ESCALATION = 2.5
+"""An excess escalates an incident if it is this many times the last that was reported."""
 
 NEW_KIND = 1.5
 """The excess from which a new kind escalates an incident."""
 
+PASSED = 1.6
+"""The excess of a test that is simply passed or not."""
+
 CRITICAL = 4.0
 """The excess from which an event is critical."""
 
-LIFT = 0.6
+LIFT = 0.5
+"""What each incident adds to the lift."""
 
-LIFT_MEMORY = 3500.0
+LIFT_MEMORY = 4000.0
 CENTRE_MEMORY = 2000.0
-CEILING_MEMORY = 40_000.0
+CEILING_MEMORY = 50_000.0
 """The readings in which each forgets by a factor of e, at the default `false_events`."""
 
 MAX_DIP = 3.0
@@ -142,8 +147,8 @@ def effective(false_events: float) -> float:
 
 @jit_inline
 def margin_scale(false_events: float) -> float:
-    """1 at the default, and 0 at the most: an exponential tail needs a margin of log(1 / rate)."""
-    return 1 - math.log(false_events) / math.log(MAX_FALSE_EVENTS)
+    """1 at the default, and 0 at the most: a normal quantile grows as √log(1 / rate)."""
+    return math.sqrt(1 - math.log(false_events) / math.log(MAX_FALSE_EVENTS))
 
 
 @jit_inline

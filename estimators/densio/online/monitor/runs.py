@@ -32,14 +32,19 @@ RUN_MEMORY = 64
 FEW_RUNS = 3.0
 """The mean of n lengths counts as 1 + FEW_RUNS / n times itself."""
 
-LONGEST_MEMORY = 3000.0
-"""Of the longest run, in readings."""
+LONGEST_MEMORY = 1000.0
+LONGEST_LENGTHS = 50.0
+"""Of the longest run: in readings, or in its own lengths if that is more."""
+
+RECURRING = 4.0
+"""A stuck run teaches only if it follows another by fewer moves than this many of its lengths."""
 
 RUNS = np.dtype(
     [
         ("onset_time", np.float64),
         ("repeats", np.int64),  # of the newest reading
         ("moves", np.int64),
+        ("recurs_until", np.int64),  # in moves
         ("mean", np.float32, 2),  # of the repeats in runs that had any: elsewhere, and at rest
         ("count", np.float32, 2),  # of those runs
         ("longest", np.float32, 2),
@@ -72,8 +77,11 @@ def test(runs: Record, moved: bool, resting: bool, time: float, log_arl: float) 
 @jit
 def _learn(runs: Record) -> None:
     at, was_stuck = runs.resting, runs.repeats > runs.limit
-    runs.longest[at] = max(runs.longest[at], runs.limit if was_stuck else runs.repeats)
-    if not was_stuck:
+    if not was_stuck or runs.moves < runs.recurs_until:
+        runs.longest[at] = max(runs.longest[at], runs.repeats)
+    if was_stuck:
+        runs.recurs_until = runs.moves + int(RECURRING * runs.repeats)
+    else:
         runs.count[at] = min(runs.count[at] + 1, RUN_MEMORY)
         runs.mean[at] += (runs.repeats - runs.mean[at]) / runs.count[at]
 
@@ -81,4 +89,6 @@ def _learn(runs: Record) -> None:
 @jit_inline
 def review(runs: Record, elapsed: int) -> None:
     for at in range(2):
-        runs.longest[at] *= math.exp(-elapsed / LONGEST_MEMORY)
+        runs.longest[at] *= math.exp(
+            -elapsed / max(LONGEST_MEMORY, LONGEST_LENGTHS * runs.longest[at])
+        )

@@ -5,7 +5,7 @@
     SLOW_HIGH, SLOW_LOW    a slower one of clipped readings, which spikes do not move
     CLOCK_HIGH, CLOCK_LOW  the distance from the daily profile (clock.py)
     JUMP                   the size of the error of an AR(1) forecast around the level
-    ROUGH                  the recent size of those errors, over their usual size
+    ROUGH, SMOOTH          the recent size of those errors, over their usual size
 
 An outlier feeds no average, or one sentinel would blind them all. It opens a window instead: if
 most of the readings from it on stay displaced, or scatter on both sides, the stream has shifted.
@@ -31,18 +31,16 @@ from densio.online.monitor.state import (
     SCATTER,
     SLOW_HIGH,
     SLOW_LOW,
+    SMOOTH,
     STEP_DOWN,
     STEP_UP,
 )
 
-LEVEL_RATE = 1 / 11
-SLOW_RATE = 1 / 50
+LEVEL_RATE = 1 / 12
+SLOW_RATE = 1 / 64
 RECENT_RATE = 1 / 40
 USUAL_RATE = 1 / 500
 """The weights of a reading in the moving averages."""
-
-SLOW_CLIP = 0.8
-"""In spreads of the readings."""
 
 MAX_ERROR = 8.0
 """In usual errors. A larger one counts as this in the recent size."""
@@ -76,6 +74,14 @@ def is_outside(state: Record, value: float) -> bool:
 
 
 @jit_inline
+def is_displaced(state: Record) -> bool:
+    """Whether the window found a step, which the level has not taken back."""
+    window = state.window
+    is_step = window.lasts and window.displaced >= WINDOW_SHIFT
+    return bool(is_step and (state.averages.level - window.before) / window.jump > 0.5)
+
+
+@jit_inline
 def test(state: Record, value: float, now: float, pause: float, gap: float) -> bool:
     """Score a reading, and return whether it is an outlier.
 
@@ -95,19 +101,28 @@ def test(state: Record, value: float, now: float, pause: float, gap: float) -> b
     if not is_lone or scored.limit[JUMP] < UNBOUNDED:
         rule.observe(scored, JUMP, error)
     is_jump = scored.excess[JUMP] > 1 and not state.ranks.independent
-    outlying = is_outside(state, value) or is_jump
-    if window.length or (outlying and not window.lasts):
+    is_out = is_outside(state, value)
+    outlying = is_out or is_jump
+    has_turned = (value - scored.centre[HIGH]) * np.sign(window.jump) < 0
+    if window.length or (outlying and not window.lasts) or (has_turned and is_out):
         _follow_outlier(state, value, outlying)
+        if window.lasts and not window.length:
+            return outlying
     if is_lone or (outlying and not window.lasts):
         return outlying
 
+    if is_wild and window.lasts and window.displaced >= WINDOW_SHIFT:  # A step, there or back.
+        averages.level = averages.previous = value
+        return outlying
     _average(state, value, distance, error, gap)
     rule.observe(scored, MEAN_HIGH, averages.level)
     rule.observe(scored, MEAN_LOW, -averages.level)
     rule.observe(scored, SLOW_HIGH, averages.slow)
     rule.observe(scored, SLOW_LOW, -averages.slow)
     usual = max(averages.usual_error, averages.usual_move / 4) + PRECISION * abs(value)
-    rule.observe(scored, ROUGH, min(averages.recent_error / usual, MAX_ERROR) if usual else 0.0)
+    roughness = min(averages.recent_error / usual, MAX_ERROR) if usual else 0.0
+    rule.observe(scored, ROUGH, roughness)
+    rule.observe(scored, SMOOTH, -roughness)
     score = math.nan if math.isnan(now) else clock.score(state.profile, value, now, pause)
     if not math.isnan(score):
         rule.observe(scored, CLOCK_HIGH, score)
@@ -127,7 +142,7 @@ def _average(state: Record, value: float, distance: float, error: float, gap: fl
     error = min(error, MAX_ERROR * averages.usual_error)
     averages.recent_error += (error - averages.recent_error) * max(weight, RECENT_RATE)
     averages.level += (value - averages.level) * max(weight, LEVEL_RATE)
-    most = SLOW_CLIP * state.rule.spread[HIGH] or math.inf
+    most = state.rule.spread[HIGH] or math.inf
     averages.slow += min(max(value - averages.slow, -most), most) * max(weight, SLOW_RATE)
     averages.tied += ((move == 0) - averages.tied) * weight
     if move:
@@ -152,7 +167,10 @@ def _follow_outlier(state: Record, value: float, outlying: bool) -> None:
         return
     window.length = 0
     if window.displaced >= WINDOW_SHIFT:
-        state.rule.excess[STEP_UP if window.jump > 0 else STEP_DOWN], window.lasts = 2, True
-        averages.level = averages.previous = averages.forecast = value
+        state.rule.excess[STEP_UP if window.jump > 0 else STEP_DOWN], window.lasts = (
+            rule.PASSED,
+            True,
+        )
+        averages.level = averages.previous = value
     elif window.opposed >= 2 and window.opposed + window.displaced >= WINDOW_SCATTER:
-        state.rule.excess[SCATTER], window.lasts = 2, True
+        state.rule.excess[SCATTER], window.lasts = rule.PASSED, True

@@ -8,8 +8,8 @@ import numpy as np
 from densio.online.layout import Arrays, Bounds, Layout, State
 from densio.online.monitor import baseline, clock, cusum, labels, ranks, rule, runs
 
-HIGH, LOW, MEAN_HIGH, MEAN_LOW, SLOW_HIGH, SLOW_LOW, CLOCK_HIGH, CLOCK_LOW, JUMP, ROUGH = range(10)
-SCORES = ROUGH + 1
+HIGH, LOW, MEAN_HIGH, MEAN_LOW, SLOW_HIGH, SLOW_LOW, CLOCK_HIGH, CLOCK_LOW, JUMP = range(9)
+ROUGH, SMOOTH, SCORES = range(9, 12)
 """The scores, which have ceilings. scores.py defines them."""
 
 LIMIT, CODE, STUCK, LABEL, STEP_UP, STEP_DOWN, SCATTER, CUSUM, CAUSES = range(SCORES, SCORES + 9)
@@ -62,6 +62,7 @@ MONITOR = np.dtype(
         ("false_events", np.float64),  # the setting for which the limits were made
         ("lowest", np.float64),  # reading before the newest, or 0 if none was negative
         ("resettled", np.float64),  # a decaying count of the moves to a new level
+        ("calm_levels", np.float64, 2),  # the range of the level before the open incident
         ("recent", np.float64, baseline.RECENT),  # a ring of the newest readings
         ("rule", rule.record(SCORES, CAUSES - SCORES)),
         ("averages", AVERAGES),
