@@ -25,7 +25,7 @@ from densio_service.formats.tables.dates import DAY, HOUR, UTC_NAMES, Order, off
 
 DATE = "date"
 """With or without a time of day."""
-DAY_ALONE, CLOCK, MERIDIEM, ZONE = "day", "clock", "AM or PM", "zone"
+DAY_ALONE, CLOCK, MERIDIEM, ZONE = "day", "clock", "meridiem", "zone"
 COUNT = "count"
 """Of seconds, say, since 1970 or since a start."""
 
