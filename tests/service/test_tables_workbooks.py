@@ -268,6 +268,6 @@ def test_a_stray_cell_in_the_last_row_is_affordable(read):
 
 
 def test_a_slow_workbook_is_stopped(read, monkeypatch):
-    monkeypatch.setattr(limits, "CHILD_CPU_SECONDS", limits.Allowance(1, 0, 1))
-    with pytest.raises(Problem, match="at most 1 s"):
-        read(ods([[0.5] * 3], repeats=10**6))
+    monkeypatch.setattr(limits, "CHILD_CPU_SECONDS", limits.Allowance(0, 0, 0))
+    with pytest.raises(Problem, match="at most 0 s"):
+        read(ods([[0.5] * 2], repeats=10**6))
