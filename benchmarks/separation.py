@@ -1,6 +1,6 @@
 """densio.separate beside FastICA and Picard: error, time, spikes, distortion and real signals.
 
-The parts held_out and real_series are the headline: nothing was tuned on them.
+Nothing was tuned on the part held_out, nor on every third place of real_series.
 """
 
 import argparse
@@ -76,8 +76,11 @@ def real_series(data):
         columns = [x.dropna().to_numpy() for _, x in pd.read_csv(path, index_col="time").items()]
         if long_enough := [x for x in columns if len(x) >= 4000]:
             places.append(long_enough)
-    cases = [problems.real_series(places, 4, 3000, seed) for seed in range(100)]
-    report_amari("Real series, 4 x 3,000", cases)
+    kept_aside = places[2::3]
+    tuned_on = [place for number, place in enumerate(places) if number % 3 != 2]
+    for title, chosen in ("all", places), ("tuned on", tuned_on), ("kept aside", kept_aside):
+        cases = [problems.real_series(chosen, 4, 3000, seed) for seed in range(100)]
+        report_amari(f"Real series, 4 x 3,000, {title}", cases)
 
 
 def tuned(_):
@@ -125,6 +128,25 @@ def spikes(_):
 
 def mean_error(name, cases):
     return np.mean([problems.amari(METHODS[name](case.X), case) for case in cases])
+
+
+def many_spikes(_):
+    for count in 2, 4, 8:
+        clean = [problems.bach_jordan(count, 3000, seed) for seed in range(20)]
+        dirty = [
+            problems.with_spikes(case, problems.in_a_tenth, 1000, seed)
+            for seed, case in enumerate(clean)
+        ]
+        ratio = mean_error("Densio", dirty) / mean_error("Densio", clean)
+        print(f"{count} x 3,000, spikes in a tenth of a channel: error / clean {ratio:.2f}")
+
+
+def drift(_):
+    clean = [problems.bach_jordan(4, 3000, seed) for seed in range(30)]
+    drifting = [problems.with_drift(case, seed) for seed, case in enumerate(clean)]
+    for name in "Densio", "FastICA":
+        ratio = mean_error(name, drifting) / mean_error(name, clean)
+        print(f"A random walk on each channel: {name}'s error / clean {ratio:.2f}")
 
 
 def distortion(_):
@@ -177,14 +199,15 @@ def large(_):
 
 
 def main():
-    functions = held_out, real_series, tuned, example, spikes, distortion, recordings, large
+    functions = held_out, real_series, tuned, example, spikes, many_spikes, drift
+    functions += distortion, recordings, large
     parts = {part.__name__: part for part in functions}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="a folder with signals/ and timed/")
     parser.add_argument("--only", choices=parts, help="run one part")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", module="sklearn|picard")  # They may not converge.
-    compare([problems.bach_jordan(4, 1000, 0)], problems.amari)  # Compiling is not timed.
+    compare([problems.bach_jordan(4, 1000, 0), problems.example_3(0)], problems.amari)  # Compiles.
     for name in [arguments.only] if arguments.only else parts:
         parts[name](arguments.data)
 

@@ -137,8 +137,21 @@ def in_any_value(shape, rng):
     return (rng.random(shape) < 0.01) * rng.choice([-1, 1], shape)
 
 
+def in_a_tenth(shape, rng):
+    """Normal spikes in a tenth of the first channel."""
+    spikes = np.zeros(shape)
+    spikes[:, 0] = (rng.random(shape[0]) < 0.1) * rng.normal(size=shape[0])
+    return spikes
+
+
+def with_drift(problem, seed):
+    """A random walk on each channel, which wanders over a few times the sources' range."""
+    steps = np.random.default_rng(seed).normal(0, 0.1, problem.X.shape)
+    return problem._replace(X=problem.X + steps.cumsum(axis=0))
+
+
 def with_spikes(problem, pattern, height, seed):
-    """One of the three patterns above, scaled to this many standard deviations."""
+    """One of the patterns above, scaled to this many standard deviations."""
     spikes = pattern(problem.X.shape, np.random.default_rng(seed))
     return problem._replace(X=problem.X + height * problem.X.std() * spikes)
 

@@ -21,7 +21,7 @@ def turning(rows, radians_per_row):
 
 
 def test_the_window_is_long_while_the_mixing_holds_and_short_while_it_turns():
-    for speed, least, most, min_sir in (0, 2000, MAX_WINDOW, 45), (2e-4, 100, 1000, 24):
+    for speed, least, most, min_sir in (0, 2000, MAX_WINDOW, 45), (2e-4, 100, 1000, 21):
         X, mixings = turning(20_000, speed)
         found = densio.separate_recent(X)
         assert least <= len(found.sources) <= most

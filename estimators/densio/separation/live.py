@@ -6,8 +6,8 @@ which is the quasi-optimality principle, and each source is then averaged over a
 weights of 1 / disagreement².
 """
 
+import math
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,7 +22,10 @@ from densio.separation.result import Separation
 MAX_WINDOW = 16_000
 """In rows."""
 
-MIN_WINDOW, MIN_ROWS_PER_CHANNEL = 100, 15
+MIN_WINDOW, MIN_ROWS_PER_CHANNEL = 125, 15
+
+OCTAVE = 2
+"""The number of windows in which their length doubles."""
 
 OUT_OF_DATE = 3.0
 """No longer window is tried once the disagreement is this multiple of the least so far."""
@@ -64,10 +67,10 @@ def separate_recent(
 
 
 def _separate_windows(table: Floats, names: list[str] | None) -> list[Separation]:
-    """Separations of windows that double in length, all with as many sources as the longest."""
-    lengths = [len(table)]
-    while lengths[0] // 2 >= max(MIN_WINDOW, MIN_ROWS_PER_CHANNEL * table.shape[1]):
-        lengths.insert(0, lengths[0] // 2)
+    """Separations of ever longer windows, all with as many sources as the longest."""
+    shortest = max(MIN_WINDOW, MIN_ROWS_PER_CHANNEL * table.shape[1])
+    count = round(OCTAVE * math.log2(max(len(table) / shortest, 1)))
+    lengths = [*(round(shortest * 2 ** (k / OCTAVE)) for k in range(count)), len(table)]
     windows: list[Separation] = []
     least = np.inf
     for length in lengths:
@@ -80,8 +83,8 @@ def _separate_windows(table: Floats, names: list[str] | None) -> list[Separation
         if windows and len(windows[-1].unmixing) != len(found.unmixing):
             windows, least = [], np.inf
         windows.append(found)
-        if len(windows) > 1:
-            least = min(least, disagreement := _disagreement(*windows[-2:]))
+        if len(windows) > OCTAVE:
+            least = min(least, disagreement := _disagreement(windows[-1 - OCTAVE], found))
             if disagreement > max(OUT_OF_DATE * least, CLEAR_DISAGREEMENT):
                 break
     return windows
@@ -89,14 +92,14 @@ def _separate_windows(table: Floats, names: list[str] | None) -> list[Separation
 
 def _combined(windows: list[Separation]) -> Separation:
     """The best window's separation, with each source averaged over the windows."""
-    if len(windows) == 1:
-        return windows[0]
-    best = int(np.argmin([_disagreement(*pair) for pair in pairwise(windows)]))
-    is_steady = best == len(windows) - 2  # Nothing speaks against the longest window, then.
-    found = windows[best + is_steady]
+    if len(windows) <= OCTAVE:
+        return windows[-1]
+    best = int(np.argmin(list(map(_disagreement, windows, windows[OCTAVE:]))))
+    is_steady = best + OCTAVE == len(windows) - 1  # Nothing speaks against the longest, then.
+    found = windows[-1 if is_steady else best]
     gains = np.array([_gains(window, found) for window in windows])
-    weights = (np.abs(np.diff(gains, axis=0)).mean(axis=2, keepdims=True) + MIN_LEAK) ** -2
-    weights = np.concatenate([weights, is_steady * weights[-1:]])
+    weights = (np.abs(gains[OCTAVE:] - gains[:-OCTAVE]).mean(2, keepdims=True) + MIN_LEAK) ** -2
+    weights = np.concatenate([weights, is_steady * weights[[-1] * OCTAVE]])
     _remix(found, (weights * gains).sum(axis=0) / weights.sum(axis=0))
     rescale(found)
     return found
