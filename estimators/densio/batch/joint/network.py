@@ -18,7 +18,7 @@ from scipy import special
 from densio.arrays import Bools, Floats, Ints, clipped
 from densio.batch.joint.columns import Column
 from densio.batch.joint.growth import Candidate
-from densio.batch.joint.mixture import ROWS_AT_ONCE, Mixture, Part, Points, log_density
+from densio.batch.joint.mixture import ROWS_AT_ONCE, Mixture, Part, Points, Space, log_density
 from densio.progress import Progress
 
 Singles = NDArray[np.float32]
@@ -29,6 +29,7 @@ MAX_BASE_FREEDOM = 30.0
 """A normal base law would leave an outlier no density, which no bounded exponent can mend."""
 
 BASE_SHARE = 0.2
+BACKSTOP_SHARE = 0.02
 """Of the proposal, so that the network also learns where there are no rows."""
 
 FARTHEST = 20.0
@@ -54,6 +55,7 @@ MAX_TRIES = 50
 """Rejection sampling takes at most about this many draws for one."""
 
 PRIMES = [n for n in range(2, 240) if all(n % factor for factor in range(2, n))]
+"""One for each uniform number that a draw of 16 columns can take."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class Network:
         base = Mixture(columns, [weights.base])
         self._space, self._base = base.spaces[0], base.kernels[0]
         self._whitening = np.linalg.inv(np.linalg.cholesky(self._base.scales[0]))
-        inputs = 1 + 2 * len(self._space.axes) + self._space.state_count
+        inputs = _input_count(self._space)
         if weights.outer.ndim != 1 or weights.inner.shape != (len(weights.outer), inputs):
             raise ValueError("the network does not match the columns")
 
@@ -145,11 +147,11 @@ def train_network(
         for some in (candidates[:1], candidates[:2], candidates)
     )
     single = single._replace(freedoms=np.minimum(single.freedoms, MAX_BASE_FREEDOM))
-    shares = (1 - 1.1 * BASE_SHARE, best), (BASE_SHARE, single), (0.1 * BASE_SHARE, backstop)
-    part = Part.of(False, shares)
-    proposal, space = (mixture := Mixture(columns, [part])), mixture.spaces[0]
-    inner = rng.normal(size=(HIDDEN, 1 + 2 * len(space.axes) + space.state_count))
-    weights = Weights(Part.of(False, [(1, single)]), inner, np.zeros(HIDDEN), 0.0)
+    own_share = 1 - BASE_SHARE - BACKSTOP_SHARE
+    part = Part.of(False, [(own_share, best), (BASE_SHARE, single), (BACKSTOP_SHARE, backstop)])
+    proposal = Mixture(columns, [part])
+    no_units = np.zeros((0, _input_count(proposal.spaces[0])))
+    weights = Weights(Part.of(False, [(1, single)]), no_units, np.zeros(0), 0.0)
     untrained, nothing = Network(columns, proposal, weights), np.full(len(columns), np.nan)
 
     rows = proposal.complete(rows, rng.random((proposal.noise_size, len(rows))))
@@ -191,10 +193,9 @@ def _learn(
     mean, square, best = np.zeros_like(theta), np.zeros_like(theta), (math.inf, theta.copy())
     for step in range(STEPS + 1):
         if step % (STEPS // CHECKS) == 0:
-            loss = np.logaddexp(0, -forward(held)[1]).mean()
-            loss += (
-                DRAWS_PER_ROW * np.logaddexp(0, forward(count + np.arange(ROWS_AT_ONCE))[1]).mean()
-            )
+            of_rows, of_draws = forward(held)[1], forward(count + np.arange(ROWS_AT_ONCE))[1]
+            loss = np.logaddexp(0, -of_rows).mean()
+            loss += DRAWS_PER_ROW * np.logaddexp(0, of_draws).mean()
             best = (float(loss), theta.copy()) if loss < best[0] else best
             progress(step / STEPS)
         noise = rng.integers(count, len(inputs), DRAWS_PER_ROW * BATCH)
@@ -209,6 +210,10 @@ def _learn(
         theta -= LEARNING_RATE * (1 - step / STEPS) * mean / (np.sqrt(square) + 1e-8)
     theta[:] = best[1]
     return inner.astype(float), outer.astype(float)
+
+
+def _input_count(space: Space) -> int:
+    return 1 + 2 * len(space.axes) + space.state_count
 
 
 def _logistic(x: np.ndarray) -> np.ndarray:
