@@ -27,11 +27,17 @@ LEAST_ERROR = 0.005
 """A smaller divergence is lost in the noise of the fresh rows."""
 
 TABLES = {
-    "tuned": {"pump": ("skab_valve*", 9, 8), "server": ("asd_*", 1, 6)},
+    "tuned": {
+        "pump": ("skab_valve*", 9, 8),
+        "server": ("asd_*", 1, 6),
+        "chemical plant": ("te_*", 5, 16),
+        "machine": ("smd_*", 2, 12),
+    },
     "held_out": {
         "other pump runs": ("skab_other*", 9, 8),
-        "chemical plant": ("te_*", 5, 16),
-        "machine": ("smd_*", 1, 4),
+        "other server": ("asd_omi-5*", 1, 12),
+        "other machine": ("smd_machine-3*", 1, 5),
+        "other plant runs": ("te_1[5-9]*", 4, 14),
     },
 }
 """The pattern of each real table's files, how many to join, and how many columns to keep."""

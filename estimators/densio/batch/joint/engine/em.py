@@ -22,8 +22,9 @@ MAX_FREEDOM = 400.0
 
 POWER_BITS = 8
 
-SHAPE_PRIOR = 0.3
-"""A kernel's shape is drawn toward the mean of all shapes, by this many points for each column."""
+SHAPE_PRIOR = 0.8
+"""A kernel with this many points for each column takes half of its shape from the mean of all
+shapes. That share falls with the square of the points, since it would blunt a thin kernel."""
 
 SIZE_PRIOR = 0.1
 """A kernel of n points is widened by this / n² of the usual variance, lest it collapse."""
@@ -70,14 +71,14 @@ def step(
     """
     size, d = kernels.centres.shape
     coefficients, peaks = np.zeros((size, (d + 1) * (d + 2) // 2)), np.empty(size)
-    usual, log_variance, precision = np.zeros((d, d)), 0.0, np.empty((d, d))
+    log_volumes, precision = np.empty(size), np.empty((d, d))
     for k in range(size):
-        weight, freedom = kernels.weights[k], np.rint(kernels.freedoms[k])
-        log_volume = _invert(kernels.scales[k], precision)
-        peaks[k] = weight * math.exp(log_peak(freedom, d) - log_volume)
+        freedom, log_volumes[k] = (
+            np.rint(kernels.freedoms[k]),
+            _invert(kernels.scales[k], precision),
+        )
+        peaks[k] = kernels.weights[k] * math.exp(log_peak(freedom, d) - log_volumes[k])
         _expand(kernels.centres[k], precision, freedom, coefficients[k])
-        log_variance += weight * 2 * log_volume / max(d, 1)
-        _add(usual, weight * math.exp(-2 * log_volume / max(d, 1)), kernels.scales[k])
 
     sums = _Sums(
         np.zeros(size), np.zeros(coefficients.shape), np.zeros(size), np.zeros((size, len(shares)))
@@ -93,7 +94,7 @@ def step(
             seen = sums.states[k, s] + STATE_PRIOR * shares[s]
             kernels.chances[k, s] = seen / (sums.counts[k] + STATE_PRIOR)
     if d:
-        _update_shapes(sums, usual, math.exp(log_variance), kernels)
+        _update_shapes(sums, log_volumes, kernels)
         _update_tails(sums, kernels)
     return total / (stop - start)
 
@@ -173,31 +174,34 @@ def _heights(closeness: Floats, power: int, peak: float, heights: Floats) -> Non
 
 
 @jit
-def _update_shapes(sums: _Sums, usual: Floats, variance: float, kernels: Kernels) -> None:
-    """A small kernel borrows the `usual` shape, but keeps its own size.
+def _update_shapes(sums: _Sums, log_volumes: Floats, kernels: Kernels) -> None:
+    """A small kernel borrows the usual shape, but keeps its own volume.
 
     Dividing by Σb rather than by the count has the same fixed point, and gets there sooner (Kent,
     Tyler and Vardi, 1994).
     """
-    d = len(usual)
-    precision = np.empty((d, d))
-    _invert(usual, precision)
-    for k in range(len(sums.counts)):
+    size, d = kernels.centres.shape
+    usual, mean_log_volume = np.zeros((d, d)), 0.0
+    for k in range(size):
+        _add(usual, kernels.weights[k] * math.exp(-2 * log_volumes[k] / d), kernels.scales[k])
+        mean_log_volume += kernels.weights[k] * log_volumes[k]
+    usual_log_volume = factorise(usual, np.arange(d), d, np.empty((d, d)))
+    for k in range(size):
         count, moments = sums.counts[k], sums.monomials[k]
-        centre, scale, size, m = kernels.centres[k], kernels.scales[k], 0.0, d + 1
+        centre, scale, m = kernels.centres[k], kernels.scales[k], d + 1
+        stretch = math.exp(2 * (log_volumes[k] - usual_log_volume) / d)
+        stretch += (
+            SIZE_PRIOR / (count**2 + 1) * math.exp(2 * (mean_log_volume - usual_log_volume) / d)
+        )
+        own = count**2 / (count**2 + (SHAPE_PRIOR * d) ** 2)
+        widening = 1 + 2 / max(count - 1, 1.0)  # The centre and the scale are themselves uncertain.
         for i in range(d):
             centre[i] = moments[1 + i] / moments[0]
             for j in range(i + 1):
-                scale[i, j] = moments[m] / moments[0] - centre[i] * centre[j]
-                size += scale[i, j] * precision[i, j] * (1 if i == j else 2) / d
-                m += 1
-        size = max(size, 0.0) + SIZE_PRIOR * variance / (count**2 + 1)
-        own = count / (count + SHAPE_PRIOR * d)
-        widening = 1 + 2 / max(count - 1, 1.0)  # The centre and the scale are themselves uncertain.
-        for i in range(d):
-            for j in range(i + 1):
-                shrunk = own * scale[i, j] + (1 - own) * size * usual[i, j]
+                covariance = moments[m] / moments[0] - centre[i] * centre[j]
+                shrunk = own * covariance + (1 - own) * stretch * usual[i, j]
                 scale[i, j] = scale[j, i] = widening * shrunk
+                m += 1
             scale[i, i] += RIDGE * (1 + abs(scale[i, i]) + centre[i] ** 2)
 
 
