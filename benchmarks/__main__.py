@@ -12,6 +12,7 @@ NAMES = [
     "jobs",
     "fleet",
     "incidents",
+    "assets",
     "stalls",
     "storage",
     "history",

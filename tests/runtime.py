@@ -14,6 +14,7 @@ from densio_service.core.reports import summarise
 from densio_service.core.shards import Shard
 from densio_service.readings import batch_of
 from densio_service.runtime.archiver import Archiver
+from densio_service.runtime.assets.feeder import Feeder
 from densio_service.runtime.checkpoints import Checkpointer
 from densio_service.runtime.chunk_store import ChunkStore
 from densio_service.runtime.committer import Committer
@@ -46,11 +47,15 @@ class Runtime:
         self.storage, self.local = storage, LocalShard(Shard(), Hub(1))
         local, self.chunks = self.local, ChunkStore(storage, self.local)
         self.committer = committer = Committer(storage, local, self.chunks, Settings(), self.now)
-        self.source = Source(local, Publisher(local, committer), Reader(local, self.chunks))
+        reader, self.feeder = Reader(local, self.chunks), Feeder(local, committer, self.read_all)
+        self.source = Source(local, Publisher(local, committer), reader, self.feeder)
         self.checkpointer = Checkpointer(storage, local, 20_000)
         self.watchdog = Watchdog(local, committer, 1.0, self.uptime)
         self.relearner = Relearner(local, committer, self.source.reader, self.uptime)
         self.archiver = Archiver(local, committer, self.chunks, self.relearner.notice, self.uptime)
+
+    async def read_all(self, query):
+        return [await query.answer(self.source)]
 
     def uptime(self):
         return self.seconds

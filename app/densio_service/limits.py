@@ -40,6 +40,16 @@ UNIT_LENGTH = 40
 PATH_NUMBERS = 100_000
 """Times by quantile levels, in one path."""
 
+ASSETS = 2000
+
+ASSET_MEMBERS = 64
+
+ASSET_ROWS = 2**14
+"""The newest readings of each member, from which an asset learns or relearns."""
+
+SOURCE_ROWS = 2000
+"""Rows of an asset's sources in one answer."""
+
 MISSING_VALUES = 32
 """Values that a stream may declare to mean no reading."""
 

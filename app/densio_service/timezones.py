@@ -11,11 +11,11 @@ UTC = "UTC"
 _names = functools.cache(zoneinfo.available_timezones)
 
 
-def _checked(name: str) -> str:
+def checked_timezone(name: str) -> str:
     # "localtime" is a file on some machines, and would fold one log to different states.
     if name != UTC and (name not in _names() or name == "localtime"):
         raise ValueError(f"There is no time zone {name[:50]!r}. Give one such as Europe/Berlin")
     return name
 
 
-Timezone = Annotated[str, AfterValidator(_checked)]
+Timezone = Annotated[str, AfterValidator(checked_timezone)]

@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 
 from densio_service import dashboard
 from densio_service.api import (
+    assets,
     defaults,
     events,
     incidents,
@@ -43,6 +44,7 @@ def create_app(service: Service) -> Middleware:
         streams.router,
         observations.router,
         defaults.router,
+        assets.router,
         events.router,
         incidents.router,
         jobs.router,

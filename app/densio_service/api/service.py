@@ -13,6 +13,7 @@ from densio_service.errors import Unchanged
 from densio_service.jobs.folders import embedded_jobs
 from densio_service.jobs.scheduler import Scheduler
 from densio_service.metrics.requests import Requests
+from densio_service.runtime.assets.separator import Separator
 from densio_service.runtime.streams import Streams
 from densio_service.settings import Settings
 from densio_service.storage.sqlite import SqliteStorage
@@ -24,6 +25,7 @@ STOPPING = "The server is stopping."
 class Service:
     def __init__(self, settings: Settings, hub: Hub, streams: Streams, jobs: Scheduler) -> None:
         self.settings, self.hub, self.streams, self.jobs = settings, hub, streams, jobs
+        self.separator = Separator(streams)
         self.access, self.requests = Access(settings), Requests()
         self.memory_budget = Budget(
             settings.max_buffered_bytes,

@@ -20,6 +20,7 @@ COMMANDS = {
     "send": ("send", "Send a table of readings to the server."),
     "show": ("show", "Show a stream's distribution, or list the streams."),
     "readings": ("show", "Print a stream's readings as CSV."),
+    "asset": ("assets", "Watch a machine's sensors together, or show or list such assets."),
     "incidents": ("incidents", "List the open incidents, or past ones."),
     "maintenance": ("incidents", "Schedule maintenance, or list or end its windows."),
     "notify": ("notify", "Send a test message to where notices go."),

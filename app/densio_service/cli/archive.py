@@ -42,6 +42,8 @@ class FileHeader(msgspec.Struct):
     densio_backup: int
     defaults: dict[str, Json] = {}
     maintenance: list[Window] = []
+    assets: dict[str, msgspec.Raw] = {}
+    """Each one's export."""
 
 
 class StreamHeader(msgspec.Struct):

@@ -1,10 +1,12 @@
 """`densio backup`."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
+
+from msgspec import Raw
 
 from densio_service.cli import archive, terminal
 from densio_service.cli.archive import DamagedError, SavedStream
@@ -32,7 +34,9 @@ def backup(
         with terminal.progress_bar("Saving") as progress:
             streams = _keeping_most_of(earlier, _exports(client, progress), file)
             windows = client.maintenance(ended=True)
-            header = archive.FileHeader(archive.VERSION, client.defaults(), windows)
+            header = archive.FileHeader(
+                archive.VERSION, client.defaults(), windows, _assets(client)
+            )
             count = archive.write(path, streams, header)
     size = path.stat().st_size
     if json:
@@ -95,10 +99,25 @@ def _exports(client: Client, progress: Callable[[float], None]) -> Iterator[Save
         progress(done / len(streams))
 
 
+def _assets(client: Client) -> dict[str, Raw]:
+    exports = {}
+    for asset in client.assets():
+        with _unless_deleted():
+            exports[asset.name] = Raw(client.export_asset(asset.name))
+    return exports
+
+
 def _export(client: Client, summary: Summary) -> SavedStream | None:
-    try:
+    with _unless_deleted():
         return SavedStream(summary.name, summary.created, client.export_stream(summary.name))
+    return None
+
+
+@contextmanager
+def _unless_deleted() -> Iterator[None]:
+    """What was listed may be gone by the time that it is asked for."""
+    try:
+        yield
     except DensioError as error:
-        if error.problem and error.status == HTTPStatus.NOT_FOUND:  # Deleted since it was listed.
-            return None
-        raise
+        if not (error.problem and error.status == HTTPStatus.NOT_FOUND):
+            raise

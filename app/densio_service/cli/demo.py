@@ -10,11 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 
 from densio_service.cli.serve import run_server
-from densio_service.cli.simulation import PREFIX, Plant
+from densio_service.cli.simulation import ASSETS, PREFIX, Plant
 from densio_service.settings import Settings
 
 HISTORY_SECONDS = 900
@@ -78,6 +79,12 @@ def feed(address: str, token: str | None) -> None:
 
         now = int(time.time())
         post([row for t in range(-HISTORY_SECONDS, 0) for row in rows(t, now + 1 + t)])
+        with suppress(httpx.TransportError):
+            for name in ASSETS:
+                http.put(
+                    f"/v1/assets/{quote(PREFIX + name, safe='')}",
+                    json={"prefix": f"{PREFIX}{name}/"},
+                )
         print(f"The sensors under {PREFIX} are made up. Watch them at {url}")
         print("Ctrl-C stops the demo and removes its data.", flush=True)
         for second in itertools.count():

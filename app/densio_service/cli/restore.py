@@ -6,6 +6,9 @@ from functools import partial
 from http import HTTPStatus
 from typing import Literal
 
+import msgspec
+from msgspec import Raw
+
 from densio_service.cli import archive, files, terminal
 from densio_service.cli.archive import SavedStream
 from densio_service.cli.failures import Exit
@@ -62,6 +65,9 @@ def restore(
                 counts[status] += 1
                 if reason and len(reasons) < REASONS_SHOWN:
                     reasons.append(reason)
+        refused = [*_restore_assets(client, header.assets, replace)]
+        counts["refused"] += len(refused)
+        reasons = (reasons + refused)[:REASONS_SHOWN]
     if json:
         terminal.show_json({status: counts[status] for status in MEANINGS} | {"reasons": reasons})
     else:
@@ -92,6 +98,23 @@ def _restore_maintenance(client: Client, saved: list[Window]) -> Iterator[str]:
             if error.status not in REFUSALS:
                 raise
             yield f"The maintenance of {window.prefix!r}: {error.detail}"
+
+
+def _restore_assets(client: Client, saved: dict[str, Raw], replace: bool) -> Iterator[str]:
+    """Yields why any are left out. They go after their members, or they would relearn."""
+    present = {asset.name: asset.declaration for asset in client.assets()}
+    for name, export in saved.items():
+        try:
+            if replace or present.get(name) != msgspec.json.decode(export).get("declaration"):
+                client.import_asset(name, bytes(export), replace=replace)
+        except DensioError as error:
+            if error.status not in REFUSALS:
+                raise
+            is_taken = name in present and not replace
+            cause = (
+                "Another has this name. `--replace` overwrites it." if is_taken else error.detail
+            )
+            yield f"The asset {name!r}: {cause}"
 
 
 def _import(client: Client, saved: SavedStream, *, replace: bool) -> tuple[Status, str]:

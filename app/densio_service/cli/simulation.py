@@ -5,6 +5,7 @@ every five minutes.
 """
 
 import enum
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
@@ -12,6 +13,7 @@ from typing import TypeVar
 import numpy as np
 
 PREFIX = "simulated/"
+ASSETS = ("compressor",)
 CYCLE_SECONDS = 300
 SEED = 3
 """A seed whose calm history raises no event by chance."""
@@ -33,6 +35,7 @@ class Plant:
     def __init__(self) -> None:
         rng = np.random.default_rng(SEED)
         self._sensors = _cold_store(rng) | _boiler(rng) | _pumps(rng) | _packing(rng) | _roof(rng)
+        self._sensors |= _compressor(np.random.default_rng(SEED))
 
     def read(self, second: int) -> dict[str, Reading]:
         """Each sensor's next reading, by the name of its stream.
@@ -96,6 +99,31 @@ def _pumps(rng: np.random.Generator) -> dict[str, Sensor]:
         }
 
     return {name: sensor for number in range(1, 5) for name, sensor in pump(number).items()}
+
+
+def _compressor(rng: np.random.Generator) -> dict[str, Sensor]:
+    """Five sensors mix its load, the weather and a ripple. Then a leak takes some of the pressure,
+    which stays within its usual range."""
+    load, weather = _noise(rng, memory=0.9), _noise(rng, memory=0.97)
+
+    @functools.lru_cache(maxsize=1)
+    def causes(t: int) -> tuple[float, float, float]:
+        return math.tanh(next(load)), next(weather), math.sin(math.tau * t / 11)
+
+    def sensor(level: float, weights: tuple[float, ...], noise: float, leak: float = 0) -> Sensor:
+        def read(t: int) -> float:
+            usual = level + float(np.dot(weights, causes(t))) + rng.normal(0, noise)
+            return usual - leak * _during(t, 35, 95)
+
+        return read
+
+    return {
+        "compressor/current": sensor(42, (9, 0.4, 0.5), noise=0.15),
+        "compressor/flow": sensor(310, (80, -3, 1), noise=1.5),
+        "compressor/pressure": sensor(7.4, (0.6, 0, 0.05), noise=0.012, leak=0.2),
+        "compressor/temperature": sensor(78, (4, 2.5, 0), noise=0.1),
+        "compressor/vibration": sensor(2.8, (0.3, 0, 0.25), noise=0.02),
+    }
 
 
 def _packing(rng: np.random.Generator) -> dict[str, Sensor]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, overload
 import httpx
 
 from densio_service.client import (
+    assets,
     events,
     history,
     incidents,
@@ -128,6 +129,16 @@ class BaseClient(ABC):
     delete_prefix = Method(management.delete_prefix)
     export_stream = Method(management.export_stream)
     import_stream = Method(management.import_stream)
+
+    declare_asset = Method(assets.declare_asset)
+    asset = Method(assets.asset)
+    asset_events = Method(assets.asset_events)
+    asset_sources = Method(assets.asset_sources)
+    subscribe_assets = IteratorMethod(assets.subscribe_assets)
+    delete_asset = Method(assets.delete_asset)
+    export_asset = Method(assets.export_asset)
+    import_asset = Method(assets.import_asset)
+    assets = Method(assets.assets)
 
     fit = Method(jobs.fit)
     fit_transition = Method(jobs.fit_transition)

@@ -119,9 +119,13 @@ def messages(
     )
 
 
-def _requests(streams: Sequence[str], rate: float, options: Json) -> list[Json]:
+def require_rate(rate: float) -> None:
     if not rate > 0:  # The server takes 0 for no pushes at all.
         raise ValueError(f"rate must be above 0, not {rate}.")
+
+
+def _requests(streams: Sequence[str], rate: float, options: Json) -> list[Json]:
+    require_rate(rate)
     if not streams:
         raise ValueError("Name at least one stream to subscribe to.")
     return [{"stream": stream_name(name), "rate": rate} | options for name in streams]

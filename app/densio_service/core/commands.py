@@ -10,9 +10,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from densio.arrays import Floats
+from densio_service.asset_names import name_of
 from densio_service.core.codec import decoder
 from densio_service.core.shards import Shard
-from densio_service.core.snapshot import Snapshot
+from densio_service.core.snapshot import AssetProgress, AssetSnapshot, Snapshot, Sources
+from densio_service.core.timeline import EARLIEST_TIME
 from densio_service.core.windows import NO_WINDOWS, Schedule
 from densio_service.readings import Batch
 from densio_service.schema.events import Transition
@@ -22,6 +25,7 @@ from densio_service.storage.protocol import FORMAT
 
 class Command(msgspec.Struct, tag=True, array_like=True):
     stream: str
+    """Or an asset's address."""
 
 
 class Write(Command):
@@ -114,6 +118,32 @@ class Refuse(Command):
     limit: int
 
 
+class LearnRows(Command):
+    """Give an asset its members' aligned readings, unless it has moved on from `follows`."""
+
+    follows: float
+    is_restart: bool
+    """Whether it first forgets all that it has learned."""
+    progress: AssetProgress
+    """As these rows leave it."""
+    times: Floats
+    values: Floats
+    """Row by row."""
+    judged: int
+    live_from: int
+    """The first `judged` rows are relearned, and those before `live_from` are history."""
+    timezone: str | None
+
+
+class KeepSources(Command):
+    members: list[str]
+    sources: Sources
+
+
+class ImportAsset(Command):
+    snapshot: AssetSnapshot
+
+
 AnyCommand = (
     Point
     | Write
@@ -126,6 +156,9 @@ AnyCommand = (
     | Refuse
     | Archive
     | Relearn
+    | LearnRows
+    | KeepSources
+    | ImportAsset
 )
 
 
@@ -133,7 +166,32 @@ class Alert(msgspec.Struct, frozen=True, gc=False, array_like=True):
     """A transition with its stream's name, on its way to the fleet's feed and incidents."""
 
     stream: str
+    """Or an asset's address."""
     event: Transition
+
+    @property
+    def name(self) -> str:
+        return name_of(self.stream)
+
+
+class AssetDeclaration(msgspec.Struct):
+    """It has a `prefix` or `streams`."""
+
+    prefix: str | None
+    streams: list[str] | None
+    false_events: float | None
+    history_until: float = EARLIEST_TIME
+    """The newest time that its members had when it was declared."""
+
+    def takes(self, name: str) -> bool:
+        return name in (self.streams or ()) if self.prefix is None else name.startswith(self.prefix)
+
+    def sensitivity(self, default: float) -> float:
+        return default if self.false_events is None else self.false_events
+
+    def given(self) -> dict[str, object]:
+        fields = {"prefix": self.prefix, "streams": self.streams, "false_events": self.false_events}
+        return {name: value for name, value in fields.items() if value is not None}
 
 
 class Cursor(msgspec.Struct, frozen=True, array_like=True):
@@ -179,6 +237,8 @@ class EntryHeader(msgspec.Struct, array_like=True):
     windows: list[tuple[str, Window | None]] = []
     """Maintenance windows by id, with None for one that is removed."""
     cursors: list[Cursor] = []
+    assets: list[tuple[str, AssetDeclaration | None]] = []
+    """By address, with None for one that is deleted."""
 
     def stream_names(self) -> Iterator[str]:
         for address in _decode_addresses(self.commands):

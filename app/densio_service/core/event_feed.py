@@ -45,7 +45,7 @@ class EventSelection(Options):
     stream: str | None = None
 
     def takes(self, alert: Alert) -> bool:
-        is_named = self.stream in (None, alert.stream) and alert.stream.startswith(self.prefix)
+        is_named = self.stream in (None, alert.name) and alert.name.startswith(self.prefix)
         return is_named and self.kind in (None, alert.event.kind)
 
 
@@ -66,7 +66,7 @@ class StoredGroup(GroupStats):
         kind, item.group, self.newest = item.alert.event.kind, self.id, item.id
         self.kinds[kind] = self.kinds.get(kind, 0) + 1
         self.size += 1
-        self.prefix = commonprefix([self.prefix, item.alert.stream])  # noqa: RUF071
+        self.prefix = commonprefix([self.prefix, item.alert.name])  # noqa: RUF071
         self.first, self.last = min(self.first, item.raised), max(self.last, item.raised)
 
     @property
@@ -150,7 +150,7 @@ class EventFeed:
         burst = [n for n in (*lone, item) if abs(item.raised - n.raised) <= base_rate.window]
         if len({n.alert.stream for n in burst}) >= GROUP_STREAMS:
             members, raised = [n.id for n in burst], item.raised
-            group = StoredGroup(members[0], item.alert.stream, raised, raised, 0, {}, members)
+            group = StoredGroup(members[0], item.alert.name, raised, raised, 0, {}, members)
             self.groups[group.id] = group
             for member in burst:
                 group.add(member)

@@ -1,11 +1,15 @@
 """The fleet's incidents, numbered in the order of the log.
 
-Each stream follows its own incident (learner.py), and publishes its transitions as alerts. Every
-replica folds those into this list, and passes each change on as a notice (notices.py).
+Each stream and asset follows its own incident (tracker.py), and publishes the changes as alerts.
+Every replica folds those into this list, and passes each change on as a notice (notices.py).
+
+An asset's incident takes in those of its members, so that one fault gives one notice. A member
+often notices first, so its notice is held for a few seconds.
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import suppress
 
 import msgspec
 from msgspec.structs import replace
@@ -13,11 +17,15 @@ from pydantic import Field
 
 from densio import SEVERITIES
 from densio_service import limits
+from densio_service.asset_names import is_asset, name_of
 from densio_service.core.cadence import LIVE_SECONDS
-from densio_service.core.commands import Alert
+from densio_service.core.commands import Alert, AssetDeclaration
 from densio_service.options import Options
 from densio_service.schema.events import Severity, Transition
 from densio_service.schema.incidents import IncidentStatus
+
+HOLD_SECONDS = 7.0
+"""It leaves time to gather and send the notice within ten seconds."""
 
 
 class StoredIncident(msgspec.Struct, frozen=True, array_like=True):
@@ -25,9 +33,19 @@ class StoredIncident(msgspec.Struct, frozen=True, array_like=True):
 
     id: int
     stream: str
+    """Or an asset's address."""
     severity: Severity
     events: tuple[Transition, ...]
+    parts: tuple[Alert, ...]
+    """The openings whose closings it waits for: its own, and those of an asset's members."""
+    taken: tuple[Alert, ...] = ()
+    """The events of those members."""
+    is_escalated: bool = False
     closing: Transition | None = None
+
+    @property
+    def name(self) -> str:
+        return name_of(self.stream)
 
     @property
     def status(self) -> IncidentStatus:
@@ -41,9 +59,15 @@ class StoredIncident(msgspec.Struct, frozen=True, array_like=True):
     def closed(self) -> float | None:
         return max(_moment(self.closing), self.opened) if self.closing else None
 
-    def removal(self, now: float) -> Transition:
-        """Its closing, when its stream is gone or has begun anew."""
-        return self.events[0].closing("removed", now, now)
+    def with_event(self, alert: Alert, is_opening: bool) -> "StoredIncident":
+        events, taken = self.events, self.taken
+        if alert.stream == self.stream:
+            events = events[0], *(*events[1:], alert.event)[1 - limits.INCIDENT_EVENTS :]
+        else:
+            taken = (*taken, alert)[-limits.ASSET_MEMBERS :]
+        severity = max(self.severity, alert.event.severity or "info", key=SEVERITIES.index)
+        parts = (*self.parts, alert) if is_opening else self.parts
+        return StoredIncident(self.id, self.stream, severity, events, parts, taken, True)
 
     def is_at_least(self, severity: Severity) -> bool:
         return SEVERITIES.index(self.severity) >= SEVERITIES.index(severity)
@@ -64,13 +88,21 @@ class IncidentSelection(Options):
     before: int | None = Field(None, ge=1, description="Set by `next`.")
 
     def takes(self, incident: StoredIncident) -> bool:
+        """An asset's incident is also that of each member that it took in."""
+        names = incident.name, *(alert.stream for alert in incident.taken)
         return (
-            incident.stream.startswith(self.prefix)
-            and self.stream in (None, incident.stream)
+            any(name.startswith(self.prefix) and self.stream in (None, name) for name in names)
             and self.status in (None, incident.status)
             and (self.before is None or incident.id < self.before)
             and incident.is_at_least(self.severity)
         )
+
+
+class Held(msgspec.Struct, array_like=True):
+    """The changes of a member's incident, while its asset may yet take it in."""
+
+    since: float
+    changes: list[StoredIncident]
 
 
 class IncidentsSnapshot(msgspec.Struct):
@@ -79,43 +111,122 @@ class IncidentsSnapshot(msgspec.Struct):
     last: int = 0
     open: list[StoredIncident] = []
     closed: list[StoredIncident] = []
+    held: dict[int, Held] = {}
+
+
+Changes = Iterator[StoredIncident]
+"""Incidents that are to be notified, each as a change left it."""
 
 
 class Incidents:
-    """All that are open, at most one for each stream, and those that closed last."""
+    """All that are open, at most one for each stream or asset, and those that closed last."""
 
     def __init__(self, stored: IncidentsSnapshot) -> None:
-        self._last = stored.last
-        self.open = {incident.stream: incident for incident in stored.open}
+        self._last, self.held = stored.last, stored.held
+        self.open: dict[str, StoredIncident] = {}
+        self.openings: dict[str, tuple[str, Transition]] = {}
+        """For each stream and asset in trouble: whose incident it is part of, and how it began."""
         self.closed = deque(stored.closed, limits.CLOSED_INCIDENTS)
+        for incident in stored.open:
+            self._put(incident)
 
     def snapshot(self) -> IncidentsSnapshot:
-        return IncidentsSnapshot(self._last, list(self.open.values()), list(self.closed))
+        return IncidentsSnapshot(self._last, [*self.open.values()], [*self.closed], self.held)
 
-    def apply(self, alert: Alert) -> Iterator[StoredIncident]:
-        """Yields each incident that it changes. An event must come once; a closing may recur."""
+    def apply(self, alert: Alert, assets: dict[str, AssetDeclaration], now: float) -> Changes:
+        """An event must come once; a closing may recur."""
         name, event = alert.stream, alert.event
-        incident = self.open.get(name)
         if event.ending:
-            if incident and event.closes(incident.events[0]):
-                yield self._close(incident, event)
+            changes = self._end(name, event)
         elif event.severity:
-            if incident and event.opens:  # The stream of that incident has been replaced.
-                yield self._close(incident, incident.removal(event.raised))
-            if incident is None or event.opens:
-                self._last += 1
-                incident = StoredIncident(self._last, name, event.severity, (event,))
+            changes = self._raise(alert, assets, now)
+        else:
+            return
+        for incident in changes:
+            if held := self.held.get(incident.id):
+                held.changes.append(incident)
             else:
-                first, *later = *incident.events, event
-                incident = replace(
-                    incident,
-                    severity=max(incident.severity, event.severity, key=SEVERITIES.index),
-                    events=(first, *later[1 - limits.INCIDENT_EVENTS :]),
-                )
-            self.open[name] = incident
-            yield incident
+                yield incident
+
+    def release(self, now: float) -> Changes:
+        """Those that have waited long enough for an asset."""
+        while self.has_overdue(now):
+            yield from self.held.pop(next(iter(self.held))).changes
+
+    def has_overdue(self, now: float) -> bool:
+        oldest = next(iter(self.held.values()), None)
+        return oldest is not None and abs(now - oldest.since) >= HOLD_SECONDS
+
+    def _raise(self, alert: Alert, assets: dict[str, AssetDeclaration], now: float) -> Changes:
+        name, event = alert.stream, alert.event
+        if event.opens and name in self.openings:  # The stream of that one has been replaced.
+            yield from self._end(name, self.openings[name][1].closing("removed", now, now))
+        machines = []
+        if name not in self.openings and not is_asset(name) and event.kind != "silent":
+            machines = [address for address, asset in assets.items() if asset.takes(name)]
+        owner, _ = self.openings.get(name, (name, None))
+        if incident := next(filter(None, map(self.open.get, [owner, *machines])), None):
+            changed = self._put(incident.with_event(alert, is_opening=name not in self.openings))
+            is_news = changed.severity != incident.severity or event.kind == "silent"
+            if is_news or name == incident.stream:
+                yield changed
+            return
+        self._last += 1
+        incident = StoredIncident(self._last, name, event.severity or "info", (event,), (alert,))
+        if machines:
+            self.held[incident.id] = Held(now, [])
+        if name in assets:
+            incident = yield from self._take_members(incident, assets[name], now)
+        yield self._put(incident)
+
+    def _take_members(
+        self, incident: StoredIncident, asset: AssetDeclaration, now: float
+    ) -> Generator[StoredIncident, None, StoredIncident]:
+        """Those whose notices are held vanish into it. Others since its onset close as merged."""
+        (event,) = incident.events
+        onset = (event.since_time or event.time) - HOLD_SECONDS
+        members = {held.changes[-1].id: held.changes[-1] for held in self.held.values()}
+        for other in self.open.values():
+            if other.events[-1].time >= onset and other.events[-1].kind != "silent":
+                members[other.id] = other
+        for member in members.values():
+            if is_asset(member.stream) or not asset.takes(member.stream):
+                continue
+            for each in member.events:
+                is_opening = each is member.events[0] and not member.closing
+                incident = incident.with_event(Alert(member.stream, each), is_opening)
+            if not member.closing:
+                closed = self._close(member, member.events[0].closing("merged", now, now))
+            if self.held.pop(member.id, None):
+                with suppress(ValueError):  # A storm may have pushed it out.
+                    self.closed.remove(member if member.closing else closed)
+            else:
+                yield closed
+        return replace(incident, is_escalated=False)
+
+    def _end(self, name: str, closing: Transition) -> Changes:
+        """An asset's incident lasts until it, and each member that it took in, is well again."""
+        owner, opening = self.openings.get(name, (name, None))
+        if opening and closing.closes(opening):
+            del self.openings[name]
+            incident = self.open[owner]
+            incident = replace(incident, parts=tuple(p for p in incident.parts if p.stream != name))
+            if incident.parts:
+                self._put(incident)
+            elif owner == name:
+                yield self._close(incident, closing)
+            else:
+                own = incident.events[0].closing("recovered", closing.time, closing.raised)
+                yield self._close(incident, own)
+
+    def _put(self, incident: StoredIncident) -> StoredIncident:
+        self.open[incident.stream] = incident
+        self.openings |= {part.stream: (incident.stream, part.event) for part in incident.parts}
+        return incident
 
     def _close(self, incident: StoredIncident, closing: Transition) -> StoredIncident:
         del self.open[incident.stream]
-        self.closed.append(replace(incident, closing=closing))
+        for part in incident.parts:
+            del self.openings[part.stream]
+        self.closed.append(replace(incident, parts=(), closing=closing))
         return self.closed[-1]

@@ -4,34 +4,27 @@ A model's state does not depend on how its readings were batched, so readings ca
 than they are accepted. They queue in chunks, and each addition learns one chunk from the front. So
 no command takes long, and only a batch of several chunks lengthens the queue. The runtime learns
 the rest between requests, and all of it before it looks at the stream.
-
-A stream has at most one open incident. A live event opens or escalates it, and the monitor's
-recovery or the end of a silence closes it. Each such transition waits in the outbox until the
-fleet has it (incidents.py).
 """
 
-from bisect import insort
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import asdict
 
 import densio
 from densio.arrays import Bools, Floats, Ints
-from densio_service import limits
 from densio_service.core.cadence import LIVE_SECONDS, is_live
 from densio_service.core.declaration import Declaration
-from densio_service.core.snapshot import OpenIncident
+from densio_service.core.tracker import Tracker
 from densio_service.core.windows import Spans
-from densio_service.schema.events import Ending, StoredEvent, Transition
+from densio_service.schema.events import StoredEvent, Transition
 
 CHUNK_READINGS = 1024
 """Learned in one go. It takes from a tenth of a millisecond to a few, depending on the model."""
 
-MONITOR_FIELDS = set(StoredEvent.__struct_fields__) - {"raised", "live", "cadence"}
+MONITOR_FIELDS = set(StoredEvent.__struct_fields__) - {"raised", "live", "cadence", "suspects"}
 
 
 class Accepted(NamedTuple):
@@ -69,28 +62,15 @@ class Accepted(NamedTuple):
         ]
 
 
-class Learner:
-    __slots__ = (
-        "_declaration",
-        "_queue",
-        "events",
-        "first_index",
-        "incident",
-        "model",
-        "monitor",
-        "outbox",
-        "was_live",
-    )
+class Learner(Tracker):
+    __slots__ = ("_queue", "first_index", "model", "monitor")
 
     def __init__(self, declaration: Declaration, model_name: str) -> None:
+        super().__init__()
         self.model = declaration.build(model_name)
         self.monitor = densio.Monitor(self.model)
         self.redeclare(declaration)
         self.first_index = 0  # among the stream's readings, of the first that the model learned
-        self.events: list[StoredEvent] = []  # oldest first
-        self.outbox: list[Transition] = []  # those that the fleet has yet to take
-        self.incident: OpenIncident | None = None
-        self.was_live = False  # whether the last reading was, with no silence since
         self._queue: list[Callable[[], None]] = []
 
     @property
@@ -122,9 +102,7 @@ class Learner:
         if monitor.false_events != accepted.false_events:
             monitor.false_events = accepted.false_events
         for run, live, monitor.paused in accepted.runs(chunk):
-            if live and not self.was_live:
-                self._go_live(accepted.arrivals.item(run.start))
-            self.was_live = live
+            self._follow(monitor, live, accepted.arrivals.item(run.start))
             stamps = accepted.times[run]
             times = _given(stamps, accepted.is_timed[run])
             tails, findings = monitor.watch(accepted.readings[run], times, stamps=stamps)
@@ -132,74 +110,24 @@ class Learner:
                 scores, positions = accepted.scores
                 scores[positions[run]] = tails
             for finding in findings:
-                self._take(finding, accepted, run.start + finding.position)
+                self._take_finding(finding, accepted, run.start + finding.position)
 
-    def _go_live(self, now: float) -> None:
-        """Make the monitor's incident the stream's, after history, relearning or a silence."""
-        if self.monitor.in_incident == self._is_in_monitors_incident():
-            return
-        if self.monitor.in_incident:
-            self.monitor.dismiss()  # It raises anew whatever still holds.
-        else:
-            self._close("recovered", now, now)
-
-    def _is_in_monitors_incident(self) -> bool:
-        return self.incident is not None and self.incident.latest.kind != "silent"
-
-    def _take(
+    def _take_finding(
         self, finding: densio.Event | densio.Recovery, accepted: Accepted, position: int
     ) -> None:
         time, arrival = accepted.times.item(position), accepted.arrivals.item(position)
-        # Readings that were held up on their way still carry on an incident that is open.
-        continues = self._is_in_monitors_incident() and not accepted.is_relearned
         if isinstance(finding, densio.Recovery):
-            if continues:
-                ending: Ending = "settled" if finding.settled else "recovered"
-                self._close(ending, time, arrival, finding.value)
+            if not accepted.is_relearned:
+                self._recover(finding.settled, time, arrival, finding.value)
             return
         fields = {name: getattr(finding, name) for name in MONITOR_FIELDS}
         for name in "index", "since":
             fields[name] = None if fields[name] is None else fields[name] + self.first_index
-        event = StoredEvent(raised=arrival, live=self.was_live or continues, **fields)
-        if not accepted.is_relearned:
-            self.raise_event(event)
-        elif not any((old.kind, old.time) == (event.kind, time) for old in self.events):
-            insort(self.events, event, key=lambda event: event.time)
-            del self.events[: -limits.STREAM_EVENTS]
-
-    def raise_event(self, event: StoredEvent) -> None:
-        self.events.append(event)
-        del self.events[: -limits.STREAM_EVENTS]
-        if not event.live:
-            return
-        if event.severity is None:
-            self._publish(Transition(**asdict(event)))
-            return
-        incident, unit, timezone = self.incident, self._declaration.unit, self._declaration.timezone
-        latest = Transition(**asdict(event), opens=not incident, unit=unit, timezone=timezone)
-        first, severity = (incident.first, incident.severity) if incident else (latest, "info")
-        severity = max(severity, event.severity, key=densio.SEVERITIES.index)
-        self.incident = OpenIncident(first, latest, severity)
-        self._publish(latest)
-
-    def end_silence(self, now: float) -> None:
-        """It closes the incident, even one that began otherwise: what still holds opens another."""
-        self._close("resumed", now, now)
-        self.was_live = False
-
-    def _close(
-        self, ending: Ending, time: float, raised: float, value: float | str | None = None
-    ) -> None:
-        if self.incident:
-            self._publish(self.incident.first.closing(ending, time, raised, value))
-            self.incident = None
-
-    def _publish(self, transition: Transition) -> None:
-        self.outbox.append(transition)
-        del self.outbox[: -limits.FLEET_EVENTS]
+        self._take(fields, arrival, accepted.is_relearned)
 
     def redeclare(self, declaration: Declaration) -> None:
-        self._declaration, self.model.frozen = declaration, bool(declaration.frozen)
+        self.unit, self.timezone = declaration.unit, declaration.timezone
+        self.model.frozen = bool(declaration.frozen)
         self.monitor.limits = declaration.limits
 
     def reconfigure(self, model: densio.OnlineModel) -> None:
@@ -212,13 +140,9 @@ class Learner:
 
     def mark_published(self, event: Transition) -> None:
         if event in self.outbox:
-            self.outbox.remove(event)
+            super().mark_published(event)
         else:  # A replay may be yet to raise it.
-            self.when_learned(partial(self._leave_outbox, event))
-
-    def _leave_outbox(self, event: Transition) -> None:
-        if event in self.outbox:
-            self.outbox.remove(event)
+            self.when_learned(partial(super().mark_published, event))
 
 
 def _given(times: Floats, is_timed: Bools) -> Floats | None:

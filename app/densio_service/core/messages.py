@@ -6,9 +6,12 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from densio_service.core.incidents import StoredIncident
-from densio_service.schema.events import StoredEvent, Transition
+from densio_service.schema.events import StoredEvent, Suspect, Transition
 
 SECONDS_PER_UNIT = {"d": 86_400, "h": 3600, "min": 60, "s": 1}
+
+SUSPECTS = 3
+"""The most that a message names, and likewise the members' own events."""
 
 
 class Wording(NamedTuple):
@@ -20,6 +23,10 @@ class Wording(NamedTuple):
     def event(self, event: StoredEvent) -> str:
         at, since = self._clock(event.time), self._clock(event.since_time or event.time)
         lasted = duration(event.time - (event.since_time or event.time))
+        if event.suspects:
+            what = "A sudden change" if event.kind == "outlier" else "The sensors disagree"
+            when = f"at {at}" if event.kind == "outlier" else f"since about {since}"
+            return f"{what} {when}. {'; '.join(map(self._suspect, event.suspects[:SUSPECTS]))}."
         match event.kind:
             case "silent":
                 usual = duration(event.cadence or 0)
@@ -43,7 +50,9 @@ class Wording(NamedTuple):
         at, last = self._clock(closing.time), incident.events[-1]
         lasted = duration((incident.closed or 0) - incident.opened)
         if closing.ending == "removed":
-            return f"The stream was deleted, renamed, reset or replaced at {at}, after {lasted}."
+            return f"It was deleted, renamed, reset or replaced at {at}, after {lasted}."
+        if closing.ending == "merged":
+            return f"Taken into the incident of its asset at {at}."
         if closing.ending == "resumed":
             silence = duration(closing.time - (last.since_time or last.time))
             return f"Readings are back at {at}, after a silence of {silence}."
@@ -53,6 +62,11 @@ class Wording(NamedTuple):
 
     def value(self, value: float | str | None) -> str:
         return self._with_unit(f"{value:.6g}") if isinstance(value, float) else repr(value)
+
+    def _suspect(self, suspect: Suspect) -> str:
+        shown = self._replace(unit=suspect.unit)._with_unit
+        value, expected = map(shown, _distinguishable(suspect.value, suspect.expected))
+        return f"{suspect.stream} read {value} where {expected} was expected"
 
     def _outlier(self, event: StoredEvent) -> str:
         low, high = event.expected or (None, None)
@@ -106,7 +120,16 @@ def event_message(event: Transition) -> str:
 def incident_message(incident: StoredIncident) -> str:
     last = incident.events[-1]
     wording = Wording(last.unit, last.timezone)
-    return wording.closing(incident, incident.closing) if incident.closing else wording.event(last)
+    if incident.closing:
+        return wording.closing(incident, incident.closing)
+    latest = {alert.stream: alert.event for alert in incident.taken}
+    # An outlier or a shift adds little to what the suspects say.
+    telling = [name for name in latest if latest[name].kind not in ("outlier", "shift")]
+    members = [f"{name}: {event_message(latest[name])}" for name in telling[-SUSPECTS:]]
+    count = (
+        [f"Members with events of their own: {len(latest)}."] if len(latest) > len(members) else []
+    )
+    return " ".join([wording.event(last), *members, *count])
 
 
 def duration(seconds: float) -> str:

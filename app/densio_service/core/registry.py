@@ -4,7 +4,9 @@ import logging
 from collections.abc import KeysView
 
 from densio_service import limits
+from densio_service.asset_names import is_asset
 from densio_service.core import housekeeping
+from densio_service.core.assets import Assets
 from densio_service.core.commands import (
     Alert,
     AnyCommand,
@@ -42,8 +44,9 @@ POSTPONABLE = Point, Write, Archive, Relearn, Inherit, Silence
 
 
 class Registry:
-    def __init__(self, defaults: dict[str, Fields], timezone: str) -> None:
+    def __init__(self, defaults: dict[str, Fields], timezone: str, assets: Assets) -> None:
         self._streams: dict[str, Stream | UnloadedStream] = {}
+        self._assets = assets
         self.defaults = defaults  # by prefix
         self.timezone = timezone  # the server's
         self.orphans: dict[Alert, None] = {}  # unpublished, of deleted or replaced streams
@@ -87,7 +90,10 @@ class Registry:
         name = command.stream
         try:
             if not isinstance(command, WRITES):
-                return self._manage(command, context)
+                if not is_asset(name):
+                    return self._manage(command, context)
+                self._assets.apply(command, context)
+                return Changed()
             stream = self.get(name, context.format) or self._create(name, {}, context)
             stream.sequence = context.sequence
             if isinstance(command, Point):

@@ -1,9 +1,10 @@
 """Builds the replies that describe streams, events, groups and incidents."""
 
-from typing import cast
+from typing import Any, cast
 
 from msgspec.structs import astuple
 
+from densio_service.asset_names import is_asset, name_of
 from densio_service.core.commands import Alert, Context
 from densio_service.core.incidents import StoredIncident
 from densio_service.core.messages import Wording, event_message, incident_message
@@ -79,19 +80,25 @@ def wording_of(stream: Stream) -> Wording:
 
 
 def describe_event(name: str, event: StoredEvent, wording: Wording) -> Event:
-    return Event(*astuple(event)[:EVENT_FIELDS], stream=name, message=wording.event(event))
+    """`name` may be an asset's address."""
+    return Event(*astuple(event)[:EVENT_FIELDS], **_subject(name), message=wording.event(event))
+
+
+def _subject(address: str) -> dict[str, Any]:
+    return {"stream": name_of(address), "asset": name_of(address) if is_asset(address) else None}
 
 
 def describe_fleet_event(alert: Alert, event_id: int, group: int | None) -> FleetEvent:
     fields, message = astuple(alert.event)[:EVENT_FIELDS], event_message(alert.event)
-    return FleetEvent(*fields, stream=alert.stream, message=message, id=event_id, group=group)
+    return FleetEvent(*fields, **_subject(alert.stream), message=message, id=event_id, group=group)
 
 
 def describe_incident(incident: StoredIncident) -> Incident:
-    name, events = incident.stream, incident.events
+    events = incident.events
+    alerts = [*(Alert(incident.stream, event) for event in events), *incident.taken]
     return Incident(
         id=incident.id,
-        stream=name,
+        **_subject(incident.stream),
         status=incident.status,
         severity=incident.severity,
         kind=events[-1].kind,
@@ -99,7 +106,11 @@ def describe_incident(incident: StoredIncident) -> Incident:
         closed=incident.closed,
         ending=incident.closing.ending if incident.closing else None,
         message=incident_message(incident),
-        events=[describe_event(name, e, Wording(e.unit, e.timezone)) for e in events],
+        events=[
+            describe_event(a.stream, a.event, Wording(a.event.unit, a.event.timezone))
+            for a in alerts
+        ],
+        suspects=list(events[-1].suspects or ()),
     )
 
 

@@ -1,4 +1,4 @@
-"""A whole stream, as it is stored. As JSON, and with its `chunks`, it is the export format.
+"""A whole stream or asset, as it is stored. As JSON, with any `chunks`, it is the export format.
 
 Users' data depends on these layouts. Changing one, other than by adding a field with a default,
 needs a new SNAPSHOT_FORMAT and a step in migrations/.
@@ -82,6 +82,48 @@ class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True):
     """Only format 2 has these two, and it lacks all other fields that have defaults."""
 
 
+class AssetProgress(msgspec.Struct, frozen=True):
+    """How far an asset has come. The first three have an item for each column."""
+
+    members: list[str] = []
+    units: list[str | None] = []
+    counted: list[Count] = []
+    """The readings that each member had up to the watermark."""
+    missed: Count = 0
+    """Those that came behind it, since the asset last began anew."""
+    watermark: float = EARLIEST_TIME
+    """The time of its newest row."""
+    judged_until: float = EARLIEST_TIME
+    """Rows up to this time are relearned, and raise no live event."""
+    last_row: list[float | None] = []
+
+
+class Sources(msgspec.Struct, frozen=True):
+    """An asset's latest separation."""
+
+    separation: str
+    """As `Separation.to_json` gives it."""
+    window: int
+    until: float
+    """The time of the window's last row."""
+    refreshed: float
+    seconds: float
+    """Of CPU that it took."""
+
+
+class AssetSnapshot(msgspec.Struct):
+    format: int
+    arrays: dict[str, Array]
+    progress: AssetProgress
+    sources: Sources | None
+    events: list[StoredEvent]
+    outbox: list[Transition]
+    incident: OpenIncident | None
+    was_live: bool
+    timezone: str | None
+
+
+decode_asset = decoder(AssetSnapshot)
 decode_snapshot = decoder(Snapshot)
 _decode_events = decoder(list[StoredEvent])
 

@@ -1,7 +1,8 @@
 """All that a replica holds, and what an entry of the log does to it.
 
 A replica applies only its own shard's commands to streams. But every replica applies every entry's
-alerts, defaults, windows, cursors and batch ids, so what those build up is global.
+alerts, defaults, windows, cursors, declarations of assets and batch ids, so what those build up
+is global.
 
 Snapshots are taken a few streams at a time while writes go on. Each says which entry it covers, so
 replay skips, stream by stream, what is already in it.
@@ -11,11 +12,15 @@ from functools import partial
 
 import msgspec
 
+from densio_service.asset_names import is_asset
+from densio_service.core.assets import Assets
 from densio_service.core.codec import decoder, encode
 from densio_service.core.commands import (
     Alert,
     AnyCommand,
+    AssetDeclaration,
     Context,
+    Delete,
     Entry,
     EntryHeader,
     Inherit,
@@ -45,6 +50,7 @@ class GlobalState(msgspec.Struct):
     incidents: IncidentsSnapshot = msgspec.field(default_factory=IncidentsSnapshot)
     notices: NoticesSnapshot = msgspec.field(default_factory=NoticesSnapshot)
     windows: list[Window] = []
+    assets: dict[str, AssetDeclaration] = {}
 
 
 decode_global_state = decoder(GlobalState)
@@ -58,7 +64,8 @@ class State:
     def begin(self, sequence: int, global_state: bytes | None) -> None:
         """Forget everything, and stand just after this entry, with no streams yet."""
         stored = decode_global_state(global_state) if global_state else GlobalState()
-        self.streams = Registry(stored.defaults, stored.timezone)
+        self.assets = Assets(stored.assets)
+        self.streams = Registry(stored.defaults, stored.timezone, self.assets)
         self.feed, self._producers = EventFeed(stored.feed), Deduplicator(stored.producers)
         self.incidents, self.notices = Incidents(stored.incidents), Notices(stored.notices)
         self.schedule = Schedule(stored.windows)
@@ -66,12 +73,12 @@ class State:
         self.unsaved: set[str] = set()  # streams changed or deleted since the last checkpoint
         self.unsaved_commands = 0
         # Streams that may have something to publish. An open incident's may be gone, and need that.
-        self.unpublished = set(filter(self.shard.holds, self.incidents.open))
+        self.unpublished = set(filter(self.shard.holds, self.incidents.openings))
         self._covered: dict[str, int] = {}  # the last entry in each snapshot that is ahead of us
         self._farthest_covered = 0
 
     def restore(self, name: str, sequence: int, snapshot: bytes) -> None:
-        self.streams.restore(name, sequence, snapshot)
+        (self.assets if is_asset(name) else self.streams).restore(name, sequence, snapshot)
         if sequence > self.sequence:
             self._covered[name] = sequence
             self._farthest_covered = max(sequence, self._farthest_covered)
@@ -86,6 +93,7 @@ class State:
             self.incidents.snapshot(),
             self.notices.snapshot(),
             list(self.schedule.windows.values()),
+            self.assets.declarations,
         )
         return encode(stored)
 
@@ -121,7 +129,7 @@ class State:
             self._finish(entry, sequence)
         return entry
 
-    def _run(self, commands: list[AnyCommand], entry: Entry, sequence: int) -> list[Result]:
+    def _run(self, commands: list[AnyCommand], entry: EntryHeader, sequence: int) -> list[Result]:
         context = self._context(entry, sequence)
         apply = self.streams.apply
         return [apply(command, context) for command in self._take_own(commands, entry, sequence)]
@@ -153,17 +161,32 @@ class State:
             self._hand_down("", entry, sequence)
         for window_id, window in entry.windows:
             self.schedule = self.schedule.changed(window_id, window)
+        for address, declaration in entry.assets:
+            self._declare_asset(address, declaration, entry, sequence)
         for cursor in entry.cursors:
             self.notices.move(cursor)
         for alert in entry.alerts:
             self._take_alert(alert, entry.arrival)
+        if self.incidents.held:
+            for incident in self.incidents.release(entry.arrival):
+                self.notices.add(incident, entry.arrival)
+
+    def _declare_asset(
+        self, address: str, declaration: AssetDeclaration | None, entry: EntryHeader, sequence: int
+    ) -> None:
+        if declaration:
+            self.assets.declarations[address] = declaration
+        elif self.assets.declarations.pop(address, None):
+            self._run([Delete(address)], entry, sequence)
 
     def _take_alert(self, alert: Alert, arrival: float) -> None:
         if alert.event.ending or self.feed.add(alert):
-            for incident in self.incidents.apply(alert):
+            for incident in self.incidents.apply(alert, self.assets.declarations, arrival):
                 self.notices.add(incident, arrival)
         self.streams.mark_published(alert)
-        if alert.stream in self.streams.names:
+        if asset := self.assets.held.get(alert.stream):
+            asset.mark_published(alert.event)
+        if asset or alert.stream in self.streams.names:
             self.unsaved.add(alert.stream)
         if self.shard.holds(alert.stream):
             self.unpublished.add(alert.stream)

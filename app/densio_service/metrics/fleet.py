@@ -38,9 +38,7 @@ def of_incidents(incidents: Incidents) -> Iterator[Metric]:
         key=lambda incident: (-SEVERITIES.index(incident.severity), incident.id),
     )
     labels = ["id", "stream", "severity", "kind", "message"]
-    series = {
-        (i.id, i.stream, i.severity, i.events[-1].kind, incident_message(i)): 1 for i in shown
-    }
+    series = {(i.id, i.name, i.severity, i.events[-1].kind, incident_message(i)): 1 for i in shown}
     yield gauges("incident_open", "1 for as long as an incident is open", labels, series)
 
 
@@ -51,7 +49,7 @@ def of_changes(feed: EventFeed, now: float) -> Iterator[Metric]:
     lone: dict[tuple[str, str], float] = {}
     grouped = Counter[int]()
     for item in feed.since(now - SECONDS_SHOWN):
-        name, kind = item.alert.stream, item.alert.event.kind
+        name, kind = item.alert.name, item.alert.event.kind
         if kind == "silent":
             continue
         if item.group:

@@ -41,7 +41,7 @@ class Checkpointer:
 
     async def save(self) -> None:
         state = self._local.state
-        global_state, names = state.global_state(), list(state.streams.names)
+        global_state, names = state.global_state(), [*state.streams.names, *state.assets.held]
         changed, state.unsaved, state.unsaved_commands = state.unsaved, set(), 0
         try:
             checkpoint = Checkpoint(state.sequence, global_state, changed, names, self._snapshot)
@@ -54,5 +54,7 @@ class Checkpointer:
             state.unsaved |= changed  # If this failed, the next must save them before it trims.
 
     async def _snapshot(self, name: str) -> tuple[int, bytes] | None:
+        if asset := self._local.state.assets.held.get(name):
+            return asset.sequence, encode(asset.snapshot())
         stream = await self._local.flushed(name)
         return None if stream is None else (stream.sequence, encode(snapshot_of(stream)))

@@ -15,6 +15,7 @@ from densio_service.core.codec import encode
 from densio_service.core.commands import (
     Alert,
     AnyCommand,
+    AssetDeclaration,
     BatchId,
     Cursor,
     Declare,
@@ -63,6 +64,7 @@ class Committer(Batcher):
         self._timezone: str | None = None
         self._windows: list[tuple[str, Window | None]] = []
         self._cursors: list[Cursor] = []
+        self._assets: list[tuple[str, AssetDeclaration | None]] = []
 
     async def publish(self, alerts: list[Alert]) -> None:
         """Log alerts, which puts them in the fleet's feed."""
@@ -75,6 +77,10 @@ class Committer(Batcher):
 
     async def set_window(self, window_id: str, window: Window | None) -> None:
         self._windows.append((window_id, window))
+        await self.submit([])
+
+    async def set_asset(self, address: str, declaration: AssetDeclaration | None) -> None:
+        self._assets.append((address, declaration))
         await self.submit([])
 
     async def move_cursor(self, cursor: Cursor) -> None:
@@ -116,9 +122,10 @@ class Committer(Batcher):
             timezone=self._timezone,
             windows=self._windows,
             cursors=self._cursors,
+            assets=self._assets,
         )
         self._alerts, self._defaults, self._timezone = [], [], None
-        self._windows, self._cursors = [], []
+        self._windows, self._cursors, self._assets = [], [], []
         if self.storage.is_shared:
             entry.batches = [batch or BatchId("", 0, len(some)) for some, batch, _ in submissions]
         await mark_repeats(commands, entry.arrival, self._local, self._chunks)

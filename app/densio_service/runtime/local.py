@@ -78,6 +78,7 @@ class LocalShard:
     def _notify(self, entry: EntryHeader) -> None:
         if self._hub.subscriptions:
             self._hub.notify(entry.stream_names())
+            self._hub.notify(address for address, _ in entry.assets)
             self._hub.notify([EVENTS] if entry.alerts else [])
 
     def load(self, name: str) -> Stream | None:

@@ -177,13 +177,13 @@ class _Storm:
 def single(incident: StoredIncident) -> Message:
     """All of an incident's messages have one title, by which a pager can resolve it."""
     body = f"{_change(incident).capitalize()}, {incident.severity}. {incident_message(incident)}"
-    return Message(f"{incident.stream}: incident {incident.id}", body, _tone([incident]))
+    return Message(f"{incident.name}: incident {incident.id}", body, _tone([incident]))
 
 
 def digest(incidents: list[StoredIncident], dropped: int, max_characters: int) -> Message:
     """One message for many changes. If not all fit, it has the gravest, still in their order."""
     counts = Counter(map(_change, incidents))
-    prefix = commonprefix([incident.stream for incident in incidents])  # noqa: RUF071
+    prefix = commonprefix([incident.name for incident in incidents])  # noqa: RUF071
     title = "Incidents" + (f" of {prefix}…" if prefix else "") + ": "
     title += ", ".join(f"{count:,} {change}" for change, count in counts.items()) or "some lost"
 
@@ -205,7 +205,7 @@ def digest(incidents: list[StoredIncident], dropped: int, max_characters: int) -
 
 
 def _change(incident: StoredIncident) -> str:
-    return "closed" if incident.closing else "escalated" if incident.events[1:] else "opened"
+    return "closed" if incident.closing else "escalated" if incident.is_escalated else "opened"
 
 
 def _tone(incidents: list[StoredIncident]) -> Tone:

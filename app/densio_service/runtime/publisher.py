@@ -6,8 +6,9 @@ import time
 from contextlib import suppress
 from operator import itemgetter
 
+from densio_service.asset_names import is_asset
 from densio_service.core.commands import Alert
-from densio_service.core.stream import Stream
+from densio_service.core.tracker import Tracker
 from densio_service.errors import Problem, Unchanged
 from densio_service.runtime.committer import Committer
 from densio_service.runtime.local import LocalShard
@@ -49,31 +50,41 @@ class Publisher:
         names, state.unpublished = state.unpublished, set()
         async for name in one_by_one(names):
             with suppress(Problem):  # One that cannot be loaded says so to its own clients.
-                stream = self._local.load(name)
-                is_behind, start = stream and stream.learner.is_behind, time.perf_counter()
-                if stream := await self._local.flushed(name, in_passing=True):
-                    alerts += [Alert(name, event) for event in stream.learner.outbox]
-                    if stream.learner.is_behind:
-                        state.unpublished.add(name)
-                alerts += self._close_if_abandoned(name, stream)
-                self._work += 0 if is_behind else time.perf_counter() - start
+                tracker, is_behind = await self._tracker(name)
+                alerts += [Alert(name, event) for event in (tracker.outbox if tracker else ())]
+                if is_behind:
+                    state.unpublished.add(name)
+                elif not (tracker and (tracker.incident or tracker.outbox)):
+                    alerts += self._close_if_abandoned(name)
         # The next round finds them published, or tries again.
         state.unpublished.update(alert.stream for alert in alerts)
         return _in_order([*state.streams.orphans, *alerts])
 
-    def _close_if_abandoned(self, name: str, stream: Stream | None) -> list[Alert]:
-        """The closing of the fleet's open incident, if its stream no longer knows of it.
+    async def release_held(self) -> None:
+        """Any entry releases the notices that have waited long enough for their assets."""
+        if self._local.state.incidents.has_overdue(self._committer.now()):
+            with suppress(Unchanged):
+                await self._committer.publish([])
+
+    async def _tracker(self, name: str) -> tuple[Tracker | None, bool]:
+        """That of a stream or an asset, and whether it has readings yet to learn."""
+        if is_asset(name):
+            return self._local.state.assets.held.get(name), False
+        stream = self._local.load(name)
+        is_behind, start = stream and stream.learner.is_behind, time.perf_counter()
+        stream = await self._local.flushed(name, in_passing=True)
+        self._work += 0 if is_behind else time.perf_counter() - start
+        return (stream.learner, stream.learner.is_behind) if stream else (None, False)
+
+    def _close_if_abandoned(self, name: str) -> list[Alert]:
+        """The closing of what the fleet has open for a stream that no longer knows of it.
 
         That covers every way in which a stream can go or begin anew, wherever a crash falls.
         """
-        incident = self._local.state.incidents.open.get(name)
-        if incident is None or self._committer.storage.behind:
+        _, opening = self._local.state.incidents.openings.get(name, (name, None))
+        if opening is None or self._committer.storage.behind:
             return []
-        if stream and (
-            stream.learner.incident or stream.learner.outbox or stream.learner.is_behind
-        ):
-            return []
-        return [Alert(name, incident.removal(time.time()))]
+        return [Alert(name, opening.closing("removed", now := time.time(), now))]
 
 
 def _in_order(alerts: list[Alert]) -> list[Alert]:

@@ -3,7 +3,7 @@
 import heapq
 import time
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 import msgspec
 from pydantic import Field
@@ -24,6 +24,9 @@ from densio_service.scheduling import in_slices, one_by_one
 from densio_service.schema.streams import Sort, StreamStatus, Summary
 from densio_service.schema.views import View
 
+if TYPE_CHECKING:  # It asks queries itself.
+    from densio_service.runtime.assets.feeder import Feeder
+
 RANKS: dict[Sort, Callable[[Stream], float]] = {
     "count": lambda stream: -stream.count,
     "updated": lambda stream: -stream.updated,
@@ -40,6 +43,7 @@ class Source(NamedTuple):
     local: LocalShard
     publisher: Publisher
     reader: Reader
+    feeder: "Feeder"
     false_events: float = 1.0
     """The server's setting."""
 
@@ -178,4 +182,5 @@ class PublishEvents(Query[None], frozen=True):
     """Is answered once the fleet's feed and incidents reflect all readings so far."""
 
     async def answer(self, source: Source) -> None:
+        await source.feeder.feed_all()
         await source.publisher.publish()

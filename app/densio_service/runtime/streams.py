@@ -7,7 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from densio_service.background import forever, in_background
-from densio_service.core.commands import AnyCommand, Write
+from densio_service.core.commands import AnyCommand, AssetDeclaration, Write
 from densio_service.core.defaults import Fields
 from densio_service.core.event_feed import EventFeed
 from densio_service.core.incidents import Incidents
@@ -18,6 +18,7 @@ from densio_service.errors import Problem, Unchanged
 from densio_service.receivers import receivers_of
 from densio_service.runtime import archiver, notifier, relearner
 from densio_service.runtime.archiver import Archiver
+from densio_service.runtime.assets.feeder import Feeder
 from densio_service.runtime.checkpoints import Checkpointer
 from densio_service.runtime.chunk_store import SWEEP_SECONDS, ChunkStore, new_chunk_id
 from densio_service.runtime.committer import Committer
@@ -57,7 +58,8 @@ class Streams:
         self._chunks = ChunkStore(storage, local)
         self._committer = committer = Committer(storage, local, self._chunks, settings)
         publisher, reader = Publisher(local, committer), Reader(local, self._chunks)
-        self._source = Source(local, publisher, reader, settings.false_events)
+        feeder = Feeder(local, committer, self.read_all)
+        self._source = Source(local, publisher, reader, feeder, settings.false_events)
         self._checkpointer = Checkpointer(storage, local, settings.snapshot_bytes)
         self._watchdog = Watchdog(local, committer, settings.false_events)
         self._relearner = Relearner(local, committer, self._source.reader)
@@ -78,6 +80,8 @@ class Streams:
                     self._committer.log_timezone(),
                     forever(self._committer.probe),
                     forever(self._source.publisher.publish_and_rest),
+                    forever(self._source.publisher.release_held, CHECK_SECONDS),
+                    forever(self._source.feeder.feed_and_rest),
                     forever(self._checkpointer.save_if_due, CHECKPOINT_CHECK_SECONDS),
                     forever(self._watchdog.check, CHECK_SECONDS),
                     forever(self._archiver.archive_what_is_due, archiver.ROUND_SECONDS),
@@ -164,6 +168,14 @@ class Streams:
     async def set_window(self, window_id: str, window: Window | None) -> None:
         """Add or replace a maintenance window, or with None remove it."""
         await self._committer.set_window(window_id, window)
+
+    async def read_assets(self) -> dict[str, AssetDeclaration]:
+        """By address."""
+        await self.read_barrier()
+        return self._local.state.assets.declarations
+
+    async def set_asset(self, address: str, declaration: AssetDeclaration | None) -> None:
+        await self._committer.set_asset(address, declaration)
 
     def require_unused_key(self, names: Iterable[str], digest: bytes) -> None:
         """Raise a Problem if one of the streams held here has seen the key with other readings."""

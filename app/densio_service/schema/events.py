@@ -8,8 +8,17 @@ from densio_service.schema import Row, doc
 
 EventKind = Literal["outlier", "shift", "stuck", "limit", "code", "silent", "clock"]
 Severity = Literal["info", "warning", "critical"]
-Ending = Literal["recovered", "settled", "resumed", "removed"]
+Ending = Literal["recovered", "settled", "resumed", "merged", "removed"]
 Change = Literal["level", "spread", "shape"]
+
+
+class Suspect(Struct, Row, frozen=True, gc=False):
+    """A member that may be the cause of its asset's event. It is stored too."""
+
+    stream: str
+    value: Annotated[float, doc("What it read.")]
+    expected: Annotated[float, doc("What the asset expected of it.")]
+    unit: str | None
 
 
 class StoredEvent(Struct, frozen=True, gc=False, omit_defaults=True, repr_omit_defaults=True):
@@ -37,6 +46,7 @@ class StoredEvent(Struct, frozen=True, gc=False, omit_defaults=True, repr_omit_d
     )
     cadence: Annotated[float | None, doc("Silent: the usual gap, in seconds.")] = None
     severity: Annotated[Severity | None, doc("A moved clock has none, and is no incident.")] = None
+    suspects: Annotated[tuple[Suspect, ...] | None, doc("Of an asset: the likeliest first.")] = None
 
 
 class Transition(StoredEvent, frozen=True):
@@ -63,7 +73,8 @@ class Transition(StoredEvent, frozen=True):
 class Event(StoredEvent, Row, frozen=True, kw_only=True):
     """A moment of trouble. A field that does not apply is absent (in Python, None)."""
 
-    stream: str
+    stream: Annotated[str, doc("The name of its stream, or of its asset.")]
+    asset: Annotated[str | None, doc("The same name, if it is an asset's.")] = None
     message: Annotated[str, doc("What happened, for people.")]
     id: Annotated[int | None, doc("Only in the fleet's list.")] = None
     group: Annotated[int | None, doc("Only in the fleet's list.")] = None

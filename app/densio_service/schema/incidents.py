@@ -5,16 +5,17 @@ from typing import Annotated, Literal
 from msgspec import Struct
 
 from densio_service.schema import Row, doc
-from densio_service.schema.events import Ending, Event, EventKind, Severity
+from densio_service.schema.events import Ending, Event, EventKind, Severity, Suspect
 
 IncidentStatus = Literal["open", "closed"]
 
 
 class Incident(Struct, Row):
-    """A stretch of trouble on one stream."""
+    """A stretch of trouble on one stream or asset."""
 
-    id: Annotated[int, doc("Rises by one with each incident.")]
-    stream: str
+    id: Annotated[int, doc("Rises with each incident.")]
+    stream: Annotated[str, doc("The name of its stream, or of its asset.")]
+    asset: Annotated[str | None, doc("The same name, if it is an asset's.")]
     status: IncidentStatus
     severity: Annotated[Severity, doc("The highest of its events'.")]
     kind: Annotated[EventKind, doc("That of its latest event.")]
@@ -22,7 +23,11 @@ class Incident(Struct, Row):
     closed: Annotated[float | None, doc("null while it is open.")]
     ending: Annotated[Ending | None, doc("How it closed.")]
     message: Annotated[str, doc("Its latest event, or how it closed, for people.")]
-    events: Annotated[list[Event], doc("The one that opened it, and those that escalated it.")]
+    events: Annotated[
+        list[Event],
+        doc("The one that opened it, those that escalated it, and those of an asset's members."),
+    ]
+    suspects: Annotated[list[Suspect], doc("Of an asset: those of its latest event.")]
 
 
 class IncidentPage(Struct):

@@ -1,4 +1,4 @@
-"""What a socket can subscribe to: a view of a stream, the fleet's events, or a job."""
+"""What a socket can subscribe to: a view of a stream or an asset, the fleet's events, or a job."""
 
 from collections.abc import Awaitable, Callable
 from typing import Literal
@@ -13,10 +13,13 @@ from densio_service.api.service import Service
 from densio_service.api.views import ForecastOptions, PathOptions
 from densio_service.api.websocket.outbox import MessageId, Render, error_message
 from densio_service.api.websocket.session import Session
+from densio_service.asset_names import address_of
 from densio_service.core.event_feed import EventSelection
 from densio_service.errors import Problem
 from densio_service.jobs.scheduler import topic
 from densio_service.readings import checked_name
+from densio_service.runtime.assets.queries import ShowAsset
+from densio_service.runtime.assets.separator import SOURCE_ROWS
 from densio_service.runtime.queries import Show
 from densio_service.runtime.views import Ahead
 from densio_service.schema import Json
@@ -38,6 +41,8 @@ class Subscribe(SubscriptionOptions):
     id: MessageId = None
     token: str = ""
     stream: str | None = None
+    view: View | Literal["events", "sources"] = "pdf"  # type: ignore[assignment]
+    asset: str | None = None
     job: str | None = None
     prefix: str = ""  # for events
 
@@ -46,6 +51,11 @@ async def subscribe(service: Service, session: Session, message: Subscribe) -> J
     rate = message.rate if message.type == "subscribe" else 0
     name = None if message.stream is None else checked_name(message.stream)
     reply = {"type": f"{message.type}d"}
+    if message.asset is not None and name is None and message.job is None:
+        view = _subscribe_to_asset(service, session, checked_name(message.asset), message, rate)
+        return reply | {"asset": message.asset, "view": view}
+    if message.asset is not None or message.view == "sources":
+        raise Problem(422, 'Name an "asset" alone. Only that has the view "sources".')
     if message.job is not None and name is None:
         await subscribe_to_job(service, session, message.job, rate)
         return reply | {"job": message.job}
@@ -56,7 +66,7 @@ async def subscribe(service: Service, session: Session, message: Subscribe) -> J
     if message.job is None and name is not None and not message.prefix:
         await subscribe_to_stream(service, session, name, message, rate)
         return reply | {"stream": name, "view": message.view}
-    raise Problem(422, 'Name either a "stream" or a "job", or ask for "view": "events".')
+    raise Problem(422, 'Name a "stream", an "asset" or a "job", or ask for "view": "events".')
 
 
 async def subscribe_to_stream(
@@ -76,6 +86,23 @@ async def subscribe_to_stream(
         return service.streams.peek(Show(name, view, options.grid, ahead()))
 
     session.subscribe((name, view), name, rate, _on_change(render, {"stream": name}))
+
+
+def _subscribe_to_asset(
+    service: Service, session: Session, name: str, message: Subscribe, rate: float
+) -> str:
+    """Returns the view."""
+    address, view = address_of(name), "sources" if message.view == "sources" else "asset"
+    if view == "asset" and "view" in message.model_fields_set:
+        raise Problem(422, 'view: For an asset, leave it out or give "sources".')
+
+    async def render() -> bytes:
+        if view == "asset":
+            return await service.streams.peek(ShowAsset(address))
+        return msgspec.json.encode(await service.separator.view(address, SOURCE_ROWS))
+
+    session.subscribe((address, view), address, rate, _on_change(render, {"asset": name}))
+    return view
 
 
 async def subscribe_to_job(service: Service, session: Session, job_id: str, rate: float) -> None:

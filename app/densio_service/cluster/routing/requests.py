@@ -11,6 +11,8 @@ from densio_service.core.commands import AnyCommand, BatchId
 from densio_service.core.outcomes import Changed, Receipt, Result
 from densio_service.errors import Problem
 from densio_service.runtime import past, queries
+from densio_service.runtime.assets import queries as assets
+from densio_service.runtime.assets.members import ReadMembers
 from densio_service.runtime.queries import Answer
 
 AnyQuery = (
@@ -30,6 +32,14 @@ AnyQuery = (
     | past.ReadEvents
     | past.Export
     | past.HistorySizes
+    | ReadMembers
+    | assets.Feed
+    | assets.ListAssets
+    | assets.ShowAsset
+    | assets.Expect
+    | assets.ReadAssetEvents
+    | assets.ExportAsset
+    | assets.ReadRecentRows
 )
 
 

@@ -1,0 +1,135 @@
+"""Reads the new readings of assets' members, on whichever shard has them."""
+
+import math
+import time
+from bisect import bisect_left
+from itertools import islice, takewhile
+
+import msgspec
+import numpy as np
+
+from densio.arrays import Floats
+from densio_service import limits
+from densio_service.asset_names import name_of
+from densio_service.core.commands import AssetDeclaration
+from densio_service.core.stream import Stream
+from densio_service.core.timeline import CLOCK_TOLERANCE_SECONDS
+from densio_service.errors import Problem
+from densio_service.readings import without
+from densio_service.runtime.queries import Query, Source
+from densio_service.runtime.reader import Span
+from densio_service.scheduling import one_by_one
+
+NONE = np.empty(0)
+
+
+class Member(msgspec.Struct, array_like=True):
+    """A stream of numbers, with its readings after some time."""
+
+    name: str
+    unit: str | None
+    timezone: str | None
+    cadence: float | None
+    holds: bool
+    position: int
+    """How many readings have entered it, those here included."""
+    newest: float
+    """The time of its last reading, unless that is a stray from a fast clock."""
+    clock_lag: float
+    idle: float
+    """The seconds since its last write."""
+    usual_gap: float
+    """Between its live writes, or 0."""
+    times: Floats = msgspec.field(default_factory=lambda: NONE)
+    values: Floats = msgspec.field(default_factory=lambda: NONE)
+    """NaN for a missing reading, an error code, and one taken during maintenance."""
+
+    def count_until(self, time: float) -> int:
+        return self.position - len(self.times) + int(self.times.searchsorted(time, "right"))
+
+
+class Wanted(msgspec.Struct, array_like=True):
+    address: str
+    declaration: AssetDeclaration
+    members: list[str]
+    """Those that the asset has. They keep their places when more streams match than fit."""
+    after: float
+    most: int
+    """Of each member's readings after that time, the newest."""
+
+
+class Found(msgspec.Struct, array_like=True):
+    members: list[Member]
+    unread: int
+    """Further streams of numbers that match."""
+
+
+class ReadMembers(Query[list[Found]], frozen=True):
+    wanted: list[Wanted]
+
+    async def answer(self, source: Source) -> list[Found]:
+        names = sorted(source.local.state.streams.names)
+        return [await _find(source, w, names) async for w in one_by_one(self.wanted)]
+
+
+async def _find(source: Source, wanted: Wanted, names: list[str]) -> Found:
+    prefix, found = wanted.declaration.prefix, Found([], 0)
+    matching = wanted.declaration.streams or []
+    if prefix is not None:
+        following = islice(names, bisect_left(names, prefix), None)
+        matching = [*takewhile(lambda name: name.startswith(prefix), following)]
+    known = set(wanted.members)
+    async for name in one_by_one(sorted(matching, key=lambda name: name not in known)):
+        stream = source.local.load(name)
+        if stream is None or stream.takes_labels or not stream.count:
+            continue
+        if len(found.members) == limits.ASSET_MEMBERS:
+            found.unread += 1
+        elif member := await _read(source, name, wanted):
+            found.members.append(member)
+    return found
+
+
+async def _read(source: Source, name: str, wanted: Wanted) -> Member | None:
+    def describe(stream: Stream) -> tuple[Member, int, list[float]]:
+        left_out = [*stream.model.codes, *(stream.declaration.missing or ())]
+        return _describe(name, stream), stream.timeline.era, left_out
+
+    stream, after = await source.local.flushed(name, in_passing=True), wanted.after
+    if stream is None:
+        return None
+    if wanted.most and (stream.history.manifest["last"] > after).any():
+        try:
+            readings, about = await source.reader.read(name, Span(last=wanted.most), describe)
+        except Problem as problem:
+            if problem.status == 404:
+                return None
+            raise
+    else:  # The usual case, at a fifth of the cost.
+        readings = stream.history.unarchived_within(after, math.inf).sorted()
+        about = describe(stream)
+    member, era, left_out = about
+    rows = np.flatnonzero((readings.times > after) & (readings.eras == era))
+    rows = rows[max(len(rows) - wanted.most, 0) :]
+    member.times, member.values = readings.times[rows], without(left_out, readings.values[rows])
+    for covered in name, name_of(wanted.address):
+        if maintenance := source.local.state.schedule.spans_of(covered):
+            member.values[maintenance.cover(member.times)] = np.nan
+    return member
+
+
+def _describe(name: str, stream: Stream) -> Member:
+    declaration, arrivals = stream.declaration, stream.cadence
+    latest_plausible = stream.updated - min(arrivals.clock_lag, 0) + CLOCK_TOLERANCE_SECONDS
+    return Member(
+        name,
+        declaration.unit,
+        declaration.timezone,
+        stream.model.cadence,
+        holds=bool(declaration.hold),
+        position=stream.totals.accepted + stream.totals.missing,
+        newest=min(stream.progress.last_time, latest_plausible),
+        clock_lag=arrivals.clock_lag,
+        idle=time.time() - stream.updated,
+        usual_gap=arrivals.mean_gap,
+    )
