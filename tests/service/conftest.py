@@ -3,6 +3,7 @@ import uuid
 
 import pytest
 
+from tests.receiver import Webhook
 from tests.replicas import Replicas
 from tests.server import Server
 
@@ -49,6 +50,12 @@ def start(tmp_path):
     """Starts a server of the test's own."""
     with contextlib.ExitStack() as servers:
         yield lambda **settings: servers.enter_context(Server(tmp_path / "data", **settings))
+
+
+@pytest.fixture
+def webhook():
+    with Webhook() as running:
+        yield running
 
 
 @pytest.fixture

@@ -13,17 +13,11 @@ from densio_service.core.commands import Point
 from densio_service.receivers import Message, Receiver
 from densio_service.runtime.notifier import LEASE_SECONDS, Notifier
 from tests.nats import until
-from tests.receiver import SECRETS, Webhook
+from tests.receiver import SECRETS
 from tests.replicas import Replicas
 from tests.runtime import noise, with_runtime
 
 CALM = noise(200, 20)
-
-
-@pytest.fixture
-def webhook():
-    with Webhook() as running:
-        yield running
 
 
 def changes(webhook):
