@@ -16,7 +16,7 @@ ROWS = [machine(HISTORY + 3 * SECONDS, SENSORS, seed) for seed in range(ASSETS)]
 
 
 def follow(server, start, first):
-    """A reading a second from each sensor. Returns the server's share of a core, and write times."""
+    """A reading a second from each sensor. Returns the share of a core, and write times."""
     cpu, began, waits = cpu_seconds(server.process.pid), time.monotonic(), []
     for second in range(first, first + SECONDS):
         for some in np.array_split(np.arange(ASSETS), 10):
