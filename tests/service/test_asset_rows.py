@@ -147,6 +147,8 @@ def test_an_assets_incident_takes_in_its_members_and_lasts_as_long_as_any():
     assert fleet.step(5, "p/2") == fleet.step(99) == []
     assert fleet.step(100, "p/2", "limit", "critical") == [("pump", None)]
     assert fleet.step(101, "p/3", "silent") == [("p/3", None)]
+    assert fleet.step(101, PUMP, "shift") == fleet.step(101, PUMP, "closes") == []
+    assert fleet.step(102, PUMP) == [("pump", None)]
     assert fleet.step(102, PUMP, "closes") == fleet.step(103, "p/0", "closes") == []
     assert fleet.step(104, "p/2", "closes") == [("pump", "recovered")]
     (closed,) = fleet.incidents.closed

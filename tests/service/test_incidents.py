@@ -284,7 +284,7 @@ def test_a_closing_that_comes_again_closes_no_later_incident_and_all_is_bounded(
     held = Incidents(IncidentsSnapshot())
 
     def changed(event):
-        return [(each.id, each.status) for each in held.apply(Alert("s", event))]
+        return [(each.id, each.status) for each in held.apply(Alert("s", event), {}, 0)]
 
     def event(n, opens):
         return Transition("outlier", n, NOW + n, NOW + n, True, severity="info", opens=opens)

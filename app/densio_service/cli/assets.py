@@ -1,6 +1,7 @@
 """`densio asset`."""
 
 import numpy as np
+from msgspec.structs import asdict
 
 from densio_service.cli import charts, terminal
 from densio_service.cli.failures import CommandError, Exit
@@ -60,9 +61,9 @@ def _list(assets: list[AssetSummary], *, json: bool) -> None:
 
 def _show(view: AssetView, events: list[Event], *, json: bool) -> None:
     if json:
-        terminal.show_json({**view, "events": events})
+        terminal.show_json(asdict(view) | {"events": events})
         return
-    lines = [("Status", view.status)]
+    lines: list[tuple[str, str]] = [("Status", view.status)]
     if len(view.members) < 2:
         lines.append(("Waiting", "It needs two members that have had numbers."))
     if view.left_out:

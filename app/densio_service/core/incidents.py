@@ -167,8 +167,12 @@ class Incidents:
         owner, _ = self.openings.get(name, (name, None))
         if incident := next(filter(None, map(self.open.get, [owner, *machines])), None):
             changed = self._put(incident.with_event(alert, is_opening=name not in self.openings))
-            is_news = changed.severity != incident.severity or event.kind == "silent"
-            if is_news or name == incident.stream:
+            is_new_fault = event.kind == "silent" or (is_asset(name) and event.opens)
+            if (
+                not is_asset(changed.stream)
+                or is_new_fault
+                or changed.severity != incident.severity
+            ):
                 yield changed
             return
         self._last += 1

@@ -54,7 +54,7 @@ def _is_stale(sources: Sources, recent: Recent) -> bool:
 
 
 def _separate(recent: Recent) -> Sources:
-    previous = recent.sources and densio.Separation.from_json(recent.sources.separation)
+    previous = densio.Separation.from_json(recent.sources.separation) if recent.sources else None
     rows, start = recent.values.reshape(-1, len(recent.members)), time.thread_time()
     try:
         found = densio.separate_recent(rows, previous, channels=recent.members)
