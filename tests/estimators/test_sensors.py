@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from densio import Adaptive, Empirical
+from densio import Adaptive, Empirical, Monitor
 
 START, HOUR, DAY = 1_767_571_200, 3600, 86_400
 
@@ -311,6 +311,10 @@ class TestAngles:
             assert found.mean() == pytest.approx(-10 if direction == 350 else direction, abs=7)
             assert np.ptp(found.interval(0.68)) == pytest.approx(30, abs=15)
             assert -180 <= found.ppf(0) < found.ppf(1) <= 360
+
+    def test_north_is_no_event(self, rng):
+        angles = rng.normal(355, 15, 1000).round() % 360
+        assert Monitor(Adaptive(wraps=360)).update(angles)[1] == []
 
     def test_a_shaft_turns_without_surprise(self, rng):
         angles = 7 * np.arange(3012) + rng.normal(size=3012)

@@ -78,8 +78,7 @@ class Support(NamedTuple):
         return Distribution(density, atoms)
 
     def _wrap(self, angles: Floats, start: float) -> Floats:
-        turns = np.floor((angles - start) / self.wraps)
-        wrapped = angles - turns * self.wraps
+        wrapped = start + (angles % self.wraps - start) % self.wraps
         digits = DIGITS - math.ceil(math.log10(self.wraps))
         return clipped(wrapped.round(digits) + 0.0, start, start + self.wraps)
 
