@@ -91,7 +91,7 @@ class Empirical(Distribution):
                 sample.count_stays(masses, counts)
         shares = _continuous_shares(points, counts, discrete)
         found = _distribution(points, masses, squares, shares)
-        if support.may_have_floor and floor.has_floor(numbers):
+        if support.may_have_floor and floor.has_floor(numbers, gaps):
             support = support._replace(low=0.0)
         found = support.restrict(found, censor=False)
         super().__init__(found.density, found.atoms)

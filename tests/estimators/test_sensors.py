@@ -256,6 +256,10 @@ class TestFloor:
                 assert found.ppf(0) >= 0
         assert Empirical(values, discrete=False).ppf(0) >= 0
 
+    def test_a_few_zeros_that_hold_show_it(self, rng):
+        for found in answers(fed(*on_change(light(rng, 4.4)))):
+            assert found.ppf(0) >= 0
+
     def test_outlasts_the_zeros_but_not_a_negative_reading(self, rng):
         model = fed(np.append(np.zeros(600), rng.exponential(size=5000)))
         assert model.forecast().ppf(0) >= 0

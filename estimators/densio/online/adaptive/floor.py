@@ -6,7 +6,7 @@ from densio.arrays import Floats
 from densio.numerics.jit import jit
 
 MIN_ZEROS = 8
-"""The readings of exactly 0 that show a floor."""
+"""The time at exactly 0 that shows a floor, in mean intervals."""
 
 MIN_RETURNS = 8
 """The returns to an extreme, without passing it, after which it is taken for a bound."""
@@ -16,22 +16,25 @@ MIN_DISPERSION = 1.0
 
 
 @jit
-def has_floor(values: Floats) -> bool:
+def has_floor(values: Floats, gaps: Floats) -> bool:
     """Whether readings in time order are counts, or rest at exactly 0, and none is negative.
 
-    A temperature that grazes 0 has fewer readings there than at the next value up.
+    Rest is measured in the time after each, since a sensor that holds sends few zeros. A
+    temperature that grazes 0 spends less time there than at the next value up.
     """
-    zeros = next_up = 0
-    least, highest = math.inf, 0.0
+    least, highest, zeros = math.inf, 0.0, 0
+    total = at_zero = next_up = 0.0
     for t in range(len(values)):
+        gap = max(gaps[t], 0.0)
         if values[t] < 0:
             return False
         if values[t] == 0:
-            zeros += 1
+            zeros, at_zero = zeros + 1, at_zero + gap
         elif values[t] <= least:
-            least, next_up = values[t], 1 + next_up * (values[t] == least)
-        highest = max(highest, values[t])
-    rests = zeros >= MIN_ZEROS and (zeros > next_up or least == highest)
+            least, next_up = values[t], gap + next_up * (values[t] == least)
+        highest, total = max(highest, values[t]), total + gap
+    is_long = zeros > 1 and at_zero * len(values) >= MIN_ZEROS * total
+    rests = is_long and (at_zero > next_up or least == highest)
     return rests or (zeros > 0 and is_bound(values, 0.0)) or are_counts(values)
 
 

@@ -357,7 +357,7 @@ def _review(net: Record) -> None:
     start = regimes.start(values)
     values, skipped = values[start:], history.skipped(past, len(values) - start)
     history.refresh(past, values)
-    sensor.review(net, values)
+    sensor.review(net)
     levels.place_states(net.levels, values, skipped, past.step, net.regressors.mean_move / 8)
     span = past.highest - past.lowest
     chosen = period.choose(net.period, net.cycle.period, values, skipped)

@@ -168,10 +168,10 @@ def _unwrap(sensor: Record, angle: float, wraps: float, is_first: bool) -> float
 
 
 @jit_inline
-def review(net: Record, values: Floats) -> None:
-    """Take in the recent readings, whose range the history has just taken."""
-    net.sensor.floored = net.history.lowest >= 0 and (net.sensor.floored or floor.has_floor(values))
-    net.sensor.repeats = 0
+def review(net: Record) -> None:
+    """Look at the recent readings, whose range the history has just taken."""
+    sensor, past = net.sensor, net.history
+    sensor.floored, sensor.repeats = past.lowest >= 0 and (sensor.floored or _shows_floor(past)), 0
 
 
 @jit
@@ -179,6 +179,12 @@ def is_floored(state: State) -> bool:
     """Whether the stream cannot be negative. A floor that it has shown outlasts its history."""
     sensor, past = state[0].sensor, state[0].history
     is_young = past.stored < history.RECENT  # Later, the reviews are often enough.
-    if past.lowest < 0 or sensor.floored or not is_young:
-        return bool(past.lowest >= 0 and sensor.floored)
-    return floor.has_floor(history.in_order(past.values, past.stored))
+    return bool(past.lowest >= 0 and (sensor.floored or (is_young and _shows_floor(past))))
+
+
+@jit
+def _shows_floor(past: Record) -> bool:
+    if past.lowest % 1:  # Neither a 0 nor a count, which spares most streams the work.
+        return False
+    values, _, gaps = history.recall(past, True)
+    return floor.has_floor(values, gaps)
