@@ -47,12 +47,15 @@ def test_a_transition_fit(client):
 
 @BOTH_BACK_ENDS
 def test_a_separation_has_its_sources(client, name):
-    found = client.separate(pd.DataFrame(MIXED))
+    found = client.separate(pd.DataFrame(MIXED, columns=["left", "right, rear"]))
     assert isinstance(found, densio.Separation)
+    assert found.channels == ["left", "right, rear"]
     np.testing.assert_allclose(found.sources, found.transform(MIXED), atol=1e-9)
     client.write_many({"l": MIXED[:, 0], "r": MIXED[:, 1]}, np.arange(1000), prefix=name)
     started = client.start_separation(streams=[f"{name}l", f"{name}r"])
-    np.testing.assert_allclose(client.result(started.id).sources, found.sources, atol=1e-4)
+    of_streams = client.result(started.id)
+    np.testing.assert_allclose(of_streams.sources, found.sources, atol=1e-4)
+    assert of_streams.channels == [f"{name}l", f"{name}r"]
 
 
 def test_bad_input_is_told(client):
