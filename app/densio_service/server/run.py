@@ -17,7 +17,6 @@ from densio_service import limits
 from densio_service.api.app import create_app
 from densio_service.api.service import STOPPING, Service, opened
 from densio_service.background import in_background
-from densio_service.compiling import notice_of_compiling
 from densio_service.errors import Unchanged
 from densio_service.runtime.warmup import warm_up
 from densio_service.server.http import HttpProtocol
@@ -137,8 +136,7 @@ def _config(service: Service) -> uvicorn.Config:
 
 
 def compile_streams() -> None:
-    with notice_of_compiling(_say):
-        warm_up()
+    warm_up(_say)
 
 
 def _allow_many_sockets() -> None:
