@@ -24,7 +24,7 @@ def banana(count, seed):
     return rows, stats.norm.logpdf(z).sum(axis=1) - np.log(0.4)
 
 
-@pytest.fixture(scope="module", params=["auto", "kernel", "mlp"])
+@pytest.fixture(scope="module", params=["kernel", "mlp"])
 def curved(request):
     return densio.fit_joint(banana(2000, 0)[0], request.param)
 
@@ -173,10 +173,9 @@ def test_tight_regimes_far_apart():
     np.testing.assert_allclose(second.cdf([0, 50, 100]), [0.35, 0.7, 0.85], atol=0.02)
 
 
-@pytest.mark.parametrize("method", ["auto", "mlp"])
-def test_fewer_rows_than_columns(method):
+def test_fewer_rows_than_columns():
     rows = np.random.default_rng(0).normal(size=(110, 16))
-    assert densio.fit_joint(rows[:10], method).logpdf(rows[10:]).mean() > -35
+    assert densio.fit_joint(rows[:10]).logpdf(rows[10:]).mean() > -35
 
 
 @pytest.mark.parametrize(

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
 from densio.arrays import Floats
 from densio.batch.joint.columns import Column
-from densio.batch.univariate.quadrature import LegendreTable
-from densio.distributions import Density, Distribution
+from densio.batch.univariate.quadrature import LegendreTable, TabulatedDensity
+from densio.distributions import Distribution
 
 LogDensity = Callable[[Floats], Floats]
 """The log of the mass at an atom, and of the density elsewhere."""
@@ -37,9 +36,7 @@ def section(column: Column, log_density: LogDensity, draw: Callable[[int], Float
     return Distribution(density, atoms)
 
 
-class _Section(Density):
-    """The table behind cdf, ppf and moments is built on demand."""
-
+class _Section(TabulatedDensity):
     def __init__(
         self, column: Column, knots: Floats, log_density: LogDensity, draw: Callable[[int], Floats]
     ) -> None:
@@ -53,23 +50,7 @@ class _Section(Density):
     def pdf(self, x: Floats) -> Floats:
         return np.exp(self.logpdf(x))
 
-    def cdf(self, x: Floats) -> Floats:
-        return self._table.cdf(x)
-
-    def sf(self, x: Floats) -> Floats:
-        return self._table.sf(x)
-
-    def ppf(self, q: Floats) -> Floats:
-        return self._table.ppf(q)
-
-    def moments(self) -> tuple[float, float]:
-        return self._table.moments()
-
-    def knots(self) -> Floats:
-        return self._table.nodes()
-
-    @cached_property
-    def _table(self) -> LegendreTable:
+    def _tabulate(self) -> LegendreTable:
         draws = np.sort(self._draw(DRAWS))
         knots = np.unique(np.concatenate((draws[:: DRAWS // QUANTILES], draws[-1:], self._knots)))
         reach = REACH * (knots[-1] - knots[0])

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import msgspec
 import numpy as np
@@ -11,9 +10,8 @@ import numpy as np
 from densio.arrays import Floats
 from densio.batch.sample import Bounds
 from densio.batch.univariate.axes import Axis
-from densio.batch.univariate.quadrature import LegendreTable
+from densio.batch.univariate.quadrature import LegendreTable, TabulatedDensity
 from densio.batch.univariate.shapes import Kernels, Networks, log_sum
-from densio.distributions import Density
 
 BLOCK = 2048
 """Points evaluated at once, so that a units-by-points array stays in the processor's cache."""
@@ -128,8 +126,8 @@ class Part:
         return inside, np.maximum(beyond / -self.tails[0], beyond / self.tails[1])
 
 
-class Mixture(Density):
-    """The sum of parts within bounds. The table behind cdf, ppf and moments is built on demand."""
+class Mixture(TabulatedDensity):
+    """The sum of parts within bounds."""
 
     def __init__(self, parts: Sequence[Part], bounds: Bounds) -> None:
         self.parts, self.bounds = tuple(parts), bounds
@@ -144,23 +142,7 @@ class Mixture(Density):
         """−p′/p."""
         return self._evaluate(x, lambda at: -self._log_pdf(at)[1], 0.0)
 
-    def cdf(self, x: Floats) -> Floats:
-        return self._table.cdf(x)
-
-    def sf(self, x: Floats) -> Floats:
-        return self._table.sf(x)
-
-    def ppf(self, q: Floats) -> Floats:
-        return self._table.ppf(q)
-
-    def moments(self) -> tuple[float, float]:
-        return self._table.moments()
-
-    def knots(self) -> Floats:
-        return self._table.nodes()
-
-    @cached_property
-    def _table(self) -> LegendreTable:
+    def _tabulate(self) -> LegendreTable:
         points = np.concatenate([part.breakpoints() for part in self.parts])
         return LegendreTable(self.pdf, np.clip(points, *self.bounds))
 

@@ -1,12 +1,14 @@
 """Adaptive Gauss-Legendre quadrature: a density's mass, and its cdf, quantiles and moments."""
 
+from abc import abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 from numpy.polynomial import legendre
 
 from densio.arrays import Floats, Ints
-from densio.distributions import mixture_moments
+from densio.distributions import Density, mixture_moments
 
 Function = Callable[[Floats], Floats]
 
@@ -100,6 +102,32 @@ class LegendreTable:
         mass = legendre.legval(t, integrals[:, panel], tensor=False)
         within: Floats = np.clip(mass, 0, self._masses[panel])
         return within
+
+
+class TabulatedDensity(Density):
+    """A density whose cdf, quantiles and moments come from a table, which is built on demand."""
+
+    @abstractmethod
+    def _tabulate(self) -> LegendreTable: ...
+
+    @cached_property
+    def _table(self) -> LegendreTable:
+        return self._tabulate()
+
+    def cdf(self, x: Floats) -> Floats:
+        return self._table.cdf(x)
+
+    def sf(self, x: Floats) -> Floats:
+        return self._table.sf(x)
+
+    def ppf(self, q: Floats) -> Floats:
+        return self._table.ppf(q)
+
+    def moments(self) -> tuple[float, float]:
+        return self._table.moments()
+
+    def knots(self) -> Floats:
+        return self._table.nodes()
 
 
 def _panels(function: Function, knots: Floats, tolerance: float) -> tuple[Floats, Floats, Floats]:
