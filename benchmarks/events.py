@@ -9,9 +9,9 @@ import argparse
 import json
 import time
 from collections import defaultdict
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -231,12 +231,8 @@ def score(detect, timed, nab):
     }
 
 
-@contextmanager
 def muted(causes):
-    kinds = pipeline.KINDS.copy()
-    pipeline.KINDS[:, causes] = 0
-    yield
-    pipeline.KINDS[:] = kinds
+    return mock.patch.object(pipeline, "ALL_CAUSES", ~sum(2 ** int(cause) for cause in causes))
 
 
 def split(series, aside):

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import densio
+from tests.estimators import recordings
 from tests.estimators.monitoring import (
     MODELS,
     each_model,
@@ -23,12 +24,12 @@ def bits(holder):
 
 
 def assert_is_a_fold(build, values, cuts, false_events):
-    times = np.arange(len(values)) / 4
+    times = np.arange(len(values)) * 900.0
     unbroken = densio.Monitor(build(), false_events)
-    expected = unbroken.update(values, times)[1]
+    expected = unbroken.watch(values, times)[1]
     monitor, found, starts = densio.Monitor(build(), false_events), [], [0, *sorted(cuts)]
     for start, end in zip(starts, [*starts[1:], len(values)], strict=True):
-        for event in monitor.update(values[start:end], times[start:end])[1]:
+        for event in monitor.watch(values[start:end], times[start:end])[1]:
             found.append(dataclasses.replace(event, position=event.position + start))
         saved, monitor = monitor.arrays(), densio.Monitor(monitor.model, false_events)
         monitor.restore(saved)
@@ -80,7 +81,8 @@ def test_any_readings_give_finite_events_and_a_state_that_restores(build, stretc
     monitor = densio.Monitor(build(), 1000)
     for size, length in stretches:
         for values in np.full(length, size), size * np.sin(np.arange(length) ** 2.0):
-            assert_finite(monitor, monitor.update(values, values)[1])
+            times = values if length == 20 else 900.0 * (monitor.model.count + np.arange(length))
+            assert_finite(monitor, monitor.update(values, times)[1])
     monitor.restore(monitor.arrays())
 
 
@@ -97,6 +99,17 @@ def test_altered_arrays_are_refused_or_harmless(data):
     with contextlib.suppress(ValueError):
         monitor.restore(arrays)
     assert_finite(monitor, monitor.update(eventful())[1])
+
+
+@pytest.mark.parametrize("case", ["adaptive_noise", "adaptive_cycle", "adaptive_counts"])
+def test_a_released_monitor_goes_on_watching_with_no_false_events(case):
+    readings, _, saved = recordings.load(recordings.FOLDER / f"{case}-1-1.npz")
+    monitor = densio.Monitor(MODELS["bins"]())
+    monitor.restore(saved["monitor"])
+    monitor.update(readings[1999:1990:-1])  # It was saved in a fault, which ends here.
+    assert monitor.watching
+    assert monitor.update(readings[1990:800:-1])[1] == []
+    assert monitor.update([1000])[1][0].kind == "outlier"
 
 
 def test_restore_names_the_array_that_is_wrong():

@@ -29,17 +29,20 @@ from densio.online.monitor.state import (
 )
 
 _SETTINGS = [
-    # The margin, youth and growth of rule.py, and the noise in usual moves
-    *[(0.05, 280, 1.6, 4.5)] * 2,  # HIGH, LOW
-    *[(0.03, 1200, 1.0, 2.6)] * 2,  # MEAN_HIGH, MEAN_LOW
-    *[(0.03, 1500, 3.0, 1.3)] * 2,  # SLOW_HIGH, SLOW_LOW
-    (0.5, 1000, 1.6, 0),  # CLOCK_HIGH
-    (0.13, 200, 1.0, 0),  # CLOCK_LOW
-    (0.7, 1000, 1.6, 0),  # JUMP
-    (0.35, 1200, 1.6, 0),  # ROUGH
-    (0.2, 500, 1.0, 0),  # SMOOTH
+    *[(0.05, 280, 1.6)] * 2,  # HIGH, LOW
+    *[(0.03, 1200, 1.0)] * 2,  # MEAN_HIGH, MEAN_LOW
+    *[(0.03, 1500, 1.6)] * 2,  # SLOW_HIGH, SLOW_LOW
+    (0.5, 1000, 1.6),  # CLOCK_HIGH
+    (0.13, 200, 1.0),  # CLOCK_LOW
+    (0.7, 1000, 1.6),  # JUMP
+    (0.35, 2000, 1.6),  # ROUGH
+    (0.2, 1000, 1.0),  # SMOOTH
 ]
-MARGINS, YOUTHS, GROWTHS, NOISES = np.array(_SETTINGS).T.copy()
+MARGINS, YOUTHS, GROWTHS = np.array(_SETTINGS).T.copy()
+"""Of each score, as rule.py defines them."""
+
+NOISE = 4.5
+"""In usual moves. It is for the readings themselves, as averages move far less."""
 
 NORMAL_REACH = 6.0
 LIGHT_REACH = 3.4
@@ -119,11 +122,10 @@ def _floor(state: Record, k: int) -> float:
     scored, move = state.rule, state.averages.usual_move
     spread, height = scored.spread[k], scored.ceiling[k] - scored.centre[k]
     young = 1 + REACH_YOUTH / max(scored.seen[k], 1)
-    other = (
-        scored.ceiling[k ^ 1] - scored.centre[k ^ 1] if k < JUMP else 0.0
-    )  # Scores are in pairs.
+    twin = k ^ 1  # The scores below JUMP are pairs of a high and a low.
+    other = OTHER_SIDE * (scored.ceiling[twin] - scored.centre[twin]) if k < JUMP else 0.0
     noise = min(
-        max(NOISES[k] * move, OTHER_SIDE * other - height), NORMAL_REACH * young * spread - height
+        max(NOISE * move * (k <= LOW), other - height), NORMAL_REACH * young * spread - height
     )
     light = LIGHT_REACH * young * spread - height
     tied = state.averages.tied**2 * TIED_MOVES * min(move, TIED_SPREADS * spread)
@@ -132,6 +134,7 @@ def _floor(state: Record, k: int) -> float:
 
 @jit_inline
 def _least_change(state: Record) -> float:
+    """The smallest change that is news: above the sensor's resolution, or a constant's slack."""
     size, step = abs(state.rule.centre[HIGH]), state.averages.least_move
     is_young = state.seen < CONSTANT_FROM
     if not step:

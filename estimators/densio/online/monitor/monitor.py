@@ -113,7 +113,7 @@ class Monitor(Versioned):
     ) -> tuple[Floats, list[Event]]:
         """`watch`, without the recoveries."""
         tails, reports = self.watch(values, times, stamps=stamps)
-        return tails, [report for report in reports if isinstance(report, Event)]
+        return tails, [r for r in reports if isinstance(r, Event)] if reports else []
 
     def watch(
         self, values: Readings, times: Times | None = None, *, stamps: Floats | None = None
@@ -133,15 +133,8 @@ class Monitor(Versioned):
         low, high = (-math.inf, math.inf) if labelled else self._range
         given = self._given(values, trace) if self._limits and not labelled else trace.readings
         arrays = self._state, trace.readings, given, trace.tails, trace.clock, trace.codes, dates
-        batch = (
-            *arrays,
-            self._effective,
-            low,
-            high,
-            self._false_events > 0,
-            labelled,
-            pipeline.KINDS,
-        )
+        enabled = pipeline.ALL_CAUSES if self._false_events else pipeline.ONLY_LIMITS
+        batch = *arrays, self._effective, low, high, enabled, labelled
         position, action = pipeline.fold(*batch, 0)
         if not action:
             return trace.tails, []

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from densio.arrays import Bools, Floats, Ints
+from densio.arrays import Bools, Floats
 from densio.numerics.jit import jit, jit_inline
 from densio.online.layout import State
 from densio.online.monitor import clock, labels, limits, ranks, rule, runs, scores
@@ -31,9 +31,10 @@ SLOW_CADENCE = 240.0
 """In seconds. A faster stream remembers for as long as this one, so that its days make no news."""
 
 MAX_PATIENCE = 240.0
-"""But no more times as many readings."""
+"""The most by which that multiplies a memory in readings."""
 
 CADENCE_RATE = 1 / 32
+"""The weight of a pause in the cadence."""
 
 MAX_GAP = 1e4
 """In cadences."""
@@ -45,17 +46,18 @@ _SPREAD = _WIDENED | _OUTLIER
 _UP, _DOWN = _ROSE | _SPREAD, _FELL | _SPREAD
 _TESTS = [_LIMIT, _CODE, _STUCK, _OUTLIER, _UP, _DOWN, _UP | _DOWN, _RANKS]
 
-WANDERING, AFTER_OUTLIER, INDEPENDENT, EVENTS_OFF = range(4)
+WANDERING, AFTER_OUTLIER, INDEPENDENT = range(3)
 
 KINDS = np.array(
     [
         [_OUTLIER, _OUTLIER, *[_UP, _DOWN] * 3, _OUTLIER, _SPREAD, _SPREAD, *_TESTS],
         [_OUTLIER, _OUTLIER, *[0, 0] * 3, _OUTLIER, 0, 0, *_TESTS],
         [_OUTLIER, _OUTLIER, *[0, 0] * 3, 0, 0, 0, *_TESTS],
-        [_LIMIT * (cause == LIMIT) for cause in range(CAUSES)],
     ]
 )
-"""The kind of each cause, in each of those four modes. 0 mutes it."""
+"""The kind of each cause, in each of those three modes. 0 mutes it."""
+
+ALL_CAUSES, ONLY_LIMITS = -1, 2 ** int(LIMIT)
 
 
 @jit
@@ -70,15 +72,15 @@ def fold(
     false_events: float,
     low: float,
     high: float,
-    is_on: bool,
+    enabled: int,
     labelled: bool,
-    kinds: Ints,
     start: int,
 ) -> tuple[int, int]:
     """Take readings from `start` up to one on which the rule acts. Return its position and action.
 
     The state then describes that moment. `given` has the values before the model unwrapped them,
-    for the limits `low` and `high`. `clocks`, `codes` and `times` may be empty. `kinds` is KINDS.
+    for the limits `low` and `high`. `clocks`, `codes` and `times` may be empty.
+    `enabled` has a bit for each cause that may raise an event.
     """
     state, scored = states[0], states[0].rule
     for t in range(start, len(values)):
@@ -96,20 +98,33 @@ def fold(
             state.codes, state.gap = state.codes + 1, state.gap + 1
             scored.excess[CODE] = rule.PASSED * (state.codes >= CODES)
         else:
-            value = min(max(values[t], -LARGEST), LARGEST)
+            value, moved = _remember(state, values[t])
             now = clocks[t] if len(clocks) and abs(clocks[t]) < LAST_TIME else math.nan
-            _take(state, value, tails[t], now, labelled)
+            if labelled:
+                rate, known = false_events * PER_READING, state.labels
+                scored.excess[LABEL] = labels.test(known, value, moved, tails[t], state.seen, rate)
+            if labelled or not state.averages.count or _take_number(state, value, moved, now):
+                _rank(state, value, labelled)
         mode = AFTER_OUTLIER if state.window.length else WANDERING
         mode = INDEPENDENT if state.ranks.independent else mode
-        worst = rule.worst_excess(scored, kinds[mode])
-        if not is_on:
-            mode, worst = EVENTS_OFF, float(scored.excess[LIMIT])
-        action = rule.decide(scored, kinds[mode], worst)
+        worst = rule.worst_excess(scored, KINDS[mode])
+        if worst > 1:
+            worst = _worst_enabled(scored, mode, enabled)
+        action = rule.decide(scored, KINDS[mode], worst)
         if action:
             return t, action
         if rule.is_due(scored):
             _review(state, false_events, labelled)
     return len(values), NOTHING
+
+
+@jit
+def _worst_enabled(scored: Record, mode: int, enabled: int) -> float:
+    worst = 0.0
+    for cause in range(CAUSES):
+        scored.excess[cause] *= enabled >> cause & 1
+        worst = max(worst, scored.excess[cause] * (KINDS[mode, cause] > 0))
+    return worst
 
 
 @jit_inline
@@ -121,21 +136,22 @@ def _limit_excess(value: float, low: float, high: float) -> float:
 
 
 @jit_inline
-def _take(state: Record, value: float, tail: float, now: float, labelled: bool) -> None:
-    scored, newest = state.rule, state.recent[(state.seen - 1) % RECENT]
+def _remember(state: Record, value: float) -> tuple[float, bool]:
+    """Return the reading, and whether it moved. A change in its last bits is no move."""
+    value, newest = min(max(value, -LARGEST), LARGEST), state.recent[(state.seen - 1) % RECENT]
     moved = not state.seen or abs(value - newest) > scores.PRECISION / 8 * abs(value)
     value, state.codes = value if moved else newest, 0
     if state.seen and 0 < abs(value - newest) < (state.averages.least_move or math.inf):
         state.averages.least_move = abs(value - newest)
     state.recent[state.seen % RECENT], state.lowest = value, min(state.lowest, newest)
     state.seen += 1
-    if labelled:
-        rate = state.false_events * PER_READING
-        scored.excess[LABEL] = labels.test(state.labels, value, moved, tail, state.seen, rate)
-    elif state.averages.count and not _take_number(state, value, moved, now):
-        return
+    return value, moved
+
+
+@jit_inline
+def _rank(state: Record, value: float, labelled: bool) -> None:
     is_tested = bool(labelled or state.ranks.independent)
-    scored.excess[CUSUM] = ranks.test(state.ranks, value, scored.time, is_tested)
+    state.rule.excess[CUSUM] = ranks.test(state.ranks, value, state.rule.time, is_tested)
     if state.ranks.shifted:
         limits.widen(state)
     if not (labelled or state.averages.count) and state.ranks.histogram.total:
@@ -182,9 +198,8 @@ def _review(state: Record, false_events: float, labelled: bool) -> None:
     patience = min(max(SLOW_CADENCE / (state.cadence or math.inf), 1.0), MAX_PATIENCE)
     if rule.is_due(scored):
         elapsed = int(scored.unlearned)
-        rule.learn(
-            scored, false_events / patience**2, limits.GROWTHS, limits.resettle(state, patience)
-        )
+        stretches = limits.resettle(state, patience)
+        rule.learn(scored, false_events / patience**2, limits.GROWTHS, stretches)
         runs.review(state.runs, elapsed)
         state.window.lasts &= scored.kinds > 0 and not scored.settled
     state.false_events = false_events

@@ -112,7 +112,10 @@ def test(ranks: Record, value: float, time: float, is_tested: bool) -> float:
 def review(
     ranks: Record, seen: int, elapsed: int, rate: float, step: float, patience: float
 ) -> None:
-    """Renew the thresholds `elapsed` readings after the last time. Readings round to `step`."""
+    """Renew the thresholds `elapsed` readings after the last time.
+
+    Readings round to `step`, and `patience` multiplies the memory of shifts.
+    """
     histogram, moments = ranks.histogram, ranks.moments
     autocorrelation.decay(moments, elapsed)
     time, highest = autocorrelation.lag1_time(moments), 0.0

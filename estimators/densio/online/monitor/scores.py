@@ -167,10 +167,8 @@ def _follow_outlier(state: Record, value: float, outlying: bool) -> None:
         return
     window.length = 0
     if window.displaced >= WINDOW_SHIFT:
-        state.rule.excess[STEP_UP if window.jump > 0 else STEP_DOWN], window.lasts = (
-            rule.PASSED,
-            True,
-        )
+        step = STEP_UP if window.jump > 0 else STEP_DOWN
+        state.rule.excess[step], window.lasts = rule.PASSED, True
         averages.level = averages.previous = value
     elif window.opposed >= 2 and window.opposed + window.displaced >= WINDOW_SCATTER:
         state.rule.excess[SCATTER], window.lasts = rule.PASSED, True

@@ -8,11 +8,14 @@ import numpy as np
 from densio.online.layout import Arrays, Bounds, Layout, State
 from densio.online.monitor import baseline, clock, cusum, labels, ranks, rule, runs
 
-HIGH, LOW, MEAN_HIGH, MEAN_LOW, SLOW_HIGH, SLOW_LOW, CLOCK_HIGH, CLOCK_LOW, JUMP = range(9)
-ROUGH, SMOOTH, SCORES = range(9, 12)
+_NUMBERS: list[int] = list(np.arange(20))
+"""numpy's integers, since numba would compile a function anew for each of Python's."""
+
+HIGH, LOW, MEAN_HIGH, MEAN_LOW, SLOW_HIGH, SLOW_LOW, CLOCK_HIGH, CLOCK_LOW = _NUMBERS[:8]
+JUMP, ROUGH, SMOOTH, SCORES = _NUMBERS[8:12]
 """The scores, which have ceilings. scores.py defines them."""
 
-LIMIT, CODE, STUCK, LABEL, STEP_UP, STEP_DOWN, SCATTER, CUSUM, CAUSES = range(SCORES, SCORES + 9)
+LIMIT, CODE, STUCK, LABEL, STEP_UP, STEP_DOWN, SCATTER, CUSUM, CAUSES = _NUMBERS[SCORES:]
 """The tests, which set their own excess."""
 
 AVERAGES = np.dtype(
