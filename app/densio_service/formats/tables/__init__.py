@@ -1,11 +1,11 @@
 """Tables to readings: CSV, TSV, columns split by spaces, JSON Lines, workbooks, Parquet.
 
-`reader` takes a file through these steps:
+A file goes through these steps:
 
     sources   split it into `blocks` of text cells, in each likely `dialect`
     layout    read the first rows in each way, with their `header`, and keep the best reading
     roles     tell which columns are the `timing`, the names and the readings
-    loader    read all rows' `times` and `values` into records, which `sort` keeps on disk
+    reader    read all rows' `times` and `values` into records, which `sort` keeps on disk
     table     hand the readings out in time order
 
 To add a format, return a `RowSource` for it from `sources.open_sources`.

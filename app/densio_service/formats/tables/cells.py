@@ -21,7 +21,6 @@ GROUP_GAP = re.compile(r"(?<=\d)[ '’\u00a0\u202f](?=\d{3}(?!\d))")
 ACCOUNTING_MINUS = re.compile(r"^\((.+)\)$|^(.+)-$")  # (4) or 4-
 WITH_UNIT = re.compile(r"([$€£¥]?)\s*(.*?\d)\s*((?:[^\W\d_]|[%°‰$€£¥℃℉])[^\s,;=]{0,9})?")
 
-
 COMMENT = re.compile(r"\s*#(?!\d|[A-Z/0]+[!?]|N/A)")
 """A comment starts with "#", unless it is like "#2" or a spreadsheet's "#DIV/0!"."""
 

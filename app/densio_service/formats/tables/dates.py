@@ -7,7 +7,7 @@ so with a cache a slow and tolerant parser is quick enough.
 import math
 import re
 from collections import defaultdict
-from datetime import datetime, time, timedelta
+from datetime import datetime, timedelta
 from functools import cache, lru_cache
 from typing import Literal
 from zoneinfo import ZoneInfo, available_timezones
@@ -116,15 +116,10 @@ def read_clock(text: str) -> float:
     """Seconds since midnight, or NaN."""
     if re.fullmatch(r"24:00(:00)?", text):  # how meters write the end of a day
         return DAY
-    moment = parse_datetime(text, _parse_clock) if text else None
+    text = re.sub(r"(?i)([ap])\.?\s?m\.?", r"\1m", text)
+    moment = parse_datetime(f"1970-01-01 {text}") if re.match(r"\d\d:\d\d", text) else None
+    moment = moment or parse_datetime(text, lambda clock: parser.parse(clock, default=EPOCH))
     return to_seconds(moment) if moment else math.nan
-
-
-def _parse_clock(text: str) -> datetime:
-    """That time on the first day of 1970."""
-    if re.match(r"\d\d:\d\d(:\d\d|$)[.,\d]*$", text):
-        return datetime.combine(EPOCH, time.fromisoformat(text))
-    return parser.parse(re.sub(r"(?i)([ap])\.?\s?m\.?", r"\1m", text), default=EPOCH)
 
 
 @lru_cache(maxsize=2**10)
@@ -140,9 +135,7 @@ def offset_of(zone: str) -> float:
     if (match := OFFSET.fullmatch(zone)) and int(match[2]) < 24:
         seconds = int(match[2]) * HOUR + int(match[3] or 0) * 60
         return seconds if match[1] == "+" else -seconds
-    if not zone:
-        return math.nan
-    offsets = _abbreviations().get(zone, set())
+    offsets = _abbreviations().get(zone, set()) if zone else {math.nan}
     return min(offsets) if len(offsets) == 1 else math.inf
 
 

@@ -1,11 +1,10 @@
-"""Text whose columns are split by a delimiter, by spaces, or as in a log."""
+"""A text file's lines, and their cells: split by a delimiter, by spaces, or as in a log."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -17,12 +16,17 @@ from pyarrow import csv as arrow
 from densio_service.errors import Problem
 from densio_service.formats.tables import dialect, limits
 from densio_service.formats.tables.blocks import Cells, RowBlock, RowSource, TextRow
-from densio_service.formats.tables.text import open_text
 
 FIRST_CHARACTERS, MOST_CHARACTERS = 2**13, 2**20
 """Blocks grow, since those with the preamble and the sample are read row by row."""
 
+LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")  # `splitlines` also splits at form feeds.
 WIDE_GAP = re.compile(r"\s{2,}|\t")
+
+CHUNK_BYTES, ENCODING_SAMPLE_BYTES = 2**16, 2**23
+
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+"""A table has too few words to tell more code pages apart: "°C" alone passes for Chinese."""
 
 
 def open_delimited(path: Path, encoding: str, delimiter: str, lines: list[str]) -> RowSource:
@@ -65,7 +69,7 @@ def split_csv(
                 numbers = range(line, line := line + len(columns[0]))
                 yield RowBlock(numbers, file.buffer.tell() / size, columns=columns)
             else:
-                lines, rows, starts = _lines_of(padding.sub("", text)), [], []
+                lines, rows, starts = LINE.findall(padding.sub("", text)), [], []
                 reader = read(chain(lines, file), strict=True)  # A quoted cell may go on beyond.
                 while (at := reader.line_num) < len(lines):
                     starts.append(line + at)
@@ -99,18 +103,13 @@ def _split_uniform(text: str, delimiter: str, quote: str) -> list[Cells]:
     return []
 
 
-def _lines_of(text: str) -> list[str]:
-    """`splitlines` would also split at form feeds and the like."""
-    return io.StringIO(text, newline="").readlines()
-
-
 def _split_lines(
     path: Path, encoding: str, split: Callable[[str], TextRow]
 ) -> Generator[RowBlock, None, None]:
     line, size = 1, path.stat().st_size
     with open_text(path, encoding) as file:
         for text in _texts(file):
-            rows = list(map(split, _lines_of(text)))
+            rows = list(map(split, LINE.findall(text)))
             yield RowBlock(range(line, line := line + len(rows)), file.buffer.tell() / size, rows)
 
 
@@ -135,3 +134,37 @@ def _log_cells(usual: tuple[str, ...], line: str) -> TextRow:
     """A line with another wording is a message, and is passed on as a comment."""
     wording, _, values = dialect.split_log(line)
     return values if wording == usual else ["# " + line] if wording else []
+
+
+def check_line_lengths(path: Path) -> None:
+    """After this, reading a line cannot fill the memory."""
+    unfinished = 0  # bytes since the last line end
+    with path.open("rb") as file:
+        for chunk in iter(partial(file.read, CHUNK_BYTES), b""):
+            ends = [at for at in (chunk.find(b"\n"), chunk.find(b"\r")) if at >= 0]
+            unfinished += min(ends, default=len(chunk))
+            if unfinished > limits.LINE_BYTES:
+                raise Problem(413, f"A table's lines may have at most {limits.LINE_BYTES:,} bytes.")
+            if ends:
+                unfinished = len(chunk) - 1 - max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
+
+
+def detect_encoding(path: Path) -> str:
+    import chardet
+
+    with path.open("rb") as file:
+        sample = file.read(ENCODING_SAMPLE_BYTES)
+    found = chardet.detect(sample, max_bytes=ENCODING_SAMPLE_BYTES, include_encodings=ENCODINGS)
+    if found["encoding"] is None:
+        raise Problem(415, "The file is binary. Export it as CSV or, for text, give `encoding`.")
+    return found["encoding"].lower().replace("ascii", "utf-8")  # Later lines may need more.
+
+
+@contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
+    try:
+        with path.open(encoding=encoding, newline="") as file:
+            yield file
+    except UnicodeError as error:
+        cause = getattr(error, "reason", error)
+        raise Problem(422, f"The file is not {encoding} ({cause}). Give its `encoding`.") from None

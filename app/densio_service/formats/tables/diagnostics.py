@@ -13,8 +13,8 @@ class Messages:
         self._general: dict[str, None] = {}
         self._lines, self._counts = defaultdict[str, list[str]](list), Counter[str]()
 
-    def add(self, message: str) -> None:
-        self._general[message] = None
+    def add(self, *messages: str) -> None:
+        self._general |= dict.fromkeys(messages)
 
     def add_row(self, line: int, message: str) -> None:
         self._counts[message] += 1

@@ -23,11 +23,8 @@ from densio_service.formats.tables import dates
 from densio_service.formats.tables.blocks import Cells, factorize
 from densio_service.formats.tables.dates import DAY, HOUR, UTC_NAMES, Order, offset_of
 
-DATE = "date"
-"""With or without a time of day."""
-DAY_ALONE, CLOCK, MERIDIEM, ZONE = "day", "clock", "meridiem", "zone"
-COUNT = "count"
-"""Of seconds, say, since 1970 or since a start."""
+DATE, DAY_ALONE, CLOCK, MERIDIEM, ZONE, COUNT = "date", "day", "clock", "meridiem", "zone", "count"
+"""A date may have a time of day. A count is of seconds, say, since 1970 or since a start."""
 
 RANGES = {"Y": (1800, 2199), "y": (0, 99), "m": (1, 12), "d": (1, 31), "j": (1, 366.999)}
 RANGES |= {"H": (0, 24), "M": (0, 60), "S": (0, 60.999), "f": (0, 999)}

@@ -7,7 +7,7 @@ the header, units. Each of these is scored as the header, and the best must lead
 import re
 from collections import Counter
 from contextlib import closing
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 from densio_service.errors import Problem
@@ -16,8 +16,7 @@ from densio_service.formats.tables.blocks import RowSource, TextRow, check_width
 from densio_service.formats.tables.cells import TIMES, CellKind, is_comment, kind_of
 from densio_service.formats.tables.columns import Column
 
-SAMPLE_ROWS = 1000
-SAMPLE_CELLS = 50_000
+SAMPLE_ROWS, SAMPLE_CELLS = 1000, 50_000
 """The layout is inferred from the first rows, up to either limit."""
 
 ROWS_COMPARED = 40
@@ -30,7 +29,7 @@ DISTANCE_COST, COMMENT_COST = 0.15, 0.1
 """For each row of another kind between a header and the data, and for being a comment."""
 
 CLEAR_LEAD = 0.03
-
+NO_ROWS = "The table has no rows of data."
 PROSE = re.compile(r"=|:(\s|$)")
 
 
@@ -56,7 +55,7 @@ def find_preamble(source: RowSource, given: int | None) -> Preamble:
     sample = _sample(source, given or 0)
     lines = [line for line in sample if line.number > (given or 0) and not is_comment(line.row[0])]
     if not lines:
-        raise no_rows()
+        raise Problem(422, NO_ROWS)
     body = _body([row for _, row in lines], source)
     check_width(width := max(map(len, body)))
     rows = [row + [""] * (width - len(row)) * bool(source.sheet) for _, row in lines]
@@ -78,10 +77,6 @@ def find_preamble(source: RowSource, given: int | None) -> Preamble:
         )
     names = (names + [""] * width)[: max(filled_length(names), width)]
     return Preamble(names, width, lines[start].number, above, header and header.number)
-
-
-def no_rows() -> Problem:
-    return Problem(422, "The table has no rows of data.")
 
 
 def _sample(source: RowSource, header: int) -> list[NumberedRow]:
@@ -114,18 +109,16 @@ def _body(rows: list[TextRow], source: RowSource) -> list[TextRow]:
 
 def _start_of_data(rows: list[TextRow], body: list[TextRow], expects_header: bool) -> int:
     """The first row that is just like the body, or the first of two that are roughly so."""
-    width = max(map(len, body))
-    columns = zip(*(row + [""] * (width - len(row)) for row in body), strict=True)
-    kinds = [Column(at, cells).kind for at, cells in enumerate(columns)]
+    kinds = [Column(0, cells).kind for cells in zip_longest(*body, fillvalue="")]
     if set(kinds) <= {CellKind.TEXT, CellKind.MISSING}:
-        return _start_of_labels(rows, width) if expects_header else 0
+        return _start_of_labels(rows, len(kinds)) if expects_header else 0
     if expects_header and len(rows) > 1 and _numbers_the_columns(rows[0], rows[1]):
         return 1
     start = run = 0
     for at, row in enumerate(rows):
         likeness = _likeness(row, kinds)
         run = run + 1 if likeness else 0
-        if (run > 1 or likeness == 1) and len(row) == width:
+        if (run > 1 or likeness == 1) and len(row) == len(kinds):
             start = at + 1 - run
             break
     for at, row in enumerate(rows[:start] if set(kinds).isdisjoint(TIMES) else []):
@@ -155,7 +148,7 @@ def _start_of_labels(rows: list[TextRow], width: int) -> int:
     """With no numbers to go by, a header is a first full row whose words never come again."""
     at = next((at for at, row in enumerate(rows) if filled_length(row) >= width), 0)
     if at == len(rows) - 1:
-        raise no_rows()
+        raise Problem(422, NO_ROWS)
     return at if any(row[-1] == rows[at][-1] for row in rows[at + 1 :]) else at + 1
 
 

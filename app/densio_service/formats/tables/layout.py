@@ -37,6 +37,7 @@ class Layout:
         self.source, self.columns = source, list[Column]()
         self.preamble = preamble = header.find_preamble(source, header_line)
         self._above = {tuple(row) for _, row in preamble.above}
+        self._suspects = SUMMARIES | {""} | {row[0] for row in self._above}  # as a first cell
         cells: list[list[str]] = [[] for _ in preamble.names]
         wanted = min(header.SAMPLE_ROWS, header.SAMPLE_CELLS // max(len(cells), 1))
         with closing(self.blocks()) as blocks:
@@ -44,7 +45,7 @@ class Layout:
                 for sample, more in zip(cells, block.columns, strict=True):
                     sample += more[: wanted - len(sample)].to_pylist()
         if not cells or not cells[0]:
-            raise header.no_rows()
+            raise Problem(422, header.NO_ROWS)
         below = [row for line, row in preamble.above if line > (preamble.line or np.inf)]
         columns: dict[str, Column] = {}
         for at, given in enumerate(preamble.names):
@@ -77,34 +78,27 @@ class Layout:
         self, diagnostics: Diagnostics | None = None, time: Sequence[Column] = ()
     ) -> Generator[DataBlock, None, None]:
         """All rows of data, from the start. `diagnostics` is told of the other rows."""
-        suspects = SUMMARIES | {""} | {row[0] for row in self._above}  # as a row's first cell
+        suspects, width = as_cells(list(self._suspects)), len(self.preamble.names)
         with closing(self.source.blocks()) as blocks:
             for block in blocks:
                 lines, progress, _, columns = block
-                first = pc.utf8_trim_whitespace(columns[0]) if columns else None
-                if (
-                    first is None
-                    or len(columns) != len(self.preamble.names)
-                    or lines[0] < self.preamble.first_line
-                    or pc.is_in(first, as_cells(list(suspects))).true_count
-                    or pc.starts_with(first, "#").true_count
-                ):
-                    columns, lines = self._filter(
-                        block, suspects, diagnostics or Diagnostics(), time
-                    )
+                first = pc.utf8_trim_whitespace(columns[0] if columns else as_cells([""]))
+                is_odd = pc.or_(pc.is_in(first, suspects), pc.starts_with(first, "#")).true_count
+                if is_odd or len(columns) != width or lines[0] < self.preamble.first_line:
+                    columns, lines = self._filter(block, diagnostics or Diagnostics(), time)
                 if lines:
                     is_run = lines[-1] - lines[0] == len(lines) - 1
                     numbers = np.arange(lines[0], lines[-1] + 1) if is_run else np.array(lines)
                     yield DataBlock(list(map(pc.utf8_trim_whitespace, columns)), numbers, progress)
 
     def _filter(
-        self, block: RowBlock, suspects: set[str], diagnostics: Diagnostics, time: Sequence[Column]
+        self, block: RowBlock, diagnostics: Diagnostics, time: Sequence[Column]
     ) -> tuple[list[Cells], list[int]]:
         cells, lines, width = [], [], len(self.preamble.names)
         for line, row in block.rows():
             if line < self.preamble.first_line or not row:
                 continue
-            if len(row) != width or (first := row[0].strip()) in suspects or "#" in first:
+            if len(row) != width or (first := row[0].strip()) in self._suspects or "#" in first:
                 if not any(row := [cell.strip() for cell in row]):
                     continue
                 if reason := self._reason_to_skip(row, time):

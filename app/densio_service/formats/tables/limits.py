@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 COLUMNS = 4000
-
 LINE_BYTES = 2**20
+WORKBOOK_BYTES = 2**28
 
 READINGS = 250_000_000
 """Each takes 32 bytes on disk until it is learned."""
@@ -20,9 +20,6 @@ CELLS_PER_BLOCK = 2**17
 
 CHILDREN_AT_ONCE = 2
 """Each packed file is read by a process of its own. Others wait."""
-
-WORKBOOK_BYTES = 2**28
-"""Of the file."""
 
 
 class Allowance(NamedTuple):

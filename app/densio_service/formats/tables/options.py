@@ -21,29 +21,21 @@ class TableOptions(Options):
 
     prefix: str = Field("", description="Put before the name of each stream.")
     header: int | None = Field(None, ge=0, description="The header's line, or 0 if there is none.")
-    time: NameList = Field(
-        None, description="The time's column or columns, such as year,month,day, or `none`."
-    )
+    time: NameList = Field(None, description="The columns of the time, such as Y,M,D, or `none`.")
     name: NameList = Field(None, description="The columns that name each row's stream, or `none`.")
     value: str | None = Field(None, description="The one column of readings.")
     columns: NameList = Field(None, description="The columns of readings.")
     only: NameList = Field(None, description="Keep only the rows with one of these names.")
     missing: NameList = Field(None, description="More cells that mean no reading, such as -9999.")
     dayfirst: bool | None = Field(None, description="Whether 01/02/2026 is the 1st of February.")
-    date_format: str | None = Field(
-        None, description="The strptime format of the times, such as %y%m%d %H%M."
-    )
-    timezone: str | None = Field(
-        None, description="The zone of times without an offset, such as Europe/Paris."
-    )
+    date_format: str | None = Field(None, description="A strptime format, such as %y%m%d %H%M.")
+    timezone: str | None = Field(None, description="The times' zone, such as Europe/Paris.")
     precision: Precision | None = Field(None, description="The unit of times that are numbers.")
-    delimiter: str | None = Field(
-        None, description="One character, or comma, semicolon, tab, space or pipe."
-    )
+    delimiter: str | None = Field(None, description="A character, or a word such as tab or space.")
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark.")
     encoding: str | None = Field(None, description="The text encoding, such as cp1252.")
     sheet: str | None = Field(
-        None, description="A workbook's sheet, or a zip's file: its name or number."
+        None, description="The name or number of a sheet, or of a zip's file."
     )
 
     @field_validator("delimiter")

@@ -17,17 +17,9 @@ MEDIA_TYPES = (
     "application/vnd.apache.parquet",
     "application/zip",
 )
-OTHER_NAMES = (
-    "text/tsv",
-    "application/csv",
-    "application/vnd.ms-excel.sheet.macroenabled.12",  # xlsx with macros
-    "application/jsonl",
-    "application/jsonlines",
-    "application/x-jsonlines",
-    "application/ndjson",
-    "application/x-parquet",
-    "application/x-zip-compressed",
-    "application/gzip",
+OTHER_NAMES = re.compile(
+    r"text/tsv|application/(csv|jsonl|(x-)?jsonlines|ndjson|x-parquet|x-zip-compressed|gzip"
+    r"|vnd\.ms-excel\.sheet\.macroenabled\.12)"
 )
 VAGUE_TYPES = ("", "application/x-www-form-urlencoded", "text/plain", float64.MEDIA_TYPE)
 """What clients send when they are told nothing."""
@@ -59,9 +51,7 @@ FOREIGN = {
     rb"ARROW1\0": "an Arrow file",
     rb"\x93NUMPY": "a .npy array, which only fits and separations take",
     rb"(?s)(RIFF|RIFX|RF64)....WAVE": "a WAV recording, which only fits and separations take",
-    rb"(?s)7z\xbc\xaf|Rar!\x1a|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|.{257}ustar[\0 ]": (
-        "an archive other than zip or gzip"
-    ),
+    rb"(?s)7z\xbc|Rar!\x1a|BZh\d1AY|\xfd7zXZ|\(\xb5/\xfd|.{257}ustar": "an archive other than zip",
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "an image",
 }
 
@@ -73,7 +63,7 @@ def is_table(media_type: str, start: bytes, *, has_options: bool = False) -> boo
     `has_options` for a table.
     """
     if media_type not in VAGUE_TYPES:
-        return media_type in MEDIA_TYPES + OTHER_NAMES
+        return media_type in MEDIA_TYPES or bool(OTHER_NAMES.fullmatch(media_type))
     if media_type == float64.MEDIA_TYPE and not has_options and not PLAIN_TEXT.match(start):
         return start.startswith(child.PACKED)
     if start.startswith((*child.PACKED, child.GZIP)) or foreign_format(start):

@@ -14,18 +14,11 @@ from densio_service.formats.tables.layout import Layout
 from densio_service.formats.tables.options import TableOptions
 from densio_service.formats.tables.timing import Timing
 
-MANY_REPEATS = 0.3
-"""If a larger fraction of rows repeat an earlier time, the table may be in long form."""
+MANY_REPEATS, FEW_REPEATS = 0.3, 0.02
+"""If more rows repeat a time, the table may be long. If fewer repeat cells, these are a key."""
 
-FEW_REPEATS = 0.02
-"""Columns are a key if a smaller fraction of rows repeat an earlier row's cells in them."""
-
-MOSTLY_FILLED = 0.9
-"""The fraction of its cells that a column of names must fill."""
-
-MOST_KEYS_TRIED = 12
-MOST_KEYS_AT_ONCE = 2
-"""The search for a key tries combinations of candidate columns, within these limits."""
+MOSTLY_FILLED, MOST_KEYS_TRIED, MOST_KEYS_AT_ONCE = 0.9, 12, 2
+"""The search for a key tries combinations of such columns, within these limits."""
 
 
 class Roles(NamedTuple):
@@ -57,9 +50,7 @@ def assign_roles(
         unused = dict.fromkeys(free, "not asked for")
     else:
         unused = dict.fromkeys((c for c in free if c in other_times), "times")
-        unused |= dict.fromkeys(
-            (c for c in layout.empty_columns() if c in free), "empty, or nearly"
-        )
+        unused |= {c: "empty, or nearly" for c in layout.empty_columns() if c in free}
         rest = [column for column in free if column not in unused]
         unused |= _without_readings(rest, is_long=bool(names), numeric=numeric)
         readings = [column for column in free if column not in unused]
@@ -130,15 +121,13 @@ def _find_names(columns: list[Column], time: list[Column], given: list[Column]) 
     if len(columns) + len(given) < 2:
         return []
 
-    def is_named_so(column: Column) -> bool:
-        if not words.means_name(column.name):
-            return False
+    def could_be(column: Column) -> bool:
         if column.kind is not CellKind.TEXT:
             is_identifier = bool(words.IDENTIFIER.intersection(words.words_of(column.name)))
             return column.is_whole and column.recurs and is_identifier
         return column.recurs or times_repeat or bool(values) or len(column.cells) < FEW_ROWS
 
-    names = list(filter(is_named_so, columns))
+    names = [c for c in columns if words.means_name(c.name) and could_be(c)]
     if times_repeat:
         names += _distinguishing([c for c in columns if c not in names], [*time, *names], numeric)
     texts = [column for column in columns if column.kind is CellKind.TEXT]
@@ -176,13 +165,9 @@ def _distinguishing(
 def _without_readings(columns: list[Column], *, is_long: bool, numeric: bool) -> dict[Column, str]:
     """The columns that hold no readings, each with the reason."""
     unused = {}
-    for column in columns:
-        if is_long and words.means_value(column.name):
-            continue
+    for column in (c for c in columns if not (is_long and words.means_value(c.name))):
         if column.kind in TIMES:
             unused[column] = "times"
-        elif column.kind is CellKind.MISSING and is_long:
-            unused[column] = "empty in the first rows"
         elif len(columns) > 1 and _is_row_number(column):
             unused[column] = "row numbers"
     rest = [column for column in columns if column not in unused]
@@ -202,10 +187,8 @@ def _is_row_number(column: Column) -> bool:
     if column.has_header:
         is_called_so = column.name == "#" or words.mentions(column.name, words.COUNTER)
         return is_called_so and (column.counts_rows or len(column.cells) == 1)
-    if column.position > 0 or not column.counts_rows:
-        return False
-    starts_low = column.numbers.min() in (0, 1)
-    return len(column.cells) >= (3 if starts_low else FEW_ROWS)
+    is_index = column.position == 0 and column.counts_rows
+    return is_index and len(column.cells) >= (3 if column.numbers.min() in (0, 1) else FEW_ROWS)
 
 
 def _single_column(readings: list[Column]) -> Column:
@@ -218,10 +201,8 @@ def _single_column(readings: list[Column]) -> Column:
 
 
 def not_one(names: list[str], remedy: str) -> Problem:
-    found = f"{len(names):,}: {quote_some(names)}"
-    return Problem(
-        422, f"This takes one stream, but the table has {found}. Choose one with {remedy}."
-    )
+    found = f"This takes one stream, but the table has {len(names):,}: {quote_some(names)}."
+    return Problem(422, f"{found} Choose one with {remedy}.")
 
 
 def _keys(columns: Sequence[Column]) -> set[tuple[str, ...]]:

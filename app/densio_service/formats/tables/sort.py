@@ -54,19 +54,13 @@ class Disk(NamedTuple):
 TEMPORARY_FOLDER = Disk(None, lambda _: None)
 
 
-class RunPage(NamedTuple):
-    first_time: float
-    offset: int
-    length: int
-
-
 class ExternalSort:
     """Call `add` for each block, `flush` once, and then `in_time_order`."""
 
     def __init__(self, disk: Disk) -> None:
         self.disk = disk
         self._file = tempfile.TemporaryFile(dir=disk.folder)  # noqa: SIM115 (see `close`)
-        self._pages: list[RunPage] = []
+        self._pages: list[tuple[float, int, int]] = []  # first time, offset and length
         self._run: list[ReadingArray] = []
         self._written = self.length = 0
 
@@ -86,7 +80,7 @@ class ExternalSort:
         self._file.write(run.data)
         for start in range(0, len(run), RECORDS_PER_PAGE):
             length = min(RECORDS_PER_PAGE, len(run) - start)
-            self._pages.append(RunPage(float(run["time"][start]), self._written + start, length))
+            self._pages.append((float(run["time"][start]), self._written + start, length))
         self._written = self.length
 
     def close(self) -> None:
@@ -95,20 +89,20 @@ class ExternalSort:
     def most_at_one_time(self) -> int:
         """The most records that share a time, to within a page for each run."""
         sizes = Counter[float]()
-        for page in self._pages:
-            sizes[page.first_time] += page.length
+        for first_time, _, length in self._pages:
+            sizes[first_time] += length
         return max(sizes.values(), default=0)
 
     def in_time_order(self, size: int) -> Iterator[ReadingArray]:
         """Unsorted groups of about `size`. All of a group's times are before the next group's."""
         pages = sorted(self._pages)
-        bounds = [page.first_time for page in pages[1:]] + [math.inf]
+        bounds = [first_time for first_time, _, _ in pages[1:]] + [math.inf]
         waiting, fresh = [], 0
-        for page, bound in zip(pages, bounds, strict=True):
-            self._file.seek(page.offset * RECORD.itemsize)
-            waiting.append(np.frombuffer(self._file.read(page.length * RECORD.itemsize), RECORD))
-            fresh += page.length
-            if (fresh >= size and bound > page.first_time) or bound == math.inf:
+        for (first_time, offset, length), bound in zip(pages, bounds, strict=True):
+            self._file.seek(offset * RECORD.itemsize)
+            waiting.append(np.frombuffer(self._file.read(length * RECORD.itemsize), RECORD))
+            fresh += length
+            if (fresh >= size and bound > first_time) or bound == math.inf:
                 records = _joined(waiting)
                 is_complete = records["time"] < bound
                 yield records.compress(is_complete)

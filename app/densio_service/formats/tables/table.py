@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,13 +37,12 @@ class StreamPart(NamedTuple):
 
     stream: str
     batch: Batch
-    indices: Ints
-    """Where each stands among the file's readings: row by row, from left to right."""
+    indices: Ints  # among the file's readings: row by row, from left to right
     lines: Ints
 
 
 @dataclass(kw_only=True)
-class Table:
+class Table(AbstractContextManager["Table"]):
     """Use it in a `with` block, which ends by removing its readings from the disk."""
 
     streams: list[str]
@@ -111,9 +111,6 @@ class Table:
     def close(self) -> None:
         self.sorter.close()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
@@ -151,9 +148,8 @@ class Table:
 
 
 def describe_unreadable_time(line: int, cell: str) -> str:
-    if not cell.strip():
-        return f"Line {line}: The row has no time."
-    return f"Line {line}: {quote(cell)} cannot be read as a time."
+    fault = f"{quote(cell)} cannot be read as a time" if cell.strip() else "The row has no time"
+    return f"Line {line}: {fault}."
 
 
 def _require_numbers(part: StreamPart) -> None:

@@ -15,8 +15,8 @@ from densio_service.formats.tables import fields, stated, words
 from densio_service.formats.tables.blocks import Cells, factorize
 from densio_service.formats.tables.columns import Column, unix_unit
 from densio_service.formats.tables.dates import DAY, HOUR, UNORDERED, Order
-from densio_service.formats.tables.diagnostics import Diagnostics, quote
-from densio_service.formats.tables.layout import DataBlock, Layout
+from densio_service.formats.tables.diagnostics import Messages, quote
+from densio_service.formats.tables.layout import DataBlock
 from densio_service.formats.tables.options import TableOptions
 from densio_service.formats.tables.timing import Timing
 from densio_service.formats.tables.values import DecimalMarks, ValueReader
@@ -24,9 +24,6 @@ from densio_service.formats.timestamps import EPOCH, all_to_seconds, parse_datet
 
 SERIAL_DAYS = (25_569, 73_000)
 """1970 to 2099, as a spreadsheet counts days."""
-
-CALENDAR_DAYS = ((datetime.min - EPOCH).days, (datetime.max - EPOCH).days)
-"""The years 1 to 9999, in days from 1970."""
 
 FIRST: dict[Order, str] = {"dmy": "day", "mdy": "month", "ymd": "year"}
 
@@ -36,16 +33,11 @@ QUARTER_HOUR = 900
 
 class TimeReader:
     def __init__(
-        self,
-        layout: Layout,
-        timing: Timing,
-        marks: DecimalMarks,
-        options: TableOptions,
-        diagnostics: Diagnostics,
+        self, timing: Timing, marks: DecimalMarks, options: TableOptions, notes: Messages
     ) -> None:
-        self._layout, self._timing = layout, timing
+        self._layout, self._timing = marks.layout, timing
         self._numbers = ValueReader(first := timing.columns[0], marks, options)
-        self._options, self._notes = options, diagnostics.notes
+        self._options, self._notes = options, notes
         self._order = None if options.dayfirst is None else list(FIRST)[not options.dayfirst]
         self._counts = timing.counts or bool(options.precision and first.is_numeric)
         self._per_second = self._scale(first) if self._counts else None
@@ -100,7 +92,9 @@ class TimeReader:
         parts = [(data.columns[c.position], role) for c, role in self._timing.parts.items()]
         if self._counts:
             days = self._numbers.read(parts[0][0], data.lines)[0] - SERIAL_DAYS[0]
-            days[(days < CALENDAR_DAYS[0]) | (days > CALENDAR_DAYS[1])] = np.nan
+            days[(days < (datetime.min - EPOCH).days) | (days > (datetime.max - EPOCH).days)] = (
+                np.nan
+            )
             naive, offsets = np.round(days * DAY, 3), np.full(len(days), np.nan)
         elif form := self._options.date_format:
             texts, which = factorize(self.cells(data))

@@ -94,11 +94,8 @@ def given(columns: list[Column], date_format: str | None) -> Timing:
     if whole and not date_format:
         return whole[0]
     if len(columns) > 1 and not date_format:
-        raise Problem(
-            422,
-            f"time: {quote_some([column.cells[0] for column in columns])} do not make a date and"
-            " its time. Give `date_format`, which reads them joined by spaces.",
-        )
+        cells = quote_some([column.cells[0] for column in columns])
+        raise Problem(422, f"time: {cells} make no time. Give a `date_format` for them together.")
     roles = {CellKind.NUMBER: COUNT, CellKind.QUANTITY: COUNT, CellKind.CLOCK: CLOCK}
     return Timing({c: DATE if date_format else roles.get(c.kind, DATE) for c in columns})
 
@@ -145,18 +142,12 @@ def _days(start: Column, columns: list[Column], are_given: bool) -> list[Timing]
         own = next((own for own in ("md", "j", "m") if {*own} <= named.keys()), "")
         if own or (len(digits) == 4 and start.is_sorted and start.distinct == len(start.filled)):
             ways = [year | {named[field]: field for field in own}]
-    if not ways and (
-        _is_like_year(start) or (is_open and len(digits) in (2, 4) and start is columns[0])
-    ):
-        before, after = columns[: (at := columns.index(start))], columns[at + 1 :]
-        # After a day and a month, nothing tells their order.
-        is_last = len(before) > 1 and all(0 < len(c.digits) <= 2 for c in before[-2:])
-        owns = ("md", "jmd", "j") if len(digits) == 4 else ("md",)
-        ways = [
-            year | dict(zip(after, o, strict=False))
-            for o in owns
-            if len(o) <= len(after) * (not is_last)
-        ]
+    leads = is_open and len(digits) in (2, 4) and start is columns[0]
+    if not ways and (leads or _is_like_year(start)):
+        before, after = columns[: (at := columns.index(start))][-2:], columns[at + 1 :]
+        if sum(0 < len(c.digits) <= 2 for c in before) < 2:  # Else it may follow a day and a month.
+            owns = ("md", "jmd", "j") if len(digits) == 4 else ("md",)
+            ways = [year | dict(zip(after, o, strict=False)) for o in owns if len(o) <= len(after)]
     return [timing for timing in map(Timing, ways) if timing.is_readable]
 
 

@@ -25,17 +25,16 @@ class DecimalMarks:
     """Evidence for a column whose first cells, such as 1,234, fit either decimal mark."""
 
     def __init__(self, layout: Layout, columns: list[Column]) -> None:
-        self._layout, self._columns = layout, [c for c in columns if c.kind is not CellKind.DATE]
+        self.layout, self._columns = layout, [c for c in columns if c.kind is not CellKind.DATE]
         self._proven: dict[Column, str] | None = None
         marks = {column.mark for column in layout.columns if column.mark}
         self.usual = marks.pop() if len(marks) == 1 else layout.source.decimal  # if they agree
-        self.delimiter = layout.source.delimiter
 
     def search(self, column: Column) -> str | None:
         """The mark that a later cell proves. One pass through the file serves all columns."""
         if self._proven is None:
             self._proven, columns = {}, self._columns
-            with closing(self._layout.blocks()) as blocks:
+            with closing(self.layout.blocks()) as blocks:
                 while columns and (data := next(blocks, None)):
                     for own in columns:
                         if mark := proven_mark(_with_marks(data.columns[own.position]), own.unit):
@@ -84,8 +83,8 @@ class ValueReader:
         )
 
     def _read_cell(self, cell: str, line: int) -> float | str:
-        is_text = self.column.kind is CellKind.TEXT
-        if cell in self._missing or (not is_text and PLACEHOLDER.fullmatch(cell)):
+        is_placeholder = self.column.kind is not CellKind.TEXT and PLACEHOLDER.fullmatch(cell)
+        if is_placeholder or cell in self._missing:
             return math.nan
         found = values_by_mark(cell, self.column.unit)
         if (mark := self.mark or ".") in found:
@@ -102,7 +101,7 @@ class ValueReader:
 
     def _settle(self, cells: Cells, lines: Ints) -> str | None:
         """The decimal mark, or None while no cell depends on it."""
-        unit, delimiter = self.column.unit, self.marks.delimiter
+        unit, delimiter = self.column.unit, self.marks.layout.source.delimiter
         marked = [cell for cell in _with_marks(cells) if cell not in self._missing]
         if (mark := proven_mark(marked, unit)) or not marked:
             return mark
@@ -121,12 +120,9 @@ class ValueReader:
         if mark := self.marks.search(self.column) or self.marks.usual:
             return mark
         small, large = sorted(meanings[ambiguous], key=abs)
-        raise Problem(
-            422,
-            f"Line {lines[cells.index(ambiguous).as_py()]}: {quote(ambiguous)} may be {small:g} or"
-            f" {large:g}, and no other cell settles it. Give the decimal mark: `decimal=.` or"
-            " `decimal=,`.",
-        )
+        where = f"Line {lines[cells.index(ambiguous).as_py()]}: {quote(ambiguous)}"
+        remedy = "Give the decimal mark: `decimal=.` or `decimal=,`."
+        raise Problem(422, f"{where} may be {small:g} or {large:g}. {remedy}")
 
 
 def _with_marks(cells: Cells) -> list[str]:

@@ -1,5 +1,6 @@
 """The child's entry: limit itself, and print the file's content and the outcome."""
 
+import csv
 import errno
 import gzip
 import re
@@ -16,8 +17,7 @@ from densio_service.formats.tables import child, limits
 from densio_service.formats.tables.child import Refusal, Request, Unpacked, formulas, sheets
 from densio_service.formats.tables.diagnostics import quote, quote_some
 
-OTHERS_NAMED = 1000
-"""The most other sheets that the report lists."""
+MOST_SHEETS_NAMED = 1000
 
 ARROW_MIB = 512
 """The addresses that pyarrow's libraries take, before any file is read."""
@@ -88,9 +88,7 @@ def _print_member(archive: ZipFile, given: str | None) -> Unpacked:
         raise Problem(422, "The zip archive holds no table.")
     chosen = child.named(names, given) if given and len(names) > 1 else None
     if len(names) > 1 and not chosen:
-        raise Problem(
-            422, f"The zip archive holds {len(names):,} files: {quote_some(names)}. Give `sheet`."
-        )
+        raise Problem(422, f"The zip holds several files: {quote_some(names)}. Give `sheet`.")
     with archive.open(chosen or names[0]) as file:
         shutil.copyfileobj(file, sys.stdout.buffer)
     return Unpacked("archive", chosen, notes=[f"Read {quote(file.name)} from the zip archive."])
@@ -106,18 +104,18 @@ def _print_sheet(path: Path, form: str, inflated: int, request: Request) -> Unpa
         book = CalamineWorkbook.from_filelike(file)
     name, others = sheets.choose(book, request.sheet)
     uncalculated = formulas.find_uncalculated(path, name) if form == "xlsx" else {}
-    printed = 0
-    for length in sheets.write_csv(book, name, request.decimal, blanks=uncalculated):
-        printed += length
-        _require_at_most(most_inflated, printed, "The text in a workbook of this size may have")
+    printed = previous = 0
+    with open(sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False) as text:
+        output = csv.writer(text)
+        for line, row in sheets.TextSheet(book, name, request.decimal).rows(blanks=uncalculated):
+            text.write("\n" * (line - previous - 1))  # Each row goes on the line of its number.
+            printed, previous = printed + output.writerow(row), line
+            _require_at_most(most_inflated, printed, "The text in a workbook of this size may have")
     found = Unpacked(form, name[: limits.TEXT_LENGTH])
-    for other in [] if request.sheet else others[:OTHERS_NAMED]:
+    for other in [] if request.sheet else others[:MOST_SHEETS_NAMED]:
         found.skipped.append(f"Sheet {quote(other)}: one is read at a time (see `sheet`).")
     if uncalculated:
-        found.notes.append(
-            "Formulas that were never calculated are missing readings. Calculate the workbook in a"
-            " spreadsheet program, and save it."
-        )
+        found.notes.append("Formulas that were never calculated are missing. Recalculate them.")
     return found
 
 

@@ -1,5 +1,6 @@
 """A Parquet file's columns as CSV."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from densio_service.formats.tables.blocks import check_width
 from densio_service.formats.tables.child import Unpacked
 from densio_service.formats.tables.diagnostics import quote
 
+NO_CELL = re.compile(r"\w*(list|struct|map|union|extension)|.*binary")
+
 
 def write_csv(path: Path) -> Unpacked:
     """Print a line for each row. The names go in the result, so no row can pass for a header."""
@@ -19,7 +22,7 @@ def write_csv(path: Path) -> Unpacked:
         check_width(width := file.metadata.num_columns)
         for batch in file.iter_batches(limits.CELLS_PER_BLOCK // max(width, 1), use_threads=False):
             table = pa.table(batch).flatten()
-            kept = [at for at, kind in enumerate(table.schema.types) if _is_cell(kind)]
+            kept = [at for at, f in enumerate(table.schema) if not NO_CELL.match(str(f.type))]
             names = table.column_names
             # pandas saves an index that has no name under one that it makes up.
             found.keys = ["" if names[at] == "__index_level_0__" else names[at] for at in kept]
@@ -28,11 +31,6 @@ def write_csv(path: Path) -> Unpacked:
             plain = pa.table([_plain(table.column(at)) for at in kept], found.keys)
             csv.write_csv(plain, sys.stdout.buffer, csv.WriteOptions(include_header=False))
     return found
-
-
-def _is_cell(kind: pa.DataType) -> bool:
-    is_bytes = "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType)
-    return not (types.is_nested(kind) or is_bytes)
 
 
 def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:

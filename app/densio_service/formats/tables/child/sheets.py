@@ -1,8 +1,6 @@
 """The choice of a workbook's sheet, and its cells as text."""
 
-import csv
 import re
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
@@ -14,9 +12,7 @@ from densio_service.errors import Problem
 from densio_service.formats.tables import limits
 from densio_service.formats.tables.child import named
 
-SHEETS_COMPARED = 100
-ROWS_COMPARED = 200
-CELLS_COMPARED = 20
+SHEETS_COMPARED, ROWS_COMPARED, CELLS_COMPARED = 100, 200, 20
 """Sheets are compared by the first filled cells of their first rows."""
 
 NUMBER = re.compile(r"[-+]?\d[\d.,e-]*+(?<!-\d\d)")
@@ -39,7 +35,7 @@ def _first_with_data(book: CalamineWorkbook, names: list[str]) -> str:
     def rows_of_numbers(name: str) -> int:
         return sum(
             any(map(NUMBER.fullmatch, islice(filter(None, row), CELLS_COMPARED)))
-            for _, row in islice(_TextSheet(book, name, ".").rows({}), ROWS_COMPARED)
+            for _, row in islice(TextSheet(book, name, ".").rows({}), ROWS_COMPARED)
         )
 
     if not names:
@@ -50,22 +46,7 @@ def _first_with_data(book: CalamineWorkbook, names: list[str]) -> str:
     return next(name for name, count in counts.items() if 2 * count >= max(counts.values()))
 
 
-def write_csv(
-    book: CalamineWorkbook, name: str, decimal: str, blanks: Mapping[int, list[int]]
-) -> Iterator[int]:
-    """Print each row on the line of its number, and yield its length.
-
-    `blanks` has the cells to leave empty: their columns from 0, by their row from 1.
-    """
-    with open(sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False) as file:
-        output, previous = csv.writer(file), 0
-        for line, row in _TextSheet(book, name, decimal).rows(blanks):
-            file.write("\n" * (line - previous - 1))
-            yield output.writerow(row)
-            previous = line
-
-
-class _TextSheet:
+class TextSheet:
     def __init__(self, book: CalamineWorkbook, name: str, decimal: str) -> None:
         self._sheet = book.get_sheet_by_name(name, load_merged_cells=False)
         self._decimal = decimal
@@ -73,7 +54,10 @@ class _TextSheet:
         self._margin = self._sheet.start[1] if self._sheet.start else 0
 
     def rows(self, blanks: Mapping[int, list[int]]) -> Iterator[tuple[int, list[str]]]:
-        """The rows that are not blank, each with its number and up to its last filled cell."""
+        """The rows that are not blank, each with its number and up to its last filled cell.
+
+        `blanks` has the cells to leave empty: their columns from 0, by their row from 1.
+        """
         rows: Iterator[Sequence[object]] = self._sheet.iter_rows(preserve_errors=True)
         for line, cells in enumerate(rows, 1):
             row: list[str] = []
