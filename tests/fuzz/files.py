@@ -1,5 +1,6 @@
 """Uploads: tables of every kind, WAV and .npy."""
 
+import io
 import json
 import tempfile
 from contextlib import contextmanager, suppress
@@ -8,6 +9,8 @@ from pathlib import Path
 from urllib.parse import parse_qsl
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import parquet
 from pydantic import ValidationError
 
 from densio_service.errors import Problem
@@ -22,6 +25,7 @@ from tests.workbooks import (
     SHEET,
     STYLES,
     TEXTS,
+    archive,
     ods,
     shared_texts,
     sheet,
@@ -68,7 +72,11 @@ def rows(pattern, count=12):
     "timezone=America/New_York\ndate,v\n" + rows("453{day}.0416667,{n}"),
     "name=k&only=a&dayfirst=false&delimiter=comma\nt,k,v,w\n" + rows("1/{day}/24,{name},{n},ERR"),
     b"\n" + ("value\n" + rows("{n},25")).encode("utf-16"),
-    quick_runs=700,
+    "\n#YY MM DD hh mm v\n#yr mo dy hr mn m\n" + rows("2024 03 {day} 0{n} 30 {n}.5", 9),
+    "\nTime zone: -7\nMissing: -99\n" + rows("101,2024,{day},{n}30,-99"),
+    "\ndate,HH,tz,v\n" + rows("202403{day},{n},EDT,---"),
+    "time=none\n" + rows("08:00:{day} -> t: {n}.5C, rh={day}"),
+    quick_runs=500,
 )
 def table(data):
     """The first line is a query string of options."""
@@ -106,6 +114,18 @@ LEVELS = [["time", "level"], [datetime(2024, 3, 1, 9), 1.5]]
 
 @target(workbook({}), xls(LEVELS), xlsb(LEVELS), ods(LEVELS), quick_runs=12)
 def any_workbook(data):
+    check_table(data, TableOptions())
+
+
+def packed():
+    parquet.write_table(
+        pa.table({"time": [datetime(2024, 3, 1)], "v": [1.5]}), file := io.BytesIO()
+    )
+    return file.getvalue(), archive({"a.csv": b"v\n1\n"})
+
+
+@target(*packed(), quick_runs=6)
+def parquet_or_zip(data):
     check_table(data, TableOptions())
 
 

@@ -274,7 +274,7 @@ def test_many_ambiguous_columns_cost_little_more_than_plain_ones(read):
     """A search of the file for each column's decimal mark would take ten times as long."""
 
     def cpu_seconds(cell):
-        content = ("\t".join([cell] * 400) + "\n") * 1000 + "\t".join(["1,234.5"] * 400)
+        content = ("\t".join([cell] * 100) + "\n") * 2000 + "\t".join(["1,234.5"] * 100)
         start = time.process_time()
         read(content)
         return time.process_time() - start

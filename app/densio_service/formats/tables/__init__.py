@@ -2,13 +2,11 @@
 
 A file goes through these steps:
 
-    sources   split it into `blocks` of text cells, in each likely `dialect`
+    sources   split it into `blocks` of text cells, in each likely `dialect`. Add formats here.
     layout    read the first rows in each way, with their `header`, and keep the best reading
     roles     tell which columns are the `timing`, the names and the readings
     reader    read all rows' `times` and `values` into records, which `sort` keeps on disk
     table     hand the readings out in time order
-
-To add a format, return a `RowSource` for it from `sources.open_sources`.
 """
 
 import lazy_loader

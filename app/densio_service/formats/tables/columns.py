@@ -74,9 +74,8 @@ class Column:
 
     @property
     def is_free_text(self) -> bool:
-        if self.kind is not CellKind.TEXT or len(self.cells) < FEW_ROWS:
-            return False
-        return self.distinct > MOST_LABELS or (not self.recurs and self.distinct > FEW_ROWS // 2)
+        varies = self.distinct > MOST_LABELS or (not self.recurs and self.distinct > FEW_ROWS // 2)
+        return varies and self.kind is CellKind.TEXT and len(self.cells) >= FEW_ROWS
 
     @cached_property
     def is_whole(self) -> bool:

@@ -78,8 +78,6 @@ def split(cell: str) -> tuple[str, str, str]:
 
 def is_date(text: str) -> bool:
     """Whether it is meant as a date. It may still be unreadable."""
-    if not any(map(str.isdigit, text)):
-        return False
     date, clock, _ = split(text)
     if UNORDERED.fullmatch(date) or YEAR_FIRST.fullmatch(date):
         return True

@@ -14,8 +14,7 @@ from densio_service.formats.tables.options import TableOptions
 
 MARKS = ";\t|,"
 ONE_COLUMN, NO_DELIMITER = "", "\x1f"  # The second stands in for the first in a parser.
-SPACES = " "
-"""Any run of white space."""
+SPACES = " "  # any run of white space
 LOG = "log"
 """Any mixture of marks and spaces, with values that may have names: `08:00 -> t: 21.5, rh=40`."""
 

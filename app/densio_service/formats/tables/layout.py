@@ -2,7 +2,6 @@
 
 from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -56,7 +55,6 @@ class Layout:
             columns[name] = Column(at, cells[at], name, bool(given), caption)
         self.columns = list(columns.values())
 
-    @cached_property
     def score(self) -> float:
         """Cells that make sense, a header that fits them, and times."""
         names = self.preamble.names
@@ -139,9 +137,9 @@ def choose_layout(sources: list[RowSource], header_line: int | None) -> Layout:
             layouts.append(Layout(source, header_line))
     if len(layouts) == 1:
         return layouts[0]
-    best, second, *_ = sorted(layouts, key=lambda layout: -layout.score)
+    best, second, *_ = sorted(layouts, key=lambda layout: -layout.score())
     rows = [[column.cells[0] for column in layout.columns] for layout in (best, second)]
-    if best.score - second.score >= CLEAR_LEAD or rows[0] == rows[1]:
+    if best.score() - second.score() >= CLEAR_LEAD or rows[0] == rows[1]:
         return best
     names = {mark: name for name, mark in reversed(DELIMITERS.items())}
     marks = [names.get(layout.source.delimiter or "") for layout in (best, second)]

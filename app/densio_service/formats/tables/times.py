@@ -186,9 +186,8 @@ class LocalZone:
         quarters, which = np.unique(naive // QUARTER_HOUR, return_inverse=True)
         pairs = [self._offsets_around(quarter * QUARTER_HOUR) for quarter in quarters.tolist()]
         before, after = np.array(pairs)[which].T
-        newest_first = self._step < 0
         for at in np.flatnonzero(before > after).tolist():  # the hour that happens twice
-            if self._is_second_pass(int(streams[at]), naive[at]) != newest_first:
+            if self._is_second_pass(int(streams[at]), naive[at]) != (self._step < 0):
                 before[at] = after[at]
         return np.asarray(before)
 

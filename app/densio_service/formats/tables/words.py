@@ -22,7 +22,6 @@ TIME_UNITS = {
     **dict.fromkeys(("h", "hours"), ("hours", 1 / 3600)),
 }
 FILLERS = _all_of("utc ut gmt local lst last at of the reading sample event log start ending")
-AROUND_TIME = FILLERS.union(TIME_UNITS)
 FIELDS = {
     "Y": _all_of("year yr yy yyyy jahr jaar année annee año ano anno år"),
     "m": _all_of("month mo mon mm mth monat maand mois mes mês mese månad"),
@@ -69,7 +68,7 @@ def mentions(header: str, words: frozenset[str], beside: frozenset[str] = frozen
 
 def means_time(header: str) -> bool:
     """True of "Time (ms)", but not of "response time"."""
-    return mentions(header, TIME, AROUND_TIME) or words_of(header) == ["x", "value"]
+    return mentions(header, TIME, FILLERS.union(TIME_UNITS)) or words_of(header) == ["x", "value"]
 
 
 def hints_time(header: str) -> bool:
