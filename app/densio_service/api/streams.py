@@ -2,6 +2,7 @@
 
 import asyncio
 import heapq
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Annotated
@@ -27,7 +28,7 @@ from densio_service.runtime import queries, transfer
 from densio_service.runtime.past import Export
 from densio_service.runtime.queries import Selection
 from densio_service.scheduling import in_slices
-from densio_service.schema.streams import Deletion, StreamPage, Summary
+from densio_service.schema.streams import Deletion, StreamPage, StreamStatus, Summary
 
 router = APIRouter(prefix="/v1/streams", tags=["streams"])
 
@@ -54,7 +55,9 @@ async def list_streams(service: TheService, selection: Annotated[Selection, Quer
         )
     summaries = [summary for _, _, summary in page]
     total = sum(shard.total for shard in shards)
-    return json_response(StreamPage(summaries, total, following))
+    statuses = sum((Counter(shard.statuses) for shard in shards), Counter[StreamStatus]())
+    tally = dict(statuses) if selection.tally else None
+    return json_response(StreamPage(summaries, total, following, tally))
 
 
 @router.delete("", summary="Delete all streams under a prefix", responses=returns(Deletion))

@@ -9,6 +9,7 @@ from densio_service.core.commands import Alert, Context
 from densio_service.core.incidents import StoredIncident
 from densio_service.core.messages import Wording, event_message, incident_message
 from densio_service.core.stream import Stream
+from densio_service.core.timeline import EARLIEST_TIME
 from densio_service.schema.events import Event, FleetEvent, Group, GroupStats, StoredEvent
 from densio_service.schema.incidents import Incident
 from densio_service.schema.streams import HistorySpan, StreamStatus, Summary
@@ -39,6 +40,7 @@ def summarise(name: str, stream: Stream, now: Context) -> Summary:
         created=stream.created,
         updated=stream.updated,
         value=_last_value(stream),
+        time=None if stream.progress.last_time == EARLIEST_TIME else stream.progress.last_time,
         surprise=stream.learner.monitor.surprise,
         silent=stream.cadence.silent,
         last_event=describe_event(name, events[-1], wording_of(stream)) if events else None,

@@ -2,12 +2,15 @@
 
 import heapq
 import time
+from collections import Counter
 from collections.abc import Callable
+from itertools import chain
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 import msgspec
 from pydantic import Field
 
+from densio import SEVERITIES
 from densio_service import limits
 from densio_service.core.commands import Context
 from densio_service.core.registry import no_such_stream
@@ -27,10 +30,17 @@ from densio_service.schema.views import View
 if TYPE_CHECKING:  # It asks queries itself.
     from densio_service.runtime.assets.feeder import Feeder
 
+def _gravity(stream: Stream) -> float:
+    """The severity of its open incident from 1, less a fraction that surprise shrinks."""
+    incident, surprise = stream.learner.incident, stream.learner.monitor.surprise
+    return (SEVERITIES.index(incident.severity) + 1 if incident else 0) - 1 / (1 + surprise)
+
+
 RANKS: dict[Sort, Callable[[Stream], float]] = {
     "count": lambda stream: -stream.count,
     "updated": lambda stream: -stream.updated,
     "surprise": lambda stream: -stream.learner.monitor.surprise,
+    "severity": lambda stream: -_gravity(stream),
 }
 RANKS_PER_SLICE = 250
 
@@ -101,8 +111,9 @@ class Flush(StreamQuery[None], frozen=True):
 
 class Selection(Options):
     prefix: str = Field("", description="Only names that start with this.")
-    search: str = Field("", description="Only names that contain this, in any letter case.")
+    search: str = Field("", description="Only names with all its words, in any letter case.")
     status: StreamStatus | None = Field(None, description="Only streams that have this status.")
+    tally: bool = Field(False, description="Also count the streams of each status.")
     sort: Sort = Field("name", description="All but `name` put the greatest first.")
     limit: int = Field(100, ge=1, le=limits.PAGE)
     after: str = Field("", description="Set by `next`.")
@@ -117,6 +128,7 @@ class Selected(msgspec.Struct):
     """Of the matches, those from this page on."""
     first: list[tuple[float, str, Summary]]
     """Their rank, name and summary."""
+    statuses: dict[StreamStatus, int]
 
 
 class Select(Query[Selected], frozen=True):
@@ -124,16 +136,19 @@ class Select(Query[Selected], frozen=True):
 
     async def answer(self, source: Source) -> Selected:
         selection, local, now = self.selection, source.local, source.now()
-        rank, search = RANKS.get(selection.sort), selection.search.lower()
-        if rank or selection.status:
+        rank, words = RANKS.get(selection.sort), set(selection.search.lower().split())
+        needs_status, statuses = selection.status or selection.tally, Counter[StreamStatus]()
+        if rank or needs_status:
             await source.publisher.publish()  # It flushes every stream, a few at a time.
         matches: list[tuple[float, str]] = []
         async for names in in_slices(local.state.streams.names, RANKS_PER_SLICE):
-            named = [n for n in names if n.startswith(selection.prefix) and search in n.lower()]
-            if status := selection.status:
-                named = [
-                    n for n in named if (s := local.load(n)) and status in status_of(n, s, now)
-                ]
+            named = [n for n in names if n.startswith(selection.prefix)]
+            for word in words:
+                named = [n for n in named if word in n.lower()]
+            if needs_status:
+                held = {n: status_of(n, s, now) for n in named if (s := local.load(n))}
+                statuses.update(chain.from_iterable(held.values()))
+                named = [n for n in held if selection.status in (None, *held[n])]
             if rank:
                 matches += [(rank(stream), n) for n in named if (stream := local.load(n))]
             else:
@@ -144,7 +159,7 @@ class Select(Query[Selected], frozen=True):
         async for place, name in one_by_one(heapq.nsmallest(selection.limit, rest)):
             if stream := await local.flushed(name, in_passing=True):
                 first.append((place, name, summarise(name, stream, now)))
-        return Selected(len(matches), len(rest), first)
+        return Selected(len(matches), len(rest), first, dict(statuses))
 
 
 class ListNames(Query[list[str]], frozen=True):

@@ -9,7 +9,7 @@ from densio_service.schema import Json, Row, doc
 from densio_service.schema.events import Event, Severity
 from densio_service.schema.writes import Totals
 
-Sort = Literal["name", "count", "updated", "surprise"]
+Sort = Literal["name", "count", "updated", "surprise", "severity"]
 StreamStatus = Literal[
     "outlier",
     "shift",
@@ -58,6 +58,7 @@ class Summary(Totals, Row, kw_only=True):
     created: Annotated[float, doc("Unix seconds.")]
     updated: Annotated[float, doc("When the last write arrived, in Unix seconds.")]
     value: Annotated[float | str | None, doc("The last reading; null if it was missing.")]
+    time: Annotated[float | None, doc("That reading's own time, in Unix seconds.")]
     surprise: Annotated[float, doc("How unusual the recent readings are. 1 raises an event.")]
     silent: Annotated[bool, doc("Its readings have stopped.")]
     last_event: Event | None
@@ -78,10 +79,14 @@ class Defaults(Struct):
     defaults: list[Default]
 
 
-class StreamPage(Struct):
+class StreamPage(Struct, omit_defaults=True):
     streams: list[Summary]
     total: Annotated[int, doc("Streams that match, on all pages.")]
     next: Annotated[str | None, doc("The path and query of the next page.")]
+    statuses: Annotated[
+        dict[StreamStatus, int] | None,
+        doc("With `tally`: the streams of each status that `prefix` and `search` match."),
+    ] = None
 
 
 class Deletion(Struct):

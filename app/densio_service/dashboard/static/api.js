@@ -5,18 +5,20 @@ import { authorization, token } from "./token.js";
 const TIMEOUT_MS = 20_000;
 const ROLE = "dashboard/role";
 const NO_ANSWER = 0;
-const TRANSIENT = [NO_ANSWER, 429, 502, 503, 504];
+const OUTAGES = [NO_ANSWER, 502, 503, 504];
 
 export class Problem extends Error {
   constructor(status, detail) {
-    const silence = "The server does not answer.";
-    super(detail ?? (status ? `The server answers with status ${status}.` : silence));
+    const silence = "The server did not answer.";
+    super(detail ?? (status ? `The server answered with status ${status}.` : silence));
     this.status = status;
-    this.isTransient = TRANSIENT.includes(status);
+    this.isOutage = OUTAGES.includes(status);
   }
 }
 
 export const streamPath = (name) => `v1/streams/${encodeURIComponent(name)}`;
+
+export const assetPath = (name) => `v1/assets/${encodeURIComponent(name)}`;
 
 /** "writer", "reader" or "anonymous". */
 export const roleOf = (secret, signal) => get(ROLE, {}, signal, authorization(secret));
@@ -27,6 +29,17 @@ export async function get(path, query, signal, headers = authorization()) {
   return response.json().catch(unanswered);
 }
 
+/** For `catch`: a refusal with one of these statuses gives null. */
+export const nullIf =
+  (...statuses) =>
+  (problem) =>
+    statuses.includes(problem.status) ? null : Promise.reject(problem);
+
+export function send(method, path, body) {
+  const headers = { ...authorization(), "content-type": "application/json" };
+  return request(path, {}, { method, headers, body: JSON.stringify(body) });
+}
+
 export async function request(path, query = {}, options = {}) {
   const url = withQuery(path, query);
   const response = await fetch(url, { headers: authorization(), ...options }).catch(unanswered);
@@ -35,7 +48,7 @@ export async function request(path, query = {}, options = {}) {
 }
 
 /** Posts a file. Unlike fetch, XMLHttpRequest tells how much has been sent. */
-export function upload(path, query, file, signal, onProgress) {
+export function upload(path, query, file, signal, onProgress = () => {}) {
   return new Promise((resolve, reject) => {
     const post = new XMLHttpRequest();
     post.open("POST", withQuery(path, query));
@@ -43,7 +56,7 @@ export function upload(path, query, file, signal, onProgress) {
     for (const header of Object.entries(authorization())) post.setRequestHeader(...header);
     post.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
     post.onloadend = () =>
-      post.response?.id
+      post.status < 300 && post.response
         ? resolve(post.response)
         : reject(refusal(path, post.status, post.response));
     signal.addEventListener("abort", () => post.abort());
@@ -52,9 +65,10 @@ export function upload(path, query, file, signal, onProgress) {
   });
 }
 
-function withQuery(path, query) {
-  const text = new URLSearchParams(query).toString();
-  return text ? `${path}?${text}` : path;
+/** An option that is null or undefined is left out. */
+export function withQuery(path, query) {
+  const given = Object.entries(query).filter(([, value]) => value != null);
+  return given.length ? `${path}?${new URLSearchParams(given)}` : path;
 }
 
 function refusal(path, status, body) {

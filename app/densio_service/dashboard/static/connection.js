@@ -11,7 +11,7 @@ const MAX_PAUSE_MS = 10_000;
 const failures = new Map();
 
 /** A function that reports a task's failure, or with no argument that it is over. */
-export function reporter(signal) {
+function reporter(signal) {
   const report = (problem) => {
     if (problem && !signal.aborted) failures.set(report, problem);
     else failures.delete(report);
@@ -73,6 +73,9 @@ function reportFailure(report, error) {
 function showFailures() {
   const [problem] = failures.values();
   const [light, banner] = ["connection", "trouble"].map((id) => document.getElementById(id));
+  if (!problem && !banner.hidden) {
+    for (const stale of document.querySelectorAll(".notice.outage")) stale.remove();
+  }
   light.className = problem ? "lost" : "live";
   update(light, problem ? "Reconnecting" : "Live");
   banner.hidden = !problem;

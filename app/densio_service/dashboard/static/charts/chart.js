@@ -1,22 +1,25 @@
 // The one place that calls Plotly. The other files here only describe figures.
 
-import { Problem } from "../api.js";
 import { retryUntilDone } from "../connection.js";
 import { h } from "../dom.js";
+import { loadScript } from "../scripts.js";
 
 /** Plotly redraws on the main thread, so a chart skips what comes sooner than this. */
 const REDRAW_MS = 400;
-const CONFIG = { displayModeBar: false, typesetMath: false, doubleClick: false, showTips: false };
+const CONFIG = { displayModeBar: false, typesetMath: false, doubleClick: false, showTips: false, showAxisDragHandles: false };
 const DARK = matchMedia("(prefers-color-scheme: dark)");
 
 export class Chart {
   #signal;
+  #onZoom;
   #describe = null;
   #isStale = false;
   #isBusy = false;
 
-  constructor(signal, description, size = "") {
+  /** With `onZoom`, a mouse can drag out a range of x, whose ends that is given. */
+  constructor(signal, description, size = "", onZoom = null) {
     this.#signal = signal;
+    this.#onZoom = matchMedia("(pointer: fine)").matches ? onZoom : null;
     this.element = h("div", { class: `chart ${size}`, role: "img", "aria-label": description });
     const redraw = () => this.#describe && this.draw(this.#describe);
     const sizes = new ResizeObserver(redraw);
@@ -28,25 +31,28 @@ export class Chart {
     });
   }
 
-  /** `describe` gives {data, layout}. It is called again when the size or the colours change. */
+  /** `describe(width)` gives {data, layout}. It is called again if the size or colours change. */
   async draw(describe) {
     [this.#describe, this.#isStale] = [describe, true];
     if (this.#isBusy) return;
     this.#isBusy = true;
     try {
-      const plotly = await retryUntilDone(this.#signal, loadPlotly);
+      await retryUntilDone(this.#signal, () => loadScript("dashboard/plotly.js"));
       while (this.#isStale) {
         await new Promise(requestAnimationFrame); // None comes while the tab is hidden.
+        if (this.element.matches(":active")) continue; // Drawing would break off a drag.
         this.#isStale = false;
         const { clientWidth: width, clientHeight: height } = this.element;
         if (this.#signal.aborted || !width) return;
-        const { data, layout } = this.#describe();
-        await plotly.react(
-          this.element,
-          data,
-          { ...layout, width, height, template: theme() },
-          CONFIG,
-        );
+        const { data, layout } = this.#describe(width);
+        const frame = { width, height, template: theme(), dragmode: this.#onZoom ? "zoom" : false };
+        const isFirst = !this.element.data;
+        await window.Plotly.react(this.element, data, { ...layout, ...frame }, CONFIG);
+        if (isFirst && this.#onZoom) {
+          this.element.on("plotly_relayout", (moved) =>
+            this.#onZoom(moved["xaxis.range[0]"], moved["xaxis.range[1]"]),
+          );
+        }
         await new Promise((resolve) => setTimeout(resolve, REDRAW_MS));
       }
     } finally {
@@ -64,31 +70,6 @@ export function plain(text, longest = 60) {
   // Labels often differ only at their ends, so the middle goes.
   if (letters.length > longest) letters.splice(longest / 2, letters.length - longest + 1, "…");
   return letters.join("").replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-}
-
-/** Ticks for labels at 0, 1, 2, … As categories, Plotly would take some for numbers or dates. */
-export function labelTicks(labels, most = 16) {
-  const stride = Math.ceil(labels.length / most);
-  const tickvals = [...labels.keys()].filter((place) => place % stride === 0);
-  return { tickvals, ticktext: tickvals.map((place) => plain(labels[place], 18)) };
-}
-
-/** Ticks for numbers of about `size`. Plotly would write a meter's 12,345,678 with an exponent. */
-export const numberTicks = (size) =>
-  Math.abs(size) >= 1 && Math.abs(size) < 1e15 ? { exponentformat: "none" } : {};
-
-let loading = null;
-
-function loadPlotly() {
-  loading ??= new Promise((resolve, reject) => {
-    const onerror = () => {
-      loading = null;
-      reject(new Problem(0, "The chart library did not load."));
-    };
-    const onload = () => resolve(window.Plotly);
-    document.head.append(h("script", { src: "dashboard/plotly.js", onload, onerror }));
-  });
-  return loading;
 }
 
 function theme() {
@@ -110,7 +91,6 @@ function theme() {
       paper_bgcolor: colour("card"),
       plot_bgcolor: colour("card"),
       margin: { l: 48, r: 8, t: 8, b: 28 },
-      dragmode: false,
       xaxis: { ...axis, showgrid: false, showline: true },
       yaxis: axis,
       legend: {

@@ -1,6 +1,8 @@
 // A distribution, and perhaps a second to compare with it: densities as curves, atoms as bars.
 
-import { colour, labelTicks, numberTicks, plain } from "./chart.js";
+import { number, percent } from "../format.js";
+import { labelTicks, numberAxis } from "./axes.js";
+import { colour, plain } from "./chart.js";
 
 const MAX_LABELS = 12;
 /** The mass of each tail that is left off the chart. */
@@ -16,29 +18,36 @@ const COLOURS = ["accent", "forecast"];
 const probabilityAxis = () => ({ title: { text: "Probability" }, tickformat: "~%" });
 
 /** Each distribution is as the API gives it, with a `title`. */
-export function distributionFigure(...distributions) {
+export function distributionFigure(distributions, width, unit) {
   if (distributions.some((distribution) => distribution.mean === null))
     return labelFigure(distributions);
   const { data, layout } = distributions.some(hasDensity)
-    ? densityFigure(distributions)
-    : atomFigure(distributions);
-  return { data, layout: { ...layout, showlegend: distributions.length > 1, hovermode: "x" } };
+    ? densityFigure(distributions, width)
+    : atomFigure(distributions, width);
+  layout.xaxis.title = { text: plain(unit ?? "") };
+  return { data, layout: { ...layout, showlegend: Boolean(distributions[0].title), hoverdistance: 100 } };
 }
 
-function atomFigure(distributions) {
+function atomFigure(distributions, width) {
   const [low, high] = span(distributions);
   const isShown = ({ value }) => low <= value && value <= high;
   const data = distributions.map((distribution, place) =>
     bars(distribution, place, distribution.atoms.filter(isShown)),
   );
-  const values = [...new Set(data.flatMap(({ x }) => x))];
-  const xaxis = { ...numberTicks(high), tickvals: values.length <= MAX_LABELS ? values : null };
-  const bargap = values.length > 2 ? 0.2 : 0.8;
-  return { data, layout: { xaxis, yaxis: probabilityAxis(), bargap } };
+  const values = [...new Set(data.flatMap(({ x }) => x))].sort((a, b) => a - b);
+  const step = Math.min(...values.slice(1).map((value, place) => value - values[place]));
+  const margin = values.length > 1 ? step : Math.abs(high) || 1;
+  const xaxis = numberAxis(low - margin, high + margin, width);
+  if (values.length <= MAX_LABELS) {
+    Object.assign(xaxis, { tickvals: values, ticktext: values.map((x) => number(x, margin)) });
+  }
+  for (const trace of data) trace.width = margin * (values.length > 2 ? 0.8 : 0.3) / data.length;
+  for (const [place, trace] of data.entries()) trace.offset = trace.width * (place - data.length / 2);
+  return { data, layout: { xaxis, yaxis: probabilityAxis() } };
 }
 
 /** Atoms are thin bars, with an axis of their own on the right. */
-function densityFigure(distributions) {
+function densityFigure(distributions, room) {
   const [low, high] = span(distributions);
   const width = (high - low) / 80;
   const data = distributions.flatMap((distribution, place) => {
@@ -57,7 +66,7 @@ function densityFigure(distributions) {
     ];
   });
   const layout = {
-    xaxis: { ...numberTicks(high), range: [low - 2 * width, high + 2 * width] },
+    xaxis: numberAxis(low - 2 * width, high + 2 * width, room),
     yaxis: { title: { text: "Density" }, rangemode: "tozero" },
     yaxis2: {
       ...probabilityAxis(),
@@ -110,7 +119,10 @@ export const curve = (distribution, place = 0) => ({
   line: { color: colour(COLOURS[place]), width: 2 },
   fill: "tozeroy",
   fillcolor: colour(`${COLOURS[place]}-wash`),
-  hovertemplate: "Density %{y:.3~g}<extra></extra>",
+  hovertext: distribution.x.map(
+    (x, place) => `Density ${number(distribution.pdf[place], distribution.pdf[place])} at ${number(x, distribution.std)}`,
+  ),
+  hoverinfo: "text",
 });
 
 const bars = (distribution, place, atoms) => ({
@@ -119,7 +131,8 @@ const bars = (distribution, place, atoms) => ({
   x: atoms.map(({ value }) => value),
   y: atoms.map(({ probability }) => probability),
   marker: { color: colour(COLOURS[place]), line: { width: 0 } },
-  hovertemplate: "%{y:.1%}<extra></extra>",
+  hovertext: atoms.map(({ value, probability }) => plain(`${number(value, distribution.std / 100)}: ${percent(probability)}`)),
+  hoverinfo: "text",
 });
 
 /** The range that holds nearly all of each distribution, less tails that would squash the rest. */
@@ -153,7 +166,7 @@ function labelFigure(distributions) {
     (distribution) => new Map(distribution.atoms.map((atom) => [atom.value, atom.probability])),
   );
   const greatest = (label) => Math.max(...masses.map((mass) => mass.get(label) ?? 0));
-  const all = [...masses[0].keys()].sort();
+  const all = [...new Set(masses.flatMap((mass) => [...mass.keys()]))].sort();
   const likeliest = new Set(all.toSorted((a, b) => greatest(b) - greatest(a)).slice(0, MAX_LABELS));
   const labels = all.filter((label) => likeliest.has(label));
   const data = distributions.map((distribution, place) => ({
@@ -161,8 +174,7 @@ function labelFigure(distributions) {
     orientation: "h",
     x: labels.map((label) => masses[place].get(label) ?? 0),
     y: [...labels.keys()],
-    hovertext: labels.map((label) => plain(label)),
-    hovertemplate: "%{hovertext}: %{x:.1%}<extra></extra>",
+    hovertext: labels.map((label) => `${plain(label)}: ${plain(percent(masses[place].get(label) ?? 0))}`),
   }));
   const note =
     all.length > labels.length ? `, for the likeliest ${labels.length} of ${all.length}` : "";

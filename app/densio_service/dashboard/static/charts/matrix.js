@@ -1,7 +1,8 @@
 // Matrices as heat maps.
 
 import { number } from "../format.js";
-import { colour, labelTicks, plain } from "./chart.js";
+import { labelTicks } from "./axes.js";
+import { colour, plain } from "./chart.js";
 
 /** With more rows or columns, cells are too small for their numbers. */
 const MAX_NUMBERED = 6;
@@ -39,12 +40,11 @@ function alphabetical({ states, matrix }) {
   return { states: sorted, matrix: order.map((now) => order.map((next) => matrix[now][next])) };
 }
 
-export function mixingFigure(mixing, channels = [...mixing.keys()]) {
+export function mixingFigure(mixing, channels) {
   const trace = {
     ...heatMap(mixing, ".4~g"),
+    ...diverging(),
     zmid: 0,
-    colorscale: scale("negative", "heat-0", "positive"),
-    textfont: { color: colour("text") },
     hovertemplate: "Source %{x} in channel %{y}: %{z:.4~g}<extra></extra>",
   };
   const xaxis = {
@@ -52,9 +52,30 @@ export function mixingFigure(mixing, channels = [...mixing.keys()]) {
     title: { text: "Source" },
     showline: false,
   };
-  const yaxis = { ...labelTicks(channels), title: { text: "Channel" }, showgrid: false };
+  const yaxis = { ...labelTicks(channels ?? [...mixing.keys()]), title: { text: "Channel" }, showgrid: false };
   return { data: [trace], layout: { xaxis, yaxis: { ...yaxis, autorange: "reversed" } } };
 }
+
+/** A symmetric matrix of correlations. A cell that is null stays empty. */
+export function correlationFigure(matrix, names) {
+  const trace = {
+    ...heatMap(matrix, ".2f"),
+    ...diverging(),
+    zmin: -1,
+    zmax: 1,
+    hovertext: names.map((row) => names.map((column) => `${plain(row)} and ${plain(column)}`)),
+    hovertemplate: "%{hovertext}: %{z:.2f}<extra></extra>",
+    hoverongaps: false,
+  };
+  const xaxis = { ...labelTicks(names), showline: false };
+  const yaxis = { ...labelTicks(names), showgrid: false, autorange: "reversed" };
+  return { data: [trace], layout: { xaxis, yaxis } };
+}
+
+const diverging = () => ({
+  colorscale: scale("negative", "heat-0", "positive"),
+  textfont: { color: colour("text") },
+});
 
 function heatMap(z, format) {
   const isSmall = z.length <= MAX_NUMBERED;

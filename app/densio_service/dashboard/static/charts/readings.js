@@ -1,160 +1,163 @@
-// Recent readings over the bands that were forecast for them, a fan chart ahead, and events.
+// A span of readings with its incidents, events, limits and maintenance, and the forecast after it.
 
-import { capitalised, expectedRange, reading as formatReading } from "../format.js";
-import { colour, labelTicks, numberTicks, plain } from "./chart.js";
+import { moment, range, reading, whole } from "../format.js";
+import { onsetOf } from "../parts/events.js";
+import { labelTicks, numberAxis, padded, timeAxis } from "./axes.js";
+import { colour, plain } from "./chart.js";
 
-/** Places in a band: the quantiles of LEVELS in parts/recent.js. */
-const [LOWEST, LOW, MEDIAN, HIGH, HIGHEST] = [0, 1, 2, 3, 4];
 const MAX_DOTS = 150;
-/** Time is the axis only if readings at their usual interval would fill this fraction of it. */
-const MIN_FILL = 0.1;
+/** A pause of so many usual gaps breaks the line, as it would be a silence. */
+const GAPS_IN_A_BREAK = 4.5;
 
-export function readingsFigure({ readings: all, fan }, events, length) {
-  const axis = timeAxis(all.slice(-length)) ?? orderAxis(all.slice(-length));
-  const { readings } = axis;
-  const labels = [
-    ...new Set(all.map(({ value }) => value).filter((v) => typeof v === "string")),
-  ].sort();
+export function readingsFigure(span, path, marks, { unit, cadence, holds }, width) {
+  const isBinned = !span.values;
+  const isCounted = isBinned && span.mean.every((mean) => mean === null); // Labels have no mean.
+  const values = span.values ?? (isCounted ? span.counts : span.mean);
+  const points = span.times
+    .map((time, place) => ({ time, x: time, value: values[place], place }))
+    .filter(({ place }) => !isBinned || span.counts[place])
+    .sort((a, b) => a.time - b.time);
+  const gaps = points.slice(1).map(({ time }, place) => time - points[place].time).sort((a, b) => a - b);
+  // A batch without times has only that of its arrival, so its readings stand side by side.
+  const isPiled = !cadence && gaps[gaps.length >> 1] === 0;
+  if (isPiled) points.forEach((point, place) => (point.x = place + 1 - points.length));
+  const usualGap = isPiled ? 1 : gaps[Math.floor(0.75 * gaps.length)] || cadence || 1;
+  const drawn = broken(points, holds || isPiled ? Infinity : GAPS_IN_A_BREAK * usualGap);
+
+  const labels = [...new Set(values.filter((value) => typeof value === "string"))].sort();
   const height = (value) => (typeof value === "string" ? labels.indexOf(value) : value);
-  const ahead = fan.map(({ steps, band }) => ({ x: axis.ahead(steps), band }));
-  const runs = runsWithBands([...readings, ...ahead]);
+  const ahead = path && (path.times ?? path.steps.map((steps) => (points.at(-1)?.x ?? span.to) + steps * usualGap));
+  const heights = [span.min, span.max, values, path?.quantiles[0.025], path?.quantiles[0.975]];
+  const numbers = heights.flat().filter(Number.isFinite);
+  const [low, high] = withNear(padded(numbers), marks.limits);
+  const describe = (value) => plain(reading(value, !isCounted && unit, (high - low) / 100));
 
   const line = {
     name: "Readings",
     showlegend: false,
-    x: readings.map(({ x }) => x),
-    y: readings.map(({ value }) => height(value)),
-    mode: readings.length > MAX_DOTS ? "lines" : "lines+markers",
-    line: { color: colour("accent"), width: 1.5, shape: labels.length ? "hv" : "linear" },
+    x: drawn.map(({ x }) => x),
+    y: drawn.map(({ value }) => height(value)),
+    mode: points.length > MAX_DOTS ? "lines" : "lines+markers",
+    line: { color: colour("accent"), width: 1.5, shape: labels.length || holds ? "hv" : "linear" },
     marker: { size: 4 },
-    hovertext: readings.map(({ value }) => plain(formatReading(value))),
-    hovertemplate: "%{hovertext}<extra></extra>",
+    hovertext: drawn.map(({ time, value }) => `${describe(value)}<br>${moment(time)}`),
+    hoverinfo: "text",
   };
-  const median = {
-    name: "Forecast",
-    x: ahead.map(({ x }) => x),
-    y: ahead.map(({ band }) => band[MEDIAN]),
-    mode: "lines",
-    line: { color: colour("forecast"), width: 2, dash: "dot" },
-    hovertext: ahead.map(({ band }) =>
-      expectedRange(band[LOWEST], band[MEDIAN], band[HIGHEST]).join("; "),
-    ),
-    hovertemplate: "%{hovertext}<extra></extra>",
-  };
+  const isEmpty = (place) => (drawn[place]?.value ?? null) === null;
+  const lone = drawn.filter((_, place) => !isEmpty(place) && isEmpty(place - 1) && isEmpty(place + 1));
+  const outliers = isPiled ? [] : marks.events.filter(({ kind }) => ["outlier", "limit"].includes(kind));
   const data = [
-    {
-      ...area(runs, LOWEST, HIGHEST),
-      name: "95%",
-      legendrank: 1002,
-      fillcolor: colour("forecast-wash"),
-    },
-    {
-      ...area(runs, LOW, HIGH),
-      name: "50%",
-      legendrank: 1001,
-      fillcolor: colour("forecast-band"),
-    },
+    isBinned && !isCounted && extremes(span, drawn),
     line,
-    median,
-    outliers(events, axis, height),
+    dots(lone, height, { size: 4, color: colour("accent") }),
+    path && forecast(path, ahead, describe),
+    dots(outliers, height, { symbol: "circle-open", size: 13, color: colour("outlier"), line: { width: 2 } }, "Outlier"),
   ];
+
+  const [from, to] = isPiled ? [points[0].x, 0] : [span.from, span.to];
+  const end = Math.max(to, ahead?.at(-1) ?? to, from + 1);
+  const xaxis = isPiled
+    ? { ...numberAxis(from, end, width), title: { text: "Readings without times, counted from the latest" } }
+    : { ...timeAxis(from - (end - from) / 200, end + (end - from) / 200, width), fixedrange: false };
   const yaxis = labels.length
     ? { ...labelTicks(labels), range: [labels.length - 0.5, -0.5] }
-    : numberTicks(line.y.findLast((y) => y !== null));
-  const layout = { xaxis: axis.layout, yaxis, shapes: onsetLines(events, axis), hovermode: "x" };
-  return { data: data.filter(({ x }) => x.length), layout };
+    : { ...numberAxis(low, high), title: { text: isCounted ? "Readings in each bin" : plain(unit ?? "") } };
+  const shapes = [...(isPiled ? [] : stretches(marks, from, to)), ...limitLines(marks.limits, describe)];
+  const annotations = points.length ? [] : [{ text: "No readings in this span", showarrow: false, xref: "paper", yref: "paper" }];
+  const layout = { xaxis, yaxis, shapes, annotations, showlegend: true, hoverdistance: 100 };
+  return { data: data.flat().filter((trace) => trace === line || trace?.x?.length), layout };
 }
 
-/** Null if the times would pile the readings up, as those of a batch without times do. */
-function timeAxis(given) {
-  const sorted = given.toSorted((a, b) => a.time - b.time);
-  const steps = sorted.slice(1).map(({ time }, place) => time - sorted[place].time);
-  const interval = steps.sort((a, b) => a - b)[(steps.length - 1) >> 1];
-  const [first, last] = [sorted[0]?.time, sorted.at(-1)?.time];
-  if (!(interval >= 0.001 && interval * steps.length >= MIN_FILL * (last - first))) return null;
-  const at = (time) => new Date(1000 * time);
+/** The points, with an empty one in each gap that is longer than `longest`. */
+const broken = (points, longest) =>
+  points.flatMap((point, place) =>
+    point.x - points[place - 1]?.x > longest ? [{ ...point, value: null }, point] : point,
+  );
+
+/** The range, widened to those limits that would not squash it. */
+function withNear([low, high], limits) {
+  const isNear = (limit) => limit !== null && Math.abs(limit - (low + high) / 2) < 2.5 * (high - low);
+  return limits.some(isNear) ? padded([low, high, ...limits.filter(isNear)]) : [low, high];
+}
+
+const dots = (points, height, marker, name) => ({
+  name,
+  showlegend: Boolean(name),
+  x: points.map(({ x, time }) => x ?? time),
+  y: points.map(({ value }) => height(value)),
+  mode: "markers",
+  marker,
+  hoverinfo: "skip",
+});
+
+/** A stroke from the least to the greatest reading of each bin. */
+function extremes({ min, max, counts }, drawn) {
+  const bins = drawn.filter(({ value }) => value !== null);
   return {
-    readings: sorted.map((reading) => ({ ...reading, x: at(reading.time) })),
-    ahead: (steps) => at(last + steps * interval),
-    locate: (_, time) => (first <= time && time <= last ? at(time) : undefined),
-    layout: { type: "date" },
-  };
-}
-
-function orderAxis(given) {
-  const readings = given.map((reading, place) => ({ ...reading, x: place + 1 - given.length }));
-  return {
-    readings,
-    ahead: (steps) => steps,
-    locate: (index) => readings.find((reading) => reading.index === index)?.x,
-    layout: { type: "linear", title: { text: "Readings, counted from the latest" } },
-  };
-}
-
-function runsWithBands(readings) {
-  const runs = [[]];
-  for (const reading of readings) {
-    if (reading.band) runs.at(-1).push(reading);
-    else if (runs.at(-1).length) runs.push([]);
-  }
-  return runs.filter((run) => run.length);
-}
-
-/** An outline for each run: along its upper quantile, and back along the lower. */
-function area(runs, lower, upper) {
-  const outline = runs.flatMap((points) => [
-    ...points.map(({ x, band }) => [x, band[upper]]),
-    ...points.map(({ x, band }) => [x, band[lower]]).reverse(),
-    [null, null],
-  ]);
-  const [x, y] = [0, 1].map((side) => outline.map((point) => point[side]));
-  return { x, y, mode: "none", fill: "toself", hoverinfo: "skip" };
-}
-
-const POINT_KINDS = ["outlier", "limit"];
-
-function outliers(events, axis, height) {
-  const shown = events
-    .filter(({ kind }) => POINT_KINDS.includes(kind))
-    .map((event) => ({ x: axis.locate(event.index, event.time), y: height(event.value) }))
-    .filter(({ x }) => x !== undefined);
-  return {
-    name: "Outlier",
-    x: shown.map(({ x }) => x),
-    y: shown.map(({ y }) => y),
-    mode: "markers",
-    marker: { symbol: "circle-open", size: 13, color: colour("outlier"), line: { width: 2 } },
+    name: `Least to greatest of up to ${whole(Math.max(...counts))}`,
+    x: bins.flatMap(({ x }) => [x, x, null]),
+    y: bins.flatMap(({ place }) => [min[place], max[place], null]),
+    mode: "lines",
+    line: { color: colour("accent"), width: 2.5 },
+    opacity: 0.3,
     hoverinfo: "skip",
   };
 }
 
-/** A line where each shift, flatline, run of codes or silence began, and where the clock moved. */
-function onsetLines(events, axis) {
-  return events.flatMap((event) => {
-    const isShift = event.kind === "shift";
-    const x = event.since !== undefined
-      ? axis.locate(event.since, event.since_time)
-      : axis.locate(event.index, event.time);
-    if (POINT_KINDS.includes(event.kind) || x === undefined) return [];
-    const color = colour(event.since === undefined ? "silent" : "shift");
-    const text = isShift ? `Shift in ${event.change}` : capitalised(event.kind);
-    return {
-      type: "line",
-      x0: x,
-      x1: x,
-      yref: "paper",
-      y0: 0,
-      y1: 1,
-      line: { color, width: 1.5, dash: "dash" },
-      label: {
-        text,
-        font: { color },
-        textposition: "end",
-        textangle: 0,
-        xanchor: "right",
-        yanchor: "top",
-        padding: 4,
-      },
-    };
+function forecast({ quantiles, times }, x, describe) {
+  const band = (name, lower, upper, fill) => ({
+    name,
+    x: [...x, ...x.toReversed()],
+    y: [...quantiles[upper], ...quantiles[lower].toReversed()],
+    mode: "none",
+    fill: "toself",
+    fillcolor: colour(fill),
+    hoverinfo: "skip",
   });
+  const hovertext = quantiles[0.5].map((median, step) => {
+    const within = range(quantiles[0.025][step], quantiles[0.975][step]);
+    return `${describe(median)}, 95% from ${within}${times ? `<br>${moment(times[step])}` : ""}`;
+  });
+  const line = { color: colour("forecast"), width: 2, dash: "dot" };
+  return [
+    band("95%", 0.025, 0.975, "forecast-wash"),
+    band("50%", 0.25, 0.75, "forecast-band"),
+    { name: "Forecast", x, y: quantiles[0.5], mode: "lines", line, hovertext, hoverinfo: "text" },
+  ];
 }
+
+/** Incidents and maintenance are shaded. A line marks the onset of each event that has one. */
+function stretches({ incidents, windows, events }, start, end) {
+  const across = (name, x0, x1) => ({ name, x0, x1, yref: "paper", y0: 0, y1: 1, layer: "below" });
+  const shade = (name, from, to, tone) => ({
+    ...across(name, from, to),
+    type: "rect",
+    fillcolor: colour(tone),
+    opacity: 0.13,
+    line: { width: 0 },
+  });
+  const onsets = events.filter(({ kind }) => !["outlier", "limit", "silent"].includes(kind));
+  const shapes = [
+    ...incidents.map((each) => {
+      const [name, tone] = each.kind === "silent" ? ["Silence", "silent"] : ["Incident", "outlier"];
+      return shade(name, onsetOf(each), each.closed ?? end, tone);
+    }),
+    ...windows.map(({ from, to }) => shade("Maintenance", from, to, "muted")),
+    ...onsets.map(({ kind, since_time, time }) => ({
+      ...across(kind === "clock" ? "Clock moved" : "Change", since_time ?? time, since_time ?? time),
+      type: "line",
+      line: { color: colour("shift"), width: 1.5, dash: "dash" },
+    })),
+  ].filter(({ x0, x1 }) => x0 <= end && x1 >= start);
+  const isFirst = (shape) => shape === shapes.find(({ name }) => name === shape.name);
+  return shapes.map((shape) => ({ ...shape, showlegend: isFirst(shape) }));
+}
+
+const limitLines = (limits, describe) =>
+  limits.filter(Number.isFinite).map((limit) => ({
+    type: "line",
+    xref: "paper",
+    ...{ x0: 0, x1: 1, y0: limit, y1: limit },
+    line: { color: colour("outlier"), width: 1, dash: "dash" },
+    label: { text: describe(limit), font: { color: colour("outlier") }, textposition: "start", xanchor: "left" },
+  }));

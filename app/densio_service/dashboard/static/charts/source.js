@@ -1,18 +1,32 @@
-// A separated source over its samples, with its density turned on its side.
+// A separated source over its samples or times, perhaps with its density turned on its side.
 
+import { moment, number, whole } from "../format.js";
+import { timeAxis } from "./axes.js";
 import { colour } from "./chart.js";
 import { curve, hasDensity } from "./distribution.js";
 
 const MAX_BINS = 800;
 
+const trace = (x, y, describe) => ({
+  x,
+  y,
+  mode: "lines",
+  line: { color: colour("accent"), width: 1 },
+  hovertext: x.map((at, place) => `${number(y[place] ?? 0, 1)}<br>${describe(at)}`),
+  hoverinfo: "text",
+});
+
+const frame = () => ({ showlegend: false, margin: { l: 32, r: 0, t: 4, b: 24 } });
+
+export const liveSourceFigure = (times, samples, width) => ({
+  data: [trace(times, samples, moment)],
+  layout: { ...frame(), xaxis: timeAxis(times[0], times.at(-1), width) },
+});
+
 export function sourceFigure(samples, distribution) {
-  const signal = {
-    ...extremes(samples),
-    mode: "lines",
-    line: { color: colour("accent"), width: 1 },
-    hovertemplate: "Sample %{x:,}: %{y:.3f}<extra></extra>",
-  };
-  const sideways = { xaxis: "x2", hoverinfo: "skip", hovertemplate: "" };
+  const x = extremes(samples);
+  const signal = trace(x, x.map((at) => samples[at]), (at) => `Sample ${whole(at)}`);
+  const sideways = { xaxis: "x2", hoverinfo: "skip" };
   const density = hasDensity(distribution)
     ? { ...curve(distribution, 1), x: distribution.pdf, y: distribution.x, fill: "tozerox" }
     : {
@@ -23,25 +37,23 @@ export function sourceFigure(samples, distribution) {
         marker: { color: colour("forecast") },
       };
   const layout = {
-    showlegend: false,
-    margin: { l: 32, r: 0, t: 4, b: 24 },
+    ...frame(),
     xaxis: { domain: [0, 0.86], tickformat: "," },
     xaxis2: { domain: [0.88, 1], visible: false, rangemode: "tozero" },
   };
   return { data: [signal, { ...density, ...sideways }], layout };
 }
 
-/** The least and the greatest sample of each bin, which draw the same picture as all do. */
+/** Where each bin has its least and its greatest sample, which draw the same picture as all do. */
 function extremes(samples) {
-  const stride = Math.ceil(samples.length / MAX_BINS);
+  const known = [...samples.keys()].filter((at) => !Number.isNaN(samples[at]));
+  const stride = Math.ceil(known.length / MAX_BINS);
   const x = [];
-  for (let start = 0; start < samples.length; start += stride) {
-    let [least, greatest] = [start, start];
-    for (let at = start; at < Math.min(start + stride, samples.length); at++) {
-      if (samples[at] < samples[least]) least = at;
-      if (samples[at] > samples[greatest]) greatest = at;
-    }
+  for (let start = 0; start < known.length; start += stride) {
+    const bin = known.slice(start, start + stride);
+    const least = bin.reduce((a, b) => (samples[b] < samples[a] ? b : a));
+    const greatest = bin.reduce((a, b) => (samples[b] > samples[a] ? b : a));
     x.push(Math.min(least, greatest), Math.max(least, greatest));
   }
-  return { x, y: x.map((at) => samples[at]) };
+  return x;
 }

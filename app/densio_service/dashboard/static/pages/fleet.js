@@ -1,96 +1,118 @@
-// All streams, and their latest events.
+// What needs attention, and all streams.
 
-import { get } from "../api.js";
+import { get, nullIf, streamPath } from "../api.js";
 import { poll } from "../connection.js";
 import { h, update } from "../dom.js";
-import { counted, whole } from "../format.js";
-import { hint, emptyState, select } from "../parts/basics.js";
-import { eventFeed } from "../parts/event-feed.js";
+import { capitalised, counted, whole } from "../format.js";
+import { button, chip, controls, emptyState, hint, select } from "../parts/basics.js";
+import { onDrop } from "../parts/file-form.js";
 import { firstStream } from "../parts/first-stream.js";
+import { incidentList } from "../parts/incident-list.js";
 import { COLUMNS, streamTable } from "../parts/stream-table.js";
+import { fleetPlace, revise } from "../place.js";
+import { streamsForm } from "./file.js";
 
 const PAGE_LENGTH = 50;
 const REFRESH_SECONDS = 2;
-/** After the pointer moves over the table, its rows hold still, so that one can be clicked. */
-const HOVER_FREEZE_MS = 1500;
-const SORTS = COLUMNS.filter(({ sort }) => sort).map(({ sort, title }) => [
-  sort,
-  `By ${title.toLowerCase()}`,
-]);
+const SORTS = COLUMNS.map(({ sort }) => sort).filter(Boolean);
+const STATUSES = "limit outlier shift stuck code silent maintenance warming_up frozen unwatched normal";
 
-export function fleetPage({ signal, query }) {
+export function fleetPage({ signal, session, query, canWrite }) {
   const search = h("input", {
     type: "search",
     placeholder: "Search by name",
     "aria-label": "Search by name",
     maxlength: 200,
-    value: query.get("search"),
-    oninput: startOver,
+    value: query.search,
+    oninput: () => startOver({ search: search.value }),
   });
-  const sort = select({ "aria-label": "Sort", onchange: startOver }, SORTS);
-  sort.value = SORTS.some(([name]) => name === query.get("sort")) ? query.get("sort") : "surprise";
-  const total = h("span", { class: "hint" });
-  const table = h("div", { onpointermove: () => (hoveredAt = performance.now()) });
+  const sort = select(
+    { "aria-label": "Sort", onchange: () => sortBy(sort.value) },
+    SORTS.map((name) => [name, `By ${name}`]),
+  );
+  sort.value = SORTS.includes(query.sort) ? query.sort : "severity";
+  const [total, statuses, rows] = [h("span", { class: "hint" }), h("div"), h("div", { class: "fleet" })];
   const pager = h("footer", { class: "pager" });
-  const list = h("section", { class: "card" }, h("header", {}, search, sort), table, pager);
-  const fleet = h("div", { class: "columns", hidden: true }, list, eventFeed(signal));
+  const list = h("section", { class: "card" }, h("header", {}, search, sort), statuses, rows, pager);
+  const fleet = h("div", { class: "columns", hidden: true }, incidentList(signal, query), list);
   const welcome = h("section", { class: "card", hidden: true }, firstStream());
-
-  /** The query of each page up to the one shown, since the server only tells the next. */
-  let pageQueries = [firstPage()];
+  const lastPlace = fleetPlace.get();
   let shown = null;
-  let hoveredAt = -Infinity;
+
+  /** "rank name" of the last row of each earlier page, since the server only tells the next. */
+  const pageEnds = () => query.after?.split("\n") ?? [];
+
+  function selection() {
+    const [, rank, after] = pageEnds().at(-1)?.match(/^(\S+) (.*)/) ?? [];
+    const { search, status } = query;
+    return { search, status, sort: sort.value, rank, after, limit: PAGE_LENGTH, tally: true };
+  }
 
   const refresh = poll(signal, REFRESH_SECONDS, async () => {
-    const wanted = pageQueries.at(-1);
-    const page = await get("v1/streams", wanted, signal);
-    const isHovering = wanted === shown && performance.now() - hoveredAt < HOVER_FREEZE_MS;
-    if (wanted !== pageQueries.at(-1) || isHovering) return;
-    if (!page.streams.length && pageQueries.length > 1) return turnTo(pageQueries.slice(0, -1));
-    shown = wanted;
+    const view = JSON.stringify(selection());
+    const page = await get("v1/streams", selection(), signal);
+    const isPointedAt = matchMedia("(hover)").matches && rows.querySelector("tbody:hover");
+    if (isPointedAt && view === shown.view) page.streams = await inSameOrder(page.streams);
+    if (view !== JSON.stringify(selection())) return;
+    if (!page.streams.length && query.after) return turnTo(pageEnds().slice(0, -1));
     draw(page);
+    if (!shown && lastPlace.href === here()) scrollTo(0, lastPlace.scroll);
+    shown = { view, names: page.streams.map(({ name }) => name) };
+    keepPlace();
   });
 
-  function firstPage() {
-    return { search: search.value, sort: sort.value, limit: PAGE_LENGTH };
+  /** The rows that are shown, brought up to date, so that none moves under the pointer. */
+  async function inSameOrder(streams) {
+    const summaries = shown.names.map(
+      (name) =>
+        streams.find((stream) => stream.name === name) ??
+        get(streamPath(name), {}, signal).catch(nullIf(404)),
+    );
+    return (await Promise.all(summaries)).filter(Boolean);
   }
 
-  function startOver() {
-    const choices = new URLSearchParams({ search: search.value, sort: sort.value });
-    history.replaceState(null, "", `#/?${choices}`);
-    turnTo([firstPage()]);
-  }
-
-  function sortBy(name) {
-    sort.value = name;
-    startOver();
-  }
-
-  function turnTo(pages) {
-    pageQueries = pages;
-    refresh();
-  }
+  const here = () => location.hash || "#/";
+  const keepPlace = () => shown && /^#\/(\?|$)/.test(here()) && fleetPlace.set(here(), scrollY);
+  const startOver = (changes) => refresh(revise(query, { ...changes, after: null }));
+  const turnTo = (ends) => refresh(revise(query, { after: ends.join("\n") }));
+  const sortBy = (name) => startOver({ sort: (sort.value = name) });
 
   function draw(page) {
-    const isEmpty = !page.total && !search.value;
+    const isFiltered = query.search || query.status;
+    const isEmpty = !page.total && !isFiltered;
     [fleet.hidden, welcome.hidden] = [isEmpty, !isEmpty];
-    update(total, !isEmpty && counted(page.total, search.value ? "matching stream" : "stream"));
-    const noMatch = emptyState("No stream matches", hint("Try a shorter part of its name."));
-    update(table, page.total ? streamTable(page.streams, sort.value, sortBy) : noMatch);
-    update(pager, page.total > PAGE_LENGTH && pageControls(page));
+    update(total, !isEmpty && counted(page.total, isFiltered ? "matching stream" : "stream"));
+    update(statuses, controls(STATUSES.split(" ").map((name) => filter(name, page.statuses[name]))));
+    const noMatch = emptyState("No stream matches", hint("Try fewer words, or another status."));
+    update(rows, page.total ? streamTable(page.streams, sort.value, sortBy) : noMatch);
+    update(pager, (page.next || query.after) && pageControls(page));
+  }
+
+  function filter(status, count = 0) {
+    const isChosen = status === query.status;
+    const toggle = () => startOver({ status: isChosen ? null : status });
+    return (count > 0 || isChosen) && chip(capitalised(status), count, status, isChosen, toggle);
   }
 
   function pageControls({ streams, total, next }) {
-    const before = (pageQueries.length - 1) * PAGE_LENGTH;
-    const button = (text, pages) =>
-      h("button", { type: "button", disabled: !pages, onclick: () => turnTo(pages) }, text);
+    const [ends, following] = [pageEnds(), new URL(next, location.href).searchParams];
+    const before = ends.length * PAGE_LENGTH;
+    const end = `${following.get("rank")} ${following.get("after")}`;
     return [
       hint(`${whole(before + 1)}–${whole(before + streams.length)} of ${whole(total)}`),
-      button("Previous", pageQueries.length > 1 && pageQueries.slice(0, -1)),
-      button("Next", next && [...pageQueries, new URL(next, location.href).searchParams]),
+      button("Previous", () => turnTo(ends.slice(0, -1)), { disabled: !before }),
+      button("Next", () => turnTo([...ends, end]), { disabled: !next }),
     ];
   }
 
-  const top = h("header", { class: "heading" }, h("h1", {}, "Streams"), total);
+  addEventListener("scroll", keepPlace, { signal });
+  if (canWrite) {
+    onDrop(signal, (files) => {
+      streamsForm(session).take(files);
+      location.hash = "#/file";
+    });
+  }
+  const add = canWrite && h("a", { class: "actions", href: "#/file" }, "Add a file");
+  const top = h("header", { class: "heading" }, h("h1", {}, "Streams"), total, add);
   return h("div", {}, top, fleet, welcome);
 }

@@ -3,59 +3,46 @@
 import { get } from "../api.js";
 import { poll } from "../connection.js";
 import { h, update } from "../dom.js";
-import { badge, card, hint, emptyState, when } from "../parts/basics.js";
+import { badge, card, emptyState, hint, nameLink, READ_ONLY, table, when } from "../parts/basics.js";
+import { onDrop } from "../parts/file-form.js";
 import { jobForm } from "../parts/job-form.js";
-import { jobTitle } from "../parts/job-names.js";
+import { jobTitle } from "./job.js";
 
 const LISTED = 100;
 const REFRESH_SECONDS = 1;
+const COLUMNS = [
+  { title: "Job", cell: (job) => nameLink(jobTitle(job), `#/jobs/${job.id}`) },
+  { title: "Status", cell: statusOf },
+  { title: "Started", kind: "figure", cell: ({ created }) => when(created) },
+  { title: "Expires", kind: "figure wide", cell: ({ expires }) => expires && when(expires) },
+];
 
-export function jobsPage({ signal, canWrite }) {
+export function jobsPage({ signal, session, canWrite }) {
   const list = h("div");
   poll(signal, REFRESH_SECONDS, async () => {
     const { jobs, next } = await get("v1/jobs", { limit: LISTED }, signal);
     const none = emptyState("No jobs yet", hint("Fits and separations are listed here."));
     update(
       list,
-      jobs.length ? jobTable(jobs) : none,
+      jobs.length ? table("Jobs", COLUMNS, jobs, ({ id }) => id) : none,
       next && hint(`These are the newest ${LISTED}.`),
     );
   });
-  const readOnly = hint(
-    "This token can only read. To start a job, sign in with one that can write.",
-  );
+  if (canWrite) onDrop(signal, jobForm(session).take);
   return h(
     "div",
     {},
     h("header", { class: "heading" }, h("h1", {}, "Jobs")),
     h(
       "div",
-      { class: "columns reversed" },
-      card("New job", canWrite ? jobForm(signal) : readOnly),
+      { class: "columns" },
+      card("New job", canWrite ? jobForm(session).element : hint(READ_ONLY)),
       card("Recent jobs", list),
     ),
   );
 }
 
-function jobTable(jobs) {
-  const title = (text, kind) => h("th", { scope: "col", class: kind }, text);
-  const titles = h("tr", {}, title("Job"), title("Status"), title("Started", "figure"));
-  return h(
-    "table",
-    { "aria-label": "Jobs" },
-    h("thead", {}, titles),
-    h("tbody", {}, jobs.map(row)),
-  );
-}
-
-function row(job) {
-  const progress =
-    job.status === "running" && h("progress", { value: job.progress, "aria-label": "Progress" });
-  return h(
-    "tr",
-    { "data-key": job.id },
-    h("td", {}, h("a", { class: "name", href: `#/jobs/${job.id}` }, jobTitle(job))),
-    h("td", {}, h("span", { class: "badges" }, badge(job.status), progress)),
-    h("td", { class: "figure" }, when(job.created)),
-  );
+function statusOf({ status, progress }) {
+  const bar = status === "running" && h("progress", { value: progress, "aria-label": "Progress" });
+  return h("span", { class: "badges" }, badge(status), bar);
 }

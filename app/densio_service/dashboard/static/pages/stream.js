@@ -1,136 +1,107 @@
-// One stream. Its distributions and transitions are pushed; its readings and events are fetched
-// whenever its summary has changed.
+// One stream. Its charts are fetched again whenever its summary, or what is asked of it, changes.
 
-import { get, streamPath } from "../api.js";
+import { get, nullIf, streamPath } from "../api.js";
 import { Chart } from "../charts/chart.js";
-import { binned, distributionFigure } from "../charts/distribution.js";
 import { transitionFigure } from "../charts/matrix.js";
 import { readingsFigure } from "../charts/readings.js";
 import { poll } from "../connection.js";
 import { h, update } from "../dom.js";
-import {
-  card,
-  cardWith,
-  emptyState,
-  halves,
-  heading,
-  hint,
-  select,
-  statusBadges,
-} from "../parts/basics.js";
-import { eventEntry } from "../parts/events.js";
-import { Bands, fetchRecent, LEVELS } from "../parts/recent.js";
+import { card, emptyState, halves, heading, hint, statusBadges } from "../parts/basics.js";
+import { comparison } from "../parts/comparison.js";
+import { entryList, eventEntry, incidentEntry } from "../parts/events.js";
+import { declared, LEVELS, limitsOf, outlook } from "../parts/outlook.js";
+import { fetchSpan, spanControls } from "../parts/span.js";
 import { streamFigures } from "../parts/stream-figures.js";
-import { subscribe } from "../socket.js";
+import { limitsCard, maintenanceCard } from "../parts/watching.js";
+import { fleetPlace, revise } from "../place.js";
 
 const REFRESH_SECONDS = 1;
-const WINDOWS = [
-  [100, "Last 100"],
-  [1000, "Last 1,000"],
-  [10_000, "Last 10,000"],
-];
-const VIEWS = [
-  { view: "pdf", rate: 1, q: LEVELS },
-  { view: "forecast", rate: 10, q: LEVELS, points: 201 }, // often, to get each band
-  { view: "transitions", rate: 0.5 },
-];
+const LISTED = 100;
 
-export function streamPage({ signal, subject: name }) {
-  const history = new Chart(signal, "Recent readings, with forecast bands and events", "tall");
-  const distributions = new Chart(signal, "The distribution now, and that of the next reading");
+export function streamPage({ signal, subject: name, query, canWrite }) {
+  const change = (changes) => refresh(revise(query, changes));
+  const fetch = (view, options = {}) => get(streamPath(name) + view, options, signal);
+  const spans = spanControls(query, change);
+  const ahead = outlook(query, change);
+  const distributions = comparison(signal, query, change);
+  const limits = limitsCard(name, canWrite, () => refresh());
+  const maintenance = maintenanceCard(signal, name, canWrite, () => refresh());
+  const history = new Chart(signal, "Readings, with their incidents and forecast", "tall", spans.choose);
   const transitions = new Chart(signal, "The transition matrix, as a heat map");
-  const length = select({ "aria-label": "Readings shown", onchange: drawHistory }, WINDOWS);
   const [status, figures, placeholder] = [h("span"), h("div"), h("div")];
-  const eventList = h("ol", { class: "events", tabindex: 0, "aria-label": "Events" });
+  const [trouble, incidentList, eventList] = [h("div", { class: "trouble" }), h("div"), h("div")];
   const charts = h(
     "div",
     { class: "stack", hidden: true },
-    cardWith(length, "Readings and forecast", history.element),
+    card("Readings and forecast", spans.element, history.element, ahead.element),
     halves(
-      card(
-        "Distribution",
-        hint("What it reads these days, and may read next."),
-        distributions.element,
-      ),
-      card(
-        "Transitions",
-        hint("What tends to follow a reading of each kind."),
-        transitions.element,
-      ),
+      distributions.element,
+      card("Transitions", hint("What tends to follow a reading of each kind."), transitions.element),
     ),
-    card("Events", eventList),
+    halves(card("Incidents", incidentList), card("Events", eventList)),
+    halves(limits.element, maintenance.element),
   );
-
-  const bands = new Bands();
-  let summary, recent, events, loadedVersion, pdf, forecast, isSubscribed;
+  let loadedVersion, pdf, forecast;
 
   async function load() {
-    summary = await get(streamPath(name), {}, signal);
-    drawSummary();
-    // Not before: the socket would refuse a name that no stream can have.
-    if (!isSubscribed) subscribe(signal, () => VIEWS.map((v) => ({ ...v, stream: name })), receive);
-    isSubscribed = true;
-    const limit = Number(length.value);
-    const version = JSON.stringify([summary.updated, summary.count, summary.last_event, limit]);
-    if (version !== loadedVersion) {
-      [recent, { events }] = await Promise.all([
-        fetchRecent(summary, limit, bands, signal),
-        get(`${streamPath(name)}/events`, {}, signal),
-      ]);
-      loadedVersion = version;
-      drawHistory();
-    }
-    const entries = events.map((event) => eventEntry(event)).reverse();
-    update(eventList, entries.length ? entries : h("li", {}, hint("None so far.")));
-  }
-
-  function receive(message) {
-    const hadBoth = pdf && forecast;
-    switch (message.type) {
-      case "pdf":
-        pdf = { ...message, title: "These days" };
-        break;
-      case "forecast":
-        forecast = { ...binned(message), title: "Next reading" };
-        bands.add(forecast);
-        break;
-      case "transitions":
-        return transitions.draw(() => transitionFigure(message));
-      case "reset":
-      case "deleted":
-        pdf = forecast = null;
-    }
-    if (!pdf || !forecast) return;
-    distributions.draw(distributionFigure.bind(null, pdf, forecast));
-    if (summary && !hadBoth) drawSummary();
-  }
-
-  function drawSummary() {
-    charts.hidden = !summary.count;
+    const [summary, { incidents }, { windows: all }] = await Promise.all([
+      fetch(""),
+      get("v1/incidents", { stream: name, limit: LISTED }, signal),
+      get("v1/maintenance", { ended: true }, signal),
+    ]);
+    const windows = all.filter(({ prefix }) => name.startsWith(prefix));
+    const isEmpty = !summary.history.readings;
+    const entries = (some) => some.map((incident) => incidentEntry(incident, false)).reverse();
+    const open = entries(incidents.filter(({ closed }) => !closed));
+    charts.hidden = isEmpty;
     update(status, statusBadges(summary));
+    update(trouble, open.length > 0 && entryList("Open incident", open));
+    update(incidentList, entryList("Incidents", entries(incidents), "None so far."));
+    update(placeholder, isEmpty && emptyState("No readings yet", hint("The charts appear with the first one.")));
+    limits.draw(summary);
+    maintenance.draw(windows);
+
+    const version = JSON.stringify([summary, incidents, windows, query]);
+    if (isEmpty) pdf = forecast = null;
+    else if (version !== loadedVersion || summary.silent) await loadCharts(summary, incidents, windows);
+    loadedVersion = version;
     update(figures, streamFigures(summary, pdf, forecast));
-    const empty = emptyState("No readings yet", hint("The charts appear with the first one."));
-    update(placeholder, !summary.count && empty);
   }
 
-  function drawNotFound({ message }) {
-    summary = null;
-    charts.hidden = true;
-    update(status);
-    update(figures);
-    update(placeholder, emptyState("No such stream", hint(message)));
+  async function loadCharts(summary, incidents, windows) {
+    const unlessEmpty = (view, options) => fetch(view, options).catch(nullIf(409));
+    const span = await fetchSpan(summary, query, signal);
+    const hasPath = Boolean(span.isLatest) && summary.kind === "numbers";
+    const [path, { events }, { events: latest }, chain, ...both] = await Promise.all([
+      hasPath ? ahead.fetch(summary, signal) : null,
+      fetch("/events", { from: span.from, to: span.to }),
+      fetch("/events"),
+      fetch("/transitions"),
+      unlessEmpty("/pdf", { q: LEVELS }),
+      unlessEmpty("/forecast", { q: LEVELS }),
+    ]);
+    [pdf, forecast] = both;
+    const { unit, cadence } = summary;
+    const marks = { events, incidents, windows, limits: path?.limits ?? limitsOf(summary) };
+    const sensor = { unit, cadence, holds: declared(summary).hold };
+    spans.show(span);
+    ahead.element.hidden = !hasPath;
+    history.draw((width) => readingsFigure(span, path, marks, sensor, width));
+    if (chain.states.length) transitions.draw(() => transitionFigure(chain));
+    const listed = (span.isLatest ? latest : events.slice(-LISTED)).map(eventEntry).reverse();
+    update(eventList, entryList("Events", listed, span.isLatest ? "None so far." : "None in this span."));
+    await distributions.draw(summary, span, pdf, forecast);
   }
 
-  function drawHistory() {
-    if (recent) history.draw(() => readingsFigure(recent, events, Number(length.value)));
-  }
-
-  poll(signal, REFRESH_SECONDS, () =>
+  const refresh = poll(signal, REFRESH_SECONDS, () =>
     load().catch((problem) => {
-      const wasJustReset = problem.status === 409;
-      if ([404, 422].includes(problem.status)) drawNotFound(problem);
-      else if (!wasJustReset) throw problem;
+      if (![404, 422].includes(problem.status)) throw problem;
+      charts.hidden = true;
+      for (const part of [status, figures, trouble]) update(part);
+      const title = problem.status === 404 ? "No such stream" : "This link is not valid";
+      update(placeholder, emptyState(title, hint(problem.message)));
     }),
   );
-  return h("div", {}, heading("Streams", "#/", name, status), figures, placeholder, charts);
+  const top = heading("Streams", fleetPlace.get().href, name, status);
+  return h("div", {}, top, trouble, figures, placeholder, charts);
 }

@@ -1,30 +1,27 @@
 // Buttons that save a job's results. A plain link could not carry the token.
 
 import { request } from "../api.js";
-import { h, update } from "../dom.js";
-import { card, notice } from "./basics.js";
+import { h } from "../dom.js";
+import { attempt, card, controls } from "./basics.js";
 
 const RELEASE_MS = 60_000;
 
-/** Each file is {title, name, fetch}, where `fetch` gives its Blob. */
-export function downloads(files) {
+/** Each file is {title, name, fetch}, where `fetch` gives its Blob. The job adds to its name. */
+export function downloads({ id, file, columns }, files) {
+  const column = columns.length === 1 ? `-${columns[0]}` : "";
+  const stem = (file?.replace(/\.\w+$/, "") ?? id.slice(0, 8)) + column;
   const outcome = h("div");
   const buttons = files.map(({ title, name, fetch }) => {
     const button = h("button", { type: "button" }, title);
     button.onclick = async () => {
       if (button.ariaBusy) return;
       button.ariaBusy = "true";
-      try {
-        save(name, await fetch());
-        update(outcome);
-      } catch (problem) {
-        update(outcome, notice("error", problem.message));
-      }
+      await attempt(outcome, async () => save(`${stem}-${name}`, await fetch()));
       button.ariaBusy = null;
     };
     return button;
   });
-  return card("Download", h("div", { class: "buttons" }, buttons), outcome);
+  return card("Download", controls(buttons), outcome);
 }
 
 export const fromServer = (title, name, path, query) => ({

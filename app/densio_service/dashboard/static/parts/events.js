@@ -1,43 +1,60 @@
-// An event, or a group of them, as an entry of a list.
+// Incidents and events, as entries of a list. Each links to its moment.
 
 import { h } from "../dom.js";
-import { whole } from "../format.js";
-import { badge, streamLink, when } from "./basics.js";
+import { duration, moment, now, relative } from "../format.js";
+import { assetHref, streamHref } from "../place.js";
+import { badge, hint, nameLink } from "./basics.js";
 
-/** An event from loaded history is dated by its reading, not by the loading. */
-export const timeOf = (event) => (event.live ? event.raised : event.time);
+export const SEVERITIES = ["critical", "warning", "info"];
 
-export const eventEntry = (event, title = null) =>
-  h(
-    "li",
-    { "data-key": event.id },
-    h("div", {}, badge(event.kind), !event.live && badge("history"), when(timeOf(event))),
-    title,
-    h("p", {}, event.message),
-  );
+/** When its trouble began. */
+export const onsetOf = (incident) => Math.min(incident.events[0].since_time ?? Infinity, incident.opened);
 
-/** `members` are those of its events that we have, which may not be all. */
-export function groupEntry(group, members) {
-  const which = members.length < group.size ? `${members.length} of its` : "Its";
-  const kinds = Object.entries(group.kinds).map(([kind, count]) =>
-    badge(`${kind} × ${whole(count)}`, kind),
-  );
-  const search = `#/?${new URLSearchParams({ search: group.prefix, sort: "surprise" })}`;
+function lengthOf(incident) {
+  const { kind, events, opened, closed } = incident;
+  // A silence is noticed some time after it began.
+  const start = kind === "silent" && events.length === 1 ? onsetOf(incident) : opened;
+  return closed ? `lasted ${duration(closed - start)}` : `for ${duration(now() - start)}`;
+}
+
+const hrefOf = ({ stream, asset }, at) => (asset ? assetHref(asset) : streamHref(stream, { at }));
+
+export function incidentEntry(incident, isNamed = true) {
+  const { id, stream, severity, kind, opened, closed, message } = incident;
+  const href = hrefOf(incident, closed && opened);
+  const time = h("time", { title: moment(opened) }, `${relative(opened)}, ${lengthOf(incident)}`);
   return h(
     "li",
-    { "data-key": `group ${group.id}` },
-    h("div", {}, kinds, when(group.last)),
-    h("p", {}, group.message),
+    { "data-key": `incident ${id}` },
     h(
-      "details",
+      "div",
       {},
-      h("summary", {}, `${which} events`),
-      h(
-        "ol",
-        {},
-        members.map((event) => eventEntry(event, streamLink(event.stream))),
-      ),
-      group.prefix && h("a", { href: search }, "Search for ", h("bdi", {}, group.prefix)),
+      badge(severity),
+      badge(kind, "plain"),
+      closed ? h("a", { class: "when", href }, time) : h("time", {}, lengthOf(incident)),
     ),
+    isNamed && nameLink(stream, href),
+    closed && h("p", {}, incident.events[0].message),
+    closed ? hint(message) : h("p", {}, message),
   );
 }
+
+export function eventEntry(event) {
+  const { kind, live, time, message, suspects } = event;
+  const href = suspects?.length ? streamHref(suspects[0].stream, { at: time }) : hrefOf(event, time);
+  return h(
+    "li",
+    {},
+    h(
+      "div",
+      {},
+      badge(kind),
+      !live && badge("history"),
+      h("a", { class: "when", href }, h("time", {}, moment(time))),
+    ),
+    h("p", {}, message),
+  );
+}
+
+export const entryList = (label, entries, ifNone) =>
+  entries.length ? h("ol", { class: "events", "aria-label": label }, entries) : hint(ifNone);

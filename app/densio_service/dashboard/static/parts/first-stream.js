@@ -19,6 +19,7 @@ export function firstStream() {
     hint("Post a reading to any name, and its stream appears here."),
     // Browsers lend the clipboard only to pages on HTTPS or localhost.
     h("div", { class: "command" }, command, navigator.clipboard && copy),
+    hint("Or ", h("a", { href: "#/file" }, "add a file"), " of readings."),
     hint("To look around first, run ", h("code", {}, "densio demo"), " for simulated sensors."),
   );
 }

@@ -1,4 +1,4 @@
-// A finished fit: its distribution and, for a transition fit, the one that follows a chosen value.
+// A finished fit: its distribution or, for a transition fit, the one that follows a chosen value.
 
 import { get } from "../api.js";
 import { Chart } from "../charts/chart.js";
@@ -6,39 +6,54 @@ import { distributionFigure } from "../charts/distribution.js";
 import { poll } from "../connection.js";
 import { h, update } from "../dom.js";
 import { number, percent, whole } from "../format.js";
-import { card, field, halves, notice, tiles } from "./basics.js";
-import { downloads, fromText, fromServer } from "./downloads.js";
+import { card, controls, halves, notice, numberIn, numberInput, tiles } from "./basics.js";
+import { downloads, fromServer, fromText } from "./downloads.js";
 
 const SLIDER_STEPS = 100;
 const METHODS = { auto: "Automatic", kernel: "Kernels", mlp: "MLP", transition: "Transition" };
 
-export function fitResult({ id, kind, result }, signal) {
-  const { fit, mean, std, quantiles } = result;
+export function fitResult(job, signal) {
+  const { id, kind, result } = job;
+  const { fit } = result;
   const path = `v1/jobs/${id}`;
   const chart = new Chart(signal, "The fitted distribution", "tall");
-  const slider = kind === "transition" && givenSlider(path, result, chart, signal);
-  if (!slider) chart.draw(() => distributionFigure(result));
-  const formatValue = (value) => number(value, quantiles[0.75] - quantiles[0.25] || std);
-  const levels = Object.entries(quantiles).map(([q, x]) => [percent(Number(q)), formatValue(x)]);
+  const [figures, levels] = [h("div"), h("div", { class: "quantiles" })];
+  let shown;
+
+  function draw(distribution, given) {
+    shown = distribution;
+    const { mean, std, quantiles } = shown;
+    const value = (x) => number(x, quantiles[0.75] - quantiles[0.25] || std);
+    const after = given === undefined ? null : `After ${number(given)}`;
+    const curves = after ? [{ ...result, title: "All values" }, { ...shown, title: after }] : [shown];
+    chart.draw((width) => distributionFigure(curves, width));
+    update(levels, tiles(Object.entries(quantiles).map(([q, x]) => [percent(Number(q)), value(x)])));
+    update(
+      figures,
+      tiles([
+        ["Mean", value(mean), after],
+        ["Standard deviation", number(std, std), after],
+        ["Values", whole(fit.count), fit.missing > 0 && `and ${whole(fit.missing)} missing`],
+        ["Method", METHODS[fit.method]],
+      ]),
+    );
+  }
+
+  draw(result);
   return h(
     "div",
     {},
     !fit.converged && notice("warning", "The fit stopped before it had converged."),
-    tiles([
-      ["Mean", formatValue(mean)],
-      ["Standard deviation", number(std, std)],
-      ["Values", whole(fit.count), fit.missing > 0 && `and ${whole(fit.missing)} missing`],
-      ["Method", METHODS[fit.method]],
-    ]),
+    figures,
     h(
       "div",
       { class: "stack" },
-      card("Distribution", slider, chart.element),
+      card("Distribution", kind === "transition" && previousValue(path, result, draw, signal), chart.element),
       halves(
-        card("Quantiles", h("div", { class: "quantiles" }, tiles(levels))),
-        downloads([
-          fromText("Curve (CSV)", "density.csv", () => asCsv(result)),
-          fromText("Result (JSON)", "result.json", () => JSON.stringify(result)),
+        card("Quantiles", levels),
+        downloads(job, [
+          fromText("Curve (CSV)", "density.csv", () => asCsv(shown)),
+          fromText("Result (JSON)", "result.json", () => JSON.stringify(shown)),
           fromServer("Model (JSON)", "model.json", `${path}/model`),
         ]),
       ),
@@ -46,43 +61,30 @@ export function fitResult({ id, kind, result }, signal) {
   );
 }
 
-export function jointResult({ id, result }, signal) {
-  const cards = result.columns.map((name, place) => {
-    const chart = new Chart(signal, `The distribution of ${name}`);
-    chart.draw(() => distributionFigure(result.marginals[place]));
-    return card(name, chart.element);
-  });
-  const model = fromServer("Model (JSON)", "model.json", `v1/jobs/${id}/model`);
-  return h("div", { class: "stack" }, cards, downloads([model]));
-}
-
-function givenSlider(path, marginal, chart, signal) {
-  const { atoms, quantiles, std } = marginal;
+/** A field and a slider. `draw` is given the distribution that follows their value. */
+function previousValue(path, { atoms, quantiles, std, fit }, draw, signal) {
   const [low, high] = [quantiles[0.01], quantiles[0.99]];
-  const evenly = (_, step) => low + ((high - low) * step) / SLIDER_STEPS;
-  const isDiscrete = marginal.fit.marginal.discrete;
-  const stops = isDiscrete
+  const rounded = (x) => Number(number(x, std).replaceAll(",", "").replaceAll("−", "-"));
+  const evenly = (_, step) => rounded(low + ((high - low) * step) / SLIDER_STEPS);
+  const stops = fit.marginal.discrete
     ? atoms.map(({ value }) => value)
     : Array.from({ length: SLIDER_STEPS + 1 }, evenly);
-  const middle = Math.max(
-    stops.findIndex((stop) => stop >= quantiles[0.5]),
-    0,
-  );
-  const slider = h("input", { type: "range", min: 0, max: stops.length - 1, value: middle });
-  const label = h("span");
+  const placeOf = (value) => Math.max(stops.findLastIndex((stop) => stop <= value), 0);
+  const value = placeOf(quantiles[0.5]);
+  const slider = h("input", { type: "range", max: stops.length - 1, value, "aria-label": "Slide it" });
+  const typed = numberInput({ value: stops[value] });
   let drawn = null;
 
-  slider.oninput = poll(signal, 2, async () => {
-    const given = stops[slider.value];
-    if (given === drawn) return;
-    slider.ariaValueText = number(given, std);
-    update(label, `Previous value: ${slider.ariaValueText}`);
-    const next = await get(`${path}/pdf`, { given }, signal);
-    const title = `After ${number(given, std)}`;
-    chart.draw(() => distributionFigure({ ...marginal, title: "All values" }, { ...next, title }));
+  const refresh = poll(signal, 2, async () => {
+    const given = numberIn(typed);
+    if (given === null || given === drawn) return;
+    [slider.value, slider.ariaValueText] = [placeOf(given), number(given)];
+    draw(await get(`${path}/pdf`, { given }, signal), given);
     drawn = given;
   });
-  return field(label, slider);
+  typed.oninput = refresh;
+  slider.oninput = () => refresh((typed.value = stops[slider.value]));
+  return controls(h("label", { class: "choice" }, "Previous value", typed), slider);
 }
 
 /** A row for each point of the curve, and for each atom. */

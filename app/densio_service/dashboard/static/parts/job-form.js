@@ -2,93 +2,68 @@
 
 import { upload } from "../api.js";
 import { h, update } from "../dom.js";
-import { whole } from "../format.js";
 import { field, hint, notice, select } from "./basics.js";
-import { noteUpload } from "./job-names.js";
+import { FileInput, oncePerSession } from "./file-form.js";
 
-/** `columns` is the API's name for the option that picks a table's columns. */
-const fit = (title, query) => ({ title, path: "v1/fits", columns: "value", query });
+const fit = (title, query) => ({ title, path: "v1/fits", query });
 const TASKS = {
   fit: fit("Fit a density"),
   kernel: fit("Fit a density with kernels only", { method: "kernel" }),
   mlp: fit("Fit a density with an MLP only", { method: "mlp" }),
   transition: fit("Fit each value given the one before", { method: "transition" }),
-  separation: { title: "Separate mixed signals", path: "v1/separations", columns: "columns" },
+  separation: { title: "Separate mixed signals", path: "v1/separations" },
 };
+const FORMATS = "CSV, Excel, ods, JSON Lines, .npy or WAV";
+const LABELS = { value: "Columns", columns: "Columns", only: "Columns", method: "Task" };
+const JOB_OPTIONS = /^(method|kernels|degree|hidden|training|bounds|discrete|sources|solver|mixing)$/;
+/** Of a text file, this much is sent to learn its columns. */
+const HEAD_BYTES = 1_000_000;
 
-export function jobForm(signal) {
-  const picker = h("input", { type: "file", required: true, onchange: showFile });
-  const chosen = h("span");
-  const zone = h("label", { class: "drop" }, picker, chosen);
-  const task = select(
-    {},
-    Object.entries(TASKS).map(([name, { title }]) => [name, title]),
-  );
-  const columns = h("input", { type: "text", autocapitalize: "off" });
-  const options = h("input", {
-    type: "text",
-    autocapitalize: "off",
-    placeholder: "dayfirst=true&bounds=0,",
-  });
+export const jobForm = oncePerSession((session) => {
+  const input = new FileInput(session, FORMATS, LABELS, listColumns);
+  const task = select({}, Object.entries(TASKS).map(([name, { title }]) => [name, title]));
+  const boxes = h("div", { class: "boxes" });
+  const help = hint("Pick one to fit, or several to fit or separate together. None means all.");
+  const columns = h("fieldset", { hidden: true }, h("legend", {}, "Columns"), boxes, help);
   const start = h("button", { class: "primary" }, "Start");
-  const outcome = h("div");
+  let option, listing;
 
-  function showFile() {
-    const [file] = picker.files;
-    const title = file ? h("bdi", {}, file.name) : "Drop a file here, or choose one";
-    const detail = file
-      ? `${whole(Math.ceil(file.size / 1000))} kB`
-      : "CSV, Excel, ods, JSON Lines, .npy or WAV";
-    update(chosen, h("strong", { class: "name" }, title), hint(detail));
-    update(outcome);
-  }
+  const picked = () => [...boxes.querySelectorAll(":checked")].map(({ value }) => value);
 
-  function onDrag(event) {
-    if (!event.dataTransfer.types.includes("Files")) return;
-    event.preventDefault(); // Or the browser would leave the page for the file.
-    zone.classList.toggle("over", event.type === "dragover");
-    if (event.type !== "drop") return;
-    if (event.dataTransfer.files.length > 1)
-      return update(outcome, notice("error", "Drop one file at a time."));
-    picker.files = event.dataTransfer.files;
-    showFile();
+  async function listColumns() {
+    listing?.abort();
+    const { signal } = (listing = new AbortController());
+    const { file, options } = input;
+    const head = /\.(xls.?|ods|gz|zip)$/i.test(file.name) ? file : file.slice(0, HEAD_BYTES);
+    const ofTables = Object.entries(options).filter(([name]) => !JOB_OPTIONS.test(name));
+    const query = { ...Object.fromEntries(ofTables), dry_run: true };
     start.focus();
+    // A file that is no table has no columns, and any fault of one is told on Start.
+    const reply = await upload("v1/observations", query, head, signal).catch(() => null);
+    if (signal.aborted) return;
+    const table = reply?.table ?? { name: [], columns: [] };
+    const isLong = table.name.length > 0 && table.columns.length === 1;
+    const [names, kept] = [isLong ? table.streams : table.columns, picked()];
+    option = isLong ? "only" : "columns";
+    const box = (value) => h("input", { type: "checkbox", value, checked: kept.includes(value) });
+    boxes.replaceChildren(...names.map((name) => h("label", { class: "choice" }, box(name), h("bdi", {}, name))));
+    columns.hidden = names.length < 2;
   }
 
   async function submit(event) {
     event.preventDefault();
-    const [file] = picker.files;
-    const { path, query: fixed, columns: option } = TASKS[task.value];
-    const query = { ...fixed, ...Object.fromEntries(new URLSearchParams(options.value.trim())) };
-    if (columns.value.trim()) query[option] = columns.value.trim();
-    const showProgress = (value) =>
-      update(
-        outcome,
-        field(value < 1 ? "Uploading" : "Reading the file", h("progress", { value })),
-      );
+    const { path, query } = TASKS[task.value];
+    const choice = picked().length ? { [option]: picked() } : {};
     start.disabled = true;
-    showProgress(0);
-    try {
-      const job = await upload(path, query, file, signal, showProgress);
-      noteUpload(job, file);
-      location.hash = `#/jobs/${job.id}`;
-    } catch (problem) {
-      update(outcome, notice("error", problem.message.replace(`\`${option}\``, "“Columns”")));
-      start.disabled = false;
-      start.focus();
-    }
+    const job = await input.post(path, { ...query, ...choice, file_name: input.file?.name.slice(0, 200) });
+    start.disabled = false;
+    if (!job) return start.focus();
+    const href = `#/jobs/${job.id}`;
+    if (element.isConnected) location.hash = href;
+    else update(input.outcome, notice("plain", "The upload is done. ", h("a", { href }, "Open its job")));
   }
 
-  for (const type of ["dragover", "dragleave", "drop"]) addEventListener(type, onDrag, { signal });
-  showFile();
-  return h(
-    "form",
-    { class: "stack", onsubmit: submit },
-    zone,
-    field("Task", task),
-    field("Columns", columns, "Optional. Name one to fit, or several with commas between."),
-    field("More options", options, "Optional. Options of the API, as name=value&name=value."),
-    outcome,
-    start,
-  );
-}
+  const fields = [input.zone, field("Task", task), columns, input.moreOptions, input.outcome, start];
+  const element = h("form", { class: "stack", onsubmit: submit }, fields);
+  return { element, take: (files) => input.take(files) };
+});

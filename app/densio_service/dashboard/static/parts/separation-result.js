@@ -9,7 +9,6 @@ import { h } from "../dom.js";
 import { capitalised, whole } from "../format.js";
 import { card, halves, hint, notice, tiles } from "./basics.js";
 import { downloads, fromText, fromServer } from "./downloads.js";
-import { uploadOf } from "./job-names.js";
 
 const MAX_SOURCES = 12;
 /** Only the start of a long recording is fetched to be drawn, which is 8 MB at most. */
@@ -18,7 +17,8 @@ const FORMATS = { csv: "CSV", wav: "WAV", npy: ".npy" };
 /** In bytes: where a .npy file has the length of its header, and the header itself. */
 const NPY = { lengthAt: 8, headerAt: 10, longestHeader: 1024 };
 
-export function separationResult({ id, result }, signal) {
+export function separationResult(job, signal) {
+  const { id, result } = job;
   const { mixing, densities, rows, notes } = result;
   const path = `v1/jobs/${id}`;
   const drawnRows = Math.min(rows, Math.floor(MAX_NUMBERS / densities.length));
@@ -26,7 +26,7 @@ export function separationResult({ id, result }, signal) {
     .slice(0, MAX_SOURCES)
     .map((_, source) => new Chart(signal, `Source ${source}, and its density`, "strip"));
   const matrix = new Chart(signal, "The mixing matrix, as a heat map");
-  matrix.draw(() => mixingFigure(mixing, result.channels ?? uploadOf(id).columns));
+  matrix.draw(() => mixingFigure(mixing, result.channels));
   retryUntilDone(signal, () => firstNumbers(path, drawnRows * densities.length, signal)).then(
     (numbers) => {
       charts.forEach((chart, source) => {
@@ -58,7 +58,7 @@ export function separationResult({ id, result }, signal) {
       ),
       halves(
         card("Mixing matrix", matrix.element),
-        downloads([
+        downloads(job, [
           ...Object.entries(FORMATS).map(([format, title]) =>
             fromServer(`Sources (${title})`, `sources.${format}`, `${path}/sources`, { format }),
           ),

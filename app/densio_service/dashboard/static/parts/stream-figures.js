@@ -1,29 +1,33 @@
 // The row of figures at the top of a stream's page.
 
 import { h } from "../dom.js";
-import { capitalised, expectedRange, percent, reading, whole } from "../format.js";
+import { capitalised, percent, range, reading, whole } from "../format.js";
 import { tiles, when } from "./basics.js";
 
 const NOT_LEARNED = ["missing", "duplicate", "stale", "rejected"];
 
 export function streamFigures(summary, pdf, forecast) {
+  const { value, unit, time, count, model } = summary;
   const outcomes = NOT_LEARNED.filter((outcome) => summary[outcome]);
   const others = outcomes.map((outcome) => `${whole(summary[outcome])} ${outcome}`).join(", ");
   return tiles([
-    ["Latest", h("bdi", {}, reading(summary.value, summary.unit)), when(summary.updated)],
-    ["Next reading", ...expectation(forecast, summary.unit)],
-    ["These days", ...expectation(pdf, summary.unit)],
-    ["Readings", whole(summary.count), others || `${capitalised(summary.model)} model`],
+    ["Latest", shown(value, unit, forecast?.std / 10), time !== null && when(time)],
+    ["Next reading", ...expectation(forecast, unit)],
+    ["These days", ...expectation(pdf, unit)],
+    ["Readings", whole(count), others || `${capitalised(model)} model`],
   ]);
 }
 
-/** The median and the range of 95%, or the likeliest label and its probability. */
+const shown = (value, unit, spread) =>
+  h("bdi", { class: typeof value }, reading(value, unit, spread));
+
+/** The median and the range of 95%. For labels, flags and the like, the likeliest and its chance. */
 function expectation(distribution, unit) {
   if (!distribution) return ["–"];
   const { mean, atoms, quantiles } = distribution;
-  if (mean === null) {
-    const top = atoms.reduce((a, b) => (b.probability > a.probability ? b : a));
-    return [h("bdi", {}, top.value), `${percent(top.probability)} likely`];
-  }
-  return expectedRange(quantiles[0.025], quantiles[0.5], quantiles[0.975], unit);
+  const [top, second] = atoms.toSorted((a, b) => b.probability - a.probability);
+  const isFlag = top?.probability + (second?.probability ?? 0) >= 0.95;
+  if (mean === null || isFlag) return [shown(top.value, unit), `${percent(top.probability)} likely`];
+  const [low, high] = [quantiles[0.025], quantiles[0.975]];
+  return [shown(quantiles[0.5], unit, high - low), `95% from ${range(low, high)}`];
 }

@@ -2,62 +2,47 @@
 
 import { h } from "../dom.js";
 import { reading, whole } from "../format.js";
-import { statusBadges, streamLink, when } from "./basics.js";
+import { button, nameLink, statusBadges, table, when } from "./basics.js";
 
 /** The surprise that fills its bar. At 1, readings have gone all the way to an event. */
 const FULL_BAR_SURPRISE = 2;
 
-/** `kind` is the cells' classes in styles/data.css, and `sort` the server's name for the order. */
+/** `sort` is the server's name for the column's order. */
 export const COLUMNS = [
-  { title: "Stream", sort: "name", cell: ({ name }) => streamLink(name) },
-  { title: "Status", kind: "roomy", cell: statusBadges },
+  { title: "Stream", sort: "name", cell: ({ name }) => nameLink(name) },
+  { title: "Status", sort: "severity", kind: "status", cell: statusBadges },
   {
     title: "Latest",
-    kind: "figure roomy",
-    cell: ({ value, unit }) => h("bdi", {}, reading(value, unit)),
+    kind: "figure latest",
+    cell: ({ value, unit }) => h("bdi", { class: typeof value }, reading(value, unit)),
+  },
+  {
+    title: "Read",
+    help: "The latest reading's own time. It sorts by the last write.",
+    sort: "updated",
+    kind: "figure wide",
+    cell: ({ time }) => time !== null && when(time),
   },
   {
     title: "Surprise",
     help: "How unusual the recent readings were: about 0.4 when steady, and 1 at an event.",
     sort: "surprise",
-    kind: "figure wide roomy",
+    kind: "figure wide",
     cell: surpriseBar,
   },
   { title: "Readings", sort: "count", kind: "figure wide", cell: ({ count }) => whole(count) },
-  { title: "Updated", sort: "updated", kind: "figure wide", cell: ({ updated }) => when(updated) },
 ];
 
-export const streamTable = (streams, sort, onSort) =>
-  h(
-    "table",
-    { class: "fleet", "aria-label": "Streams" },
-    h(
-      "thead",
-      {},
-      h(
-        "tr",
-        {},
-        COLUMNS.map((column) => title(column, sort, onSort)),
-      ),
-    ),
-    h("tbody", {}, streams.map(row)),
-  );
-
-function title(column, sort, onSort) {
-  const order = column.sort === sort && (sort === "name" ? "ascending" : "descending");
-  const button = h("button", { type: "button", onclick: () => onSort(column.sort) }, column.title);
-  const attributes = { scope: "col", class: column.kind, title: column.help, "aria-sort": order };
-  return h("th", attributes, column.sort ? button : column.title);
+export function streamTable(streams, chosen, onSort) {
+  const columns = COLUMNS.map(({ title, sort, help, ...column }) => {
+    const order = sort === chosen && (sort === "name" ? "ascending" : "descending");
+    const attributes = { title: help, "aria-sort": order };
+    return { ...column, attributes, title: sort ? button(title, () => onSort(sort)) : title };
+  });
+  return table("Streams", columns, streams, ({ name }) => name);
 }
 
-const row = (stream) =>
-  h(
-    "tr",
-    { "data-key": stream.name },
-    COLUMNS.map(({ kind, cell }) => h("td", { class: kind }, cell(stream))),
-  );
-
-function surpriseBar({ surprise }) {
+export function surpriseBar({ surprise }) {
   const bar = h("progress", { max: FULL_BAR_SURPRISE, value: surprise, "aria-hidden": "true" });
-  return h("span", { class: "surprise" }, bar, h("span", {}, surprise.toFixed(2)));
+  return h("span", { class: "surprise" }, bar, h("span", {}, surprise.toFixed(surprise < 10 ? 2 : 0)));
 }
