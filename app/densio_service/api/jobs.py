@@ -24,7 +24,7 @@ from densio_service.formats.tables import TableOptions
 from densio_service.jobs.kinds import KINDS, FitOptions, SeparationOptions, choose_fit, may_be_joint
 from densio_service.jobs.options import chosen
 from densio_service.jobs.scheduler import Scheduler
-from densio_service.jobs.store import RESULT, TIMES, VALUES, WEIGHTS, Arrays, JobRecord
+from densio_service.jobs.store import RESULT, TIMES, VALUES, WEIGHTS, Arrays, JobRecord, Origin
 from densio_service.options import Options
 from densio_service.readings import checked_name
 from densio_service.runtime.reader import Span
@@ -34,6 +34,8 @@ from densio_service.schema.jobs import Job, JobPage, JobReport, Kind, Status
 from densio_service.schema.writes import TableReport
 
 router = APIRouter(prefix="/v1", tags=["jobs"])
+
+NOTES_KEPT = 100
 
 Report = TypeVar("Report", bound=JobReport)
 
@@ -46,11 +48,17 @@ class WaitOptions(Options):
     )
 
 
-class FitQuery(TableOptions, FitOptions, NameOptions, SpanOptions, WaitOptions):
+class StartOptions(WaitOptions):
+    file_name: str | None = Field(
+        None, max_length=limits.NAME_LENGTH, description="The job keeps it, as its `file`."
+    )
+
+
+class FitQuery(TableOptions, FitOptions, NameOptions, SpanOptions, StartOptions):
     pass
 
 
-class SeparationQuery(TableOptions, SeparationOptions, NameOptions, SpanOptions, WaitOptions):
+class SeparationQuery(TableOptions, SeparationOptions, NameOptions, SpanOptions, StartOptions):
     pass
 
 
@@ -73,7 +81,7 @@ async def start_fit(
         kind, options = choose_fit(_options(FitOptions, query, body), inputs[VALUES].ndim > 1)
         if kind == "joint" and (names := _column_names(query, body, table)):
             options["columns"] = names
-        job = await _submit(service.jobs, kind, options, inputs)
+        job = await _submit(service.jobs, kind, options, inputs, _origin(query, body, table))
     return await _started(service.jobs, job, query.wait, table)
 
 
@@ -89,7 +97,8 @@ async def start_separation(
         options = _options(SeparationOptions, query, body)
         if names := _column_names(query, body, table):
             options["channels"] = names
-        job = await _submit(service.jobs, "separation", options, inputs, rate)
+        origin = _origin(query, body, table)
+        job = await _submit(service.jobs, "separation", options, inputs, origin, rate)
     return await _started(service.jobs, job, query.wait, table)
 
 
@@ -146,11 +155,16 @@ async def report(jobs: Scheduler, job: JobRecord, reply: type[Report]) -> Report
 
 
 def _status(jobs: Scheduler, job: JobRecord) -> Job:
-    return msgspec.convert(asdict(job) | {"expires": jobs.expiry(job)}, Job)
+    return msgspec.convert(asdict(job) | asdict(job.origin) | {"expires": jobs.expiry(job)}, Job)
 
 
 async def _submit(
-    jobs: Scheduler, kind: Kind, options: Json, inputs: Arrays, rate: int | None = None
+    jobs: Scheduler,
+    kind: Kind,
+    options: Json,
+    inputs: Arrays,
+    origin: Origin,
+    rate: int | None = None,
 ) -> JobRecord:
     """Queue the job, unless it is plain already that it would fail."""
     definition = KINDS[kind]
@@ -162,7 +176,7 @@ async def _submit(
         await asyncio.to_thread(definition.check_shape, inputs[VALUES].shape)  # It may load numba.
     except ValueError as error:
         raise Problem(422, str(error)) from None
-    return await jobs.submit(kind, options, inputs, rate)
+    return await jobs.submit(kind, options, inputs, origin, rate)
 
 
 async def _started(jobs: Scheduler, job: JobRecord, wait: float, table: Json | None) -> Response:
@@ -204,6 +218,17 @@ def _column_names(
     if not isinstance(body, Signals):
         return body.column_names or query.column_names or body.streams or []
     return query.column_names or (list(table["streams"]) if table else [])
+
+
+def _origin(
+    query: FitQuery | SeparationQuery, body: FitBody | SeparationBody | Signals, table: Json | None
+) -> Origin:
+    stream = body.stream if isinstance(body, FitBody) else None
+    columns = [stream] if stream else _column_names(query, body, table)
+    notes = [*table["notes"], *(f"Skipped. {what}" for what in table["skipped"])] if table else []
+    if (more := len(notes) - NOTES_KEPT) > 0:
+        notes[NOTES_KEPT:] = [f"And {more:,} more."]
+    return Origin(query.file_name, columns, notes)
 
 
 async def _fit_inputs(service: Service, body: FitBody | Signals, span: Span) -> Arrays:

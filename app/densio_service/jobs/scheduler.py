@@ -16,7 +16,7 @@ from densio_service.background import in_background
 from densio_service.errors import Problem
 from densio_service.jobs import lifecycle
 from densio_service.jobs.runner import Runner
-from densio_service.jobs.store import Arrays, JobRecord, JobStore
+from densio_service.jobs.store import Arrays, JobRecord, JobStore, Origin
 from densio_service.schema.jobs import Kind, Status
 from densio_service.settings import Settings
 from densio_service.subscriptions import Hub
@@ -92,11 +92,16 @@ class Scheduler:
             raise Problem(429, f"The queue is full, at {limit} jobs (--max-queued-jobs).")
 
     async def submit(
-        self, kind: Kind, options: dict[str, Any], inputs: Arrays, rate: int | None = None
+        self,
+        kind: Kind,
+        options: dict[str, Any],
+        inputs: Arrays,
+        origin: Origin,
+        rate: int | None = None,
     ) -> JobRecord:
         """Returns once the job would survive a crash. Raises OSError if it cannot be stored."""
         await self.require_room()
-        job = JobRecord(uuid.uuid4().hex, kind, options, time.time(), rate)
+        job = JobRecord(uuid.uuid4().hex, kind, options, time.time(), rate, origin=origin)
         self._being_stored += 1
         try:
             await self._store.create(job, inputs)

@@ -25,6 +25,14 @@ INPUTS = VALUES, WEIGHTS
 OUTPUTS = RESULT, MODEL, SOURCES
 
 
+class Origin(msgspec.Struct, frozen=True):
+    """Where a job's input came from. It is stored, so add only fields with defaults."""
+
+    file: str | None = None
+    columns: list[str] = []
+    notes: list[str] = []
+
+
 class JobRecord(msgspec.Struct, frozen=True):
     """A job as it is stored. Users' data depends on this layout: add only fields with defaults."""
 
@@ -43,6 +51,7 @@ class JobRecord(msgspec.Struct, frozen=True):
     """Whether the error is the user's to put right."""
     run: str = ""
     """Names the latest attempt, which alone may finish the job."""
+    origin: Origin = Origin()
 
 
 Change = Callable[[JobRecord], JobRecord]

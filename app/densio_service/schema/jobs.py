@@ -36,6 +36,9 @@ class Job(Struct, Row):
     finished: Annotated[float | None, doc("Unix seconds.")]
     expires: Annotated[float | None, doc("When it will be removed, in Unix seconds.")]
     error: str | None
+    file: Annotated[str | None, doc("The `file_name` that it was started with.")]
+    columns: Annotated[list[str], doc("The names of the columns or streams that it was given.")]
+    notes: Annotated[list[str], doc("What was assumed and skipped in reading its table.")]
 
 
 class JobReport(Job):

@@ -6,7 +6,13 @@ import { loadScript } from "../scripts.js";
 
 /** Plotly redraws on the main thread, so a chart skips what comes sooner than this. */
 const REDRAW_MS = 400;
-const CONFIG = { displayModeBar: false, typesetMath: false, doubleClick: false, showTips: false, showAxisDragHandles: false };
+const CONFIG = {
+  displayModeBar: false,
+  typesetMath: false,
+  doubleClick: false,
+  showTips: false,
+  showAxisDragHandles: false,
+};
 const DARK = matchMedia("(prefers-color-scheme: dark)");
 
 export class Chart {

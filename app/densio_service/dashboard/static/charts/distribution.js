@@ -25,7 +25,10 @@ export function distributionFigure(distributions, width, unit) {
     ? densityFigure(distributions, width)
     : atomFigure(distributions, width);
   layout.xaxis.title = { text: plain(unit ?? "") };
-  return { data, layout: { ...layout, showlegend: Boolean(distributions[0].title), hoverdistance: 100 } };
+  return {
+    data,
+    layout: { ...layout, showlegend: Boolean(distributions[0].title), hoverdistance: 100 },
+  };
 }
 
 function atomFigure(distributions, width) {
@@ -41,8 +44,9 @@ function atomFigure(distributions, width) {
   if (values.length <= MAX_LABELS) {
     Object.assign(xaxis, { tickvals: values, ticktext: values.map((x) => number(x, margin)) });
   }
-  for (const trace of data) trace.width = margin * (values.length > 2 ? 0.8 : 0.3) / data.length;
-  for (const [place, trace] of data.entries()) trace.offset = trace.width * (place - data.length / 2);
+  for (const trace of data) trace.width = (margin * (values.length > 2 ? 0.8 : 0.3)) / data.length;
+  for (const [place, trace] of data.entries())
+    trace.offset = trace.width * (place - data.length / 2);
   return { data, layout: { xaxis, yaxis: probabilityAxis() } };
 }
 
@@ -120,7 +124,8 @@ export const curve = (distribution, place = 0) => ({
   fill: "tozeroy",
   fillcolor: colour(`${COLOURS[place]}-wash`),
   hovertext: distribution.x.map(
-    (x, place) => `Density ${number(distribution.pdf[place], distribution.pdf[place])} at ${number(x, distribution.std)}`,
+    (x, place) =>
+      `Density ${number(distribution.pdf[place], distribution.pdf[place])} at ${number(x, distribution.std)}`,
   ),
   hoverinfo: "text",
 });
@@ -131,7 +136,9 @@ const bars = (distribution, place, atoms) => ({
   x: atoms.map(({ value }) => value),
   y: atoms.map(({ probability }) => probability),
   marker: { color: colour(COLOURS[place]), line: { width: 0 } },
-  hovertext: atoms.map(({ value, probability }) => plain(`${number(value, distribution.std / 100)}: ${percent(probability)}`)),
+  hovertext: atoms.map(({ value, probability }) =>
+    plain(`${number(value, distribution.std / 100)}: ${percent(probability)}`),
+  ),
   hoverinfo: "text",
 });
 
@@ -174,7 +181,9 @@ function labelFigure(distributions) {
     orientation: "h",
     x: labels.map((label) => masses[place].get(label) ?? 0),
     y: [...labels.keys()],
-    hovertext: labels.map((label) => `${plain(label)}: ${plain(percent(masses[place].get(label) ?? 0))}`),
+    hovertext: labels.map(
+      (label) => `${plain(label)}: ${plain(percent(masses[place].get(label) ?? 0))}`,
+    ),
   }));
   const note =
     all.length > labels.length ? `, for the likeliest ${labels.length} of ${all.length}` : "";

@@ -52,7 +52,11 @@ export function mixingFigure(mixing, channels) {
     title: { text: "Source" },
     showline: false,
   };
-  const yaxis = { ...labelTicks(channels ?? [...mixing.keys()]), title: { text: "Channel" }, showgrid: false };
+  const yaxis = {
+    ...labelTicks(channels ?? [...mixing.keys()]),
+    title: { text: "Channel" },
+    showgrid: false,
+  };
   return { data: [trace], layout: { xaxis, yaxis: { ...yaxis, autorange: "reversed" } } };
 }
 

@@ -17,7 +17,10 @@ export function readingsFigure(span, path, marks, { unit, cadence, holds }, widt
     .map((time, place) => ({ time, x: time, value: values[place], place }))
     .filter(({ place }) => !isBinned || span.counts[place])
     .sort((a, b) => a.time - b.time);
-  const gaps = points.slice(1).map(({ time }, place) => time - points[place].time).sort((a, b) => a - b);
+  const gaps = points
+    .slice(1)
+    .map(({ time }, place) => time - points[place].time)
+    .sort((a, b) => a - b);
   // A batch without times has only that of its arrival, so its readings stand side by side.
   const isPiled = !cadence && gaps[gaps.length >> 1] === 0;
   if (isPiled) points.forEach((point, place) => (point.x = place + 1 - points.length));
@@ -26,7 +29,9 @@ export function readingsFigure(span, path, marks, { unit, cadence, holds }, widt
 
   const labels = [...new Set(values.filter((value) => typeof value === "string"))].sort();
   const height = (value) => (typeof value === "string" ? labels.indexOf(value) : value);
-  const ahead = path && (path.times ?? path.steps.map((steps) => (points.at(-1)?.x ?? span.to) + steps * usualGap));
+  const ahead =
+    path &&
+    (path.times ?? path.steps.map((steps) => (points.at(-1)?.x ?? span.to) + steps * usualGap));
   const heights = [span.min, span.max, values, path?.quantiles[0.025], path?.quantiles[0.975]];
   const numbers = heights.flat().filter(Number.isFinite);
   const [low, high] = withNear(padded(numbers), marks.limits);
@@ -44,26 +49,49 @@ export function readingsFigure(span, path, marks, { unit, cadence, holds }, widt
     hoverinfo: "text",
   };
   const isEmpty = (place) => (drawn[place]?.value ?? null) === null;
-  const lone = drawn.filter((_, place) => !isEmpty(place) && isEmpty(place - 1) && isEmpty(place + 1));
-  const outliers = isPiled ? [] : marks.events.filter(({ kind }) => ["outlier", "limit"].includes(kind));
+  const lone = drawn.filter(
+    (_, place) => !isEmpty(place) && isEmpty(place - 1) && isEmpty(place + 1),
+  );
+  const outliers = isPiled
+    ? []
+    : marks.events.filter(({ kind }) => ["outlier", "limit"].includes(kind));
   const data = [
     isBinned && !isCounted && extremes(span, drawn),
     line,
     dots(lone, height, { size: 4, color: colour("accent") }),
     path && forecast(path, ahead, describe),
-    dots(outliers, height, { symbol: "circle-open", size: 13, color: colour("outlier"), line: { width: 2 } }, "Outlier"),
+    dots(
+      outliers,
+      height,
+      { symbol: "circle-open", size: 13, color: colour("outlier"), line: { width: 2 } },
+      "Outlier",
+    ),
   ];
 
   const [from, to] = isPiled ? [points[0].x, 0] : [span.from, span.to];
   const end = Math.max(to, ahead?.at(-1) ?? to, from + 1);
   const xaxis = isPiled
-    ? { ...numberAxis(from, end, width), title: { text: "Readings without times, counted from the latest" } }
-    : { ...timeAxis(from - (end - from) / 200, end + (end - from) / 200, width), fixedrange: false };
+    ? {
+        ...numberAxis(from, end, width),
+        title: { text: "Readings without times, counted from the latest" },
+      }
+    : {
+        ...timeAxis(from - (end - from) / 200, end + (end - from) / 200, width),
+        fixedrange: false,
+      };
   const yaxis = labels.length
     ? { ...labelTicks(labels), range: [labels.length - 0.5, -0.5] }
-    : { ...numberAxis(low, high), title: { text: isCounted ? "Readings in each bin" : plain(unit ?? "") } };
-  const shapes = [...(isPiled ? [] : stretches(marks, from, to)), ...limitLines(marks.limits, describe)];
-  const annotations = points.length ? [] : [{ text: "No readings in this span", showarrow: false, xref: "paper", yref: "paper" }];
+    : {
+        ...numberAxis(low, high),
+        title: { text: isCounted ? "Readings in each bin" : plain(unit ?? "") },
+      };
+  const shapes = [
+    ...(isPiled ? [] : stretches(marks, from, to)),
+    ...limitLines(marks.limits, describe),
+  ];
+  const annotations = points.length
+    ? []
+    : [{ text: "No readings in this span", showarrow: false, xref: "paper", yref: "paper" }];
   const layout = { xaxis, yaxis, shapes, annotations, showlegend: true, hoverdistance: 100 };
   return { data: data.flat().filter((trace) => trace === line || trace?.x?.length), layout };
 }
@@ -76,7 +104,8 @@ const broken = (points, longest) =>
 
 /** The range, widened to those limits that would not squash it. */
 function withNear([low, high], limits) {
-  const isNear = (limit) => limit !== null && Math.abs(limit - (low + high) / 2) < 2.5 * (high - low);
+  const isNear = (limit) =>
+    limit !== null && Math.abs(limit - (low + high) / 2) < 2.5 * (high - low);
   return limits.some(isNear) ? padded([low, high, ...limits.filter(isNear)]) : [low, high];
 }
 
@@ -144,7 +173,11 @@ function stretches({ incidents, windows, events }, start, end) {
     }),
     ...windows.map(({ from, to }) => shade("Maintenance", from, to, "muted")),
     ...onsets.map(({ kind, since_time, time }) => ({
-      ...across(kind === "clock" ? "Clock moved" : "Change", since_time ?? time, since_time ?? time),
+      ...across(
+        kind === "clock" ? "Clock moved" : "Change",
+        since_time ?? time,
+        since_time ?? time,
+      ),
       type: "line",
       line: { color: colour("shift"), width: 1.5, dash: "dash" },
     })),
@@ -159,5 +192,10 @@ const limitLines = (limits, describe) =>
     xref: "paper",
     ...{ x0: 0, x1: 1, y0: limit, y1: limit },
     line: { color: colour("outlier"), width: 1, dash: "dash" },
-    label: { text: describe(limit), font: { color: colour("outlier") }, textposition: "start", xanchor: "left" },
+    label: {
+      text: describe(limit),
+      font: { color: colour("outlier") },
+      textposition: "start",
+      xanchor: "left",
+    },
   }));

@@ -25,7 +25,11 @@ export const liveSourceFigure = (times, samples, width) => ({
 
 export function sourceFigure(samples, distribution) {
   const x = extremes(samples);
-  const signal = trace(x, x.map((at) => samples[at]), (at) => `Sample ${whole(at)}`);
+  const signal = trace(
+    x,
+    x.map((at) => samples[at]),
+    (at) => `Sample ${whole(at)}`,
+  );
   const sideways = { xaxis: "x2", hoverinfo: "skip" };
   const density = hasDensity(distribution)
     ? { ...curve(distribution, 1), x: distribution.pdf, y: distribution.x, fill: "tozerox" }

@@ -17,7 +17,12 @@ export function apiPage({ signal }) {
     });
     const servers = [{ url: new URL(".", location.href).href }];
     // The token is added as a request leaves, and stays out of the curl command that is shown.
-    window.SwaggerUIBundle({ domNode, spec: { ...spec, servers }, requestInterceptor, showMutatedRequest: false });
+    window.SwaggerUIBundle({
+      domNode,
+      spec: { ...spec, servers },
+      requestInterceptor,
+      showMutatedRequest: false,
+    });
   });
   const styles = h("link", { rel: "stylesheet", href: "docs/static/swagger-ui.css" });
   return h("div", {}, styles, h("header", { class: "heading" }, h("h1", {}, "API")), domNode);

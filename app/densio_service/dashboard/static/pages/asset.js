@@ -7,7 +7,18 @@ import { liveSourceFigure } from "../charts/source.js";
 import { poll } from "../connection.js";
 import { h, update } from "../dom.js";
 import { counted, range, reading } from "../format.js";
-import { badge, card, emptyState, halves, heading, hint, nameLink, statusBadges, table, when } from "../parts/basics.js";
+import {
+  badge,
+  card,
+  emptyState,
+  halves,
+  heading,
+  hint,
+  nameLink,
+  statusBadges,
+  table,
+  when,
+} from "../parts/basics.js";
 import { entryList, eventEntry, incidentEntry } from "../parts/events.js";
 import { streamHref } from "../place.js";
 
@@ -19,24 +30,44 @@ const GAUGE_REACH = 4;
 
 export function assetPage({ signal, subject: name }) {
   const fetch = (view, options = {}) => get(assetPath(name) + view, options, signal);
-  const [status, extent, trouble] = [h("span"), h("span", { class: "hint" }), h("div", { class: "trouble" })];
+  const [status, extent, trouble] = [
+    h("span"),
+    h("span", { class: "hint" }),
+    h("div", { class: "trouble" }),
+  ];
   const [sensors, eventList, placeholder, sourceNotes] = [h("div"), h("div"), h("div"), h("div")];
   const dependences = new Chart(signal, "The dependences, as a heat map");
   const mixing = new Chart(signal, "The mixing matrix, as a heat map");
   const sources = Array.from({ length: MAX_SOURCES }, (_, place) => {
     const chart = new Chart(signal, `Source ${place}`, "strip");
-    return { chart, element: h("div", { hidden: true }, h("h3", {}, `Source ${place}`), chart.element) };
+    return {
+      chart,
+      element: h("div", { hidden: true }, h("h3", {}, `Source ${place}`), chart.element),
+    };
   });
   const cards = h(
     "div",
     { class: "stack", hidden: true },
     halves(
       card("Sensors", hint("Each against what the others make expected of it."), sensors),
-      card("Dependences", hint("The correlation that is left once the others are known."), dependences.element),
+      card(
+        "Dependences",
+        hint("The correlation that is left once the others are known."),
+        dependences.element,
+      ),
     ),
     halves(
-      card("Live sources", sourceNotes, sources.map(({ element }) => element)),
-      h("div", { class: "stack" }, card("Mixing of the sources", mixing.element), card("Events", eventList)),
+      card(
+        "Live sources",
+        sourceNotes,
+        sources.map(({ element }) => element),
+      ),
+      h(
+        "div",
+        { class: "stack" },
+        card("Mixing of the sources", mixing.element),
+        card("Events", eventList),
+      ),
     ),
   );
 
@@ -51,28 +82,57 @@ export function assetPage({ signal, subject: name }) {
     ]);
     const open = incidents.filter((incident) => incident.asset);
     update(status, statusBadges(asset));
-    update(extent, counted(asset.count, "row"), asset.time !== null && [", the latest ", when(asset.time)]);
-    update(trouble, open.length > 0 && entryList("Open incident", open.map((each) => incidentEntry(each, false))));
+    update(
+      extent,
+      counted(asset.count, "row"),
+      asset.time !== null && [", the latest ", when(asset.time)],
+    );
+    update(
+      trouble,
+      open.length > 0 &&
+        entryList(
+          "Open incident",
+          open.map((each) => incidentEntry(each, false)),
+        ),
+    );
     update(sensors, sensorTable(asset, open[0]?.suspects ?? []));
     update(eventList, entryList("Events", events.map(eventEntry).reverse(), "None so far."));
-    if (asset.members.length) dependences.draw(() => correlationFigure(strengths(asset), shortened(asset.members)));
+    if (asset.members.length)
+      dependences.draw(() => correlationFigure(strengths(asset), shortened(asset.members)));
   });
 
   poll(signal, SOURCES_SECONDS, async () => {
     const found = await fetch("/sources", { limit: SOURCE_ROWS }).catch(nullIf(404, 409, 422));
     const count = found?.unmixing.length ?? 0;
     const notes = found?.notes ?? ["There are too few rows to separate yet."];
-    update(sourceNotes, notes.map((note) => hint(note)), count > MAX_SOURCES && hint(`The first ${MAX_SOURCES} of ${count}.`));
+    update(
+      sourceNotes,
+      notes.map((note) => hint(note)),
+      count > MAX_SOURCES && hint(`The first ${MAX_SOURCES} of ${count}.`),
+    );
     mixing.element.hidden = !found;
     if (found) mixing.draw(() => mixingFigure(found.mixing, shortened(found.channels)));
     sources.forEach(({ chart, element }, place) => {
       element.hidden = place >= count;
       if (element.hidden) return;
-      chart.draw((width) => liveSourceFigure(found.times, found.sources.map((row) => row[place]), width));
+      chart.draw((width) =>
+        liveSourceFigure(
+          found.times,
+          found.sources.map((row) => row[place]),
+          width,
+        ),
+      );
     });
   });
 
-  return h("div", {}, heading("Assets", "#/assets", name, status, extent), trouble, placeholder, cards);
+  return h(
+    "div",
+    {},
+    heading("Assets", "#/assets", name, status, extent),
+    trouble,
+    placeholder,
+    cards,
+  );
 }
 
 function sensorTable({ sensors, members }, suspects) {
@@ -80,12 +140,23 @@ function sensorTable({ sensors, members }, suspects) {
   const rankOf = ({ stream }) => suspects.findIndex((suspect) => suspect.stream === stream);
   const title = (sensor) => [
     nameLink(names[members.indexOf(sensor.stream)], streamHref(sensor.stream)),
-    rankOf(sensor) >= 0 && [" ", rankOf(sensor) ? badge("suspect", "warning") : badge("likeliest suspect", "critical")],
+    rankOf(sensor) >= 0 && [
+      " ",
+      rankOf(sensor) ? badge("suspect", "warning") : badge("likeliest suspect", "critical"),
+    ],
   ];
   const columns = [
     { title: "Sensor", cell: title },
-    { title: "Reads", kind: "figure", cell: ({ value, unit, low, high }) => reading(value, unit, high - low) },
-    { title: "Expected (95%)", kind: "figure wide", cell: ({ low, high }) => (low === null ? "–" : range(low, high)) },
+    {
+      title: "Reads",
+      kind: "figure",
+      cell: ({ value, unit, low, high }) => reading(value, unit, high - low),
+    },
+    {
+      title: "Expected (95%)",
+      kind: "figure wide",
+      cell: ({ low, high }) => (low === null ? "–" : range(low, high)),
+    },
     { title: "Low or high", cell: gauge },
   ];
   return table("Sensors", columns, sensors, ({ stream }) => stream);
@@ -113,6 +184,7 @@ function strengths({ members, dependences }) {
 /** The names without the folders that all share. */
 function shortened(names) {
   const paths = names.map((name) => name.split("/"));
-  const differs = (folder, depth) => paths.some((path) => path[depth] !== folder || depth === path.length - 1);
+  const differs = (folder, depth) =>
+    paths.some((path) => path[depth] !== folder || depth === path.length - 1);
   return paths.map((path) => path.slice(path.findIndex(differs)).join("/"));
 }

@@ -4,7 +4,18 @@ import { assetPath, get, send } from "../api.js";
 import { poll } from "../connection.js";
 import { h, update } from "../dom.js";
 import { whole } from "../format.js";
-import { card, emptyState, field, form, hint, nameLink, READ_ONLY, statusBadges, table, when } from "../parts/basics.js";
+import {
+  card,
+  emptyState,
+  field,
+  form,
+  hint,
+  nameLink,
+  READ_ONLY,
+  statusBadges,
+  table,
+  when,
+} from "../parts/basics.js";
 import { surpriseBar } from "../parts/stream-table.js";
 import { assetHref } from "../place.js";
 
@@ -27,8 +38,14 @@ export function assetsPage({ signal, canWrite }) {
   poll(signal, REFRESH_SECONDS, async () => {
     ({ assets } = await get("v1/assets", {}, signal));
     const troubledFirst = assets.toSorted((a, b) => !a.severity - !b.severity);
-    const none = emptyState("No assets yet", hint("An asset notices a sensor that stops agreeing with the rest of its machine."));
-    update(list, assets.length ? table("Assets", COLUMNS, troubledFirst, (each) => each.name) : none);
+    const none = emptyState(
+      "No assets yet",
+      hint("An asset notices a sensor that stops agreeing with the rest of its machine."),
+    );
+    update(
+      list,
+      assets.length ? table("Assets", COLUMNS, troubledFirst, (each) => each.name) : none,
+    );
   });
 
   async function declare() {
@@ -43,7 +60,10 @@ export function assetsPage({ signal, canWrite }) {
     field("Its streams start with", prefix, "The sensors of one machine: 2 to 64 streams."),
     h("button", { class: "primary" }, "Watch them together"),
   ];
-  const cards = [card("New asset", canWrite ? form(declare, fields) : hint(READ_ONLY)), card("All assets", list)];
+  const cards = [
+    card("New asset", canWrite ? form(declare, fields) : hint(READ_ONLY)),
+    card("All assets", list),
+  ];
   const top = h("header", { class: "heading" }, h("h1", {}, "Assets"));
   return h("div", {}, top, h("div", { class: "columns" }, cards));
 }

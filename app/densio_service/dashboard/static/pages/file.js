@@ -24,9 +24,18 @@ export const streamsForm = oncePerSession((session) => {
   const prefix = h("input", { type: "text", autocapitalize: "off", onchange: preview });
   const zone = h("input", { type: "text", list: "zones", placeholder: "UTC", onchange: preview });
   const zones = Intl.supportedValuesOf("timeZone").map((value) => h("option", { value }));
-  const add = h("button", { type: "button", class: "primary", disabled: true, onclick: store }, "Add");
-  const shown = h("div", { class: "stack" }, hint("Nothing is stored until you have seen it here."));
-  let previewing, suggested = "";
+  const add = h(
+    "button",
+    { type: "button", class: "primary", disabled: true, onclick: store },
+    "Add",
+  );
+  const shown = h(
+    "div",
+    { class: "stack" },
+    hint("Nothing is stored until you have seen it here."),
+  );
+  let previewing,
+    suggested = "";
 
   const query = () => ({ prefix: prefix.value, timezone: zone.value || null });
 
@@ -49,7 +58,9 @@ export const streamsForm = oncePerSession((session) => {
     const reply = await input.post(PATH, query());
     add.disabled = Boolean(reply);
     if (!reply) return;
-    const outcomes = ["accepted", "duplicate", "missing", "stale", "rejected"].filter((each) => reply[each]);
+    const outcomes = ["accepted", "duplicate", "missing", "stale", "rejected"].filter(
+      (each) => reply[each],
+    );
     const totals = outcomes.map((outcome) => `${whole(reply[outcome])} ${outcome}`).join(", ");
     update(
       input.outcome,
@@ -63,7 +74,11 @@ export const streamsForm = oncePerSession((session) => {
     { class: "stack" },
     input.zone,
     field(LABELS.prefix, prefix),
-    field(LABELS.timezone, [zone, h("datalist", { id: "zones" }, zones)], "Of times that name none."),
+    field(
+      LABELS.timezone,
+      [zone, h("datalist", { id: "zones" }, zones)],
+      "Of times that name none.",
+    ),
     input.moreOptions,
     input.outcome,
     add,

@@ -15,7 +15,8 @@ import { streamsForm } from "./file.js";
 const PAGE_LENGTH = 50;
 const REFRESH_SECONDS = 2;
 const SORTS = COLUMNS.map(({ sort }) => sort).filter(Boolean);
-const STATUSES = "limit outlier shift stuck code silent maintenance warming_up frozen unwatched normal";
+const STATUSES =
+  "limit outlier shift stuck code silent maintenance warming_up frozen unwatched normal";
 
 export function fleetPage({ signal, session, query, canWrite }) {
   const search = h("input", {
@@ -31,9 +32,20 @@ export function fleetPage({ signal, session, query, canWrite }) {
     SORTS.map((name) => [name, `By ${name}`]),
   );
   sort.value = SORTS.includes(query.sort) ? query.sort : "severity";
-  const [total, statuses, rows] = [h("span", { class: "hint" }), h("div"), h("div", { class: "fleet" })];
+  const [total, statuses, rows] = [
+    h("span", { class: "hint" }),
+    h("div"),
+    h("div", { class: "fleet" }),
+  ];
   const pager = h("footer", { class: "pager" });
-  const list = h("section", { class: "card" }, h("header", {}, search, sort), statuses, rows, pager);
+  const list = h(
+    "section",
+    { class: "card" },
+    h("header", {}, search, sort),
+    statuses,
+    rows,
+    pager,
+  );
   const fleet = h("div", { class: "columns", hidden: true }, incidentList(signal, query), list);
   const welcome = h("section", { class: "card", hidden: true }, firstStream());
   const lastPlace = fleetPlace.get();
@@ -43,7 +55,10 @@ export function fleetPage({ signal, session, query, canWrite }) {
   const pageEnds = () => query.after?.split("\n") ?? [];
 
   function selection() {
-    const [, rank, after] = pageEnds().at(-1)?.match(/^(\S+) (.*)/) ?? [];
+    const [, rank, after] =
+      pageEnds()
+        .at(-1)
+        ?.match(/^(\S+) (.*)/) ?? [];
     const { search, status } = query;
     return { search, status, sort: sort.value, rank, after, limit: PAGE_LENGTH, tally: true };
   }
@@ -82,7 +97,10 @@ export function fleetPage({ signal, session, query, canWrite }) {
     const isEmpty = !page.total && !isFiltered;
     [fleet.hidden, welcome.hidden] = [isEmpty, !isEmpty];
     update(total, !isEmpty && counted(page.total, isFiltered ? "matching stream" : "stream"));
-    update(statuses, controls(STATUSES.split(" ").map((name) => filter(name, page.statuses[name]))));
+    update(
+      statuses,
+      controls(STATUSES.split(" ").map((name) => filter(name, page.statuses[name]))),
+    );
     const noMatch = emptyState("No stream matches", hint("Try fewer words, or another status."));
     update(rows, page.total ? streamTable(page.streams, sort.value, sortBy) : noMatch);
     update(pager, (page.next || query.after) && pageControls(page));

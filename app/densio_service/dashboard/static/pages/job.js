@@ -4,7 +4,16 @@ import { get, nullIf, send } from "../api.js";
 import { poll } from "../connection.js";
 import { h, update } from "../dom.js";
 import { moment, percent } from "../format.js";
-import { attempt, badge, button, card, emptyState, heading, hint, notice } from "../parts/basics.js";
+import {
+  attempt,
+  badge,
+  button,
+  card,
+  emptyState,
+  heading,
+  hint,
+  notice,
+} from "../parts/basics.js";
 import { readingNotes } from "../parts/file-form.js";
 import { fitResult } from "../parts/fit-result.js";
 import { jointResult } from "../parts/joint-result.js";
@@ -29,7 +38,12 @@ export function jobTitle({ id, kind, file, columns, options }) {
 export function jobPage({ signal, subject: id, canWrite }) {
   const path = `v1/jobs/${id}`;
   const [status, actions] = [h("span"), h("span", { class: "actions" })];
-  const [refusal, state, result, about] = [h("div"), h("div"), h("div"), h("footer", { class: "about" })];
+  const [refusal, state, result, about] = [
+    h("div"),
+    h("div"),
+    h("div"),
+    h("footer", { class: "about" }),
+  ];
   const top = heading("Jobs", "#/jobs", "Job", status, actions);
   let isFinished = false;
 
@@ -47,9 +61,16 @@ export function jobPage({ signal, subject: id, canWrite }) {
     update(top.querySelector("h1"), jobTitle(job));
     update(status, badge(job.status));
     // The key makes it a new button, so a click begun on Cancel cannot end on Remove.
-    update(actions, canWrite && button(title, () => attempt(refusal, action), { "data-key": title }));
+    update(
+      actions,
+      canWrite && button(title, () => attempt(refusal, action), { "data-key": title }),
+    );
     update(state, stateOf(job, canWrite));
-    update(about, readingNotes(job.notes), job.expires && hint(`It is kept until ${moment(job.expires)}.`));
+    update(
+      about,
+      readingNotes(job.notes),
+      job.expires && hint(`It is kept until ${moment(job.expires)}.`),
+    );
     if (job.result) result.replaceChildren(KINDS[job.kind].show(job, signal));
   }
 

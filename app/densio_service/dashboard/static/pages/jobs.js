@@ -3,7 +3,16 @@
 import { get } from "../api.js";
 import { poll } from "../connection.js";
 import { h, update } from "../dom.js";
-import { badge, card, emptyState, hint, nameLink, READ_ONLY, table, when } from "../parts/basics.js";
+import {
+  badge,
+  card,
+  emptyState,
+  hint,
+  nameLink,
+  READ_ONLY,
+  table,
+  when,
+} from "../parts/basics.js";
 import { onDrop } from "../parts/file-form.js";
 import { jobForm } from "../parts/job-form.js";
 import { jobTitle } from "./job.js";

@@ -26,7 +26,12 @@ export function streamPage({ signal, subject: name, query, canWrite }) {
   const distributions = comparison(signal, query, change);
   const limits = limitsCard(name, canWrite, () => refresh());
   const maintenance = maintenanceCard(signal, name, canWrite, () => refresh());
-  const history = new Chart(signal, "Readings, with their incidents and forecast", "tall", spans.choose);
+  const history = new Chart(
+    signal,
+    "Readings, with their incidents and forecast",
+    "tall",
+    spans.choose,
+  );
   const transitions = new Chart(signal, "The transition matrix, as a heat map");
   const [status, figures, placeholder] = [h("span"), h("div"), h("div")];
   const [trouble, incidentList, eventList] = [h("div", { class: "trouble" }), h("div"), h("div")];
@@ -36,7 +41,11 @@ export function streamPage({ signal, subject: name, query, canWrite }) {
     card("Readings and forecast", spans.element, history.element, ahead.element),
     halves(
       distributions.element,
-      card("Transitions", hint("What tends to follow a reading of each kind."), transitions.element),
+      card(
+        "Transitions",
+        hint("What tends to follow a reading of each kind."),
+        transitions.element,
+      ),
     ),
     halves(card("Incidents", incidentList), card("Events", eventList)),
     halves(limits.element, maintenance.element),
@@ -57,13 +66,17 @@ export function streamPage({ signal, subject: name, query, canWrite }) {
     update(status, statusBadges(summary));
     update(trouble, open.length > 0 && entryList("Open incident", open));
     update(incidentList, entryList("Incidents", entries(incidents), "None so far."));
-    update(placeholder, isEmpty && emptyState("No readings yet", hint("The charts appear with the first one.")));
+    update(
+      placeholder,
+      isEmpty && emptyState("No readings yet", hint("The charts appear with the first one.")),
+    );
     limits.draw(summary);
     maintenance.draw(windows);
 
     const version = JSON.stringify([summary, incidents, windows, query]);
     if (isEmpty) pdf = forecast = null;
-    else if (version !== loadedVersion || summary.silent) await loadCharts(summary, incidents, windows);
+    else if (version !== loadedVersion || summary.silent)
+      await loadCharts(summary, incidents, windows);
     loadedVersion = version;
     update(figures, streamFigures(summary, pdf, forecast));
   }
@@ -89,7 +102,10 @@ export function streamPage({ signal, subject: name, query, canWrite }) {
     history.draw((width) => readingsFigure(span, path, marks, sensor, width));
     if (chain.states.length) transitions.draw(() => transitionFigure(chain));
     const listed = (span.isLatest ? latest : events.slice(-LISTED)).map(eventEntry).reverse();
-    update(eventList, entryList("Events", listed, span.isLatest ? "None so far." : "None in this span."));
+    update(
+      eventList,
+      entryList("Events", listed, span.isLatest ? "None so far." : "None in this span."),
+    );
     await distributions.draw(summary, span, pdf, forecast);
   }
 

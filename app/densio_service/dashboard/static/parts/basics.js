@@ -18,7 +18,7 @@ export function cardWith(control, title, ...content) {
 
 export const halves = (...cards) => h("div", { class: "halves" }, cards);
 
-export const badge = (text, tone = text) => 
+export const badge = (text, tone = text) =>
   h("span", { class: `badge ${tone}` }, capitalised(text));
 
 export const hint = (...content) => h("p", { class: "hint" }, content);
@@ -42,7 +42,8 @@ export const chip = (title, count, tone, isChosen, choose) =>
     "aria-pressed": String(isChosen),
   });
 
-export const numberInput = (attributes) => h("input", { type: "number", step: "any", ...attributes });
+export const numberInput = (attributes) =>
+  h("input", { type: "number", step: "any", ...attributes });
 
 /** An input's number, or null if it is empty. */
 export const numberIn = (input) => (input.value === "" ? null : input.valueAsNumber);
@@ -99,7 +100,11 @@ const tile = ([title, value, remark]) =>
 
 /** How a stream or an asset is doing, from its summary. */
 export const statusBadges = ({ status }) =>
-  h("span", { class: "badges" }, [status].flat().map((word) => badge(word)));
+  h(
+    "span",
+    { class: "badges" },
+    [status].flat().map((word) => badge(word)),
+  );
 
 /** <bdi> keeps a name in a right-to-left script from reordering the text around it. */
 export const nameLink = (name, href = streamHref(name)) =>

@@ -53,10 +53,16 @@ export function comparison(signal, query, change) {
     shown = span;
     const other = choice.value === "pinned" ? "Pinned" : "Earlier";
     const pairs = await (choice.value
-      ? Promise.all([ofSpan(name, "This span", [span.from, span.to]), ofSpan(name, other, otherSpan(span))])
+      ? Promise.all([
+          ofSpan(name, "This span", [span.from, span.to]),
+          ofSpan(name, other, otherSpan(span)),
+        ])
       : nowAndNext(pdf, forecast));
     const distributions = pairs.map(([distribution]) => distribution).filter(Boolean);
-    update(legend, pairs.map(([, note]) => note));
+    update(
+      legend,
+      pairs.map(([, note]) => note),
+    );
     chart.element.hidden = !distributions.length;
     if (distributions.length) chart.draw((width) => distributionFigure(distributions, width, unit));
   }

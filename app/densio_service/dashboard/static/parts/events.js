@@ -8,7 +8,8 @@ import { badge, hint, nameLink } from "./basics.js";
 export const SEVERITIES = ["critical", "warning", "info"];
 
 /** When its trouble began. */
-export const onsetOf = (incident) => Math.min(incident.events[0].since_time ?? Infinity, incident.opened);
+export const onsetOf = (incident) =>
+  Math.min(incident.events[0].since_time ?? Infinity, incident.opened);
 
 function lengthOf(incident) {
   const { kind, events, opened, closed } = incident;
@@ -41,7 +42,9 @@ export function incidentEntry(incident, isNamed = true) {
 
 export function eventEntry(event) {
   const { kind, live, time, message, suspects } = event;
-  const href = suspects?.length ? streamHref(suspects[0].stream, { at: time }) : hrefOf(event, time);
+  const href = suspects?.length
+    ? streamHref(suspects[0].stream, { at: time })
+    : hrefOf(event, time);
   return h(
     "li",
     {},

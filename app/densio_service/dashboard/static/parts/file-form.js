@@ -64,7 +64,13 @@ export class FileInput {
       if (!this.file) throw new Problem(422, "Choose a file first.");
       await this.file.slice(0, 1).arrayBuffer().catch(changedOnDisk);
       showProgress(0);
-      const reply = await upload(path, { ...query, ...this.options }, this.file, signal, showProgress);
+      const reply = await upload(
+        path,
+        { ...query, ...this.options },
+        this.file,
+        signal,
+        showProgress,
+      );
       update(this.outcome);
       return reply;
     } catch (problem) {
@@ -93,5 +99,9 @@ export const readingNotes = (notes) =>
     "details",
     { class: "notes" },
     h("summary", {}, `How the file was read (${notes.length})`),
-    h("ul", {}, notes.map((note) => h("li", {}, note))),
+    h(
+      "ul",
+      {},
+      notes.map((note) => h("li", {}, note)),
+    ),
   );

@@ -25,9 +25,17 @@ export function fitResult(job, signal) {
     const { mean, std, quantiles } = shown;
     const value = (x) => number(x, quantiles[0.75] - quantiles[0.25] || std);
     const after = given === undefined ? null : `After ${number(given)}`;
-    const curves = after ? [{ ...result, title: "All values" }, { ...shown, title: after }] : [shown];
+    const curves = after
+      ? [
+          { ...result, title: "All values" },
+          { ...shown, title: after },
+        ]
+      : [shown];
     chart.draw((width) => distributionFigure(curves, width));
-    update(levels, tiles(Object.entries(quantiles).map(([q, x]) => [percent(Number(q)), value(x)])));
+    update(
+      levels,
+      tiles(Object.entries(quantiles).map(([q, x]) => [percent(Number(q)), value(x)])),
+    );
     update(
       figures,
       tiles([
@@ -48,7 +56,11 @@ export function fitResult(job, signal) {
     h(
       "div",
       { class: "stack" },
-      card("Distribution", kind === "transition" && previousValue(path, result, draw, signal), chart.element),
+      card(
+        "Distribution",
+        kind === "transition" && previousValue(path, result, draw, signal),
+        chart.element,
+      ),
       halves(
         card("Quantiles", levels),
         downloads(job, [
@@ -69,9 +81,18 @@ function previousValue(path, { atoms, quantiles, std, fit }, draw, signal) {
   const stops = fit.marginal.discrete
     ? atoms.map(({ value }) => value)
     : Array.from({ length: SLIDER_STEPS + 1 }, evenly);
-  const placeOf = (value) => Math.max(stops.findLastIndex((stop) => stop <= value), 0);
+  const placeOf = (value) =>
+    Math.max(
+      stops.findLastIndex((stop) => stop <= value),
+      0,
+    );
   const value = placeOf(quantiles[0.5]);
-  const slider = h("input", { type: "range", max: stops.length - 1, value, "aria-label": "Slide it" });
+  const slider = h("input", {
+    type: "range",
+    max: stops.length - 1,
+    value,
+    "aria-label": "Slide it",
+  });
   const typed = numberInput({ value: stops[value] });
   let drawn = null;
 

@@ -74,7 +74,11 @@ function grouped(incidents) {
     if (incident !== members[0]) return [];
     const where = folderOf(incident) && [" under ", h("bdi", {}, folderOf(incident))];
     const summary = h("summary", {}, counted(members.length, "incident"), where);
-    const inner = h("ol", {}, members.map((member) => incidentEntry(member)));
+    const inner = h(
+      "ol",
+      {},
+      members.map((member) => incidentEntry(member)),
+    );
     const badges = h("div", {}, badge(severity), badge(kind, "plain"));
     return h("li", { "data-key": key }, badges, h("details", {}, summary, inner));
   });

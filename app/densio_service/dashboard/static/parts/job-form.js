@@ -15,13 +15,17 @@ const TASKS = {
 };
 const FORMATS = "CSV, Excel, ods, JSON Lines, .npy or WAV";
 const LABELS = { value: "Columns", columns: "Columns", only: "Columns", method: "Task" };
-const JOB_OPTIONS = /^(method|kernels|degree|hidden|training|bounds|discrete|sources|solver|mixing)$/;
+const JOB_OPTIONS =
+  /^(method|kernels|degree|hidden|training|bounds|discrete|sources|solver|mixing)$/;
 /** Of a text file, this much is sent to learn its columns. */
 const HEAD_BYTES = 1_000_000;
 
 export const jobForm = oncePerSession((session) => {
   const input = new FileInput(session, FORMATS, LABELS, listColumns);
-  const task = select({}, Object.entries(TASKS).map(([name, { title }]) => [name, title]));
+  const task = select(
+    {},
+    Object.entries(TASKS).map(([name, { title }]) => [name, title]),
+  );
   const boxes = h("div", { class: "boxes" });
   const help = hint("Pick one to fit, or several to fit or separate together. None means all.");
   const columns = h("fieldset", { hidden: true }, h("legend", {}, "Columns"), boxes, help);
@@ -46,7 +50,9 @@ export const jobForm = oncePerSession((session) => {
     const [names, kept] = [isLong ? table.streams : table.columns, picked()];
     option = isLong ? "only" : "columns";
     const box = (value) => h("input", { type: "checkbox", value, checked: kept.includes(value) });
-    boxes.replaceChildren(...names.map((name) => h("label", { class: "choice" }, box(name), h("bdi", {}, name))));
+    boxes.replaceChildren(
+      ...names.map((name) => h("label", { class: "choice" }, box(name), h("bdi", {}, name))),
+    );
     columns.hidden = names.length < 2;
   }
 
@@ -55,15 +61,30 @@ export const jobForm = oncePerSession((session) => {
     const { path, query } = TASKS[task.value];
     const choice = picked().length ? { [option]: picked() } : {};
     start.disabled = true;
-    const job = await input.post(path, { ...query, ...choice, file_name: input.file?.name.slice(0, 200) });
+    const job = await input.post(path, {
+      ...query,
+      ...choice,
+      file_name: input.file?.name.slice(0, 200),
+    });
     start.disabled = false;
     if (!job) return start.focus();
     const href = `#/jobs/${job.id}`;
     if (element.isConnected) location.hash = href;
-    else update(input.outcome, notice("plain", "The upload is done. ", h("a", { href }, "Open its job")));
+    else
+      update(
+        input.outcome,
+        notice("plain", "The upload is done. ", h("a", { href }, "Open its job")),
+      );
   }
 
-  const fields = [input.zone, field("Task", task), columns, input.moreOptions, input.outcome, start];
+  const fields = [
+    input.zone,
+    field("Task", task),
+    columns,
+    input.moreOptions,
+    input.outcome,
+    start,
+  ];
   const element = h("form", { class: "stack", onsubmit: submit }, fields);
   return { element, take: (files) => input.take(files) };
 });

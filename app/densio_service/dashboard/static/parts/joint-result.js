@@ -27,7 +27,14 @@ export function jointResult(job, signal) {
 
   async function drawPair() {
     const { values } = await draws;
-    cloud.draw((width) => pairFigure(values, columns, axes.map(({ value }) => value), width));
+    cloud.draw((width) =>
+      pairFigure(
+        values,
+        columns,
+        axes.map(({ value }) => value),
+        width,
+      ),
+    );
   }
 
   const alone = columns.map((name, place) => {

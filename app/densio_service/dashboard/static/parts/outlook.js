@@ -19,27 +19,45 @@ export const limitsOf = (summary) => declared(summary).limits ?? [null, null];
 /** In the URL, `ahead` is in seconds or else in readings, and `level` stands in for the limits. */
 export function outlook(query, change) {
   const ahead = h("select", { onchange: () => change({ ahead: ahead.value }) });
-  const level = numberInput({ value: query.level, onchange: () => change({ level: numberIn(level) }) });
+  const level = numberInput({
+    value: query.level,
+    onchange: () => change({ level: numberIn(level) }),
+  });
   const chance = h("p", { class: "chance" });
   const label = (text, control) => h("label", { class: "choice" }, text, control);
-  const element = controls(label("Forecast for", ahead), label("Chance of crossing", level), chance);
+  const element = controls(
+    label("Forecast for", ahead),
+    label("Chance of crossing", level),
+    chance,
+  );
 
   /** The path and its limits, or null if the stream has none. */
   async function fetch(summary, signal) {
     const { cadence, unit, value } = summary;
     const stepsOf = (length) => Math.max(Math.round(length / (cadence ?? 1)), 1);
-    const offered = cadence ? TIMES_AHEAD.filter((t) => t >= cadence && stepsOf(t) <= MAX_STEPS) : [];
-    const lengths = offered.length ? offered : READINGS_AHEAD.map((steps) => steps * (cadence ?? 1));
+    const offered = cadence
+      ? TIMES_AHEAD.filter((t) => t >= cadence && stepsOf(t) <= MAX_STEPS)
+      : [];
+    const lengths = offered.length
+      ? offered
+      : READINGS_AHEAD.map((steps) => steps * (cadence ?? 1));
     const usual = lengths.findLast((length) => stepsOf(length) <= 2 * USUAL_STEPS) ?? lengths[0];
     const length = lengths.includes(Number(query.ahead)) ? Number(query.ahead) : usual;
-    const name = (length) => (offered.length ? duration(length) : counted(stepsOf(length), "reading"));
-    update(ahead, lengths.map((value) => h("option", { value }, name(value))));
+    const name = (length) =>
+      offered.length ? duration(length) : counted(stepsOf(length), "reading");
+    update(
+      ahead,
+      lengths.map((value) => h("option", { value }, name(value))),
+    );
     ahead.value = length;
 
     const typed = Number(query.level);
-    const limits = typed < value ? [typed, null] : typed >= value ? [null, typed] : limitsOf(summary);
+    const limits =
+      typed < value ? [typed, null] : typed >= value ? [null, typed] : limitsOf(summary);
     const options = { steps: stepsOf(length), q: LEVELS, below: limits[0], above: limits[1] };
-    const path = await get(`${streamPath(summary.name)}/path`, options, signal).catch(nullIf(409, 422));
+    const path = await get(`${streamPath(summary.name)}/path`, options, signal).catch(
+      nullIf(409, 422),
+    );
     const sides = limits.flatMap((limit, side) =>
       limit === null ? [] : `${side ? "above" : "below"} ${reading(limit, unit)}`,
     );

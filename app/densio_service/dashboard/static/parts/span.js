@@ -36,7 +36,8 @@ function spanOf({ history, silent, cadence, clock_lag, time }, query) {
   if (Number.isFinite(at)) return { from: at - reach, to: at + reach };
   // A silence shows as a gap that grows. An old file's span ends with the file.
   const end = silent ? Math.max(now() - clock_lag, time) : (time ?? history.last);
-  if (query.last === "all") return { from: history.first, to: Math.max(end, history.last), isLatest: true };
+  if (query.last === "all")
+    return { from: history.first, to: Math.max(end, history.last), isLatest: true };
   return { from: last > 0 ? end - last : undefined, to: end, isLatest: true };
 }
 

@@ -27,7 +27,8 @@ function expectation(distribution, unit) {
   const { mean, atoms, quantiles } = distribution;
   const [top, second] = atoms.toSorted((a, b) => b.probability - a.probability);
   const isFlag = top?.probability + (second?.probability ?? 0) >= 0.95;
-  if (mean === null || isFlag) return [shown(top.value, unit), `${percent(top.probability)} likely`];
+  if (mean === null || isFlag)
+    return [shown(top.value, unit), `${percent(top.probability)} likely`];
   const [low, high] = [quantiles[0.025], quantiles[0.975]];
   return [shown(quantiles[0.5], unit, high - low), `95% from ${range(low, high)}`];
 }

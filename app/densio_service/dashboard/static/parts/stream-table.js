@@ -44,5 +44,10 @@ export function streamTable(streams, chosen, onSort) {
 
 export function surpriseBar({ surprise }) {
   const bar = h("progress", { max: FULL_BAR_SURPRISE, value: surprise, "aria-hidden": "true" });
-  return h("span", { class: "surprise" }, bar, h("span", {}, surprise.toFixed(surprise < 10 ? 2 : 0)));
+  return h(
+    "span",
+    { class: "surprise" },
+    bar,
+    h("span", {}, surprise.toFixed(surprise < 10 ? 2 : 0)),
+  );
 }

@@ -3,7 +3,18 @@
 import { get, send, streamPath } from "../api.js";
 import { h, update } from "../dom.js";
 import { counted, DAY, duration, HOUR, MINUTE, now, period } from "../format.js";
-import { attempt, button, card, controls, field, form, hint, numberIn, numberInput, select } from "./basics.js";
+import {
+  attempt,
+  button,
+  card,
+  controls,
+  field,
+  form,
+  hint,
+  numberIn,
+  numberInput,
+  select,
+} from "./basics.js";
 import { limitsOf } from "./outlook.js";
 
 const LENGTHS = [15 * MINUTE, HOUR, 2 * HOUR, 8 * HOUR, DAY, 7 * DAY];
@@ -31,7 +42,12 @@ export function limitsCard(name, canWrite, refresh) {
     form(
       save,
       hint("A reading outside them opens an incident."),
-      controls(field("Low", ends[0]), field("High", ends[1]), canWrite && h("button", {}, "Save limits"), saved),
+      controls(
+        field("Low", ends[0]),
+        field("High", ends[1]),
+        canWrite && h("button", {}, "Save limits"),
+        saved,
+      ),
     ),
   );
   element.oninput = () => update(saved);
@@ -41,7 +57,10 @@ export function limitsCard(name, canWrite, refresh) {
 export function maintenanceCard(signal, name, canWrite, refresh) {
   const prefix = h("input", { type: "text", value: name, required: true, autocapitalize: "off" });
   const start = h("input", { type: "datetime-local" });
-  const length = select({}, LENGTHS.map((seconds) => [seconds, duration(seconds)]));
+  const length = select(
+    {},
+    LENGTHS.map((seconds) => [seconds, duration(seconds)]),
+  );
   const [list, outcome] = [h("div"), h("div")];
   length.value = HOUR;
 
@@ -67,12 +86,19 @@ export function maintenanceCard(signal, name, canWrite, refresh) {
 
   function draw(windows) {
     const coming = windows.filter(({ to }) => to > now());
-    update(list, coming.length ? coming.map(entry) : hint("None is planned. It keeps incidents from opening."));
+    update(
+      list,
+      coming.length ? coming.map(entry) : hint("None is planned. It keeps incidents from opening."),
+    );
   }
 
   const fields = [
     field("Names that start with", prefix),
-    controls(field("From (or now)", start), field("For", length), h("button", {}, "Add maintenance")),
+    controls(
+      field("From (or now)", start),
+      field("For", length),
+      h("button", {}, "Add maintenance"),
+    ),
   ];
   const content = h("div", { class: "stack" }, list, outcome, canWrite && form(add, fields));
   return { element: card("Maintenance", content), draw };
