@@ -29,7 +29,9 @@ def browser():
     expect.set_options(timeout=TIMEOUT_MS)
     with sync_playwright() as playwright:
         launched = playwright.chromium.launch(executable_path=chromium, args=OFFLINE.split())
-        profile = launched.new_context(viewport=DESKTOP)
+        profile = launched.new_context(
+            viewport=DESKTOP, timezone_id="Europe/Berlin", locale="en-GB"
+        )
         profile.set_default_timeout(TIMEOUT_MS)
         yield profile
 
@@ -41,7 +43,7 @@ def watched(page):
 
     def note(message):
         # Chromium logs each 4xx and each lost connection, which tests bring about on purpose.
-        is_network = message.text.startswith(("Failed to load resource", "WebSocket"))
+        is_network = message.text.startswith("Failed to load resource")
         if message.type in ("error", "warning") and not is_network:
             faults.append(message.text)
 

@@ -3,15 +3,24 @@
 from urllib.parse import quote
 
 MARKUP = '<img src=x onerror="document.title=1"><b>&amp;</b>'
+DROP = """([name, text]) => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([text], name, { type: "application/x-unheard-of" }));
+    document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+}"""
 
 
-def open_stream(page, server, name):
-    page.goto(f"{server.url}/#/streams/{quote(name, safe='')}")
+def open_stream(page, server, name, query=""):
+    page.goto(f"{server.url}/#/streams/{quote(name, safe='')}?{query}")
 
 
 def post(server, name, **body):
     path = f"/v1/streams/{quote(name, safe='')}/observations"
     server.http.post(path, json=body).raise_for_status()
+
+
+def drop(page, name, text):
+    page.evaluate(DROP, [name, text])
 
 
 def tile(page, title):

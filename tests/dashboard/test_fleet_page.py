@@ -1,21 +1,15 @@
 """The table of streams, and the latest events."""
 
 import subprocess
-import time
 
-import numpy as np
 from playwright.sync_api import expect
 
-from tests.dashboard.pages import MARKUP, overflows, post, tile
+from tests.dashboard.pages import MARKUP, drop, overflows, post, tile
 from tests.programs import program
 
 
 def names(page):
     return page.get_by_role("table").get_by_role("link")
-
-
-def warm(server, name):
-    post(server, name, values=np.random.default_rng(0).normal(size=600).tolist())
 
 
 def test_an_empty_fleet_shows_a_command_that_starts_a_stream(fresh_page, start):
@@ -28,7 +22,7 @@ def test_an_empty_fleet_shows_a_command_that_starts_a_stream(fresh_page, start):
     script = command.replace("curl", f"{program('curl')} -sf --noproxy '*'")
     subprocess.run(["bash", "-c", script], check=True, capture_output=True)
     expect(page.get_by_role("row", name="boiler")).to_contain_text("21.5")
-    expect(page.get_by_role("row", name="boiler")).to_contain_text("warming up")
+    expect(page.get_by_role("row", name="boiler")).to_contain_text("Warming up")
     assert all(url.startswith(server.url) and "plotly" not in url for url in requested)
 
 
@@ -41,27 +35,32 @@ def test_streams_are_paged_searched_and_sorted(page, server, name):
     page.get_by_role("button", name="Next").click()
     expect(names(page).first).to_have_text(f"{name}/050")
     expect(page.get_by_text("51–100 of 120")).to_be_visible()
+    names(page).last.click()
+    page.get_by_role("link", name="Streams").last.click()
+    expect(names(page).last).to_be_in_viewport()
+    page.reload()
+    expect(names(page).last).to_have_text(f"{name}/099")
+    expect(names(page).last).to_be_in_viewport()
     page.get_by_role("button", name="Previous").click()
     expect(names(page).first).to_have_text(f"{name}/000")
     page.get_by_role("button", name="Readings").click()
     expect(names(page).first).to_have_text(f"{name}/077")
-    page.get_by_role("searchbox").fill(f"{name.upper()}/11")
-    expect(names(page)).to_have_count(10)
-    page.reload()
+    page.get_by_role("searchbox").fill(f"/11 {name.upper()} ")
     expect(names(page)).to_have_count(10)
     page.get_by_role("searchbox").fill(f"{name}/none")
     expect(page.get_by_text("No stream matches")).to_be_visible()
 
 
-def test_the_keyboard_keeps_its_place_when_rows_move(page, server, name):
+def test_rows_hold_still_under_the_pointer_and_keep_the_keyboards_place(page, server, name):
     post(server, f"{name}/a", values=[1.5, 2.5])
     post(server, f"{name}/b", values=[7.25])
     page.goto(f"{server.url}/#/?sort=count&search={name}")
     expect(names(page)).to_have_text([f"{name}/a", f"{name}/b"])
-    page.get_by_role("button", name="Updated").focus()
-    page.keyboard.press("Tab")
-    page.keyboard.press("Tab")
+    names(page).last.focus()
+    names(page).last.hover()
     post(server, f"{name}/b", values=[7.5, 7.75])
+    expect(page.get_by_role("row").last).to_contain_text("7.75")
+    page.mouse.move(0, 0)
     expect(names(page)).to_have_text([f"{name}/b", f"{name}/a"])
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", name=f"{name}/b")).to_be_focused()
@@ -85,30 +84,36 @@ def test_any_name_is_text_and_fits_a_phone(page, server, name):
         expect(page.locator("main img, main b")).to_have_count(0)
 
 
-def test_events_are_pushed_and_those_that_come_together_are_one_entry(fresh_page, start):
-    page = fresh_page
-    server, racks = start(), [f"rack/{number}" for number in range(12)]
-    for name in "other", *racks:
-        warm(server, name)
-    page.goto(server.url)
-    expect(page.get_by_text("None yet")).to_be_visible()
-    entries = page.locator(".events > li")
-    for name in racks:
-        post(server, name, values=[40.0, 0.1])
-    expect(entries).to_have_count(1)
-    expect(entries).to_contain_text("outlier × 12")
-    entries.get_by_text("Its events", exact=True).click()
-    assert sorted(entries.locator("li a").all_inner_texts()) == sorted(racks)
-    expect(page.get_by_role("row", name="rack/3")).to_contain_text("outlier")
-    entries.get_by_role("link", name="Search for rack/").click()
-    expect(names(page)).to_have_count(12)
-
-
-def test_old_history_leaves_the_status_normal(page, server, name):
-    values = np.random.default_rng(0).normal(size=600)
-    values[-5] = 40
-    post(server, name, values=values.tolist(), times=(time.time() - 9999 + np.arange(600)).tolist())
+def test_trouble_comes_first_and_none_of_it_is_lost(page, server, http, name):
+    http.put(f"/v1/defaults?prefix={name}", json={"limits": [None, 1]})
+    racks = [f"{name}/rack/{number}" for number in range(60)]
+    calm = [{"stream": stream, "value": 0} for stream in (f"{name}/a", f"{name}/z", *racks)]
+    http.post("/v1/observations", json=calm)
+    post(server, f"{name}/z", value=5)
     page.goto(f"{server.url}/#/?search={name}")
-    expect(page.get_by_role("row", name=name)).to_contain_text("normal")
-    names(page).click()
-    expect(page.locator(".events li").first).to_contain_text("outlierhistory")
+    expect(names(page).first).to_have_text(f"{name}/z")
+    http.post("/v1/observations", json=[{"stream": rack, "value": 5} for rack in racks])
+    incidents = page.get_by_role("list", name="Incidents")
+    incidents.get_by_text(f"60 incidents under {name}/rack/").click()
+    expect(incidents.get_by_role("link", name=name)).to_have_count(61)
+    page.get_by_role("button", name="Limit 61").click()
+    expect(page.get_by_text("61 matching streams")).to_be_visible()
+    http.delete(f"/v1/streams?prefix={name}&confirm=62")
+    page.get_by_role("button", name="Closed").click()
+    expect(incidents.locator("li", has_text=f"{name}/z")).to_contain_text("was deleted")
+
+
+def test_a_dropped_file_becomes_streams_after_a_preview(page, server, http, name):
+    page.goto(f"{server.url}/#/")
+    expect(page.get_by_role("link", name="Add a file")).to_be_visible()
+    drop(
+        page, f"{name}.csv", "Date;Time;Temp;Door\n01.02.2026;08:00;21,5;<b>\n01.02.2026;08:10;22;x"
+    )
+    page.get_by_label("Time zone").fill("Europe/London")
+    page.get_by_label("More options").fill("dayfirst=true")
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("row").nth(1)).to_have_text("22026-02-01 09:00:00 CET21.5<b>")
+    assert http.get(f"/v1/streams?prefix={name}").json()["total"] == 0
+    page.get_by_role("button", name="Add 2 streams").click()
+    page.get_by_role("link", name="See the streams").click()
+    expect(names(page)).to_have_text([f"{name}/Door", f"{name}/Temp"])

@@ -1,15 +1,16 @@
 """One stream's charts show what the API says."""
 
+import re
 import time
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.pages import MARKUP, chart, named, open_stream, post, tile, traces
+from tests.dashboard.pages import MARKUP, chart, named, open_stream, overflows, post, tile, traces
 
-READINGS = "Recent readings"
-PDF = "The distribution now"
+READINGS = "Readings, with their"
+PDF = "Two distributions"
 MATRIX = "The transition matrix"
 
 
@@ -24,40 +25,90 @@ def until_latest_is(value):
 def test_the_charts_show_the_readings_the_forecast_the_pdf_and_the_matrix(
     page, server, http, name, stream
 ):
-    values = normal(300)
-    post(server, name, values=values, times=(time.time() - 300 + np.arange(300)).tolist())
+    values = normal(400)
+    http.put(stream, json={"unit": "<b>°C"})
+    post(server, name, values=values, times=(time.time() - 400 + np.arange(400)).tolist())
     open_stream(page, server, name)
-    history = traces(page, READINGS)
-    far = http.get(f"{stream}/forecast?steps=20&q=0.025,0.5,0.975").json()["quantiles"]
-    assert named(history, "Readings")["y"] == values[-100:]
-    assert named(history, "Forecast")["y"][-1] == far["0.5"]
-    assert {far["0.025"], far["0.975"]} <= {*named(history, "95%")["y"]}
+    assert named(traces(page, READINGS), "Readings")["y"] == values[-300:]
     assert named(traces(page, PDF), "These days")["y"] == http.get(f"{stream}/pdf").json()["pdf"]
     assert traces(page, MATRIX)[0]["z"] == http.get(f"{stream}/transitions").json()["matrix"]
-    page.get_by_label("Readings shown").select_option(label="Last 10,000")
-    traces(page, READINGS, "data => data.some(trace => trace.y.length == 300)")
-
-
-def test_a_long_history_is_not_fetched_whole(page, server, name):
-    post(server, name, values=normal(12_000))
-    open_stream(page, server, name)
-    page.get_by_label("Readings shown").select_option(index=2)
-    traces(page, READINGS, "data => data.some(trace => trace.y.length == 10000)")
-
-
-def test_values_have_their_unit_and_a_moved_clock_is_marked(fresh_page, server, http, name, stream):
-    """A clock takes a minute to count as moved, so the server's answers are edited."""
-    page, now = fresh_page, time.time()
-    http.put(stream, json={"unit": "<b>°C"})
-    post(server, name, values=[*normal(99), 21.5], times=(now - 100 + np.arange(100)).tolist())
-    event = {"kind": "clock", "index": 50, "time": now - 50, "raised": now, "live": True}
-    page.route(f"**{stream}/events", lambda route: route.fulfill(json={"events": [event]}))
-    open_stream(page, server, name)
-    expect(tile(page, "Latest")).to_contain_text("21.5 <b>°C")
     expect(tile(page, "Next reading")).to_contain_text("<b>°C")
-    expect(chart(page, READINGS)).to_contain_text("Clock")
-    page.goto(f"{server.url}/#/?search={name}")
-    expect(page.get_by_role("row", name=name)).to_contain_text("21.5 <b>°C")
+
+    page.get_by_label("Forecast for").select_option(label="5 min")
+    page.get_by_label("High").fill("27")
+    page.keyboard.press("Enter")
+    path = http.get(f"{stream}/path?steps=300&q=0.5,0.975&above=27").json()
+    chance = f"{100 * path['crossing'][-1]:.1f}".removesuffix(".0")
+    expect(page.locator(".chance")).to_contain_text(f"{chance}% that it reads above 27 <b>°C")
+    history = traces(page, READINGS, "data => data.at(-1).x.length == 300")
+    assert named(history, "Forecast")["y"] == path["quantiles"]["0.5"]
+    assert named(history, "95%")["y"][:300] == path["quantiles"]["0.975"]
+
+    post(server, name, value=99, time=time.time())
+    expect(page.get_by_label("Open incident")).to_contain_text("99 <b>°C")
+    expect(chart(page, READINGS).locator(".legend")).to_contain_text("Incident")
+    page.get_by_role("button", name="Add maintenance").click()
+    expect(page.locator(".heading")).to_contain_text("Maintenance")
+    page.get_by_role("button", name="End now").click()
+    expect(page.get_by_text("None is planned")).to_be_visible()
+
+
+def test_any_span_of_an_old_file_can_be_shown_and_compared(page, server, http, name, stream):
+    """It has a spike, a gap of a day, and the night in which Berlin's clocks went back."""
+    autumn = 1382835600
+    times = autumn + 60.0 * np.r_[-4440:-1940, -500:500]
+    values = np.array(normal(3500))
+    values[3000] = 90
+    post(server, name, values=values.tolist(), times=times.tolist())
+    post(server, name, values=[21.5], times=[times[-1] + 60])
+    http.post(f"{stream}/observations", json={"value": "ERR"})
+    open_stream(page, server, name, "last=all")
+    expect(tile(page, "Latest")).to_have_text("21.52013-10-27")
+    extremes, line, *_ = traces(page, READINGS)
+    assert (len(line["y"]) < 700, line["y"].count(None)) == (True, 1)
+    assert max(filter(None, extremes["y"])) == 90
+
+    page.get_by_role("link", name="2013-10-27 02:00:00 CET").click()
+    line = named(traces(page, READINGS, "data => data[0].x.length == 201"), "Readings")
+    assert line["x"] == times[2900:3101].tolist()
+    assert line["hovertext"][99].endswith("2013-10-27 02:59:00 CEST")
+    assert named(traces(page, READINGS), "Outlier")["x"] == [autumn]
+    expect(chart(page, READINGS).locator(".xaxislayer-above")).to_contain_text(
+        re.compile("CEST.*CET")
+    )
+
+    page.get_by_label("Compare").select_option("pinned")
+    box = chart(page, READINGS).locator(".nsewdrag").bounding_box()
+    page.mouse.move(box["x"] + 0.6 * box["width"], box["y"] + 100)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 0.8 * box["width"], box["y"] + 100, steps=3)
+    page.mouse.up()
+    traces(page, READINGS, "data => Math.abs(data[0].x.length - 40) < 3")
+    pinned = http.get(f"{stream}/pdf?from={autumn - 6000}&to={autumn + 6000}").json()
+    assert (
+        named(traces(page, PDF, "data => data[1].name == 'Pinned'"), "Pinned")["y"] == pinned["pdf"]
+    )
+    page.get_by_role("button", name="Zoom out").click()
+    traces(page, READINGS, "data => Math.abs(data[0].x.length - 80) < 5")
+
+
+@pytest.mark.parametrize(
+    ("values", "title", "text", "tick"),
+    [
+        (np.add(normal(300), 1e12), "Next reading", "1,000,000,000,0", "1,000,000,000,0"),
+        (np.tile([0, 1e-9, 1e-9, 2e-9, 1e-9], 60), "Latest", "1e−9", "1e−9"),
+        (np.random.default_rng(0).random(300) // 0.8, "These days", "% likely", "1"),
+    ],
+    ids=["huge", "tiny", "flag"],
+)
+def test_numbers_keep_their_magnitude_on_a_phone(page, server, name, values, title, text, tick):
+    page.set_viewport_size({"width": 360, "height": 700})
+    post(server, name, values=values.tolist())
+    open_stream(page, server, name)
+    expect(tile(page, title)).to_contain_text(text)
+    for description in READINGS, PDF, MATRIX:
+        expect(chart(page, description)).to_contain_text(tick)
+    assert not overflows(page)
 
 
 def test_the_curves_of_a_stream_with_far_outliers_have_an_area_of_one(page, server, name):
@@ -68,31 +119,6 @@ def test_the_curves_of_a_stream_with_far_outliers_have_an_area_of_one(page, serv
     for title in "These days", "Next reading":
         curve = named(traces(page, PDF), title)
         assert np.trapezoid(curve["y"], curve["x"]) == pytest.approx(1, abs=0.02)
-
-
-def test_a_reading_gets_the_band_that_was_forecast_for_it(page, server, http, name, stream):
-    post(server, name, values=normal(100))
-    open_stream(page, server, name)
-    before = named(traces(page, PDF), "These days")["y"]
-    top = http.get(f"{stream}/forecast?q=0.975").json()["quantiles"]["0.975"]
-    post(server, name, values=[21.5, None, 19.25])
-    history = traces(page, READINGS, until_latest_is(19.25))
-    line, band = named(history, "Readings"), named(history, "95%")
-    assert line["y"][-3:] == [21.5, None, 19.25]
-    assert (band["x"][0], band["y"][0]) == (line["x"][-3], top)
-    traces(page, PDF, f"data => data[0].y[100] != {before[100]}")
-    expect(tile(page, "Readings")).to_have_text("1021 missing")
-
-
-def test_events_are_marked_and_listed(page, server, http, name, stream):
-    values = [*normal(600), 90.0, *normal(40, seed=1), *np.add(normal(50, seed=2), 20)]
-    post(server, name, values=values)
-    events = http.get(f"{stream}/events").json()["events"]
-    open_stream(page, server, name)
-    marks = named(traces(page, READINGS), "Outlier")
-    assert (marks["x"][0], marks["y"][0]) == (-90, 90)
-    expect(chart(page, READINGS)).to_contain_text("Shift in level")
-    expect(page.locator(".events li p")).to_have_text([event["message"] for event in events[::-1]])
 
 
 def test_labels_stay_text_in_every_chart(page, server, name):
@@ -115,17 +141,6 @@ def test_labels_have_one_order_in_every_chart(page, server, name):
         expect(ticks).to_have_text(["cold", "hot", "warm"])
         assert ticks.first.bounding_box()["y"] < ticks.last.bounding_box()["y"]
     assert np.argmax(traces(page, MATRIX)[0]["z"], axis=1).tolist() == [1, 2, 0]
-
-
-def test_a_large_offset_keeps_its_digits_and_an_outlier_leaves_the_forecast_smooth(
-    page, server, name
-):
-    post(server, name, values=np.add([*normal(900), 60, *normal(20, seed=1)], 12e6).tolist())
-    open_stream(page, server, name)
-    assert named(traces(page, READINGS), "Forecast")["hovertext"][0].startswith("12,000,0")
-    expect(chart(page, READINGS).locator(".ytick").first).to_contain_text("12,000,0")
-    x = np.array(named(traces(page, PDF), "Next reading")["x"])
-    assert np.sum(np.abs(x - 12_000_020) < 6) >= 15
 
 
 def test_long_tails_do_not_squash_the_distribution(page, server, http, name, stream):
@@ -160,7 +175,7 @@ def test_the_page_follows_a_stream_through_its_life(page, server, http, name, st
     open_stream(page, server, name)
     expect(page.get_by_text("No such stream")).to_be_visible()
     post(server, name, value=1.5)
-    expect(page.get_by_text("warming up")).to_be_visible()
+    expect(page.get_by_text("Warming up")).to_be_visible()
     traces(page, READINGS, until_latest_is(1.5))
     http.post(f"{stream}/reset")
     expect(page.get_by_text("No readings yet")).to_be_visible()

@@ -42,9 +42,11 @@ export const reading = (value, unit, spread) =>
 
 export const range = (low, high) => `${number(low, high - low)} to ${number(high, high - low)}`;
 
-export function duration(seconds) {
+/** As "5 min 20 s", or with one unit "5 min". */
+export function duration(seconds, units = 2) {
   const [unit, length] = UNITS.find(([, length]) => seconds >= length) ?? UNITS.at(-1);
-  return `${whole(Math.floor(Math.max(seconds, 0) / length))} ${unit}`;
+  const rest = units > 1 && seconds % length >= 1 ? ` ${duration(seconds % length, 1)}` : "";
+  return `${whole(Math.floor(Math.max(seconds, 0) / length))} ${unit}${rest}`;
 }
 
 export const now = () => Date.now() / 1000;
@@ -54,7 +56,7 @@ export function relative(time) {
   const seconds = now() - time;
   if (Math.abs(seconds) < 5) return "just now";
   if (Math.abs(seconds) >= 2 * DAY) return local(time).slice(0, 10);
-  return seconds > 0 ? `${duration(seconds)} ago` : `in ${duration(-seconds)}`;
+  return seconds > 0 ? `${duration(seconds, 1)} ago` : `in ${duration(-seconds, 1)}`;
 }
 
 /** Seconds by which the browser's zone is ahead of UTC at that time. */

@@ -1,6 +1,6 @@
 """Which columns are the time, the names and the readings."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -99,8 +99,7 @@ def _given(columns: list[Column], option: str, given: Sequence[str] | None) -> l
     known = {str(column.position + 1): column for column in columns}
     known |= {column.name.casefold(): column for column in columns}
     known |= {column.name: column for column in columns}
-    if (whole := ",".join(given)) in known:  # A header may have a comma.
-        return [known[whole]]
+    given = _rejoined(given, known)
     if option in ("time", "name") and [text.lower() for text in given] == ["none"]:
         return []
     found = [known.get(text.strip()) or known.get(text.strip().casefold()) for text in given]
@@ -108,6 +107,21 @@ def _given(columns: list[Column], option: str, given: Sequence[str] | None) -> l
         absent, names = given[found.index(None)], quote_some([column.name for column in columns])
         raise Problem(422, f"{option}: There is no column {quote(absent)}, only {names}.")
     return list(dict.fromkeys(filter(None, found)))
+
+
+def _rejoined(pieces: Sequence[str], names: Collection[str]) -> list[str]:
+    """The list, with the headers that it split at their commas made whole again.
+
+    >>> _rejoined(["a", " b", "c", "a"], {"a", "a, b", "c"})
+    ['a, b', 'c', 'a']
+    """
+    most, start, texts = max((name.count(",") for name in names), default=0) + 1, 0, []
+    while start < len(pieces):
+        ends = range(min(start + most, len(pieces)), start, -1)
+        end = next((end for end in ends if ",".join(pieces[start:end]) in names), start + 1)
+        texts.append(",".join(pieces[start:end]))
+        start = end
+    return texts
 
 
 def _find_names(columns: list[Column], time: list[Column], given: list[Column]) -> list[Column]:

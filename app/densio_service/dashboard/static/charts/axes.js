@@ -3,7 +3,7 @@
 import { DAY, HOUR, local, MINUTE, number, zoneAt, zoneOffset } from "../format.js";
 import { plain } from "./chart.js";
 
-const PIXELS_PER_LETTER = 7.5;
+export const PIXELS_PER_LETTER = 7.5;
 const PIXELS_PER_TIME = 110;
 const TIME_STEPS = [
   ...[1, MINUTE].flatMap((unit) => [1, 2, 5, 10, 15, 30].map((count) => count * unit)),
@@ -12,10 +12,10 @@ const TIME_STEPS = [
 ];
 
 /** Ticks for labels at 0, 1, 2, … As categories, Plotly would take some for numbers or dates. */
-export function labelTicks(labels, most = 16) {
+export function labelTicks(labels, most = 16, longest = 18) {
   const stride = Math.ceil(labels.length / most);
   const tickvals = [...labels.keys()].filter((place) => place % stride === 0);
-  return { tickvals, ticktext: tickvals.map((place) => plain(labels[place], 18)) };
+  return { tickvals, ticktext: tickvals.map((place) => plain(labels[place], longest)) };
 }
 
 /** An axis over a range. One that lies flat is given its `width`, so that its ticks fit. */
@@ -36,7 +36,7 @@ export function padded(numbers) {
 
 /** An axis of Unix seconds. A tick has the date and the zone wherever those change. */
 export function timeAxis(from, to, width) {
-  const least = (to - from) / Math.max(width / PIXELS_PER_TIME, 3);
+  const least = (to - from) / Math.max(width / PIXELS_PER_TIME, to - from < DAY ? 4.5 : 3);
   const step = TIME_STEPS.find((each) => each >= least) ?? DAY * roundStep(least / DAY);
   const offset = zoneOffset(from);
   const tickvals = multiples(step, from + offset, to + offset).map(

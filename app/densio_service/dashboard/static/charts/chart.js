@@ -101,6 +101,7 @@ function theme() {
       yaxis: axis,
       legend: {
         orientation: "h",
+        xref: "container",
         x: 0,
         y: 1.02,
         yanchor: "bottom",

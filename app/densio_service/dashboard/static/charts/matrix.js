@@ -1,7 +1,7 @@
 // Matrices as heat maps.
 
 import { number } from "../format.js";
-import { labelTicks } from "./axes.js";
+import { labelTicks, PIXELS_PER_LETTER } from "./axes.js";
 import { colour, plain } from "./chart.js";
 
 /** With more rows or columns, cells are too small for their numbers. */
@@ -10,16 +10,18 @@ const MAX_LABEL_TICKS = 12;
 const INTERVAL = /^\((-inf|[-+\d.e]+), (inf|[-+\d.e]+)[\])]$/;
 
 /** Numbers rise from the bottom, and labels run down by the alphabet, as in the other charts. */
-export function transitionFigure(chain) {
+export function transitionFigure(chain, width) {
   const ranges = chain.states.map(rangeOf);
   const areLabels = ranges.flat().some(Number.isNaN);
   const { states, matrix } = areLabels ? alphabetical(chain) : chain;
   const formatted = areLabels ? states.map((name) => ({ name, tick: name })) : formatRanges(ranges);
   const names = formatted.map(({ name }) => plain(name));
-  const ticks = labelTicks(
-    formatted.map(({ tick }) => tick),
-    areLabels ? MAX_LABEL_TICKS : MAX_NUMBERED,
-  );
+  const texts = formatted.map(({ tick }) => tick);
+  const ticks = (most) =>
+    areLabels ? labelTicks(texts, MAX_LABEL_TICKS) : labelTicks(texts, most, Infinity);
+  // Beside the other axis's ticks and the colour bar, so many fit without turning.
+  const longest = Math.max(...texts.map(({ length }) => length));
+  const fitting = Math.floor((width - 100) / (PIXELS_PER_LETTER * (longest + 2))) - 1;
   const trace = {
     ...heatMap(matrix, ".0%"),
     zmin: 0,
@@ -28,8 +30,12 @@ export function transitionFigure(chain) {
     hovertext: names.map((now) => names.map((next) => `${now} → ${next}`)),
     hovertemplate: "%{hovertext}: %{z:.1%}<extra></extra>",
   };
-  const xaxis = { ...ticks, title: { text: "Next reading" }, showline: false };
-  const yaxis = { ...ticks, title: { text: "This reading" }, showgrid: false };
+  const xaxis = {
+    ...ticks(Math.min(Math.max(fitting, 1), MAX_NUMBERED)),
+    title: { text: "Next reading" },
+    showline: false,
+  };
+  const yaxis = { ...ticks(MAX_NUMBERED), title: { text: "This reading" }, showgrid: false };
   const autorange = areLabels ? "reversed" : true;
   return { data: [trace], layout: { xaxis, yaxis: { ...yaxis, autorange } } };
 }

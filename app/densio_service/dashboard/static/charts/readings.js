@@ -73,7 +73,7 @@ export function readingsFigure(span, path, marks, { unit, cadence, holds }, widt
   const xaxis = isPiled
     ? {
         ...numberAxis(from, end, width),
-        title: { text: "Readings without times, counted from the latest" },
+        title: { text: "Readings, from the latest" },
       }
     : {
         ...timeAxis(from - (end - from) / 200, end + (end - from) / 200, width),
@@ -97,7 +97,7 @@ export function readingsFigure(span, path, marks, { unit, cadence, holds }, widt
 }
 
 /** The points, with an empty one in each gap that is longer than `longest`. */
-const broken = (points, longest) =>
+export const broken = (points, longest) =>
   points.flatMap((point, place) =>
     point.x - points[place - 1]?.x > longest ? [{ ...point, value: null }, point] : point,
   );
@@ -179,7 +179,7 @@ function stretches({ incidents, windows, events }, start, end) {
         since_time ?? time,
       ),
       type: "line",
-      line: { color: colour("shift"), width: 1.5, dash: "dash" },
+      line: { color: colour("shift"), width: 1, dash: "dot" },
     })),
   ].filter(({ x0, x1 }) => x0 <= end && x1 >= start);
   const isFirst = (shape) => shape === shapes.find(({ name }) => name === shape.name);

@@ -1,25 +1,35 @@
 // A separated source over its samples or times, perhaps with its density turned on its side.
 
-import { moment, number, whole } from "../format.js";
+import { moment, reading, whole } from "../format.js";
 import { timeAxis } from "./axes.js";
 import { colour } from "./chart.js";
 import { curve, hasDensity } from "./distribution.js";
+import { broken } from "./readings.js";
 
 const MAX_BINS = 800;
 
-const trace = (x, y, describe) => ({
-  x,
-  y,
-  mode: "lines",
-  line: { color: colour("accent"), width: 1 },
-  hovertext: x.map((at, place) => `${number(y[place] ?? 0, 1)}<br>${describe(at)}`),
-  hoverinfo: "text",
-});
+/** The line passes over missing samples, unless they take up this share of it together. */
+const LONGEST_GAP = 0.02;
+
+function trace(x, valueAt, describe) {
+  const known = x
+    .map((at, place) => ({ x: at, value: valueAt(at, place) }))
+    .filter(({ value }) => value !== null);
+  const points = broken(known, Math.max(LONGEST_GAP * (x.at(-1) - x[0]), 3 * (x[2] - x[0])));
+  return {
+    x: points.map(({ x }) => x),
+    y: points.map(({ value }) => value),
+    mode: "lines",
+    line: { color: colour("accent"), width: 1 },
+    hovertext: points.map(({ x, value }) => `${reading(value, "", 1)}<br>${describe(x)}`),
+    hoverinfo: "text",
+  };
+}
 
 const frame = () => ({ showlegend: false, margin: { l: 32, r: 0, t: 4, b: 24 } });
 
 export const liveSourceFigure = (times, samples, width) => ({
-  data: [trace(times, samples, moment)],
+  data: [trace(times, (_, place) => samples[place], moment)],
   layout: { ...frame(), xaxis: timeAxis(times[0], times.at(-1), width) },
 });
 
@@ -27,7 +37,7 @@ export function sourceFigure(samples, distribution) {
   const x = extremes(samples);
   const signal = trace(
     x,
-    x.map((at) => samples[at]),
+    (at) => samples[at],
     (at) => `Sample ${whole(at)}`,
   );
   const sideways = { xaxis: "x2", hoverinfo: "skip" };

@@ -15,6 +15,7 @@ import {
   heading,
   hint,
   nameLink,
+  stack,
   statusBadges,
   table,
   when,
@@ -62,12 +63,7 @@ export function assetPage({ signal, subject: name }) {
         sourceNotes,
         sources.map(({ element }) => element),
       ),
-      h(
-        "div",
-        { class: "stack" },
-        card("Mixing of the sources", mixing.element),
-        card("Events", eventList),
-      ),
+      stack(card("Mixing of the sources", mixing.element), card("Events", eventList)),
     ),
   );
 

@@ -3,7 +3,7 @@
 import { withQuery } from "../api.js";
 import { h, update } from "../dom.js";
 import { counted, moment, period, reading, whole } from "../format.js";
-import { card, field, heading, hint, notice, READ_ONLY, table } from "../parts/basics.js";
+import { card, field, heading, hint, notice, READ_ONLY, stack, table } from "../parts/basics.js";
 import { FileInput, oncePerSession, onDrop, readingNotes } from "../parts/file-form.js";
 import { fleetPlace } from "../place.js";
 
@@ -29,11 +29,7 @@ export const streamsForm = oncePerSession((session) => {
     { type: "button", class: "primary", disabled: true, onclick: store },
     "Add",
   );
-  const shown = h(
-    "div",
-    { class: "stack" },
-    hint("Nothing is stored until you have seen it here."),
-  );
+  const shown = stack(hint("Nothing is stored until you have seen it here."));
   let previewing,
     suggested = "";
 
@@ -49,7 +45,10 @@ export const streamsForm = oncePerSession((session) => {
     if (signal.aborted) return;
     add.disabled = !reply;
     update(add, reply ? `Add ${counted(reply.table.streams.length, "stream")}` : "Add");
-    update(shown, reply ? previewOf(reply, prefix.value) : hint("The file could not be read."));
+    update(
+      shown,
+      reply ? previewOf(reply, prefix.value, input) : hint("The file could not be read."),
+    );
   }
 
   async function store() {
@@ -69,9 +68,7 @@ export const streamsForm = oncePerSession((session) => {
     );
   }
 
-  const fields = h(
-    "div",
-    { class: "stack" },
+  const fields = stack(
     input.zone,
     field(LABELS.prefix, prefix),
     field(
@@ -87,7 +84,7 @@ export const streamsForm = oncePerSession((session) => {
   return { element, take: (files) => input.take(files) };
 });
 
-function previewOf({ table: report, preview }, prefix) {
+function previewOf({ table: report, preview }, prefix, input) {
   const { rows, streams, first, last, skipped, notes } = report;
   const named = [...new Set(preview.flatMap(({ readings }) => Object.keys(readings)))];
   const columns = [
@@ -104,7 +101,7 @@ function previewOf({ table: report, preview }, prefix) {
   return [
     h("p", {}, `${counted(rows, "row")} for ${counted(streams.length, "stream")}${span}.`),
     h("div", { class: "scrolls", tabindex: 0 }, grid),
-    notes.map((note) => notice("plain", note)),
+    notes.map((note) => notice("plain", input.reworded(note))),
     readingNotes(skipped.map((what) => `Skipped. ${what}`)),
   ];
 }

@@ -6,7 +6,7 @@ import { transitionFigure } from "../charts/matrix.js";
 import { readingsFigure } from "../charts/readings.js";
 import { poll } from "../connection.js";
 import { h, update } from "../dom.js";
-import { card, emptyState, halves, heading, hint, statusBadges } from "../parts/basics.js";
+import { card, emptyState, halves, heading, hint, stack, statusBadges } from "../parts/basics.js";
 import { comparison } from "../parts/comparison.js";
 import { entryList, eventEntry, incidentEntry } from "../parts/events.js";
 import { declared, LEVELS, limitsOf, outlook } from "../parts/outlook.js";
@@ -47,8 +47,10 @@ export function streamPage({ signal, subject: name, query, canWrite }) {
         transitions.element,
       ),
     ),
-    halves(card("Incidents", incidentList), card("Events", eventList)),
-    halves(limits.element, maintenance.element),
+    halves(
+      stack(card("Incidents", incidentList), card("Events", eventList)),
+      stack(limits.element, maintenance.element),
+    ),
   );
   let loadedVersion, pdf, forecast;
 
@@ -100,7 +102,7 @@ export function streamPage({ signal, subject: name, query, canWrite }) {
     spans.show(span);
     ahead.element.hidden = !hasPath;
     history.draw((width) => readingsFigure(span, path, marks, sensor, width));
-    if (chain.states.length) transitions.draw(() => transitionFigure(chain));
+    if (chain.states.length) transitions.draw((width) => transitionFigure(chain, width));
     const listed = (span.isLatest ? latest : events.slice(-LISTED)).map(eventEntry).reverse();
     update(
       eventList,

@@ -16,6 +16,8 @@ export function cardWith(control, title, ...content) {
   return section;
 }
 
+export const stack = (...content) => h("div", { class: "stack" }, content);
+
 export const halves = (...cards) => h("div", { class: "halves" }, cards);
 
 export const badge = (text, tone = text) =>

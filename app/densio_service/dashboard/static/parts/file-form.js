@@ -74,13 +74,14 @@ export class FileInput {
       update(this.outcome);
       return reply;
     } catch (problem) {
-      if (!signal.aborted) update(this.outcome, notice("error", this.#reworded(problem.message)));
+      if (!signal.aborted) update(this.outcome, notice("error", this.reworded(problem.message)));
     } finally {
       removeEventListener("beforeunload", warn);
     }
   }
 
-  #reworded(message) {
+  /** The server's message, in the form's words. */
+  reworded(message) {
     return message.replace(/`(\w+)`|^(\w+)(?=: )/g, (given, quoted, first) => {
       const label = this.labels[quoted ?? first];
       return label ? `“${label}”` : quoted ? `${quoted} in “More options”` : given;

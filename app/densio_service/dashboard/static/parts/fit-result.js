@@ -6,7 +6,7 @@ import { distributionFigure } from "../charts/distribution.js";
 import { poll } from "../connection.js";
 import { h, update } from "../dom.js";
 import { number, percent, whole } from "../format.js";
-import { card, controls, halves, notice, numberIn, numberInput, tiles } from "./basics.js";
+import { card, controls, halves, notice, numberIn, numberInput, stack, tiles } from "./basics.js";
 import { downloads, fromServer, fromText } from "./downloads.js";
 
 const SLIDER_STEPS = 100;
@@ -53,9 +53,7 @@ export function fitResult(job, signal) {
     {},
     !fit.converged && notice("warning", "The fit stopped before it had converged."),
     figures,
-    h(
-      "div",
-      { class: "stack" },
+    stack(
       card(
         "Distribution",
         kind === "transition" && previousValue(path, result, draw, signal),

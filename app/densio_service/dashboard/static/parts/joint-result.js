@@ -8,7 +8,7 @@ import { pairFigure } from "../charts/pair.js";
 import { retryUntilDone } from "../connection.js";
 import { h } from "../dom.js";
 import { whole } from "../format.js";
-import { card, controls, halves, hint, select } from "./basics.js";
+import { card, controls, halves, hint, select, stack } from "./basics.js";
 import { downloads, fromServer, fromText } from "./downloads.js";
 
 const DRAWS = 3000;
@@ -44,9 +44,7 @@ export function jointResult(job, signal) {
   });
   drawPair();
   matrix.draw(() => correlationFigure(correlations, columns));
-  return h(
-    "div",
-    { class: "stack" },
+  return stack(
     halves(
       card("Together", controls(axes, hint(`${whole(DRAWS)} draws from the fit`)), cloud.element),
       card("Rank correlations", matrix.element),

@@ -7,7 +7,7 @@ import { sourceFigure } from "../charts/source.js";
 import { retryUntilDone } from "../connection.js";
 import { h } from "../dom.js";
 import { capitalised, whole } from "../format.js";
-import { card, halves, hint, notice, tiles } from "./basics.js";
+import { card, halves, hint, notice, stack, tiles } from "./basics.js";
 import { downloads, fromText, fromServer } from "./downloads.js";
 
 const MAX_SOURCES = 12;
@@ -48,9 +48,7 @@ export function separationResult(job, signal) {
       ["Dependence left", result.dependence.toFixed(3), "nats; near 0 is good"],
       ["Mixing", capitalised(result.model), result.converged ? "converged" : "not converged"],
     ]),
-    h(
-      "div",
-      { class: "stack" },
+    stack(
       card(
         "Sources",
         isTruncated && hint(extent),

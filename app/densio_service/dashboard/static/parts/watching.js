@@ -14,6 +14,7 @@ import {
   numberIn,
   numberInput,
   select,
+  stack,
 } from "./basics.js";
 import { limitsOf } from "./outlook.js";
 
@@ -100,6 +101,6 @@ export function maintenanceCard(signal, name, canWrite, refresh) {
       h("button", {}, "Add maintenance"),
     ),
   ];
-  const content = h("div", { class: "stack" }, list, outcome, canWrite && form(add, fields));
+  const content = stack(list, outcome, canWrite && form(add, fields));
   return { element: card("Maintenance", content), draw };
 }
