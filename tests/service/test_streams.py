@@ -94,7 +94,7 @@ def test_the_list_is_filtered_sorted_and_paged(http, name):
     assert (listed(""), listed("sort=count"), listed("search=pump3")) == ("01234", "21403", "3")
     http.put(f"/v1/streams/{name} Pump3", json={"limits": [None, 2]})
     http.post("/v1/observations", json=[{"stream": f"{name} Pump3", "value": 5}])
-    assert (listed("sort=severity"), listed("search=4 pump ")) == ("30124", "4")
+    assert (listed("sort=severity"), listed("search=mp4 pump ")) == ("30124", "4")
     page = http.get(f"/v1/streams?prefix={name}&status=limit&tally=true").json()
     assert (page["total"], page["statuses"]) == (1, {"limit": 1, "warming_up": 5})
 

@@ -101,7 +101,6 @@ function theme() {
       yaxis: axis,
       legend: {
         orientation: "h",
-        xref: "container",
         x: 0,
         y: 1.02,
         yanchor: "bottom",

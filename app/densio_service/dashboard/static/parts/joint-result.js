@@ -6,7 +6,6 @@ import { distributionFigure } from "../charts/distribution.js";
 import { correlationFigure } from "../charts/matrix.js";
 import { pairFigure } from "../charts/pair.js";
 import { retryUntilDone } from "../connection.js";
-import { h } from "../dom.js";
 import { whole } from "../format.js";
 import { card, controls, halves, hint, select, stack } from "./basics.js";
 import { downloads, fromServer, fromText } from "./downloads.js";
