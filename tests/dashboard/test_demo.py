@@ -36,6 +36,8 @@ def test_the_demo_starts_warm_and_leaves_nothing(tmp_path, stop):
         with httpx.Client(base_url=url, trust_env=False) as http:
             assert http.get("/v1/streams").status_code == 401
             streams = http.get("/v1/streams", auth=("", "secret")).json()["streams"]
+            (asset,) = http.get("/v1/assets", auth=("", "secret")).json()["assets"]
+        assert (len(asset["members"]), any(stream["unit"] for stream in streams)) == (5, True)
         assert sum(not stream["warming_up"] for stream in streams) > 30
         assert all(stream["name"].startswith("simulated/") for stream in streams)
         assert len([*scratch.glob("densio-demo-*")]) == 1

@@ -15,11 +15,22 @@ from urllib.parse import quote
 import httpx
 
 from densio_service.cli.serve import run_server
-from densio_service.cli.simulation import ASSETS, PREFIX, Plant
+from densio_service.cli.simulation import ASSETS, DECLARATIONS, PREFIX, Plant
 from densio_service.settings import Settings
 
 HISTORY_SECONDS = 900
 """The simulated past that is sent at the start, so that the models start warm."""
+
+MAINTENANCE = {"prefix": f"{PREFIX}pump-4/", "to": "10m"}
+
+COMPRESSOR = [f"{PREFIX}compressor/{name}" for name in ("flow", "temperature", "vibration")]
+JOBS = (
+    ("/v1/fits", {"stream": f"{PREFIX}pump-1/flow", "method": "transition"}),
+    ("/v1/fits", {"streams": COMPRESSOR}),
+    ("/v1/separations", {"streams": COMPRESSOR}),
+)
+JOBS_SECOND = 10
+"""They wait until then, so that the first pages have the processor."""
 
 LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -71,22 +82,21 @@ def feed(address: str, token: str | None) -> None:
         readings = plant.read(second).items()
         return [{"stream": name, "value": value, "time": when} for name, value in readings]
 
-    with httpx.Client(base_url=url, headers=headers, timeout=None, trust_env=False) as http:
-
-        def post(observations: list[dict[str, object]]) -> None:
-            with suppress(httpx.TransportError):  # The server is stopping.
-                http.post("/v1/observations", json=observations)
-
+    client = httpx.Client(base_url=url, headers=headers, timeout=None, trust_env=False)
+    with client as http, suppress(httpx.TransportError):  # Then the server is stopping.
+        for name, declaration in DECLARATIONS.items():
+            http.put("/v1/defaults", params={"prefix": PREFIX + name}, json=declaration)
         now = int(time.time())
-        post([row for t in range(-HISTORY_SECONDS, 0) for row in rows(t, now + 1 + t)])
-        with suppress(httpx.TransportError):
-            for name in ASSETS:
-                http.put(
-                    f"/v1/assets/{quote(PREFIX + name, safe='')}",
-                    json={"prefix": f"{PREFIX}{name}/"},
-                )
+        history = [row for t in range(-HISTORY_SECONDS, 0) for row in rows(t, now + 1 + t)]
+        http.post("/v1/observations", json=history)
+        for name in ASSETS:
+            path = f"/v1/assets/{quote(PREFIX + name, safe='')}"
+            http.put(path, json={"prefix": f"{PREFIX}{name}/"})
+        http.post("/v1/maintenance", json=MAINTENANCE)
         print(f"The sensors under {PREFIX} are made up. Watch them at {url}")
         print("Ctrl-C stops the demo and removes its data.", flush=True)
         for second in itertools.count():
             time.sleep(1 - time.time() % 1)
-            post(rows(second, round(time.time())))
+            http.post("/v1/observations", json=rows(second, round(time.time())))
+            for path, body in JOBS if second == JOBS_SECOND else ():
+                http.post(path, json=body)

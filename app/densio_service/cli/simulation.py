@@ -14,6 +14,20 @@ import numpy as np
 
 PREFIX = "simulated/"
 ASSETS = ("compressor",)
+DECLARATIONS: dict[str, dict[str, object]] = {
+    "cold-store/": {"unit": "°C", "limits": [None, -15]},
+    "boiler/temperature": {"unit": "°C", "limits": [None, 78]},
+    "boiler/pressure": {"unit": "bar"},
+    "boiler/flue-gas": {"unit": "°C", "limits": [None, 150]},
+    "compressor/current": {"unit": "A"},
+    "compressor/flow": {"unit": "m³/h"},
+    "compressor/pressure": {"unit": "bar"},
+    "compressor/temperature": {"unit": "°C"},
+    "compressor/vibration": {"unit": "mm/s"},
+    "roof/humidity": {"unit": "%"},
+    "roof/wind": {"unit": "m/s"},
+}
+"""By the start of the sensors' names."""
 CYCLE_SECONDS = 300
 SEED = 3
 """A seed whose calm history raises no event by chance."""

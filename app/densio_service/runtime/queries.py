@@ -30,6 +30,7 @@ from densio_service.schema.views import View
 if TYPE_CHECKING:  # It asks queries itself.
     from densio_service.runtime.assets.feeder import Feeder
 
+
 def _gravity(stream: Stream) -> float:
     """The severity of its open incident from 1, less a fraction that surprise shrinks."""
     incident, surprise = stream.learner.incident, stream.learner.monitor.surprise
