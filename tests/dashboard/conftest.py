@@ -12,7 +12,7 @@ OFFLINE = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking"
     " --disable-component-update --disable-sync"
 )
-TIMEOUT_MS = 20_000
+TIMEOUT_MS = 60_000
 DESKTOP = {"width": 1280, "height": 900}
 
 

@@ -54,10 +54,12 @@ def test_a_corrected_file_is_uploaded_while_another_page_is_open(fresh_page, ser
 
     page.locator("input[type=file]").set_input_files(book)
     page.route(re.compile("v1/fits"), lambda route: held.append(route))
-    page.get_by_role("button", name="Start").click()
+    with page.expect_request(re.compile("v1/fits")):
+        page.get_by_role("button", name="Start").click()
     page.get_by_role("link", name="Streams").click()
     expect(page.get_by_role("heading", name="Streams", exact=True)).to_be_visible()
-    page.unroute_all()
+    with page.expect_response(re.compile("v1/fits")):
+        held[0].continue_()
     page.get_by_role("link", name="Jobs").click()
     page.get_by_role("link", name="Fit of v in book.xls").click()
     traces(page, FIT)
@@ -98,7 +100,7 @@ def test_a_dropped_file_is_fitted_once_its_column_is_named(page, server, http):
 def test_a_transition_fit_shows_the_distribution_after_a_chosen_value(page, server):
     walk = np.random.default_rng(0).normal(size=500).cumsum()
     start(page, server, pd.DataFrame({"walk": walk}), "transition")
-    middle = traces(page, FIT)[1]["name"]
+    middle = traces(page, FIT, "data => data[1]")[1]["name"]
     page.get_by_role("slider").press("End")
     after = traces(page, FIT, f"data => data[1].name != '{middle}'")[1]
     mode = after["x"][np.argmax(after["y"])]

@@ -41,7 +41,11 @@ async function startSession() {
   main.replaceChildren();
   document.title = "Densio";
   signOut.hidden = !token.get();
-  poll(signal, HEALTH_SECONDS, () => get("healthz", {}, signal));
+  // Even a page that asks for nothing more must show an outage, or that its token has lapsed.
+  poll(signal, HEALTH_SECONDS, async () => {
+    if (role && role !== (await roleOf(token.get(), signal))) startSession();
+    await get("healthz", {}, signal);
+  });
   role = await retryUntilDone(signal, () => roleOf(token.get(), signal));
   signOut.hidden ||= role === "anonymous";
   show();

@@ -33,6 +33,7 @@ export function transitionFigure(chain, width) {
   const xaxis = {
     ...ticks(Math.min(Math.max(fitting, 1), MAX_NUMBERED)),
     title: { text: "Next reading" },
+    ticklabeloverflow: "allow",
     showline: false,
   };
   const yaxis = { ...ticks(MAX_NUMBERED), title: { text: "This reading" }, showgrid: false };
@@ -46,9 +47,9 @@ function alphabetical({ states, matrix }) {
   return { states: sorted, matrix: order.map((now) => order.map((next) => matrix[now][next])) };
 }
 
-export function mixingFigure(mixing, channels) {
+export function mixingFigure(mixing, channels, format = ".4~g") {
   const trace = {
-    ...heatMap(mixing, ".4~g"),
+    ...heatMap(mixing, format),
     ...diverging(),
     zmid: 0,
     hovertemplate: "Source %{x} in channel %{y}: %{z:.4~g}<extra></extra>",

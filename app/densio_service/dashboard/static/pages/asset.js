@@ -63,7 +63,7 @@ export function assetPage({ signal, subject: name }) {
         sourceNotes,
         sources.map(({ element }) => element),
       ),
-      stack(card("Mixing of the sources", mixing.element), card("Events", eventList)),
+      stack(card("Mixing", hint("How much of each source is in each sensor."), mixing.element), card("Events", eventList)),
     ),
   );
 
@@ -107,7 +107,7 @@ export function assetPage({ signal, subject: name }) {
       count > MAX_SOURCES && hint(`The first ${MAX_SOURCES} of ${count}.`),
     );
     mixing.element.hidden = !found;
-    if (found) mixing.draw(() => mixingFigure(found.mixing, shortened(found.channels)));
+    if (found) mixing.draw(() => mixingFigure(withoutUnits(found.mixing), shortened(found.channels), ".2f"));
     sources.forEach(({ chart, element }, place) => {
       element.hidden = place >= count;
       if (element.hidden) return;
@@ -166,6 +166,9 @@ function gauge({ value, low, high }) {
   const title = `${side} the expected ${range(low, high)}`;
   return h("progress", { class: `gauge ${side.toLowerCase()}`, max: 100, value: place, title });
 }
+
+/** Each row at length 1, so that sensors in different units compare. */
+const withoutUnits = (mixing) => mixing.map((row) => row.map((x) => x / (Math.hypot(...row) || 1)));
 
 /** Between each two members, the strongest dependence at any lag. */
 function strengths({ members, dependences }) {
