@@ -63,7 +63,10 @@ export function assetPage({ signal, subject: name }) {
         sourceNotes,
         sources.map(({ element }) => element),
       ),
-      stack(card("Mixing", hint("How much of each source is in each sensor."), mixing.element), card("Events", eventList)),
+      stack(
+        card("Mixing", hint("How much of each source is in each sensor."), mixing.element),
+        card("Events", eventList),
+      ),
     ),
   );
 
@@ -107,7 +110,8 @@ export function assetPage({ signal, subject: name }) {
       count > MAX_SOURCES && hint(`The first ${MAX_SOURCES} of ${count}.`),
     );
     mixing.element.hidden = !found;
-    if (found) mixing.draw(() => mixingFigure(withoutUnits(found.mixing), shortened(found.channels), ".2f"));
+    if (found)
+      mixing.draw(() => mixingFigure(withoutUnits(found.mixing), shortened(found.channels), ".2f"));
     sources.forEach(({ chart, element }, place) => {
       element.hidden = place >= count;
       if (element.hidden) return;
