@@ -30,6 +30,7 @@ def test_a_declared_missing_value_is_kept_in_history_and_left_out_of_all_else(ht
         ({"bounds": [5, 1]}, "low below high"),
         ({"bounds": [0]}, "bounds"),
         ({"wraps": -360}, "wraps"),
+        ({"wraps": 1e300}, "length of a turn"),
         ({"missing": list(range(33))}, "32"),
     ],
 )

@@ -9,6 +9,7 @@ import pytest
 import densio
 from densio_service import Client
 from densio_service.cli import main
+from densio_service.cli.band import LEVELS, Band
 
 HOUR = 3600
 NOW = time.time() // HOUR * HOUR
@@ -91,6 +92,14 @@ def test_the_client_and_the_command_line_give_the_band(server, daily, name, caps
     assert "median" in shown
     assert "The chance of a reading above 99 is <0.1%" in shown
     assert (tmp_path / "band.png").stat().st_size > 10_000
+
+
+def test_the_band_of_an_angle_has_its_readings_beside_it(server, name):
+    with Client(server.url) as client:
+        client.declare(name, wraps=360)
+        client.write(name, np.random.default_rng(0).normal(0, 10, 300) % 360)
+        band = Band.fetch(client, client.summary(name), client.path(name, 50, q=LEVELS))
+    assert np.ptp(np.append(band.readings, band.quantiles)) < 90
 
 
 def test_the_summary_names_a_code(http, stream):

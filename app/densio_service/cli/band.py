@@ -39,6 +39,8 @@ class Band:
         times, values = client.recent(summary.name, count)
         values = without([*summary.codes, *declared.get("missing", ())], values)
         quantiles = np.array([path.quantiles[level] for level in LEVELS])
+        if turn := declared.get("wraps"):  # A band around north lies on both sides of 0.
+            values -= turn * np.rint((values - quantiles[len(LEVELS) // 2, 0]) / turn)
         if path.times is None:
             return cls(np.arange(1.0 - len(values), 1), values, path.steps, quantiles, None)
         is_shown = times >= times[-1] - (path.times[-1] - times[-1])

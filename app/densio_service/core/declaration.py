@@ -140,7 +140,8 @@ class Declaration(BaseModel):
         if self.model is not None:
             for name in sorted(self.of_model().keys() - {"model", *parameters(self.model)}):
                 raise ValueError(f"{name} belongs to the model {_model_with(name)!r}")
-            self.build(self.model)
+        if self.model or self.wraps:  # The model knows what it can take.
+            self.build(self.model or DEFAULT_MODELS["numbers"])
         return self
 
     def build(self, name: str) -> densio.OnlineModel:
