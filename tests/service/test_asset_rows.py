@@ -6,11 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import densio
+from densio_service import limits
 from densio_service.asset_names import address_of
-from densio_service.core.commands import Alert, AssetDeclaration
+from densio_service.core.commands import Alert, AssetDeclaration, Delete, Write
 from densio_service.core.incidents import HOLD_SECONDS, Incidents, IncidentsSnapshot
 from densio_service.core.snapshot import AssetProgress
+from densio_service.readings import Batch
 from densio_service.runtime.assets.alignment import PATIENCE_SECONDS, align
+from densio_service.runtime.assets.feeder import Feeder
 from densio_service.runtime.assets.members import Member
 from densio_service.schema.events import Transition
 from densio_service.schema.incidents import Window
@@ -25,7 +28,9 @@ def member(times, values=None, cadence=1.0, idle=0.0, usual_gap=0.0, newest=None
     times = np.array(times, float)
     values = times.copy() if values is None else np.array(values, float)
     newest = times[-1] if newest is None else newest
-    return Member("", None, None, cadence, False, 0, newest, 0.0, idle, usual_gap, times, values)
+    return Member(
+        "", None, None, cadence, False, 0, newest, 0.0, idle, usual_gap, True, times, values
+    )
 
 
 def rows_of(*members, spans=None):
@@ -61,6 +66,13 @@ def test_readings_that_share_a_second_are_matched_in_order_once_it_is_over():
     np.testing.assert_equal(found.T, [values[:30], -values[:30]])
 
 
+def test_fast_members_that_die_neither_stand_nor_stop_the_others():
+    alive, dead = member(np.arange(1, 20) / 10, cadence=0.1), member([], None, 0.1, 99, newest=-0.1)
+    progress = AssetProgress(watermark=0.0, last_row=[0.0] * 3)
+    values = align([alive, dead, dead], progress, [0.0] * 3).values
+    np.testing.assert_equal(values.T, [alive.values, *np.full((2, 19), np.nan)])
+
+
 def test_others_fill_a_members_gap_and_a_gap_in_all_is_a_break():
     times, values = rows_of(member([0, 1, 4, 20]), member([0, 1, 2, 3, 4, 20]))
     assert times.tolist() == [0, 1, 2, 3, 4, 19, 20]
@@ -80,6 +92,16 @@ def test_others_fill_a_members_gap_and_a_gap_in_all_is_a_break():
 def test_a_row_waits_only_for_a_member_that_is_expected(idle, usual_gap, span, rows):
     behind = member(np.arange(10), idle=idle, usual_gap=usual_gap)
     assert len(rows_of(member(np.arange(100)), behind, spans=[0, span]).times) == rows
+
+
+def test_members_that_all_upload_seldom_wait_for_each_other():
+    first, second = member(np.arange(900), usual_gap=900), member([0], idle=901, usual_gap=900)
+    assert rows_of(first, second, spans=[899, 899]).times.tolist() == [0]
+
+
+def test_members_that_never_overlap_give_no_more_rows_than_one_does(monkeypatch):
+    monkeypatch.setattr(limits, "ASSET_ROWS", 10)
+    assert len(rows_of(member(range(10), idle=99), member(range(10, 20))).times) == 10
 
 
 async def feed(runtime, rows, times, columns=range(5)):
@@ -112,6 +134,62 @@ async def test_maintenance_and_history_open_no_incident(runtime):
     assert (asset.outbox, asset.network.count) == ([], 1400)
 
 
+@with_runtime
+async def test_an_uploaded_file_without_times_opens_no_incident(runtime):
+    rows = machine(900)
+    rows[800, 1] += 3
+    await runtime.committer.set_asset(PUMP, ASSETS[PUMP])
+    for column, values in enumerate(rows.T):
+        await runtime.submit(Write(f"p/{column}", Batch(values.copy()), backfill=True))
+    asset = await feed(runtime, rows, None, columns=())
+    assert ([event.live for event in asset.events], asset.outbox) == ([False], [])
+
+
+@pytest.mark.parametrize("offset", [-3600, 3600])
+@with_runtime
+async def test_a_member_with_a_wrong_clock_is_left_out(runtime, offset):
+    await runtime.committer.set_asset(PUMP, ASSETS[PUMP])
+    for rows in np.split(machine(120), 6):
+        runtime.seconds += 20
+        times = seconds_before(runtime.now(), 20)
+        await runtime.write(rows[:, 0], times + offset, name="p/0")
+        asset = await feed(runtime, rows, times, range(1, 5))
+    assert (asset.progress.members, asset.network.count) == (["p/1", "p/2", "p/3", "p/4"], 120)
+    assert runtime.feeder.left_out == {PUMP: 1}
+
+
+@pytest.mark.parametrize(("count", "step"), [(100, 1), (4000, 0)])
+@with_runtime
+async def test_rows_that_another_replica_logs_meanwhile_are_learned_once(runtime, count, step):
+    async def overtaken(query):
+        found = await runtime.read_all(query)
+        if query.wanted[0].most >= count:
+            await runtime.feeder.feed_all()
+        return found
+
+    rows, times = machine(300 + count), seconds_before(NOW - 100, 300)
+    await feed_history(runtime, rows[:300], times)
+    for column, values in enumerate(rows[300:].T):
+        await runtime.write(values, NOW - 100 + step * np.arange(count), name=f"p/{column}")
+    await Feeder(runtime.local, runtime.committer, overtaken).feed_all()
+    assert runtime.local.state.assets[PUMP].network.count == len(rows)
+
+
+@pytest.mark.parametrize("ending", ["removed", "recovered"])
+@with_runtime
+async def test_its_incident_closes_without_members_and_when_unwatched(runtime, ending):
+    rows, times = machine(1100), seconds_before(NOW, 1100, 0.1)
+    rows[800, 1] += 3
+    await feed_history(runtime, rows[:800], times[:800])
+    asset = await feed(runtime, rows[800:805], times[800:805])
+    assert asset.incident
+    await runtime.committer.set_asset(PUMP, AssetDeclaration("p/", None, 0))
+    for column in range(1, 5) if ending == "removed" else ():
+        await runtime.submit(Delete(f"p/{column}"))
+    await feed(runtime, rows[805:], times[805:], [0] if ending == "removed" else range(5))
+    assert (asset.incident, asset.outbox[-1].ending) == (None, ending)
+
+
 async def feed_history(runtime, rows, times):
     for column in range(5):
         await runtime.write(rows[:, column], times, name=f"p/{column}")
@@ -128,8 +206,8 @@ class Fleet:
     def step(self, now, name=None, kind="outlier", severity="warning", since=None):
         self.incidents, changes = Incidents(self.incidents.snapshot()), []
         if name:
-            if kind == "closes":
-                event = self.openings.pop(name).closing("recovered", now, now)
+            if ending := {"closes": "recovered", "settles": "settled"}.get(kind):
+                event = self.openings.pop(name).closing(ending, now, now)
             else:
                 more = {"severity": severity, "opens": name not in self.openings}
                 event = Transition(kind, 0, now, now, True, since_time=since, **more)
@@ -150,7 +228,7 @@ def test_an_assets_incident_takes_in_its_members_and_lasts_as_long_as_any():
     assert fleet.step(101, PUMP, "shift") == fleet.step(101, PUMP, "closes") == []
     assert fleet.step(102, PUMP) == [("pump", None)]
     assert fleet.step(102, PUMP, "closes") == fleet.step(103, "p/0", "closes") == []
-    assert fleet.step(104, "p/2", "closes") == [("pump", "recovered")]
+    assert fleet.step(104, "p/2", "settles") == [("pump", "settled")]
     (closed,) = fleet.incidents.closed
     assert [alert.stream for alert in closed.taken] == ["p/0", "p/1", "p/2", "p/2"]
     assert set(fleet.incidents.openings) == {"other", "p/3"}

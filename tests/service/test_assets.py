@@ -36,6 +36,8 @@ def test_it_learns_history_at_once_and_follows_as_the_library_does(client, http,
     rows, times = machine(900), recent_times(900)
     send(client, name, rows[:700], times[:700])
     client.write(f"{name}/state", ["on", "off"])
+    client.declare(f"{name}/heading", wraps=360)
+    client.write(f"{name}/heading", [359, 1])
     declared = client.declare_asset(name, prefix=f"{name}/")
     assert (declared.members, declared.count) == ([f"{name}/{n}" for n in range(5)], 700)
     send(client, name, rows[700:], times[700:])
@@ -169,6 +171,11 @@ def test_the_command_line_declares_shows_backs_up_and_restores(start, tmp_path, 
         run("restore", backup)
         assert client.asset("a/b") == before
         export = json.loads(client.export_asset("a/b"))
-    export["state"]["progress"]["members"].pop()
-    reply = server.http.post("/v1/assets/c/import", json=export)
-    assert (reply.status_code, server.http.get("/v1/assets/c").status_code) == (422, 404)
+    progress, arrays = export["state"]["progress"], export["state"]["arrays"]
+    for damage in (
+        {"progress": progress | {"members": progress["members"][1:]}},
+        {"arrays": arrays | {"centre": arrays["unit"]}},
+    ):
+        damaged = export | {"state": export["state"] | damage}
+        reply = server.http.post("/v1/assets/c/import", json=damaged)
+        assert (reply.status_code, server.http.get("/v1/assets/c").status_code) == (422, 404)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+import zlib
 from itertools import chain
 from operator import attrgetter
 from typing import Annotated, Self
@@ -67,6 +68,8 @@ class AssetExport(msgspec.Struct):
 
     declaration: Json
     state: AssetSnapshot
+    checksum: int
+    """Of the network's arrays, in which damage can pass for what it has learned."""
 
 
 class MemberOptions(GridOptions):
@@ -179,7 +182,7 @@ async def export_asset(service: TheService, address: Address) -> Response:
     if (declaration := (await service.streams.read_assets()).get(address)) is None:
         raise no_such_asset(address)
     state = await service.streams.peek(queries.ExportAsset(address))
-    return json_response(AssetExport(declaration.given(), state))
+    return json_response(AssetExport(declaration.given(), state, _checksum(state)))
 
 
 @router.post(
@@ -203,10 +206,16 @@ async def import_asset(
     return await _show(service, address, 201)
 
 
+def _checksum(state: AssetSnapshot) -> int:
+    return zlib.crc32(b"".join(state.arrays[name].data for name in sorted(state.arrays)))
+
+
 def _read_export(body: bytes) -> tuple[NewAsset, AssetSnapshot]:
     check_items(body)
     try:
         export = msgspec.json.decode(body, type=AssetExport)
+        if export.checksum != _checksum(export.state):
+            raise ValueError("Its arrays are damaged.")
         state = portable(Asset.restored(export.state).snapshot())
         return NewAsset.model_validate(export.declaration), state
     except (ValueError, TypeError, OverflowError, RecursionError) as error:

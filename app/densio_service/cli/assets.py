@@ -67,7 +67,8 @@ def _show(view: AssetView, events: list[Event], *, json: bool) -> None:
     if len(view.members) < 2:
         lines.append(("Waiting", "It needs two members that have had numbers."))
     if view.left_out:
-        lines.append(("Left out", f"{terminal.counted(view.left_out, 'stream')}, as it is full"))
+        streams = terminal.counted(view.left_out, "stream")
+        lines.append(("Left out", f"{streams}, for lack of room or for a wrong clock"))
     for found in view.dependences[:DEPENDENCES_SHOWN]:
         relation = "follows" if found.lag else "goes with"
         lines.append(("Depends", f"{found.stream} {relation} {found.on} ({found.strength:+.2f})"))

@@ -45,13 +45,15 @@ class Asset(Tracker):
         self.sequence = 0  # of the last log entry that touched it
 
     def learn(self, rows: LearnRows, false_events: float, now: float) -> None:
-        if rows.follows != self.progress.watermark:  # Another replica has logged these.
+        if rows.follows != self.progress.position:  # Another replica has logged these.
             return
         if rows.is_restart:
             self.network = densio.Network()
             self.events = [event for event in self.events if event.live]
             if rows.progress.members != self.progress.members:
                 self.sources = None
+        if len(rows.progress.members) < 2:  # No row will come to close it.
+            self._close("removed", now, now)
         self.progress, self.timezone = rows.progress, rows.timezone
         self.network.false_events = false_events
         values = rows.values.reshape(len(rows.times), len(self.progress.members))
@@ -65,6 +67,8 @@ class Asset(Tracker):
                 self._follow(self.network, bool(is_live), now)
                 for finding in self.network.watch(values[run], times)[1]:
                     self._take_finding(finding, now, is_relearned=is_live is None)
+                if is_live and not self.network.in_incident:  # Unwatched, it reports no recovery.
+                    self._recover(False, times.item(-1), now, None)
         del self.events[: -limits.RECENT_EVENTS]
 
     def _take_finding(

@@ -121,7 +121,7 @@ class Refuse(Command):
 class LearnRows(Command):
     """Give an asset its members' aligned readings, unless it has moved on from `follows`."""
 
-    follows: float
+    follows: tuple[float, int]
     is_restart: bool
     """Whether it first forgets all that it has learned."""
     progress: AssetProgress

@@ -96,6 +96,12 @@ class AssetProgress(msgspec.Struct, frozen=True):
     judged_until: float = EARLIEST_TIME
     """Rows up to this time are relearned, and raise no live event."""
     last_row: list[float | None] = []
+    rows: Count = 0
+
+    @property
+    def position(self) -> tuple[float, int]:
+        """The watermark alone does not tell it, since rows may share a time."""
+        return self.watermark, self.rows
 
 
 class Sources(msgspec.Struct, frozen=True):

@@ -14,7 +14,9 @@ class AssetSummary(Struct, Row):
     name: str
     declaration: Json
     members: Annotated[list[str], doc("The streams that it learns, in the order of its columns.")]
-    left_out: Annotated[int, doc("Streams that came under its prefix when it was full.")]
+    left_out: Annotated[
+        int, doc("Streams that came when it was full, or whose clocks are far off.")
+    ]
     count: Annotated[int, doc("Rows learned.")]
     time: Annotated[float | None, doc("That of its newest row, in Unix seconds.")]
     surprise: Annotated[float, doc("How unusual the recent rows are. 1 raises an event.")]

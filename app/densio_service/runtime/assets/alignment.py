@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densio.arrays import Floats, Ints
+from densio_service import limits
 from densio_service.core.cadence import LIVE_SECONDS
 from densio_service.core.snapshot import AssetProgress
 from densio_service.core.timeline import EARLIEST_TIME
@@ -44,6 +45,12 @@ class Rows(NamedTuple):
     """A column for each member."""
 
 
+def on_one_clock(members: list[Member]) -> list[Member]:
+    """Without those whose clocks are far from the others'. Their readings would match no row."""
+    usual = median_low([member.clock_lag for member in members] or [0])
+    return [member for member in members if abs(member.clock_lag - usual) < LIVE_SECONDS]
+
+
 def align(
     members: list[Member], progress: AssetProgress, upload_spans: list[float] | None = None
 ) -> Rows:
@@ -59,7 +66,7 @@ def align(
     if upload_spans is not None:
         end = min(end, _complete_until(members, steps, upload_spans, cadence))
     times = _row_times(members, steps, cadence, after)
-    times = times[times <= end]
+    times = times[times <= end][-limits.ASSET_ROWS :]
     rank = np.arange(len(times)) - times.searchsorted(times)
     values = np.empty((len(times), len(members)))
     for column, member, step, last in zip(values.T, members, steps, last_row, strict=True):
@@ -78,8 +85,8 @@ def align(
 
 def _step(member: Member, after: float) -> float:
     """The usual seconds between its distinct times."""
-    if member.cadence and not _has_ties(member):
-        return member.cadence
+    if member.cadence:
+        return 1.0 if _has_ties(member) else member.cadence
     steps = np.diff(member.times, prepend=after if after > EARLIEST_TIME else np.nan)
     steps = steps[steps > 0]
     return float(np.median(steps)) if len(steps) else UNKNOWN_STEP_SECONDS
@@ -87,17 +94,18 @@ def _step(member: Member, after: float) -> float:
 
 def _has_ties(member: Member) -> bool:
     """Whether it is faster than its clock, which has whole seconds."""
-    return bool(member.cadence and member.cadence < MIN_SPACING and not (member.times % 1).any())
+    is_fast = member.cadence and member.cadence < MIN_SPACING
+    return bool(is_fast and not member.newest % 1 and not (member.times % 1).any())
 
 
 def _complete_until(
     members: list[Member], steps: list[float], upload_spans: list[float], cadence: float
 ) -> float:
-    usual_lag, until = median_low(member.clock_lag for member in members), math.inf
+    longest = max(MAX_WAIT_SECONDS, 2 * cadence, 2 * median_low(m.usual_gap for m in members))
+    until = math.inf
     for member, step, span in zip(members, steps, upload_spans, strict=True):
         due = min(1.5 * member.usual_gap, step + cadence / 2 + 1.5 * span)
-        is_expected = member.idle < PATIENCE_SECONDS + min(due, max(MAX_WAIT_SECONDS, 2 * cadence))
-        if is_expected and member.clock_lag - usual_lag < LIVE_SECONDS:
+        if member.idle < PATIENCE_SECONDS + min(due, longest):
             # Its next reading would be nearer only to later rows, but a second may be unfinished.
             reach = -0.5 if _has_ties(member) else max(step - cadence / 2, step / 2)
             until = min(until, member.newest + reach)

@@ -18,7 +18,7 @@ from densio_service.core.commands import LearnRows
 from densio_service.core.snapshot import AssetProgress
 from densio_service.core.timeline import EARLIEST_TIME
 from densio_service.errors import Problem
-from densio_service.runtime.assets.alignment import Rows, align
+from densio_service.runtime.assets.alignment import Rows, align, on_one_clock
 from densio_service.runtime.assets.members import Found, Member, ReadMembers, Wanted
 from densio_service.runtime.committer import Committer
 from densio_service.runtime.local import LocalShard
@@ -66,6 +66,7 @@ class Feeder:
                 await self.feed(own[start : start + ASSETS_PER_QUERY])
             except Problem as problem:  # Their readings wait in their members' histories.
                 logger.debug("Assets are not fed just now. %s", problem)
+        self.left_out = {a: n for a, n in self.left_out.items() if a in state.assets.declarations}
         if len(self._uploads) > 2 * limits.ASSET_MEMBERS * len(own):  # Most are former members.
             self._uploads.clear()
 
@@ -74,52 +75,51 @@ class Feeder:
             await asyncio.to_thread(compile_network)
             found = await self.read(addresses, ROUTINE_READINGS)
             commands = list[LearnRows]()
-            async for address, members in one_by_one(found.items()):
-                progress = self._progress(address)
+            async for address, (progress, members) in one_by_one(found.items()):
                 is_restart = _must_restart(progress, members)
                 if is_restart or any(len(m.times) == ROUTINE_READINGS for m in members):
                     await self._catch_up(address, is_restart)
                 elif any(len(member.times) for member in members) and len(members) > 1:
                     rows = align(members, progress, self._upload_spans(members))
-                    commands += self._commands(address, members, rows, is_restart=False)
+                    commands += self._commands(address, progress, members, rows, is_restart=False)
             if commands:
                 await self._committer.submit(commands)
 
     async def read(
         self, addresses: list[str], most: int, anew: bool = False
-    ) -> dict[str, list[Member]]:
-        """Each asset's members in order, with their readings after its rows or, `anew`, any."""
-        declarations, wanted = self._local.state.assets.declarations, []
-        for address in filter(declarations.__contains__, addresses):
-            progress = self._progress(address)
-            after = EARLIEST_TIME if anew else progress.watermark
-            wanted.append(Wanted(address, declarations[address], progress.members, after, most))
-        by_shard, members = await self._read_all(ReadMembers(wanted)), {}
+    ) -> dict[str, tuple[AssetProgress, list[Member]]]:
+        """Each asset's members in order, with their readings after its rows or, `anew`, any.
+
+        With them comes its progress as they were asked for, since another replica may move it on.
+        """
+        assets, wanted, progress = self._local.state.assets, [], {}
+        for address in filter(assets.declarations.__contains__, addresses):
+            asset = assets.held.get(address)
+            own = progress[address] = asset.progress if asset else AssetProgress()
+            after = EARLIEST_TIME if anew else own.watermark
+            wanted.append(Wanted(address, assets.declarations[address], own.members, after, most))
+        by_shard, found = await self._read_all(ReadMembers(wanted)), {}
         for asked, *parts in zip(wanted, *by_shard, strict=True):
             matching, known = [*chain(*(part.members for part in parts))], set(asked.members)
             matching.sort(key=lambda member: (member.name not in known, member.name))
-            kept, listed = matching[: limits.ASSET_MEMBERS], asked.declaration.streams
+            kept, listed = on_one_clock(matching[: limits.ASSET_MEMBERS]), asked.declaration.streams
             kept.sort(key=lambda member: listed.index(member.name) if listed else member.name)
             self.left_out[asked.address] = len(matching) - len(kept) + sum(p.unread for p in parts)
-            members[asked.address] = kept
-        return members
+            found[asked.address] = progress[asked.address], kept
+        return found
 
     async def _catch_up(self, address: str, is_restart: bool) -> None:
-        members = (await self.read([address], limits.ASSET_ROWS, anew=is_restart)).get(address)
-        if members is None:
+        if not (found := await self.read([address], limits.ASSET_ROWS, anew=is_restart)):
             return
-        progress = self._progress(address)
-        is_restart |= _names(members) != progress.members
+        progress, members = found[address]
+        if not is_restart and _names(members) != progress.members:  # The next round restarts it.
+            return
         rows = Rows(np.empty(0), np.empty((0, len(members))))
         if len(members) > 1:
             start = AssetProgress() if is_restart else progress
             rows = await asyncio.to_thread(align, members, start, self._upload_spans(members))
-        for command in self._commands(address, members, rows, is_restart):
+        for command in self._commands(address, progress, members, rows, is_restart):
             await self._committer.submit([command])
-
-    def _progress(self, address: str) -> AssetProgress:
-        asset = self._local.state.assets.held.get(address)
-        return asset.progress if asset else AssetProgress()
 
     def _upload_spans(self, members: list[Member]) -> list[float]:
         """The time that each member's latest readings cover, if they came together."""
@@ -130,11 +130,15 @@ class Feeder:
         return [self._uploads.get(member.name, (0, 0))[1] for member in members]
 
     def _commands(
-        self, address: str, members: list[Member], rows: Rows, is_restart: bool
+        self,
+        address: str,
+        progress: AssetProgress,
+        members: list[Member],
+        rows: Rows,
+        is_restart: bool,
     ) -> Iterator[LearnRows]:
         """Each follows the one before it. A restart has one even without rows."""
-        progress, declared = self._progress(address), self._local.state.assets.declarations
-        if address not in declared:
+        if address not in (declared := self._local.state.assets.declarations):
             return
         newest = max((member.newest for member in members), default=EARLIEST_TIME)
         # Rows up to here were history when it was declared, or have been judged before.
@@ -142,33 +146,38 @@ class Feeder:
         judged = min(judged, newest) if is_restart else progress.judged_until  # Clocks can go back.
         missed = 0 if is_restart else _missed(progress, members)
         lag = median_low([member.clock_lag for member in members] or [0])
-        follows, size = progress.watermark, CELLS_PER_COMMAND // max(len(members), 1)
+        # An uploaded file without times is dated by its arrival, and yet is history.
+        is_fed_live = any(member.is_live for member in members)
+        follows, size = progress.position, CELLS_PER_COMMAND // max(len(members), 1)
         for start in range(0, max(len(rows.times), is_restart), size):
             times, values = rows.times[start : start + size], rows.values[start : start + size]
             watermark = times.item(-1) if len(times) else EARLIEST_TIME
             counted = [member.count_until(watermark) for member in members]
             units = [member.unit for member in members]
             last_row = [None if math.isnan(x) else x for x in values[-1:].ravel().tolist()]
+            live = is_live(times, np.array(time.time()), lag) & is_fed_live
+            reached = AssetProgress(
+                _names(members),
+                units,
+                counted,
+                missed,
+                watermark,
+                max(judged, watermark),
+                last_row,
+                (0 if is_restart else progress.rows) + start + len(times),
+            )
             yield LearnRows(
                 address,
                 follows,
                 is_restart and not start,
-                AssetProgress(
-                    _names(members),
-                    units,
-                    counted,
-                    missed,
-                    watermark,
-                    max(judged, watermark),
-                    last_row,
-                ),
+                reached,
                 times,
                 values.ravel(),
                 judged=int(times.searchsorted(judged, "right")),
-                live_from=int(np.count_nonzero(~is_live(times, np.array(time.time()), lag))),
+                live_from=int(np.count_nonzero(~live)),
                 timezone=members[0].timezone if members else None,
             )
-            follows = watermark
+            follows = reached.position
 
 
 @functools.cache

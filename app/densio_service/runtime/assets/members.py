@@ -40,6 +40,8 @@ class Member(msgspec.Struct, array_like=True):
     """The seconds since its last write."""
     usual_gap: float
     """Between its live writes, or 0."""
+    is_live: bool
+    """Whether its last reading was."""
     times: Floats = msgspec.field(default_factory=lambda: NONE)
     values: Floats = msgspec.field(default_factory=lambda: NONE)
     """NaN for a missing reading, an error code, and one taken during maintenance."""
@@ -81,7 +83,8 @@ async def _find(source: Source, wanted: Wanted, names: list[str]) -> Found:
     known = set(wanted.members)
     async for name in one_by_one(sorted(matching, key=lambda name: name not in known)):
         stream = source.local.load(name)
-        if stream is None or stream.takes_labels or not stream.count:
+        # An angle's jump at north would pass for a fault.
+        if stream is None or stream.takes_labels or stream.declaration.wraps or not stream.count:
             continue
         if len(found.members) == limits.ASSET_MEMBERS:
             found.unread += 1
@@ -132,4 +135,5 @@ def _describe(name: str, stream: Stream) -> Member:
         clock_lag=arrivals.clock_lag,
         idle=time.time() - stream.updated,
         usual_gap=arrivals.mean_gap,
+        is_live=stream.learner.was_live,
     )

@@ -90,8 +90,8 @@ class ReadRecentRows(StreamQuery[Recent], frozen=True):
 
     async def answer(self, source: Source) -> Recent:
         asset = source.local.state.assets[self.stream]
-        members = (await source.feeder.read([self.stream], self.most, anew=True)).get(self.stream)
-        if not members or len(members) < 2:
+        found = await source.feeder.read([self.stream], self.most, anew=True)
+        if len(members := found[self.stream][1]) < 2:
             raise Problem(409, "The asset has fewer than two members with readings.")
         times, values = await asyncio.to_thread(align, members, AssetProgress())
         end = times.searchsorted(asset.progress.watermark, "right")
