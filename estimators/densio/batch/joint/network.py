@@ -35,6 +35,10 @@ BACKSTOP_SHARE = 0.02
 FARTHEST = 20.0
 """Inputs stop at this many deviations."""
 
+MAX_RATIO = 10.0
+"""The network's output is cut off at this many times q. In many columns it can otherwise put mass
+where no draw will find it, which leaves Z unknown."""
+
 NODES = 512
 """Of the integral over a row's unknown values."""
 
@@ -64,6 +68,7 @@ class Weights:
     inner: Floats
     """A row for each hidden unit."""
     outer: Floats
+    bias: float
     log_normaliser: float
 
 
@@ -80,11 +85,10 @@ class Network:
             raise ValueError("the network does not match the columns")
 
     def log_density(self, rows: Floats, nodes: int = NODES) -> Floats:
-        logs, has_gaps = np.empty(len(rows)), np.isnan(rows).any(axis=1)
-        logs[~has_gaps] = self._log_heights(rows[~has_gaps])
-        gaps, size = np.flatnonzero(has_gaps), max(ROWS_AT_ONCE // nodes, 1)
-        logs[gaps] = self._proposal.log_density(rows[gaps])
-        gaps = gaps[logs[gaps] > -np.inf]
+        logs, has_gaps = self._proposal.log_density(rows), np.isnan(rows).any(axis=1)
+        is_whole = ~has_gaps & (logs > -np.inf)
+        logs[is_whole] += self._log_ratios(rows[is_whole])
+        gaps, size = np.flatnonzero(has_gaps & (logs > -np.inf)), max(ROWS_AT_ONCE // nodes, 1)
         rule = _quasi_random(self._proposal.noise_size, nodes)
         for which in (gaps[start : start + size] for start in range(0, len(gaps), size)):
             drawn = self._proposal.complete(rows[which], np.tile(rule, len(which)))
@@ -107,22 +111,17 @@ class Network:
             kept.append(drawn[ratios + rng.exponential(size=len(drawn)) > ceiling])
         return np.concatenate(kept)[:count]
 
-    def contrast(self, rows: Floats) -> tuple[Singles, Singles]:
+    def contrast(self, rows: Floats) -> tuple[Floats, Floats]:
         """The network's inputs, and log(base / q)."""
         points, jacobians = self._space.encode(rows)
         logs = log_density(self._base, points) + jacobians - self._proposal.log_density(rows)
-        return self._inputs(points).astype(np.float32), logs.astype(np.float32)
+        return self._inputs(points), logs
 
     def _log_ratios(self, rows: Floats) -> Floats:
-        return self._log_heights(rows) - self._proposal.log_density(rows)
-
-    def _log_heights(self, rows: Floats) -> Floats:
-        weights, logs = self._weights, np.empty(len(rows))
-        for part in (slice(at, at + ROWS_AT_ONCE) for at in range(0, len(rows), ROWS_AT_ONCE)):
-            points, jacobians = self._space.encode(rows[part])
-            exponents = _logistic(self._inputs(points) @ weights.inner.T) @ weights.outer
-            logs[part] = log_density(self._base, points) + jacobians + exponents
-        return logs - weights.log_normaliser
+        """log(p / q)."""
+        weights, (inputs, logs) = self._weights, self.contrast(rows)
+        logs += _logistic(inputs @ weights.inner.T) @ weights.outer + weights.bias
+        return np.minimum(logs, math.log(MAX_RATIO)) - weights.log_normaliser
 
     def _inputs(self, points: Points) -> Floats:
         """A value on an atom stands at the centre, and its state tells it apart."""
@@ -151,32 +150,34 @@ def train_network(
     part = Part.of(False, [(own_share, best), (BASE_SHARE, single), (BACKSTOP_SHARE, backstop)])
     proposal = Mixture(columns, [part])
     no_units = np.zeros((0, _input_count(proposal.spaces[0])))
-    weights = Weights(Part.of(False, [(1, single)]), no_units, np.zeros(0), 0.0)
+    weights = Weights(Part.of(False, [(1, single)]), no_units, np.zeros(0), 0.0, 0.0)
     untrained, nothing = Network(columns, proposal, weights), np.full(len(columns), np.nan)
 
     rows = proposal.complete(rows, rng.random((proposal.noise_size, len(rows))))
     draws = proposal.sample(nothing, NORMALISER_NODES, rng)
     contrasts = untrained.contrast(rows), untrained.contrast(draws)
-    inner, outer = _learn(*contrasts, folds == 0, rng, progress)
-    weights = replace(weights, inner=inner, outer=outer)
+    inner, outer, bias = _learn(*contrasts, folds == 0, rng, progress)
+    weights = replace(weights, inner=inner, outer=outer, bias=bias)
     total = Network(columns, proposal, weights).log_density(nothing[None], NORMALISER_NODES)
     return part, replace(weights, log_normaliser=float(total[0]))
 
 
 def _learn(
-    rows: tuple[Singles, Singles],
-    draws: tuple[Singles, Singles],
+    rows: tuple[Floats, Floats],
+    draws: tuple[Floats, Floats],
     is_held: Bools,
     rng: np.random.Generator,
     progress: Progress,
-) -> tuple[Floats, Floats]:
+) -> tuple[Floats, Floats, float]:
     """Learn to tell the rows from the draws, by Adam.
 
     This is noise-contrastive estimation (Gutmann and Hyvärinen, 2012). It tends to maximum
     likelihood as the draws grow, but cannot gain by hiding mass between them.
     """
     count, width = rows[0].shape
-    inputs, offsets = (np.concatenate(pair) for pair in zip(rows, draws, strict=True))
+    inputs, offsets = (
+        np.concatenate(pair, dtype=np.float32) for pair in zip(rows, draws, strict=True)
+    )
     offsets -= math.log(DRAWS_PER_ROW)
     taught, held = np.flatnonzero(~is_held), np.flatnonzero(is_held)
     labels = np.repeat(np.array([1, 0], np.float32), [BATCH, DRAWS_PER_ROW * BATCH])
@@ -209,7 +210,7 @@ def _learn(
         square += max(0.01, 1 / (step + 1)) * (gradient**2 - square)
         theta -= LEARNING_RATE * (1 - step / STEPS) * mean / (np.sqrt(square) + 1e-8)
     theta[:] = best[1]
-    return inner.astype(float), outer.astype(float)
+    return inner.astype(float), outer.astype(float), float(theta[-1])
 
 
 def _input_count(space: Space) -> int:
