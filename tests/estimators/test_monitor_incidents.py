@@ -175,8 +175,9 @@ def test_a_dismissed_incident_opens_anew_if_it_goes_on():
     assert monitor.update([2])[1][0].opens
 
 
-def test_sentinels_hide_no_step_and_a_run_of_them_is_an_incident():
-    values = (20 + noise(2400) / 4 + 8 * (np.arange(2400) >= 1500)).round(2)
+@pytest.mark.parametrize("step", [8, -8])
+def test_sentinels_hide_no_step_and_a_run_of_them_is_an_incident(step):
+    values = (20 + noise(2400) / 4 + step * (np.arange(2400) >= 1500)).round(2)
     values[50::100] = values[2000:2030] = -999
     reports = [report for report in watched(values) if report.position > 200]
     assert story(reports)[:2] == [(1500, "outlier"), (1515, "shift")]

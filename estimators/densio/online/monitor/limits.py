@@ -167,6 +167,16 @@ def admit(state: Record, value: float) -> None:
     widen(state)
 
 
+@jit_inline
+def discount_wild(scored: Record) -> None:
+    """Keep a few wild readings from raising a young ceiling to its limit, which is far out."""
+    for k in HIGH, LOW:
+        centre = scored.centre[k]
+        is_wild = scored.peak[k] - centre > rule.CRITICAL * (scored.limit[k] - centre)
+        if is_wild and scored.alarms[k] < rule.LASTING / 4:
+            scored.peak[k] = centre + GROWTHS[k] * (scored.ceiling[k] - centre)
+
+
 @jit
 def resettle(state: Record, patience: float) -> bool:
     """If the level has stayed far out, move all that is known of the stream along with it.

@@ -198,6 +198,7 @@ def _review(state: Record, false_events: float, labelled: bool) -> None:
     patience = min(max(SLOW_CADENCE / (state.cadence or math.inf), 1.0), MAX_PATIENCE)
     if rule.is_due(scored):
         elapsed = int(scored.unlearned)
+        limits.discount_wild(scored)
         stretches = limits.resettle(state, patience)
         rule.learn(scored, false_events / patience**2, limits.GROWTHS, stretches)
         runs.review(state.runs, elapsed)
