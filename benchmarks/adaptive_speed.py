@@ -33,9 +33,9 @@ def one_by_one(model, readings):
         model.update(reading)
 
 
-def compare_batches(name, values):
+def compare_batches(name, values, times=None):
     listed = values.tolist()
-    ours = microseconds(lambda: densio.Adaptive().update(values)) / READINGS
+    ours = microseconds(lambda: densio.Adaptive().update(values, times)) / READINGS
     theirs = microseconds(lambda: one_by_one(sketch.Histogram(), listed)) / READINGS
     print(f"  {name:8} {ours:.2f} µs, River's histogram {theirs:.2f} µs: {ours / theirs:.2f}")
 
@@ -65,6 +65,8 @@ def main():
     compare_batches("counts", rng.poisson(4, READINGS).astype(float))
     compare_batches("walk", noise.cumsum())
     compare_batches("cycle", noise + np.resize(noise[:1440], READINGS))
+    compare_batches("timed", noise, 60.0 * np.arange(READINGS))
+    compare_batches("gappy", noise, 60.0 * rng.geometric(0.9, READINGS).cumsum())
 
     model, singles, points = densio.Adaptive(), list(noise[:, None]), np.linspace(-4, 4, 200)
     single = microseconds(lambda: one_by_one(model, singles)) / READINGS
@@ -84,10 +86,11 @@ def main():
         "forecast() as JSON": lambda: encode(describe(model.forecast(), grid)),
         "forecast(12)": lambda: model.forecast(12),
         "forecast(10_000)": lambda: model.forecast(10_000),
+        "path(48).quantiles": lambda: model.path(48).quantiles([0.05, 0.95]),
         "chain()": model.chain,
     }
     for name, job in jobs.items():
-        print(f"{name:32} {microseconds(job, calls=100):6.1f} µs")
+        print(f"{name:32} {microseconds(job, calls=20):6.1f} µs")
     print(f"A model holds {bytes_a_model(noise[:4000]):,.0f} bytes")
 
 

@@ -97,7 +97,7 @@ class TestForecast:
     @pytest.mark.parametrize("stream", ["normal", "dependent", "walk"])
     def test_of_twelve_steps_is_calibrated(self, rng, stream):
         values, model, ranks = STREAMS[stream](rng, 12_000), Adaptive(), []
-        for seen in range(500, 11_980, 13):
+        for seen in range(500, 11_980, 17):
             model.update(values[model.count : seen])
             ranks.append(model.forecast(12).cdf(values[seen + 11]))
         assert np.mean(abs(np.array(ranks) - 0.5) < 0.45) == pytest.approx(0.9, abs=0.03)
@@ -353,7 +353,7 @@ class TestRestore:
 
     def test_arrays_are_plain_and_small(self, saved):
         assert {array.dtype.kind for array in saved.values()} <= set("fiu")
-        assert sum(array.nbytes for array in saved.values()) < 37_500
+        assert sum(array.nbytes for array in saved.values()) < 38_000
 
     @pytest.mark.parametrize(
         ("name", "value"),

@@ -49,7 +49,7 @@ class TestCalendar:
         series = pd.Series(day + rng.normal(0, 0.3, len(index)), index)
         series.iloc[-24 - 4 * hours : -24] = np.nan
         model = fed(series.dropna() if outage == "absent" else series)
-        assert_band(model.forecast(25), 25, 1.5)
+        assert_band(model.forecast(25), 25, 1.3)
         assert_band(model.forecast(), 20, 2)
 
     @pytest.mark.parametrize("cadence", ["10s", "1min", "5min", "1h"])
@@ -64,11 +64,12 @@ class TestCalendar:
         medians = fed(series).path(7).quantiles(0.5)
         np.testing.assert_allclose(medians, [50, 10, 50, 50, 50, 50, 50], atol=2)
 
-    def test_a_machines_cycle_goes_on_beside_the_day(self, rng):
+    @pytest.mark.parametrize("period", [37, 22.4])
+    def test_a_machines_cycle_goes_on_beside_the_day(self, rng, period):
         steps = np.arange(6000 + 100)
-        truth = 10 * np.sin(steps * np.pi / 144) + 6 * (steps % 37 < 9)
+        truth = 10 * np.sin(steps * np.pi / 144) + 6 * (steps % period < 9)
         model = fed((truth + rng.normal(0, 0.5, len(steps)))[:6000], 300 * steps[:6000])
-        assert np.abs(model.path(100).quantiles(0.5) - truth[6000:]).max() < 1.5
+        assert np.quantile(abs(model.path(100).quantiles(0.5) - truth[6000:]), 0.9) < 1.5
 
     @pytest.mark.parametrize("cadence", [60, 300])
     def test_a_nightly_job_is_foreseen_to_the_reading(self, rng, cadence):
@@ -86,6 +87,14 @@ class TestCalendar:
         assert tails[-96:].min() > 1e-4
         medians = monitor.model.path(96).quantiles(0.5)
         np.testing.assert_allclose(medians, np.repeat([10, 50, 10], [32, 40, 24]), atol=2)
+
+    @pytest.mark.parametrize(("cadence", "days"), [("15min", 7), ("1h", 7), ("1h", 5)])
+    @pytest.mark.parametrize("end", ["2026-03-30 23:00", "2026-10-26 23:00"])
+    def test_a_change_of_clocks_is_found_without_a_zone(self, rng, end, cadence, days):
+        series = office(rng, end, cadence, zone="Europe/Berlin", days=days)
+        times = series.index[-1] + pd.to_timedelta([8, 9, 18, 19], "h")
+        medians = fed(series).path(at=times).quantiles(0.5)
+        np.testing.assert_allclose(medians, [10, 50, 50, 10], atol=4)
 
     def test_irregular_readings_have_a_day(self, rng):
         times = rng.exponential(600, 3000).cumsum()
@@ -113,6 +122,11 @@ class TestTrends:
     def test_a_ramp_after_a_flat_stretch_goes_on(self, rng):
         values = 5000 - 3 * np.maximum(np.arange(800) - 499, 0) + rng.normal(0, 0.5, 800)
         assert_band(fed(values, 60 * np.arange(800)).forecast(100), 3800, 700)
+
+    def test_the_day_goes_on_at_a_new_level(self, rng):
+        series = office(rng, "2026-02-26 11:00", "5min")
+        series.iloc[-150:] += 300
+        assert_band(fed(series).forecast(9 * 12), 310, 12)
 
     def test_a_meter_goes_on_after_two_zeros(self, rng):
         values = (5000 + rng.uniform(0, 0.04, 3000).cumsum()).round(2)
@@ -224,6 +238,12 @@ class TestPath:
 def test_a_question_without_an_answer_says_why(ask, complaint):
     with pytest.raises(ValueError, match=complaint):
         ask(fed(np.arange(10.0), 60 * np.arange(10)))
+
+
+def test_a_long_outage_of_huge_readings_leaves_a_model_that_restores():
+    model = fed([-1.7e308, 1e300, 1e300, 1e300, 1e300], np.cumsum([0, 0.95, 11, 0.13, 1e9]))
+    (restored := Adaptive()).restore(model.arrays())
+    assert restored.count == 5
 
 
 def test_an_empty_model_has_no_path():

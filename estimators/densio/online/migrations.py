@@ -219,7 +219,6 @@ _NO_SENSOR: Arrays = {
 
 _ADAPTIVE_1_CONVERTED: Arrays = {
     "history_skipped": np.zeros((1, 1024), np.uint8),
-    "regression_features": np.zeros((1, 24)),
     "regression_gram": np.zeros((1, 24, 24)),
     "period_block_means": np.zeros((1, 224)),
     "season_previous": np.zeros((1, 2)),
@@ -263,7 +262,8 @@ def _give_adaptive_times(arrays: Arrays) -> Arrays:
     profile = old["season_profile"].astype(float) * (np.arange(1472) < old["season_period"])
     packing, profile = _packed("cycle", origin + unit * profile, origin.item())
     block, place = divmod(old["period_clock"].item(), 16)
-    means, columns = old["period_block_means"].copy(), np.arange(24)
+    means, square = old["period_block_means"].copy(), old["regression_gram"]
+    gram = np.hstack((square[:, :8], np.dstack((square[:, 8:16, 8:], square[:, 16:, 16:]))))
     mean = means[0, block % 224] * 16 / max(place, 1)
     means[0, block % 224], means[0, max(block, 0) :] = means[0, (block + 1) % 224], np.nan
     return {
@@ -279,10 +279,7 @@ def _give_adaptive_times(arrays: Arrays) -> Arrays:
         },
         "cycle_profile": profile,
         "wall": np.zeros(1),
-        "regression_features": np.pad(old["regression_features"], ((0, 0), (0, 12))),
-        "regression_gram": old["regression_gram"][
-            :, columns, (columns + np.arange(13)[:, None]) % 24
-        ],
+        "regression_gram": gram,
         "history_cadence": np.zeros(1),
         "history_idle": old["gap_length"].astype(float),
         "history_waited": old["gap_length"],

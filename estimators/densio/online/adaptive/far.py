@@ -10,17 +10,16 @@ from densio.numerics.jit import jit
 from densio.online.adaptive import discretise, grid, history, one_step, profile, regimes, sample
 from densio.online.adaptive.numeric import LARGEST
 from densio.online.clock import Clock
-from densio.online.clock.zone import from_wall, to_wall
+from densio.online.clock.zone import DAY, HOUR, from_wall, to_wall
 from densio.online.layout import State
 from densio.online.paths.forecaster import Forecaster
 from densio.online.paths.futures import Futures
 from densio.online.paths.lead import LEVELS
 from densio.online.paths.series import Memory
 
-HOUR = 3600.0
-
-MAX_AGE = (8192.0, 56 * 24 * HOUR, 400 * 24 * HOUR)
-"""Readings older than both the steps and the first seconds, or than the second, are left out."""
+MAX_AGE_STEPS = 8192.0
+KEPT_AGE, MAX_AGE = 56 * DAY, 400 * DAY
+"""Older readings are left out, to bound the tables of profiles; but none within KEPT_AGE."""
 
 OUTDATED_RANGE = 100.0
 """Readings from before a break are left out if they make the range this many times wider."""
@@ -65,11 +64,9 @@ def recall(state: State, clock: Clock) -> Memory:
     # Readings that share a time must still have an order.
     times += 1e-3 * np.arange(1 - len(times), 1) / len(times)
     cadence, now, zone = clock.cadence or 0.0, clock.now, clock.zone
-    oldest = MAX_AGE[0]
+    oldest = MAX_AGE_STEPS
     if cadence:
-        oldest = min(
-            max(oldest, MAX_AGE[1] / cadence), max(MAX_AGE[2] / cadence, history.RECENT / 4)
-        )
+        oldest = min(max(oldest, KEPT_AGE / cadence), max(MAX_AGE / cadence, history.RECENT / 4))
     first = int(times.searchsorted(times[-1] - oldest))
     times, values, recent = times[first:], values[first:], len(times) - first
     expected = partial(_expected, state, cycle, times, values)
@@ -83,7 +80,10 @@ def recall(state: State, clock: Clock) -> Memory:
         older = np.minimum((from_wall(middles, zone) - now) / cadence, times[0] - 0.5)
         times, values = np.append(older, times), np.append(hours[is_older], values)
     first = regimes.start(values)
-    if not (first and 0 < np.ptp(values[first:]) < np.ptp(values) / OUTDATED_RANGE):
+    if first and not 0 < np.ptp(values[first:]) < np.ptp(values) / OUTDATED_RANGE:
+        # The stream has a new level, but its cycles and its noise go on, unless it is stuck.
+        before, after = values[:first][-regimes.MIN_LENGTH :], values[first:][: regimes.MIN_LENGTH]
+        values[:first] += (np.median(after) - np.median(before)) * (np.ptp(values[first:]) > 0)
         first = 0
     return Memory(
         times[first:],

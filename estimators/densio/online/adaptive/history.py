@@ -121,11 +121,11 @@ def skipped(history: Record, count: int) -> Ints:
     """For each of the newest readings, the steps without one just before it."""
     steps, lateness, rate = np.empty(count, np.int64), 0.0, 1 / (history.cadence or 1.0)
     for t in range(count):
-        late = lateness + rate * abs(
-            history.intervals[unsigned((history.stored - count + t) % RECENT)]
-        )
-        steps[t] = max(int(min(late, MAX_SKIPPED) + 0.5) - 1, 0)
-        lateness = clip((1 - LOCK_RATE) * (late - steps[t] - 1), 1.0)
+        late = rate * abs(history.intervals[unsigned((history.stored - count + t) % RECENT)]) - 1
+        steps[t] = 0
+        if abs(late) > 1e-6:  # Most readings are on time, and are spared the sums.
+            steps[t] = max(int(min(lateness + late, MAX_SKIPPED) + 0.5), 0)
+            lateness = clip((1 - LOCK_RATE) * (lateness + late - steps[t]), 1.0)
     return steps
 
 

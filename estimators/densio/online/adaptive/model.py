@@ -31,7 +31,7 @@ class Adaptive(OnlineModel):
 
     The forecast is a mixture of four experts, Σₑ P(e | past) Pₑ(x | past), where a hidden Markov
     switch gives the weights; docs/adaptive.md explains it. A reading costs constant time, and the
-    model takes 36 KB.
+    model takes 38 KB.
 
     Readings on a lattice are served as atoms if they spread over few steps, and are otherwise
     taken to be rounded. `discrete=True` asks for atoms only, and `False` for a density only.

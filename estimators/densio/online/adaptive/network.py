@@ -10,7 +10,8 @@ A hidden switch picks which of four experts draws the next reading:
 The forecast is the experts' mixture (switch.py), recalibrated (calibration.py). Each reading is
 scored under that forecast and learned, and then the next forecast is set up. Costlier work is
 spread out: tables are refreshed every few dozen readings, and the lattice, the states and the
-period are reviewed every few hundred.
+period are reviewed every few hundred. On a stream with times, a cadence without a row counts as a
+missing reading.
 
 A move is the difference between two readings in a row. The mean move, their mean absolute
 difference, is the unit in which most limits are set.
@@ -52,6 +53,7 @@ from densio.online.adaptive.numeric import (
 )
 from densio.online.adaptive.switch import LEVEL, RESIDUAL, WALK
 from densio.online.clock.cadence import CADENCE, ELAPSED, MAX_TIME, STEPS
+from densio.online.clock.zone import DAY, HOUR
 from densio.online.layout import State
 from densio.online.model import WARM_UP
 
@@ -129,12 +131,12 @@ def update(
     """
     net, has_codes = state[0], False
     for t in range(len(values)):
-        absent, wall = 0, math.nan
+        elapsed, steps, cadence, wall = 0.0, 1, 0.0, math.nan
         if len(walls):
-            history.wait(net.history, timing[ELAPSED, t], timing[CADENCE, t])
-            absent, wall = _catch_up(net, timing[:, t], walls[t], learn), walls[t]
-        else:
-            history.wait(net.history, 0.0, 0.0)
+            elapsed, steps, cadence = timing[ELAPSED, t], int(timing[STEPS, t]), timing[CADENCE, t]
+            wall = walls[t]
+        history.wait(net.history, elapsed, cadence)
+        absent = _catch_up(net, steps - 1, wall, elapsed, learn)
         readings[t] = sensor.screen(net, values[t], missing_values, wraps, learn)
         has_codes |= math.isnan(readings[t]) and not math.isnan(values[t])
         for left in range(absent, -1, -1):  # Absent rows are missing readings.
@@ -145,31 +147,34 @@ def update(
                 _tabulate(net)
             _prepare(net)
         if net.history.waited == 0 and abs(wall) <= MAX_TIME:
-            grid.add(net.hours, net.hour_means, np.floor(wall / 3600), net.newest)
+            grid.add(net.hours, net.hour_means, np.floor(wall / HOUR), net.newest)
     return has_codes
 
 
 @jit_inline
-def _catch_up(net: Record, timing: Floats, wall: float, learn: bool) -> int:
+def _catch_up(net: Record, steps: int, wall: float, elapsed: float, learn: bool) -> int:
     """Leap over an outage or a change of clocks. Return the absent rows that are left to impute."""
-    steps, leap = int(timing[STEPS]) - 1, wall - net.wall - timing[ELAPSED]
+    leap = wall - net.wall - elapsed
     net.wall = wall if abs(wall) <= MAX_TIME else 0.0
     absent = min(max(steps, 0), missing.MAX_EXTRAPOLATED)
     if net.count and (steps != absent or abs(leap) >= profile.CLOCK_CHANGES[0]):
-        _leap(net, steps - absent, profile.clock_change(net.cycle, leap, timing[CADENCE]), learn)
+        profile.skip(
+            net.cycle, steps - absent + profile.clock_change(net.cycle, leap, net.history.cadence)
+        )
+        _leap(net, steps - absent, learn)
+        _prepare(net)
     return absent
 
 
 @jit
-def _leap(net: Record, steps: int, clock_change: int, learn: bool) -> None:
+def _leap(net: Record, steps: int, learn: bool) -> None:
     """`steps` is negative when the leap to a stray time is taken back."""
-    profile.skip(net.cycle, steps + clock_change)
     if learn:
         period.skip(net.period, steps)
     if steps > 0 and net.regressors.mean_move > 0:
         net.widening = missing.widening(net, steps)
-        regressors.shift(net.regressors, net.regressors.slope * steps * missing.is_ramp(net))
-    _prepare(net)
+        if missing.is_ramp(net):
+            regressors.shift(net.regressors, net.regressors.slope * steps)
 
 
 @jit_inline
@@ -324,7 +329,7 @@ def _remember(net: Record, value: float) -> None:
         net.review_interval = min(net.review_interval, EARLY_REVIEW_INTERVAL)
 
 
-@jit_inline
+@jit
 def _prepare(net: Record) -> None:
     """Set up the forecast of the next reading."""
     features, last = net.regression.features, net.regressors.last
@@ -360,7 +365,8 @@ def _review(net: Record) -> None:
     sensor.review(net)
     levels.place_states(net.levels, values, skipped, past.step, net.regressors.mean_move / 8)
     span = past.highest - past.lowest
-    chosen = period.choose(net.period, net.cycle.period, values, skipped)
+    day = DAY / past.cadence if past.cadence else math.inf
+    chosen = period.choose(net.period, net.cycle.period, values, skipped, day)
     if period.is_correction(net.cycle.period, chosen):
         profile.stretch(net.cycle, chosen)
     if chosen:

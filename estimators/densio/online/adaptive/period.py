@@ -5,6 +5,7 @@ autocovariance of the high-pass residuals: the readings less their fast running 
 leaves little in those, so it is sought in the means of blocks of readings, as a dip in their
 average magnitude difference function (AMDF).
 
+On a stream with times, a smooth cycle of about a day or more is taken to be the day or the week.
 A change of period makes forecasts worse for a while, so the present one stays until another is
 clearly better.
 """
@@ -120,7 +121,7 @@ def skip(finder: Record, steps: int) -> None:
     """Move over steps without a reading, or back over those to a stray time."""
     for step in range(min(abs(steps), MAX_PERIOD)):
         finder.residuals[MAX_PERIOD - 1 - (finder.clock + step) % MAX_PERIOD] = 0
-    finder.clock = (finder.clock + steps) % CLOCK_TURN
+    finder.clock = max(finder.clock + steps, 0) % CLOCK_TURN
 
 
 @jit_inline
@@ -130,9 +131,12 @@ def _add_multiple(sums: Numbers, terms: Numbers, factor: np.int16) -> None:
 
 
 @jit_inline
-def choose(finder: Record, present: int, values: Floats, skipped: Numbers) -> int:
-    """The period to use from now on, or 0 for none. `values` are the recent readings."""
-    proposed = _propose(finder, present)
+def choose(finder: Record, present: int, values: Floats, skipped: Numbers, day: float) -> int:
+    """The period to use from now on, or 0 for none.
+
+    `values` are the recent readings. `day` is in steps, and infinite on a stream without times.
+    """
+    proposed = _propose(finder, present, day)
     near = 0 < abs(proposed - present) <= max(SHOULDER, NEAR_SHARE * present)
     if not (near and 0 < present <= SHORT_PERIOD):
         return proposed
@@ -161,12 +165,16 @@ def _mean_difference(values: Floats, skipped: Numbers, lag: int) -> float:
 
 
 @jit
-def _propose(finder: Record, present: int) -> int:
+def _propose(finder: Record, present: int, day: float) -> int:
     """The period of a smooth cycle if there is one, or else that of a sharp peak."""
     sums = finder.autocovariance
     noise = sums[0] / math.sqrt(finder.weight + 1)  # The standard error of a sum.
     sharp = _sharp_period(sums, noise)
     smooth, error = _smooth_period(grid.means(finder.blocks, finder.block_means))
+    if smooth > (1 - NEAR_SHARE) * day >= MIN_PERIOD:
+        # The clock knows so long a cycle better, and paths follow it beside a shorter one.
+        smooth = 7 * day if abs(smooth / day - 7) < 7 * MAX_ERROR and 7 * day <= MAX_PERIOD else day
+        smooth, error = smooth * (sums[sharp] < STRONG_CORRELATION * sums[0] or sharp == 0), 0.0
     # Block means also show a short cycle, at a multiple of up to BLOCK periods.
     distinct = sums[sharp] < STRONG_CORRELATION * sums[0] or smooth > (BLOCK + 1) * sharp
     if smooth and distinct and abs(sharp - smooth) > 2 * MAX_ERROR * smooth:

@@ -12,6 +12,7 @@ from densio.online.adaptive import grid
 from densio.online.adaptive.numeric import SMALLEST, Record, clip, record
 from densio.online.adaptive.period import MAX_PERIOD
 from densio.online.adaptive.regressors import RATES
+from densio.online.clock.zone import DAY
 
 FEATURES = 8
 """The features that the regression gains once there is a cycle."""
@@ -24,8 +25,6 @@ RATE = 0.3
 
 MAX_REACH = 1e3 * grid.HEADROOM
 """A profile that reaches over this many ranges of the stream is from another level or scale."""
-
-DAY = 86400.0
 
 CLOCK_CHANGES = (900.0, 7200.0)
 """The least and the most seconds by which clocks are put forward or back."""

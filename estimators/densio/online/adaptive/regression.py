@@ -17,6 +17,9 @@ from densio.online.adaptive.numeric import NEGLIGIBLE, Record, clip, decay_facto
 FEATURES = 24
 """The most features that there is room for. The number in use is a multiple of four."""
 
+BLOCK = FEATURES // 3
+"""Of the symmetric Gram matrix's 3 by 3 blocks, the upper six are kept: 11 12 13, and 22 23 33."""
+
 HALF_LIFE = 500.0
 """Readings in which a row loses half its weight."""
 
@@ -43,11 +46,10 @@ MAX_FEATURE = 1e9
 REGRESSION = record(
     ("size", np.int64),  # features in use
     ("mean_norm", np.float64),  # the features' mean squared norm, in scales
-    ("features", np.float64, FEATURES + FEATURES // 2),  # and the first again, while learning
+    ("features", np.float64, FEATURES),
     ("coefficients", np.float64, FEATURES),
     ("cross", np.float64, FEATURES),
-    # The symmetric matrix by its diagonals, which wrap around: [k, i] is its entry i, i + k.
-    ("gram", np.float64, (FEATURES // 2 + 1, FEATURES)),
+    ("gram", np.float64, (2 * BLOCK, FEATURES)),
 )
 
 
@@ -86,13 +88,17 @@ def learn(regression: Record, move: float, error: float, scale: float) -> None:
     leverage = norm / tolerated
     weight = 1 / (max(1.0, abs(error) * per_scale / HUBER) + leverage)
     target = weight * clip(move * per_scale, MAX_FEATURE)
-    for i in range(FEATURES // 2):
-        features[FEATURES + i] = features[i]
-    for i in range(FEATURES):
+    for i in range(size):
         regression.cross[i] += target * features[i]
-    for k in range(FEATURES // 2 + 1):
-        for i in range(FEATURES):
-            regression.gram[k, i] += weight * features[i] * features[i + k]
+    for i in range(BLOCK):
+        upper, middle = weight * features[i], weight * features[BLOCK + i]
+        for j in range(size):
+            regression.gram[i, j] += upper * features[j]
+        for j in range(size - BLOCK):
+            regression.gram[BLOCK + i, j] += middle * features[BLOCK + j]
+        lower = weight * features[2 * BLOCK + i]
+        for j in range(size - 2 * BLOCK):
+            regression.gram[BLOCK + i, 2 * BLOCK + j] += lower * features[2 * BLOCK + j]
 
 
 @jit
@@ -106,7 +112,7 @@ def solve(regression: Record, elapsed: int) -> None:
     for i in range(size):
         regression.cross[i] = regression.cross[i] * keep + NEGLIGIBLE
         for j in range(i + 1):
-            factor[i, j] = gram[i - j, j] if i - j < len(gram) else gram[FEATURES + j - i, i]
+            factor[i, j] = gram[j - BLOCK * (j >= 2 * BLOCK), i - BLOCK * (BLOCK <= j < 2 * BLOCK)]
         factor[i, i] += RIDGE
     cholesky(factor, RIDGE)
     for i, coefficient in enumerate(cholesky_solve(factor, regression.cross[:size])):

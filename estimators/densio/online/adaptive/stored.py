@@ -53,7 +53,6 @@ _BOUNDS = {
     **{f"{name}_packing_origin": _READING for name in ("cycle", *_GRIDS)},
     **{f"{name}_packing_reach": _SIZE for name in ("cycle", *_GRIDS)},
     **{f"{name}_{field}": _FINITE for name in _GRIDS for field in ("newest", "open", "mean")},
-    "period_clock": (0, period.CLOCK_TURN),
     "period_residuals": _FINITE,
     "history_step": _SIZE,
     **{f"history_{name}": _TIME for name in ("cadence", "idle", "archive_intervals")},

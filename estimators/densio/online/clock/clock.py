@@ -80,10 +80,11 @@ class Clock:
         """A clock in the same zone, with the state in `arrays`."""
         state = _LAYOUT.from_arrays(arrays)["clock"]
         seen, intervals = state["seen"].item(), state["intervals"][0]
+        is_timed = bool(state["timed"].item())
         found = state["cadence"].item() >= cadence.MIN_CADENCE
-        is_first = state["previous"].item() >= state["newest"].item() or not state["timed"].item()
+        is_first = state["previous"].item() >= state["newest"].item() or not is_timed
         if not ((found and intervals[:seen].all()) or (not seen and is_first)):
             raise ValueError("The arrays contradict each other: intervals give a cadence.")
         clock = Clock()
-        clock.zone, clock._state, clock._has_had_times = self.zone, state, True
+        clock.zone, clock._state, clock._has_had_times = self.zone, state, is_timed
         return clock

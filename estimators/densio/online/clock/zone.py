@@ -8,7 +8,8 @@ import numpy as np
 
 from densio.arrays import Floats
 
-DAY = 86400.0
+HOUR = 3600.0
+DAY = 24 * HOUR
 
 QUARTER_HOUR = 900.0
 """Clocks change only at multiples of this."""

@@ -1,13 +1,15 @@
 """What is known at each point of a series, and of each time that is forecast from there."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from densio.arrays import Floats, Ints, clipped
-from densio.online.paths.season import DAY, Season
+from densio.online.clock.zone import DAY, HOUR
+from densio.online.paths.season import Season
 from densio.online.paths.series import Memory, Series
-from densio.online.paths.smoothing import TINY, centred_means, mean_size, running_means
+from densio.online.paths.smoothing import TINY, centred_means, mean_size, quantiles, running_means
 
 SPANS = np.append(1.5, 5 * 4.0 ** np.arange(12))
 """Of the running means, in steps. A lead uses a few of them, around its own length."""
@@ -35,7 +37,7 @@ class Features:
         self.series = series = Series(memory)
         self.season = season = Season(series, memory)
         self._memory, points = memory, (series.times, series.widths)
-        self.hours = season.period or 24
+        self.hours = round(season.period) or 24
         self.rest = series.damped - season.past
         """The series less its season."""
 
@@ -79,13 +81,16 @@ class Features:
 
     def within_hour(self, points: Ints) -> Floats | float:
         """For those points that are means of hours, how far a reading might have been from each."""
+        return self._within_hours[points] if points[0] < self.series.coarse else 0.0
+
+    @cached_property
+    def _within_hours(self) -> Floats:
+        """Evenly spaced quantiles of the recent readings about their hour's mean, shuffled."""
         series = self.series
-        if points[0] >= series.coarse:
-            return 0.0
         times, rest = series.times[series.recent], self.rest[series.recent]
         noise = rest - centred_means(times, series.widths[series.recent], rest, series.widths[0])
-        drawn: Floats = (points < series.coarse) * noise[points * 37 % len(noise)]
-        return drawn
+        shares = (np.random.default_rng(0).permutation(series.coarse) + 0.5) / series.coarse
+        return np.append(quantiles(noise, shares), np.zeros(len(rest)))
 
     def _recent_gain(self) -> Floats:
         """By what share the season's swings have lately been larger than it expects."""
@@ -97,7 +102,8 @@ class Features:
 
     def _hours_of(self, times: Floats, walls: Floats) -> Ints:
         if self.season.period or not self.season.has_calendar:
-            phases: Ints = np.rint(times).astype(int) % max(self.season.period, 1)
+            cycles = times / (self.season.period or np.inf)
+            phases: Ints = np.rint(cycles * self.hours).astype(int) % self.hours
             return phases
-        hours: Ints = (walls // 3600).astype(int)
+        hours: Ints = (walls // HOUR).astype(int)
         return hours % 24 + 24 * ((hours // 24 + 3) % 7 >= 5)

@@ -15,9 +15,10 @@ from densio.arrays import Floats, Ints, clipped
 from densio.online.paths.features import Features, Targets
 from densio.online.paths.lead import LEVELS, MEDIAN, Lead, mean_move
 from densio.online.paths.series import Memory
-from densio.online.paths.smoothing import TINY, nonnegative_fit
+from densio.online.paths.smoothing import TINY, mean_size, nonnegative_fit
 
 LARGEST = 1e303
+"""Quantiles are clipped to this size, so that their differences are finite."""
 
 RANDOM_WALK = 1e15
 """A time scale that no forecast comes near."""
@@ -37,7 +38,14 @@ MIN_GROWTH = 0.15
 TRUSTED_POINTS = 100
 """With this many points, it is an even chance that errors which have levelled off stay so."""
 
+SPELL = 32
+"""Readings whose moves are averaged to see how calm a spell was."""
+
+MAX_VOLATILITY = 0.6
+"""A stream that rests between bursts would otherwise have futures that never move."""
+
 MASSES = np.gradient(LEVELS)
+"""The probability that each column of a row of quantiles stands for."""
 
 
 class Forecaster:
@@ -82,6 +90,18 @@ class Forecaster:
         variances = nonnegative_fit(shapes / units[:, None], ones, ones, 1e-4) / units
         return scales[variances > 0], variances[variances > 0] / variogram[0]
 
+    def volatility(self) -> float:
+        """The deviation of the log of the moves' size from spell to spell, beyond chance."""
+        if not self._is_fitted:
+            return 0.0
+        sizes = np.abs(np.diff(self.features.rest[self.features.series.recent]))
+        sizes = sizes[len(sizes) % SPELL :] / mean_size(sizes) + 0.1
+        if len(sizes) < 4 * SPELL:
+            return 0.0
+        spells, shuffled = sizes.reshape(-1, SPELL).mean(1), sizes.reshape(SPELL, -1).mean(0)
+        excess = np.log(spells).var() - np.log(shuffled).var()
+        return min(math.sqrt(max(excess, 0.0)), MAX_VOLATILITY)
+
     def _fitted(self, steps: Floats) -> Floats:
         series, targets = self.features.series, self.features.at_times(steps)
         leads = steps - series.times[-1]
@@ -98,6 +118,9 @@ class Forecaster:
         if leads[-1] > self._leads[-1]:
             growth = np.maximum(leads / self._leads[-1], 1)[:, None] ** self._growth()
             table += (growth - 1) * (table - table[:, MEDIAN, None])
+        for weight, curve, miss in self.features.season.spikes:
+            spikes = weight * curve(steps)[:, None]
+            table -= spikes * np.where(spikes > 0, miss > LEVELS, miss > 1 - LEVELS)
         for atom, chance in zip(self.features.atoms, chances.T, strict=True):
             _gather(table, atom, chance)
         return series.origin + series.unit * (table + series.slope * steps[:, None])

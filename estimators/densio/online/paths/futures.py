@@ -2,7 +2,8 @@
 
 The copula's process is white noise plus Ornstein-Uhlenbeck processes of several time scales, all
 starting from 0 now. Their variances are fitted to the variogram of the series less its season, so
-a future is as rough, and wanders as far, as the series does.
+a future is as rough, and wanders as far, as the series does. Each future is also calm or wild as a
+whole, as far as the series' spells have been: its process is scaled by one of a few factors.
 """
 
 from collections.abc import Callable, Iterator
@@ -26,6 +27,9 @@ BLOCKS = 384
 SEARCHED_STEPS = 65_536
 """The most steps at which the season is looked at for those."""
 
+FACTOR_SCORES = np.array([-1.5, -0.6, 0, 0.6, 1.5])
+"""Five equally likely values that stand for a normal one."""
+
 SIMULATED = (512, 4096, 2**17)
 """The least and the most futures that a chance of crossing rests on, and the values aimed at."""
 
@@ -47,6 +51,15 @@ class Futures(Path):
     def _table(self) -> Floats:
         return self._forecaster.quantiles(self._rising)
 
+    @cached_property
+    def _mixture(self) -> tuple[Floats, Floats]:
+        """The factors, and the quantiles at the LEVELS of a normal score times one of them."""
+        factors = np.exp(self._forecaster.volatility() * FACTOR_SCORES)
+        points = np.linspace(SCORES[0], 0, 256) * factors[-1]
+        levels = _normal_cdf(points[:, None] / factors).mean(axis=1)
+        lower = np.interp(LEVELS[: MEDIAN + 1], levels, points)
+        return factors, np.append(lower, -lower[-2::-1])
+
     def _quantiles(self, levels: Floats) -> Floats:
         places = np.interp(levels, LEVELS, np.arange(len(LEVELS)))
         return self._values(np.broadcast_to(places, (len(self._rising), len(places))))
@@ -55,7 +68,9 @@ class Futures(Path):
         scales, variances = self._forecaster.dependence()
         scores = np.array([*_simulate(self._rising, scales, variances, size, rng)])
         scores /= np.sqrt(_reached(self._rising, scales, variances).sum(axis=1))[:, None]
-        return self._values(clipped(_place(scores), 0, len(SCORES) - 1))
+        factors, bounds = self._mixture
+        scores *= rng.choice(factors, size)
+        return self._values(np.interp(scores, bounds, np.arange(len(SCORES))))
 
     def _values(self, places: Floats) -> Floats:
         """At these fractional columns of each row of the table."""
@@ -64,7 +79,8 @@ class Futures(Path):
     def _crossing(self, low: float, high: float) -> Floats:
         """Simulates the slow processes, and works out the chance that the quick ones cross."""
         steps, (scales, variances) = self._followed_steps(), self._forecaster.dependence()
-        lower, upper = self._scores_of(self._forecaster.quantiles(steps), low, high)
+        factors, scores = self._mixture
+        lower, upper = self._bounds(self._forecaster.quantiles(steps), low, high, scores)
         gaps, reached = np.diff(steps, prepend=0), _reached(steps, scales, variances)
         is_slow = scales > gaps[:, None] / 2
         total, quick = reached.sum(axis=1), (reached * ~is_slow).sum(axis=1) + TINY
@@ -75,14 +91,15 @@ class Futures(Path):
         rng = np.random.default_rng(0)
         slow = np.array([*_simulate(steps, scales, variances, size, rng, is_slow)])
         slow = np.hstack((slow, -slow)) / np.sqrt(quick)[:, None]
+        factors = np.resize(factors, 2 * size)
         ratios, chances = np.sqrt(total / quick), np.zeros(slow.shape)
         for bounds in lower, -upper:
             if (bounds > -np.inf).any():
-                chances += _normal_cdf((bounds * ratios)[:, None] + slow)
+                chances += _normal_cdf((bounds * ratios)[:, None] / factors + slow)
             slow = -slow
         spared = np.cumprod(np.maximum(1 - chances, 0) ** draws, axis=0).mean(axis=1)
         # No simulation resolves a small chance as well as one reading's own distribution does.
-        lower, upper = self._scores_of(self._table, low, high)
+        lower, upper = self._bounds(self._table, low, high, SCORES)
         alone = _normal_cdf(lower) + _normal_cdf(-upper)
         crossed = 1 - spared[steps.searchsorted(self._rising, "right") - 1]
         return np.where(self._rising == 1, alone, np.maximum(crossed, alone))
@@ -98,13 +115,15 @@ class Futures(Path):
         chosen = [steps[[heights.argmin(), heights.argmax()]] for steps, heights in blocks]
         return np.unique(np.hstack((np.arange(1, EXACT_STEPS), *chosen, last))).astype(int)
 
-    def _scores_of(self, table: Floats, low: float, high: float) -> tuple[Floats, Floats]:
-        """For each row, the normal scores beyond which a reading is below `low` or above `high`."""
+    def _bounds(
+        self, table: Floats, low: float, high: float, scores: Floats
+    ) -> tuple[Floats, Floats]:
+        """For each row, the score beyond which a reading is below `low` or above `high`."""
         support = self._support
         if support.wraps:  # An angle crosses a limit on the turn where its median is.
             table = table + (support.confine(table[:, MEDIAN]) - table[:, MEDIAN])[:, None]
         values = clipped(self._snap(table), support.low, support.high)
-        edges = np.concatenate(([-np.inf], SCORES[:-1] / 2 + SCORES[1:] / 2, [np.inf]))
+        edges = np.concatenate(([-np.inf], scores[:-1] / 2 + scores[1:] / 2, [np.inf]))
         return edges[(values < low).sum(axis=1)], edges[(values <= high).sum(axis=1)]
 
 
@@ -128,11 +147,6 @@ def _simulate(
     for keep, add, weights in zip(kept, added, counted * np.ones(kept.shape), strict=True):
         states = keep[:, None] * states + add[:, None] * rng.standard_normal(states.shape)
         yield weights @ states
-
-
-def _place(scores: Floats) -> Floats:
-    places: Floats = (scores - SCORES[0]) / (SCORES[1] - SCORES[0])
-    return places
 
 
 def _interpolate(table: Floats, places: Floats) -> Floats:

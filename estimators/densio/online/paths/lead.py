@@ -30,8 +30,11 @@ FOLDS = 6
 ROUNDS = 3
 """Of iteratively reweighted least squares."""
 
-RIDGE = 5.0
+RIDGE = 20.0
 """The penalty on the coefficients of the centre and of the scale, in pairs that do not overlap."""
+
+FITTED = 8.0
+"""About how many independent errors the fits of the season, the centre and the scale use up."""
 
 ANCHORS = np.array([0, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
 """The quantiles of the past centres at which the shape is found. Between them it is blended."""
@@ -63,7 +66,19 @@ class Lead:
         errors += features.within_hour(ends)
         self.size = mean_size(errors)
         scales = self._fit_scale(errors, centres, origins, ends, targets)
-        self._fit_shape(errors / scales, centres, ends, overlap)
+        # Errors that overlap are few independent ones.
+        signs = np.sign(errors - quantiles(errors, np.array([0.5])))
+        persistence = signs[1:] @ signs[:-1] / len(signs) - len(signs) ** -0.5  # beyond chance
+        redundancy = 1 + overlap * max(persistence, 0.0)
+        freedom = max(weights.sum() / redundancy - FITTED, weights.sum() / redundancy / 3, 2.0)
+        self._fit_shape(errors / scales, centres, ends, redundancy)
+        # The fewer they are, the more their tails are stretched, as those of Student's t are.
+        medians = self._shapes[:, MEDIAN, None]
+        self._shapes += (self._shapes - medians) * (1 + np.minimum(SCORES**2, 9) / 2) / freedom
+        # And the likelier the scale is wrong, in which case any of the errors may come.
+        doubt = min(2 / freedom, 0.5)
+        tail = LEVELS[: LEVELS.searchsorted(doubt / 2)] / doubt
+        self._least_tails = quantiles(errors, np.array([tail, 1 - tail[::-1]]))
 
     def forecast(self, targets: Targets) -> tuple[Floats, Floats]:
         """A row of quantiles for each target, and the chance of each of the series' atoms."""
@@ -75,7 +90,10 @@ class Lead:
         scales = np.exp(clipped(logs, *self._log_limits))
         place = np.interp(centres, self._anchors, np.arange(len(self._anchors)))
         blend = np.maximum(1 - np.abs(place[:, None] - np.arange(len(self._anchors))), 0)
-        return centres[:, None] + scales[:, None] * (blend @ self._shapes), blend @ self._atoms
+        errors, (lowest, highest) = scales[:, None] * (blend @ self._shapes), self._least_tails
+        lower, upper = errors[:, : len(lowest)], errors[:, len(LEVELS) - len(highest) :]
+        lower[:], upper[:] = np.minimum(lower, lowest), np.maximum(upper, highest)
+        return centres[:, None] + errors, blend @ self._atoms
 
     def _fit_centre(self, rows: Floats, moves: Floats, unrest: Floats) -> Floats:
         """Return the errors, each by the fit to the other folds."""
@@ -142,7 +160,7 @@ class Lead:
         rows[:9], rows[9] = np.log(rows[:9] + 0.1), np.arcsinh(centres / 2)
         return rows
 
-    def _fit_shape(self, errors: Floats, centres: Floats, ends: Ints, overlap: float) -> None:
+    def _fit_shape(self, errors: Floats, centres: Floats, ends: Ints, redundancy: float) -> None:
         self._anchors = quantiles(centres, ANCHORS) + TINY * ANCHORS
         order, deviation = errors.argsort(), mean_size(centres - self._anchors[len(ANCHORS) // 2])
         distances = (centres[order] - self._anchors[:, None]) / (SIMILARITY_WIDTH * deviation)
@@ -150,9 +168,6 @@ class Lead:
         plain = (self._weights * recency)[order]
         weights = plain / np.square(1 + distances * distances)
         weights /= weights.sum(axis=1, keepdims=True)
-        # Errors that overlap are few independent ones, so an anchor with few leans on them all.
-        signs = np.sign(errors - errors[order[len(order) // 2]])
-        redundancy = 1 + overlap * max(signs[1:] @ signs[:-1] / len(signs), 0.0)
         doubt = SHAPE_PRIOR / (
             SHAPE_PRIOR + 1 / (redundancy * (weights * weights).sum(axis=1, keepdims=True))
         )
@@ -164,14 +179,11 @@ class Lead:
         shapes[:, 1:-1] += np.diff(shapes, 2) / 4  # Chance makes a sample's quantiles lumpy.
 
         # Beyond the errors seen, the tails go on as they ended.
-        end = min(int(LEVELS.searchsorted(1 / len(errors))), MEDIAN - 14)
+        end = min(int(LEVELS.searchsorted(1 / self._weights.sum())), MEDIAN - 14)
         for side in shapes, shapes[:, ::-1]:
             slope = (side[:, end] - side[:, end + 13]) / 13
             side[:, :end] = side[:, end, None] + slope[:, None] * np.arange(end, 0, -1)
-        # The fewer they are, the more their tails are stretched, as those of Student's t are.
-        freedom = self._weights.sum() / redundancy
-        medians = shapes[:, MEDIAN, None]
-        self._shapes = medians + (shapes - medians) * (1 + (1 + SCORES**2) / (freedom))
+        self._shapes = shapes
 
 
 def mean_move(features: Features, lead: float) -> float:

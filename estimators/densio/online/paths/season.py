@@ -1,8 +1,7 @@
 """All that repeats in a series, as one function of time: a day, a week and a cycle of its own.
 
-A profile is a table with a row for each cycle and a column for each phase. A row is a weighted mean
-of the readings in the other cycles, so a profile never sees the readings that it is to explain.
-Profiles differ in which cycles they trust, and a regression finds the mix that fits.
+Each has several profiles (table.py), which differ in the cycles that they trust. A regression finds
+the mix that fits.
 """
 
 from collections.abc import Callable
@@ -11,7 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densio.arrays import Floats, Ints, clipped
+from densio.arrays import Floats, clipped
+from densio.online.clock.zone import DAY, HOUR
+from densio.online.paths import clock_change
 from densio.online.paths.series import USUAL_RANGE, Memory, Series
 from densio.online.paths.smoothing import (
     TINY,
@@ -21,8 +22,7 @@ from densio.online.paths.smoothing import (
     quantiles,
     running_means,
 )
-
-DAY = 86400.0
+from densio.online.paths.table import Table
 
 HALF_LIFE = 10.0
 """Cycles of distance in which one loses half its weight."""
@@ -32,9 +32,6 @@ WEEK_HALF_LIFE = 42.0
 
 QUICK_DECAY = 0.6
 """The weight of a cycle relative to the next, in a profile that follows changes quickly."""
-
-PRIOR_WEIGHT = 0.05
-"""A profile of few days, such as all Mondays, leans on that of more as on this many days."""
 
 MAX_CYCLES = 64
 """A cycle that is in memory more often is taken several at a time, to keep the tables small."""
@@ -48,7 +45,17 @@ MAX_OWN_PERIOD = 340
 MIN_OWN_CORRELATION = 0.15
 """The least autocorrelation of the moves that shows a cycle."""
 
+MIN_PEAK_SHARE = 0.8
+"""The period is the first lag whose autocorrelation is this share of the highest."""
+
+MIX_HALF_LIFE = 1000.0
+"""Points of age in which one loses half its say in how the profiles are mixed."""
+
 RIDGE = 0.003
+"""The penalty on a profile's share, relative to its own sum of squares."""
+
+PRIOR_MISSES = 0.05
+"""Before any is counted, one expected spike is taken to have come, and this many not."""
 
 Curve = Callable[[Floats], Floats]
 
@@ -60,71 +67,17 @@ class Detail(NamedTuple):
     spikes: Curve
 
 
-class Table:
-    """Points, by the cycle and the phase in which they lie."""
-
-    def __init__(self, places: Floats, widths: Floats, period: float, phases: int) -> None:
-        """`places` are times on any scale that suits the period; `widths` are on that scale."""
-        self._width, self._phases = period / phases, phases
-        # A phase as short as a step is centred on the readings, so that jitter moves none out.
-        self._is_mean = self._width > 1.5 * widths[-1]
-        start = 0.0 if self._is_mean else places[-1] % self._width - self._width / 2
-        self.first = (places.min() - start) // period
-        self._start = start + self.first * period
-        cells = (places - self._start) / self._width
-        self._cells, self._weights = cells.astype(int), widths / self._width
-        self._centre = (cells - self._cells) @ widths / widths.sum()
-        self._known = self._cells.max() // phases + 2
-        self.cycles = np.arange(self._known + 8)
-        self.lags = self.cycles[:, None] - self.cycles
-        self._counts = self.sums(1.0)
-
-    def sums(self, values: Floats | float) -> Floats:
-        size = len(self.cycles) * self._phases
-        sums = np.bincount(self._cells, self._weights * values, size)
-        return np.asarray(sums, float).reshape(-1, self._phases)
-
-    def profile(self, sums: Floats, trust: Floats, prior: Floats | float | None = None) -> Floats:
-        """trust[a, b] is the weight of cycle b in the profile for cycle a."""
-        if prior is None:
-            return trust @ sums / (trust @ self._counts + TINY)
-        return (trust @ sums + PRIOR_WEIGHT * prior) / (trust @ self._counts + PRIOR_WEIGHT)
-
-    def others(self, half_life: float) -> Floats:
-        decay = 0.5 ** (self.cycles / half_life) * (self.cycles > 0)
-        trust: Floats = decay[np.abs(self.lags)]
-        return trust
-
-    def earlier(self, decay: float) -> Floats:
-        """For the cycles to come, the newest that have been seen count as the ones just before."""
-        lags = np.minimum(self.cycles, self._known - 1)[:, None] - self.cycles
-        trust: Floats = np.append(0, decay ** self.cycles[:-1])[np.maximum(lags, 0)]
-        return trust
-
-    def cycle_of(self, places: Floats) -> Ints:
-        return (self._position(places) // self._phases).astype(np.int64)
-
-    def read(self, profile: Floats, places: Floats) -> Floats:
-        position, flat = self._position(places), profile.ravel()
-        if self._is_mean:
-            return np.asarray(np.interp(position - self._centre, np.arange(len(flat)), flat))
-        return flat.take(position.astype(int))
-
-    def _position(self, places: Floats) -> Floats:
-        """Far ones are taken back by whole weeks, or sevens of cycles, into the table."""
-        position, end = (places - self._start) / self._width, self._known * self._phases
-        folded: Floats = end + 0.5 + (position - end - 0.5) % (7 * self._phases)
-        return clipped(np.minimum(position, folded), 0, len(self.cycles) * self._phases - 1)
-
-
 class Season:
     """Call it with times to come. `past` has its value at each point of the series."""
 
     def __init__(self, series: Series, memory: Memory) -> None:
         self._series, self._memory = series, memory
         self._curves: list[tuple[float, Curve]] = []
-        self.past, self.period = np.zeros(len(series.times)), 0
+        self.spikes: list[tuple[float, Curve, float]] = []
+        """The spikes in the season: their share and curve, and the chance that one stays away."""
+        self.past, self.period = np.zeros(len(series.times)), 0.0
         self.has_calendar = 0 < memory.cadence <= 1.1 * DAY
+        self._clock_change = 0.0, 0.0
         self.walls = memory.wall(series.times)
         if self.has_calendar:
             self._add_calendar()
@@ -133,12 +86,20 @@ class Season:
     def __call__(self, times: Floats) -> Floats:
         return sum((share * curve(times) for share, curve in self._curves), np.zeros(len(times)))
 
+    def wall(self, times: Floats) -> Floats:
+        """The wall-clock times by which the pattern goes now."""
+        walls, (when, move) = self._memory.wall(times), self._clock_change
+        return walls + move * (walls < when)
+
     def _add_calendar(self) -> None:
         """The day and the week, by the hour."""
         series, cadence = self._series, self._memory.cadence
         day, points = DAY / cadence, (series.times, series.widths, series.damped)
-        table = Table(self.walls, series.widths * cadence, DAY, min(max(round(day), 1), 24))
         daily = centred_means(*points, day)
+        if cadence <= HOUR:
+            self._clock_change = clock_change.find(self.walls, series.widths, series.damped)
+            self.walls = self.wall(series.times) if self._clock_change[1] else self.walls
+        table = Table(self.walls, series.widths * cadence, DAY, min(max(round(day), 1), 24))
         swings = table.sums(series.damped - daily)
         levels = table.sums(daily - centred_means(*points, 7 * day))
         is_weekend = (table.first + table.cycles + 3) % 7 >= 5  # 1970 began on a Thursday.
@@ -159,7 +120,7 @@ class Season:
         mixed = np.tensordot(shares, profiles, 1)
         self.past += shares @ past
         self._days = table, mixed
-        self._curves.append((1.0, lambda times: table.read(mixed, self._memory.wall(times))))
+        self._curves.append((1.0, lambda times: table.read(mixed, self.wall(times))))
 
     def _add_details(self) -> None:
         """What the recent readings show beside the hours."""
@@ -180,28 +141,35 @@ class Season:
             return
         curves = [curve for detail in details for curve in detail.curves]
         past = np.array([curve(times) for curve in curves])
-        shares = self._mix(past, series.recent, 24.0)
+        shares = self._mix(past, series.recent, max(0 if is_calendar else memory.period / 4, 24))
         self.past[series.recent] += shares @ past
         self._curves += zip(shares, curves, strict=True)
         for detail in details:  # Spikes are expected as far as they have come when they were.
             expected = detail.spikes(times)
             share = min(max((expected @ spikes + 1) / (expected @ expected + 1), 0.0), 1.0)
+            is_due = np.abs(expected) > 1
+            hits = np.count_nonzero(spikes[is_due] / expected[is_due] > 0.5)
+            miss = 1 - (hits + 1) / (np.count_nonzero(is_due) + 1 + PRIOR_MISSES)
+            self.spikes.append((share, detail.spikes, miss))
             spikes = spikes - share * expected
             self.past[series.recent] += share * expected
             series.damped[series.recent] += share * expected
             self._curves.append((share, detail.spikes))
 
-    def _own(self, rest: Floats, spikes: Floats, period: int) -> Detail:
+    def _own(self, rest: Floats, spikes: Floats, period: float) -> Detail:
         times, ones = self._series.times[self._series.recent], np.ones(len(rest))
         length = period * int((times[-1] - times[0]) / period / MAX_CYCLES + 1)
-        table = Table(times, ones, length, length)
+        table = Table(times, ones, length, round(length))
         swings, trust = rest - centred_means(times, ones, rest, period), table.others(HALF_LIFE)
         usual, peaks = (table.profile(table.sums(part), trust) for part in (swings, spikes))
-        return Detail([partial(table.read, usual)], partial(table.read, peaks))
+        quick = table.profile(table.sums(swings), table.earlier(QUICK_DECAY), usual)
+        return Detail(
+            [partial(table.read, usual), partial(table.read, quick)], partial(table.read, peaks)
+        )
 
     def _within_hours(self, rest: Floats, spikes: Floats, phases: int) -> Detail:
         """The day's detail, from the days whose hours are alike."""
-        series, wall, (days, hours) = self._series, self._memory.wall, self._days
+        series, wall, (days, hours) = self._series, self.wall, self._days
         times, ones = series.times[series.recent], np.ones(len(rest))
         table = Table(self.walls[series.recent], ones * self._memory.cadence, DAY, phases)
         rest = rest - centred_means(times, ones, rest, phases / 4)
@@ -251,22 +219,28 @@ class Season:
         rows = np.vstack(((series.damped - self.past)[points], profiles))
         times, widths = series.times[points], series.widths[points]
         rows -= running_means(times, widths, rows, np.array([span]))[0]
-        weights = 0.5 ** (np.arange(len(times))[::-1] / 1000)
+        weights = 0.5 ** (np.arange(len(times))[::-1] / MIX_HALF_LIFE)
         shares = nonnegative_fit(rows[1:], rows[0], weights, RIDGE)
         errors = rows[0] - shares @ rows[1:]
         weights /= 1 + np.abs(errors) / mean_size(errors)
         return nonnegative_fit(rows[1:], rows[0], weights, RIDGE)
 
 
-def _own_period(times: Floats, values: Floats, longest: float) -> int:
+def _own_period(times: Floats, values: Floats, longest: float) -> float:
     """The lag at which the newest moves are most alike, if they are alike enough; or else 0."""
     size, longest = 1024, int(min(longest, (times[-1] - times[0]) / 3))
     if longest < 2:
         return 0
     places, moves = np.rint(times[1:] - times[-1]).astype(int) + size - 1, np.diff(values)
+    moves *= np.diff(times) < 1.5
     limit = np.sort(np.abs(moves))[-1 - len(moves) // 200]
     regular = np.bincount(places[places >= 0], clipped(moves, -limit, limit)[places >= 0], size)
     covariance = np.fft.irfft(np.abs(np.fft.rfft(regular, 1536)) ** 2)[: longest + 1]
-    period = 2 + int(covariance[2:].argmax())
-    least = max(MIN_OWN_CORRELATION, 4.5 / len(moves) ** 0.5)
-    return period if covariance[period] > least * covariance[0] else 0
+    tallest = 2 + int(covariance[2:].argmax())
+    if not covariance[tallest] > max(MIN_OWN_CORRELATION, 4.5 / len(moves) ** 0.5) * covariance[0]:
+        return 0
+    # A cycle need not be whole steps long, and then peaks highest at a multiple that nearly is.
+    first = 2 + int((covariance[2:] >= MIN_PEAK_SHARE * covariance[tallest]).argmax())
+    first += int(covariance[first : first + first // 2 + 1].argmax())
+    cycles = round(tallest / first)
+    return tallest / cycles if abs(tallest / cycles - first) < 0.6 else tallest

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densio.arrays import Floats, clipped
+from densio.online.clock.zone import HOUR
 from densio.online.paths.smoothing import TINY, mean_size, quantiles
 
 TREND_STRETCHES = 32
@@ -52,7 +53,7 @@ class Series:
         self.widths = np.ones(len(self.times))
         """The steps that each point stands for."""
         if memory.coarse:
-            self.widths[: memory.coarse] = max(3600 / memory.cadence, 1)
+            self.widths[: memory.coarse] = max(HOUR / memory.cadence, 1)
 
         self.origin = float(quantiles(memory.values, USUAL_RANGE)[1])
         extent = float(np.abs(memory.values - self.origin).max()) or 1.0
