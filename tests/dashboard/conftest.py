@@ -23,12 +23,17 @@ def server(embedded):
 
 # Not for the session: while Playwright runs, no other test could start an event loop.
 @pytest.fixture(scope="package")
-def browser():
+def playwright():
+    expect.set_options(timeout=TIMEOUT_MS)
+    with sync_playwright() as running:
+        yield running
+
+
+@pytest.fixture(scope="package")
+def browser(playwright):
     """One profile, whose cache spares most tests the loading of Plotly."""
     chromium = program("chromium")
-    expect.set_options(timeout=TIMEOUT_MS)
-    with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=chromium, args=OFFLINE.split())
+    with playwright.chromium.launch(executable_path=chromium, args=OFFLINE.split()) as launched:
         profile = launched.new_context(
             viewport=DESKTOP, timezone_id="Europe/Berlin", locale="en-GB"
         )

@@ -95,7 +95,7 @@ def test_trouble_comes_first_and_none_of_it_is_lost(page, server, http, name):
     http.post("/v1/observations", json=[{"stream": rack, "value": 5} for rack in racks])
     incidents = page.get_by_role("list", name="Incidents")
     incidents.get_by_text(f"60 incidents under {name}/rack/").click()
-    expect(incidents.get_by_role("link", name=name)).to_have_count(61)
+    expect(incidents.get_by_role("link", name=f"{name}/")).to_have_count(61)
     page.get_by_role("button", name="Limit 61").click()
     expect(page.get_by_text("61 matching streams")).to_be_visible()
     http.delete(f"/v1/streams?prefix={name}&confirm=62")

@@ -63,7 +63,7 @@ def test_any_span_of_an_old_file_can_be_shown_and_compared(page, server, http, n
     post(server, name, values=[21.5], times=[times[-1] + 60])
     http.post(f"{stream}/observations", json={"value": "ERR"})
     open_stream(page, server, name, "last=all")
-    expect(tile(page, "Latest")).to_have_text("21.52013-10-27")
+    expect(tile(page, "Latest")).to_have_text("21.52013-10-27 10:20:00 CET")
     extremes, line, *_ = traces(page, READINGS)
     assert (len(line["y"]) < 700, line["y"].count(None)) == (True, 1)
     assert max(filter(None, extremes["y"])) == 90
@@ -119,6 +119,21 @@ def test_the_curves_of_a_stream_with_far_outliers_have_an_area_of_one(page, serv
     for title in "These days", "Next reading":
         curve = named(traces(page, PDF), title)
         assert np.trapezoid(curve["y"], curve["x"]) == pytest.approx(1, abs=0.02)
+
+
+def test_a_silence_is_marked_while_it_lasts_and_leaves_a_gap(page, server, name):
+    def send(value):
+        post(server, name, value=value)
+        expect(tile(page, "Latest")).to_contain_text(str(value))
+
+    open_stream(page, server, name)
+    for value in range(100, 112):  # The page's polling paces them.
+        send(value + 0.5)
+    expect(chart(page, READINGS).locator(".legend")).to_contain_text("Silence")
+    length = page.get_by_label("Open incident").locator("time")
+    expect(length).not_to_have_text(length.inner_text())
+    send(7.25)
+    assert named(traces(page, READINGS, until_latest_is(7.25)), "Readings")["y"][-2] is None
 
 
 def test_labels_stay_text_in_every_chart(page, server, name):

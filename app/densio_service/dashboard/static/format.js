@@ -74,3 +74,11 @@ export const zoneAt = (time) =>
 export const moment = (time) => `${local(time)} ${zoneAt(time)}`;
 
 export const period = (from, to) => `${local(from)} to ${moment(to)}`;
+
+/** The names without the folders that all share. */
+export function shortened(names) {
+  const paths = names.map((name) => name.split("/"));
+  const differs = (folder, depth) =>
+    paths.some((path) => path[depth] !== folder || depth === path.length - 1);
+  return paths.map((path) => path.slice(path.findIndex(differs)).join("/"));
+}

@@ -1,6 +1,6 @@
 // A span of readings with its incidents, events, limits and maintenance, and the forecast after it.
 
-import { moment, range, reading, whole } from "../format.js";
+import { capitalised, moment, range, reading } from "../format.js";
 import { onsetOf } from "../parts/events.js";
 import { labelTicks, numberAxis, padded, timeAxis } from "./axes.js";
 import { colour, plain } from "./chart.js";
@@ -9,10 +9,12 @@ const MAX_DOTS = 150;
 /** A pause of so many usual gaps breaks the line, as it would be a silence. */
 const GAPS_IN_A_BREAK = 4.5;
 
-export function readingsFigure(span, path, marks, { unit, cadence, holds }, width) {
+export function readingsFigure(span, path, marks, { unit, cadence, hold, missing }, width) {
   const isBinned = !span.values;
   const isCounted = isBinned && span.mean.every((mean) => mean === null); // Labels have no mean.
-  const values = span.values ?? (isCounted ? span.counts : span.mean);
+  const values =
+    span.values?.map((value) => (missing?.includes(value) ? null : value)) ??
+    (isCounted ? span.counts : span.mean);
   const points = span.times
     .map((time, place) => ({ time, x: time, value: values[place], place }))
     .filter(({ place }) => !isBinned || span.counts[place])
@@ -25,7 +27,7 @@ export function readingsFigure(span, path, marks, { unit, cadence, holds }, widt
   const isPiled = !cadence && gaps[gaps.length >> 1] === 0;
   if (isPiled) points.forEach((point, place) => (point.x = place + 1 - points.length));
   const usualGap = isPiled ? 1 : gaps[Math.floor(0.75 * gaps.length)] || cadence || 1;
-  const drawn = broken(points, holds || isPiled ? Infinity : GAPS_IN_A_BREAK * usualGap);
+  const drawn = broken(points, hold || isPiled ? Infinity : GAPS_IN_A_BREAK * usualGap);
 
   const labels = [...new Set(values.filter((value) => typeof value === "string"))].sort();
   const height = (value) => (typeof value === "string" ? labels.indexOf(value) : value);
@@ -43,7 +45,7 @@ export function readingsFigure(span, path, marks, { unit, cadence, holds }, widt
     x: drawn.map(({ x }) => x),
     y: drawn.map(({ value }) => height(value)),
     mode: points.length > MAX_DOTS ? "lines" : "lines+markers",
-    line: { color: colour("accent"), width: 1.5, shape: labels.length || holds ? "hv" : "linear" },
+    line: { color: colour("accent"), width: 1.5, shape: labels.length || hold ? "hv" : "linear" },
     marker: { size: 4 },
     hovertext: drawn.map(({ time, value }) => `${describe(value)}<br>${moment(time)}`),
     hoverinfo: "text",
@@ -64,7 +66,7 @@ export function readingsFigure(span, path, marks, { unit, cadence, holds }, widt
       outliers,
       height,
       { symbol: "circle-open", size: 13, color: colour("outlier"), line: { width: 2 } },
-      "Outlier",
+      [...new Set(outliers.map(({ kind }) => capitalised(kind)))].join(", "),
     ),
   ];
 
@@ -120,10 +122,10 @@ const dots = (points, height, marker, name) => ({
 });
 
 /** A stroke from the least to the greatest reading of each bin. */
-function extremes({ min, max, counts }, drawn) {
+function extremes({ min, max }, drawn) {
   const bins = drawn.filter(({ value }) => value !== null);
   return {
-    name: `Least to greatest of up to ${whole(Math.max(...counts))}`,
+    name: "Least to greatest",
     x: bins.flatMap(({ x }) => [x, x, null]),
     y: bins.flatMap(({ place }) => [min[place], max[place], null]),
     mode: "lines",

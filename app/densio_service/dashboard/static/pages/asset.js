@@ -6,7 +6,7 @@ import { correlationFigure, mixingFigure } from "../charts/matrix.js";
 import { liveSourceFigure } from "../charts/source.js";
 import { poll } from "../connection.js";
 import { h, update } from "../dom.js";
-import { counted, range, reading } from "../format.js";
+import { counted, range, reading, shortened } from "../format.js";
 import {
   badge,
   card,
@@ -182,12 +182,4 @@ function strengths({ members, dependences }) {
     if (row !== column) matrix[row][column] = matrix[column][row] = strength;
   }
   return matrix;
-}
-
-/** The names without the folders that all share. */
-function shortened(names) {
-  const paths = names.map((name) => name.split("/"));
-  const differs = (folder, depth) =>
-    paths.some((path) => path[depth] !== folder || depth === path.length - 1);
-  return paths.map((path) => path.slice(path.findIndex(differs)).join("/"));
 }

@@ -3,7 +3,7 @@
 import { get, nullIf, send } from "../api.js";
 import { poll } from "../connection.js";
 import { h, update } from "../dom.js";
-import { moment, percent } from "../format.js";
+import { moment, percent, shortened } from "../format.js";
 import {
   attempt,
   badge,
@@ -29,8 +29,10 @@ const KINDS = {
 };
 
 export function jobTitle({ id, kind, file, columns, options }) {
-  const named = columns.length > MAX_NAMED ? `${columns.length} columns` : columns.join(", ");
-  const subject = [named, file].filter(Boolean).join(" in ");
+  const names = columns.length > 1 ? shortened(columns) : columns;
+  const folder = columns[0]?.slice(0, columns[0].length - names[0].length);
+  const named = names.length > MAX_NAMED ? `${names.length} columns` : names.join(", ");
+  const subject = [named, file ?? folder].filter(Boolean).join(" in ");
   const method = ["kernel", "mlp"].includes(options.method) ? ` (${options.method})` : "";
   return `${KINDS[kind].title} ${subject ? `of ${subject}` : id.slice(0, 8)}${method}`;
 }

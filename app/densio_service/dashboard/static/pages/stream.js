@@ -55,11 +55,12 @@ export function streamPage({ signal, subject: name, query, canWrite }) {
   let loadedVersion, pdf, forecast;
 
   async function load() {
-    const [summary, { incidents }, { windows: all }] = await Promise.all([
+    const [summary, { incidents: named }, { windows: all }] = await Promise.all([
       fetch(""),
       get("v1/incidents", { stream: name, limit: LISTED }, signal),
       get("v1/maintenance", { ended: true }, signal),
     ]);
+    const incidents = named.filter(({ asset }) => !asset); // An asset may have the same name.
     const windows = all.filter(({ prefix }) => name.startsWith(prefix));
     const isEmpty = !summary.history.readings;
     const entries = (some) => some.map((incident) => incidentEntry(incident, false)).reverse();
@@ -98,7 +99,7 @@ export function streamPage({ signal, subject: name, query, canWrite }) {
     [pdf, forecast] = both;
     const { unit, cadence } = summary;
     const marks = { events, incidents, windows, limits: path?.limits ?? limitsOf(summary) };
-    const sensor = { unit, cadence, holds: declared(summary).hold };
+    const sensor = { ...declared(summary), unit, cadence };
     spans.show(span);
     ahead.element.hidden = !hasPath;
     history.draw((width) => readingsFigure(span, path, marks, sensor, width));

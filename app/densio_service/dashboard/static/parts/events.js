@@ -22,8 +22,8 @@ const hrefOf = ({ stream, asset }, at) => (asset ? assetHref(asset) : streamHref
 
 export function incidentEntry(incident, isNamed = true) {
   const { id, stream, severity, kind, opened, closed, message } = incident;
-  const href = hrefOf(incident, closed && opened);
-  const time = h("time", { title: moment(opened) }, `${relative(opened)}, ${lengthOf(incident)}`);
+  const text = closed ? `${relative(opened)}, ${lengthOf(incident)}` : lengthOf(incident);
+  const time = h("time", { title: moment(opened) }, text);
   return h(
     "li",
     { "data-key": `incident ${id}` },
@@ -32,9 +32,9 @@ export function incidentEntry(incident, isNamed = true) {
       {},
       badge(severity),
       badge(kind, "plain"),
-      closed ? h("a", { class: "when", href }, time) : h("time", {}, lengthOf(incident)),
+      h("a", { class: "when", href: hrefOf(incident, opened) }, time),
     ),
-    isNamed && nameLink(stream, href),
+    isNamed && nameLink(stream, hrefOf(incident, closed && opened)),
     closed && h("p", {}, incident.events[0].message),
     closed ? hint(message) : h("p", {}, message),
   );

@@ -5,7 +5,7 @@ import { poll } from "../connection.js";
 import { h, update } from "../dom.js";
 import { capitalised, counted } from "../format.js";
 import { revise } from "../place.js";
-import { badge, button, card, chip, controls } from "./basics.js";
+import { badge, button, card, chip, controls, when } from "./basics.js";
 import { entryList, incidentEntry, SEVERITIES } from "./events.js";
 
 const REFRESH_SECONDS = 2;
@@ -79,7 +79,7 @@ function grouped(incidents) {
       {},
       members.map((member) => incidentEntry(member)),
     );
-    const badges = h("div", {}, badge(severity), badge(kind, "plain"));
+    const badges = h("div", {}, badge(severity), badge(kind, "plain"), when(incident.opened));
     return h("li", { "data-key": key }, badges, h("details", {}, summary, inner));
   });
 }

@@ -21,7 +21,7 @@ const JOB_OPTIONS =
 const HEAD_BYTES = 1_000_000;
 
 export const jobForm = oncePerSession((session) => {
-  const input = new FileInput(session, FORMATS, LABELS, listColumns);
+  const input = new FileInput(session, FORMATS, LABELS, () => (listed = listColumns()));
   const task = select(
     {},
     Object.entries(TASKS).map(([name, { title }]) => [name, title]),
@@ -30,7 +30,7 @@ export const jobForm = oncePerSession((session) => {
   const help = hint("Pick one to fit, or several to fit or separate together. None means all.");
   const columns = h("fieldset", { hidden: true }, h("legend", {}, "Columns"), boxes, help);
   const start = h("button", { class: "primary" }, "Start");
-  let option, listing;
+  let option, listing, listed;
 
   const picked = () => [...boxes.querySelectorAll(":checked")].map(({ value }) => value);
 
@@ -43,7 +43,10 @@ export const jobForm = oncePerSession((session) => {
     const query = { ...Object.fromEntries(ofTables), dry_run: true };
     start.focus();
     // A file that is no table has no columns, and any fault of one is told on Start.
-    const reply = await upload("v1/observations", query, head, signal).catch(() => null);
+    const preview = (part) => upload("v1/observations", query, part, signal).catch(() => null);
+    let reply = await preview(head);
+    // A column that names each row's stream may have more names further down.
+    if (reply?.table.name.length && head.size < file.size) reply = await preview(file);
     if (signal.aborted) return;
     const table = reply?.table ?? { name: [], columns: [] };
     const isLong = table.name.length > 0 && table.columns.length === 1;
@@ -58,9 +61,10 @@ export const jobForm = oncePerSession((session) => {
 
   async function submit(event) {
     event.preventDefault();
+    start.disabled = true;
+    await listed; // Until then, the boxes are those of the last file.
     const { path, query } = TASKS[task.value];
     const choice = picked().length ? { [option]: picked() } : {};
-    start.disabled = true;
     const job = await input.post(path, {
       ...query,
       ...choice,

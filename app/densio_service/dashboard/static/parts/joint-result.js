@@ -6,14 +6,15 @@ import { distributionFigure } from "../charts/distribution.js";
 import { correlationFigure } from "../charts/matrix.js";
 import { pairFigure } from "../charts/pair.js";
 import { retryUntilDone } from "../connection.js";
-import { whole } from "../format.js";
+import { shortened, whole } from "../format.js";
 import { card, controls, halves, hint, select, stack } from "./basics.js";
 import { downloads, fromServer, fromText } from "./downloads.js";
 
 const DRAWS = 3000;
 
 export function jointResult(job, signal) {
-  const { columns, marginals, correlations } = job.result;
+  const { marginals, correlations } = job.result;
+  const columns = shortened(job.result.columns.map(String));
   const path = `v1/jobs/${job.id}`;
   const cloud = new Chart(signal, "Draws of two columns", "tall");
   const matrix = new Chart(signal, "The rank correlations, as a heat map", "tall");

@@ -6,7 +6,7 @@ import { mixingFigure } from "../charts/matrix.js";
 import { sourceFigure } from "../charts/source.js";
 import { retryUntilDone } from "../connection.js";
 import { h } from "../dom.js";
-import { capitalised, whole } from "../format.js";
+import { capitalised, shortened, whole } from "../format.js";
 import { card, halves, hint, notice, stack, tiles } from "./basics.js";
 import { downloads, fromText, fromServer } from "./downloads.js";
 
@@ -26,7 +26,7 @@ export function separationResult(job, signal) {
     .slice(0, MAX_SOURCES)
     .map((_, source) => new Chart(signal, `Source ${source}, and its density`, "strip"));
   const matrix = new Chart(signal, "The mixing matrix, as a heat map");
-  matrix.draw(() => mixingFigure(mixing, result.channels));
+  matrix.draw(() => mixingFigure(mixing, result.channels && shortened(result.channels)));
   retryUntilDone(signal, () => firstNumbers(path, drawnRows * densities.length, signal)).then(
     (numbers) => {
       charts.forEach((chart, source) => {

@@ -13,6 +13,8 @@ const BINS = 600;
 /** The steps that are shown on each side of a moment. */
 const AROUND_STEPS = 100;
 const LENGTHS = [15 * MINUTE, HOUR, 6 * HOUR, DAY, WEEK, 30 * DAY, 365 * DAY];
+/** The years 1000 and 9000, which the server and the fields both take. */
+const [EARLIEST, LATEST] = [-30.6e9, 221.8e9];
 const NO_SPAN = { last: null, at: null, from: null, to: null };
 
 /** {from, to, isLatest}, with `times` and either `values` or the bins' `min`, `mean` and `max`. */
@@ -55,7 +57,7 @@ export function spanControls(query, change) {
   let shown;
 
   function choose(from, to) {
-    if (!(from < to)) return;
+    if (!(EARLIEST < from && from < to && to < LATEST)) return;
     shown = { from, to };
     change({ ...NO_SPAN, from: Number(from.toFixed(3)), to: Number(to.toFixed(3)) });
   }

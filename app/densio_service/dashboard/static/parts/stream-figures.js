@@ -1,7 +1,7 @@
 // The row of figures at the top of a stream's page.
 
 import { h } from "../dom.js";
-import { capitalised, percent, range, reading, whole } from "../format.js";
+import { capitalised, HOUR, moment, now, percent, range, reading, whole } from "../format.js";
 import { tiles, when } from "./basics.js";
 
 const NOT_LEARNED = ["missing", "duplicate", "stale", "rejected"];
@@ -11,7 +11,11 @@ export function streamFigures(summary, pdf, forecast) {
   const outcomes = NOT_LEARNED.filter((outcome) => summary[outcome]);
   const others = outcomes.map((outcome) => `${whole(summary[outcome])} ${outcome}`).join(", ");
   return tiles([
-    ["Latest", shown(value, unit, forecast?.std / 10), time !== null && when(time)],
+    [
+      "Latest",
+      shown(value, unit, forecast?.std / 10),
+      time !== null && (now() - time < HOUR ? when(time) : moment(time)),
+    ],
     ["Next reading", ...expectation(forecast, unit)],
     ["These days", ...expectation(pdf, unit)],
     ["Readings", whole(count), others || `${capitalised(model)} model`],
