@@ -23,17 +23,12 @@ def server(embedded):
 
 # Not for the session: while Playwright runs, no other test could start an event loop.
 @pytest.fixture(scope="package")
-def playwright():
-    expect.set_options(timeout=TIMEOUT_MS)
-    with sync_playwright() as running:
-        yield running
-
-
-@pytest.fixture(scope="package")
-def browser(playwright):
+def browser():
     """One profile, whose cache spares most tests the loading of Plotly."""
     chromium = program("chromium")
-    with playwright.chromium.launch(executable_path=chromium, args=OFFLINE.split()) as launched:
+    expect.set_options(timeout=TIMEOUT_MS)
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=chromium, args=OFFLINE.split())
         profile = launched.new_context(
             viewport=DESKTOP, timezone_id="Europe/Berlin", locale="en-GB"
         )

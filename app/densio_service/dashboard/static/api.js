@@ -3,7 +3,6 @@
 import { authorization, token } from "./token.js";
 
 const TIMEOUT_MS = 20_000;
-const ROLE = "dashboard/role";
 const NO_ANSWER = 0;
 const OUTAGES = [NO_ANSWER, 502, 503, 504];
 
@@ -21,7 +20,7 @@ export const streamPath = (name) => `v1/streams/${encodeURIComponent(name)}`;
 export const assetPath = (name) => `v1/assets/${encodeURIComponent(name)}`;
 
 /** "writer", "reader" or "anonymous". */
-export const roleOf = (secret, signal) => get(ROLE, {}, signal, authorization(secret));
+export const roleOf = (secret, signal) => get("dashboard/role", {}, signal, authorization(secret));
 
 export async function get(path, query, signal, headers = authorization()) {
   const deadline = AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT_MS)]);
@@ -73,7 +72,7 @@ export function withQuery(path, query) {
 
 function refusal(path, status, body) {
   // That brings up the sign-in page, which asks for the role: a proxy's 401 must not make it loop.
-  if (status === 401 && path !== ROLE) token.set("");
+  if (status === 401 && path.startsWith("v1/")) token.set("");
   return new Problem(status, body?.detail);
 }
 

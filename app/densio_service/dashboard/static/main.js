@@ -1,7 +1,7 @@
 // Shows the page that the URL's fragment names. Each page is a function that builds its elements
 // and keeps them fresh until its `signal` is aborted.
 
-import { get, roleOf } from "./api.js";
+import { get, nullIf, roleOf } from "./api.js";
 import { poll, retryUntilDone } from "./connection.js";
 import { h } from "./dom.js";
 import { apiPage } from "./pages/api.js";
@@ -44,7 +44,7 @@ async function startSession() {
   // Even a page that asks for nothing more must show an outage, or that its token has lapsed.
   poll(signal, HEALTH_SECONDS, async () => {
     if (role && role !== (await roleOf(token.get(), signal))) startSession();
-    await get("healthz", {}, signal);
+    await get("healthz", {}, signal).catch(nullIf(401, 403, 404)); // A proxy may hide it.
   });
   role = await retryUntilDone(signal, () => roleOf(token.get(), signal));
   signOut.hidden ||= role === "anonymous";

@@ -9,7 +9,7 @@ import { controls, numberIn, numberInput } from "./basics.js";
 export const LEVELS = [0.025, 0.25, 0.5, 0.75, 0.975];
 const TIMES_AHEAD = [MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 6 * HOUR, DAY, WEEK, 30 * DAY];
 const READINGS_AHEAD = [10, 50, 200, 1000];
-const [USUAL_STEPS, MAX_STEPS] = [48, 3000];
+const [USUAL_STEPS, MAX_STEPS] = [100, 3000];
 
 /** A stream's own declaration wins over its prefix's. */
 export const declared = ({ defaults, declaration }) => ({ ...defaults, ...declaration });
@@ -41,7 +41,7 @@ export function outlook(query, change) {
     const lengths = offered.length
       ? offered
       : READINGS_AHEAD.map((steps) => steps * (cadence ?? 1));
-    const usual = lengths.findLast((length) => stepsOf(length) <= 2 * USUAL_STEPS) ?? lengths[0];
+    const usual = lengths.findLast((length) => stepsOf(length) <= USUAL_STEPS) ?? lengths[0];
     const length = lengths.includes(Number(query.ahead)) ? Number(query.ahead) : usual;
     const name = (length) =>
       offered.length ? duration(length) : counted(stepsOf(length), "reading");
@@ -49,7 +49,7 @@ export function outlook(query, change) {
       ahead,
       lengths.map((value) => h("option", { value }, name(value))),
     );
-    ahead.value = length;
+    if (ahead.value !== String(length)) ahead.value = length;
 
     const typed = Number(query.level);
     const limits =

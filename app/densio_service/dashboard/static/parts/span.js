@@ -74,7 +74,8 @@ export function spanControls(query, change) {
 
   function show(span) {
     shown = span;
-    preset.value = span.isLatest ? (query.last ?? "") : "chosen";
+    const name = span.isLatest ? (query.last ?? "") : "chosen";
+    if (preset.value !== name) preset.value = name; // Setting it would disturb an open list.
     if (ends.includes(document.activeElement)) return;
     [ends[0].value, ends[1].value] = [local(span.from), local(span.to)];
   }
