@@ -145,6 +145,21 @@ async def test_an_uploaded_file_without_times_opens_no_incident(runtime):
     assert ([event.live for event in asset.events], asset.outbox) == ([False], [])
 
 
+@pytest.mark.parametrize("cadence", [0.5, 60])
+@with_runtime
+async def test_untimed_members_that_are_written_in_turn_give_the_table_sent(runtime, cadence):
+    await runtime.committer.set_asset(PUMP, ASSETS[PUMP])
+    for row in (rows := machine(30)):
+        runtime.seconds += cadence
+        for column, value in enumerate(row):
+            runtime.seconds += 0.005 * (column == 2)
+            await runtime.write([value], name=f"p/{column}")
+        for _ in range(2):  # The second round finds only those that came after the row's time.
+            await runtime.feeder.feed_all()
+    asset = runtime.local.state.assets[PUMP]
+    assert (asset.network.count, asset.progress.last_row) == (30, rows[-1].tolist())
+
+
 @pytest.mark.parametrize("offset", [-3600, 3600])
 @with_runtime
 async def test_a_member_with_a_wrong_clock_is_left_out(runtime, offset):

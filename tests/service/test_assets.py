@@ -59,8 +59,10 @@ def test_a_sensor_that_leaves_the_others_is_the_first_suspect(client, name):
     rows, times = machine(CALM + 400), recent_times(CALM + 400)
     rows[CALM : CALM + 60, 3] = rows[100:160, 3]
     client.declare(f"{name}/3", unit="bar")
+    client.set_defaults(name, false_events=0)  # The members raise nothing of their own.
+    send(client, name, rows[:CALM], times[:CALM])
     client.declare_asset(name, [f"{name}/{n}" for n in range(5)])
-    send(client, name, rows[: CALM + 60], times[: CALM + 60])
+    send(client, name, rows[CALM : CALM + 60], times[CALM : CALM + 60])
     (incident,) = client.incidents(prefix=name)
     assert (incident.asset, incident.status) == (name, "open")
     first = incident.suspects[0]
@@ -70,6 +72,7 @@ def test_a_sensor_that_leaves_the_others_is_the_first_suspect(client, name):
     assert client.fleet_events(prefix=name).events[-1].asset == name
     send(client, name, rows[CALM + 60 :], times[CALM + 60 :])
     assert [each.status for each in client.incidents(prefix=name)] == ["closed"]
+    client.delete_defaults(name)
     client.delete_asset(name)
 
 

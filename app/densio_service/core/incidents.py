@@ -21,7 +21,7 @@ from densio_service.asset_names import is_asset, name_of
 from densio_service.core.cadence import LIVE_SECONDS
 from densio_service.core.commands import Alert, AssetDeclaration
 from densio_service.options import Options
-from densio_service.schema.events import Ending, Severity, Transition
+from densio_service.schema.events import Severity, Transition
 from densio_service.schema.incidents import IncidentStatus
 
 HOLD_SECONDS = 7.0
@@ -220,7 +220,7 @@ class Incidents:
             elif owner == name:
                 yield self._close(incident, closing)
             else:
-                ending: Ending = "settled" if closing.ending == "settled" else "recovered"
+                ending = closing.ending if closing.ending in ("settled", "removed") else "recovered"
                 own = incident.events[0].closing(ending, closing.time, closing.raised)
                 yield self._close(incident, own)
 

@@ -50,7 +50,8 @@ class Wording(NamedTuple):
         at, last = self._clock(closing.time), incident.events[-1]
         lasted = duration((incident.closed or 0) - incident.opened)
         if closing.ending == "removed":
-            return f"It was deleted, renamed, reset or replaced at {at}, after {lasted}."
+            subject = "It or a member" if last.suspects else "It"
+            return f"{subject} was deleted, renamed, reset or replaced at {at}, after {lasted}."
         if closing.ending == "merged":
             return f"Taken into the incident of its asset at {at}."
         if closing.ending == "resumed":

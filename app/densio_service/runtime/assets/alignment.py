@@ -25,9 +25,6 @@ PATIENCE_SECONDS = 3.0
 MAX_WAIT_SECONDS = 600.0
 """Rows that waited much longer would no longer be live."""
 
-UNKNOWN_STEP_SECONDS = 10.0
-"""For a stream that has had one write, without times."""
-
 MIN_SPACING = 0.75
 """Between rows, in cadences."""
 
@@ -60,7 +57,7 @@ def align(
     that is still expected has nothing yet.
     """
     after, last_row = progress.watermark, progress.last_row or [None] * len(members)
-    steps = [_step(member, after) for member in members]
+    steps = [1.0 if _has_ties(member) else member.cadence for member in members]
     cadence = median_low(steps)
     end = max(member.newest for member in members)
     if upload_spans is not None:
@@ -83,19 +80,9 @@ def align(
     return Rows(times, values)
 
 
-def _step(member: Member, after: float) -> float:
-    """The usual seconds between its distinct times."""
-    if member.cadence:
-        return 1.0 if _has_ties(member) else member.cadence
-    steps = np.diff(member.times, prepend=after if after > EARLIEST_TIME else np.nan)
-    steps = steps[steps > 0]
-    return float(np.median(steps)) if len(steps) else UNKNOWN_STEP_SECONDS
-
-
 def _has_ties(member: Member) -> bool:
     """Whether it is faster than its clock, which has whole seconds."""
-    is_fast = member.cadence and member.cadence < MIN_SPACING
-    return bool(is_fast and not member.newest % 1 and not (member.times % 1).any())
+    return member.cadence < MIN_SPACING and not member.newest % 1 and not (member.times % 1).any()
 
 
 def _complete_until(

@@ -22,6 +22,12 @@ from densio_service.scheduling import one_by_one
 
 NONE = np.empty(0)
 
+MEASURED_GAPS = 16
+"""The cadence of a stream without times is measured over this many of its writes."""
+
+UNKNOWN_CADENCE_SECONDS = 10.0
+"""For one that has had a single write."""
+
 
 class Member(msgspec.Struct, array_like=True):
     """A stream of numbers, with its readings after some time."""
@@ -29,7 +35,7 @@ class Member(msgspec.Struct, array_like=True):
     name: str
     unit: str | None
     timezone: str | None
-    cadence: float | None
+    cadence: float
     holds: bool
     position: int
     """How many readings have entered it, those here included."""
@@ -101,7 +107,8 @@ async def _read(source: Source, name: str, wanted: Wanted) -> Member | None:
     stream, after = await source.local.flushed(name, in_passing=True), wanted.after
     if stream is None:
         return None
-    if wanted.most and (stream.history.manifest["last"] > after).any():
+    since = after - (0 if stream.model.cadence else MEASURED_GAPS * stream.cadence.mean_gap)
+    if wanted.most and (stream.history.manifest["last"] > since).any():
         try:
             readings, about = await source.reader.read(name, Span(last=wanted.most), describe)
         except Problem as problem:
@@ -109,9 +116,13 @@ async def _read(source: Source, name: str, wanted: Wanted) -> Member | None:
                 return None
             raise
     else:  # The usual case, at a fifth of the cost.
-        readings = stream.history.unarchived_within(after, math.inf).sorted()
+        readings = stream.history.unarchived_within(since, math.inf).sorted()
         about = describe(stream)
     member, era, left_out = about
+    if not member.cadence:
+        gaps = np.diff(np.unique(readings.times))
+        measured = float(np.median(gaps)) if len(gaps) else member.usual_gap
+        member.cadence = measured or UNKNOWN_CADENCE_SECONDS
     rows = np.flatnonzero((readings.times > after) & (readings.eras == era))
     rows = rows[max(len(rows) - wanted.most, 0) :]
     member.times, member.values = readings.times[rows], without(left_out, readings.values[rows])
@@ -128,7 +139,7 @@ def _describe(name: str, stream: Stream) -> Member:
         name,
         declaration.unit,
         declaration.timezone,
-        stream.model.cadence,
+        stream.model.cadence or 0.0,
         holds=bool(declaration.hold),
         position=stream.totals.accepted + stream.totals.missing,
         newest=min(stream.progress.last_time, latest_plausible),
