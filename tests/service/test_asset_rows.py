@@ -10,6 +10,7 @@ from densio_service import limits
 from densio_service.asset_names import address_of
 from densio_service.core.commands import Alert, AssetDeclaration, Delete, Write
 from densio_service.core.incidents import HOLD_SECONDS, Incidents, IncidentsSnapshot
+from densio_service.core.messages import incident_message
 from densio_service.core.snapshot import AssetProgress
 from densio_service.readings import Batch
 from densio_service.runtime.assets.alignment import PATIENCE_SECONDS, align
@@ -247,6 +248,16 @@ def test_an_assets_incident_takes_in_its_members_and_lasts_as_long_as_any():
     (closed,) = fleet.incidents.closed
     assert [alert.stream for alert in closed.taken] == ["p/0", "p/1", "p/2", "p/2"]
     assert set(fleet.incidents.openings) == {"other", "p/3"}
+
+
+def test_a_members_new_fault_is_notified_once_its_asset_has_recovered():
+    fleet = Fleet()
+    assert fleet.step(0, PUMP) == [("pump", None)]
+    assert fleet.step(1, "p/0", "stuck") == fleet.step(2, PUMP, "closes") == []
+    assert fleet.step(9000, "p/1") == [("pump", None)]
+    message = incident_message(fleet.incidents.open[PUMP])
+    assert message.startswith("p/0: Stuck")
+    assert "p/1: " in message
 
 
 def test_a_members_notice_goes_out_if_its_asset_says_nothing_in_time():

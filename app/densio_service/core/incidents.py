@@ -59,6 +59,11 @@ class StoredIncident(msgspec.Struct, frozen=True, array_like=True):
     def closed(self) -> float | None:
         return max(_moment(self.closing), self.opened) if self.closing else None
 
+    @property
+    def is_own(self) -> bool:
+        """If not, the asset has recovered, and only members keep it open."""
+        return any(part.stream == self.stream for part in self.parts)
+
     def with_event(self, alert: Alert, is_opening: bool) -> "StoredIncident":
         events, taken = self.events, self.taken
         if alert.stream == self.stream:
@@ -166,8 +171,10 @@ class Incidents:
             machines = [address for address, asset in assets.items() if asset.takes(name)]
         owner, _ = self.openings.get(name, (name, None))
         if incident := next(filter(None, map(self.open.get, [owner, *machines])), None):
-            changed = self._put(incident.with_event(alert, is_opening=name not in self.openings))
-            is_new_fault = event.kind == "silent" or (is_asset(name) and event.opens)
+            is_opening = name not in self.openings
+            # While an asset is in trouble itself, its members' faults are part of that one.
+            is_new_fault = event.kind == "silent" or (is_opening and not incident.is_own)
+            changed = self._put(incident.with_event(alert, is_opening))
             if (
                 not is_asset(changed.stream)
                 or is_new_fault

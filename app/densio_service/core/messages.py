@@ -124,6 +124,9 @@ def incident_message(incident: StoredIncident) -> str:
     if incident.closing:
         return wording.closing(incident, incident.closing)
     latest = {alert.stream: alert.event for alert in incident.taken}
+    if not incident.is_own:
+        troubled = [(part.stream, latest.get(part.stream, part.event)) for part in incident.parts]
+        return " ".join(f"{name}: {event_message(event)}" for name, event in troubled[-SUSPECTS:])
     # An outlier or a shift adds little to what the suspects say.
     telling = [name for name in latest if latest[name].kind not in ("outlier", "shift")]
     members = [f"{name}: {event_message(latest[name])}" for name in telling[-SUSPECTS:]]
