@@ -100,3 +100,14 @@ def test_a_subclass_gets_a_version_and_its_migrations_in_order():
     new.restore(old.arrays())
     new.restore(new.arrays())
     assert (new.count, new.VERSION) == (11, old.VERSION + 2)
+
+
+@pytest.mark.parametrize("case", ["noise", "cycle", "counts"])
+def test_a_released_adaptive_model_goes_on_scoring_as_it_did(case):
+    readings, expected, saved = recordings.load(recordings.FOLDER / f"adaptive_{case}-1-1.npz")
+    model = densio.Adaptive()
+    model.restore(saved["model"])
+    tails = model.update(readings[SAVED_AT:])[::7]
+    assert np.nanmean(abs(tails - expected["after"]["tails"])) < 0.01
+    _, low, _, _, _, high, *_ = expected["after"]["distributions"][2]
+    assert low <= model.forecast(9).ppf(0.5) <= high

@@ -22,6 +22,9 @@ LEVELS = np.array([NormalDist().cdf(score) for score in SCORES])
 
 MEDIAN = len(SCORES) // 2
 
+STRETCH = 1.3 + np.minimum(SCORES**4, 81) / 6
+"""Errors at each level grow by this share, divided by the number of independent ones."""
+
 HALF_LIFE = 1000.0
 """Points of age in which a pair loses half its weight."""
 
@@ -74,7 +77,7 @@ class Lead:
         self._fit_shape(errors / scales, centres, ends, redundancy)
         # The fewer they are, the more their tails are stretched, as those of Student's t are.
         medians = self._shapes[:, MEDIAN, None]
-        self._shapes += (self._shapes - medians) * (1 + np.minimum(SCORES**2, 9) / 2) / freedom
+        self._shapes += (self._shapes - medians) * STRETCH / freedom
         # And the likelier the scale is wrong, in which case any of the errors may come.
         doubt = min(2 / freedom, 0.5)
         tail = LEVELS[: LEVELS.searchsorted(doubt / 2)] / doubt
