@@ -120,7 +120,7 @@ class Writer:
         until(partial(self._has_settled, servers), 60)
         declaration = Declaration(**self.declaration)
         model = declaration.build(declaration.model or "adaptive")
-        model.update(self.sent)
+        model.update(self.sent, None if self.habit == "keyed" else np.arange(len(self.sent)))
         expected = msgspec.json.decode(msgspec.json.encode(pack(model.arrays())))
         assert servers[0].http.get(f"{self.path}/export").json()["arrays"] == expected, self.name
         kept = range(len(self.sent))[-self.declaration.get("keep", 0) :]

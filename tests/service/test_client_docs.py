@@ -21,7 +21,7 @@ def test_the_clients_examples_give_what_they_show(start, monkeypatch):
     monkeypatch.delenv("DENSIO_TOKEN", raising=False)
     names, checked = run_example("\n".join(blocks("client.md", "python")))
     names["client"].close()
-    assert checked == 16
+    assert checked == 18
 
 
 def test_the_commands_examples_run(start, tmp_path):
@@ -37,7 +37,8 @@ def test_every_method_is_documented():
 
 
 @pytest.mark.parametrize(
-    "command", ["send", "show", "fit", "separate", "defaults", "delete", "incidents", "maintenance"]
+    "command",
+    ["send", "show", "asset", "fit", "separate", "defaults", "delete", "incidents", "maintenance"],
 )
 def test_every_flag_is_documented(command, capsys):
     assert main([command, "--help"]) == 0

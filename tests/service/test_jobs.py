@@ -104,7 +104,7 @@ def test_every_kind_is_defined_and_has_a_model():
 def test_the_declared_options_are_the_estimators_keywords(estimator, declaration):
     parameters = inspect.signature(getattr(densio, estimator)).parameters.values()
     keywords = {each.name for each in parameters if each.kind is each.KEYWORD_ONLY}
-    assert keywords - {"weights", "progress"} == declaration.__optional_keys__
+    assert keywords - {"weights", "channels", "progress"} == declaration.__optional_keys__
 
 
 def test_a_fit_returns_in_the_request_and_is_the_librarys(http):

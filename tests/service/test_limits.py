@@ -43,6 +43,7 @@ def capped(tmp_path_factory):
         tmp_path_factory.mktemp("capped") / "data", max_upload_bytes=UPLOAD_BYTES
     ) as server:
         server.http.post("/v1/streams/warm/observations", json={"values": [*RNG.normal(size=500)]})
+        server.http.request(**post(MANY, b"warm\n1\n", CSV))  # Arrow loads with the first table.
         process = psutil.Process(server.process.pid)
         process.rlimit(psutil.RLIMIT_AS, (process.memory_info().vms + SPARE_BYTES,) * 2)
         process.rlimit(psutil.RLIMIT_CPU, (int(process.cpu_times().user) + SPARE_CPU_SECONDS,) * 2)
@@ -254,7 +255,7 @@ WORKBOOKS = {
     "one far row": (
         [b'<row r="1">%b</row><row r="2000000000">%b</row>' % (CELL, CELL)],
         422,
-        "row ",
+        "damaged",
     ),
     "one far column": ([b'<row>%b<c r="XFD1"><v>1</v></c></row>' % CELL], 413, "4,000"),
     "one endless row": ([b"<row>", *[CELL * 10**5] * 150, b"</row>"], 413, "inflate"),

@@ -34,13 +34,13 @@ def test_every_route_but_influxdbs_and_pages_refuses_an_unknown_option(embedded,
         url = re.sub(r"{\w+}", name, path) + "?"
         with subtests.test(f"{method} {path}"):
             if path in (*INFLUXDB, "/", "/docs"):
-                url += f"db={name}&bucket={name}&q=CREATE+DATABASE+a&dry_run=true"
+                url += f"db={name}&bucket={name}&q=CREATE+DATABASE+a&pretend=true"
                 assert status_of(embedded, method, url) in (200, 204)
                 continue
-            assert status_of(embedded, method, f"{url}dry_run=true") == 422
+            assert status_of(embedded, method, f"{url}pretend=true") == 422
             if method not in ("HEAD", WEBSOCKET):
-                detail = embedded.http.request(method, f"{url}dry_run").json()["detail"]
-                assert detail.startswith("dry_run: There is no such option.")
+                detail = embedded.http.request(method, f"{url}pretend").json()["detail"]
+                assert detail.startswith("pretend: There is no such option.")
 
 
 def test_a_refused_option_changes_nothing_and_the_known_ones_are_named(http, stream):

@@ -65,6 +65,10 @@ def real(fuzzed):
         client.write_many(STREAMS)
         client.declare("bins", edges=[-1, 0, 1])
         client.write("bins", NOISE)
+        for asset, members in ("numbers", ["numbers", "twin"]), ("huge", [*STREAMS]):
+            client.declare_asset(asset, members)
+        client.write("timed", NOISE, times=1.7e9 + 600 * np.arange(len(NOISE)))
+        window = client.add_maintenance("none/", end="1h")
         jobs = [client.start_fit(stream=name) for name in ("numbers", "counts", "constant", "tiny")]
         jobs += [
             client.start_fit(NOISE, "transition"),
@@ -73,7 +77,11 @@ def real(fuzzed):
         ]
         for job in jobs:
             client.wait(job.id)
-    return {"name": [*STREAMS, "bins"], "job_id": [job.id for job in jobs]}
+    return {
+        "name": [*STREAMS, "bins", "timed"],
+        "id": [window.id],
+        "job_id": [job.id for job in jobs],
+    }
 
 
 def refuse(constant):
@@ -90,6 +98,7 @@ def sound_bodies(path, export):
     as_json = {
         "import": changes.map(lambda changed: export | changed),
         "observations": st.fixed_dictionaries({"values": st.lists(st.floats() | st.text())}),
+        "maintenance": st.just({"prefix": "none/", "to": "2h"}),
         "fits": st.fixed_dictionaries({"stream": names}),
         "separations": st.fixed_dictionaries({"streams": st.lists(names, min_size=2, max_size=3)}),
         "density": st.fixed_dictionaries({"values": rows}),
@@ -106,14 +115,19 @@ def make_plausible(case, draw, real, export):
         if draw(MOSTLY):
             needs_separation = case.path.endswith(("/sources", "/transform"))
             choices = real[part][-1:] if needs_separation else real[part]
+            choices = ["numbers", "huge"] if case.path.startswith("/v1/assets") else choices
             case.path_parameters[part] = draw(st.sampled_from(choices))
     if case.method.upper() == "POST" and case.media_type and draw(st.booleans()):
         case.media_type, text = draw(sound_bodies(case.path, export))
         case.body = text.encode()
+    if case.operation.label == "PUT /v1/assets/{name}" and draw(MOSTLY):
+        case.body = {"streams": draw(st.lists(st.sampled_from([*STREAMS]), min_size=2))}
     if case.query and draw(MOSTLY):  # One bad option would hide all the others.
         kept = {"db", "bucket", *draw(st.lists(st.sampled_from(sorted(case.query)), max_size=1))}
         case.query = {name: given for name, given in case.query.items() if name in kept}
-    for end in {"from", "to"} & {*(case.query or ())}:
+    if case.path.endswith("/expected") and draw(MOSTLY):
+        case.query = {**(case.query or {}), "stream": "numbers"}
+    for end in {"from", "to", "at", "until"} & {*(case.query or ())}:
         if draw(MOSTLY):
             case.query[end] = draw(st.sampled_from(["-7d", "now", "1h", "1970-01-01", "1.7e9"]))
     for name, option in (case.query or {}).items():
@@ -149,4 +163,4 @@ def test_replies_are_as_declared(fuzzed, real, subtests):
 
         with subtests.test(operation.label):
             ask()
-    assert len(served) > 0.8 * len(operations), served
+    assert len(served) > 0.8 * len(operations), {o.label for o in operations} - served

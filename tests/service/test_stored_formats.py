@@ -13,11 +13,10 @@ from pathlib import Path
 
 import pytest
 
-from densio_service import limits
 from densio_service.storage.protocol import FORMAT, OLDEST_FORMAT
 from tests import stored
 from tests.server import DENSIO, environment
-from tests.stored import answers, assert_alike, go_on
+from tests.stored import answers, as_upgraded, assert_alike, go_on
 
 
 @pytest.fixture(params=range(OLDEST_FORMAT, FORMAT + 1))
@@ -27,12 +26,8 @@ def folder(request):
 
 @pytest.fixture
 def expected(folder):
-    stored = json.loads(gzip.decompress((folder / "expected.json.gz").read_bytes()))
-    if folder.name == "format_3":  # Its `keep` takes the new default.
-        for stream in stored["streams"].values():
-            stream["summary"]["keep"] = limits.KEEP
-            stream["summary"]["declaration"].pop("keep", None)
-    return stored
+    found = json.loads(gzip.decompress((folder / "expected.json.gz").read_bytes()))
+    return as_upgraded(found) if folder.name == "format_3" else found
 
 
 def test_a_data_folder_opens_whole_and_goes_on(folder, expected, start, tmp_path):
@@ -57,6 +52,7 @@ def test_a_backup_and_an_export_restore_whole(folder, expected, start):
     subprocess.run(command, env=environment(url=server.url), check=True, capture_output=True)
     export = gzip.decompress((folder / "export.json.gz").read_bytes())
     assert server.http.post("/v1/streams/cycle/import?replace=true", content=export).is_success
-    expected["streams"]["quiet"]["summary"]["silent"] = False
+    for stream in expected["streams"].values():  # An import opens no incident.
+        stream["summary"] |= {"silent": False, "severity": None}
     assert_alike(answers(server.http), expected["streams"])
     assert_alike(go_on(server.http), expected["later"])

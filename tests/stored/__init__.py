@@ -6,6 +6,8 @@ Never remake a folder here. When the format rises, add one: `python -m tests.sto
 import numpy as np
 import pytest
 
+from densio_service import limits
+
 T = 1_700_000_000
 GRID = {"x": "-2,0,1,3,19,20,21.5", "q": "0.01,0.5,0.9"}
 
@@ -51,6 +53,17 @@ def go_on(http):
         write(http, "states", [2, None, 1], key="in the log"),
         write(http, "cycle", [20.0], start=T - 60, key="in a snapshot"),
     ]
+
+
+def as_upgraded(expected):
+    """Format 3's answers. Its `keep` takes the new default, and Adaptive now goes by the clock."""
+    for stream in expected["streams"].values():
+        stream["summary"]["keep"] = limits.KEEP
+        stream["summary"]["declaration"].pop("keep", None)
+        if stream["summary"]["model"] == "adaptive" and "mean" in (old := stream["forecast"]):
+            stream["forecast"] = {"mean": pytest.approx(old["mean"], abs=old["std"] / 4)}
+    del expected["later"][0]["tail"]  # These readings follow a gap.
+    return expected
 
 
 def assert_alike(found, expected, path=""):

@@ -11,7 +11,7 @@ import msgspec
 from densio_service.cli import files, terminal
 from densio_service.cli.failures import Exit, with_flags
 from densio_service.cli.files import NO_TABLE_FLAGS, TableFlags
-from densio_service.cli.flags import AsJson
+from densio_service.cli.flags import AsJson, Switch
 from densio_service.cli.remote import DEFAULT_SERVER, Server, connected
 from densio_service.client import Written
 from densio_service.formats import tables
@@ -30,7 +30,7 @@ def send(
     /,
     *,
     stream: str | None = None,
-    dry_run: bool = False,
+    dry_run: Switch = False,
     json: AsJson = False,
     server: Server = DEFAULT_SERVER,
     table: TableFlags = NO_TABLE_FLAGS,

@@ -73,6 +73,8 @@ def read_file(path: Path) -> Signals | None:
         return None
     try:
         return read(path)
+    except MemoryError:
+        raise
     except Exception as error:  # Damaged headers make these readers raise all kinds.
         is_explained = type(error) is ValueError and not CUT_SHORT.search(str(error))
         cause = str(error)[:200] if is_explained else "It is cut short or damaged. Export it again."

@@ -9,7 +9,12 @@ A file goes through these steps:
     table     hand the readings out in time order
 """
 
+import os
+
 import lazy_loader
+
+# Arrow's own allocator reserves a gigabyte of addresses, which a server under `ulimit -v` may lack.
+os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 # The public names are in __init__.pyi. They load on first use: the process that unpacks a file
 # needs none, and a server needs Arrow only once it gets a table.
