@@ -246,6 +246,12 @@ def test_a_long_outage_of_huge_readings_leaves_a_model_that_restores():
     assert restored.count == 5
 
 
+def test_a_fast_cycle_goes_on_after_a_long_outage_at_no_great_cost(rng):
+    ticks = np.append(np.arange(500), 4e9 + np.arange(500))
+    model = fed(np.sin(ticks * np.pi / 10) + rng.normal(0, 0.05, 1000), 1.7e9 + ticks / 1000)
+    assert model.forecast(6).ppf(0.5) == pytest.approx(1, abs=0.2)
+
+
 def test_an_empty_model_has_no_path():
     with pytest.raises(NoReadingsError):
         Adaptive().path(3)

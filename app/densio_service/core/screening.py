@@ -55,10 +55,16 @@ def judge(value: float, time: float, arrival: float, states: Floats, missing: Fl
     `time` is NaN if none was given, and so fails every comparison. `states`, unless it is empty,
     lists the only values allowed, and `missing` those that mean no reading.
     """
-    is_missing = np.isnan(value) or _is_among(value, missing)
+    is_allowed = not len(states) or _is_among(value, states)
+    return _outcome(value, time, arrival, is_allowed, _is_among(value, missing))
+
+
+@jit_inline
+def _outcome(value: float, time: float, arrival: float, is_allowed: bool, is_missing: bool) -> int:
+    is_missing |= np.isnan(value)
     if np.isinf(value):
         return NOT_FINITE
-    if len(states) and not (is_missing or _is_among(value, states)):
+    if not (is_missing or is_allowed):
         return NOT_A_STATE
     if time < EARLIEST_TIME:
         return BAD_TIME
@@ -80,8 +86,10 @@ def judge_all(
     earliest, latest, previous, is_sorted = np.inf, -np.inf, -np.inf, True
     for i, value in enumerate(values):
         time = times[i]
-        if outcomes[i] == ACCEPTED:
-            outcomes[i] = judge(value, time, arrival, states, missing)
+        if outcomes[i] == ACCEPTED:  # Passing arrays to `judge` would triple the loop's cost.
+            is_allowed = not len(states) or _is_among(value, states)
+            is_missing = len(missing) > 0 and _is_among(value, missing)
+            outcomes[i] = _outcome(value, time, arrival, is_allowed, is_missing)
         if outcomes[i] < REJECTED:
             earliest = time if time < earliest else earliest
             latest = time if time > latest else latest

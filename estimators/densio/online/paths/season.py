@@ -42,6 +42,9 @@ MAX_DETAIL = 1024
 MAX_OWN_PERIOD = 340
 """The longest cycle that the recent readings hold three times."""
 
+MAX_OWN_SPAN = 2**14
+"""The steps back that its table reaches. A fast sensor's outage can last billions."""
+
 MIN_OWN_CORRELATION = 0.15
 """The least autocorrelation of the moves that shows a cycle."""
 
@@ -158,8 +161,9 @@ class Season:
 
     def _own(self, rest: Floats, spikes: Floats, period: float) -> Detail:
         times, ones = self._series.times[self._series.recent], np.ones(len(rest))
-        length = period * int((times[-1] - times[0]) / period / MAX_CYCLES + 1)
-        table = Table(times, ones, length, round(length))
+        places = np.maximum(times, times[-1] - MAX_OWN_SPAN)
+        length = period * int((places[-1] - places[0]) / period / MAX_CYCLES + 1)
+        table = Table(places, ones * (places == times), length, round(length))
         swings, trust = rest - centred_means(times, ones, rest, period), table.others(HALF_LIFE)
         usual, peaks = (table.profile(table.sums(part), trust) for part in (swings, spikes))
         quick = table.profile(table.sums(swings), table.earlier(QUICK_DECAY), usual)
