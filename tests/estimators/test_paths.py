@@ -252,6 +252,14 @@ def test_a_fast_cycle_goes_on_after_a_long_outage_at_no_great_cost(rng):
     assert model.forecast(6).ppf(0.5) == pytest.approx(1, abs=0.2)
 
 
+@pytest.mark.parametrize("period", [28.6, 40, 40.5, 77.3])
+def test_a_smooth_cycle_keeps_its_size_whatever_its_period(rng, period):
+    truth = 3 * np.sin(2 * np.pi * np.arange(1400) / period)
+    noise = signal.lfilter([0.35], [1, -0.5], rng.normal(size=1300))
+    medians = fed(truth[:1300] + noise).path(100).quantiles([0.5]).ravel()
+    assert np.abs(medians - truth[1300:]).max() < 0.7
+
+
 def test_an_empty_model_has_no_path():
     with pytest.raises(NoReadingsError):
         Adaptive().path(3)

@@ -51,6 +51,12 @@ MIN_OWN_CORRELATION = 0.15
 MIN_PEAK_SHARE = 0.8
 """The period is the first lag whose autocorrelation is this share of the highest."""
 
+PERIOD_ERROR = 0.05
+MIN_AMPLITUDE_GAIN = 1.02
+MIN_PEAK_VARIANCE = 0.25
+"""A period within PERIOD_ERROR of the model's replaces it if its sinusoid is this much larger, and
+explains this share of the variance."""
+
 MIX_HALF_LIFE = 1000.0
 """Points of age in which one loses half its say in how the profiles are mixed."""
 
@@ -133,7 +139,8 @@ class Season:
         day = DAY / memory.cadence if self.has_calendar else np.inf
         is_calendar = min(abs(memory.period / day - days) for days in range(1, 8)) < 0.01
         self.period = _own_period(times, rest, min(MAX_OWN_PERIOD, day - 2))
-        for period in sorted({self.period, 0 if is_calendar else memory.period}):
+        followed = 0 if is_calendar else _refined(memory.period, times, rest)
+        for period in sorted({self.period, followed}):
             if 0 < period <= MAX_OWN_PERIOD:
                 details.append(self._own(rest, spikes, period))
         if 36 < day <= MAX_DETAIL and times[-1] - times[0] > day:
@@ -228,6 +235,24 @@ class Season:
         errors = rows[0] - shares @ rows[1:]
         weights /= 1 + np.abs(errors) / mean_size(errors)
         return nonnegative_fit(rows[1:], rows[0], weights, RIDGE)
+
+
+def _refined(period: int, times: Floats, values: Floats) -> float:
+    """The peak of the periodogram, if a clear one lies beside the model's period.
+
+    That period is whole, and may be a step off, which would blur a profile of many cycles.
+    """
+    if not 0 < period <= MAX_OWN_PERIOD:
+        return period
+    size, ages = 2**14, np.rint(times[-1] - times)
+    is_recent = ages < size // 8
+    centred = (values - values[is_recent].mean())[is_recent]
+    amplitudes = np.abs(np.fft.rfft(np.bincount(ages[is_recent].astype(int), centred), size))
+    low, own, high = np.rint(size / period * (1 + PERIOD_ERROR * np.array([-1, 0, 1]))).astype(int)
+    peak = int(low + amplitudes[low : high + 1].argmax())
+    is_clear = 2 * amplitudes[peak] ** 2 / len(centred) > MIN_PEAK_VARIANCE * (centred @ centred)
+    is_beside = amplitudes[peak] > MIN_AMPLITUDE_GAIN * amplitudes[own]
+    return size / peak if is_clear and is_beside else period
 
 
 def _own_period(times: Floats, values: Floats, longest: float) -> float:
