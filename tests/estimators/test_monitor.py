@@ -242,3 +242,10 @@ def test_a_new_sensitivity_holds_from_the_next_reading():
 def test_the_sensitivity_is_checked(bad):
     with pytest.raises(ValueError, match="false_events"):
         densio.Monitor(densio.Adaptive(), bad)
+
+
+@pytest.mark.parametrize("phase", [0, 10, 20, 30])
+def test_a_spike_within_a_cycles_range_is_an_outlier_wherever_the_stream_began(phase):
+    values = 3 * np.sin(np.pi * (phase + np.arange(3100)) / 20) + 0.3 * noise(3100, phase)
+    values[trough := 3030 - phase] += 5
+    assert [(event.kind, event.index) for event in events(values)] == [("outlier", trough)]

@@ -99,7 +99,9 @@ def test(state: Record, value: float, now: float, pause: float, gap: float) -> b
         rule.observe(scored, HIGH, value)
         rule.observe(scored, LOW, -value)
     if not is_lone or scored.limit[JUMP] < UNBOUNDED:
-        rule.observe(scored, JUMP, error)
+        # The first forecasts know nothing of persistence, and their errors would be the ceiling.
+        move = abs(value - state.recent[(state.seen - 2) % RECENT])
+        rule.observe(scored, JUMP, error if averages.count >= RECENT else min(error, move))
     is_jump = scored.excess[JUMP] > 1 and not state.ranks.independent
     is_out = is_outside(state, value)
     outlying = is_out or is_jump
