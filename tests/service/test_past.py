@@ -207,20 +207,28 @@ def test_the_pdf_of_a_span(http, stream, name):
     assert get(http, f"{stream}/pdf") == now
 
 
-def test_the_pdf_of_a_span_leaves_out_the_streams_codes(http, stream):
+def fit_of(http, name, **options):
+    return http.post("/v1/fits?wait=170", json={"stream": name, **options}).json()["result"]
+
+
+def test_a_spans_pdf_and_its_fit_leave_out_the_streams_codes(http, stream, name):
     values = np.random.default_rng(0).normal(20, 1, 500)
     values[50::100] = -127
     write(http, stream, values)
     view = get(http, f"{stream}/pdf", T0 + 400)
     assert (view["count"], view["mean"]) == (99, pytest.approx(20, abs=0.4))
+    fit = fit_of(http, name)
+    assert (fit["fit"]["count"], fit["std"]) == (495, pytest.approx(1, abs=0.1))
 
 
-def test_the_pdf_of_a_span_is_about_time(http, stream):
+def test_a_spans_pdf_and_its_fit_are_about_time(http, stream, name):
     gaps = np.resize([540, 60], 80)
     write(http, stream, np.resize([0, 400], 80), T0 + gaps.cumsum() - gaps)
     for span in {}, {"from": T0}:
         lit = atoms_of(http.get(f"{stream}/pdf", params=span).json())[400]
         assert lit == pytest.approx(0.1, abs=0.01)
+    assert atoms_of(fit_of(http, name))[400] == pytest.approx(0.1, abs=0.01)
+    assert atoms_of(fit_of(http, name, method="transition"))[400] == pytest.approx(0.5, abs=0.05)
 
 
 def test_a_relative_span_moves_with_the_clock(http, stream):

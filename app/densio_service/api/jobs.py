@@ -28,7 +28,7 @@ from densio_service.jobs.store import RESULT, TIMES, VALUES, WEIGHTS, Arrays, Jo
 from densio_service.options import Options
 from densio_service.readings import checked_name
 from densio_service.runtime.reader import Span
-from densio_service.runtime.samples import read_sample, read_signals
+from densio_service.runtime.samples import read_sample, read_signals, time_shares
 from densio_service.schema import Json
 from densio_service.schema.jobs import Job, JobPage, JobReport, Kind, Status
 from densio_service.schema.writes import TableReport
@@ -77,8 +77,9 @@ async def start_fit(
     several = may_be_joint(_options(FitOptions, query, None))
     upload = uploads.upload(service, request, uploads.FIT, query, may_be_joint=several)
     async with upload as (body, table):
-        inputs = await _fit_inputs(service, body, _span(query, body))
-        kind, options = choose_fit(_options(FitOptions, query, body), inputs[VALUES].ndim > 1)
+        options = _options(FitOptions, query, body)
+        inputs = await _fit_inputs(service, body, _span(query, body), options)
+        kind, options = choose_fit(options, inputs[VALUES].ndim > 1)
         if kind == "joint" and (names := _column_names(query, body, table)):
             options["columns"] = names
         job = await _submit(service.jobs, kind, options, inputs, _origin(query, body, table))
@@ -231,13 +232,19 @@ def _origin(
     return Origin(query.file_name, columns, notes)
 
 
-async def _fit_inputs(service: Service, body: FitBody | Signals, span: Span) -> Arrays:
+async def _fit_inputs(
+    service: Service, body: FitBody | Signals, span: Span, options: Json
+) -> Arrays:
     if isinstance(body, Signals):
         return {VALUES: np.atleast_1d(body.values.squeeze())}
     if [body.values, body.stream, body.streams].count(None) != 2:
         raise Problem(422, 'Send either "values" or "stream", or for a joint fit "streams".')
+    weights = None if body.weights is None else uploads.as_numbers(body.weights, "weights")
     if body.stream is not None:
-        values = (await read_sample(service.streams, checked_name(body.stream), span)).values
+        sample = await read_sample(service.streams, checked_name(body.stream), span)
+        values = sample.values
+        if weights is None and options.get("method") != "transition":
+            weights = await asyncio.to_thread(time_shares, sample)
     elif body.streams is not None:
         names = list(map(checked_name, body.streams))
         values = (await read_signals(service.streams, names, span)).values
@@ -245,9 +252,7 @@ async def _fit_inputs(service: Service, body: FitBody | Signals, span: Span) -> 
         values = uploads.as_rows(cast(uploads.Rows, body.values))
     else:
         values = uploads.as_numbers(cast(uploads.Values, body.values), "values")
-    if body.weights is None:
-        return {VALUES: values}
-    return {VALUES: values, WEIGHTS: uploads.as_numbers(body.weights, "weights")}
+    return {VALUES: values} if weights is None else {VALUES: values, WEIGHTS: weights}
 
 
 async def _recording(service: Service, body: SeparationBody | Signals, span: Span) -> Signals:

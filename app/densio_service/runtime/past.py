@@ -71,10 +71,14 @@ class Past(NamedTuple):
 
 class ReadHistory(StreamQuery[Past], frozen=True):
     span: Span
+    masks_codes: bool = False
+    """Whether the error codes that the stream has found become NaN."""
 
     async def answer(self, source: Source) -> Past:
         readings, about = await source.reader.read(self.stream, self.span, _about)
-        return Past(readings.times, readings.values, about, readings.is_timed.tobytes())
+        codes = (await source.stream(self.stream)).model.codes if self.masks_codes else ()
+        values = without(codes, readings.values)
+        return Past(readings.times, values, about, readings.is_timed.tobytes())
 
 
 def _about(stream: Stream) -> About:
@@ -128,10 +132,8 @@ class ReadPdf(StreamQuery[bytes], frozen=True):
     grid: GridOptions
 
     async def answer(self, source: Source) -> bytes:
-        past = await ReadHistory(self.stream, self.span).answer(source)
         # A short span may hold too few of the stream's error codes to tell them by itself.
-        if found := (await source.stream(self.stream)).model.codes:
-            past = past._replace(values=without(found, past.values))
+        past = await ReadHistory(self.stream, self.span, masks_codes=True).answer(source)
         return await asyncio.to_thread(self._render, past)
 
     def _render(self, past: Past) -> bytes:

@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from densio.arrays import Floats
+from densio.online.adaptive import holds
 from densio_service import limits
 from densio_service.errors import Problem
 from densio_service.formats.signals import Signals
@@ -15,11 +16,25 @@ from densio_service.runtime.streams import Streams
 
 
 async def read_sample(streams: Streams, name: str, span: Span) -> Past:
-    past = await streams.read(ReadHistory(name, span))
+    past = await streams.read(ReadHistory(name, span, masks_codes=True))
     if past.about.labels is not None or not len(past.values):
         where = "" if span == Span() else " in that span"
         raise Problem(422, f"Stream {name!r} has no numbers to work on{where}.")
     return past._replace(values=past.numbers)
+
+
+def time_shares(sample: Past) -> Floats | None:
+    """The share of the time for which each reading stood, if the stream's readings hold."""
+    times, is_known = sample.given_times, ~np.isnan(sample.values)
+    if np.isnan(times).any() or not is_known.any():
+        return None
+    numbers, gaps = sample.values[is_known], np.diff(times, append=times[-1])[is_known]
+    held = holds.durations(numbers, numbers.argsort(), gaps, 0, sample.about.declared.get("hold"))
+    if held is None or not held.any():
+        return None
+    shares = np.zeros(len(times))
+    shares[is_known] = held / held.sum()
+    return shares
 
 
 async def read_signals(streams: Streams, names: list[str], span: Span) -> Signals:
