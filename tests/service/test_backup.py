@@ -239,6 +239,18 @@ def test_a_failed_backup_leaves_the_last_one_and_other_files_alone(run, source, 
     assert run("backup", saved, source, "--force")[1]["streams"] == 23
 
 
+def test_a_stream_that_is_renamed_during_a_backup_is_saved(run, target, tmp_path, monkeypatch):
+    def rename_first(*arguments):
+        target.http.post("/v1/streams/old/rename?to=new")
+        return remote.map_concurrently(*arguments)
+
+    write_to(target, ["old", "other"])
+    monkeypatch.setattr("densio_service.cli.backup.map_concurrently", rename_first)
+    assert run("backup", tmp_path / "b", target)[0] == 0
+    names = [stream.name for stream in archive.read(tmp_path / "b", "b", lambda _: None)]
+    assert names == ["other", "new"]
+
+
 def test_a_restore_past_the_limit_names_it_and_what_was_left_out(run, saved, target, capsys):
     write_to(target, [f"other {index}" for index in range(MAX_STREAMS - 20)])
     code, told = run("restore", saved, target)

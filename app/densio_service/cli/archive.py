@@ -21,6 +21,7 @@ import msgspec
 from densio_service.cli.failures import CommandError
 from densio_service.schema import Json
 from densio_service.schema.incidents import Window
+from densio_service.storage.flush import flush
 
 VERSION = 1
 MAX_LINE_BYTES = 2**12
@@ -60,19 +61,19 @@ def write(path: Path, streams: Iterable[SavedStream], header: FileHeader) -> int
     """Return the number of streams. The file appears only when whole, and only for its owner."""
     descriptor, draft = tempfile.mkstemp(".partial", f"{path.name}.", path.parent)
     try:
-        with os.fdopen(descriptor, "wb") as raw:
-            with gzip.GzipFile("", "wb", compresslevel=1, fileobj=raw) as file:
-                file.write(_line(header))
-                count = 0
-                for name, created, export in streams:
-                    file.writelines(
-                        [_line(StreamHeader(name, created, len(export))), export, b"\n"]
-                    )
-                    count += 1
-                file.write(_line(Footer(count)))
-            raw.flush()
-            os.fsync(descriptor)
+        with (
+            os.fdopen(descriptor, "wb") as raw,
+            gzip.GzipFile("", "wb", compresslevel=1, fileobj=raw) as file,
+        ):
+            file.write(_line(header))
+            count = 0
+            for name, created, export in streams:
+                file.writelines([_line(StreamHeader(name, created, len(export))), export, b"\n"])
+                count += 1
+            file.write(_line(Footer(count)))
+        flush(Path(draft))
         Path(draft).replace(path)
+        flush(path.parent)
     finally:
         Path(draft).unlink(missing_ok=True)
     return count

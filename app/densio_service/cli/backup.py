@@ -92,11 +92,15 @@ def _keeping_most_of(
 
 
 def _exports(client: Client, progress: Callable[[float], None]) -> Iterator[SavedStream]:
-    streams = client.streams()
-    exports = map_concurrently(partial(_export, client), streams, lambda s: s.history.bytes)
-    for done, saved in enumerate(filter(None, exports), start=1):
-        yield saved
-        progress(done / len(streams))
+    """They are listed twice, since one may get another name before its turn comes."""
+    export, saved = partial(_export, client), set[str]()
+    for _ in range(2):
+        streams = [stream for stream in client.streams() if stream.name not in saved]
+        total = len(saved) + len(streams)
+        for stream in filter(None, map_concurrently(export, streams, lambda s: s.history.bytes)):
+            yield stream
+            saved.add(stream.name)
+            progress(len(saved) / total)
 
 
 def _assets(client: Client) -> dict[str, Raw]:
