@@ -1,6 +1,6 @@
-"""Runs the manual's Python examples, and checks the values that their comments show.
+"""Runs a manual's examples, and checks the values that they show.
 
-A line that is only an expression shows its value if its comment is a Python literal, or ends in
+In Python, a line that is only an expression shows its value if its comment is a literal, or ends in
 "about" and a literal. A float must agree to the digits that are shown:
 
     stream.count  # 1000
@@ -9,11 +9,44 @@ A line that is only an expression shows its value if its comment is a Python lit
 
 import ast
 import io
+import json
+import os
+import re
+import subprocess
 import tokenize
 from contextlib import suppress
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
+
+from tests.programs import program
+from tests.server import DENSIO, environment
+
+ROOT = Path(__file__).parents[1]
+PAGES = {
+    path.name: path.read_text("utf-8") for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+}
+
+
+def blocks(page, language, pages=PAGES):
+    return re.findall(rf"^```{language}\n(.*?)^```", pages[page], re.MULTILINE | re.DOTALL)
+
+
+def shown_reply(page, example, pages=PAGES):
+    """A JSON block straight after a command shows its reply."""
+    found = re.search(re.escape(example) + r"```\s*```json\n(.*?)```", pages[page], re.DOTALL)
+    return found and json.loads(found[1])
+
+
+def run_shell(script, server, folder):
+    """Returns what it prints. Any command that fails, or gets an error status, fails it."""
+    script = script.replace("localhost:8000", server.url).replace(".venv/bin/", "")
+    script = script.replace("curl ", f"{program('curl')} -sf --noproxy '*' ")
+    path = f"{Path(DENSIO).parent}{os.pathsep}{os.environ['PATH']}"
+    env = environment(url=server.url) | {"PATH": path}
+    command = ["bash", "-eo", "pipefail", "-c", script]
+    return subprocess.check_output(command, env=env, cwd=folder, text=True)
 
 
 def run_example(source):

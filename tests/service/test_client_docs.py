@@ -1,9 +1,6 @@
 """The manuals of the client and the command line are complete, and their examples run."""
 
-import os
 import re
-import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -11,9 +8,7 @@ from densio_service import Client
 from densio_service.cli import main
 from densio_service.cli.failures import Exit, flag
 from densio_service.formats.tables import TableOptions
-from tests.examples import run_example
-from tests.server import DENSIO, environment
-from tests.service.test_docs import PAGES, blocks
+from tests.examples import PAGES, blocks, run_example, run_shell
 
 
 def test_the_clients_examples_give_what_they_show(start, monkeypatch):
@@ -25,9 +20,7 @@ def test_the_clients_examples_give_what_they_show(start, monkeypatch):
 
 
 def test_the_commands_examples_run(start, tmp_path):
-    path = {"PATH": f"{Path(DENSIO).parent}{os.pathsep}{os.environ['PATH']}"}
-    command = ["bash", "-ec", "\n".join(blocks("cli.md", "sh"))]
-    subprocess.run(command, env=environment(url=start().url) | path, cwd=tmp_path, check=True)
+    run_shell("\n".join(blocks("cli.md", "sh")), start(), tmp_path)
     assert len(list(tmp_path.glob("*.png"))) == 4
 
 

@@ -2,29 +2,14 @@
 
 import json
 import re
-import subprocess
 import tomllib
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import densio
 from densio_service.settings import Settings
-from tests.examples import run_example
-from tests.programs import program
-from tests.server import DENSIO, environment
-
-ROOT = Path(__file__).parents[2]
-PAGES = {
-    path.name: path.read_text("utf-8") for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
-}
-REPLY_BELOW = r"```\s*```json\n(.*?)```"
-"""A JSON block straight after a command shows its reply."""
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page], re.MULTILINE | re.DOTALL)
+from tests.examples import PAGES, blocks, run_example, run_shell, shown_reply
 
 
 def test_every_setting_and_route_is_documented(http):
@@ -56,29 +41,21 @@ def test_every_page_is_listed_and_every_link_leads_somewhere():
         "telegraf.md",
     ],
 )
-def test_curl_examples_give_what_they_show(server, page):
+def test_curl_examples_give_what_they_show(server, page, tmp_path):
     examples = [block for block in blocks(page, "sh") if block.startswith("curl")]
     assert examples
     for example in examples:
-        script = example.replace("localhost:8000", server.url).replace(
-            "curl ", f"{program('curl')} -sf --noproxy '*' "
-        )
-        result = subprocess.run(
-            ["bash", "-eo", "pipefail", "-c", script], capture_output=True, check=True
-        )
-        if shown := re.search(re.escape(example) + REPLY_BELOW, PAGES[page], re.DOTALL):
-            assert json.loads(result.stdout) == json.loads(shown[1])
+        reply = run_shell(example, server, tmp_path)
+        if shown := shown_reply(page, example):
+            assert json.loads(reply) == shown
         else:
             assert "scores=true" not in example
 
 
-def test_the_readmes_commands_run(server, tmp_path):
+def test_the_readmes_commands_run(embedded, tmp_path):
     (example,) = [block for block in blocks("README.md", "sh") if "densio send" in block]
-    script = example.replace(".venv/bin/densio", DENSIO)
-    subprocess.run(
-        ["bash", "-ec", script], cwd=tmp_path, env=environment(url=server.url), check=True
-    )
-    assert server.http.get("/v1/streams/temperature").json()["count"] == 3
+    run_shell(example, embedded, tmp_path)
+    assert embedded.http.get("/v1/streams/temperature").json()["count"] == 3
 
 
 @pytest.mark.parametrize(
