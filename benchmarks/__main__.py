@@ -11,6 +11,7 @@ NAMES = [
     "tables",
     "jobs",
     "fleet",
+    "memory",
     "incidents",
     "assets",
     "stalls",

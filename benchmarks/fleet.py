@@ -1,4 +1,4 @@
-"""The memory of 10,000 warm streams, serving them again after a kill, and a first-ever start."""
+"""Serving 10,000 warm streams again after a kill, and a first-ever start."""
 
 import argparse
 import os
@@ -65,11 +65,7 @@ def logs(streams):
 def main(streams=10_000):
     with tempfile.TemporaryDirectory() as folder, Server(Path(folder, "data")) as server:
         empty = statistics.median(seconds_to_serve(server) for _ in range(5))
-        before = resident(server)
         warm(server, streams)
-        print(
-            f"Resident memory: {(resident(server) - before) / streams / 1000:.1f} KB a warm stream"
-        )
         print(
             f"{'Serving after SIGKILL, with':30} {'log, MB':>8} {'s':>6} {'ratio':>6} {'all, s':>7}"
         )

@@ -9,11 +9,12 @@ import uvloop
 CONNECTIONS = 32
 
 
-def request(method, path, body=b""):
+def request(method, path, body=b"", headers=None):
     """`body` is sent as JSON, unless it is bytes."""
     payload = body if isinstance(body, bytes) else json.dumps(body).encode()
+    lines = "".join(f"{name}: {value}\r\n" for name, value in (headers or {}).items())
     head = (
-        f"{method} {path} HTTP/1.1\r\nHost: localhost\r\n"
+        f"{method} {path} HTTP/1.1\r\nHost: localhost\r\n{lines}"
         f"Content-Type: application/json\r\nContent-Length: {len(payload)}\r\n\r\n"
     )
     return head.encode() + payload

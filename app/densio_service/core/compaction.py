@@ -9,11 +9,11 @@ from densio_service.core.chunks import MAX_CHUNK_READINGS, Manifest, Readings
 from densio_service.core.history import MAX_UNARCHIVED, History, oldest_chunks
 from densio_service.core.timeline import LateRun
 
-MIN_CHUNK_READINGS = 512
-"""A stream archives once it has this many in memory, where they take 8 KB."""
+MIN_CHUNK_READINGS = 256
+"""A stream archives once it has this many in memory, where they take 4 KB."""
 
 SMALL_CHUNK_READINGS = MAX_CHUNK_READINGS // 4
-MERGED_CHUNKS = 16
+MERGED_CHUNKS = SMALL_CHUNK_READINGS // MIN_CHUNK_READINGS
 """A run of this many small chunks at the end is merged, so each reading is compressed at most twice
 and the manifest stays short."""
 

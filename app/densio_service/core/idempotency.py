@@ -22,14 +22,17 @@ def digest_of(key: str | None, readings: object) -> bytes:
     return key_hash.digest()[:KEY_HASH_BYTES] + content_hash.digest()[:CONTENT_HASH_BYTES]
 
 
-class KeyIndex(bytearray):
+class KeyIndex:
     """The digests of a stream's recent writes, end to end. A dict would take ten times the room."""
 
-    __slots__ = ()
+    __slots__ = ("digests",)
+
+    def __init__(self) -> None:
+        self.digests = b""  # A bytearray would keep an eighth more in reserve.
 
     def holds(self, digest: bytes, is_key_reusable: bool = False) -> bool:
         """Whether this very write came before. Raises a Problem if only its key did."""
-        matching_bytes = _longest_match(self, digest)
+        matching_bytes = _longest_match(self.digests, digest)
         if KEY_HASH_BYTES <= matching_bytes < DIGEST_BYTES and not is_key_reusable:
             raise Problem(422, "This idempotency key was used with other readings. Use a new one.")
         return matching_bytes == DIGEST_BYTES
@@ -37,12 +40,11 @@ class KeyIndex(bytearray):
     def add(self, digests: bytes) -> None:
         if len(digests) % DIGEST_BYTES:
             raise ValueError("The idempotency keys are damaged.")
-        self.extend(digests)
-        del self[: -limits.KEYS * DIGEST_BYTES]
+        self.digests = (self.digests + digests)[-limits.KEYS * DIGEST_BYTES :]
 
 
 @jit
-def _longest_match(digests: bytearray, digest: bytes) -> int:
+def _longest_match(digests: bytes, digest: bytes) -> int:
     """The most leading bytes that any shares with it. `bytes.find` would try every offset."""
     longest = 0
     for start in range(0, len(digests), DIGEST_BYTES):

@@ -40,7 +40,7 @@ def snapshot_of(stream: Stream) -> Snapshot:
         incident=learner.incident,
         was_live=learner.was_live,
         cadence=copy(stream.cadence),
-        keys=bytes(stream.keys),
+        keys=stream.keys.digests,
     )
 
 
