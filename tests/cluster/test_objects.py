@@ -24,11 +24,24 @@ def run(nats, scenario):
     asyncio.run(main())
 
 
-def test_objects_are_replaced_and_deleted_without_a_trace(nats):
+def test_a_small_object_is_one_message(nats):
+    async def small(broker, objects):
+        await objects.put("a", b"two\nlines")
+        assert await objects.get("a") == b"two\nlines"
+        assert await objects.names() == ["a"]
+        assert (await broker.js.stream_info(objects.stream)).state.last_seq == 1
+        await objects.delete("a")
+        assert await objects.names() == []
+
+    run(nats, small)
+
+
+def test_objects_are_replaced_and_deleted_without_a_trace(nats, tmp_path):
     async def plain(broker, objects):
         for size in 0, 1, 9 * CHUNK_BYTES + 1, CHUNK_BYTES:
             data = random.Random(size).randbytes(size)
-            await objects.put("a", data)
+            (tmp_path / "data").write_bytes(data)
+            await objects.put_file("a", tmp_path / "data")
             assert await objects.get("a") == data
         info = await broker.js.stream_info(objects.stream)
         assert (info.state.messages, info.config.num_replicas) == (3, 3)

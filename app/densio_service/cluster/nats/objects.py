@@ -7,6 +7,8 @@ its own, so any request can be repeated, and every read goes to the leader:
     NAME.begun              written first, so that `names` finds an abandoned upload too
     NAME.VERSION.0, .1, …   the chunks
     NAME.whole              written last: the version, the number of chunks and their checksum
+
+A small object, as most of a history's are, is only NAME.whole, with its data after a line break.
 """
 
 import asyncio
@@ -52,7 +54,12 @@ class Objects:
         self._js, self.stream, self._subject = js, stream, subject
 
     async def put(self, name: str, data: bytes) -> None:
-        await self._upload(name, io.BytesIO(data))
+        """If the name was in use, what it had may take up room until `delete`."""
+        if len(data) > CHUNK_BYTES:
+            await self._upload(name, io.BytesIO(data))
+        else:
+            contents = msgspec.json.encode(Contents("inline", crc=zlib.crc32(data)))
+            await self._write(f"{name}.whole", contents + b"\n" + data)
 
     async def put_file(self, name: str, path: Path) -> None:
         with path.open("rb") as file:
@@ -67,7 +74,10 @@ class Objects:
                 await asyncio.to_thread(file.write, chunk)
 
     async def chunks(self, name: str) -> AsyncIterator[bytes]:
-        contents, crc = await self._contents(name), 0
+        contents, inline = await self._contents(name)
+        if inline:
+            yield inline
+        crc = zlib.crc32(inline)
         for first in range(0, contents.chunks, CHUNKS_IN_FLIGHT):
             batch = range(first, min(first + CHUNKS_IN_FLIGHT, contents.chunks))
             reads = (self._read(f"{name}.{contents.version}.{index}") for index in batch)
@@ -83,8 +93,8 @@ class Objects:
 
     async def names(self) -> list[str]:
         """The names of whole objects, and of uploads that are under way or were abandoned."""
-        info = await retry(lambda: self._js.stream_info(self.stream, self._at("*.begun")))
-        return [subject.split(".")[-2] for subject in info.state.subjects or {}]
+        info = await retry(lambda: self._js.stream_info(self.stream, self._at("*.*")))
+        return list({subject.split(".")[-2] for subject in info.state.subjects or {}})
 
     async def capacity(self) -> float:
         """The most bytes that its stream takes."""
@@ -94,7 +104,7 @@ class Objects:
     async def _upload(self, name: str, file: BinaryIO) -> None:
         contents, replaced = Contents(secrets.token_hex(6)), None
         with suppress(MissingObjectError):
-            replaced = await self._contents(name)
+            replaced, _ = await self._contents(name)
         await self._write(f"{name}.begun", b"")
         while batch := await asyncio.to_thread(file.read, CHUNK_BYTES * CHUNKS_IN_FLIGHT):
             writes = []
@@ -112,8 +122,9 @@ class Objects:
         if replaced:
             await self.delete(f"{name}.{replaced.version}")
 
-    async def _contents(self, name: str) -> Contents:
-        return msgspec.json.decode(await self._read(f"{name}.whole"), type=Contents)
+    async def _contents(self, name: str) -> tuple[Contents, bytes]:
+        contents, _, inline = (await self._read(f"{name}.whole")).partition(b"\n")
+        return msgspec.json.decode(contents, type=Contents), inline
 
     async def _write(self, key: str, data: bytes) -> None:
         await retry(lambda: self._js.publish(self._at(key), data))
