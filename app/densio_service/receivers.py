@@ -64,6 +64,8 @@ class Receiver:
         self.name = f"{position} ({scheme})"
         self.key = hashlib.sha256(url.encode()).hexdigest()[:8]  # too short to tell the URL by
         self.max_characters: int = service.body_maxlen
+        # A pager in this mode raises an alert for each title, and resolves it on a success.
+        self.resolves: bool = getattr(service, "action", None) == "map"
 
     def send(self, message: Message) -> str | None:
         """It blocks. Returns why it failed, if it did."""

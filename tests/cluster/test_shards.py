@@ -3,6 +3,7 @@
 import asyncio
 import json
 import signal
+import time
 import uuid
 from functools import partial
 
@@ -11,11 +12,14 @@ import pytest
 from nats.errors import NoRespondersError
 
 import densio
+from densio_service import Client
+from densio_service.asset_names import address_of
 from densio_service.cluster.nats.broker import connect
 from densio_service.core.learner import CHUNK_READINGS
 from densio_service.core.shards import PARTITIONS, Shard, partition_of, shard_of
 from densio_service.settings import Settings
 from densio_service.storage.protocol import FORMAT
+from tests.machines import machine
 from tests.nats import Nats, until
 from tests.replicas import Replicas
 from tests.writers import HastyServer, Writers
@@ -221,3 +225,22 @@ def test_a_large_batch_is_scored_whole_by_either_shard(servers):
         path = f"/v1/streams/{name_in(shard, 2)}/observations?scores=true"
         tails = server.http.post(path, json={"values": values.tolist()}).json()["tail"]
         np.testing.assert_equal(np.array(tails, float), densio.Adaptive().update(values))
+
+
+def test_an_asset_is_watched_while_the_shard_of_a_member_is_down(replicas):
+    own, other = replicas.start("0/2", "1/2")
+    asset = next(name for name in NAMES if shard_of(address_of(name), 2) == 0)
+    members = [name_in(shard, 2) for shard in (0, 0, 0, 0, 1)]
+    rows, times = machine(820), time.time() - np.arange(820, 0, -1) / 4
+    rows[800:, 1] += 3
+    with Client(own.url) as client:
+        for name, values in zip(members, rows.T, strict=True):
+            client.write(name, values[:700], times=times[:700])
+        client.declare_asset(asset, members)
+        other.stop()
+        for name, values in zip(members[:4], rows.T, strict=False):
+            client.write(name, values[700:], times=times[700:])
+        until(lambda: client.asset(asset).count == 820)
+        view = client.asset(asset)
+    assert (view.members, view.sensors[4].value) == (members, None)
+    assert (view.last_event.live, view.last_event.suspects[0].stream) == (True, members[1])

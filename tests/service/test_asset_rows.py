@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import densio
 from densio_service import limits
 from densio_service.asset_names import address_of
+from densio_service.core.assets import Assets
 from densio_service.core.commands import Alert, AssetDeclaration, Delete, Write
 from densio_service.core.incidents import HOLD_SECONDS, Incidents, IncidentsSnapshot
 from densio_service.core.messages import incident_message
@@ -125,6 +126,27 @@ async def test_readings_that_come_behind_its_rows_are_relearned(runtime):
 
 
 @with_runtime
+async def test_it_goes_on_watching_while_a_new_member_warms_up(runtime):
+    rows, times = machine(2500, 6), seconds_before(NOW, 2500, 0.1)
+    rows[1100, 1] += 3
+    rows[2300, 5] += 3
+    await feed_history(runtime, rows[:1000], times[:1000])
+    for part in np.split(np.arange(1000, 2500), 30):
+        asset = await feed(runtime, rows[part], times[part], range(6))
+        assert asset.network.watching
+    found = [(event.time, event.suspects[0].stream) for event in asset.events if event.live]
+    assert found == [(times[1100], "p/1"), (times[2300], "p/5")]
+
+
+@with_runtime
+async def test_a_damaged_member_is_left_out(runtime):
+    runtime.local.restore("p/damaged", 0, b"damaged")
+    await feed_history(runtime, machine(300), seconds_before(NOW, 300))
+    asset = runtime.local.state.assets[PUMP]
+    assert (asset.network.count, runtime.feeder.left_out) == (300, {PUMP: 1})
+
+
+@with_runtime
 async def test_maintenance_and_history_open_no_incident(runtime):
     rows, times = machine(1400), seconds_before(NOW, 1400, 0.1)
     rows[[800, 1200], 1] += 3
@@ -228,7 +250,7 @@ class Fleet:
                 more = {"severity": severity, "opens": name not in self.openings}
                 event = Transition(kind, 0, now, now, True, since_time=since, **more)
                 self.openings.setdefault(name, event)
-            changes = [*self.incidents.apply(Alert(name, event), ASSETS, now)]
+            changes = [*self.incidents.apply(Alert(name, event), Assets(ASSETS), now)]
         changes += self.incidents.release(now)
         return [(each.name, each.closing and each.closing.ending) for each in changes]
 
@@ -245,7 +267,7 @@ def test_an_assets_incident_takes_in_its_members_and_lasts_as_long_as_any():
     assert fleet.step(102, PUMP) == [("pump", None)]
     assert fleet.step(102, PUMP, "closes") == fleet.step(103, "p/0", "closes") == []
     assert fleet.step(104, "p/2", "settles") == [("pump", "settled")]
-    (closed,) = fleet.incidents.closed
+    (closed,) = fleet.incidents.closed.values()
     assert [alert.stream for alert in closed.taken] == ["p/0", "p/1", "p/2", "p/2"]
     assert set(fleet.incidents.openings) == {"other", "p/3"}
 

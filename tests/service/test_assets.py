@@ -40,6 +40,7 @@ def test_it_learns_history_at_once_and_follows_as_the_library_does(client, http,
     client.write(f"{name}/heading", [359, 1])
     declared = client.declare_asset(name, prefix=f"{name}/")
     assert (declared.members, declared.count) == ([f"{name}/{n}" for n in range(5)], 700)
+    assert declared.left_out == 1
     send(client, name, rows[700:], times[700:])
     view, network = client.asset(name), densio.Network()
     network.update(rows)

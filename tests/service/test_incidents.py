@@ -10,6 +10,7 @@ import pytest
 
 from densio_service import Client, limits
 from densio_service.cli import main
+from densio_service.core.assets import Assets
 from densio_service.core.codec import encode
 from densio_service.core.commands import Alert, Declare, Delete, Point, Reset
 from densio_service.core.incidents import Incidents, IncidentsSnapshot
@@ -35,7 +36,7 @@ def client(server):
 async def incidents(runtime):
     await runtime.source.publisher.publish()
     held = runtime.local.state.incidents
-    return list(map(describe_incident, [*held.closed, *held.open.values()]))
+    return list(map(describe_incident, [*held.closed.values(), *held.open.values()]))
 
 
 async def told(runtime):
@@ -284,7 +285,7 @@ def test_a_closing_that_comes_again_closes_no_later_incident_and_all_is_bounded(
     held = Incidents(IncidentsSnapshot())
 
     def changed(event):
-        return [(each.id, each.status) for each in held.apply(Alert("s", event), {}, 0)]
+        return [(each.id, each.status) for each in held.apply(Alert("s", event), Assets({}), 0)]
 
     def event(n, opens):
         return Transition("outlier", n, NOW + n, NOW + n, True, severity="info", opens=opens)
@@ -295,7 +296,7 @@ def test_a_closing_that_comes_again_closes_no_later_incident_and_all_is_bounded(
     assert changed(event(2, True)) == [(2, "closed"), (3, "open")]
     for n in range(3, 50):
         changed(event(n, opens=n == 3))
-    assert [each.id for each in held.closed] == [2, 3]
+    assert [*held.closed] == [2, 3]
     assert [each.index for each in held.open["s"].events] == [3, *range(31, 50)]
 
 

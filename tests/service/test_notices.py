@@ -9,9 +9,9 @@ from pydantic import SecretStr
 
 from densio_service import Client, limits
 from densio_service.cli import main
-from densio_service.core.commands import Point
+from densio_service.core.commands import Delete, Point
 from densio_service.receivers import Message, Receiver
-from densio_service.runtime.notifier import LEASE_SECONDS, Notifier
+from densio_service.runtime.notifier import LEASE_SECONDS, Notifier, forget_absent
 from tests.nats import until
 from tests.receiver import SECRETS
 from tests.replicas import Replicas
@@ -98,6 +98,36 @@ async def test_notices_beyond_the_limit_are_counted_and_a_digest_fits(
     ((*lines, footer),) = [body["message"].splitlines() for body in webhook.taken]
     assert [line.split(":")[0] for line in lines] == ["hall/30", "hall/31"]
     assert footer.startswith("And 28 more")
+
+
+@with_runtime
+async def test_a_pager_that_resolves_alerts_gets_each_notice_alone(runtime, webhook, monkeypatch):
+    urls = "pagerduty://key@key?action=map", "pagerduty://key@key", webhook.url
+    assert [Receiver(1, SecretStr(url)).resolves for url in urls] == [True, False, False]
+    monkeypatch.setattr(limits, "NOTICES", 14)
+    runtime.local.begin(0, None)
+    notifier = await notifier_of(runtime, webhook)
+    notifier.receiver.resolves = True
+    await upset(runtime, range(8))
+    await runtime.source.publisher.publish()
+    await runtime.committer.submit([Delete(f"hall/{n}") for n in range(8)])
+    await run(runtime, 2, notifier)
+    lost, *told = changes(webhook)
+    titles = [f"hall/{n}: incident {n + 1}" for n in range(8)]
+    assert (lost[1], notifier.waiting) == ("And 2 more: see `densio incidents`.", 0)
+    assert told[:6] == [(title, "Opened") for title in titles[2:]]
+    assert sorted(told[6:]) == [(title, "Closed") for title in titles]
+
+
+@with_runtime
+async def test_notices_stop_piling_up_for_a_url_that_was_removed(runtime, webhook, monkeypatch):
+    monkeypatch.setattr("densio_service.runtime.notifier.ABSENT_SECONDS", 0)
+    receiver, notices = (await notifier_of(runtime, webhook)).receiver, runtime.local.state.notices
+    for number, (own, kept) in enumerate([([receiver], 1), ([], 0), ([], 0)]):
+        await upset(runtime, [number])
+        await run(runtime, 1)
+        await forget_absent(runtime.local, runtime.committer, own)
+        assert len(notices.snapshot().queue) == kept
 
 
 def test_a_stalled_receiver_delays_no_write_and_a_kill_loses_no_notice(start, webhook):

@@ -12,7 +12,7 @@ from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from pydantic import ConfigDict, Field, model_validator
 
 from densio_service import limits
-from densio_service.api.parameters import NAME_DESCRIPTION, decode_name
+from densio_service.api.parameters import NAME_DESCRIPTION, Prefix, decode_name
 from densio_service.api.replies import json_response, returns
 from densio_service.api.service import Service, TheService
 from densio_service.api.streams import AN_OBJECT
@@ -44,9 +44,7 @@ class NewAsset(Options):
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"prefix": "pump-1/"}]})
 
-    prefix: str | None = Field(
-        None, max_length=limits.NAME_LENGTH, description="All streams of numbers under it."
-    )
+    prefix: Prefix | None = Field(None, description="All streams of numbers under it.")
     streams: Names | None = Field(None, description="These. They need not exist yet.")
     false_events: float | None = Field(
         None, ge=0, le=limits.FALSE_EVENTS, description="Per 100,000 rows, instead of the server's."
@@ -56,8 +54,6 @@ class NewAsset(Options):
     def _check(self) -> Self:
         if (self.prefix is None) == (self.streams is None):
             raise ValueError("Give either `prefix` or `streams`")
-        if not (self.prefix or "").isprintable():
-            raise ValueError("A prefix is printable text")
         if self.streams and len(set(map(checked_name, self.streams))) < len(self.streams):
             raise ValueError("Name each of the `streams` once")
         return self
@@ -182,7 +178,7 @@ async def export_asset(service: TheService, address: Address) -> Response:
     if (declaration := (await service.streams.read_assets()).get(address)) is None:
         raise no_such_asset(address)
     state = await service.streams.peek(queries.ExportAsset(address))
-    return json_response(AssetExport(declaration.given(), state, _checksum(state)))
+    return json_response(AssetExport(declaration.given(), state, checksum(state)))
 
 
 @router.post(
@@ -196,7 +192,7 @@ async def import_asset(
     service: TheService, address: Address, request: Request, replace: bool = False
 ) -> Response:
     """Import its members first. If they are not as it knew them, it relearns."""
-    given, state = await asyncio.to_thread(_read_export, await request.body())
+    given, state = await asyncio.to_thread(read_export, await request.body())
     if not replace and address in await service.streams.read_assets():
         raise Problem(409, "The asset exists. To overwrite it, add ?replace=true.", exists=True)
     await _declare(service, address, given)
@@ -206,15 +202,15 @@ async def import_asset(
     return await _show(service, address, 201)
 
 
-def _checksum(state: AssetSnapshot) -> int:
+def checksum(state: AssetSnapshot) -> int:
     return zlib.crc32(b"".join(state.arrays[name].data for name in sorted(state.arrays)))
 
 
-def _read_export(body: bytes) -> tuple[NewAsset, AssetSnapshot]:
+def read_export(body: bytes) -> tuple[NewAsset, AssetSnapshot]:
     check_items(body)
     try:
         export = msgspec.json.decode(body, type=AssetExport)
-        if export.checksum != _checksum(export.state):
+        if export.checksum != checksum(export.state):
             raise ValueError("Its arrays are damaged.")
         state = portable(Asset.restored(export.state).snapshot())
         return NewAsset.model_validate(export.declaration), state

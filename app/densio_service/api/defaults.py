@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from densio_service import limits
+from densio_service.api.parameters import Prefix
 from densio_service.api.replies import json_response, returns
 from densio_service.api.service import TheService
 from densio_service.core.declaration import Declaration
@@ -13,9 +14,7 @@ from densio_service.schema.streams import Default, Defaults
 
 router = APIRouter(prefix="/v1/defaults", tags=["streams"])
 
-Prefix = Annotated[
-    str, Query(max_length=limits.NAME_LENGTH, description="Of streams' names. Empty for all.")
-]
+Under = Annotated[Prefix, Query(description="Of streams' names. Empty for all.")]
 
 
 @router.get("", summary="List the defaults", responses=returns(Defaults))
@@ -26,7 +25,7 @@ async def list_defaults(service: TheService) -> Response:
 
 @router.put("", summary="Declare all streams under a prefix", responses=returns(Default))
 async def put_default(
-    service: TheService, declaration: Declaration, prefix: Prefix = ""
+    service: TheService, declaration: Declaration, prefix: Under = ""
 ) -> Response:
     """It adds to what the prefix has. The longest prefix wins, field by field, and a stream's own
     declaration wins over all. A stream that has readings keeps its model until it is reset."""
@@ -38,7 +37,7 @@ async def put_default(
 
 
 @router.delete("", summary="Remove a prefix's declaration", status_code=204)
-async def delete_default(service: TheService, prefix: Prefix = "") -> None:
+async def delete_default(service: TheService, prefix: Under = "") -> None:
     if prefix not in await service.streams.read_defaults():
         raise Problem(404, f"There is no default for the prefix {prefix!r}.")
     await service.streams.set_default(prefix, None)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from pydantic import Field
 
 from densio_service import limits
+from densio_service.api.parameters import Prefix
 from densio_service.api.replies import json_response, returns
 from densio_service.api.service import TheService
 from densio_service.api.spans import FORMS, QueryTime, SpanOptions, to_seconds
@@ -30,11 +31,7 @@ class IncidentQuery(SpanOptions, IncidentSelection):
 
 
 class NewWindow(Options):
-    prefix: str = Field(
-        max_length=limits.NAME_LENGTH,
-        description="Of streams' names. Empty for all.",
-        examples=["hall-2/"],
-    )
+    prefix: Prefix = Field(description="Of streams' names. Empty for all.", examples=["hall-2/"])
     start: QueryTime = Field("now", alias="from", description=FORMS)
     end: QueryTime = Field(alias="to", description=FORMS, examples=["2h"])
 
@@ -46,8 +43,8 @@ async def list_incidents(
     """A span selects those that were open at some time in it."""
     span, found = query.span(), list[StoredIncident]()
     await service.streams.publish_all()
-    incidents = service.streams.incidents
-    async for some in in_slices([*incidents.closed, *incidents.open.values()], INCIDENTS_PER_SLICE):
+    kept = *service.streams.incidents.closed.values(), *service.streams.incidents.open.values()
+    async for some in in_slices(kept, INCIDENTS_PER_SLICE):
         found += [
             each
             for each in filter(query.takes, some)
@@ -83,8 +80,6 @@ async def add_window(service: TheService, given: NewWindow) -> Response:
     start, end = to_seconds(given.start, now), to_seconds(given.end, now)
     if start > end:
         raise Problem(422, "from: It is later than `to`. Two hours from now is 2h.")
-    if not given.prefix.isprintable():
-        raise Problem(422, "prefix: A stream's name is printable text.")
     # The same window has the same id, so a retry or a second restore adds none.
     window_id = hashlib.sha256(repr((given.prefix, start, end)).encode()).hexdigest()[:12]
     windows = await service.streams.read_windows()

@@ -5,8 +5,9 @@ from typing import Annotated, TypeVar, cast
 from urllib.parse import parse_qs, unquote_to_bytes
 
 from fastapi import Depends, Path
-from pydantic import ValidationError
+from pydantic import AfterValidator, Field, ValidationError
 
+from densio_service import limits
 from densio_service.errors import Problem, invalid
 from densio_service.options import Options
 from densio_service.readings import checked_name
@@ -17,6 +18,15 @@ CACHED_QUERY_BYTES = 200
 """Shorter queries are parsed only once, since a sensor repeats its own."""
 
 SomeOptions = TypeVar("SomeOptions", bound=Options)
+
+
+def _printable(prefix: str) -> str:
+    if not prefix.isprintable():
+        raise ValueError("A prefix is printable text")
+    return prefix
+
+
+Prefix = Annotated[str, Field(max_length=limits.NAME_LENGTH), AfterValidator(_printable)]
 
 
 def read_options(model: type[SomeOptions], query: bytes) -> SomeOptions:

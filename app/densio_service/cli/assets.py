@@ -68,7 +68,7 @@ def _show(view: AssetView, events: list[Event], *, json: bool) -> None:
         lines.append(("Waiting", "It needs two members that have had numbers."))
     if view.left_out:
         streams = terminal.counted(view.left_out, "stream")
-        lines.append(("Left out", f"{streams}, for lack of room or for a wrong clock"))
+        lines.append(("Left out", f"{streams}, for their kind, a wrong clock or lack of room"))
     for found in view.dependences[:DEPENDENCES_SHOWN]:
         relation = "follows" if found.lag else "goes with"
         lines.append(("Depends", f"{found.stream} {relation} {found.on} ({found.strength:+.2f})"))

@@ -4,6 +4,9 @@ An asset is a unit of the fold, like a stream. The runtime aligns its members' r
 the rows as the asset's own command. So no write waits for it, and members may be on any shard.
 """
 
+from collections import defaultdict
+
+import numpy as np
 from msgspec.structs import replace
 
 import densio
@@ -17,6 +20,7 @@ from densio_service.core.commands import (
     KeepSources,
     LearnRows,
 )
+from densio_service.core.prefixes import prefixes_of
 from densio_service.core.snapshot import (
     AssetProgress,
     AssetSnapshot,
@@ -57,6 +61,8 @@ class Asset(Tracker):
         self.progress, self.timezone = rows.progress, rows.timezone
         self.network.false_events = false_events
         values = rows.values.reshape(len(rows.times), len(self.progress.members))
+        is_new = [member in self.progress.newcomers for member in self.progress.members]
+        values = np.where(is_new, np.nan, values)
         judged, live = rows.judged, max(rows.live_from, rows.judged)
         for run, is_live in (
             (slice(0, judged), None),
@@ -131,6 +137,26 @@ class Assets:
     def __init__(self, declarations: dict[str, AssetDeclaration]) -> None:
         self.declarations = declarations  # the whole fleet's
         self.held: dict[str, Asset] = {}  # those of this shard that have learned anything
+        self._by_prefix: dict[str, list[str]] | None = None  # made when it is needed
+
+    def declare(self, address: str, declaration: AssetDeclaration | None) -> bool:
+        """Add, replace or with None remove a declaration. Says whether it had one."""
+        self._by_prefix, was_declared = None, self.declarations.pop(address, None) is not None
+        if declaration:
+            self.declarations[address] = declaration
+        return was_declared
+
+    def taking(self, name: str) -> list[str]:
+        """The assets that a stream belongs to."""
+        if self._by_prefix is None:
+            self._by_prefix = defaultdict(list)
+            for address, declaration in self.declarations.items():
+                for prefix in declaration.prefixes:
+                    self._by_prefix[prefix].append(address)
+        found = {
+            a for prefix in prefixes_of(name, self._by_prefix) for a in self._by_prefix[prefix]
+        }
+        return sorted(address for address in found if self.declarations[address].takes(name))
 
     def __getitem__(self, address: str) -> Asset:
         if address not in self.declarations:

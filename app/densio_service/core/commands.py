@@ -183,6 +183,11 @@ class AssetDeclaration(msgspec.Struct):
     history_until: float = EARLIEST_TIME
     """The newest time that its members had when it was declared."""
 
+    @property
+    def prefixes(self) -> list[str]:
+        """The name of each stream that it takes starts with one of these."""
+        return self.streams or [self.prefix or ""]
+
     def takes(self, name: str) -> bool:
         return name in (self.streams or ()) if self.prefix is None else name.startswith(self.prefix)
 
@@ -203,6 +208,7 @@ class Cursor(msgspec.Struct, frozen=True, array_like=True):
     hold: float
     """The seconds for which no replica is to send it anything."""
     token: str
+    """Empty to forget the receiver."""
     replaces: str
     """The token of the cursor that this follows. If that is no longer current, this is void."""
 

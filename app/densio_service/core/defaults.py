@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from densio_service.core.declaration import STREAM_FIELDS, Declaration
+from densio_service.core.prefixes import prefixes_of
 from densio_service.timezones import UTC
 
 Fields = dict[str, Any]
@@ -13,7 +14,7 @@ Fields = dict[str, Any]
 def inherited_by(name: str, defaults: dict[str, Fields], timezone: str) -> Fields:
     """The longest prefix wins, field by field, and any wins over the server's `timezone`."""
     fields: Fields = {} if timezone == UTC else {"timezone": timezone}
-    for prefix in sorted(filter(name.startswith, defaults), key=len):
+    for prefix in prefixes_of(name, defaults):
         fields = overlaid(fields, defaults[prefix])
     return fields
 

@@ -7,9 +7,10 @@ An asset's incident takes in those of its members, so that one fault gives one n
 often notices first, so its notice is held for a few seconds.
 """
 
-from collections import deque
+from bisect import insort
+from collections import OrderedDict
 from collections.abc import Generator, Iterator
-from contextlib import suppress
+from operator import itemgetter
 
 import msgspec
 from msgspec.structs import replace
@@ -18,8 +19,10 @@ from pydantic import Field
 from densio import SEVERITIES
 from densio_service import limits
 from densio_service.asset_names import is_asset, name_of
+from densio_service.core.assets import Assets
 from densio_service.core.cadence import LIVE_SECONDS
 from densio_service.core.commands import Alert, AssetDeclaration
+from densio_service.core.prefixes import under
 from densio_service.options import Options
 from densio_service.schema.events import Severity, Transition
 from densio_service.schema.incidents import IncidentStatus
@@ -127,18 +130,25 @@ class Incidents:
     """All that are open, at most one for each stream or asset, and those that closed last."""
 
     def __init__(self, stored: IncidentsSnapshot) -> None:
-        self._last, self.held = stored.last, stored.held
+        self._last, self.held = stored.last, OrderedDict(stored.held)
         self.open: dict[str, StoredIncident] = {}
         self.openings: dict[str, tuple[str, Transition]] = {}
         """For each stream and asset in trouble: whose incident it is part of, and how it began."""
-        self.closed = deque(stored.closed, limits.CLOSED_INCIDENTS)
+        self.closed = OrderedDict((incident.id, incident) for incident in stored.closed)
         for incident in stored.open:
             self._put(incident)
+        self._index()
+
+    def _index(self) -> None:
+        """Those that an asset could take in, by name. Some may have closed since."""
+        incidents = *self.open.values(), *(held.changes[-1] for held in self.held.values())
+        self._ordered = sorted({(incident.stream, incident.id) for incident in incidents})
 
     def snapshot(self) -> IncidentsSnapshot:
-        return IncidentsSnapshot(self._last, [*self.open.values()], [*self.closed], self.held)
+        closed = [*self.closed.values()]
+        return IncidentsSnapshot(self._last, [*self.open.values()], closed, dict(self.held))
 
-    def apply(self, alert: Alert, assets: dict[str, AssetDeclaration], now: float) -> Changes:
+    def apply(self, alert: Alert, assets: Assets, now: float) -> Changes:
         """An event must come once; a closing may recur."""
         name, event = alert.stream, alert.event
         if event.ending:
@@ -156,19 +166,19 @@ class Incidents:
     def release(self, now: float) -> Changes:
         """Those that have waited long enough for an asset."""
         while self.has_overdue(now):
-            yield from self.held.pop(next(iter(self.held))).changes
+            yield from self.held.popitem(last=False)[1].changes
 
     def has_overdue(self, now: float) -> bool:
         oldest = next(iter(self.held.values()), None)
         return oldest is not None and abs(now - oldest.since) >= HOLD_SECONDS
 
-    def _raise(self, alert: Alert, assets: dict[str, AssetDeclaration], now: float) -> Changes:
+    def _raise(self, alert: Alert, assets: Assets, now: float) -> Changes:
         name, event = alert.stream, alert.event
         if event.opens and name in self.openings:  # The stream of that one has been replaced.
             yield from self._end(name, self.openings[name][1].closing("removed", now, now))
         machines = []
         if name not in self.openings and not is_asset(name) and event.kind != "silent":
-            machines = [address for address, asset in assets.items() if asset.takes(name)]
+            machines = assets.taking(name)
         owner, _ = self.openings.get(name, (name, None))
         if incident := next(filter(None, map(self.open.get, [owner, *machines])), None):
             is_opening = name not in self.openings
@@ -184,10 +194,13 @@ class Incidents:
             return
         self._last += 1
         incident = StoredIncident(self._last, name, event.severity or "info", (event,), (alert,))
+        if len(self._ordered) > 2 * (len(self.open) + len(self.held)):
+            self._index()
+        insort(self._ordered, (name, incident.id))
         if machines:
             self.held[incident.id] = Held(now, [])
-        if name in assets:
-            incident = yield from self._take_members(incident, assets[name], now)
+        if asset := assets.declarations.get(name):
+            incident = yield from self._take_members(incident, asset, now)
         yield self._put(incident)
 
     def _take_members(
@@ -196,23 +209,27 @@ class Incidents:
         """Those whose notices are held vanish into it. Others since its onset close as merged."""
         (event,) = incident.events
         onset = (event.since_time or event.time) - HOLD_SECONDS
-        members = {held.changes[-1].id: held.changes[-1] for held in self.held.values()}
-        for other in self.open.values():
-            if other.events[-1].time >= onset and other.events[-1].kind != "silent":
-                members[other.id] = other
-        for member in members.values():
-            if is_asset(member.stream) or not asset.takes(member.stream):
+        found = {
+            e for prefix in asset.prefixes for e in under(prefix, self._ordered, itemgetter(0))
+        }
+        for name, number in sorted(found, key=itemgetter(1)):
+            if is_asset(name) or not asset.takes(name):
+                continue
+            held = self.held.pop(number, None)
+            member = held.changes[-1] if held else self.open.get(name)
+            if member is None or member.id != number:
+                continue
+            if not held and (member.events[-1].time < onset or member.events[-1].kind == "silent"):
                 continue
             for each in member.events:
                 is_opening = each is member.events[0] and not member.closing
                 incident = incident.with_event(Alert(member.stream, each), is_opening)
             if not member.closing:
-                closed = self._close(member, member.events[0].closing("merged", now, now))
-            if self.held.pop(member.id, None):
-                with suppress(ValueError):  # A storm may have pushed it out.
-                    self.closed.remove(member if member.closing else closed)
+                member = self._close(member, member.events[0].closing("merged", now, now))
+            if held:
+                self.closed.pop(number, None)  # A storm may have pushed it out.
             else:
-                yield closed
+                yield member
         return replace(incident, is_escalated=False)
 
     def _end(self, name: str, closing: Transition) -> Changes:
@@ -240,5 +257,7 @@ class Incidents:
         del self.open[incident.stream]
         for part in incident.parts:
             del self.openings[part.stream]
-        self.closed.append(replace(incident, parts=(), closing=closing))
-        return self.closed[-1]
+        closed = self.closed[incident.id] = replace(incident, parts=(), closing=closing)
+        if len(self.closed) > limits.CLOSED_INCIDENTS:
+            self.closed.popitem(last=False)
+        return closed

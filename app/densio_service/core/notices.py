@@ -49,7 +49,9 @@ class Notices:
         known = self.cursors.get(cursor.receiver)
         if cursor.replaces == (known.token if known else ""):
             self.cursors[cursor.receiver] = cursor
-            sent_to_all = min(each.sent for each in self.cursors.values())
+            if not cursor.token:
+                del self.cursors[cursor.receiver]
+            sent_to_all = min((each.sent for each in self.cursors.values()), default=self.last)
             while self._queue and self._queue[0].number <= sent_to_all:
                 self._queue.popleft()
 

@@ -1,6 +1,7 @@
 """Streams by name, and what each command does to one."""
 
 import logging
+from bisect import bisect_left, insort
 from collections.abc import KeysView
 
 from densio_service import limits
@@ -26,6 +27,7 @@ from densio_service.core.commands import (
 from densio_service.core.defaults import Fields, inherited_by
 from densio_service.core.migrations import format_3
 from densio_service.core.outcomes import Changed, Result
+from densio_service.core.prefixes import under
 from densio_service.core.reports import summarise
 from densio_service.core.snapshot import decode_snapshot
 from densio_service.core.stream import Stream
@@ -46,6 +48,7 @@ POSTPONABLE = Point, Write, Archive, Relearn, Inherit, Silence
 class Registry:
     def __init__(self, defaults: dict[str, Fields], timezone: str, assets: Assets) -> None:
         self._streams: dict[str, Stream | UnloadedStream] = {}
+        self._ordered: list[str] = []  # their names
         self._assets = assets
         self.defaults = defaults  # by prefix
         self.timezone = timezone  # the server's
@@ -56,6 +59,9 @@ class Registry:
     @property
     def names(self) -> KeysView[str]:
         return self._streams.keys()
+
+    def names_under(self, prefix: str) -> list[str]:
+        return under(prefix, self._ordered)
 
     def inherited_by(self, name: str) -> Fields:
         return inherited_by(name, self.defaults, self.timezone)
@@ -83,7 +89,7 @@ class Registry:
         return stream if type(stream) is Stream else None
 
     def restore(self, name: str, sequence: int, snapshot: bytes) -> None:
-        self._streams[name] = UnloadedStream(sequence, snapshot)
+        self._set(name, UnloadedStream(sequence, snapshot))
 
     def apply(self, command: AnyCommand, context: Context) -> Result:
         """A refusal or a bug is the command's result, so that it does not stop every replay."""
@@ -113,8 +119,7 @@ class Registry:
         name = command.stream
         stream = self._streams.get(name)
         if stream is None and isinstance(command, WRITES):
-            stream = UnloadedStream(inherited=self.inherited_by(name))
-            self._streams[name] = stream
+            self._set(name, stream := UnloadedStream(inherited=self.inherited_by(name)))
         can_wait = isinstance(stream, UnloadedStream) and isinstance(command, POSTPONABLE)
         if not (can_wait and stream.postpone(command, context)):  # type: ignore[union-attr]
             self.apply(command, context)
@@ -220,11 +225,17 @@ class Registry:
 
     def _put(self, name: str, stream: Stream) -> Stream:
         self._drop(name)
-        self._streams[name] = stream
+        self._set(name, stream)
         return stream
 
+    def _set(self, name: str, stream: Stream | UnloadedStream) -> None:
+        if name not in self._streams:
+            insort(self._ordered, name)
+        self._streams[name] = stream
+
     def _drop(self, name: str) -> None:
-        stream = self._streams.pop(name, None)
+        if (stream := self._streams.pop(name, None)) is not None:
+            del self._ordered[bisect_left(self._ordered, name)]
         if isinstance(stream, Stream):  # One is still unloaded here only if it cannot be loaded.
             stream.flush()
             self.orphans |= dict.fromkeys(Alert(name, event) for event in stream.learner.outbox)

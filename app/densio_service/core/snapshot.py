@@ -97,6 +97,8 @@ class AssetProgress(msgspec.Struct, frozen=True):
     """Rows up to this time are relearned, and raise no live event."""
     last_row: list[float | None] = []
     rows: Count = 0
+    newcomers: dict[str, Count] = {}
+    """The members that its network does not see yet, with the rows that have a reading of each."""
 
     @property
     def position(self) -> tuple[float, int]:

@@ -174,14 +174,12 @@ class State:
     def _declare_asset(
         self, address: str, declaration: AssetDeclaration | None, entry: EntryHeader, sequence: int
     ) -> None:
-        if declaration:
-            self.assets.declarations[address] = declaration
-        elif self.assets.declarations.pop(address, None):
+        if self.assets.declare(address, declaration) and not declaration:
             self._run([Delete(address)], entry, sequence)
 
     def _take_alert(self, alert: Alert, arrival: float) -> None:
         if alert.event.ending or self.feed.add(alert):
-            for incident in self.incidents.apply(alert, self.assets.declarations, arrival):
+            for incident in self.incidents.apply(alert, self.assets, arrival):
                 self.notices.add(incident, arrival)
         self.streams.mark_published(alert)
         if asset := self.assets.held.get(alert.stream):
@@ -193,7 +191,7 @@ class State:
 
     def _hand_down(self, prefix: str, entry: EntryHeader, sequence: int) -> None:
         """Each stream under the prefix gets a command of its own, so it depends on nothing else."""
-        names = [name for name in self.streams.names if name.startswith(prefix)]
+        names = self.streams.names_under(prefix)
         commands: list[AnyCommand] = [Inherit(n, self.streams.inherited_by(n)) for n in names]
         for command in self._take_own(commands, entry, sequence):
             self.streams.replay(command, self._context(entry, sequence))

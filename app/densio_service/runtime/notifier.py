@@ -13,9 +13,12 @@ import secrets
 import threading
 import time
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from os.path import commonprefix
+
+from msgspec.structs import replace
 
 from densio import SEVERITIES
 from densio_service.core.commands import Cursor
@@ -37,7 +40,7 @@ MAX_GATHER_SECONDS = 3.0
 """Notices go after QUIET_SECONDS without another, or MAX_GATHER_SECONDS with them."""
 
 MAX_SINGLES = 5
-"""More notices than this go as one digest."""
+"""More notices than this go as one digest, but not to a pager, which could not resolve them."""
 
 DIGEST_LINES = 50
 
@@ -53,6 +56,8 @@ LEASE_SECONDS = 9.0
 """A replica that dies while sending is replaced after this. One that lives renews it."""
 
 MAX_RETRY_SECONDS = 10.0
+
+ABSENT_SECONDS = 3600.0
 
 TONES: dict[Severity, Tone] = {"info": "info", "warning": "warning", "critical": "failure"}
 
@@ -111,18 +116,26 @@ class Notifier:
     async def _deliver(self, sent: int) -> None:
         newest, waiting = self._state.notices.last, self._state.notices.after(sent)
         notices, dropped = self._wanted(waiting), newest - sent - len(waiting)
-        as_digest = len(notices) > MAX_SINGLES or dropped
-        for some in [notices] if as_digest else [[notice] for notice in notices]:
+        for message, reached in self._messages(notices, dropped, sent):
             if not await self._move(sent, LEASE_SECONDS):
                 return
-            incidents = [notice.incident for notice in some]
-            room = self.receiver.max_characters
-            message = digest(incidents, dropped, room) if as_digest else single(*incidents)
             if not await self._send(message, sent):
                 await self._move(sent, min(0.5 * 2 ** min(self._failures, 9), MAX_RETRY_SECONDS))
                 return
-            sent = some[-1].number if some else newest
+            sent = reached
         await self._move(newest, self._storm.pause if notices else 0)
+
+    def _messages(
+        self, notices: list[Notice], dropped: int, sent: int
+    ) -> Iterator[tuple[Message, int]]:
+        """Each with the number of the last notice that it covers."""
+        is_many = len(notices) > MAX_SINGLES or dropped
+        digested = notices if is_many and not self.receiver.resolves else []
+        if digested or dropped:
+            message = digest([n.incident for n in digested], dropped, self.receiver.max_characters)
+            yield message, digested[-1].number if digested else sent + dropped
+        for notice in notices[len(digested) :]:
+            yield single(notice.incident), notice.number
 
     def _wanted(self, notices: list[Notice]) -> list[Notice]:
         return [notice for notice in notices if notice.incident.is_at_least(self._least)]
@@ -152,6 +165,16 @@ class Notifier:
             return False
         self._cursor, self._held_until = cursor, self._clock() + hold
         return True
+
+
+async def forget_absent(local: LocalShard, committer: Committer, own: list[Receiver]) -> None:
+    """Notices would pile up for a URL that no replica has any more. Its cursor stands still."""
+    notices, keys = local.state.notices, {receiver.key for receiver in own}
+    behind = [c for key, c in notices.cursors.items() if key not in keys and c.sent < notices.last]
+    await asyncio.sleep(ABSENT_SECONDS)
+    for cursor in behind:
+        with suppress(Unchanged):
+            await committer.move_cursor(replace(cursor, token="", replaces=cursor.token))
 
 
 class _Storm:

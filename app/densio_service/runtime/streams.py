@@ -58,7 +58,7 @@ class Streams:
         self._chunks = ChunkStore(storage, local)
         self._committer = committer = Committer(storage, local, self._chunks, settings)
         publisher, reader = Publisher(local, committer), Reader(local, self._chunks)
-        feeder = Feeder(local, committer, self.read_all)
+        feeder = Feeder(local, committer, self.read_reachable)
         self._source = Source(local, publisher, reader, feeder, settings.false_events)
         self._checkpointer = Checkpointer(storage, local, settings.snapshot_bytes)
         self._watchdog = Watchdog(local, committer, settings.false_events)
@@ -88,6 +88,7 @@ class Streams:
                     forever(self._keep_to_budget, archiver.BUDGET_SECONDS),
                     forever(self._relearner.relearn_what_is_due, relearner.ROUND_SECONDS),
                     forever(self._chunks.sweep, SWEEP_SECONDS),
+                    forever(self._forget_absent_receivers),
                     *(forever(n.send_what_is_due, notifier.ROUND_SECONDS) for n in self._notifiers),
                 ):
                     yield
@@ -95,6 +96,10 @@ class Streams:
                 await self._committer.drain()
                 if not self._storage.is_shared:
                     await self._checkpointer.save()
+
+    async def _forget_absent_receivers(self) -> None:
+        own = [each.receiver for each in self._notifiers]
+        await notifier.forget_absent(self._local, self._committer, own)
 
     async def _keep_to_budget(self) -> None:
         async def sizes() -> list[int]:
@@ -197,6 +202,10 @@ class Streams:
     async def read_all(self, query: Query[Answer]) -> list[Answer]:
         """One answer from each shard that the query concerns."""
         return [await self.read_local(query)]
+
+    async def read_reachable(self, query: Query[Answer]) -> Sequence[Answer | Problem]:
+        """For each shard in order, its answer or why it gives none."""
+        return await self.read_all(query)
 
     async def read_local(self, query: Query[Answer]) -> Answer:
         return await query.answer(self._source)

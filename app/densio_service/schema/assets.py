@@ -15,7 +15,8 @@ class AssetSummary(Struct, Row):
     declaration: Json
     members: Annotated[list[str], doc("The streams that it learns, in the order of its columns.")]
     left_out: Annotated[
-        int, doc("Streams that came when it was full, or whose clocks are far off.")
+        int,
+        doc("Streams that it cannot learn, for their kind, their clock or lack of room."),
     ]
     count: Annotated[int, doc("Rows learned.")]
     time: Annotated[float | None, doc("That of its newest row, in Unix seconds.")]

@@ -105,6 +105,16 @@ class RoutedStreams(Streams):
             shards = {shard_of(name, self._shard.of) for name in query.streams}
         return await asyncio.gather(*(self._ask(shard, query) for shard in shards))
 
+    async def read_reachable(self, query: Query[Answer]) -> Sequence[Answer | Problem]:
+        async def ask(shard: int) -> Answer | Problem:
+            try:
+                return await self._ask(shard, query)
+            except Problem as problem:
+                return problem
+
+        await self.read_barrier()
+        return await asyncio.gather(*map(ask, range(self._shard.of)))
+
     async def _ask(self, shard: int, query: Query[Answer]) -> Answer:
         attempt = partial(self._call, shard, Ask(self._storage.position, cast(AnyQuery, query)))
         try:

@@ -5,13 +5,15 @@ import functools
 import logging
 import math
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from itertools import chain
 from statistics import median_low
 
 import numpy as np
+from msgspec.structs import replace
 
 import densio
+from densio.arrays import Floats
 from densio_service import limits
 from densio_service.core.cadence import is_live
 from densio_service.core.commands import LearnRows
@@ -42,7 +44,11 @@ MIN_MISSED = 32
 MISSED_FRACTION = 0.02
 """An asset relearns once this many readings, and this share of a column, came behind its rows."""
 
-ReadAll = Callable[[ReadMembers], Awaitable[list[list[Found]]]]
+NEWCOMER_ROWS = 320
+"""A network warms up again when a sensor first reads. So a new member is hidden from it until the
+asset can relearn that warm-up, and the rows that a network holds back, from history."""
+
+ReadAll = Callable[[ReadMembers], Awaitable[Sequence[list[Found] | Problem]]]
 
 
 class Feeder:
@@ -51,6 +57,7 @@ class Feeder:
         self._feeding = asyncio.Lock()
         self._uploads: dict[str, tuple[float, float]] = {}  # each member's last: its end and span
         self.left_out: dict[str, int] = {}  # by address
+        self._answers: dict[tuple[str, int], tuple[float, Found]] = {}  # by address and shard
 
     async def feed_and_rest(self) -> None:
         start = time.thread_time()
@@ -67,6 +74,9 @@ class Feeder:
             except Problem as problem:  # Their readings wait in their members' histories.
                 logger.debug("Assets are not fed just now. %s", problem)
         self.left_out = {a: n for a, n in self.left_out.items() if a in state.assets.declarations}
+        self._answers = {
+            key: each for key, each in self._answers.items() if key[0] in self.left_out
+        }
         if len(self._uploads) > 2 * limits.ASSET_MEMBERS * len(own):  # Most are former members.
             self._uploads.clear()
 
@@ -74,16 +84,25 @@ class Feeder:
         async with self._feeding:
             await asyncio.to_thread(compile_network)
             found = await self.read(addresses, ROUTINE_READINGS)
-            commands = list[LearnRows]()
+            commands, behind = list[LearnRows](), {}
             async for address, (progress, members) in one_by_one(found.items()):
-                is_restart = _must_restart(progress, members)
+                asset = self._local.state.assets.held.get(address)
+                is_restart = _must_restart(progress, members, bool(asset and asset.incident))
                 if is_restart or any(len(m.times) == ROUTINE_READINGS for m in members):
-                    await self._catch_up(address, is_restart)
+                    behind[address] = is_restart
                 elif any(len(member.times) for member in members) and len(members) > 1:
                     rows = align(members, progress, self._upload_spans(members))
                     commands += self._commands(address, progress, members, rows, is_restart=False)
             if commands:
                 await self._committer.submit(commands)
+            problems = []  # One asset's must not hold up the others.
+            for address, is_restart in behind.items():
+                try:
+                    await self._catch_up(address, is_restart)
+                except Problem as problem:
+                    problems.append(problem)
+            if problems:
+                raise problems[0]
 
     async def read(
         self, addresses: list[str], most: int, anew: bool = False
@@ -99,14 +118,38 @@ class Feeder:
             after = EARLIEST_TIME if anew else own.watermark
             wanted.append(Wanted(address, assets.declarations[address], own.members, after, most))
         by_shard, found = await self._read_all(ReadMembers(wanted)), {}
-        for asked, *parts in zip(wanted, *by_shard, strict=True):
+        for n, asked in enumerate(wanted):
+            parts = [
+                self._stand_in(asked, shard, answer, anew)
+                if isinstance(answer, Problem)
+                else self._keep(asked, shard, answer[n])
+                for shard, answer in enumerate(by_shard)
+            ]
             matching, known = [*chain(*(part.members for part in parts))], set(asked.members)
             matching.sort(key=lambda member: (member.name not in known, member.name))
             kept, listed = on_one_clock(matching[: limits.ASSET_MEMBERS]), asked.declaration.streams
             kept.sort(key=lambda member: listed.index(member.name) if listed else member.name)
-            self.left_out[asked.address] = len(matching) - len(kept) + sum(p.unread for p in parts)
+            others = sum(part.unread + part.unfit for part in parts)
+            self.left_out[asked.address] = len(matching) - len(kept) + others
             found[asked.address] = progress[asked.address], kept
         return found
+
+    def _keep(self, asked: Wanted, shard: int, found: Found) -> Found:
+        if shard != self._local.state.shard.number:
+            self._answers[asked.address, shard] = time.monotonic(), found
+        return found
+
+    def _stand_in(self, asked: Wanted, shard: int, problem: Problem, anew: bool) -> Found:
+        """The last answer of a shard that is down. Its members are then as if they had died."""
+        if anew or (asked.address, shard) not in self._answers:
+            raise problem
+        when, found = self._answers[asked.address, shard]
+        members = []
+        for member in found.members:
+            is_new, idle = member.times > asked.after, member.idle + time.monotonic() - when
+            times, values = member.times[is_new], member.values[is_new]
+            members.append(replace(member, holds=False, idle=idle, times=times, values=values))
+        return replace(found, members=members)
 
     async def _catch_up(self, address: str, is_restart: bool) -> None:
         if not (found := await self.read([address], limits.ASSET_ROWS, anew=is_restart)):
@@ -148,6 +191,7 @@ class Feeder:
         lag = median_low([member.clock_lag for member in members] or [0])
         # An uploaded file without times is dated by its arrival, and yet is history.
         is_fed_live = any(member.is_live for member in members)
+        newcomers = _newcomers(progress, members, rows) if is_restart else progress.newcomers
         follows, size = progress.position, CELLS_PER_COMMAND // max(len(members), 1)
         for start in range(0, max(len(rows.times), is_restart), size):
             times, values = rows.times[start : start + size], rows.values[start : start + size]
@@ -156,6 +200,8 @@ class Feeder:
             units = [member.unit for member in members]
             last_row = [None if math.isnan(x) else x for x in values[-1:].ravel().tolist()]
             live = is_live(times, np.array(time.time()), lag) & is_fed_live
+            read = _readings(members, values) if newcomers else {}
+            newcomers = {name: count + read[name] for name, count in newcomers.items()}
             reached = AssetProgress(
                 _names(members),
                 units,
@@ -165,6 +211,7 @@ class Feeder:
                 max(judged, watermark),
                 last_row,
                 (0 if is_restart else progress.rows) + start + len(times),
+                newcomers,
             )
             yield LearnRows(
                 address,
@@ -192,14 +239,28 @@ def _names(members: list[Member]) -> list[str]:
     return [member.name for member in members]
 
 
+def _readings(members: list[Member], values: Floats) -> dict[str, int]:
+    return dict(zip(_names(members), (~np.isnan(values)).sum(axis=0).tolist(), strict=True))
+
+
+def _newcomers(progress: AssetProgress, members: list[Member], rows: Rows) -> dict[str, int]:
+    """None, unless the others are enough to watch. A short history must not keep one waiting."""
+    counts, waited = _readings(members, rows.values), progress.newcomers
+    new = {name: 0 for name in counts if max(counts[name], waited.get(name, 0)) < NEWCOMER_ROWS}
+    return new if len(members) - len(new) >= 2 else {}
+
+
 def _missed(progress: AssetProgress, members: list[Member]) -> int:
     """The readings that have come behind the asset's rows, or that a reset has taken away."""
     counts = (member.count_until(progress.watermark) for member in members)
     return progress.missed + sum(abs(a - b) for a, b in zip(counts, progress.counted, strict=True))
 
 
-def _must_restart(progress: AssetProgress, members: list[Member]) -> bool:
+def _must_restart(progress: AssetProgress, members: list[Member], in_incident: bool) -> bool:
     if _names(members) != progress.members:
+        return True
+    # A fault would be learned as normal in the warm-up.
+    if max(progress.newcomers.values(), default=0) >= NEWCOMER_ROWS and not in_incident:
         return True
     if len(members) < 2 or any(len(member.times) == ROUTINE_READINGS for member in members):
         return False  # Their counts do not reach back to the rows.

@@ -2,8 +2,6 @@
 
 import math
 import time
-from bisect import bisect_left
-from itertools import islice, takewhile
 
 import msgspec
 import numpy as np
@@ -70,29 +68,33 @@ class Found(msgspec.Struct, array_like=True):
     members: list[Member]
     unread: int
     """Further streams of numbers that match."""
+    unfit: int = 0
+    """Those that cannot be members, other than labels that merely share the prefix."""
 
 
 class ReadMembers(Query[list[Found]], frozen=True):
     wanted: list[Wanted]
 
     async def answer(self, source: Source) -> list[Found]:
-        names = sorted(source.local.state.streams.names)
-        return [await _find(source, w, names) async for w in one_by_one(self.wanted)]
+        return [await _find(source, wanted) async for wanted in one_by_one(self.wanted)]
 
 
-async def _find(source: Source, wanted: Wanted, names: list[str]) -> Found:
+async def _find(source: Source, wanted: Wanted) -> Found:
     prefix, found = wanted.declaration.prefix, Found([], 0)
-    matching = wanted.declaration.streams or []
-    if prefix is not None:
-        following = islice(names, bisect_left(names, prefix), None)
-        matching = [*takewhile(lambda name: name.startswith(prefix), following)]
+    matching = wanted.declaration.streams or source.local.state.streams.names_under(prefix or "")
     known = set(wanted.members)
     async for name in one_by_one(sorted(matching, key=lambda name: name not in known)):
-        stream = source.local.load(name)
-        # An angle's jump at north would pass for a fault.
-        if stream is None or stream.takes_labels or stream.declaration.wraps or not stream.count:
+        try:
+            stream = source.local.load(name)
+        except Problem:  # It is damaged, and says so to its own clients.
+            found.unfit += 1
             continue
-        if len(found.members) == limits.ASSET_MEMBERS:
+        if stream is None or not stream.count or (stream.takes_labels and prefix is not None):
+            continue
+        # An angle's jump at north would pass for a fault.
+        if stream.takes_labels or stream.declaration.wraps:
+            found.unfit += 1
+        elif len(found.members) == limits.ASSET_MEMBERS:
             found.unread += 1
         elif member := await _read(source, name, wanted):
             found.members.append(member)
