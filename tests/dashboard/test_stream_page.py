@@ -53,6 +53,21 @@ def test_the_charts_show_the_readings_the_forecast_the_pdf_and_the_matrix(
     expect(page.get_by_text("None is planned")).to_be_visible()
 
 
+@pytest.mark.parametrize(("limits", "labels"), [([10, 30], 2), ([-500, 30], 1), ([None, 500], 0)])
+def test_a_limits_label_lies_inside_the_plot(page, server, http, name, stream, limits, labels):
+    http.put(stream, json={"limits": limits})
+    post(server, name, values=normal(100))
+    open_stream(page, server, name)
+    traces(page, READINGS, "data => data.some(trace => trace.name == 'Forecast')")
+    plot, *texts = chart(page, READINGS).evaluate(
+        """chart => [".nsewdrag", ".shape-label-text"]
+            .flatMap(kind => [...chart.querySelectorAll(kind)])
+            .map(element => element.getBoundingClientRect().toJSON())"""
+    )
+    assert len(texts) == labels
+    assert all(plot["top"] <= text["top"] < text["bottom"] <= plot["bottom"] for text in texts)
+
+
 def test_any_span_of_an_old_file_can_be_shown_and_compared(page, server, http, name, stream):
     """It has a spike, a gap of a day, and the night in which Berlin's clocks went back."""
     autumn = 1382835600

@@ -89,7 +89,7 @@ export function readingsFigure(span, path, marks, { unit, cadence, hold, missing
       };
   const shapes = [
     ...(isPiled ? [] : stretches(marks, from, to)),
-    ...limitLines(marks.limits, describe),
+    ...limitLines(marks.limits, low, high, describe),
   ];
   const annotations = points.length
     ? []
@@ -188,8 +188,10 @@ function stretches({ incidents, windows, events }, start, end) {
   return shapes.map((shape) => ({ ...shape, showlegend: isFirst(shape) }));
 }
 
-const limitLines = (limits, describe) =>
-  limits.filter(Number.isFinite).map((limit) => ({
+/** A label stands above its line, unless that is so near the top that it would be cut off. */
+function limitLines(limits, low, high, describe) {
+  const shown = limits.filter((limit) => limit !== null && low < limit && limit < high);
+  return shown.map((limit) => ({
     type: "line",
     xref: "paper",
     ...{ x0: 0, x1: 1, y0: limit, y1: limit },
@@ -199,5 +201,7 @@ const limitLines = (limits, describe) =>
       font: { color: colour("outlier") },
       textposition: "start",
       xanchor: "left",
+      yanchor: high - limit < (high - low) / 8 ? "top" : "bottom",
     },
   }));
+}
