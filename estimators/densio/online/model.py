@@ -187,7 +187,8 @@ class OnlineModel(Versioned):
             raise ValueError(f"A forecast must be for after the newest reading, at {now:.3f}.")
         if times.max() > now + max(MAX_STEPS * cadence, MAX_WEEKS * 7 * 86400):
             raise ValueError(
-                f"A forecast reaches at most {MAX_WEEKS} weeks or {MAX_STEPS} cadences ahead."
+                f"A forecast reaches at most {MAX_WEEKS} weeks or {MAX_STEPS} cadences past the"
+                f" newest reading, not {(times.max() - now) / 86400:,.0f} days past it."
             )
         return np.maximum(rounded((times - now) / cadence), 1).astype(np.int64)
 
