@@ -169,6 +169,26 @@ def test_a_subscription_to_many_streams(server, name):
 
 
 @BOTH_BACK_ENDS
+def test_a_slow_subscriber_gets_each_streams_newest_distribution(server, name):
+    names = [f"{name}/busy", f"{name}/quiet"]
+    with (
+        Client(server.url) as client,
+        closing(client.subscribe(*names, rate=100, points=10)) as slow,
+        closing(client.messages(names[0], rate=100, points=10)) as quick,
+    ):
+        client.write(names[0], 0)
+        assert next(slow).count == next(quick)["count"] == 1
+        client.write(names[1], 0)
+        for value in range(10):
+            client.write(names[0], value)
+            assert next(quick)["count"] == value + 2
+        time.sleep(2 * subscriptions.MAX_LAG_SECONDS)
+        counts = {found.stream: found.count for found in (next(slow), next(slow))}
+    assert counts[names[0]] >= 10  # The last push may not have been made yet.
+    assert counts[names[1]] == 1
+
+
+@BOTH_BACK_ENDS
 def test_messages_tell_of_other_views_and_of_deletion(server, name):
     with Client(server.url) as client, closing(client.messages(name, view="states")) as feed:
         client.write(name, "on")

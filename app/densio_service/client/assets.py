@@ -55,7 +55,8 @@ def subscribe_assets(api: Api, *assets: str, rate: float = 1) -> Subscription[As
     def parse(message: Json) -> list[AssetView]:
         return [msgspec.convert(message, AssetView)] if message["type"] == "asset" else []
 
-    return Subscription(api, [{"asset": stream_name(name), "rate": rate} for name in assets], parse)
+    requests = [{"asset": stream_name(name), "rate": rate} for name in assets]
+    return Subscription(api, requests, parse, newest_by="name")
 
 
 def delete_asset(api: Api, asset: str) -> Steps[None]:

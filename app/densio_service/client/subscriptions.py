@@ -1,7 +1,8 @@
 """What a subscriber sends on a socket and makes of its pushes, across reconnections. No I/O."""
 
 import math
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic
 
 import msgspec
@@ -28,18 +29,29 @@ DISCONNECTIONS = (OSError, WebSocketException)
 MAX_IN_FLIGHT = 64
 """Unanswered requests. With no limit, both sides could block on writing while neither reads."""
 
+MAX_LAG_SECONDS = 0.1
+"""Once a subscriber has been busy this long, pushes that newer ones have replaced are skipped."""
+
+BARRIER = '{"type": "unsubscribe", "view": "events"}'
+"""It changes nothing, and its answer comes after all the pushes that are under way."""
+
 
 class Subscription(Generic[T]):
     """Sends the `requests` on each new connection, and turns each message into results by `parse`.
 
     `parse` may change the requests, so that a new connection goes on where the last one ended.
+    Of the messages that agree in the field `newest_by`, a slow subscriber gets only the newest.
     """
 
-    def __init__(self, api: Api, requests: list[Json], parse: Callable[[Json], list[T]]) -> None:
-        self._api, self._requests, self._parse = api, requests, parse
+    def __init__(
+        self, api: Api, requests: list[Json], parse: Callable[[Json], list[T]], newest_by: str = ""
+    ) -> None:
+        self._api, self._requests, self._parse, self._newest_by = api, requests, parse, newest_by
         self._backoff = Backoff(api.retry_seconds)
         self._asked = self._answered = 0
         self._last_seen: dict[str, int] = {}
+        self._waiting: dict[str, Json] = {}
+        self._lag, self._awaits_barrier = 0.0, False
 
     def connect_options(self) -> dict[str, Any]:
         url = self._api.url
@@ -57,25 +69,45 @@ class Subscription(Generic[T]):
         """What to send before the next read."""
         requests = self._requests[self._asked : self._answered + MAX_IN_FLIGHT]
         self._asked += len(requests)
-        return [to_json({"type": "subscribe"} | request).decode() for request in requests]
+        due = [to_json({"type": "subscribe"} | request).decode() for request in requests]
+        if self._lag > MAX_LAG_SECONDS and not self._awaits_barrier:
+            self._awaits_barrier = True
+            due.append(BARRIER)
+        return due
 
-    def read(self, frame: str | bytes) -> list[T]:
-        """What a frame has for the subscriber, if anything."""
+    def read(self, frame: str | bytes) -> Iterator[T]:
+        """What there is for the subscriber after this frame, if anything."""
         message = msgspec.json.decode(frame)
         if message["type"] == "error":
             raise DensioError(message["detail"], message["status"], message)
         if message["type"] == "subscribed":
             self._answered += 1
             self._backoff = Backoff(math.inf)  # The address is right, so outages are waited out.
-        elif "stream" in message:  # After a reconnection the server repeats how each one stands.
-            if self._last_seen.get(message["stream"]) == hash(frame):
-                return []
-            self._last_seen[message["stream"]] = hash(frame)
-        return self._parse(message)
+            yield from self._parse(message)
+        elif message["type"] == "unsubscribed":
+            self._lag, self._awaits_barrier = 0.0, False
+        elif self._is_new(message, frame):
+            if self._newest_by in message:
+                self._waiting[message[self._newest_by]] = message
+            else:
+                yield from self._parse(message)
+        while self._waiting and self._lag <= MAX_LAG_SECONDS:
+            start = time.monotonic()
+            yield from self._parse(self._waiting.pop(next(iter(self._waiting))))
+            self._lag += time.monotonic() - start
+
+    def _is_new(self, message: Json, frame: str | bytes) -> bool:
+        """After a reconnection the server repeats how each stream stands."""
+        if "stream" not in message:
+            return True
+        last = self._last_seen.get(message["stream"])
+        self._last_seen[message["stream"]] = hash(frame)
+        return last != hash(frame)
 
     def pause_after(self, error: Exception) -> float:
         """Seconds until the next connection. Raises a DensioError if there is to be none."""
         self._asked = self._answered = 0
+        self._awaits_barrier = False
         if not isinstance(error, InvalidStatus):
             return self._backoff.pause_after(self._api.unreachable(error))
         refusal = DensioError.from_reply(error.response.status_code, error.response.body)
@@ -106,7 +138,7 @@ def subscribe(
             return []
         return [StreamDistribution(msgspec.convert(message, DistributionView))]
 
-    return Subscription(api, requests, parse)
+    return Subscription(api, requests, parse, newest_by="stream")
 
 
 def messages(
