@@ -21,7 +21,7 @@ from densio_service.runtime.chunk_store import ChunkStore, new_chunk_id
 from densio_service.runtime.committer import Clock, Committer
 from densio_service.runtime.local import FailStop, LocalShard
 from densio_service.runtime.reader import decompress_what_is_whole
-from densio_service.scheduling import in_slices
+from densio_service.scheduling import in_slices, one_by_one
 from densio_service.schema.events import StoredEvent
 from densio_service.storage.protocol import StorageUnavailableError
 
@@ -94,14 +94,17 @@ class Archiver:
 
     async def _archive(self, names: list[str]) -> None:
         commands, chunks = [], dict[tuple[str, int], bytes]()
-        for name in names:
+        async for name in one_by_one(names):
             if work := self._plan(name):
                 ids = work.plan.manifest["id"][work.plan.inputs].tolist()
                 ids += [work.command.events_chunk] if _extends_events(work) else []
                 inputs = await self._store.get(name, ids)
                 if not all(inputs) and self._is_overtaken(work.command):
                     continue
-                chunks |= await asyncio.to_thread(_carry_out, work, inputs)
+                if inputs or len(work.plan.unarchived) >= compaction.SMALL_CHUNK_READINGS:
+                    chunks |= await asyncio.to_thread(_carry_out, work, inputs)
+                else:  # Handing it to a thread would cost as much as doing it.
+                    chunks |= _carry_out(work, inputs)
                 commands.append(work.command)
         if commands:
             await self._store.put(chunks)
