@@ -158,6 +158,14 @@ def test_labels_are_counted_in_a_chart_and_stay_text_in_csv(http, stream):
     assert [value for _, value in rows] == expected
 
 
+def test_labels_that_look_like_formulas_can_be_sent_back(http, stream):
+    labels = ["on", "=1+1", "-x", "'-x", "'on", "---"]
+    write(http, stream, labels)
+    saved = http.get(f"{stream}/observations?format=csv").content
+    http.post(f"{stream}-copy/observations", content=saved, headers={"content-type": "text/csv"})
+    assert get(http, f"{stream}-copy/observations", T0)["values"] == labels
+
+
 def test_csv_has_the_whole_span_and_can_be_sent_back(http, stream):
     values = np.random.default_rng(0).normal(size=110_000).tolist()
     values[1:4] = None, -1.7e308, 5e-324

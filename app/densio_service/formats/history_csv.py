@@ -1,5 +1,6 @@
 """A stream's readings as CSV: Unix seconds, and a number, a label or nothing."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 import msgspec
@@ -13,7 +14,8 @@ HEADER = b"time,value\n"
 ROWS_PER_PIECE = 2048
 """Formatted without releasing the GIL, which takes under a millisecond."""
 
-FORMULA_STARTS = ("=", "+", "-", "@")
+FORMULA = re.compile(r"'*\s*[-+=@]")
+"""The start of a label that gets an apostrophe, which `unguarded` can then take off again."""
 
 
 def rows(times: Floats, values: Floats, labels: Mapping[float, str] | None) -> Iterator[bytes]:
@@ -29,7 +31,11 @@ def rows(times: Floats, values: Floats, labels: Mapping[float, str] | None) -> I
             yield b"".join([stamp + endings.get(code, b",\n") for stamp, code in pairs])
 
 
+def unguarded(cell: str) -> str:
+    return cell.removeprefix("'") if FORMULA.match(cell) else cell
+
+
 def _cell(label: str) -> str:
     """A spreadsheet would run a formula even in quotes, but not after an apostrophe."""
-    guard = "'" if label.lstrip().startswith(FORMULA_STARTS) else ""
+    guard = "'" if FORMULA.match(label) else ""
     return '"' + guard + label.replace('"', '""') + '"'

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from densio.arrays import Floats, Ints
 from densio_service.errors import Problem
 from densio_service.formats.cells import read_value
+from densio_service.formats.history_csv import unguarded
 from densio_service.formats.tables.blocks import Cells, factorize
 from densio_service.formats.tables.cells import PLACEHOLDER, CellKind, proven_mark, values_by_mark
 from densio_service.formats.tables.columns import Column
@@ -95,7 +96,7 @@ class ValueReader:
                 f"Line {line}: {quote(cell)} does not have the decimal mark {mark!r} of the numbers"
                 " before it. Correct it, or give `decimal` to reject those with the other mark.",
             )
-        value = cell if found else read_value(cell)
+        value = cell if found else read_value(unguarded(cell))
         is_boolean = isinstance(value, str) and value.lower() in ("true", "false")
         return str(value).lower() if is_boolean else value  # as JSON spells them
 
