@@ -8,7 +8,7 @@ from tests.nats import until
 
 
 def test_the_tutorial_leads_from_a_file_to_a_notice(start, webhook, tmp_path):
-    server = start(notify=webhook.url)
+    server = start()
     shell = partial(run_shell, server=server, folder=tmp_path)
     make_up, send, show, ask, open_door = blocks("tutorial.md", "sh")
     (sensor,), (_, notice) = blocks("tutorial.md", "python"), blocks("tutorial.md", "text")
@@ -20,6 +20,8 @@ def test_the_tutorial_leads_from_a_file_to_a_notice(start, webhook, tmp_path):
     assert high - low < 1
     (tmp_path / "sensor.py").write_text(sensor)
     assert "Reading 3025" in shell("python sensor.py")
+    server.settings["notify"] = webhook.url
+    server.restart()
     assert "above the limit of 8 °C" in shell(open_door)
     until(lambda: webhook.taken)
     assert notice.startswith("{title}\n{message}".format(**webhook.taken[0]).partition(", at ")[0])

@@ -47,7 +47,7 @@ def show(
         until: Forecast up to this time: RFC 3339, Unix seconds, or from now, as in 6h.
         above: Give the chance that a reading rises above this by then.
         below: The same for falling below.
-        search: Only names with this text.
+        search: Only names with all of these words.
         status: Only streams with this status.
         sort: The order of the list.
         limit: Only this many.

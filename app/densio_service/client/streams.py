@@ -121,7 +121,7 @@ def streams(
     sort: Sort = "name",
     limit: int | None = None,
 ) -> Steps[list[Summary]]:
-    """The streams whose names start with `prefix` and contain `search`, and that have `status`."""
+    """The streams under `prefix` whose names have all words of `search`, and that have `status`."""
     size = limits.PAGE if limit is None else min(limit, limits.PAGE)
     query = {"prefix": prefix, "search": search, "status": status, "sort": sort, "limit": size}
     page = yield from api.json(Call("GET", "/v1/streams", query), StreamPage)
