@@ -28,6 +28,9 @@ CHUNK_BYTES, ENCODING_SAMPLE_BYTES = 2**16, 2**23
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 """A table has too few words to tell more code pages apart: "°C" alone passes for Chinese."""
 
+OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}")
+"""No word of Western Europe has so many special characters in a row."""
+
 
 def open_delimited(path: Path, encoding: str, delimiter: str, lines: list[str]) -> RowSource:
     """`lines` are typical of the data."""
@@ -157,6 +160,9 @@ def detect_encoding(path: Path) -> str:
     found = chardet.detect(sample, max_bytes=ENCODING_SAMPLE_BYTES, include_encodings=ENCODINGS)
     if found["encoding"] is None:
         raise Problem(415, "The file is binary. Export it as CSV or, for text, give `encoding`.")
+    if found["encoding"].endswith("1252") and OTHER_SCRIPT.search(sample, 0, CHUNK_BYTES):
+        remedy = "Give its `encoding`, such as cp1251, gbk, shift_jis or cp1252."
+        raise Problem(422, f"The file is not UTF-8, and seems not to be Western either. {remedy}")
     return found["encoding"].lower().replace("ascii", "utf-8")  # Later lines may need more.
 
 

@@ -21,6 +21,11 @@ ZONE = re.compile(
     r"(?:UTC|GMT) ?[-+−] ?\d\d?(?::?\d\d)?|(?<=[(\[])[-+]\d\d:\d\d|[A-Z][a-z]+/[A-Z][\w/+-]+"
     r"|\w+ (?i:(?:standard|daylight|summer) time)|(?<![A-Za-z])(?:[A-Z]{2,5}|utc)(?![A-Za-z])"
 )
+STATION = re.compile(
+    r"(?:\d{6},.+,[A-Z]{2},(?=(?:[-\d.]+,){3}[-\d.]+$)|LOCATION,(?:[^,]*,){7})([-+]?\d+(?:\.\d+)?),"
+)
+"""The first line of a weather file, TMY3 or EPW, has the hours from UTC without a label."""
+
 ABOUT_TIMES = re.compile(r"(?i)\d:\d\d|\b(?:times?|dates?|timestamps?|utc|gmt)\b")
 
 REGIONS = ("CET", "EET", "WET")
@@ -46,6 +51,8 @@ def zone(time: list[Column], preamble: Preamble) -> tzinfo | None:
         return _resolve(mentioned, "The header")
     rows = [line for line in preamble.above if line.number != preamble.line]
     for (line, row), (_, below) in pairwise([*rows, (0, [])]):
+        if station := STATION.match(",".join(row).rstrip(",")[:999]):
+            return _resolve({station[1]}, f"Line {line}")
         for at, cell in enumerate([*row, " ".join(row)]):
             if key := ZONE_KEY.fullmatch(cell[:200]):  # Its value is in it, below it or beside it.
                 is_heading = 1 < at < len(row) == len(below) and key[1] is None
