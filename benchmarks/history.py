@@ -1,4 +1,4 @@
-"""What history costs: disk, a backfill, a week's pdf and chart, memory, and writers' time."""
+"""What history costs: disk, a backfill, a week's pdf and chart, and memory."""
 
 import argparse
 import sqlite3
@@ -9,14 +9,12 @@ from contextlib import closing, contextmanager
 from itertools import pairwise
 from pathlib import Path
 
-import httpx
 import msgspec
 import numpy as np
 import pandas as pd
 
 from benchmarks.fleet import resident
 from benchmarks.load import request, send
-from benchmarks.stalls import beside
 from densio_service.core.compaction import MIN_CHUNK_READINGS
 from tests.nats import until
 from tests.server import Server
@@ -148,30 +146,6 @@ def week(server, name):
         print(f"  {label:30} {1000 * median:7.1f} {median / next(iter(medians.values())):7.2f}")
 
 
-def keep_getting(url, seconds=3):
-    deadline = time.monotonic() + seconds
-    with httpx.Client(trust_env=False, timeout=60) as http:
-        while time.monotonic() < deadline:
-            http.get(url).raise_for_status()
-
-
-def stalls(server, name):
-    stream, everything = f"{server.url}/v1/streams/{name}", f"from={TIMES[0]:.0f}"
-    cases = {
-        "nothing": (time.sleep, 3),
-        "a week's pdf": (keep_getting, f"{stream}/pdf?{WEEK}"),
-        "the pdf of a million": (keep_getting, f"{stream}/pdf?{everything}"),
-        "a chart of a million": (keep_getting, f"{stream}/observations?points=1000&{everything}"),
-        "a page of 100,000": (keep_getting, f"{stream}/observations?{everything}"),
-        "a million as CSV": (keep_getting, f"{stream}/observations?format=csv&{everything}"),
-        "an export of a million": (keep_getting, f"{stream}/export"),
-    }
-    print(f"{'A write, in ms, beside':32} {'median':>7} {'99%':>7} {'most':>7}")
-    for label, (target, argument) in cases.items():
-        found = np.quantile(beside(server, target, argument), [0.5, 0.99, 1])
-        print(f"  {label:30}", *(f"{each:7.1f}" for each in found))
-
-
 def memory(readings):
     """What more streams add after a restart, each with the most unarchived readings."""
     archived, held = slice(-readings, 1 - MIN_CHUNK_READINGS), slice(1 - MIN_CHUNK_READINGS, None)
@@ -198,7 +172,6 @@ def main(folder):
     with new_server() as server:
         backfill(server)
         week(server, "in_order0")
-        stalls(server, "in_order0")
 
 
 if __name__ == "__main__":
