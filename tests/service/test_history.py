@@ -78,7 +78,8 @@ def test_any_order_chunks_repeats_and_restarts_give_one_stream(seed, size, kind,
     kept = slice(-(keep or size), None)
     assert history.times.tobytes() == times[kept].tobytes()
     np.testing.assert_equal(
-        history.listed(), [None if kind == "labels" and x != x else x for x in cells[kept]]
+        history.decoded().tolist(),
+        [None if kind == "labels" and x != x else x for x in cells[kept]],
     )
     if size <= (keep or size):
         assert stream.count == np.isfinite(values).sum()

@@ -72,11 +72,11 @@ async def test_a_page_goes_on_within_one_time_while_its_chunks_are_written_and_m
     for number, part in enumerate(np.split(values, 10)):
         await runtime.write(part, np.full(len(part), T0), key=str(number))
         past, query = await query.answer(runtime.source)
-        found += past.listed()
+        found += past.decoded().tolist()
         await runtime.archive()
     while query:
         past, query = await query.answer(runtime.source)
-        found += past.listed()
+        found += past.decoded().tolist()
     assert found == values.tolist()
 
 

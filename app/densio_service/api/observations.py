@@ -2,11 +2,10 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Iterable
-from typing import Annotated, Any, Literal
+from collections.abc import AsyncIterator
+from typing import Annotated, Literal
 from urllib.parse import quote, urlencode
 
-import msgspec
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 from msgspec.structs import replace
@@ -19,7 +18,8 @@ from densio_service.api.service import TheService
 from densio_service.api.spans import SpanOptions
 from densio_service.errors import Problem
 from densio_service.formats import history_csv
-from densio_service.runtime.past import Page, Past, ReadChart, ReadPage
+from densio_service.formats.signals import json_array
+from densio_service.runtime.past import Page, ReadChart, ReadPage
 from densio_service.runtime.reader import Span
 from densio_service.runtime.streams import Streams
 from densio_service.schema.streams import Chart, Observations
@@ -72,21 +72,9 @@ async def read_observations(
 
 
 def _json(page: Page) -> Response:
-    """`Observations`, encoded in pieces, between which the event loop can take the GIL."""
-    times, values, about, _ = page.past
-    size = history_csv.ROWS_PER_PIECE
-    pieces = [
-        Past(times[n : n + size], values[n : n + size], about) for n in range(0, len(times), size)
-    ]
-    all_times = _joined(piece.times.tolist() for piece in pieces)
-    all_values = _joined(piece.listed() for piece in pieces)
+    times, values = json_array(page.past.times), json_array(page.past.decoded())
     following = _address(page.next) if page.next else None
-    return json_response(Observations(about.count, all_times, all_values, following))
-
-
-def _joined(lists: Iterable[object]) -> Any:
-    """One JSON array, which msgspec takes in the place of a list."""
-    return msgspec.Raw(b"[%b]" % b",".join(msgspec.json.encode(items)[1:-1] for items in lists))
+    return json_response(Observations(page.past.about.count, times, values, following))
 
 
 def _address(page: ReadPage) -> str:

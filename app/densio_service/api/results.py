@@ -105,10 +105,10 @@ async def sample_fit(
 ) -> Response:
     def draw(fit: Any) -> object:
         if isinstance(fit, densio.Distribution):
-            return Draws(fit.rvs(query.n, query.seed).tolist())
+            return Draws(signals.json_array(fit.rvs(query.n, query.seed)))
         if query.n > (most := limits.BATCH_LENGTH // len(fit.columns)):
             raise ValueError(f"n: At most {most:,} rows of these columns are drawn at once.")
-        return JointDraws(fit.columns, fit.rvs(query.n, query.seed).tolist())
+        return JointDraws(fit.columns, signals.json_array(fit.rvs(query.n, query.seed)))
 
     job = await _done(service, job_id, *FITS)
     return await _ask(service, job, draw, query.given, query.columns)

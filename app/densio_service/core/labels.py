@@ -8,6 +8,7 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from densio.arrays import Floats
 from densio.online.markov import MAX_STATES
@@ -76,9 +77,6 @@ class Vocabulary:
         outcomes[refused], codes[refused] = -codes[refused], math.nan
         return codes, labels
 
-    def decode(self, codes: Floats) -> list[str | None]:
-        return list(map(self.by_code().get, codes.tolist()))
-
     def _objection(self, reading: float | str, known_labels: int) -> int | None:
         if self._is_declared:
             return NOT_A_STATE
@@ -87,6 +85,14 @@ class Vocabulary:
         if not is_printable(reading):
             return BAD_LABEL
         return TOO_MANY_LABELS if known_labels >= MAX_STATES else None
+
+
+def decoded(codes: Floats, labels: dict[float, str]) -> NDArray[Any]:
+    """The label of each code, or None. A search among few codes is quicker than a hash of each."""
+    known = np.array([*sorted(labels), math.nan])
+    names = np.array([*map(labels.get, known.tolist())], object)
+    found = known.searchsorted(codes)
+    return names.take(np.where(known[found] == codes, found, -1))
 
 
 def _code(label: str) -> float:

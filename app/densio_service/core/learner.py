@@ -55,7 +55,7 @@ class Accepted(NamedTuple):
         paused = np.zeros(len(times), bool)
         if maintenance:  # A live reading's arrival counts too, since its sensor's clock may be off.
             paused = maintenance.cover(times) | (live & maintenance.cover(arrivals))
-        changes = np.flatnonzero(np.diff(live) | np.diff(paused)) + 1
+        changes = ((live[1:] != live[:-1]) | (paused[1:] != paused[:-1])).nonzero()[0] + 1
         return [
             (slice(chunk.start + start, chunk.start + stop), live.item(start), paused.item(start))
             for start, stop in pairwise([0, *changes.tolist(), len(times)])

@@ -23,7 +23,7 @@ from densio_service.core.defaults import Fields, of_model, of_stream, overlaid
 from densio_service.core.history import History
 from densio_service.core.idempotency import KeyIndex
 from densio_service.core.kinds import StreamKind, reconsider_kind
-from densio_service.core.labels import Vocabulary
+from densio_service.core.labels import Vocabulary, decoded
 from densio_service.core.learner import Accepted, Learner
 from densio_service.core.outcomes import (
     ACCEPTED,
@@ -102,7 +102,9 @@ class Stream:
 
     def decode(self, values: Floats) -> Floats | list[str | None]:
         """Values of its history, as the model takes them."""
-        return self._numbers(values) if self.vocabulary is None else self.vocabulary.decode(values)
+        if self.vocabulary is None:
+            return self._numbers(values)
+        return cast(list[str | None], decoded(values, self.vocabulary.by_code()).tolist())
 
     def _numbers(self, values: Floats) -> Floats:
         """A model that knows the missing values gets them as they are, to report a run of them."""
@@ -282,8 +284,9 @@ class Stream:
         arrival, is_frozen = context.arrival, self.declaration.frozen
         is_backfill = command.backfill or (not self.count and len(values) > BACKFILL_READINGS)
         self.history.add(times, values, is_timed, self.timeline.era)
-        if judged.labels and self.vocabulary is not None and not is_frozen:
-            self.vocabulary.extend(map(judged.labels.get, dict.fromkeys(values.tolist())))
+        vocabulary, labels = self.vocabulary, judged.labels
+        if vocabulary is not None and not is_frozen and set(labels.values()).difference(vocabulary):
+            vocabulary.extend(decoded(values, labels).tolist())
         newest = times.item(-1)
         is_old = is_backfill and not is_timed[-1]
         if tally.accepted and not is_old and self.cadence.starts_burst(newest, arrival):
@@ -294,8 +297,7 @@ class Stream:
             positions, values, times = positions[~late], values[~late], times[~late]
             is_timed = is_timed[~late]
         self._note_newest(times, values)
-        labels = judged.labels if self.takes_labels else None
-        readings = self._numbers(values) if labels is None else [*map(labels.get, values.tolist())]
+        readings = self._numbers(values) if vocabulary is None else decoded(values, labels).tolist()
         false_events = self.declaration.sensitivity(context.false_events)
         conditions = false_events, self.cadence.clock_lag, context.schedule.spans_of(command.stream)
         arrivals = np.empty(len(values))

@@ -1,8 +1,10 @@
 """Tables of numbers as files: .npy and WAV in; those, CSV and JSON out."""
 
 import io
+import math
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -22,7 +24,9 @@ MEDIA_TYPES: dict[Format, str] = {
     "npy": "application/x-npy",
     "wav": "audio/wav",
 }
-NUMBERS_PER_CHUNK = 2**16
+
+NUMBERS_PER_CHUNK = 2**14
+"""Formatted without releasing the GIL, which takes about a millisecond."""
 
 CUT_SHORT = re.compile(r"reshape|buffer|mmap|EOF|end of file")
 """How numpy and scipy speak of a file that ends too soon."""
@@ -130,14 +134,24 @@ def csv_lines(rows: Floats) -> bytes:
 
 
 def _json(signals: Signals, name: str) -> Iterator[bytes]:
-    times = signals.times
-    yield b"{" if times is None else b'{"times":%b,' % msgspec.json.encode(times.tolist())
-    yield f'"{name}s":['.encode()
-    for index, rows in enumerate(_chunks(signals.values)):
+    yield b"{"
+    if signals.times is not None:
+        yield from chain([b'"times":'], _json_pieces(signals.times), [b","])
+    yield from chain([f'"{name}s":'.encode()], _json_pieces(signals.values), [b"}"])
+
+
+def json_array(values: NDArray[Any]) -> Any:
+    """Its JSON, which msgspec takes in the place of a list."""
+    return msgspec.Raw(b"".join(_json_pieces(values)))
+
+
+def _json_pieces(values: NDArray[Any]) -> Iterator[bytes]:
+    yield b"["
+    for index, rows in enumerate(_chunks(values)):
         yield (b"," if index else b"") + msgspec.json.encode(rows.tolist())[1:-1]
-    yield b"]}"
+    yield b"]"
 
 
 def _chunks(values: Floats) -> Iterator[Floats]:
-    step = max(NUMBERS_PER_CHUNK // values.shape[1], 1)
+    step = max(NUMBERS_PER_CHUNK // math.prod(values.shape[1:]), 1)
     return (values[start : start + step] for start in range(0, len(values), step))

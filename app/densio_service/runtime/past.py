@@ -2,11 +2,12 @@
 
 import asyncio
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 from msgspec.structs import astuple, replace
+from numpy.typing import NDArray
 
 from densio import Distribution
 from densio.arrays import Floats
@@ -14,6 +15,7 @@ from densio.empirical import Empirical, tally
 from densio.online.model import WARM_UP
 from densio_service import limits
 from densio_service.core.defaults import Fields
+from densio_service.core.labels import decoded
 from densio_service.core.reports import describe_event, wording_of
 from densio_service.core.saving import snapshot_of
 from densio_service.core.snapshot import Snapshot, decode_events
@@ -63,10 +65,9 @@ class Past(NamedTuple):
         missing = self.about.declared.get("missing", ()) if self.about.labels is None else ()
         return without(missing, self.values)
 
-    def listed(self) -> list[float] | list[str | None]:
-        values: list[float] = self.values.tolist()
-        labels = self.about.labels
-        return values if labels is None else list(map(labels.get, values))
+    def decoded(self) -> NDArray[Any]:
+        """The values, with labels or None in the place of codes."""
+        return self.values if self.about.labels is None else decoded(self.values, self.about.labels)
 
 
 class ReadHistory(StreamQuery[Past], frozen=True):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from enum import IntEnum, auto
+from functools import lru_cache
 
 from densio_service.formats.cells import read_value
 from densio_service.formats.tables import dates
@@ -71,6 +72,9 @@ class CellKind(IntEnum):
 
 TIMES = (CellKind.DATE, CellKind.CLOCK)
 
+DATE_DIGITS = len("20260131")
+ALL_ONES = str.maketrans("0123456789", "1" * 10)
+
 
 def kind_of(cell: str) -> CellKind:
     value = read_value(cell)
@@ -78,6 +82,13 @@ def kind_of(cell: str) -> CellKind:
         return CellKind.MISSING if math.isnan(value) else CellKind.NUMBER
     if len(value) > dates.LONGEST_CELL:
         return CellKind.TEXT
+    if ":" in value:  # A column's times differ mostly in their later digits, which decide nothing.
+        value = value[:DATE_DIGITS] + value[DATE_DIGITS:].translate(ALL_ONES)
+    return _kind_of_text(value)
+
+
+@lru_cache(maxsize=2**10)
+def _kind_of_text(value: str) -> CellKind:
     if PLACEHOLDER.fullmatch(value):
         return CellKind.MISSING
     if values_by_mark(value):
