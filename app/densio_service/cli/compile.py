@@ -6,9 +6,12 @@ from densio_service.jobs.worker import warm_up
 
 
 def compile() -> None:  # noqa: A001
-    from densio_service.server.run import compile_streams  # Slow, and --help has no use for it.
+    # Slow, and --help has no use for them.
+    from densio_service.runtime.assets.feeder import compile_network
+    from densio_service.server.run import compile_streams
 
     compile_streams()
+    compile_network()
     with progress_bar("Compiling") as progress:
         for done, kind in enumerate(KINDS, start=1):
             warm_up(kind)
