@@ -13,6 +13,7 @@ from densio_service.api.service import Service
 from densio_service.errors import Problem
 from densio_service.formats import float64
 from densio_service.limits import SMALL_BYTES
+from densio_service.scheduling import yield_to_loop
 
 Headers = Mapping[bytes, bytes]
 
@@ -20,9 +21,6 @@ GZIP_FRAMING = 16 + zlib.MAX_WBITS
 
 INFLATE_STEP_BYTES = 2**18
 """Inflated before yielding to the event loop, which takes about a millisecond."""
-
-THREAD_BYTES = 2**18
-"""A body of this size is parsed in a thread, or it would hold up other requests."""
 
 Parsed = TypeVar("Parsed")
 
@@ -71,7 +69,7 @@ async def parse_body(
     service: Service, parse: Callable[..., Parsed], body: bytes, *arguments: Any
 ) -> Parsed:
     """`parse(body, *arguments)`, off the event loop if the body is large."""
-    if len(body) < THREAD_BYTES:
+    if len(body) <= SMALL_BYTES:
         return parse(body, *arguments)
     parsed = await asyncio.to_thread(parse, body, *arguments)
     service.refuse_if_stopping()
@@ -145,7 +143,7 @@ class _Gzip:
                 raise too_large(limit)
             write(chunk)
             if step:
-                await asyncio.sleep(0)
+                await yield_to_loop()
         if not (message["more_body"] or self._member.eof):
             raise Problem(400, "The gzipped body is cut short. Send it again.")
 

@@ -3,9 +3,10 @@
 import hashlib
 import time
 from operator import attrgetter
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
+from msgspec import Raw, json
 from msgspec.structs import replace
 from pydantic import Field
 
@@ -54,7 +55,7 @@ async def list_incidents(
     earlier = None
     if len(page) < len(found):
         earlier = f"{request.url.path}?{request.url.include_query_params(before=page[0].id).query}"
-    described = [describe_incident(incident) async for incident in one_by_one(page)]
+    described: list[Any] = [Raw(json.encode(describe_incident(i))) async for i in one_by_one(page)]
     return json_response(IncidentPage(described, len(found), earlier))
 
 

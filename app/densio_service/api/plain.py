@@ -55,7 +55,9 @@ async def _observe(
     service: Service, name: str, options: BatchOptions, headers: Headers, body: bytes
 ) -> bytes:
     if is_float64(headers):
-        batch = float64.read_batch(body, options.timed, options.precision)
+        batch = await parse_body(
+            service, float64.read_batch, body, options.timed, options.precision
+        )
     else:
         batch = await parse_body(service, json.read_batch, body, options.precision)
     reply = write_one(service.streams, name, batch, Key(idempotency_key(headers)), options.scores)

@@ -5,7 +5,7 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlencode
 
 import msgspec
@@ -53,7 +53,7 @@ async def list_streams(service: TheService, selection: Annotated[Selection, Quer
         following = f"{router.prefix}?" + urlencode(
             query | {"rank": page[-1][0], "after": page[-1][1]}
         )
-    summaries = [summary for _, _, summary in page]
+    summaries: list[Any] = [msgspec.Raw(summary) for _, _, summary in page]
     total = sum(shard.total for shard in shards)
     statuses = sum((Counter(shard.statuses) for shard in shards), Counter[StreamStatus]())
     tally = dict(statuses) if selection.tally else None

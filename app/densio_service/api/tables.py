@@ -68,7 +68,10 @@ async def write_table(
 ) -> WriteReply:
     """Write the body's one column to the stream `name` or, with no name, each to its own."""
     async with spooled(service, headers, receive) as (path, disk):
-        table = await asyncio.to_thread(tables.read_table, path, options, one=bool(name), disk=disk)
+        # The first use of `read_table` imports Arrow, so even its name is looked up in the thread.
+        table = await asyncio.to_thread(
+            lambda: tables.read_table(path, options, one=bool(name), disk=disk)
+        )
         try:
             if name:
                 table.streams = [name]
@@ -106,7 +109,7 @@ async def _learn(streams: Streams, table: Table, key: str | None, scores: bool) 
         try:
             reply = await write_many(
                 streams, _batches(chunk), Key(_key_of(number, key)), scores, is_backfill
-            )()
+            )
         except Problem as problem:
             raise _interrupted(problem, merger.total) from None
         reply.rejections = [_located(rejection, chunk, table) for rejection in reply.rejections]

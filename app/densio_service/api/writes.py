@@ -1,14 +1,13 @@
 """From readings to commands: the step that every way of writing shares.
 
-Each `write_*` queues its commands before it returns, so writes keep the order of the calls, and
-gives back a function that waits for the reply. The exception is a write of more rows than
-MAX_ROWS_AT_ONCE, which that function commits in slices.
+`write_one` and `write_rows` queue their commands before they return, so writes keep the order of
+the calls, and give back a function that waits for the reply. The exception is a write of more rows
+than MAX_ROWS_AT_ONCE, which that function commits in slices.
 """
 
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from functools import partial
 from itertools import chain
 from math import nan
 from typing import NamedTuple
@@ -19,6 +18,7 @@ from pydantic import Field
 from densio_service.api.receipts import Part, all_rejected, merged, reply_to
 from densio_service.core.commands import Point, Write
 from densio_service.core.idempotency import digest_of
+from densio_service.core.learner import CHUNK_READINGS
 from densio_service.core.outcomes import Receipt, Result, Tally, plain_counts
 from densio_service.errors import Unchanged, unknown_outcome
 from densio_service.formats.cells import Precision
@@ -42,8 +42,11 @@ MAX_ROWS_AT_ONCE = 20_000
 READINGS_PER_SLICE = 5000
 """Committed before other writes get their turn, which takes a few milliseconds."""
 
-READINGS_PER_COMMAND = 50
+READINGS_PER_POINT, READINGS_PER_WRITE = 50, 250
 """What a command costs beside its readings."""
+
+STORED_PER_LEARNED = 16
+"""A commit learns only the first chunk of a write. Storing the rest is this many times as quick."""
 
 
 class WriteOptions(Options):
@@ -78,14 +81,10 @@ def write_one(streams: Streams, name: str, batch: Batch, key: Key, scores: bool)
     return reply
 
 
-def write_many(
-    streams: Streams,
-    batches: list[StreamBatch],
-    key: Key,
-    scores: bool,
-    backfill: bool,
-) -> PendingReply:
-    """A misnamed stream's readings are rejected. A reused key fails the whole write.
+async def write_many(
+    streams: Streams, batches: list[StreamBatch], key: Key, scores: bool, backfill: bool
+) -> WriteReply:
+    """Part of a table. A reused key fails it as a whole.
 
     No new key vouches for a table's readings, since a file may be sent again under any.
     """
@@ -94,14 +93,20 @@ def write_many(
         Write(name, batch, digest, scores, backfill, is_continuation=True)
         for name, batch, _ in batches
     ]
-    return _Plan(commands, [batch.positions for batch in batches], scores).submit(streams)
+    plan = _Plan(commands, [batch.positions for batch in batches], scores)
+    return await plan.commit_in_slices(streams)
 
 
 def write_rows(streams: Streams, rows: Rows, key: Key, scores: bool) -> PendingReply:
-    """Like `write_many`, for readings that are not yet gathered by stream."""
+    """A misnamed stream's readings are rejected. A reused key fails the whole write."""
+
+    async def in_slices() -> WriteReply:
+        plan = await asyncio.to_thread(_plan_rows, rows, key, scores)
+        return await plan.commit_in_slices(streams)
+
     check_length(len(rows.streams))
     if len(rows.streams) > MAX_ROWS_AT_ONCE:
-        return partial(_write_in_slices, streams, rows, key, scores)
+        return in_slices
     return _plan_rows(rows, key, scores).submit(streams)
 
 
@@ -139,6 +144,17 @@ class _Plan:
 
         return reply
 
+    async def commit_in_slices(self, streams: Streams) -> WriteReply:
+        """A few streams at a time, so that other writes need not wait for all of them."""
+        self.check_key(streams)
+        results: list[Result] = []
+        for commands in _slices(self.commands):
+            try:
+                results += await streams.submit(commands)
+            except Unchanged as failure:
+                raise (unknown_outcome(failure.cause) if results else failure) from None
+        return self.reply(results)
+
     def reply(self, results: list[Result]) -> WriteReply:
         if not self._misnamed and (counts := plain_counts(results)):
             return reply_to(Receipt(Tally(accepted=len(counts)), sum(counts), {}))
@@ -161,23 +177,14 @@ def _plan_rows(rows: Rows, key: Key, scores: bool) -> _Plan:
     return _Plan(commands, list(positions_of.values()), scores)
 
 
-async def _write_in_slices(streams: Streams, rows: Rows, key: Key, scores: bool) -> WriteReply:
-    """Commit a few streams at a time, so that other writes need not wait for all of them."""
-    plan = await asyncio.to_thread(_plan_rows, rows, key, scores)
-    plan.check_key(streams)
-    results: list[Result] = []
-    for commands in _slices(plan.commands):
-        try:
-            results += await streams.submit(commands)
-        except Unchanged as failure:
-            raise (unknown_outcome(failure.cause) if results else failure) from None
-    return plan.reply(results)
-
-
 def _slices(commands: Sequence[Point | Write]) -> Iterator[Sequence[Point | Write]]:
     start = cost = 0
     for end, command in enumerate(commands, start=1):
-        cost += READINGS_PER_COMMAND + (len(command.batch.values) if type(command) is Write else 0)
+        if isinstance(command, Point):
+            cost += READINGS_PER_POINT
+        else:
+            length = len(command.batch.values)
+            cost += READINGS_PER_WRITE + min(length, CHUNK_READINGS) + length // STORED_PER_LEARNED
         if cost >= READINGS_PER_SLICE or end == len(commands):
             yield commands[start:end]
             start, cost = end, 0

@@ -17,6 +17,10 @@ Cell = float | str | None
 Precision = Literal["s", "ms", "us", "ns"]
 
 PER_SECOND: dict[Precision, float] = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+DATES_PER_PIECE = 4096
+"""Read without releasing the GIL, which takes about a millisecond."""
+
 MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "unknown", "unavailable"})
 
 
@@ -65,6 +69,11 @@ def _read_times(times: Sequence[Any], precision: Precision) -> Floats:
     stamps = _if_all_numbers(times)
     if stamps is not None:
         return stamps if precision == "s" else stamps / PER_SECOND[precision]
+    starts = range(0, len(times), DATES_PER_PIECE)
+    return np.concatenate([_read_dates(times[n : n + DATES_PER_PIECE], precision) for n in starts])
+
+
+def _read_dates(times: Sequence[Any], precision: Precision) -> Floats:
     with suppress(TypeError, ValueError):
         if all(":" in cell for cell in times):  # "20260131" is a Unix time, though ISO 8601 too.
             return all_to_seconds(list(map(datetime.fromisoformat, times)))[0]

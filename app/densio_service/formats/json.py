@@ -1,7 +1,9 @@
 """Readings as JSON."""
 
-from typing import Annotated, NotRequired, TypeVar
+from contextlib import suppress
+from typing import Annotated, NotRequired, TypeVar, cast
 
+import msgspec
 import numpy as np
 from pydantic import (
     Field,
@@ -29,6 +31,9 @@ Parsed = TypeVar("Parsed")
 
 MOST_FAULTS = 1000
 """More faults are only counted: a body of unknown keys could take gigabytes to describe."""
+
+PIECE_BYTES = 2**16
+"""A large body is parsed in pieces of this size, between which the event loop can take the GIL."""
 
 FAIL_FAST = Field(fail_fast=True)
 """Stop at a list's first bad item, rather than describe a million of them."""
@@ -88,6 +93,10 @@ class Row(TypedDict):
 RowList = Annotated[list[Row], FAIL_FAST]
 READINGS = TypeAdapter(Readings)
 ROWS = TypeAdapter[list[Row]](RowList)
+_COLUMNS = {
+    "values": TypeAdapter[list[Cell]](Annotated[list[Value], FAIL_FAST]),
+    "times": TypeAdapter[list[Cell]](Annotated[list[Time], FAIL_FAST]),
+}
 
 
 def check_items(text: bytes | str) -> None:
@@ -114,11 +123,35 @@ def parse(adapter: TypeAdapter[Parsed], text: bytes | str) -> Parsed:
 
 
 def read_batch(text: bytes, precision: Precision) -> Batch:
+    if len(text) > limits.SMALL_BYTES:
+        check_items(text)
+        with suppress(ValueError, KeyError, RecursionError):  # As a whole, it shows what is wrong.
+            arrays = msgspec.json.decode(text, type=dict[str, msgspec.Raw]).items()
+            body = {key: _parse_array(_COLUMNS[key], bytes(raw), b",") for key, raw in arrays}
+            return to_one_batch(cast(Readings, body), precision)
     return to_one_batch(parse(READINGS, text), precision)
 
 
 def read_rows(text: bytes, precision: Precision) -> Rows:
+    if len(text) > limits.SMALL_BYTES:
+        check_items(text)
+        with suppress(ValueError):
+            return to_rows(_parse_array(ROWS, text, b"},"), precision)
     return to_rows(parse(ROWS, text), precision)
+
+
+def _parse_array(adapter: TypeAdapter[list[Parsed]], text: bytes, ending: bytes) -> list[Parsed]:
+    """In pieces that are cut after an item's `ending`. A cut within a string raises ValueError."""
+    items, start = list[Parsed](), 0
+    while start < len(text):
+        found = text.find(ending, start + PIECE_BYTES, len(text) - 1)
+        stop = len(text) if found < 0 else found + len(ending)
+        piece = text[start:] if found < 0 else text[start : stop - 1] + b"]"
+        if not (some := adapter.validate_json(b"[" + piece if start else piece)):
+            raise ValueError("An item is missing.")
+        items += some
+        start = stop
+    return items
 
 
 def to_one_batch(body: Readings, precision: Precision) -> Batch:

@@ -6,10 +6,15 @@ Each field is a reading of the stream `bucket/measurement,sorted tags/field`.
 import hashlib
 import math
 import re
+from array import array
 from bisect import bisect_right
+from codecs import BOM_UTF8
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
+
+import numpy as np
 
 from densio_service import limits
 from densio_service.errors import Problem
@@ -46,7 +51,7 @@ _WORD = "|".join([_STRING, *BOOLEANS])
 _FIELD = rf"({_KEY})=(?:({_NUMBER}){_INTEGER_MARK}|({_WORD})(?!\w))"
 _MORE_FIELDS = rf"(?:,{_KEY}=(?:{_NUMBER}{_INTEGER_MARK}|(?:{_WORD})(?!\w)))*+"
 
-FIELD = re.compile(f",{_FIELD}", re.ASCII)
+FIELD = re.compile(f",{_FIELD}".encode())
 LINE = re.compile(
     rf"""[ \t]*+(?:
         (?!\#) ({_run_until(" ")})            # the series: a measurement and its tags
@@ -54,8 +59,8 @@ LINE = re.compile(
         (?: [ ]++ (-?\d{{1,20}}+) )?+ [ \t\r]*+  # the time
       | \#.*+ | \r?+                          # or a comment, or a blank line
       | (.++)                                 # or a line that is none of these
-    )(?:\n|\Z)""",
-    re.VERBOSE | re.ASCII,
+    )(?:\n|\Z)""".encode(),
+    re.VERBOSE,
 )
 """Most lines have one field, so the first is taken apart here, and `FIELD` finds any others."""
 
@@ -67,31 +72,37 @@ TAG = re.compile(rf",({_KEY})=({_run_until(',')})")
 class Lines:
     """The readings of a body, and the way back from a reading to its line."""
 
-    text: str
+    body: bytes
     rows: Rows = field(default_factory=lambda: Rows([], [], []))
     faults: dict[int, str] = field(default_factory=dict)
     """Why a record could not be read. A record is a line, or several that a string joins."""
-    ends: list[int] = field(default_factory=list)
+    ends: "array[int]" = field(default_factory=lambda: array("q"))
     """For each record, the number of readings up to its end."""
+
+    def records(self) -> Iterator[re.Match[bytes]]:
+        """One at a time, since `findall` would hold the GIL for all."""
+        return LINE.finditer(self.body, len(BOM_UTF8) * self.body.startswith(BOM_UTF8))
 
     def record_of(self, position: int) -> int:
         return bisect_right(self.ends, position)
 
     def locate(self, record: int) -> tuple[int, str]:
         """The number of the record's line, and its text."""
-        match = next(islice(LINE.finditer(self.text), record, None))
-        return self.text.count("\n", 0, match.start()) + 1, match[0].strip()
+        match = next(islice(self.records(), record, None))
+        return self.body.count(b"\n", 0, match.start()) + 1, _text(match[0]).strip()
 
 
 def parse(body: bytes, bucket: str, precision: str) -> Lines:
     if precision != "auto" and precision not in PER_SECOND:
         raise Problem(400, f"precision: Expected one of {', '.join(PER_SECOND)} or auto.")
-    if max(body.count(b"\n"), body.count(b"=")) > MAX_PAIRS:
+    raw = np.frombuffer(body, np.uint8)
+    if max(np.count_nonzero(raw == mark) for mark in b"\n=") > MAX_PAIRS:
         raise Problem(413, f"A write has at most {MAX_PAIRS:,} lines, or tags and fields.")
-    lines = Lines(body.decode("utf-8-sig", "surrogateescape"))
+    lines = Lines(body)
     (streams, values, times), per_second = lines.rows, PER_SECOND.get(precision)
-    last_stamp, time = "", math.nan
-    for series, key, number, other, more, stamp, unreadable in LINE.findall(lines.text):
+    last_stamp, time = None, math.nan
+    for record in lines.records():
+        series, key, number, other, more, stamp, unreadable = record.groups()
         try:
             if series:
                 if stamp != last_stamp:  # Lines mostly come in runs of one time.
@@ -118,18 +129,24 @@ def _guess_per_second(stamp: float) -> float:
     return next((unit for unit in (1, 1e3, 1e6) if abs(stamp) < AUTO_SECONDS * unit), 1e9)
 
 
-def _label(text: str) -> float | str:
+def _text(raw: bytes) -> str:
+    return raw.decode(errors="surrogateescape")
+
+
+def _label(raw: bytes) -> float | str:
+    text = _text(raw)
     if not text.isascii() and re.search("[\ud800-\udfff]", text):
         raise ValueError("A string is not UTF-8.")
     return BOOLEANS.get(text) or cells.read_value(re.sub(r'\\(["\\])', r"\1", text[1:-1]))
 
 
 @lru_cache(maxsize=2**16)
-def stream_name(bucket: str, series: str, key: str) -> str:
+def stream_name(bucket: str, raw_series: bytes, raw_key: bytes) -> str:
     """Escapes are dropped where no other series could then have the same name.
 
     A name that is too long is cut, and told apart from others by a hash.
     """
+    series, key = _text(raw_series), _text(raw_key)
     if len(series) + len(key) > MAX_KEY_LENGTH:
         raise ValueError(f"A series and a field's key have at most {MAX_KEY_LENGTH} characters.")
     measurement = MEASUREMENT.findall(series)[0]

@@ -127,8 +127,8 @@ class Selected(msgspec.Struct):
     total: int
     remaining: int
     """Of the matches, those from this page on."""
-    first: list[tuple[float, str, Summary]]
-    """Their rank, name and summary."""
+    first: list[tuple[float, str, bytes]]
+    """Their rank, name, and summary as JSON. Thousands of objects would set off the collector."""
     statuses: dict[StreamStatus, int]
 
 
@@ -159,7 +159,7 @@ class Select(Query[Selected], frozen=True):
         first = []
         async for place, name in one_by_one(heapq.nsmallest(selection.limit, rest)):
             if stream := await local.flushed(name, in_passing=True):
-                first.append((place, name, summarise(name, stream, now)))
+                first.append((place, name, msgspec.json.encode(summarise(name, stream, now))))
         return Selected(len(matches), len(rest), first, dict(statuses))
 
 

@@ -30,7 +30,7 @@ KEEP_ALIVE_SECONDS = 75
 GRACE_SECONDS = 5
 """How long a stopping server waits for a request to arrive, and for a reply to be read."""
 
-SWITCH_INTERVAL = 0.0005
+SWITCH_INTERVAL = 0.0002
 """The seconds that a thread may keep the GIL. While one reads an upload, the event loop waits this
 long after each of its system calls."""
 

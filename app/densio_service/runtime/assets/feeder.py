@@ -37,7 +37,7 @@ ASSETS_PER_QUERY = 16
 ROUTINE_READINGS = 512
 """Of each member, in a routine round. An asset that is further behind is read on its own."""
 
-CELLS_PER_COMMAND = 2**14
+CELLS_PER_COMMAND = 2**13
 """Learned in a few milliseconds."""
 
 MIN_MISSED = 32
