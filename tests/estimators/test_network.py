@@ -280,6 +280,16 @@ def test_it_answers_as_recorded(path):
         ("covariance", np.nan),
         ("centre", np.inf),
         ("rule_index", -2),
+        ("rule_limit", -1),
+        ("rule_onset", 1000),
+        ("waiting", 0),
+        ("weight", 0),
+        ("centre", np.nan),
+        ("doubt", -1),
+        ("means", -1),
+        ("jump", 1e60),
+        ("jumps", np.inf),
+        ("status", 3),
     ],
 )
 def test_damaged_arrays_are_refused_and_change_nothing(name, value):

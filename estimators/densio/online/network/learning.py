@@ -10,10 +10,14 @@ from densio.online.layout import State
 from densio.online.network import filtering, scores, sizes
 from densio.online.network.gaussian import Gaussian
 from densio.online.network.scores import BIAS, GIVEN_OTHERS
-from densio.online.network.state import DELAY, FIRST_BLOCK, LEAST_BLOCK, MOST_BLOCK
-
-CALM, STRAINED, SKIPPED = range(3)
-"""The status of a row that waits. It is strained if a sensor had left the others."""
+from densio.online.network.state import (
+    DELAY,
+    FIRST_BLOCK,
+    LEAST_BLOCK,
+    MOST_BLOCK,
+    SKIPPED,
+    STRAINED,
+)
 
 MEMORY = 4000.0
 """In rows, of errors and of strain."""

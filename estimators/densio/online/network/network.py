@@ -14,11 +14,11 @@ from densio.online.model import NoReadingsError
 from densio.online.monitor import rule, table
 from densio.online.monitor.event import Recovery
 from densio.online.network import sizes, state
-from densio.online.network.learning import CALM, SKIPPED, STRAINED, Learner
+from densio.online.network.learning import Learner
 from densio.online.network.results import Dependency, NetworkEvent
 from densio.online.network.rows import as_table
 from densio.online.network.scores import GIVEN_OTHERS
-from densio.online.network.state import MAX_SENSORS
+from densio.online.network.state import CALM, MAX_SENSORS, SKIPPED, STRAINED
 from densio.online.versioned import Versioned
 
 MAX_SUSPECTS = 8
@@ -239,7 +239,7 @@ class Network(Versioned):
         if width and not 2 <= width <= MAX_SENSORS:
             raise ValueError(f"Array 'sensors' must be from 2 to {MAX_SENSORS}, not {width}.")
         names = _stored_names(arrays, width)
-        rules = state.RULE_LAYOUT.from_arrays(arrays).view(self._rule.dtype)
+        rules = state.rule_from_arrays(arrays)
         learner = Learner(state.from_arrays(arrays, width)) if width else None
         self._names, self._rule, self._learner = names, rules, learner
 

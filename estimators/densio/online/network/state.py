@@ -19,15 +19,23 @@ DELAY = 32
 
 WAITING = DELAY + MOST_BLOCK
 
+CALM, STRAINED, SKIPPED = range(3)
+"""The status of a row that waits. It is strained if a sensor had left the others."""
+
 _HUGE = (-1e100, 1e100)
+
+_MAX_SCORE = 1e9
 
 _BOUNDS: dict[str, Bounds | None] = {
     **dict.fromkeys(("centre", "rows", "jumps")),  # NaN is a missing reading.
-    **dict.fromkeys(("mean", "covariance", "last", "doubt", "means", "jump"), _HUGE),
+    **dict.fromkeys(("mean", "covariance", "last", "doubt"), _HUGE),
+    **dict.fromkeys(("means", "jump"), (-_MAX_SCORE, _MAX_SCORE)),
     "unit": (0, 1e308),
     "jump_variance": (0, 1e100),
     "cells": (0, CELLS),
-    "waiting": (0, WAITING - 1),
+    "status": (CALM, SKIPPED),
+    "settled": (0, 1),
+    "waiting": (1, WAITING - 1),
     "due": (1, MOST_BLOCK),
 }
 
@@ -80,6 +88,17 @@ def blank(d: int) -> State:
     return state
 
 
+def rule_from_arrays(arrays: Arrays) -> State:
+    """Raises ValueError for arrays that no rule could hold."""
+    state = RULE_LAYOUT.from_arrays(arrays)["rule"]
+    now = state[0]
+    if not ((now["centre"] <= now["ceiling"]) & (now["ceiling"] <= now["limit"])).all():
+        raise ValueError("Arrays 'rule_centre', 'rule_ceiling' and 'rule_limit' must rise in turn.")
+    if now["onset"].max() > now["index"] + 1:
+        raise ValueError("Array 'rule_onset' must not be later than the next row.")
+    return state
+
+
 def from_arrays(arrays: Arrays, d: int) -> State:
     """Raises ValueError for arrays that no network could hold."""
     state = layout(d).from_arrays(arrays)
@@ -88,7 +107,14 @@ def from_arrays(arrays: Arrays, d: int) -> State:
         raise ValueError(f"Arrays 'waiting' and 'due' must add up to at most {WAITING}.")
     if np.isinf(now["centre"]).any() or np.isinf(now["rows"]).any():
         raise ValueError("Arrays 'centre' and 'rows' must not be infinite.")
-    sd = np.sqrt(np.maximum(now["covariance"].diagonal(), 1))
-    if np.linalg.eigvalsh((now["covariance"] + now["covariance"].T) / np.outer(sd, sd))[0] < -1e-6:
-        raise ValueError("Array 'covariance' must be positive semi-definite.")
+    if (np.abs(now["jumps"]) > _MAX_SCORE).any() or (now["means"][1:] < 0).any():
+        raise ValueError("Arrays 'jumps' and 'means' must hold scores that a row could have.")
+    is_unread = np.isnan(now["centre"])
+    if now["unit"][is_unread].any() or is_unread.all() != (now["weight"] == 0):
+        raise ValueError("Arrays 'centre', 'unit' and 'weight' must agree on what was learned.")
+    for name in "covariance", "doubt":
+        sd = np.sqrt(np.maximum(now[name].diagonal(), 1))
+        scaled = now[name] / np.outer(sd, sd)
+        if max(np.abs(scaled - scaled.T).max(), -np.linalg.eigvalsh(scaled)[0]) > 1e-6:
+            raise ValueError(f"Array {name!r} must be symmetric and positive semi-definite.")
     return state
