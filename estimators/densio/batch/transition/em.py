@@ -1,5 +1,6 @@
 """Learn a `Dbn` from pairs by expectation-maximisation, splitting one kernel at a time."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from densio.arrays import Floats
 from densio.batch.transition import engine
 from densio.batch.transition.dbn import Dbn
-from densio.batch.transition.engine import ATOM_PRIOR, Pairs
+from densio.batch.transition.engine import ATOM_PRIOR, CENTRE, SHIFT, STATE_WIDTH, WIDTH, Pairs
 
 TRIAL_STEPS = 6
 """The steps after each trial split. The best split then gets FULL_STEPS."""
@@ -17,6 +18,8 @@ FULL_STEPS = 60
 
 TOLERANCE = 0.05
 """EM has converged when a step gains fewer nats than this for each 1,000 pairs."""
+
+SIDES = np.array([-1.0, 1.0])
 
 SPLIT_OFFSET = 0.8
 """A split by place moves each copy by this many widths."""
@@ -32,33 +35,33 @@ SPLIT_SMOOTHING = 0.02
 
 
 class Optimum(NamedTuple):
-    network: Dbn
+    joint: Floats
+    normals: Floats
     likelihood: float
     """Σ log P(y | x), before the last step."""
     converged: bool
+
+    @property
+    def network(self) -> Dbn:
+        return Dbn(self.joint, *self.normals)
 
 
 def grow(pairs: Pairs, continuous: bool) -> Iterator[Optimum]:
     """Networks of 1, 2, 3, … kernels, or the plain Markov chain if all values are atoms."""
     size = int(continuous)
-    states, zeros, ones = size + pairs.atoms, np.zeros(size), np.ones(size)
-    first = Dbn(np.ones((states, states)), zeros, ones, shifts=zeros, slopes=zeros, widths=ones)
-    optimum = run_em(first, pairs, FULL_STEPS)
-    yield optimum
+    joint, normals = np.ones((size + pairs.atoms,) * 2), np.zeros((WIDTH + 1, size))
+    normals[[STATE_WIDTH, WIDTH]] = 1
+    yield (optimum := run_em(joint, normals, pairs, FULL_STEPS))
     while continuous:
-        trials = [run_em(start, pairs, TRIAL_STEPS) for start in _splits(optimum.network, pairs)]
-        optimum = run_em(max(trials, key=lambda trial: trial.likelihood).network, pairs, FULL_STEPS)
-        yield optimum
+        trials = [run_em(*start, pairs, TRIAL_STEPS) for start in _splits(*optimum[:2], pairs)]
+        best = max(trials, key=lambda trial: trial.likelihood)
+        yield (optimum := run_em(best.joint, best.normals, pairs, FULL_STEPS))
 
 
-def run_em(network: Dbn, pairs: Pairs, steps: int) -> Optimum:
-    joint, normals = network.joint.copy(), network.normals()
-    likelihood, converged = -np.inf, False
-    for _ in range(steps):
-        last, likelihood = likelihood, engine.step(joint, normals, pairs)
-        if converged := abs(likelihood - last) < TOLERANCE * max(1, len(pairs.previous) / 1000):
-            break
-    return Optimum(Dbn(joint, *normals), likelihood, converged)
+def run_em(joint: Floats, normals: Floats, pairs: Pairs, steps: int) -> Optimum:
+    """It trains `joint` and `normals` in place."""
+    tolerance = TOLERANCE * max(1, len(pairs.previous) / 1000)
+    return Optimum(joint, normals, *engine.train(joint, normals, pairs, steps, tolerance))
 
 
 def overfit_nats(pairs: Pairs) -> Floats:
@@ -75,50 +78,26 @@ def overfit_nats(pairs: Pairs) -> Floats:
     return np.asarray(counts * np.log((counts + priors) / (counts - 1 + priors)), float)
 
 
-def _splits(network: Dbn, pairs: Pairs) -> Iterator[Dbn]:
-    """Split the kernels whose errors look least normal: along x, along y, and by width.
-
-    With x and the error z standardised for each kernel, their Hermite polynomials have mean 0 if
-    the kernel is right. Terms with x show a bend or a changing width, and those in z a shape.
-    """
-    in_kernel = network.infer(pairs).in_kernel
-    counts = in_kernel.sum(axis=1) + 1e-9
-    centred = pairs.previous - (in_kernel @ pairs.previous / counts)[:, None]
-    x = centred / np.sqrt((in_kernel * centred**2).sum(axis=1) / counts + 1e-18)[:, None]
-    z = (pairs.following - network.means(pairs.previous)) / network.widths[:, None]
-    x, z = np.clip(x, -6, 6), np.clip(z, -6, 6)
-
-    def worst_kernel(*hermite_terms: Floats) -> int:
-        return int(np.argmax(sum((in_kernel * h).sum(axis=1) ** 2 for h in hermite_terms) / counts))
-
-    bend = worst_kernel(
-        z * (x * x - 1), (z * z - 1) * x, z * (x**3 - 3 * x) / 2, (z * z - 1) * (x * x - 1)
-    )
-    shape = worst_kernel(z**3 - 3 * z, (z**4 - 6 * z * z + 3) / 2)
-    yield _split(network, bend, state_offset=SPLIT_OFFSET)
-    yield _split(network, shape, kernel_offset=SPLIT_OFFSET)
-    yield _split(network, shape, width_ratio=SPLIT_WIDTH_RATIO)
+def _splits(joint: Floats, normals: Floats, pairs: Pairs) -> Iterator[tuple[Floats, Floats]]:
+    """Split the kernels whose errors look least normal: along x, along y, and by width."""
+    bend, shape = engine.misfits(joint, normals, pairs).argmax(axis=1).tolist()
+    for k, place, width in (bend, CENTRE, STATE_WIDTH), (shape, SHIFT, WIDTH):
+        split_joint, split = _doubled(joint, normals, k)
+        split[place, k : k + 2] += SPLIT_OFFSET * SIDES * normals[width, k]
+        split[width, k : k + 2] *= math.sqrt(1 - SPLIT_OFFSET**2)
+        yield split_joint, split
+    split_joint, split = _doubled(joint, normals, shape)
+    split[[STATE_WIDTH, WIDTH], shape : shape + 2] *= SPLIT_WIDTH_RATIO**SIDES
+    yield split_joint, split
 
 
-def _split(
-    network: Dbn,
-    k: int,
-    state_offset: float = 0.0,
-    kernel_offset: float = 0.0,
-    width_ratio: float = 1.0,
-) -> Dbn:
-    """Double state and kernel k, and move the copies apart."""
-    order = np.insert(np.arange(len(network.joint)), k, k)
-    kept, copies, sides = order[: network.size + 1], slice(k, k + 2), np.array([-1.0, 1.0])
-    joint = network.joint[np.ix_(order, order)]
+def _doubled(joint: Floats, normals: Floats, k: int) -> tuple[Floats, Floats]:
+    """With two copies of state and kernel k."""
+    order, copies = np.arange(len(joint) + 1), slice(k, k + 2)
+    order[k + 1 :] -= 1
+    joint = joint.take(order, 0).take(order, 1)
     joint[copies] /= 2
     joint[:, copies] /= 2
     joint[copies, copies] *= SPLIT_COUPLING
-    joint += SPLIT_SMOOTHING * np.outer(joint.sum(axis=1), joint.sum(axis=0))
-    centres, state_widths = network.state_centres[kept], network.state_widths[kept]
-    shifts, widths = network.shifts[kept], network.widths[kept]
-    centres[copies] += state_offset * sides * state_widths[k]
-    state_widths[copies] *= np.sqrt(1 - state_offset**2) * width_ratio**sides
-    shifts[copies] += kernel_offset * sides * widths[k]
-    widths[copies] *= np.sqrt(1 - kernel_offset**2) * width_ratio**sides
-    return Dbn(joint, centres, state_widths, shifts, network.slopes[kept], widths)
+    joint += SPLIT_SMOOTHING * joint.sum(axis=1, keepdims=True) * joint.sum(axis=0)
+    return joint, normals.take(order[: normals.shape[1] + 1], 1)

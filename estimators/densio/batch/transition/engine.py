@@ -1,4 +1,4 @@
-"""One step of expectation-maximisation for the network of `dbn`, compiled."""
+"""Expectation-maximisation for the network of `dbn`, compiled."""
 
 import math
 from typing import NamedTuple
@@ -112,8 +112,50 @@ def _share_out(
             links[size + before, k] += in_kernel[k, r]
 
 
+@jit
+def train(
+    joint: Floats, normals: Floats, pairs: Pairs, steps: int, tolerance: float
+) -> tuple[float, bool]:
+    """Take up to so many steps. Return the last one's likelihood, and whether it had settled."""
+    likelihood = -np.inf
+    for _ in range(steps):
+        last, likelihood = likelihood, _step(joint, normals, pairs)
+        if abs(likelihood - last) < tolerance:
+            return likelihood, True
+    return likelihood, False
+
+
 @jit_simd
-def step(joint: Floats, normals: Floats, pairs: Pairs) -> float:
+def misfits(joint: Floats, normals: Floats, pairs: Pairs) -> Floats:
+    """For each kernel, how far its errors depend on x, and in a second row how unlike a normal's.
+
+    With x and the error z standardised for each kernel, their Hermite polynomials have mean 0 if
+    the kernel is right. Terms with x show a bend or a changing width, and those in z a shape.
+    """
+    in_kernel = infer(joint, normals, pairs).in_kernel
+    found = np.empty((2, len(in_kernel)))
+    for k in range(len(in_kernel)):
+        count, mean, _, variance, _, _ = _moments(in_kernel[k], pairs)
+        shift, slope, width = normals[SHIFT, k], normals[SLOPE, k], normals[WIDTH, k]
+        deviation = math.sqrt(variance + 1e-18)
+        bend = twist = taper = waist = skew = kurtosis = 0.0
+        for r in range(len(pairs.previous)):
+            share, previous = in_kernel[k, r], pairs.previous[r]
+            x = min(max((previous - mean) / deviation, -6.0), 6.0)
+            z = min(max((pairs.following[r] - shift - slope * previous) / width, -6.0), 6.0)
+            bend += share * z * (x * x - 1)
+            twist += share * z * x * (x * x - 3) / 2
+            taper += share * (z * z - 1) * x
+            waist += share * (z * z - 1) * (x * x - 1)
+            skew += share * z * (z * z - 3)
+            kurtosis += share * (z * z * (z * z - 6) + 3) / 2
+        found[0, k] = (bend**2 + twist**2 + taper**2 + waist**2) / count
+        found[1, k] = (skew**2 + kurtosis**2) / count
+    return found
+
+
+@jit_simd
+def _step(joint: Floats, normals: Floats, pairs: Pairs) -> float:
     """Update the network in place, and return Σ log P(y | x) from before."""
     logs, in_state, in_kernel, links = infer(joint, normals, pairs)
     size = normals.shape[1]

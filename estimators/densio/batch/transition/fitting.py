@@ -136,7 +136,8 @@ def _grow(series: Series, axis: Axis, body: Bounds) -> Iterator[_Candidate]:
     if series.has_kernels and series.atoms > MAX_STATES:
         # With many atoms, most links are seen once, and gain more than a parameter costs.
         rare_links = float(np.maximum(overfit_nats(pairs) - PARAMETER_COST, 0).sum())
-    for network, _, converged in grow(pairs, series.has_kernels):
+    for optimum in grow(pairs, series.has_kernels):
+        network, converged = optimum.network, optimum.converged
         expert = Expert(_max_network_share(series), axis, body, network)
         links = float(np.minimum(network.joint * len(series), 1).sum())  # The αᵢⱼ in use.
         penalty = PARAMETER_COST * (network.parameter_count + links) + WARP_COST * (
@@ -154,7 +155,8 @@ def _average(leaders: list[_Candidate], series: Series) -> list[Expert]:
         if expert is not None and odd > MIN_ODDS:
             network = expert.network
             if len(series) > SEARCH_PAIRS:
-                network = run_em(network, series.pairs(expert.axis), FINAL_STEPS).network
+                start = network.joint.copy(), network.normals()
+                network = run_em(*start, series.pairs(expert.axis), FINAL_STEPS).network
             experts.append(replace(expert, share=odd * scale, network=network))
     return experts
 

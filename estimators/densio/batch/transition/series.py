@@ -89,25 +89,35 @@ class Series:
         )
 
     def pairs(self, axis: Axis) -> Pairs:
-        """The usable pairs on an axis. Atoms are clipped to the span, lest they drag the slopes."""
-        previous, following = as_floats(axis(np.clip(self.values[:, self.usable], *self.span)))
+        """The usable pairs on one of the `axes`."""
+        return self._on_axes[axis][0]
+
+    def log_likelihood(self, experts: list[Expert]) -> float:
+        """Σ log P(next | previous), with the marginal taking the share that the experts leave."""
+        logs = math.log(1 - math.fsum(expert.share for expert in experts)) + self.tied
+        for expert in experts:
+            pairs, log_slopes = self._on_axes[expert.axis]
+            own = math.log(expert.share) + expert.network.infer(pairs).log_likelihoods + log_slopes
+            logs[self.usable] = np.logaddexp(logs[self.usable], own)
+        return float(logs.sum())
+
+    @cached_property
+    def _on_axes(self) -> dict[Axis, tuple[Pairs, Floats]]:
+        return {axis: self._on_axis(axis) for axis, _ in self.axes}
+
+    def _on_axis(self, axis: Axis) -> tuple[Pairs, Floats]:
+        """With the log of the axis' slope at each following value that is no atom."""
+        values = np.clip(
+            self.values[:, self.usable], *self.span
+        )  # Far atoms would drag the slopes.
+        previous, following = as_floats(axis(values))
         moves = np.abs(following - previous)
         typical_move = float(np.median(moves[moves > 0])) if moves.any() else 1.0
         step = self.step * float(np.max(axis.slope(axis.inverse(np.zeros(1)))))
         min_width = min(max(MIN_WIDTH * typical_move, step / 2, 1e-7), 1.0)
         previous_atom, following_atom = self.atom.compress(self.usable, axis=1)
-        return Pairs(previous, following, previous_atom, following_atom, self.atoms, min_width)
-
-    def log_likelihood(self, experts: list[Expert]) -> float:
-        """Σ log P(next | previous), with the marginal taking the share that the experts leave."""
-        logs = math.log(1 - math.fsum(expert.share for expert in experts)) + self.tied
-        following = np.clip(self.values[1, self.usable], *self.span)
-        for expert in experts:
-            pairs = self.pairs(expert.axis)
-            own = math.log(expert.share) + expert.network.infer(pairs).log_likelihoods
-            own += np.where(pairs.following_atom < 0, np.log(expert.axis.slope(following)), 0)
-            logs[self.usable] = np.logaddexp(logs[self.usable], own)
-        return float(logs.sum())
+        pairs = Pairs(previous, following, previous_atom, following_atom, self.atoms, min_width)
+        return pairs, np.where(following_atom < 0, np.log(axis.slope(values[1])), 0)
 
 
 def _axes(values: Floats) -> tuple[Bounds, list[tuple[Axis, Bounds]]]:
