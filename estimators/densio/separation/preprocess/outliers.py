@@ -79,11 +79,11 @@ def whiten(rows: Floats, within: Whitening | None = None) -> Whitening:
         if np.count_nonzero(glitches) <= CHANCE_FRACTION * len(glitches):
             break
         channels, gross = channels.compress(~glitches, axis=1), gross[~glitches]
-        # Glitches stay if they are all that happens in a channel, or in a direction to keep.
+        # Glitches stay if they are all that happens in a direction: they may be a sparse source.
         if (white.inverse.any(axis=1) & (np.ptp(channels, axis=1) == 0)).any():
             break
         without = principal_components(channels, gross, within)
-        if within is not None and len(without.matrix) < len(white.matrix):
+        if len(without.matrix) < len(white.matrix):
             break
         white = _with_far_rows_winsorised(channels, without, within)
     return white
