@@ -85,7 +85,7 @@ class Empirical(Distribution):
         self.count, counts, squares = len(numbers), masses, masses
         if hold is not False and not holds.are_regular(gaps):
             order = numbers.argsort()
-            if (held := holds.durations(numbers, order, gaps, 0, hold)) is not None:
+            if (held := holds.durations(numbers, gaps, 0, hold, order)) is not None:
                 weighed = sample.tally(numbers, order, held)
                 points, masses, counts, squares = (part[weighed[1] > 0] for part in weighed)
                 sample.count_stays(masses, counts)
@@ -96,6 +96,13 @@ class Empirical(Distribution):
         found = support.restrict(found, censor=False)
         super().__init__(found.density, found.atoms)
         self._known_moments = _moments(points, masses)
+
+
+def weighed_tally(values: Floats, times: Floats, hold: bool | None) -> tuple[Floats, Floats]:
+    """`tally`, but in shares of the time if readings hold. It suits the numbers of labels."""
+    numbers, gaps = _without(*_in_time_order(values, times)[:2], [])
+    held = holds.durations(numbers, gaps, 0, hold)
+    return tally(numbers) if held is None else sample.tally(numbers, numbers.argsort(), held)[:2]
 
 
 def _in_time_order(

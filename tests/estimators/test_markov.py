@@ -268,6 +268,8 @@ def test_bad_arguments_are_named(arguments, complaint):
         ("last", np.array([3]), "contradict"),
         ("counts", np.array([1.0, 5.0]), "contradict"),
         ("counts", np.array([1.0, np.nan]), "finite"),
+        ("stays", np.ones((3, 5), np.float32), "shape"),
+        ("stays", np.full((24, 5), -1, np.float32), "negative"),
         ("transitions", np.array([[0, 1], [1, 3]], np.uint8), "pairs of states"),
         ("transitions", np.array([[0, 1], [0, 1]], np.uint8), "rising"),
         ("labels", np.frombuffer(b"a\xffb\xffa\xff", np.uint8), "distinct"),
@@ -304,3 +306,79 @@ def test_a_reading_is_located_as_by_a_search(points, unit):
     np.testing.assert_array_equal(found, np.searchsorted(points, readings))
     _, found = Numbers(points).locate(points[::-1], learn=False)
     assert found.tolist() == list(reversed(range(len(points))))
+
+
+def door(visits=400, is_open=60.0, is_closed=540.0):
+    """The labels of a door that reports on change, the last of them "open", and their times."""
+    stays = np.random.default_rng(0).exponential([is_closed, is_open], (visits, 2)).ravel()
+    return np.tile(["closed", "open"], visits), stays.cumsum() - stays
+
+
+def fed(values, times, *states, **options):
+    model = densio.Markov(*states, **options)
+    model.update(values, times)
+    return model
+
+
+def share_of_time(values, times, value):
+    return np.diff(times) @ (values[:-1] == value) / np.ptp(times)
+
+
+class TestReadingsThatHold:
+    @pytest.mark.parametrize(("visits", "is_closed"), [(8, 5000), (400, 540), (400, 80)])
+    def test_the_pdf_is_the_share_of_time(self, visits, is_closed):
+        labels, times = door(visits, is_closed=is_closed)
+        truth = share_of_time(labels, times, "open")
+        assert fed(labels, times).current().pmf("open") == pytest.approx(truth, rel=0.3)
+        for model in fed(labels, None), fed(labels, times, hold=False):
+            assert model.current().pmf("open") == pytest.approx(0.5, abs=0.04)
+
+    @pytest.mark.parametrize("period", [60, 600])
+    def test_heartbeats_change_nothing(self, period):
+        labels, times = door()
+        sent = np.union1d(times, np.arange(0, times[-1], period))
+        model = fed(labels[times.searchsorted(sent, "right") - 1], sent)
+        assert model.current().pmf("open") == pytest.approx(0.1, abs=0.015)
+
+    @pytest.mark.parametrize("how", ["silent", "null", "stray time"])
+    def test_an_outage_is_missing_time(self, how):
+        labels, times = door()
+        times[402 : 403 if how == "stray time" else None] += 1e9
+        labels = np.where((np.arange(800) == 402) & (how == "null"), None, labels)
+        model = fed(labels, times, hold=how == "null" or None)
+        assert model.current().pmf("open") == pytest.approx(0.1, abs=0.015)
+
+    @pytest.mark.parametrize("change", [0.1, 1])
+    def test_the_gaps_of_a_polled_stream_are_missing_time(self, change):
+        rng = np.random.default_rng(0)
+        states = (rng.random(3000) < change).cumsum() % 3
+        times = np.where(rng.random(3000) < 0.003, 24_000, 60.0).cumsum()
+        timed, untimed = fed(states, times, range(3)), fed(states, None, range(3))
+        assert timed.current().atoms == untimed.current().atoms
+        assert timed.forecast(5).atoms == untimed.forecast(5).atoms
+
+    def test_many_numbers_share_their_neighbours_stays(self):
+        states = np.random.default_rng(0).integers(96, size=4000)
+        stays = np.where(states < 48, 90.0, 10.0)
+        model = fed(states, stays.cumsum() - stays, range(96))
+        assert model.current().cdf(47) == pytest.approx(0.9, abs=0.01)
+
+    @pytest.mark.parametrize("space", [{"states": [0, 1]}, {"edges": [0.5]}])
+    def test_forecasts_and_crossings_follow_the_clock(self, space):
+        labels, times = door(2000)
+        model = fed(labels[:-1] == "open", times[:-1], **space)
+        path = model.path(8)
+        ahead = path.times - times[-2]
+        is_open = [model.forecast(at=time).sf(0.5) for time in path.times]
+        assert is_open == pytest.approx(-0.1 * np.expm1(-ahead / 54), abs=0.01)
+        assert (path.rvs(4000, 0) > 0.5).mean(axis=0) == pytest.approx(is_open, abs=0.02)
+        assert path.crossing(above=0.5) == pytest.approx(-np.expm1(-ahead / 540), abs=0.02)
+
+    def test_batching_and_restoring_change_no_bit(self):
+        labels, times = door(40)
+        labels, parts = np.where(np.arange(80) % 9, labels, None), densio.Markov()
+        for part in np.split(np.arange(80), [1, 2, 9, 10, 30]):
+            arrays, parts = parts.arrays(), densio.Markov()
+            parts.restore(arrays)
+            parts.update(labels[part], times[part])
+        np.testing.assert_equal(parts.arrays(), fed(labels, times).arrays())

@@ -40,6 +40,32 @@ def assert_band(answer, truth, width):
     assert low <= truth <= high < low + width, (low, middle, high)
 
 
+class TestReadingsThatHold:
+    @pytest.mark.parametrize("hold", [None, True])
+    def test_a_light_that_reports_on_change_is_dark_at_night(self, rng, hold):
+        light = office(rng, "2026-02-04 12:00", "5min", weeks=2, days=7).round()
+        light = light.where(light > 30, 0)
+        model = fed(light[light.diff() != 0], hold=hold)
+        night, morning = pd.to_datetime(["2026-02-05 02:00", "2026-02-05 10:00"])
+        assert_band(model.forecast(at=night), 0, 10)
+        assert_band(model.forecast(at=morning), 50, 20)
+        assert model.path(until=night).crossing(below=1)[-1] > 0.9
+
+    def test_a_setpoint_is_forecast_more_finely_than_its_cadence(self, rng):
+        setpoint = office(rng, "2026-02-04 12:00", "h", days=7).gt(30) * 5.0 + 16
+        model = fed(setpoint[setpoint.diff() != 0], hold=True)
+        asked = pd.date_range("2026-02-05 00:30", periods=24, freq="h")
+        truth = 16 + 5 * ((asked.hour >= 8) & (asked.hour < 18))
+        assert model.path(at=asked).quantiles(0.5).tolist() == truth.tolist()
+        assert model.path(3).steps.tolist() == [1, 2, 3]
+
+    def test_a_door_is_open_for_its_share_of_the_time(self, rng):
+        stays = rng.exponential([540, 60], (400, 2)).ravel()
+        model = fed(np.tile([0, 1], 400)[:-1], (stays.cumsum() - stays)[:-1])
+        assert model.forecast().sf(0.5) < 0.2
+        assert model.path(48).rvs(500, 0)[:, 10:].mean() == pytest.approx(0.1, abs=0.05)
+
+
 class TestCalendar:
     @pytest.mark.parametrize("outage", ["absent", "missing"])
     @pytest.mark.parametrize("hours", [6, 77])

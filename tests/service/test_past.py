@@ -254,6 +254,12 @@ def test_the_pdf_of_labels_or_declared_states_is_their_frequencies(http, stream)
     assert atoms_of(get(http, f"{stream}-gears/pdf", 0)) == dict.fromkeys([1, 2.5, 7, 90], 0.25)
 
 
+def test_labels_that_hold_are_weighed_by_time(http, stream):
+    write(http, stream, ["shut", "open"] * 50, T0 + np.cumsum([60, 540] * 50))
+    for view in get(http, f"{stream}/pdf", T0), get(http, f"{stream}/pdf"):
+        assert atoms_of(view) == pytest.approx({"shut": 0.9, "open": 0.1}, abs=0.01)
+
+
 def with_outlier(http, stream, newest):
     write(http, stream, np.random.default_rng(0).normal(size=600), newest - np.arange(600, 0, -1))
     write(http, stream, [90], [newest])

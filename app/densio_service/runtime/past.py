@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from densio import Distribution
 from densio.arrays import Floats
-from densio.empirical import Empirical, tally
+from densio.empirical import Empirical, weighed_tally
 from densio.online.model import WARM_UP
 from densio_service import limits
 from densio_service.core.defaults import Fields
@@ -140,13 +140,9 @@ class ReadPdf(StreamQuery[bytes], frozen=True):
     def _render(self, past: Past) -> bytes:
         values, about = past.numbers, past.about
         if about.labels is not None:
-            codes, counts = tally(values)
             # A label that first came while the stream was frozen has no name.
-            named = zip(map(about.labels.get, codes.tolist()), counts.tolist(), strict=True)
-            atoms = {label: count for label, count in named if label is not None}
-            count = int(sum(atoms.values()))
-        else:
-            count = len(values) - int(np.count_nonzero(np.isnan(values)))
+            values = np.where(np.isin(values, list(about.labels)), values, np.nan)
+        count = len(values) - int(np.count_nonzero(np.isnan(values)))
         if not count:
             raise Problem(
                 409, "The span has no readings. The summary's `history` says what is kept."
@@ -155,7 +151,10 @@ class ReadPdf(StreamQuery[bytes], frozen=True):
             found: Distribution = (empirical := _empirical(past))
             count = empirical.count
         else:
-            found = Distribution(None, atoms)
+            hold = about.declared.get("hold")
+            codes, masses = weighed_tally(values, past.given_times, hold)
+            labels = map(about.labels.__getitem__, codes.tolist())
+            found = Distribution(None, dict(zip(labels, masses.tolist(), strict=True)))
         view = DistributionView(
             *astuple(describe(found, self.grid)),
             type="pdf",

@@ -42,7 +42,7 @@ def _compact_markov(arrays: Arrays) -> Arrays:
             raise ValueError(f"Array 'labels' must list {size} texts.")
         encoded = [label.encode(errors="surrogatepass") + b"\xff" for label in labels.tolist()]
         compact["labels"] = np.frombuffer(b"".join(encoded), np.uint8)
-    return {**arrays, **compact, **_NO_CLOCK}
+    return {**arrays, **compact, **_NO_CLOCK, "stays": np.zeros((0, 5), np.float32)}
 
 
 _MONITOR_1 = {

@@ -143,11 +143,11 @@ class OnlineModel(Versioned):
 
         On a stream with times, a step is a cadence.
         """
+        steps = _checked_steps(steps)
+        self._require_readings()
         if at is None:
-            steps = _checked_steps(steps)
-            self._require_readings()
-            return self._forecast(steps)
-        ahead = self._steps_to(as_times(at, self._clock.zone))
+            return self._forecast(steps * self._substeps())
+        ahead = self._steps_to(as_times(at, self._clock.zone), self._substeps())
         if steps != 1 or len(ahead) != 1:
             raise ValueError("Give either steps or one time. For several times, ask for a path.")
         return self._forecast(int(ahead[0]))
@@ -161,25 +161,30 @@ class OnlineModel(Versioned):
         """
         if sum(given is not None for given in (steps, until, at)) != 1:
             raise ValueError("Give one of steps, until and at.")
+        self._require_readings()
+        parts, times = self._substeps(), None
         if at is not None:
             times = as_times(at, self._clock.zone).copy()
             if not (times.ndim == 1 and 1 <= len(times) <= MAX_STEPS):
                 raise ValueError(f"at must be a flat sequence of 1 to {MAX_STEPS} times.")
-            return self._path(self._steps_to(times), times)
-        if until is not None:
+            ahead = self._steps_to(times, parts)
+        elif until is not None:
             end = as_times(until, self._clock.zone)
             if end.shape != (1,):
                 raise ValueError("until must be one time.")
-            last = int(self._steps_to(end, lambda exact: np.floor(exact + 1e-3))[0])
+            last = int(self._steps_to(end, parts, lambda exact: np.floor(exact + 1e-3))[0])
             ahead = np.arange(last, 0, -math.ceil(last / MAX_PATH_TIMES))[::-1]
         else:
-            ahead = np.arange(1, _checked_steps(steps) + 1)
-            self._require_readings()
-        cadence = self.cadence
-        return self._path(ahead, self._clock.now + ahead * cadence if cadence else None)
+            ahead = np.arange(1, _checked_steps(steps) + 1) * parts
+        if times is None and (cadence := self.cadence):
+            times = self._clock.now + ahead / parts * cadence
+        path = self._path(ahead, times)
+        path.steps = -(-ahead // parts)
+        return path
 
-    def _steps_to(self, times: Floats, rounded: Callable[[Floats], Floats] = np.rint) -> Ints:
-        self._require_readings()
+    def _steps_to(
+        self, times: Floats, parts: int, rounded: Callable[[Floats], Floats] = np.rint
+    ) -> Ints:
         if not (cadence := self.cadence):
             raise ValueError("This stream's readings have no times, so ask by steps.")
         now = self._clock.now
@@ -190,7 +195,7 @@ class OnlineModel(Versioned):
                 f"A forecast reaches at most {MAX_WEEKS} weeks or {MAX_STEPS} cadences past the"
                 f" newest reading, not {(times.max() - now) / 86400:,.0f} days past it."
             )
-        return np.maximum(rounded((times - now) / cadence), 1).astype(np.int64)
+        return np.maximum(rounded((times - now) / cadence * parts), 1).astype(np.int64)
 
     @abstractmethod
     def chain(self) -> Chain:
@@ -198,6 +203,10 @@ class OnlineModel(Versioned):
 
     @abstractmethod
     def _current(self) -> Distribution: ...
+
+    def _substeps(self) -> int:
+        """The parts of a cadence that `_forecast` and `_path` count as steps."""
+        return 1
 
     @abstractmethod
     def _forecast(self, steps: int) -> Distribution: ...

@@ -48,7 +48,7 @@ def distribution(
     if support.wraps or values[order[0]] < support.low or values[order[-1]] > support.high:
         values = support.confine(values)
         order = values.argsort()
-    durations = holds.durations(values, order, gaps, max(len(values) - RECENT, 0), hold)
+    durations = holds.durations(values, gaps, max(len(values) - RECENT, 0), hold, order)
     if durations is None:
         weights, autocorrelation_time = _weigh(values, order, ages, gaps, period)
     else:

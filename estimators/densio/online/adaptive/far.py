@@ -1,5 +1,6 @@
 """Gives what the model remembers to `densio.online.paths`, for forecasts of many steps."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -7,7 +8,16 @@ import numpy as np
 from densio.arrays import Floats, Ints, clipped
 from densio.distributions import Distribution, Support
 from densio.numerics.jit import jit
-from densio.online.adaptive import discretise, grid, history, one_step, profile, regimes, sample
+from densio.online.adaptive import (
+    discretise,
+    grid,
+    history,
+    holds,
+    one_step,
+    profile,
+    regimes,
+    sample,
+)
 from densio.online.adaptive.numeric import LARGEST
 from densio.online.clock import Clock
 from densio.online.clock.zone import DAY, HOUR, from_wall, to_wall
@@ -27,12 +37,23 @@ OUTDATED_RANGE = 100.0
 REWOUND_CYCLES = 8
 """The most cycles that are taken out of the profile again: each multiplies its rounding error."""
 
+SUBSTEP, MAX_SUBSTEPS = 300.0, 16
+"""Readings that hold are sampled so many seconds apart, but at most so often in a cadence."""
+
+ROUNDING = 0.01
+"""The steps by which a sum of intervals, which are float32, may miss a reading's time."""
+
 SAMPLE = (np.arange(500) + 0.5) / 500
 """The levels of the quantiles from which a distribution is smoothed."""
 
 
-def forecast(state: State, clock: Clock, steps: int, discrete: bool | None) -> Distribution:
-    row = _forecaster(state, clock).quantiles(np.array([steps]))[0]
+def forecast(
+    state: State, clock: Clock, steps: int, discrete: bool | None, hold: bool | None
+) -> Distribution:
+    held = _recall_held(state, clock, hold)
+    if steps == 1 and held is None:
+        return one_step.forecast(state, discrete)
+    row = _forecaster(state, clock, held).quantiles(np.array([steps]))[0]
     values = _on_lattice(state, discrete, np.interp(SAMPLE, LEVELS, row))
     step = state["history"]["step"].item()
     return sample.distribution(values, values.argsort(), np.ones(len(values)), 1.0, step, discrete)
@@ -45,15 +66,58 @@ def path(
     times: Floats | None,
     discrete: bool | None,
     support: Support,
+    hold: bool | None,
 ) -> Futures:
     """It holds a copy of the state, since it works out its answers only when asked."""
     state = np.frombuffer(state.view(np.uint8).copy(), state.dtype)
     snap = partial(_on_lattice, state, discrete)
-    return Futures(steps, times, _forecaster(state, clock), snap, support)
+    forecaster = _forecaster(state, clock, _recall_held(state, clock, hold))
+    return Futures(steps, times, forecaster, snap, support)
 
 
-def _forecaster(state: State, clock: Clock) -> Forecaster:
-    return Forecaster(recall(state, clock), lambda: one_step.forecast(state, None).ppf(LEVELS))
+def _forecaster(state: State, clock: Clock, held: Memory | None) -> Forecaster:
+    memory = held or recall(state, clock)
+    return Forecaster(memory, lambda: one_step.forecast(state, None).ppf(LEVELS))
+
+
+def substeps(state: State, clock: Clock, hold: bool | None) -> int:
+    """A reading that holds may change at any time, so a slow stream's cadence is too coarse."""
+    parts = _parts(clock.cadence or 1.0)
+    return parts if parts > 1 and _recall_held(state, clock, hold) else 1
+
+
+def _parts(cadence: float) -> int:
+    return min(math.ceil(cadence / SUBSTEP), MAX_SUBSTEPS)
+
+
+def _recall_held(state: State, clock: Clock, hold: bool | None) -> Memory | None:
+    """If readings hold, the one that stood at each recent substep, and each hour before those."""
+    if hold is False or not (cadence := clock.cadence):
+        return None
+    values, gaps, idle = _read_all(state)
+    stays = holds.durations(values, gaps, max(len(values) - history.RECENT, 0), hold)
+    if stays is None:
+        return None
+    step = cadence / _parts(cadence)
+    starts = -(np.abs(gaps[::-1]).cumsum()[::-1] + idle) / step
+    ends = starts + np.append(stays[:-1] / step, 1)
+    recent = np.arange(1.0 - history.RECENT, 1)
+    hours = np.arange(-KEPT_AGE, 0, HOUR) / step + recent[0] if step <= HOUR else np.empty(0)
+    times = np.append(hours, recent)
+    standing = starts.searchsorted(times + ROUNDING) - 1
+    is_known = (standing >= 0) & (times < ends[standing])
+    is_known &= -times < max(MAX_AGE / step, history.RECENT / 4)
+    if not is_known.any():
+        return None
+    coarse = int(np.count_nonzero(is_known[: len(hours)]))
+    memory = _memory(clock, step, times[is_known], values[standing[is_known]], coarse)
+    return memory._replace(is_held=True)
+
+
+@jit
+def _read_all(state: State) -> tuple[Floats, Floats, float]:
+    values, _, gaps = history.recall(state[0].history, True)
+    return values, gaps, state[0].history.idle
 
 
 def recall(state: State, clock: Clock) -> Memory:
@@ -79,7 +143,13 @@ def recall(state: State, clock: Clock) -> Memory:
         middles = numbers[is_older] * HOUR + (HOUR - cadence) / 2 + start % cadence
         older = np.minimum((from_wall(middles, zone) - now) / cadence, times[0] - 0.5)
         times, values = np.append(older, times), np.append(hours[is_older], values)
-    first = regimes.start(values)
+    memory = _memory(clock, cadence, times, values, len(times) - recent)
+    return memory._replace(period=len(cycle), expected=expected)
+
+
+def _memory(clock: Clock, cadence: float, times: Floats, values: Floats, coarse: int) -> Memory:
+    """These points, as far as no break has outdated them."""
+    now, zone, first = clock.now, clock.zone, regimes.start(values)
     if first and not 0 < np.ptp(values[first:]) < np.ptp(values) / OUTDATED_RANGE:
         # The stream has a new level, but its cycles and its noise go on, unless it is stuck.
         before, after = values[:first][-regimes.MIN_LENGTH :], values[first:][: regimes.MIN_LENGTH]
@@ -88,11 +158,9 @@ def recall(state: State, clock: Clock) -> Memory:
     return Memory(
         times[first:],
         values[first:],
-        max(len(times) - recent - first, 0),
+        max(coarse - first, 0),
         cadence,
         lambda ahead: to_wall(now + ahead * cadence, zone),
-        len(cycle),
-        expected,
     )
 
 

@@ -52,21 +52,23 @@ MAX_EXCESS = 8.0
 
 
 def durations(
-    values: Floats, order: Ints, gaps: Floats, archived: int, hold: bool | None
+    values: Floats, gaps: Floats, archived: int, hold: bool | None, order: Ints | None = None
 ) -> Floats | None:
     """How long each reading stood, or None if all weigh the same.
 
     Args:
-        order: Sorts the values, which are in time order.
+        values: In time order.
         gaps: The time after each. It is not positive where a missing reading ended the hold.
         archived: How many of the first values each stand for THINNING readings.
         hold: Whether readings hold, if that is declared.
+        order: Sorts the values, if that is known.
     """
     if hold is False or are_regular(gaps[archived:]):
         return None
     held = np.maximum(gaps, 0)
     if hold:
         return held
+    order = values.argsort() if order is None else order
     ordered, each, recent = values[order], held.copy(), held[archived:]
     # The time of an archived group tells of one gap only if it is far longer than usual.
     each[:archived][held[:archived] < LONG * THINNING * recent.mean()] = SMALLEST
@@ -98,8 +100,12 @@ def _avoid_repeats(is_repeated: Bools, gaps: Floats, ends: Ints) -> bool:
     """`ends` are the ranks at which each group of tied values ends."""
     size, counts = len(is_repeated), ends[1:] - ends[:-1]
     chance = (counts.dot(counts - 1) + ends[0] * (ends[0] + 1)) / size
-    repeats = np.count_nonzero(is_repeated)
-    if chance < MIN_CHANCE_REPEATS or repeats > MAX_REPEAT_SHARE * chance:
+    return lack_repeats(np.count_nonzero(is_repeated), chance, gaps)
+
+
+def lack_repeats(repeats: float, by_chance: float, gaps: Floats) -> bool:
+    """Whether readings repeat far less than `by_chance`, and these gaps are irregular."""
+    if by_chance < MIN_CHANCE_REPEATS or repeats > MAX_REPEAT_SHARE * by_chance:
         return False
     alike = (gaps[1:] <= ALIKE * gaps[:-1]) & (gaps[:-1] <= ALIKE * gaps[1:])
     return bool(np.count_nonzero(alike) < MAX_ALIKE_SHARE * len(gaps))

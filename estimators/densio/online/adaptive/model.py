@@ -13,7 +13,6 @@ from densio.online.adaptive import (
     far,
     levels,
     network,
-    one_step,
     sensor,
     state,
     stored,
@@ -113,15 +112,16 @@ class Adaptive(OnlineModel):
         hold, now = self._declared.hold, self.time_ahead(0)
         return current.distribution(self._state, self._discrete, self._support(), hold, now)
 
+    def _substeps(self) -> int:
+        return far.substeps(self._state, self._clock, self._declared.hold)
+
     def _forecast(self, steps: int) -> Distribution:
-        if steps == 1:
-            found = one_step.forecast(self._state, self._discrete)
-        else:
-            found = far.forecast(self._state, self._clock, steps, self._discrete)
+        found = far.forecast(self._state, self._clock, steps, self._discrete, self._declared.hold)
         return self._support().restrict(found, censor=self._discrete is not False)
 
     def _path(self, steps: Ints, times: Floats | None) -> Path:
-        return far.path(self._state, self._clock, steps, times, self._discrete, self._support())
+        support, hold = self._support(), self._declared.hold
+        return far.path(self._state, self._clock, steps, times, self._discrete, support, hold)
 
     def chain(self) -> Chain:
         """The level expert's chain. A state is a number or an interval, and they move with time."""

@@ -59,6 +59,12 @@ class Clock:
         state = self._state[0]
         return float(state["newest"] + state["untimed_run"] * state["cadence"])
 
+    @property
+    def intervals(self) -> Floats:
+        """The newest seconds between readings, oldest first."""
+        seen, ring = self._state["seen"].item(), self._state["intervals"][0]
+        return ring.take(np.arange(max(seen - len(ring), 0), seen) % len(ring)).astype(float)
+
     def wall(self, times: Floats) -> Floats:
         return zone.to_wall(times, self.zone)
 

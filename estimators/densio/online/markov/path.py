@@ -1,6 +1,7 @@
 """A chain's futures, whose quantiles and chances of crossing are exact."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,20 +10,29 @@ from densio.distributions import Distribution
 from densio.online.paths.path import Path
 
 
+class Dynamics(NamedTuple):
+    """How a chain moves in one step."""
+
+    first: Floats
+    """The chances of the states after the first."""
+    matrix: Floats
+    standing: Floats
+    """The part of the matrix's diagonal in which a reading holds, and no new one comes."""
+
+
 class ChainPath(Path):
     def __init__(
         self,
         steps: Ints,
         times: Floats | None,
-        first: Floats,
-        matrix: Floats,
+        dynamics: Dynamics,
         distribution: Callable[[Floats], Distribution],
     ) -> None:
-        """`first` has the chances of the next state. `distribution` makes readings of chances."""
+        """`distribution` makes readings of chances."""
         super().__init__(steps, times)
-        self._first, self._matrix = first, matrix
-        visited = (first > 0) | matrix.any(axis=0)
-        self._states = {k: distribution(np.eye(len(first))[k]) for k in np.flatnonzero(visited)}
+        self._first, self._matrix, self._standing = dynamics
+        visited, certain = (self._first > 0) | self._matrix.any(axis=0), np.eye(len(self._first))
+        self._states = {k: distribution(certain[k]) for k in np.flatnonzero(visited)}
 
     def _quantiles(self, levels: Floats) -> Floats:
         chances = self._ahead(self._first, self._matrix)
@@ -35,7 +45,8 @@ class ChainPath(Path):
         within = np.zeros(len(self._first))
         for k, state in self._states.items():
             within[k] = state.cdf(high) - state.cdf(low) + state.pmf(low)
-        spared: Floats = self._ahead(self._first * within, self._matrix * within).sum(axis=1)
+        matrix = self._matrix * within + np.diag(self._standing * (1 - within))
+        spared: Floats = self._ahead(self._first * within, matrix).sum(axis=1)
         return 1 - spared
 
     def _draw(self, size: int, rng: np.random.Generator) -> Floats:
@@ -46,7 +57,7 @@ class ChainPath(Path):
         return self._readings(np.array(drawn), rng.random((len(drawn), size)))
 
     def _powers(self, matrix: Floats) -> Iterator[Floats]:
-        """The matrix that leads to each step from the one before, or from the next reading."""
+        """The matrix that leads to each step from the one before, or from the first."""
         known: dict[int, Floats] = {}
         for gap in np.diff(self._rising, prepend=1).tolist():
             if gap not in known:

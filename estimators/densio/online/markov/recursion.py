@@ -19,8 +19,9 @@ import numpy as np
 from densio.arrays import Floats, Ints
 from densio.numerics.jit import jit, jit_inline, jit_simd
 from densio.numerics.search import unsigned
+from densio.online.clock.cadence import ELAPSED
 from densio.online.layout import State
-from densio.online.markov import workspace
+from densio.online.markov import stays, workspace
 from densio.online.markov.workspace import BLOCK, Record, Transitions
 from densio.online.model import WARM_UP
 
@@ -46,12 +47,17 @@ def update(
     vectors: Floats,
     transitions: Transitions,
     counts: Floats,
+    stay_sums: stays.Sums,
     states: Ints,
+    timing: Floats,
     half_life: float,
     ordered: bool,
     learn: bool,
 ) -> tuple[Floats, Transitions, Floats]:
     """Take readings, given as state indices. Return their tails, and the new counted cells."""
+    if learn:
+        gaps, known = timing[ELAPSED], vectors.shape[1]
+        stays.add(stay_sums, scalars[0], states, gaps, known, ordered, half_life)
     room = workspace.allocate()
     work = room[0]
     workspace.load(work, vectors, transitions, counts)

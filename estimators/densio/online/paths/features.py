@@ -81,7 +81,8 @@ class Features:
 
     def within_hour(self, points: Ints) -> Floats | float:
         """For those points that are means of hours, how far a reading might have been from each."""
-        return self._within_hours[points] if points[0] < self.series.coarse else 0.0
+        has_means = points[0] < self.series.coarse and not self._memory.is_held
+        return self._within_hours[points] if has_means else 0.0
 
     @cached_property
     def _within_hours(self) -> Floats:

@@ -52,6 +52,7 @@ class Forecaster:
     def __init__(self, memory: Memory, following: Callable[[], Floats]) -> None:
         """`following` gives the quantiles of the next reading by the model's own experts."""
         self._following, self._fits = following, dict[int, Lead]()
+        self._is_held = memory.is_held
         self._is_fitted = (
             len(memory.values) - memory.coarse >= MIN_POINTS and np.ptp(memory.values) > 0
         )
@@ -69,7 +70,8 @@ class Forecaster:
         """A row for each of these rising steps, at the LEVELS."""
         if self._is_fitted:
             table = self._fitted(steps.astype(float))
-            if steps[0] == 1:  # Two unlike forecasts err less together than either does alone.
+            # Two unlike forecasts err less together than either does alone.
+            if steps[0] == 1 and not self._is_held:
                 table[0] += (self._following() - table[0]) / 2
         else:
             row = self._following()

@@ -63,7 +63,7 @@ class Path(ABC):
         return self._draw(int(size), np.random.default_rng(random_state))[self._rows].T
 
     def __repr__(self) -> str:
-        return f"Path({len(self.steps)} times, up to {self._rising[-1]} steps ahead)"
+        return f"Path({len(self.steps)} times, up to {self.steps.max()} steps ahead)"
 
     # These answer with a row for each of the distinct, rising steps.
 

@@ -38,10 +38,12 @@ class Memory(NamedTuple):
     """The seconds in a step, or 0 if the stream has no times."""
     wall: Callable[[Floats], Floats]
     """Gives the wall-clock seconds of times."""
-    period: int
+    period: int = 0
     """In steps, of the cycle that the model follows from one reading to the next; or 0."""
-    expected: Callable[[Floats], Floats]
+    expected: Callable[[Floats], Floats] = np.zeros_like
     """Gives that cycle's profile at times: as it was before each reading, or as it is now."""
+    is_held: bool = False
+    """Whether all points are samples of readings that hold, whose next may come at any time."""
 
 
 class Series:
