@@ -14,6 +14,7 @@ NAMES = [
     "memory",
     "incidents",
     "assets",
+    "limits",
     "stalls",
     "storage",
     "history",

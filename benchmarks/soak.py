@@ -1,8 +1,8 @@
 """Whether memory and the data folder level off under a plant's steady work.
 
-All that is bounded is made to reach its bound early: streams begin full of readings and events,
-the fleet's list of events is filled, jobs expire after a minute, and snapshots come as often as
-the server allows. The last lines say what the run did exercise.
+All that is bounded is made to reach its bound early: histories are short and begin full, the lists
+of events and incidents are filled, one of two receivers refuses all notices, jobs expire after a
+minute, and snapshots come as often as the server allows. The last lines say what was exercised.
 """
 
 import argparse
@@ -23,10 +23,13 @@ from prometheus_client.parser import text_string_to_metric_families
 from websockets.asyncio.client import connect
 
 from densio_service import limits
+from tests.machines import machine
+from tests.receiver import Webhook
 from tests.server import Server
 
-SENSORS, SUBSCRIBERS = 2000, 50
+SUBSCRIBERS, ASSETS, MEMBERS, KEEP = 50, 10, 5, 2000
 SETTINGS = {"false_events": limits.FALSE_EVENTS, "job_expiry_seconds": 60, "snapshot_bytes": 2**20}
+SETTINGS |= {"notify_severity": "info"}
 FLOAT64 = {"content-type": "application/octet-stream"}
 
 TOLERANCE = 0.03
@@ -38,8 +41,9 @@ rng = np.random.default_rng(0)
 class Plant:
     """Each method is one piece of work, which `soak` repeats."""
 
-    def __init__(self, http):
-        self.http, self.done = http, Counter()
+    def __init__(self, http, size):
+        self.http, self.size, self.done = http, size, Counter()
+        self.rows = itertools.cycle(machine(50_000, MEMBERS).tolist())
         self.names = (f"plant/{n}" for n in itertools.count())
         self.sensors, self.passing = deque(), deque()
         self.template, self.log_bytes = b"", 0
@@ -48,14 +52,23 @@ class Plant:
         return (await self.http.request(method, path, **options)).raise_for_status()
 
     async def fill(self):
+        await self.ask("PUT", "/v1/defaults", json={"keep": KEEP})
         await self.write("template", 50_000)
         self.template = (await self.ask("GET", route("template", "/export"))).content
-        for _ in range(SENSORS):
+        for _ in range(self.size):
             await self.add_sensor()
+        for number in range(ASSETS):
+            await self.replace_asset(number)
+        await self.run_machines(KEEP)
         for name in itertools.cycle(self.sensors):
-            await self.write(name, 2000)
-            if (await self.ask("GET", "/v1/events?limit=1")).json()["last"] > limits.FLEET_EVENTS:
+            await self.write(name, 20_000)
+            if await self.metric("densio_notices_waiting") > 1.1 * limits.NOTICES:
                 return
+
+    async def metric(self, name):
+        """The largest of its series."""
+        families = text_string_to_metric_families((await self.ask("GET", "/metrics")).text)
+        return max(sample.value for f in families if f.name == name for sample in f.samples)
 
     async def write(self, name, count):
         content = rng.normal(size=count).tobytes()
@@ -68,15 +81,43 @@ class Plant:
 
     def any_sensor(self):
         """But not one that is about to be replaced."""
-        return self.sensors[int(rng.integers(SENSORS // 10, SENSORS - 1))]
+        return self.sensors[int(rng.integers(self.size // 10, self.size - 1))]
 
     async def report(self):
         """A reading from each sensor. The oldest have fallen silent."""
-        now, heard = time.time(), list(self.sensors)[SENSORS // 50 :]
+        now, heard = time.time(), list(self.sensors)[self.size // 50 :]
         pairs = zip(heard, rng.normal(size=len(heard)).tolist(), strict=True)
         rows = [{"stream": name, "value": value, "time": now} for name, value in pairs]
         await self.ask("POST", "/v1/observations", json=rows)
         self.done["readings"] += len(rows)
+
+    async def run_machines(self, count=4):
+        """The members of each asset send these rows, four to a second."""
+        times = (time.time() - np.arange(count)[::-1] / 4).tolist()
+        readings = [
+            {"stream": f"machine/{number}/{member}", "value": value, "time": moment}
+            for number in range(ASSETS)
+            for moment in times
+            for member, value in enumerate(next(self.rows))
+        ]
+        await self.ask("POST", "/v1/observations", json=readings)
+        self.done["readings"] += len(readings)
+
+    async def replace_asset(self, number):
+        await self.http.delete(f"/v1/assets/{number}")
+        await self.ask("PUT", f"/v1/assets/{number}", json={"prefix": f"machine/{number}/"})
+
+    async def operate(self):
+        """What people do: look back, look at an asset, and maintain a sensor."""
+        name, number = self.any_sensor(), int(rng.integers(ASSETS))
+        await self.ask("GET", route(name, "/observations?from=-1h&points=100"))
+        await self.ask("GET", route(name, "/pdf?from=-1h"))
+        await self.ask("GET", f"/v1/assets/{number}/sources")
+        await self.ask("GET", "/v1/incidents?limit=100")
+        await self.ask("POST", "/v1/maintenance", json={"prefix": name, "to": "5s"})
+        if rng.random() < 0.1:
+            await self.replace_asset(number)
+            self.done["assets replaced"] += 1
 
     async def churn(self):
         """Replace the oldest sensor, and a stream that came from a file."""
@@ -126,18 +167,17 @@ class Plant:
 
     async def scrape(self):
         """The log shrinks only when snapshots have been taken."""
-        families = text_string_to_metric_families((await self.ask("GET", "/metrics")).text)
-        size = next(f.samples[0].value for f in families if f.name == "densio_log_bytes")
+        size = await self.metric("densio_log_bytes")
         self.done["rounds of snapshots"] += size < self.log_bytes
         self.log_bytes = size
 
     async def bounds(self):
-        events = (await self.ask("GET", route(self.any_sensor(), "/events"))).json()["events"]
         raised = (await self.ask("GET", "/v1/events?limit=1")).json()["last"]
         jobs = (await self.ask("GET", "/v1/jobs?limit=1000")).json()["jobs"]
+        closed = (await self.ask("GET", "/v1/incidents?status=closed&limit=1")).json()["total"]
         return (
-            f"The fleet raised {raised:,} events and keeps {limits.FLEET_EVENTS:,}. A stream holds"
-            f" {len(events)} of at most {limits.STREAM_EVENTS}."
+            f"The fleet raised {raised:,} events and keeps {limits.FLEET_EVENTS:,}, and {closed:,}"
+            f" closed incidents. {await self.metric('densio_notices_waiting'):,.0f} notices wait."
             f" {self.done['jobs'] - len(jobs)} jobs expired."
         )
 
@@ -161,12 +201,13 @@ def megabytes(server):
     return np.array([process.memory_info().rss, workers, folder]) / 1e6
 
 
-async def soak(server, minutes):
+async def soak(server, minutes, sensors):
     """The sizes at the end of each minute."""
     async with httpx.AsyncClient(base_url=server.url, timeout=400, trust_env=False) as http:
-        plant, sizes = Plant(http), []
+        plant, sizes = Plant(http, sensors), []
         await plant.fill()
         schedule = [(1, plant.report), (1, plant.churn), (0.1, plant.poll), (5, plant.run_job)]
+        schedule += [(1, plant.run_machines), (2, plant.operate)]
         schedule += [(5, plant.scrape), *[(0, plant.subscribe)] * SUBSCRIBERS]
         print(f"{'minute':>6} {'server, MB':>12} {'workers, MB':>12} {'folder, MB':>12}")
         async with asyncio.TaskGroup() as group:
@@ -185,11 +226,15 @@ async def soak(server, minutes):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=int, default=20, help="at least 3")
-    minutes = max(parser.parse_args().minutes, 3)
-    with tempfile.TemporaryDirectory() as folder:
-        with Server(Path(folder, "data"), **SETTINGS) as server:
-            sizes = asyncio.run(soak(server, minutes))
-        log = server.log.read_text()
+    parser.add_argument("--sensors", type=int, default=2000)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, Webhook() as working, Webhook() as refusing:
+        refusing.status, notify = 500, f"{working.url} {refusing.url}"
+        with Server(Path(folder, "data"), notify=notify, **SETTINGS) as server:
+            sizes = asyncio.run(soak(server, max(options.minutes, 3), options.sensors))
+        lines = server.log.read_text().splitlines()
+    log = "\n".join(line for line in lines if "Notices wait for receiver 2" not in line)
+    print(f"The working receiver took {len(working.taken):,} messages.")
     _, middle, last = (third.max(axis=0) for third in np.array_split(sizes, 3))
     growths = last / middle - 1
     for part, growth in zip(("Server", "Workers", "Folder"), growths, strict=True):
