@@ -5,8 +5,10 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["densio_service.formats"], enable_loader_override=False):
-    from tests.fuzz import exports, files, models, readings  # noqa: F401 (they register)
+GUIDING = ["densio_service.formats", "densio_service.core"]
+
+with atheris.instrument_imports(include=GUIDING, enable_loader_override=False):
+    from tests.fuzz import assets, exports, files, fits, models, readings  # noqa: F401 (they register)
     from tests.fuzz.target import TARGETS
 
 if len(sys.argv) < 2 or sys.argv[1] not in TARGETS:

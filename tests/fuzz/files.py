@@ -118,9 +118,9 @@ def any_workbook(data):
 
 
 def packed():
-    parquet.write_table(
-        pa.table({"time": [datetime(2024, 3, 1)], "v": [1.5]}), file := io.BytesIO()
-    )
+    days = [datetime(2024, 3, day) for day in range(1, 6)]
+    columns = {"time": days, "v": [1.5, None, 2, 3, 4], "mode": [*"ababa"], "a": [{"b": 1}] * 5}
+    parquet.write_table(pa.table(columns), file := io.BytesIO(), compression=None)
     return file.getvalue(), archive({"a.csv": b"v\n1\n"})
 
 

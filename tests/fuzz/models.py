@@ -9,8 +9,7 @@ import numpy as np
 
 import densio
 from densio_service.distributions import GridOptions, describe
-from densio_service.errors import Problem
-from tests.fuzz.target import target
+from tests.fuzz.target import refusing, target
 
 RNG = np.random.default_rng(0)
 NOISE = RNG.normal(size=3000)
@@ -57,6 +56,17 @@ def saved(stream):
     return model.arrays()
 
 
+def damaged(arrays, edits):
+    arrays, edits = {name: array.copy() for name, array in arrays.items()}, edits[: 8 * EDIT.size]
+    for which, at, odd, way in EDIT.iter_unpack(edits[: len(edits) // EDIT.size * EDIT.size]):
+        numbers = list(arrays.values())[which % len(arrays)].reshape(-1)
+        place = slice(None) if way % 2 else at % len(numbers)
+        with np.errstate(all="ignore"):
+            factor = numbers[place].astype(float) if way // 2 % 2 else np.float64(1)
+            numbers[place] = (factor * ODD[odd % len(ODD)]).astype(numbers.dtype)
+    return arrays
+
+
 def edited(stream, name, odd, way=1):
     return bytes([stream]) + EDIT.pack(
         list(STREAMS[stream][0]().arrays()).index(name), 0, ODD.index(odd), way
@@ -76,20 +86,10 @@ def edited(stream, name, odd, way=1):
 )
 def restore(data):
     """A byte chooses the stream, and the rest are edits of its model's arrays."""
-    stream, edits = sum(data[:1]) % len(STREAMS), data[1 : 1 + 8 * EDIT.size]
-    arrays = {name: array.copy() for name, array in saved(stream).items()}
-    for which, at, odd, way in EDIT.iter_unpack(edits[: len(edits) // EDIT.size * EDIT.size]):
-        numbers = list(arrays.values())[which % len(arrays)].reshape(-1)
-        place = slice(None) if way % 2 else at % len(numbers)
-        with np.errstate(all="ignore"):
-            factor = numbers[place].astype(float) if way // 2 % 2 else np.float64(1)
-            numbers[place] = (factor * ODD[odd % len(ODD)]).astype(numbers.dtype)
-    build, readings = STREAMS[stream]
+    build, readings = STREAMS[stream := sum(data[:1]) % len(STREAMS)]
     model = build()
-    try:
-        model.restore(arrays)
-    except ValueError as refusal:
-        raise Problem(422, str(refusal)) from None
+    with refusing():
+        model.restore(damaged(saved(stream), data[1:]))
     check_use(model, np.r_[readings[:3], np.nan])
     check_use(model, readings[:600])
 

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from densio_service.errors import Problem
@@ -18,6 +19,15 @@ class Target(NamedTuple):
             check_refusal(refusal)
             return False
         return True
+
+
+@contextmanager
+def refusing():
+    """The library refuses with a ValueError."""
+    try:
+        yield
+    except ValueError as refusal:
+        raise Problem(422, str(refusal)) from None
 
 
 def check_refusal(refusal):

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from tests.fuzz import exports, files, models, readings  # noqa: F401 (they register)
+from tests.fuzz import assets, exports, files, fits, models, readings  # noqa: F401 (they register)
 from tests.fuzz.target import TARGETS
 
 WORDS = b'9 0 - . , ; : " \\ # e999 1e308 nan \r \n \t \0 \xff \xc3\xa9 \\ud800 [ { <'.split(b" ")

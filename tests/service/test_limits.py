@@ -65,8 +65,16 @@ def post(url, content, media_type=JSON, **headers):
     return {"method": "POST", "url": url, "content": content, "headers": headers}
 
 
+def put(url, **fields):
+    return {"method": "PUT", "url": url, "json": fields}
+
+
 def declare(**fields):
-    return {"method": "PUT", "url": fresh(""), "json": fields}
+    return put(fresh(""), **fields)
+
+
+def levels(count):
+    return ",".join(f"{(n + 1) / (count + 1):.5f}" for n in range(count))
 
 
 def repeated(text, count):
@@ -132,6 +140,23 @@ AT_AND_PAST = {  # the limit, a request of a given size, how far past to go, and
         10**20,
         "10000",
     ),
+    "path": (10_000, lambda n: get(f"/v1/streams/warm/path?steps={n}&above=3"), 10**20, "10000"),
+    "numbers in a path": (
+        limits.PATH_NUMBERS // 1000,
+        lambda n: get(f"/v1/streams/warm/path?steps=1000&q={levels(n)}"),
+        20,
+        "100,000",
+    ),
+    "unit": (limits.UNIT_LENGTH, lambda n: declare(unit="u" * n), 1000, "40"),
+    "missing values": (limits.MISSING_VALUES, lambda n: declare(missing=[*range(n)]), 1000, "32"),
+    "prefix": (200, lambda n: put(f"/v1/defaults?prefix={'p' * n}", keep=9), 100, "200"),
+    "members": (
+        limits.ASSET_MEMBERS,
+        lambda n: put("/v1/assets/wide", streams=[f"m{k}" for k in range(n)]),
+        1000,
+        "64",
+    ),
+    "incidents on a page": (1000, lambda n: get(f"/v1/incidents?limit={n}"), 10**20, "1000"),
     "false events": (1000, lambda n: declare(false_events=n), 10**20, "1000"),
     "steps": (10_000, lambda n: get(f"/v1/streams/warm/forecast?steps={n}"), 10**20, "10000"),
     "points": (10_000, lambda n: get(f"/v1/streams/warm/pdf?points={n}"), 10**20, "10000"),

@@ -20,9 +20,11 @@ from schemathesis.specs.openapi.checks import (
 )
 
 from densio_service import Client
+from tests.machines import machine
+from tests.replicas import Replicas
 from tests.server import Server
 
-EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 12))
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 6))
 SEED = int(os.environ.get("FUZZ_SEED", 0))
 SECONDS_TO_ANSWER = 120  # The first fit may have to be compiled.
 CHECKS = [
@@ -44,6 +46,8 @@ STREAMS = {
     "tiny": NOISE * 1e-310,
     "empty": [None],
 }
+TIMED = ["timed", "timed too"]
+ASSETS = {"numbers": ["numbers", "twin"], "huge": [*STREAMS], "timed": ["numbers", *TIMED]}
 TABLES = [
     "time,a\n" + "".join(f"{1.7e9 + n},{NOISE[n]}\n" for n in range(50)),
     "time,a,b\n" + "".join(f"{1.7e9 + n},{NOISE[n]},{NOISE[-n] ** 3}\n" for n in range(50)),
@@ -51,11 +55,18 @@ TABLES = [
 MOSTLY = st.sampled_from([True, True, True, False])
 
 
-@pytest.fixture(scope="module")
-def fuzzed(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("fuzzed") / "data", max_queued_jobs=10_000) as server:
-        yield server
-    assert "Traceback" not in server.log.read_text()  # A job that crashes leaves one too.
+@pytest.fixture(scope="module", params=["embedded", "cluster"])
+def fuzzed(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fuzzed")
+    if request.param == "embedded":
+        with Server(folder / "data", max_queued_jobs=10_000) as server:
+            yield server
+    else:
+        nats = request.getfixturevalue("shared_nats")
+        with Replicas(nats, folder, max_queued_jobs=10_000) as replicas:
+            yield replicas.start("0/2", "1/2")[0]
+    for log in folder.glob("*.log"):
+        assert "Traceback" not in log.read_text()  # A job that crashes leaves one too.
 
 
 @pytest.fixture(scope="module")
@@ -65,9 +76,11 @@ def real(fuzzed):
         client.write_many(STREAMS)
         client.declare("bins", edges=[-1, 0, 1])
         client.write("bins", NOISE)
-        for asset, members in ("numbers", ["numbers", "twin"]), ("huge", [*STREAMS]):
+        client.declare("twin", limits=[None, 1])
+        for name, values in zip(TIMED, machine(1000, len(TIMED)).T, strict=True):
+            client.write(name, values, times=1.7e9 + 600 * np.arange(len(values)))
+        for asset, members in ASSETS.items():
             client.declare_asset(asset, members)
-        client.write("timed", NOISE, times=1.7e9 + 600 * np.arange(len(NOISE)))
         window = client.add_maintenance("none/", end="1h")
         jobs = [client.start_fit(stream=name) for name in ("numbers", "counts", "constant", "tiny")]
         jobs += [
@@ -78,7 +91,7 @@ def real(fuzzed):
         for job in jobs:
             client.wait(job.id)
     return {
-        "name": [*STREAMS, "bins", "timed"],
+        "name": [*STREAMS, "bins", *TIMED],
         "id": [window.id],
         "job_id": [job.id for job in jobs],
     }
@@ -90,7 +103,8 @@ def refuse(constant):
 
 def sound_bodies(path, export):
     """With their media types. Made-up bodies alone would seldom get past the parsers."""
-    names = st.sampled_from([*STREAMS])
+    names = st.sampled_from([*STREAMS, *TIMED])
+    several = st.fixed_dictionaries({"streams": st.lists(names, min_size=2, max_size=3)})
     rows = st.lists(st.lists(st.floats(), min_size=2, max_size=2), min_size=1)
     changes = st.dictionaries(st.sampled_from([*export]), st.integers() | st.none(), max_size=1)
     table = st.tuples(st.just("text/csv"), st.sampled_from(TABLES))
@@ -99,8 +113,8 @@ def sound_bodies(path, export):
         "import": changes.map(lambda changed: export | changed),
         "observations": st.fixed_dictionaries({"values": st.lists(st.floats() | st.text())}),
         "maintenance": st.just({"prefix": "none/", "to": "2h"}),
-        "fits": st.fixed_dictionaries({"stream": names}),
-        "separations": st.fixed_dictionaries({"streams": st.lists(names, min_size=2, max_size=3)}),
+        "fits": st.fixed_dictionaries({"stream": names}) | several,
+        "separations": several,
         "density": st.fixed_dictionaries({"values": rows}),
         "transform": st.fixed_dictionaries({"values": rows}),
     }
@@ -109,15 +123,16 @@ def sound_bodies(path, export):
     return lines if last in ("write", "write_lp") else table
 
 
-def make_plausible(case, draw, real, export):
+def make_plausible(case, draw, real, exports):
     """Swap some of a made-up request for what the server will take, to reach deeper into it."""
     for part in case.path_parameters.keys() & real.keys():
         if draw(MOSTLY):
             needs_separation = case.path.endswith(("/sources", "/transform"))
             choices = real[part][-1:] if needs_separation else real[part]
-            choices = ["numbers", "huge"] if case.path.startswith("/v1/assets") else choices
+            choices = [*ASSETS] if case.path.startswith("/v1/assets") else choices
             case.path_parameters[part] = draw(st.sampled_from(choices))
     if case.method.upper() == "POST" and case.media_type and draw(st.booleans()):
+        export = exports[case.path.startswith("/v1/assets")]
         case.media_type, text = draw(sound_bodies(case.path, export))
         case.body = text.encode()
     if case.operation.label == "PUT /v1/assets/{name}" and draw(MOSTLY):
@@ -146,7 +161,8 @@ def destructiveness(operation):
 def test_replies_are_as_declared(fuzzed, real, subtests):
     schema = schemathesis.openapi.from_url(f"{fuzzed.url}/openapi.json")
     operations = sorted((found.ok() for found in schema.get_all_operations()), key=destructiveness)
-    export, served = fuzzed.http.get("/v1/streams/bins/export").json(), set()
+    exports = [fuzzed.http.get(f"/v1/{p}/export").json() for p in ("streams/bins", "assets/timed")]
+    served = set()
     for operation in operations:
         valid, invalid = (operation.as_strategy(generation_mode=mode) for mode in GenerationMode)
 
@@ -154,7 +170,7 @@ def test_replies_are_as_declared(fuzzed, real, subtests):
         @settings(max_examples=EXAMPLES, phases=[Phase.generate], suppress_health_check=HealthCheck)
         @given(valid | invalid, st.data())
         def ask(case, data):
-            make_plausible(case, data.draw, real, export)
+            make_plausible(case, data.draw, real, exports)
             reply = case.call_and_validate(checks=CHECKS, timeout=SECONDS_TO_ANSWER)
             if reply.content and "json" in reply.headers["content-type"][0]:
                 json.loads(reply.content, parse_constant=refuse)

@@ -45,6 +45,8 @@ class Column:
             raise ValueError("a column's atoms must rise")
         if (self.plain is None) != (self.scores is None) or not (self.plain or len(self.atoms)):
             raise ValueError("a column needs atoms, or both axes")
+        if self.plain and not self.limits[0] <= self.plain.x[0] <= self.limits[1]:
+            raise ValueError("a column's axis must lie within its bounds")
 
     @property
     def limits(self) -> tuple[float, float]:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densio.arrays import Floats, Ints, as_floats, clipped
-from densio.batch.joint.axes import Axis
+from densio.batch.joint.axes import FARTHEST, Axis
 from densio.batch.joint.columns import Column
 from densio.batch.joint.engine import student
 from densio.batch.joint.engine.em import Kernels
@@ -127,8 +127,10 @@ class Part:
         shapes = (size,), (size, d), (size, d * d), (size,), (size, space.state_count)
         if not size or tuple(array.shape for array in arrays) != shapes:
             raise ValueError("the kernels do not match the columns")
-        if not all((array > 0).all() for array in (self.weights, self.freedoms, self.chances)):
-            raise ValueError("weights, freedoms and chances must be positive")
+        if not all((array > 0).all() for array in (self.weights, self.freedoms - 1, self.chances)):
+            raise ValueError("weights and chances must be positive, and freedoms over 1")
+        if (abs(self.centres) > FARTHEST).any() or (abs(self.scales) > 4 * FARTHEST**2).any():
+            raise ValueError("the kernels lie beyond the axes")
         return Kernels(*arrays)._replace(scales=self.scales.reshape(size, d, d))
 
 

@@ -40,7 +40,10 @@ _BOUNDS: dict[str, Bounds | None] = {
 }
 
 # The rule's record always has room for the most sensors, or it would be compiled for each number.
-RULE_LAYOUT = Layout(np.dtype([("rule", rule.record(1 + MAX_SENSORS))]), rule.bounds("rule_"))
+RULE_LAYOUT = Layout(
+    np.dtype([("rule", rule.record(1 + MAX_SENSORS))]),
+    rule.bounds("rule_") | dict.fromkeys(("rule_centre", "rule_ceiling", "rule_total"), _HUGE),
+)
 
 
 def record(d: int) -> np.dtype[np.void]:
