@@ -60,13 +60,6 @@ def test_lattice_step(values, tolerance, stray_share, step):
     assert found == pytest.approx(step, rel=1e-3)
 
 
-def test_the_running_step_of_a_counter_is_found_from_differences():
-    step = previous = 0.0
-    for move in 1000.0, 1004.0, 1003.0:
-        step, previous = lattice.running_step(step, move, previous, 1e-12), move
-    assert step == 1
-
-
 def test_a_sample_must_fill_its_lattice():
     counts = np.full(6, 20.0)
     assert support.sample_step(np.arange(6.0), counts) == 1

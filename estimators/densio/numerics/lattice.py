@@ -4,8 +4,6 @@ The step is the least move between neighbouring values. They lie on its lattice 
 multiples of it. Only ratios of distances are used, so no answer depends on the unit or the offset.
 """
 
-import math
-
 import numpy as np
 
 from densio.arrays import Floats
@@ -29,17 +27,6 @@ def least_move(values: Floats) -> tuple[float, float, int]:
             if move < least:
                 least, error = move, rounding
     return least, error, moves
-
-
-@jit_inline
-def running_step(step: float, move: float, previous_move: float, tolerance: float) -> float:
-    """The step after one more move, for a caller that keeps no values. It starts from 0.
-
-    The difference of two moves counts as a move, since all of a counter's moves may be large.
-    """
-    difference = abs(move - previous_move)  # It rests on four values, each with its tolerance.
-    least = min(move, difference if difference > 4 * tolerance else math.inf)
-    return min(step or least, least)
 
 
 @jit_inline

@@ -107,9 +107,8 @@ class Series:
 
     def _on_axis(self, axis: Axis) -> tuple[Pairs, Floats]:
         """With the log of the axis' slope at each following value that is no atom."""
-        values = np.clip(
-            self.values[:, self.usable], *self.span
-        )  # Far atoms would drag the slopes.
+        # Far atoms would drag the slopes.
+        values = np.clip(self.values[:, self.usable], *self.span)
         previous, following = as_floats(axis(values))
         moves = np.abs(following - previous)
         typical_move = float(np.median(moves[moves > 0])) if moves.any() else 1.0
