@@ -46,7 +46,9 @@ def check_answers(network):
     assert np.isfinite(answers).all()
 
 
-@target(b"", b"\x20\0\0\1\1", b"\x18\0\0\3\3", b"W\xaf\xd6\x08z", b"\x87\x8d\x97/\xa1", quick_runs=150)
+@target(
+    b"", b"\x20\0\0\1\1", b"\x18\0\0\3\3", b"W\xaf\xd6\x08z", b"\x87\x8d\x97/\xa1", quick_runs=150
+)
 def network(data):
     """Edits of its arrays."""
     restored = densio.Network()
