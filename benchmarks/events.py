@@ -52,6 +52,7 @@ ABLATIONS = {
     "slow": [state.SLOW_HIGH, state.SLOW_LOW],
     "clock": [state.CLOCK_HIGH, state.CLOCK_LOW],
     "jump": [state.JUMP],
+    "residual": [state.RESIDUAL],
     "rough": [state.ROUGH, state.SMOOTH],
     "stuck": [state.STUCK],
     "window": [state.STEP_UP, state.STEP_DOWN, state.SCATTER],
@@ -165,12 +166,19 @@ def report_shifts(rng):
             print(f"{delays} {named:6.0%} {off:13.0f} {count:7.2f}")
 
 
+def is_caught_in_cycle(rng, onset, size):
+    period, height = rng.choice([24, 60]), rng.choice([10, 30])
+    wave = height * np.sin(2 * np.pi * (np.arange(onset + 1) / period + rng.random()))
+    return onset in monitor(wave + np.r_[rng.normal(size=onset), -size * np.sign(wave[-1])])
+
+
 def report_spikes(rng):
-    print("\nSpikes reported as outliers")
+    print("\nSpikes reported as outliers: on noise, and within the range of a cycle of 24 or 60")
     for onset in ONSETS:
         for size in 6, 8, 10:
             hits = [onset in monitor(np.r_[rng.normal(size=onset), size]) for _ in range(TRIALS)]
-            print(f"{size:2} sd after {onset:4}: {np.mean(hits):4.0%}")
+            within = [is_caught_in_cycle(rng, onset, size) for _ in range(TRIALS)]
+            print(f"{size:2} sd after {onset:4}: {np.mean(hits):4.0%} {np.mean(within):4.0%}")
 
 
 def timed_series(folder):

@@ -249,3 +249,13 @@ def test_a_spike_within_a_cycles_range_is_an_outlier_wherever_the_stream_began(p
     values = 3 * np.sin(np.pi * (phase + np.arange(3100)) / 20) + 0.3 * noise(3100, phase)
     values[trough := 3030 - phase] += 5
     assert [(event.kind, event.index) for event in events(values)] == [("outlier", trough)]
+
+
+@pytest.mark.parametrize(("height", "period"), [(10, 24), (30, 24), (30, 288)])
+def test_a_young_cycle_that_moves_more_than_a_spike_does_not_hide_it(height, period):
+    wave = height * np.sin(2 * np.pi * np.arange(900) / period)
+    values, peak = wave + noise(900), 800 + wave[800:].argmax()
+    values[peak] = wave[peak] - 12
+    (event,) = events(values)
+    assert (event.kind, event.index) == ("outlier", peak)
+    assert event.value < event.expected[0] < wave[peak] < event.expected[1]

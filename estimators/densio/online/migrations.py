@@ -84,11 +84,11 @@ _MONITOR_1 = {
 A colon gives the length of a field that is not a single number."""
 
 _MONITOR_2 = {
-    "int64": """seen codes rule_onset:11 rule_index rule_kinds averages_count averages_moves
+    "int64": """seen codes rule_onset:12 rule_index rule_kinds averages_count averages_moves
         averages_was_wild window_onset runs_repeats runs_moves runs_recurs_until""",
     "float64": """codes_time gap clock cadence false_events lowest resettled recent:16
-        rule_centre:11 rule_spread:11 rule_ceiling:11 rule_limit:11 rule_peak:11 rule_total:11
-        rule_distances:11 rule_onset_time:11 rule_time rule_worst rule_lift rule_surprise
+        rule_centre:12 rule_spread:12 rule_ceiling:12 rule_limit:12 rule_peak:12 rule_total:12
+        rule_distances:12 rule_onset_time:12 rule_time rule_worst rule_lift rule_surprise
         averages_previous averages_level averages_slow averages_bias averages_carried
         averages_distance averages_usual_error averages_recent_error averages_usual_move
         averages_least_move averages_forecast averages_tied window_onset_time window_before
@@ -96,10 +96,10 @@ _MONITOR_2 = {
         runs_onset_time profile_origin profile_hour profile_total profile_count profile_residual
         profile_last profile_pooled profile_mean profile_gain profile_miss calm_levels:2
         jobs_start:4 jobs_last:4 jobs_size:4""",
-    "float32": """rule_excess:19 rule_seen:11 ranks_cusum_sums:9 ranks_inflation ranks_shifts
+    "float32": """rule_excess:20 rule_seen:12 ranks_cusum_sums:9 ranks_inflation ranks_shifts
         ranks_log_arl runs_mean:2 runs_count:2 runs_longest:2 runs_limit profile_means:48
         profile_misses:48""",
-    "int16": "rule_count:11 rule_alarms:11 rule_unlearned rule_calm rule_cause rule_settled",
+    "int16": "rule_count:12 rule_alarms:12 rule_unlearned rule_calm rule_cause rule_settled",
     "uint8": """window_length window_displaced window_opposed window_lasts ranks_independent
         ranks_kind ranks_shifted runs_resting profile_days:48 profile_slot jobs_days:4""",
 }

@@ -35,7 +35,7 @@ ABSENT = np.empty(0)
 
 
 class Trace(NamedTuple):
-    """What a `Monitor` needs to know of each reading. The last two arrays may be empty."""
+    """What a `Monitor` needs to know of each reading. The last three arrays may be empty."""
 
     tails: Floats
     readings: Floats
@@ -44,6 +44,8 @@ class Trace(NamedTuple):
     """The wall-clock time in the stream's zone, as seconds. NaN for an untimed reading."""
     codes: Bools = np.empty(0, np.bool_)
     """Whether the reading is an error code."""
+    forecasts: Floats = np.empty((0, 2))
+    """A row for each reading: the point forecast of it, and that forecast's usual error, or 0."""
 
 
 class NoReadingsError(ValueError):

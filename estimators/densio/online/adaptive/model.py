@@ -87,7 +87,7 @@ class Adaptive(OnlineModel):
             raise ValueError(f"Reading {infinite} is {readings[infinite]}, which is not finite.")
         table, wall = self._clock.advance(times, len(readings))
         size, (support, missing, _), learn = len(readings), self._declared, not self.frozen
-        screened, tails = np.empty(size), np.empty(size)
+        screened, tails, forecasts = np.empty(size), np.empty(size), np.empty((size, 2))
         if network.update(
             self._state,
             readings,
@@ -98,9 +98,10 @@ class Adaptive(OnlineModel):
             learn,
             screened,
             tails,
+            forecasts,
         ):
-            return Trace(tails, screened, wall, np.isnan(screened) & ~np.isnan(readings))
-        return Trace(tails, screened, wall)
+            return Trace(tails, screened, wall, np.isnan(screened) & ~np.isnan(readings), forecasts)
+        return Trace(tails, screened, wall, forecasts=forecasts)
 
     def _support(self) -> Support:
         """The declared one, cut at 0 if the stream cannot be negative."""

@@ -124,8 +124,9 @@ def update(
     learn: bool,
     readings: Floats,
     tails: Floats,
+    forecasts: Floats,
 ) -> bool:
-    """Take values, and write each one's screened reading and tail. Return whether any was a code.
+    """Take values, and write the arrays of their `Trace`. Return whether any was a code.
 
     `timing` and `walls` are the parts of a `Timing`.
     """
@@ -140,6 +141,7 @@ def update(
         readings[t] = sensor.screen(net, values[t], missing_values, wraps, learn)
         has_codes |= math.isnan(readings[t]) and not math.isnan(values[t])
         for left in range(absent, -1, -1):  # Absent rows are missing readings.
+            forecasts[t, 0], forecasts[t, 1] = net.residual.centre, _usual_error(net)
             tails[t] = _score_and_learn(net, math.nan if left else readings[t], learn)
             if net.since_review > net.review_interval:
                 _review(net)
@@ -149,6 +151,13 @@ def update(
         if net.history.waited == 0 and abs(wall) <= MAX_TIME:
             grid.add(net.hours, net.hour_means, np.floor(wall / HOUR), net.newest)
     return has_codes
+
+
+@jit_inline
+def _usual_error(net: Record) -> float:
+    """A lattice's step at least, since the scale shrinks while a reading repeats."""
+    is_known = net.count >= WARM_UP and net.regressors.mean_move > 0
+    return float(max(net.residual.scale * net.widening, net.history.step)) if is_known else 0.0
 
 
 @jit_inline

@@ -10,8 +10,7 @@
     labels.py    a new label or transition
     describe.py  fills in an event
 
-All state is one record (state.py). Of the model, only the readings, their clock, the error codes
-and the tails of labels are used, so every model gets the same events.
+All state is one record (state.py). Of the model, only its `Trace` is used, so any model will do.
 """
 
 from densio.online.monitor.event import SEVERITIES, Event, Recovery

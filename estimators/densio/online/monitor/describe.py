@@ -32,8 +32,11 @@ PLAIN_MOVE = 1.5
 
 
 @np.errstate(all="ignore")  # Near the largest numbers, a level or a spread may overflow.
-def event(state: Record, labelled: bool) -> Fields:
-    """The fields that depend on its cause, but for an outlier's tail and the declared limits."""
+def event(state: Record, labelled: bool, forecasts: Floats) -> Fields:
+    """The fields that depend on its cause, but for an outlier's tail and the declared limits.
+
+    `forecasts` has the reading's row of the `Trace`, if there is one.
+    """
     scored = state["rule"]
     cause, index = int(scored["cause"]), int(scored["index"])
     if cause == causes.LIMIT:
@@ -45,8 +48,8 @@ def event(state: Record, labelled: bool) -> Fields:
     if cause == causes.STUCK:
         runs = state["runs"]
         return {"kind": "stuck", **_onset(index - runs["repeats"], runs["onset_time"])}
-    if cause in (causes.HIGH, causes.LOW, causes.JUMP):
-        return _outlier(state, cause)
+    if cause in (causes.HIGH, causes.LOW, causes.JUMP, causes.RESIDUAL):
+        return _outlier(state, cause, forecasts)
     if cause == causes.CUSUM:
         return _cusum_alarm(state, labelled)
     return _after_window(state, cause) if cause >= causes.SCORES else _slow_shift(state, cause)
@@ -79,12 +82,13 @@ def as_time(time: float) -> float | None:
     return float(time) if math.isfinite(time) else None
 
 
-def _outlier(state: Record, cause: int) -> Fields:
+def _outlier(state: Record, cause: int, forecasts: Floats) -> Fields:
     """Its expected range starts from 0, unless a reading has been negative."""
     scored, forecast = state["rule"], state["averages"]["forecast"]
     low, high = -scored["limit"][causes.LOW], scored["limit"][causes.HIGH]
-    if cause == causes.JUMP:
-        reach = scored["limit"][cause]
+    if cause in (causes.JUMP, causes.RESIDUAL):
+        forecast, unit = (forecast, 1.0) if cause == causes.JUMP else forecasts[0]
+        reach = unit * scored["limit"][cause]
         low, high = max(low, forecast - reach), min(high, forecast + reach)
     least = -UNBOUNDED if state["lowest"] < 0 else 0.0
     severity: Severity = "critical" if scored["excess"][cause] >= rule.CRITICAL else "warning"

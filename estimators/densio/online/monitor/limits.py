@@ -23,6 +23,7 @@ from densio.online.monitor.state import (
     LOW,
     MEAN_HIGH,
     MEAN_LOW,
+    RESIDUAL,
     ROUGH,
     SCORES,
     SMOOTH,
@@ -37,6 +38,7 @@ _SETTINGS = [
     (0.7, 1000, 1.6),  # JUMP
     (0.35, 2000, 1.6),  # ROUGH
     (0.2, 1000, 1.0),  # SMOOTH
+    (0.7, 200, 1.6),  # RESIDUAL
 ]
 MARGINS, YOUTHS, GROWTHS = np.array(_SETTINGS).T.copy()
 """Of each score, as rule.py defines them."""
@@ -66,6 +68,7 @@ TIED_SPREADS = 1.7
 ROUGH_FLOOR = 1.5
 SMOOTH_FLOOR = -0.3
 CLOCK_FLOOR = 4.0
+RESIDUAL_FLOOR = 8.0
 """The least limits of the scores that have no unit."""
 
 CLOCK_REACH = 7.2
@@ -103,6 +106,8 @@ def renew(state: Record) -> None:
             floor = 1 + scale * (ROUGH_FLOOR - 1) - scored.ceiling[k]
         elif k == SMOOTH:
             floor = SMOOTH_FLOOR - scored.ceiling[k]
+        elif k == RESIDUAL:
+            floor = scale * RESIDUAL_FLOOR - scored.ceiling[k]
         elif CLOCK_HIGH <= k < JUMP:
             floor = max(CLOCK_FLOOR, scale * CLOCK_REACH * scored.spread[k]) - scored.ceiling[k]
         else:

@@ -132,7 +132,7 @@ class Monitor(Versioned):
             return trace.tails, []
         low, high = (-math.inf, math.inf) if labelled else self._range
         given = self._given(values, trace) if self._limits and not labelled else trace.readings
-        arrays = self._state, trace.readings, given, trace.tails, trace.clock, trace.codes, dates
+        arrays = self._state, *trace, given, dates
         enabled = pipeline.ALL_CAUSES if self._false_events else pipeline.ONLY_LIMITS
         batch = *arrays, self._effective, low, high, enabled, labelled
         position, action = pipeline.fold(*batch, 0)
@@ -166,7 +166,7 @@ class Monitor(Versioned):
         index = int(now["rule"]["index"])
         if action == rule.CLOSE:
             return Recovery(index, position, time, value, describe.has_settled(now))
-        fields = describe.event(now, self.model.labelled)
+        fields = describe.event(now, self.model.labelled, trace.forecasts[position:][:1])
         if isinstance(value, float):  # An angle is reported in the turn in which it was given.
             fields = describe.moved(fields, value - float(trace.readings[position]))
         if fields["kind"] == "limit":

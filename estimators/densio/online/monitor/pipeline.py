@@ -50,9 +50,9 @@ WANDERING, AFTER_OUTLIER, INDEPENDENT = range(3)
 
 KINDS = np.array(
     [
-        [_OUTLIER, _OUTLIER, *[_UP, _DOWN] * 3, _OUTLIER, _SPREAD, _SPREAD, *_TESTS],
-        [_OUTLIER, _OUTLIER, *[0, 0] * 3, _OUTLIER, 0, 0, *_TESTS],
-        [_OUTLIER, _OUTLIER, *[0, 0] * 3, 0, 0, 0, *_TESTS],
+        [_OUTLIER, _OUTLIER, *[_UP, _DOWN] * 3, _OUTLIER, _SPREAD, _SPREAD, _OUTLIER, *_TESTS],
+        [_OUTLIER, _OUTLIER, *[0, 0] * 3, _OUTLIER, 0, 0, _OUTLIER, *_TESTS],
+        [_OUTLIER, _OUTLIER, *[0, 0] * 3, 0, 0, 0, 0, *_TESTS],
     ]
 )
 """The kind of each cause, in each of those three modes. 0 mutes it."""
@@ -63,11 +63,12 @@ ALL_CAUSES, ONLY_LIMITS = -1, 2 ** int(LIMIT)
 @jit
 def fold(
     states: State,
-    values: Floats,
-    given: Floats,
     tails: Floats,
+    values: Floats,
     clocks: Floats,
     codes: Bools,
+    forecasts: Floats,
+    given: Floats,
     times: Floats,
     false_events: float,
     low: float,
@@ -78,8 +79,8 @@ def fold(
 ) -> tuple[int, int]:
     """Take readings from `start` up to one on which the rule acts. Return its position and action.
 
-    The state then describes that moment. `given` has the values before the model unwrapped them,
-    for the limits `low` and `high`. `clocks`, `codes` and `times` may be empty.
+    The state then describes that moment. The first five arrays are a `Trace`. `given` has the
+    values before the model unwrapped them, for the limits `low` and `high`. `times` may be empty.
     `enabled` has a bit for each cause that may raise an event.
     """
     state, scored = states[0], states[0].rule
@@ -105,6 +106,8 @@ def fold(
                 scored.excess[LABEL] = labels.test(known, value, moved, tails[t], state.seen, rate)
             if labelled or not state.averages.count or _take_number(state, value, moved, now):
                 _rank(state, value, labelled)
+                if len(forecasts) and forecasts[t, 1]:
+                    scores.observe_residual(scored, value - forecasts[t, 0], forecasts[t, 1])
         mode = AFTER_OUTLIER if state.window.length else WANDERING
         mode = INDEPENDENT if state.ranks.independent else mode
         worst = rule.worst_excess(scored, KINDS[mode])

@@ -6,6 +6,7 @@
     CLOCK_HIGH, CLOCK_LOW  the distance from the daily profile (clock.py)
     JUMP                   the size of the error of an AR(1) forecast around the level
     ROUGH, SMOOTH          the recent size of those errors, over their usual size
+    RESIDUAL               the same for one error of the model's forecast, which knows cycles
 
 An outlier feeds no average, or one sentinel would blind them all. It opens a window instead: if
 most of the readings from it on stay displaced, or scatter on both sides, the stream has shifted.
@@ -27,6 +28,7 @@ from densio.online.monitor.state import (
     LOW,
     MEAN_HIGH,
     MEAN_LOW,
+    RESIDUAL,
     ROUGH,
     SCATTER,
     SLOW_HIGH,
@@ -130,6 +132,11 @@ def test(state: Record, value: float, now: float, pause: float, gap: float) -> b
         rule.observe(scored, CLOCK_HIGH, score)
         rule.observe(scored, CLOCK_LOW, -score)
     return outlying
+
+
+@jit_inline
+def observe_residual(scored: Record, error: float, usual: float) -> None:
+    rule.observe(scored, RESIDUAL, min(abs(error) / usual, rule.MAX_EXCESS))
 
 
 @jit_inline

@@ -8,11 +8,11 @@ import numpy as np
 from densio.online.layout import Arrays, Bounds, Layout, State
 from densio.online.monitor import baseline, clock, cusum, labels, ranks, rule, runs
 
-_NUMBERS: list[int] = list(np.arange(20))
+_NUMBERS: list[int] = list(np.arange(21))
 """numpy's integers, since numba would compile a function anew for each of Python's."""
 
 HIGH, LOW, MEAN_HIGH, MEAN_LOW, SLOW_HIGH, SLOW_LOW, CLOCK_HIGH, CLOCK_LOW = _NUMBERS[:8]
-JUMP, ROUGH, SMOOTH, SCORES = _NUMBERS[8:12]
+JUMP, ROUGH, SMOOTH, RESIDUAL, SCORES = _NUMBERS[8:13]
 """The scores, which have ceilings. scores.py defines them."""
 
 LIMIT, CODE, STUCK, LABEL, STEP_UP, STEP_DOWN, SCATTER, CUSUM, CAUSES = _NUMBERS[SCORES:]
