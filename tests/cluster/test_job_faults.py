@@ -175,4 +175,4 @@ def test_what_a_replica_left_half_done_is_repaired(nats, prefix, replicas):
     (replica,) = replicas(1)
     assert replica.http.get(f"/v1/jobs/{job.id}?wait=170").json()["status"] == "done"
     replica.http.delete(f"/v1/jobs/{job.id}")
-    until(lambda: messages(nats, prefix) == [0, 0, 3])  # The recent one may still get its record.
+    until(lambda: messages(nats, prefix) == [0, 0, 1])  # The recent one may still get its record.

@@ -60,7 +60,7 @@ def damaged(arrays, edits):
     arrays, edits = {name: array.copy() for name, array in arrays.items()}, edits[: 8 * EDIT.size]
     for which, at, odd, way in EDIT.iter_unpack(edits[: len(edits) // EDIT.size * EDIT.size]):
         numbers = list(arrays.values())[which % len(arrays)].reshape(-1)
-        place = slice(None) if way % 2 else at % len(numbers)
+        place = slice(None) if way % 2 or not len(numbers) else at % len(numbers)
         with np.errstate(all="ignore"):
             factor = numbers[place].astype(float) if way // 2 % 2 else np.float64(1)
             numbers[place] = (factor * ODD[odd % len(ODD)]).astype(numbers.dtype)

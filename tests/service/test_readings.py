@@ -273,3 +273,8 @@ def test_any_printable_name_is_its_own_stream(http, name, suffix):
 def test_other_names_are_refused(http, segment):
     assert http.post(f"/v1/streams/{segment}/observations", json={"value": 1}).status_code == 422
     assert http.put(f"/v1/streams/{segment}", json={}).status_code == 422
+
+
+def test_a_stream_of_only_missing_readings_has_an_empty_chain(http, stream):
+    http.post(f"{stream}/observations", json={"values": [None]})
+    assert http.get(f"{stream}/transitions").json()["matrix"] == []

@@ -153,5 +153,5 @@ def _json_pieces(values: NDArray[Any]) -> Iterator[bytes]:
 
 
 def _chunks(values: Floats) -> Iterator[Floats]:
-    step = max(NUMBERS_PER_CHUNK // math.prod(values.shape[1:]), 1)
+    step = max(NUMBERS_PER_CHUNK // max(math.prod(values.shape[1:]), 1), 1)
     return (values[start : start + step] for start in range(0, len(values), step))

@@ -29,7 +29,7 @@ def time_shares(sample: Past) -> Floats | None:
     if np.isnan(times).any() or not is_known.any():
         return None
     numbers, gaps = sample.values[is_known], np.diff(times, append=times[-1])[is_known]
-    held = holds.durations(numbers, numbers.argsort(), gaps, 0, sample.about.declared.get("hold"))
+    held = holds.durations(numbers, gaps, 0, sample.about.declared.get("hold"))
     if held is None or not held.any():
         return None
     shares = np.zeros(len(times))

@@ -22,6 +22,8 @@ KNOT_SPACING = 0.15
 FARTHEST = 1e60
 """Standard values stop here, so that their squares never overflow."""
 
+LARGEST = float(np.finfo(float).max)
+
 NORMAL_QUARTILES = 1.349
 """The standard deviations between a normal distribution's quartiles."""
 
@@ -92,13 +94,12 @@ class Axis:
         inside = clipped(u, self.u[0], self.u[-1])
         x: Floats = (u - inside) / np.where(u < inside, self.slopes[0], self.slopes[-1])
         if len(self.x) == 1:
-            return x + self.x
+            return clipped(x + self.x, -LARGEST, LARGEST)
         at, width, rise, left, right = self._pieces(self.u, inside)
         share = (inside - self.u[at]) / rise
         b = left * (1 - share) - right * share
         t = 2 * share / (2 * share + b + np.sqrt(b**2 + 4 * share * (1 - share)))
-        x += self.x[at] + width * t
-        return x
+        return clipped(x + (self.x[at] + width * t), -LARGEST, LARGEST)
 
     def _pieces(self, knots: Floats, points: Floats) -> tuple[np.ndarray, ...]:
         """Each point's piece, its width and rise, and its end slopes relative to its chord."""

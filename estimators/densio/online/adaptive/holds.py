@@ -100,7 +100,7 @@ def _avoid_repeats(is_repeated: Bools, gaps: Floats, ends: Ints) -> bool:
     """`ends` are the ranks at which each group of tied values ends."""
     size, counts = len(is_repeated), ends[1:] - ends[:-1]
     chance = (counts.dot(counts - 1) + ends[0] * (ends[0] + 1)) / size
-    return lack_repeats(np.count_nonzero(is_repeated), chance, gaps)
+    return lack_repeats(int(np.count_nonzero(is_repeated)), chance, gaps)
 
 
 def lack_repeats(repeats: float, by_chance: float, gaps: Floats) -> bool:

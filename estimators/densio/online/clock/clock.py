@@ -63,7 +63,7 @@ class Clock:
     def intervals(self) -> Floats:
         """The newest seconds between readings, oldest first."""
         seen, ring = self._state["seen"].item(), self._state["intervals"][0]
-        return ring.take(np.arange(max(seen - len(ring), 0), seen) % len(ring)).astype(float)
+        return np.array(ring[np.arange(max(seen - len(ring), 0), seen) % len(ring)], float)
 
     def wall(self, times: Floats) -> Floats:
         return zone.to_wall(times, self.zone)
