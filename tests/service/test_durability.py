@@ -145,6 +145,7 @@ def traced(start, tmp_path, use, **settings):
     strace = [program("strace"), "-D", "-f", "-y", "-z", "--seccomp-bpf", "-e", calls, "-o", trace]
     server = start(under=strace, **settings)
     use(server)
+    server.http.get("/none")  # The call that is under way at the kill is not traced.
     server.stop(signal.SIGKILL)
     until(lambda: "SIGKILL" in trace.read_text())
     patterns = {

@@ -45,7 +45,7 @@ class Trace(NamedTuple):
     codes: Bools = np.empty(0, np.bool_)
     """Whether the reading is an error code."""
     forecasts: Floats = np.empty((0, 2))
-    """A row for each reading: the point forecast of it, and that forecast's usual error, or 0."""
+    """A row for each reading: its forecast within a cycle, and the usual error, or 0 if none."""
 
 
 class NoReadingsError(ValueError):

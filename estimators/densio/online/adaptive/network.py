@@ -155,9 +155,11 @@ def update(
 
 @jit_inline
 def _usual_error(net: Record) -> float:
-    """A lattice's step at least, since the scale shrinks while a reading repeats."""
-    is_known = net.count >= WARM_UP and net.regressors.mean_move > 0
-    return float(max(net.residual.scale * net.widening, net.history.step)) if is_known else 0.0
+    """Or 0, unless the stream has a cycle of its own: a monitor knows days and weeks better."""
+    if not net.cycle.period or net.cycle.period * net.history.cadence > DAY / 2:
+        return 0.0
+    least = max(net.history.step, MIN_SCALE * net.regressors.mean_move)
+    return float(max(net.residual.scale * net.widening, least))
 
 
 @jit_inline
