@@ -66,6 +66,10 @@ class Learner:
         self._means, self._jump, self._status = now["means"], now["jump"], now["status"]
         self._derive()
 
+    def __reduce__(self) -> tuple[type["Learner"], tuple[State]]:
+        """A copy's other fields must be views of its own state, not copies."""
+        return Learner, (self.state,)
+
     def _derive(self) -> None:
         judged = self.counts[BIAS].sum(1) >= LEAST_COUNT
         self._surprisals = sizes.surprisals(self.counts[:BIAS]) * WEIGHTS * judged[:, None]
