@@ -23,7 +23,8 @@ from tests.workbooks import SHEET, archive, workbook
 
 SECONDS_BETWEEN_WRITES = 0.005
 SECONDS_A_CASE = 1
-"""A request is repeated until this has passed."""
+SECONDS_BETWEEN_REPEATS = 0.1
+"""A request is repeated, with rests so that the writes that one held up need not meet the next."""
 
 MILLION, JSON_READINGS, STREAMS = 1_000_000, 100_000, 2000
 JSON, FLOAT64 = "application/json", "application/octet-stream"
@@ -66,13 +67,13 @@ def joined(numbers):
 
 
 def until_at_rest(http):
-    """Until the streams have been archived, have relearned, and are saved."""
+    """Until the streams are archived, relearned and saved. The timed writes add a little still."""
     state, before = None, ()
     while state != before:
         time.sleep(1.5)
         names = "densio_history_bytes ", "densio_log_bytes "
         lines = [line for line in http.get("/metrics").text.splitlines() if line.startswith(names)]
-        state, before = (lines[0], float(lines[1].split()[1]) // 1e6), state
+        state, before = [float(line.split()[1]) // 1e5 for line in lines], state
 
 
 def reads(http):
@@ -240,6 +241,7 @@ def repeat(url, request):
         deadline = time.monotonic() + SECONDS_A_CASE
         while time.monotonic() < deadline:
             request(http)
+            time.sleep(SECONDS_BETWEEN_REPEATS)
 
 
 def beside(server, request):

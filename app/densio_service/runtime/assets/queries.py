@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from copy import deepcopy
 
 import msgspec
 from msgspec.structs import asdict
@@ -42,14 +43,8 @@ class ListAssets(Query[list[AssetSummary]], frozen=True):
 class ShowAsset(StreamQuery[bytes], frozen=True):
     async def answer(self, source: Source) -> bytes:
         asset = source.local.state.assets[self.stream]
-        members = asset.progress.members
-        dependences = []
-        with suppress(densio.NoReadingsError):
-            for sensor, on, lag, strength in asset.network.dependencies():
-                dependences.append(Dependence(members[sensor], members[on], lag, strength))
-        sensors = [_sensor(asset, column) for column in range(len(members))]
-        summary = asdict(_summarise(source, self.stream))
-        return msgspec.json.encode(AssetView(**summary, sensors=sensors, dependences=dependences))
+        summary = _summarise(source, self.stream)
+        return await asyncio.to_thread(_render, summary, asset.progress, deepcopy(asset.network))
 
 
 class Expect(StreamQuery[EvaluatedDistribution], frozen=True):
@@ -131,12 +126,19 @@ def _events(address: str, asset: Asset, start: int) -> list[Event]:
     return [describe_event(address, event, wording) for event in asset.events[start:]]
 
 
-def _sensor(asset: Asset, column: int) -> Sensor:
-    progress = asset.progress
+def _render(summary: AssetSummary, progress: AssetProgress, network: densio.Network) -> bytes:
+    members, dependences = progress.members, []
+    with suppress(densio.NoReadingsError):
+        for sensor, on, lag, strength in network.dependencies():
+            dependences.append(Dependence(members[sensor], members[on], lag, strength))
+    sensors = [_sensor(progress, network, column) for column in range(len(members))]
+    view = AssetView(**asdict(summary), sensors=sensors, dependences=dependences)
+    return msgspec.json.encode(view)
+
+
+def _sensor(progress: AssetProgress, network: densio.Network, column: int) -> Sensor:
     value = progress.last_row[column] if progress.last_row else None
     sensor = Sensor(progress.members[column], progress.units[column], value)
     with suppress(densio.NoReadingsError):
-        sensor.expected, sensor.low, sensor.high = (
-            asset.network.expected(column).ppf(LEVELS).tolist()
-        )
+        sensor.expected, sensor.low, sensor.high = network.expected(column).ppf(LEVELS).tolist()
     return sensor
