@@ -5,9 +5,12 @@ from pathlib import Path
 
 import atheris
 
-GUIDING = ["densio_service.formats", "densio_service.core"]
+COMPILED = ["densio_service.core.idempotency", "densio_service.core.screening"]
+"""numba cannot compile what atheris has instrumented."""
 
-with atheris.instrument_imports(include=GUIDING, enable_loader_override=False):
+with atheris.instrument_imports(
+    include=["densio_service"], exclude=COMPILED, enable_loader_override=False
+):
     from tests.fuzz import assets, exports, files, fits, models, readings  # noqa: F401 (they register)
     from tests.fuzz.target import TARGETS
 

@@ -47,7 +47,14 @@ def check_answers(network):
 
 
 @target(
-    b"", b"\x20\0\0\1\1", b"\x18\0\0\3\3", b"W\xaf\xd6\x08z", b"\x87\x8d\x97/\xa1", quick_runs=150
+    b"",
+    b"\x20\0\0\1\1",
+    b"\x18\0\0\3\3",
+    b"W\xaf\xd6\x08z",
+    b"\x87\x8d\x97/\xa1",
+    b"\x04q\xc8/\x8f",
+    b"\x07\xcc1\x9d\xdd",
+    quick_runs=150,
 )
 def network(data):
     """Edits of its arrays."""

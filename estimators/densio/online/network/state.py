@@ -42,7 +42,10 @@ _BOUNDS: dict[str, Bounds | None] = {
 # The rule's record always has room for the most sensors, or it would be compiled for each number.
 RULE_LAYOUT = Layout(
     np.dtype([("rule", rule.record(1 + MAX_SENSORS))]),
-    rule.bounds("rule_") | dict.fromkeys(("rule_centre", "rule_ceiling", "rule_total"), _HUGE),
+    rule.bounds("rule_")
+    | dict.fromkeys(("rule_centre", "rule_ceiling", "rule_total"), _HUGE)
+    | dict.fromkeys(("rule_spread", "rule_distances"), (0, _HUGE[1]))
+    | {"rule_peak": (-rule.UNBOUNDED, _HUGE[1])},
 )
 
 
